@@ -1,15 +1,34 @@
 import 'reflect-metadata';
 import { randomBytes } from 'node:crypto';
-import { Module, type ModuleMetadata } from '@nestjs/common';
+import { Global, Module, type ModuleMetadata } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Redis } from 'ioredis';
 import { StreamBus, StreamBusModule, type StreamBusOptions } from 'nestjs-streambus';
 import { pino } from 'pino';
+import type { Clock } from '../../libs/streambus/src/core/clock.js';
+import type { Timing } from '../../libs/streambus/src/core/timing.js';
+import { SETTINGS_OVERRIDE } from '../../libs/streambus/src/nest/module-options.js';
 import { onCleanup } from './cleanup.js';
 import { redisUrl } from './redis.js';
 
-export type AppOptions = Partial<StreamBusOptions> & Pick<ModuleMetadata, 'providers' | 'imports'>;
+export interface AppOptions extends Partial<StreamBusOptions>, Pick<ModuleMetadata, 'providers' | 'imports'> {
+  clock?: Clock;
+  /** Plain data, so a test can pass it on to a child process. */
+  timing?: Partial<Timing>;
+}
 export type TestApp = Awaited<ReturnType<typeof startApp>>;
+
+/** For a test that would wait for an outage to be noticed, or for what follows one. */
+export const BRISK: Timing = {
+  silenceMs: 1_000,
+  connectTimeoutMs: 1_000,
+  reconnectBackoff: { delayMs: 20, maxDelayMs: 200 },
+  reconnectGraceMs: 600,
+  doorbellBlockMs: 500,
+  consumerHeartbeatMs: 500,
+  subscriptionHeartbeatMs: 200,
+  registryPollMs: 200,
+};
 
 /** A plain client, for looking at Redis or writing to it as another program would. It is closed after the test. */
 export function connect(url = redisUrl()): Redis {
@@ -32,14 +51,18 @@ export function newNamespace(): string {
 }
 
 /** Boots a Nest application with the bus, in this process. It is closed after the test. */
-export async function startApp({ providers = [], imports = [], ...options }: AppOptions = {}) {
+export async function startApp({ providers = [], imports = [], clock, timing, ...options }: AppOptions = {}) {
   const namespace = options.namespace ?? newNamespace();
   /** Every line that the bus has logged. */
   const logs: any[] = [];
   const logger = pino({ level: 'debug' }, { write: (line) => logs.push(JSON.parse(line)) });
   const settings = { redis: options.redis ?? redisUrl(), shutdown: { drain: '2s' }, logger, ...options, namespace };
 
-  @Module({ imports: [StreamBusModule.forRoot(settings), ...imports], providers })
+  @Global()
+  @Module({ providers: [{ provide: SETTINGS_OVERRIDE, useValue: { clock, timing } }], exports: [SETTINGS_OVERRIDE] })
+  class OverrideModule {}
+
+  @Module({ imports: [OverrideModule, StreamBusModule.forRoot(settings), ...imports], providers })
   class TestModule {}
 
   const app = await NestFactory.createApplicationContext(TestModule, { logger: false, abortOnError: false });

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
-import { backoffMs, RECONNECT_BACKOFF } from './backoff.js';
+import { backoffMs } from './backoff.js';
 import type { Clock } from './clock.js';
+import { DEFAULT_TIMING, type Timing } from './timing.js';
 import { Trouble } from './trouble.js';
 
 /** One pass of background work. Resolves to the milliseconds until the next; `stopping` aborts when the loop should end. */
@@ -18,7 +19,7 @@ export class Loop {
   constructor(
     activity: string,
     private readonly pass: Pass,
-    private readonly env: { logger: Logger; clock: Clock },
+    private readonly env: { logger: Logger; clock: Clock; timing?: Timing },
   ) {
     this.trouble = new Trouble(activity, env.logger, env.clock);
   }
@@ -76,7 +77,7 @@ export class Loop {
       return waitMs;
     } catch (error) {
       if (!this.stopping.signal.aborted) this.trouble.failed(error);
-      return backoffMs(RECONNECT_BACKOFF, this.trouble.failures);
+      return backoffMs((this.env.timing ?? DEFAULT_TIMING).reconnectBackoff, this.trouble.failures);
     }
   }
 }

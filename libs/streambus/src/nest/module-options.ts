@@ -5,6 +5,7 @@ import type { Outbox } from '../core/publishing/ports.js';
 import { silentLogger } from '../core/silent-logger.js';
 import { isStoreSource, type StoreSource } from '../core/store-source.js';
 import { type TopicOptions, topicOptionsSchema } from '../core/topic.js';
+import type { BusEnvOptions } from '../redis/bus-env.js';
 import { type RedisSource, redisSourceSchema } from '../redis/clients.js';
 import { type DurabilityOptions, durabilitySchema } from '../redis/publishing/durability.js';
 
@@ -56,9 +57,10 @@ const optionsSchema = z.strictObject(
   },
 );
 
-export type Settings = z.output<typeof optionsSchema>;
+/** The parsed options, and what only `SETTINGS_OVERRIDE` can set. */
+export type Settings = z.output<typeof optionsSchema> & Pick<BusEnvOptions, 'clock' | 'timing'>;
 
-/** Provided globally by a program that boots someone else's module, such as the CLI: a `Partial<Settings>` that wins. */
+/** Provided globally by a program that boots someone else's module, as the CLI and the tests do: a `Partial<Settings>` that wins. */
 export const SETTINGS_OVERRIDE = Symbol('streambus settings override');
 
 export function parseModuleOptions(options: unknown): Settings {

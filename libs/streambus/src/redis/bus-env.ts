@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import { type Clock, systemClock } from '../core/clock.js';
 import type { Probe } from '../core/telemetry.js';
+import { DEFAULT_TIMING, type Timing } from '../core/timing.js';
 import type { TopicSettings } from '../core/topic.js';
 import type { RedisSource } from './clients.js';
 import type { Connection } from './connection.js';
@@ -18,6 +19,7 @@ export interface BusEnv {
   readonly topics: Topics;
   readonly logger: Logger;
   readonly clock: Clock;
+  readonly timing: Timing;
   readonly probes: Probe[];
 }
 
@@ -26,11 +28,15 @@ export interface BusEnvOptions {
   namespace: string;
   logger: Logger;
   topics?: Record<string, TopicSettings>;
+  clock?: Clock;
+  timing?: Partial<Timing>;
 }
 
 /** Connects nothing until it is used. `connections.close()` ends it. */
-export function createBusEnv({ redis: source, namespace, logger, topics }: BusEnvOptions): BusEnv {
-  const connections = new Connections(source);
+export function createBusEnv(options: BusEnvOptions): BusEnv {
+  const { namespace, logger, topics, clock = systemClock } = options;
+  const timing = { ...DEFAULT_TIMING, ...options.timing };
+  const connections = new Connections(options.redis, timing);
   const redis = connections.open();
   const registry = new Registry(redis, namespace);
   return {
@@ -40,7 +46,8 @@ export function createBusEnv({ redis: source, namespace, logger, topics }: BusEn
     registry,
     topics: new Topics(registry, namespace, topics),
     logger,
-    clock: systemClock,
+    clock,
+    timing,
     probes: [],
   };
 }

@@ -10,8 +10,6 @@ export type RedisSource = string | RedisOptions | (() => RedisClient);
 /** Makes an unconnected client that gives up on a server silent for `silenceMs`. */
 export type MakeClient = (silenceMs: number) => RedisClient;
 
-const CONNECT_TIMEOUT_MS = 5_000;
-
 export const redisSourceSchema = z.custom<RedisSource>(
   (value) => (typeof value === 'string' ? isRedisUrl(value) : typeof value === 'function' || isOptions(value)),
   {
@@ -43,7 +41,7 @@ function singleUse(silenceMs: number) {
   } satisfies RedisOptions;
 }
 
-export function clientMaker(source: RedisSource): MakeClient {
+export function clientMaker(source: RedisSource, connectTimeoutMs: number): MakeClient {
   const template = templateOf(source);
   if (template.options.keyPrefix || (isCluster(template) && template.options.redisOptions?.keyPrefix)) {
     throw new StreamBusError(
@@ -62,14 +60,14 @@ export function clientMaker(source: RedisSource): MakeClient {
         retryDelayOnFailover: 0,
         retryDelayOnClusterDown: 0,
         scaleReads: 'master',
-        redisOptions: { connectTimeout: CONNECT_TIMEOUT_MS, ...template.options.redisOptions, ...singleUse(silenceMs) },
+        redisOptions: { connectTimeout: connectTimeoutMs, ...template.options.redisOptions, ...singleUse(silenceMs) },
       });
   }
   const make = (silenceMs: number, more?: Partial<RedisOptions>) =>
     template.duplicate({
       ...singleUse(silenceMs),
       enableOfflineQueue: false,
-      connectTimeout: Math.min(template.options.connectTimeout || Infinity, CONNECT_TIMEOUT_MS),
+      connectTimeout: Math.min(template.options.connectTimeout || Infinity, connectTimeoutMs),
       ...more,
     });
   if (!template.options.sentinels) return make;

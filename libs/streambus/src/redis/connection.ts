@@ -8,12 +8,12 @@ import { isPassing, replyCode, toBusError } from './redis-error.js';
 export type ScriptName = keyof typeof luaSources;
 export type Argument = string | number;
 
-/** A server that owes a reply and sends nothing for this long counts as gone: a half-open socket never says so itself. */
-const SILENCE_MS = 5_000;
 const TIMER_SLACK_MS = 100;
 
-/** What the connections of one bus have learnt of the network between them and Redis. */
+/** What the connections of one bus know of the network between them and Redis. */
 export interface Network {
+  /** How long a link may owe a reply before it counts as silent. */
+  readonly silenceMs: number;
   /** When a link last fell silent, by `performance.now()`. */
   silentAt: number;
 }
@@ -99,7 +99,7 @@ export class Connection {
   }
 
   private async open(): Promise<RedisClient> {
-    const client = (this.client = this.makeClient(SILENCE_MS + this.blockMs));
+    const client = (this.client = this.makeClient(this.network.silenceMs + this.blockMs));
     // The promise of `connect` says only that the link closed; the cause comes as an event.
     let cause: unknown;
     client.on('error', (error: Error & { lastNodeError?: Error }) => (cause ??= error.lastNodeError ?? error));
@@ -109,7 +109,7 @@ export class Connection {
       await new Promise((resolve, reject) => {
         this.abandon = reject;
         // A server that is loading its data would hold `connect` for as long as that lasts.
-        timer = setTimeout(() => reject(new Error('it did not become ready')), 2 * SILENCE_MS);
+        timer = setTimeout(() => reject(new Error('it did not become ready')), 2 * this.network.silenceMs);
         // A Cluster that is down ends the client and leaves `connect` unsettled.
         client.once('end', () => reject(new Error('it is not ready')));
         client.connect().then(resolve, reject);
@@ -134,7 +134,7 @@ export class Connection {
   }
 
   private noteSilence(startedAt: number): void {
-    const silentAt = performance.now() - SILENCE_MS + TIMER_SLACK_MS;
+    const silentAt = performance.now() - this.network.silenceMs + TIMER_SLACK_MS;
     if (silentAt >= startedAt + this.blockMs) this.network.silentAt = silentAt;
   }
 

@@ -1,3 +1,4 @@
+import { DEFAULT_TIMING } from '../core/timing.js';
 import { clientMaker, type MakeClient, type RedisSource } from './clients.js';
 import { Connection, type Network } from './connection.js';
 
@@ -5,11 +6,12 @@ import { Connection, type Network } from './connection.js';
 export class Connections {
   private readonly makeClient: MakeClient;
   private readonly all = new Set<Connection>();
-  private readonly network: Network = { silentAt: -Infinity };
+  private readonly network: Network;
   private closed = false;
 
-  constructor(source: RedisSource) {
-    this.makeClient = clientMaker(source);
+  constructor(source: RedisSource, { silenceMs, connectTimeoutMs } = DEFAULT_TIMING) {
+    this.makeClient = clientMaker(source, connectTimeoutMs);
+    this.network = { silenceMs, silentAt: -Infinity };
   }
 
   /** A connection of the caller's own. `blockMs` is the longest that its commands ask Redis to block. */

@@ -3,8 +3,6 @@ import { Loop } from '../core/loop.js';
 import { sameStreams } from '../core/topic.js';
 import type { BusEnv } from './bus-env.js';
 
-const INTERVAL_MS = 2_000;
-
 /** Records the configured topics, follows changes to them, and notices when Redis is away or has lost its data. */
 export class RegistryWatch implements Activity {
   readonly name = 'redis';
@@ -52,6 +50,6 @@ export class RegistryWatch implements Activity {
       );
       this.onDataLost();
     }
-    return INTERVAL_MS;
+    return this.env.timing.registryPollMs;
   }
 }

@@ -5,8 +5,6 @@ import { primaryOf, type RedisClient } from './clients.js';
 import type { Connection } from './connection.js';
 import { replyCode } from './redis-error.js';
 
-const HEARTBEAT_MS = 2_000;
-
 export interface SubscriptionListener {
   message(channel: string, message: string): void;
   /** The subscription has begun, or has broken. Messages sent in between are gone. */
@@ -23,7 +21,7 @@ export class Subscription {
   constructor(
     activity: string,
     private readonly channels: readonly string[],
-    env: BusEnv,
+    private readonly env: BusEnv,
     private readonly listener: SubscriptionListener,
   ) {
     this.connection = env.connections.open();
@@ -60,7 +58,7 @@ export class Subscription {
         return node;
       });
       this.note(subscribed);
-      return HEARTBEAT_MS;
+      return this.env.timing.subscriptionHeartbeatMs;
     } catch (error) {
       this.note(undefined);
       throw error;

@@ -20,7 +20,6 @@ import { quarantine } from './quarantine.js';
 import { Recovery } from './recovery.js';
 import { Reporter } from './report.js';
 
-const LONGEST_HEARTBEAT_MS = 5_000;
 /** A consumer with a backlog does not listen to the doorbell, so this is how soon it hears of a pause or a cancel. */
 const BUSY_HEARTBEAT_MS = 250;
 /** How often a consumer with queued entries asks itself whether to give some back. */
@@ -71,7 +70,7 @@ export class Consumer implements Source {
   constructor(private readonly parts: ConsumerParts) {
     const { env, logger, target, setup, options, runner, dispatcher } = parts;
     const policy = policyOf(options, target.stream.topic);
-    const local = { logger, clock: env.clock };
+    const local = { logger, clock: env.clock, timing: env.timing };
     const ring = () => {
       this.rung = true;
       this.loop.wake();
@@ -269,7 +268,11 @@ export class Consumer implements Source {
     this.dueAt = now + (status.dueInMs ?? Infinity);
     const soon = this.more || status.suspects || status.halted;
     this.deference.observe(now, { succeeded: status.succeeded, delivered, contended: status.contended ?? 0 });
-    const quietMs = this.deference.standingBack ? DEFERENCE_WINDOW_MS : soon ? BUSY_HEARTBEAT_MS : LONGEST_HEARTBEAT_MS;
+    const quietMs = this.deference.standingBack
+      ? DEFERENCE_WINDOW_MS
+      : soon
+        ? BUSY_HEARTBEAT_MS
+        : this.parts.env.timing.consumerHeartbeatMs;
     this.heartbeatAt = now + Math.min(options.leaseMs / 3, quietMs);
     if (status.unread) this.hints = hintsFor(status.unread, runner);
     if (status.cancelled) {

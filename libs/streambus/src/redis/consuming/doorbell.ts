@@ -6,8 +6,6 @@ import type { BusEnv } from '../bus-env.js';
 import type { Connection } from '../connection.js';
 import type { GroupStream } from './group-stream.js';
 
-const BLOCK_MS = 3_000;
-
 /**
  * Tells an idle consumer that there is something to fetch. It blocks in a plain XREAD, which takes nothing: so a reply that
  * is lost, or a read that outlives the shutdown, costs no entry.
@@ -15,6 +13,7 @@ const BLOCK_MS = 3_000;
 export class Doorbell {
   private readonly connection: Connection;
   private readonly loop: Loop;
+  private readonly blockMs: number;
   private cursor = '0-0';
   private wakeId = '0-0';
   private listening: 'no' | 'wake-ups' | 'all' = 'no';
@@ -25,8 +24,10 @@ export class Doorbell {
     logger: Logger,
     private readonly ring: () => void,
   ) {
-    this.connection = env.connections.open({ blockMs: BLOCK_MS });
-    this.loop = new Loop('Waiting for events', () => this.runOnce(), { logger, clock: env.clock });
+    const { clock, timing } = env;
+    this.blockMs = timing.doorbellBlockMs;
+    this.connection = env.connections.open({ blockMs: this.blockMs });
+    this.loop = new Loop('Waiting for events', () => this.runOnce(), { logger, clock, timing });
   }
 
   /** Rings once, for the first entry or wake-up after these. */
@@ -60,7 +61,7 @@ export class Doorbell {
       'COUNT',
       1,
       'BLOCK',
-      BLOCK_MS,
+      this.blockMs,
       'STREAMS',
       ...places,
     );

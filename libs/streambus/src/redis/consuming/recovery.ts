@@ -1,13 +1,12 @@
 import type { Logger } from 'pino';
 import type { Clock } from '../../core/clock.js';
 import { Loop } from '../../core/loop.js';
+import type { Timing } from '../../core/timing.js';
 import type { Policy } from './exchange.js';
 import type { GroupStream } from './group-stream.js';
 import type { Report, Reporter } from './report.js';
 
 const LONGEST_INTERVAL_MS = 10_000;
-/** After Redis was away every consumer looks silent. This is time enough for the live ones to reconnect. */
-const RECONNECT_GRACE_MS = 4_000;
 
 interface RecoverReply extends Report {
   cursor?: string;
@@ -32,16 +31,16 @@ export class Recovery {
     private readonly reporter: Reporter,
     /** Called when entries may have become due. */
     private readonly ring: () => void,
-    private readonly env: { logger: Logger; clock: Clock },
+    private readonly env: { logger: Logger; clock: Clock; timing: Timing },
   ) {
     this.loop = new Loop('Recovering events', (stopping) => this.runOnce(stopping), env);
   }
 
   async runOnce(stopping?: AbortSignal): Promise<number> {
-    const { clock } = this.env;
+    const { clock, timing } = this.env;
     const { leaseMs, attempts, hold } = this.policy;
     if (this.loop.trouble.failures > 0) this.failedAt = clock.now();
-    const graceLeftMs = Math.max(this.failedAt, this.consumer.failedAt) + RECONNECT_GRACE_MS - clock.now();
+    const graceLeftMs = Math.max(this.failedAt, this.consumer.failedAt) + timing.reconnectGraceMs - clock.now();
     let reply: RecoverReply = { cursor: '0-0' };
     while (reply.cursor && !stopping?.aborted) {
       const request = {

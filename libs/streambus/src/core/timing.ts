@@ -1,0 +1,29 @@
+import { type Backoff, RECONNECT_BACKOFF } from './backoff.js';
+
+/** The waits of a bus that are no option of the application's. Tests shorten them through `SETTINGS_OVERRIDE`. */
+export interface Timing {
+  /** A server that owes a reply and sends nothing for this long counts as gone: a half-open socket never says so itself. */
+  readonly silenceMs: number;
+  readonly connectTimeoutMs: number;
+  readonly reconnectBackoff: Backoff;
+  /** After Redis was away every consumer looks silent. This must outlast the longest backoff, for the live ones to reconnect. */
+  readonly reconnectGraceMs: number;
+  /** How long an idle consumer blocks in one read. */
+  readonly doorbellBlockMs: number;
+  /** The longest that an idle consumer goes without an exchange. */
+  readonly consumerHeartbeatMs: number;
+  readonly subscriptionHeartbeatMs: number;
+  /** How often the topics' records are read, which is also how a process that is idle notices an outage. */
+  readonly registryPollMs: number;
+}
+
+export const DEFAULT_TIMING: Timing = {
+  silenceMs: 5_000,
+  connectTimeoutMs: 5_000,
+  reconnectBackoff: RECONNECT_BACKOFF,
+  reconnectGraceMs: 4_000,
+  doorbellBlockMs: 3_000,
+  consumerHeartbeatMs: 5_000,
+  subscriptionHeartbeatMs: 2_000,
+  registryPollMs: 2_000,
+};
