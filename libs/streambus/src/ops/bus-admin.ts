@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { dedupField } from '../core/events/entry.js';
 import { name, parseOptions } from '../core/options.js';
 import { silentLogger } from '../core/silent-logger.js';
 import { type BusEnv, createBusEnv } from '../redis/bus-env.js';
@@ -173,12 +174,12 @@ export class BusAdmin {
 
   /** What the group's Redis ledger remembers of a business ID. Fails with `INVALID_CONFIG` if it has none in Redis. */
   async ledger(group: string, type: string, businessId: string): Promise<LedgerRecord[]> {
-    return readLedger(this.env, await this.group(group), `${type} ${businessId}`);
+    return readLedger(this.env, await this.group(group), dedupField(type, businessId));
   }
 
   /** Lets the group run the business ID once more, when an event next carries it. Gives the records removed. */
   async forget(group: string, type: string, businessId: string): Promise<number> {
-    return forgetLedger(await this.group(group), `${type} ${businessId}`);
+    return forgetLedger(await this.group(group), dedupField(type, businessId));
   }
 
   /** Takes a type off the group's list: its events are passed from now on. Deploy without its handler first. */

@@ -1,3 +1,5 @@
+import { entryFields } from '../core/events/entry.js';
+
 /** As lua/lib/bodies.lua writes them. */
 export type Bodies = (string | string[])[];
 
@@ -8,11 +10,7 @@ export function fieldsOf(bodies: Bodies): string[][] {
   const next = () => bodies[place++] as string;
   while (place < bodies.length) {
     const body = bodies[place++]!;
-    entries.push(
-      typeof body === 'string'
-        ? ['type', body, 'data', next(), 'key', next(), 'version', next(), 'meta', next()]
-        : body,
-    );
+    entries.push(typeof body === 'string' ? entryFields(body, next(), next(), next(), next()) : body);
   }
   return entries;
 }

@@ -3,7 +3,7 @@ import { Subject } from 'rxjs';
 import { systemClock } from '../core/clock.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import type { KeyPage, KeyPageOptions, KeyReader } from '../core/event-store/ports.js';
-import type { EncodedEvent } from '../core/events/entry.js';
+import { dedupField, type EncodedEvent, entryFields } from '../core/events/entry.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../core/publishing/ports.js';
 import type { Receipt } from '../core/publishing/receipt.js';
@@ -103,9 +103,7 @@ export function eventStoreOn(recording: Recording, logger: Logger): EventStore {
 }
 
 export function toFields({ type, data, key, meta }: EncodedEvent, version?: number): string[] {
-  return Object.entries({ type, data, key, version, meta }).flatMap(([name, value]) =>
-    value ? [name, String(value)] : [],
-  );
+  return entryFields(type, data, key, version?.toString(), meta || undefined);
 }
 
 export function uniqueNameOf({ topic, once }: EncodedEvent): string | undefined {
@@ -113,7 +111,7 @@ export function uniqueNameOf({ topic, once }: EncodedEvent): string | undefined 
 }
 
 function businessNameOf({ topic, type, businessId }: EncodedEvent): string | undefined {
-  return businessId === undefined ? undefined : `business ${topic} ${type} ${businessId}`;
+  return businessId === undefined ? undefined : `business ${topic} ${dedupField(type, businessId)}`;
 }
 
 function namesOf(event: EncodedEvent): string[] {

@@ -1,4 +1,4 @@
-import type { EncodedEvent } from '../events/entry.js';
+import { type EncodedEvent, entryFields } from '../events/entry.js';
 
 /** Sends events to whoever listens now. */
 export interface Broadcaster {
@@ -8,7 +8,7 @@ export interface Broadcaster {
 
 /** A broadcast as it travels: the fields that a stream entry would have, as a JSON array. */
 export function toMessage({ type, data, meta }: EncodedEvent): string {
-  return JSON.stringify(['type', type, 'data', data, ...(meta === '' ? [] : ['meta', meta])]);
+  return JSON.stringify(entryFields(type, data, undefined, undefined, meta || undefined));
 }
 
 /** No fields at all for anything that is not such an array, which then reads as an invalid entry. */

@@ -3,6 +3,7 @@ import type { Clock } from '../clock.js';
 import { PermanentError, type StreamBusError } from '../errors.js';
 import { currentCause } from '../events/causation.js';
 import type { DecodedEvent, EntryDecoder, InvalidEntry, UnknownEvent } from '../events/decode.js';
+import { dedupField } from '../events/entry.js';
 import { deriveIdentifier } from '../events/identifier.js';
 import { describeFailure } from '../failure.js';
 import type { GroupLabels, Probe } from '../telemetry.js';
@@ -174,7 +175,7 @@ export class Runner {
 }
 
 export function ledgerFieldOf({ type, businessId }: DecodedEvent): string {
-  return businessId === undefined ? '' : `${type} ${businessId}`;
+  return businessId === undefined ? '' : dedupField(type, businessId);
 }
 
 /** A handler that returns has still failed if it called `nack` or ran out of time. */

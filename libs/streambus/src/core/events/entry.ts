@@ -34,6 +34,20 @@ export interface EncodedEvent {
   once?: { token: string; forMs: number };
 }
 
+/** Names one occurrence of an event: in a topic's dedup records, a group's ledger, and what a projection has seen. */
+export function dedupField(type: string, businessId: string): string {
+  return `${type} ${businessId}`;
+}
+
+/** An entry's fields in the order in which the bus writes them, as redis/lua/lib/entry.lua does. */
+export function entryFields(type: string, data: string, key?: string, version?: string, meta?: string): string[] {
+  if (key === undefined || version === undefined)
+    return meta === undefined ? ['type', type, 'data', data] : ['type', type, 'data', data, 'meta', meta];
+  return meta === undefined
+    ? ['type', type, 'data', data, 'key', key, 'version', version]
+    : ['type', type, 'data', data, 'key', key, 'version', version, 'meta', meta];
+}
+
 export function fieldsToRecord(fields: readonly string[]): Record<string, string> {
   const pairs: [string, string][] = [];
   for (let i = 0; i < fields.length; i += 2) pairs.push([fields[i]!, fields[i + 1]!]);

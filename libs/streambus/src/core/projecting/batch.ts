@@ -1,5 +1,6 @@
 import type { Clock } from '../clock.js';
 import type { DecodedEvent } from '../events/decode.js';
+import { dedupField } from '../events/entry.js';
 import { type Checkpoint, cover, cursorOf, type Span, withCursor } from './checkpoint.js';
 import type { ProjectionContext, WritableView } from './context.js';
 import type { DocumentCache } from './document-cache.js';
@@ -207,6 +208,6 @@ class Context implements ProjectionContext {
 
 function businessIdOf({ decoded }: StreamEvent): string | undefined {
   return decoded.kind === 'event' && decoded.businessId !== undefined
-    ? `${decoded.type} ${decoded.businessId}`
+    ? dedupField(decoded.type, decoded.businessId)
     : undefined;
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { fieldsToRecord } from '../../core/events/entry.js';
+import { dedupField, fieldsToRecord } from '../../core/events/entry.js';
 import { type Envelope, readEnvelope } from '../../core/events/envelope.js';
 import { parseOptions } from '../../core/options.js';
 import { compareIds, timeOfId } from '../../core/stream-id.js';
@@ -120,7 +120,7 @@ export class Tracer {
   private async inspect(stream: Stream, group: string, key: string, found: Map<string, Envelope | undefined>) {
     const entries = [...found].map(([id, entry]) => {
       const type = entry?.type ?? '';
-      return { id, type, ledgerField: `${type} ${businessIdOf(entry) ?? ''}`.toWellFormed() };
+      return { id, type, ledgerField: dedupField(type, businessIdOf(entry) ?? '').toWellFormed() };
     });
     const target = new GroupStream(this.env.redis, stream, group);
     const read = (gate?: string) =>
@@ -141,7 +141,9 @@ export class Tracer {
         groups.map(({ name }) => env.redis.call<string[]>('HKEYS', groupKeys(stream, name).types)),
       );
       for (const type of [...new Set(lists.flat())].toSorted()) {
-        const id = (await env.redis.call<string | null>('HGET', stream.dedup, `${type} ${businessId}`))?.split(' ')[0];
+        const id = (await env.redis.call<string | null>('HGET', stream.dedup, dedupField(type, businessId)))?.split(
+          ' ',
+        )[0];
         const entry = id === undefined ? undefined : await readEntry(env, stream, id);
         if (entry) return { stream, id: id!, entry };
       }

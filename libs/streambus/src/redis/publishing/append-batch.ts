@@ -1,5 +1,5 @@
 import type { StreamBusError } from '../../core/errors.js';
-import type { EncodedEvent } from '../../core/events/entry.js';
+import { dedupField, type EncodedEvent } from '../../core/events/entry.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import { type Refusal, refusalError } from '../../core/publishing/refusal.js';
 import type { Argument } from '../connection.js';
@@ -22,7 +22,7 @@ export function pushEvent(args: Argument[], event: EncodedEvent): void {
   const { type, businessId, digest } = event;
   args.push(type, event.data, event.key ?? '', event.meta);
   if (businessId === undefined) args.push('', '');
-  else args.push(`${type} ${businessId}`, event.ignoreChanges ? `~${digest}` : digest);
+  else args.push(dedupField(type, businessId), event.ignoreChanges ? `~${digest}` : digest);
 }
 
 export function appendArguments(

@@ -5,6 +5,7 @@
 -- Returns  { the key's version, the next page's first version or 0, 1 if retention has ever trimmed the stream or 0,
 --            { { version, id, fields }, … } }, without fields for an entry that was removed from outside
 --#include lib/now
+--#include lib/entry
 
 local PAGE_BYTES = 1048576
 
@@ -40,9 +41,10 @@ local entries, bytes, id = {}, 0, idOf(version)
 while id and #entries < limit and bytes < PAGE_BYTES do
   local entry = redis.call('XRANGE', stream, id, id)[1]
   local fields = entry and entry[2]
+  local _, data, storedKey, storedVersion, meta = readEntry(fields or {})
   -- A stream that was deleted and written again can have another entry under the ID.
-  if fields and (fields[6] ~= key or tonumber(fields[8]) ~= version) then fields = nil end
-  if fields then bytes = bytes + #fields[4] + #(fields[10] or '') end
+  if storedKey ~= key or tonumber(storedVersion) ~= version then fields = nil end
+  if fields then bytes = bytes + #data + #(meta or '') end
   entries[#entries + 1] = { version, id, fields }
   version = version + step
   id = idOf(version)

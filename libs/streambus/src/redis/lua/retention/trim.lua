@@ -6,6 +6,7 @@
 --          or { outcome: 'other-groups', groups } (nothing written): name these too, so that their keys are declared
 --#include lib/now
 --#include lib/chunks
+--#include lib/entry
 --#include consuming/lib/floor
 
 local MAX_ENTRIES, MAX_BYTES = 500, 4194304
@@ -65,10 +66,11 @@ end
 local function indexFieldsOf(entries)
   local candidates, expected, found = {}, {}, {}
   for _, entry in ipairs(entries) do
-    local id, fields, size = entry[1], entry[2], #candidates
-    if fields[5] == 'key' and fields[7] == 'version' then
-      candidates[size + 1], expected[size + 1] = fields[8] .. ':' .. fields[6], id
-      candidates[size + 2], expected[size + 2] = ':' .. fields[6], fields[8] .. ' ' .. id
+    local id, size = entry[1], #candidates
+    local _, _, key, version = readEntry(entry[2])
+    if key then
+      candidates[size + 1], expected[size + 1] = version .. ':' .. key, id
+      candidates[size + 2], expected[size + 2] = ':' .. key, version .. ' ' .. id
     end
   end
   for i, record in ipairs(hashValues(index, candidates)) do

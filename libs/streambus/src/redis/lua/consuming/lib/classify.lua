@@ -1,3 +1,4 @@
+--#include lib/entry
 --#include consuming/lib/gates
 
 -- Gives a function from an entry to its gate, its ledger field ('' for none) and its size. That function gives false
@@ -8,6 +9,7 @@ local function classifier()
   for eventType, record in pairs(toTable(redis.call('HGETALL', K.types))) do
     local flags = string.match(record, '^%a*')
     types[eventType] = {
+      -- The start of `dedupField` in core/events/entry.ts.
       prefix = eventType .. ' ',
       keyed = request.ordered and string.find(flags, 'k') ~= nil,
       identified = string.find(flags, 'b') ~= nil,
@@ -30,21 +32,13 @@ local function classifier()
   end
 
   return function(id, fields)
-    if not standard or fields[1] ~= 'type' or fields[3] ~= 'data' or fields[2] == '' then return fromHint(id, fields) end
-    local listed = types[fields[2]]
+    local eventType, data, key, _, meta, exact = readEntry(fields)
+    if not standard or not eventType or eventType == '' then return fromHint(id, fields) end
+    local listed = types[eventType]
     if not listed then return false end
+    if not exact or key == '' or (listed.keyed and not key) then return fromHint(id, fields) end
 
-    local gate, metaAt, length = '', 5, #fields
-    if fields[5] == 'key' and fields[7] == 'version' and fields[6] ~= '' then
-      metaAt = 9
-      if ordered then gate = gateOf(fields[6]) end
-    elseif listed.keyed then
-      return fromHint(id, fields)
-    end
-    local meta = fields[metaAt] == 'meta' and fields[metaAt + 1]
-    if length ~= (meta and metaAt + 1 or metaAt - 1) then return fromHint(id, fields) end
-
-    local size = meta and #fields[4] + #meta or #fields[4]
+    local gate, size = ordered and key and gateOf(key) or '', meta and #data + #meta or #data
     if not ledgered then return gate, '', size end
     if listed.ownId then return fromHint(id, fields) end
     local businessId = meta and match(meta, '^{"businessId":"([^"\\]+)"')

@@ -1,5 +1,6 @@
 --#include lib/now
 --#include lib/chunks
+--#include lib/entry
 
 -- An event takes this many places in a flat list: type, data, key, meta, dedup field and digest, with '' for none.
 local EVENT_WIDTH = 6
@@ -69,17 +70,10 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
 
   -- Gives '<id> <version>', with version 0 for an event without a key.
   local function add(eventType, data, key, meta)
-    if key == '' then
-      if meta == '' then return redis.call('XADD', keys.stream, '*', 'type', eventType, 'data', data) .. ' 0' end
-      return redis.call('XADD', keys.stream, '*', 'type', eventType, 'data', data, 'meta', meta) .. ' 0'
-    end
+    if key == '' then return addEntry(keys.stream, eventType, data, '', nil, meta) .. ' 0' end
     local previous = versions[key]
-    local version, id = previous == 0 and '1' or digits(previous + 1), nil
-    if meta == '' then
-      id = redis.call('XADD', keys.stream, '*', 'type', eventType, 'data', data, 'key', key, 'version', version)
-    else
-      id = redis.call('XADD', keys.stream, '*', 'type', eventType, 'data', data, 'key', key, 'version', version, 'meta', meta)
-    end
+    local version = previous == 0 and '1' or digits(previous + 1)
+    local id = addEntry(keys.stream, eventType, data, key, version, meta)
     if previous > 0 then
       local size = #indexWrites
       indexWrites[size + 1], indexWrites[size + 2] = (changed[key] or digits(previous)) .. ':' .. key, lastIds[key]
