@@ -1,9 +1,8 @@
 import { expect, it } from '@jest/globals';
 import { EventStore, EventType } from 'nestjs-streambus';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
-import { RedisKeyReader } from '../../libs/streambus/src/redis/event-store/key-reader.js';
 import { connect, startApp } from '../support/app.js';
-import { Clicked, Paid, paid } from '../support/events.js';
+import { Clicked, paid, Paid } from '../support/events.js';
 import { Account, history, payments } from './fixtures/account.js';
 
 async function start(options = {}) {
@@ -97,9 +96,9 @@ it.each([
 
 it('pages through a key in either direction, in shorter pages when entries are large', async () => {
   const { store, get } = await start();
-  const reader = new RedisKeyReader(get(Runtime).env);
+  const { log } = get(Runtime).env;
   const page = async (key: string, options: object) => {
-    const { entries, next } = await reader.page('payments', key, options);
+    const { entries, next } = await log.keyPage('payments', key, options);
     return [entries.map(({ version }) => version), next];
   };
   await store.append('payments', 'A', payments('A', 5));

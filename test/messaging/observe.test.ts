@@ -1,11 +1,11 @@
 import { expect, it } from '@jest/globals';
 import { pino } from 'pino';
 import { firstValueFrom, take, toArray } from 'rxjs';
+import { LiveReader } from '../../libs/streambus/src/core/log/live-reader.js';
 import { createBusEnv } from '../../libs/streambus/src/redis/bus-env.js';
-import { StreamFollower } from '../../libs/streambus/src/redis/observing/stream-follower.js';
 import { connect, startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
-import { Clicked, Paid, paid, Refunded } from '../support/events.js';
+import { Clicked, paid, Paid, Refunded } from '../support/events.js';
 import { startProxy } from '../support/proxy.js';
 import { redisUrl, startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
@@ -100,13 +100,13 @@ it('lets a follower pause without holding up another, and gives it the rest in s
   onCleanup(() => (stop.abort(), env.connections.close()));
   const { id } = await bus.publish(paid('A', 0));
   const [stream] = env.topics.streams(await env.topics.find('payments'));
-  const follower = new StreamFollower(env);
+  const follower = new LiveReader(env);
   const [paused, quick] = [follower.follow(stream!, '0-0', stop.signal), follower.follow(stream!, id, stop.signal)];
   await paused.next();
 
   const read = async (pages) => {
     const all: string[][] = [];
-    while (all.flat().length < 60) all.push((await pages.next()).value.map(([entryId]) => entryId));
+    while (all.flat().length < 60) all.push((await pages.next()).value.map((entry) => entry.id));
     return all;
   };
   const quickly = read(quick);

@@ -1,21 +1,21 @@
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { MAX_ID, ZERO_ID } from '../../libs/streambus/src/core/stream-id.js';
-import { Projectors } from '../../libs/streambus/src/nest/projecting/projectors.js';
-import { readPage } from '../../libs/streambus/src/redis/projecting/page.js';
+import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { connect } from '../support/app.js';
 import { startProjecting, totals } from './fixtures/projections.js';
 
 async function setUp() {
   const app = await startProjecting([totals()], { consume: false });
-  const { site } = app.get(Projectors).all().get('totals')!;
-  const [source] = await site.sources();
+  const { log } = app.get(Runtime).env;
+  const [stream] = await log.streams('payments');
+  const key = `${app.namespace}:payments`;
   const redis = connect();
   /** Makes `entries` the whole stream, and reads it back in pages. */
   return async (entries: string[][], size: { count: number; bytes: number }) => {
-    await redis.del(source.stream.key);
-    await Promise.all(entries.map((fields) => redis.xadd(source.stream.key, '*', ...fields)));
-    const read = (after: string) => readPage(site.env.redis, source.stream, { after, to: MAX_ID, ...size });
+    await redis.del(key);
+    await Promise.all(entries.map((fields) => redis.xadd(key, '*', ...fields)));
+    const read = (after: string) => log.page(stream, { after, to: MAX_ID, ...size });
     const pages = [await read(ZERO_ID)];
     while (!pages.at(-1)!.ended) pages.push(await read(pages.at(-1)!.entries.at(-1)!.id));
     return pages.map((page) => page.entries.map(({ fields }) => fields));

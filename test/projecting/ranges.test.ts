@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { contains, gaps, type Intervals, union } from '../../libs/streambus/src/core/projecting/intervals.js';
-import { parseRange } from '../../libs/streambus/src/core/projecting/range.js';
+import { contains, gaps, type Intervals, union } from '../../libs/streambus/src/core/log/intervals.js';
+import { parseRange } from '../../libs/streambus/src/core/log/range.js';
 
 const LAST = 2n ** 64n - 1n;
 const settings = { seed: 7, numRuns: 500 };

@@ -26,7 +26,7 @@ describe.each(stores)('the $name store', ({ open }) => {
     store = storeOf('totals');
     await store.prepare();
     await store.create(1, 'first', noHook);
-    await store.claim(1, 'f');
+    await store.setFence(1, 'f');
   });
 
   const commit = ({ generation = 1, documents = [] as any[], seen = [] as any[], ...rest }) =>
@@ -64,11 +64,11 @@ describe.each(stores)('the $name store', ({ open }) => {
   });
 
   it('commits documents, business IDs and the checkpoint together, and keeps them at a second create', async () => {
-    expect(await store.claim(1, 'f')).toEqual({ checkpoint: 'first', empty: true });
+    expect(await store.setFence(1, 'f')).toEqual({ checkpoint: 'first', empty: true });
     expect(await commit({ documents: Object.entries({ a: '1', b: '2' }), seen: [['p', '1-0']] })).toBe('committed');
     await commit({ documents: Object.entries({ a: '3', b: undefined, c: undefined }) });
     await store.create(1, 'again', noHook);
-    expect(await store.claim(1, 'f')).toEqual({ checkpoint: 'next', empty: false });
+    expect(await store.setFence(1, 'f')).toEqual({ checkpoint: 'next', empty: false });
     expect(await lookUp('documents', ['b', 'a', 'a'])).toEqual([undefined, '3', '3']);
     expect(await lookUp('seen', ['q', 'p'])).toEqual([undefined, '1-0']);
     expect(await list()).toEqual({ documents: [['a', '3']], more: false });
@@ -76,7 +76,7 @@ describe.each(stores)('the $name store', ({ open }) => {
 
   it('stores nothing for a writer whose generation was claimed during its batch', async () => {
     const outcome = await store.commit(1, async () => {
-      await store.claim(1, 'other');
+      await store.setFence(1, 'other');
       const [documents, seen] = [new Map([['a', '1']]), new Map([['p', '1-0']])];
       return { fence: 'f', nextFence: 'g', checkpoint: 'next', documents, seen };
     });
@@ -124,14 +124,18 @@ describe.each(stores)('the $name store', ({ open }) => {
   it('drops a large generation, and leaves other generations and projections alone', async () => {
     const ids = Array.from({ length: 9_000 }, (_, n) => `id${n}`);
     await store.create(2, 'second', noHook);
-    await store.claim(2, 'f');
+    await store.setFence(2, 'f');
     await commit({ documents: ids.map((id) => [id, '1']), seen: ids.map((id) => [id, '1-0']) });
     await commit({ generation: 2, documents: [['id1', '2']] });
     expect(await lookUp('seen', ids)).toEqual(ids.map(() => '1-0'));
     while (await storeOf('other').drop(2, noHook));
     while (await store.drop(1, noHook)) expect(await commit({})).toBe('fenced');
 
-    expect([await store.claim(1, 'g'), await commit({}), (await list()).documents]).toEqual([undefined, 'fenced', []]);
+    expect([await store.setFence(1, 'g'), await commit({}), (await list()).documents]).toEqual([
+      undefined,
+      'fenced',
+      [],
+    ]);
     expect((await lookUp('seen', ids)).filter(Boolean)).toEqual([]);
     expect((await store.get(2, 'id1')).found).toBe('2');
   });

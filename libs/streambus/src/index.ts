@@ -33,8 +33,8 @@ export type {
   RebuildOptions,
   RebuildResult,
   ReplayOptions,
-} from './core/projecting/job.js';
-export type { Bound } from './core/projecting/range.js';
+} from './core/projecting/jobs/job.js';
+export type { Bound } from './core/log/range.js';
 export type { ProjectionAdmin } from './ops/projection-admin.js';
 export type { ProjectionStatus, ProjectionStreamStatus } from './ops/projection-status.js';
 

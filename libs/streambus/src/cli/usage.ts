@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parseRange } from '../core/log/range.js';
 import { duration } from '../core/options.js';
-import { parseRange } from '../core/projecting/range.js';
 import { parseEventRef } from '../core/topic.js';
 
 /** The command line is at fault, and nothing was done. It ends in exit code 2. */

@@ -11,14 +11,16 @@ export interface Activity {
   /** Such as `group billing`. */
   readonly name: string;
   /**
-   * Records the activity in Redis and checks it against what is there. It is called again until it succeeds, and after
+   * Records the activity in Redis or its store, and checks it against what is there. It is called again until it succeeds, and after
    * Redis has lost its data. `INVALID_CONFIG` fails the boot.
    */
   prepare?(): Promise<void>;
-  /** Called once every activity is prepared. */
-  start(): void;
-  /** Resolves once work has ended, within about `drainMs` even if Redis is gone. Safe twice, or before `start`. */
-  stop(drainMs: number): Promise<void>;
+  /** Called once it is prepared. */
+  start?(): void;
+  /** Finishes or hands back the work that it holds, within about `drainMs` even if Redis is gone. */
+  drain?(drainMs: number): Promise<void>;
+  /** Follows `drain`, and resolves once all its work has ended. Both are safe before `start`. */
+  stop?(): Promise<void>;
   condition?(): Condition;
 }
 

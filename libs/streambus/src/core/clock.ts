@@ -30,6 +30,16 @@ export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<v
   });
 }
 
+/** Waits for `work`, or until `signal` aborts. */
+export function unlessAborted(work: Promise<unknown>, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const end = () => resolve();
+    if (signal.aborted) end();
+    signal.addEventListener('abort', end);
+    work.then(end, reject).finally(() => signal.removeEventListener('abort', end));
+  });
+}
+
 /** Waits for `work` for at most `ms`, leaves no timer behind, and says whether it finished. */
 export function finishesWithin(clock: Clock, ms: number, work: Promise<unknown>): Promise<boolean> {
   return new Promise((resolve, reject) => {

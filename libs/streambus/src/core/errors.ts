@@ -17,6 +17,7 @@ export type StreamBusErrorCode =
 
 interface ErrorDetails {
   cause?: unknown;
+  reason?: string;
   expected?: number;
   actual?: number;
   path?: string;
@@ -25,6 +26,8 @@ interface ErrorDetails {
 /** Every error that the library raises. The message names the cause and the remedy, never a payload or a password. */
 export class StreamBusError extends Error {
   override readonly name = 'StreamBusError';
+  /** @internal */
+  declare readonly reason?: string;
   /** With `VERSION_CONFLICT`: the version that the caller expected. */
   declare readonly expected?: number;
   /** With `VERSION_CONFLICT`: the version that the key has. */
@@ -50,6 +53,11 @@ export class PermanentError extends Error {
 
 export function hasCode(error: unknown, ...codes: StreamBusErrorCode[]): error is StreamBusError {
   return error instanceof StreamBusError && codes.includes(error.code);
+}
+
+/** Whether the same call may well succeed in a moment. Unless Redis answered, it may also have been applied. */
+export function isPassing(error: unknown): boolean {
+  return hasCode(error, 'REDIS_UNAVAILABLE') && error.reason !== 'out-of-memory' && error.reason !== 'command-failed';
 }
 
 /** Users' text in a message: quoted, shortened, and with control characters escaped. */

@@ -1,7 +1,6 @@
-import type { Logger } from 'pino';
 import { backoffMs } from './backoff.js';
-import type { Clock } from './clock.js';
-import { DEFAULT_TIMING, type Timing } from './timing.js';
+import type { Env } from './env.js';
+import { DEFAULT_TIMING } from './timing.js';
 import { Trouble } from './trouble.js';
 
 /** One pass of background work. Resolves to the milliseconds until the next; `stopping` aborts when the loop should end. */
@@ -14,12 +13,13 @@ export class Loop {
   private running: Promise<void> | undefined;
   private endNap: (() => void) | undefined;
   private woken = false;
+  private wakesNextTurn = false;
   private expectedAt = Infinity;
 
   constructor(
     activity: string,
     private readonly pass: Pass,
-    private readonly env: { logger: Logger; clock: Clock; timing?: Timing },
+    private readonly env: Env,
   ) {
     this.trouble = new Trouble(activity, env.logger, env.clock);
   }
@@ -37,6 +37,16 @@ export class Loop {
   wake(): void {
     this.woken = true;
     if (this.trouble.failures === 0) this.endNap?.();
+  }
+
+  /** Like `wake`, once for all the calls in this turn of the event loop. */
+  wakeNextTurn(): void {
+    if (this.wakesNextTurn) return;
+    this.wakesNextTurn = true;
+    setImmediate(() => {
+      this.wakesNextTurn = false;
+      this.wake();
+    });
   }
 
   /** Resolves once the current pass has ended. Safe twice, or before `start`. */

@@ -45,3 +45,8 @@ function partsOf(id: string): [bigint, bigint] {
   const [time, sequence] = id.split('-');
   return [BigInt(time!), BigInt(sequence!)];
 }
+
+/** The first ID after a position. No entry has the zero ID, so a range from the start of a stream may include it. */
+export function firstAfter(position: string): string {
+  return position === ZERO_ID ? ZERO_ID : nextId(position);
+}

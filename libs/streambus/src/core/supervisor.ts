@@ -1,90 +1,115 @@
-import type { Logger } from 'pino';
-import { type Activity, type Condition } from './activity.js';
-import type { Clock } from './clock.js';
-import { hasCode } from './errors.js';
+import type { Activity, Condition } from './activity.js';
+import { finishesWithin } from './clock.js';
+import type { Env } from './env.js';
+import { hasCode, type StreamBusError } from './errors.js';
 import { describeFailure } from './failure.js';
 import { Loop } from './loop.js';
+import { Starter } from './starter.js';
+import { DEFAULT_TIMING } from './timing.js';
 
-/** Prepares, starts and stops every activity of a process. */
+/** Enough for a pass to end by itself. One that waits for a silent Redis ends when the connections close. */
+const STOP_GRACE_MS = 250;
+
+/** Prepares, starts and stops every activity of a process. One that cannot start holds no other back. */
 export class Supervisor {
-  private readonly activities: Activity[] = [];
-  private readonly preparing: Loop;
+  private readonly starters: Starter[] = [];
+  private readonly first: Starter[] = [];
+  private readonly setUp: Loop;
+  private readonly stops: Promise<void>[] = [];
   private phase: 'booting' | 'running' | 'stopping' = 'booting';
   private prepared = false;
-  private misconfigured: string | undefined;
-  private stopped: Promise<void> | undefined;
+  private drained: Promise<void> | undefined;
 
-  constructor(private readonly env: { logger: Logger; clock: Clock }) {
-    this.preparing = new Loop('Setting up in Redis', () => this.prepareOnce(), env);
+  constructor(private readonly env: Env) {
+    this.setUp = new Loop('Setting up in Redis', () => this.prepareAll(), env);
   }
 
-  /** Activities are prepared in the order in which they were added. */
-  add(activity: Activity): void {
-    this.activities.push(activity);
+  /** Those marked `first` are prepared in order, and nothing else is before they have succeeded. */
+  add(activity: Activity, { first = false } = {}): void {
+    const starter = new Starter(activity, this.env);
+    this.starters.push(starter);
+    if (first) this.first.push(starter);
   }
 
-  /** Fails with `INVALID_CONFIG`. With Redis down it resolves all the same, and the boot goes on in the background. */
+  /** Fails with `INVALID_CONFIG`. With a server down it resolves all the same, and the boot goes on in the background. */
   async boot(): Promise<void> {
     try {
-      await this.prepareOnce();
+      await this.prepareAll();
     } catch (error) {
       if (hasCode(error, 'INVALID_CONFIG', 'CLOSED')) throw error;
-      this.preparing.trouble.failed(error);
+      this.setUp.trouble.failed(error);
     }
-    this.preparing.start();
+    this.setUp.start();
   }
 
   /** For when Redis has lost what the activities recorded. */
   prepareAgain(): void {
     this.prepared = false;
-    this.preparing.wake();
+    this.setUp.wake();
   }
 
-  /** Activities stop side by side, so the drain is spent once. Safe twice, or before `boot`. */
-  stop(drainMs: number): Promise<void> {
+  /** Activities drain side by side, so the time is spent once, and then stop. Safe twice, or before `boot`. */
+  drain(drainMs: number): Promise<void> {
     this.phase = 'stopping';
-    return (this.stopped ??= this.stopAll(drainMs));
+    return (this.drained ??= this.drainAll(drainMs));
+  }
+
+  /** Call it once the connections have closed. Only the application's own code can then be left running. */
+  async stopped(): Promise<void> {
+    await finishesWithin(this.env.clock, STOP_GRACE_MS, Promise.all(this.stops));
   }
 
   /** What the bus as a whole, and each activity, says of itself. */
   conditions(): ({ name: string } & Condition)[] {
-    const own = { name: 'bus', notReady: this.whyNotReady(), notLive: this.misconfigured };
-    if (this.phase !== 'running') return [own];
-    return [own, ...this.activities.map((activity) => ({ name: activity.name, ...activity.condition?.() }))];
+    if (this.phase === 'stopping') return [{ name: 'bus', notReady: 'shutting down' }];
+    if (this.phase === 'booting') {
+      return [{ name: 'bus', notReady: this.setUp.trouble.reason ?? 'starting', notLive: this.misconfigured?.message }];
+    }
+    return this.starters.map((starter) => ({ name: starter.activity.name, ...starter.condition() }));
   }
 
-  private whyNotReady(): string | undefined {
-    if (this.phase === 'stopping') return 'shutting down';
-    return this.phase === 'booting' ? (this.preparing.trouble.reason ?? 'starting') : undefined;
+  private get misconfigured(): StreamBusError | undefined {
+    return this.starters.find((starter) => starter.misconfigured)?.misconfigured;
   }
 
-  private async prepareOnce(): Promise<number> {
+  private async prepareAll(): Promise<number> {
     if (this.prepared) return Infinity;
     this.prepared = true;
+    for (const starter of this.starters) starter.forget();
     try {
-      for (const activity of this.activities) if (this.phase !== 'stopping') await activity.prepare?.();
+      for (const starter of this.first) if (this.phase !== 'stopping') await starter.prepare();
+      if (this.phase !== 'stopping') await this.startAll();
     } catch (error) {
       this.prepared = false;
-      this.misconfigured = hasCode(error, 'INVALID_CONFIG') ? error.message : undefined;
       throw error;
-    }
-    this.misconfigured = undefined;
-    if (this.phase === 'booting') {
-      this.phase = 'running';
-      for (const activity of this.activities) activity.start();
     }
     return Infinity;
   }
 
-  private async stopAll(drainMs: number): Promise<void> {
-    // Not awaited: a pass that waits for Redis ends when the connections close, and starts nothing.
-    void this.preparing.stop();
+  // None starts before each has had its try: so bad options stop them all, and retention sees every new reader.
+  private async startAll(): Promise<void> {
+    const { clock, timing = DEFAULT_TIMING } = this.env;
+    const prepared = new Set<Starter>();
+    const attempts = this.starters.map((starter) => starter.prepare().then(() => prepared.add(starter)));
+    await finishesWithin(clock, 2 * timing.silenceMs, Promise.allSettled(attempts));
+    if (this.phase === 'stopping') return;
+    if (this.misconfigured) throw this.misconfigured;
+    this.phase = 'running';
+    for (const starter of this.starters) starter.start(prepared.has(starter));
+  }
+
+  private async drainAll(drainMs: number): Promise<void> {
+    const { clock, logger } = this.env;
+    this.stops.push(this.setUp.stop(), ...this.starters.map((starter) => starter.stop()));
     await Promise.all(
-      this.activities.map((activity) =>
-        activity.stop(drainMs).catch((error: unknown) => {
-          this.env.logger.error({ error: describeFailure(error).message }, `Stopping ${activity.name} failed`);
-        }),
-      ),
+      this.starters.map(async ({ activity }) => {
+        const report = (error: unknown) =>
+          logger.error({ error: describeFailure(error).message }, `Stopping ${activity.name} failed`);
+        await activity.drain?.(drainMs).catch(report);
+        const stop = Promise.resolve(activity.stop?.()).catch(report);
+        this.stops.push(stop);
+        await finishesWithin(clock, STOP_GRACE_MS, stop);
+      }),
     );
   }
 }

@@ -10,7 +10,7 @@ import { describeFailure } from '../core/failure.js';
 import type { Class } from '../core/marks.js';
 import type { StreamBus } from '../core/stream-bus.js';
 import type { Discovered, Discovery } from '../nest/discovery.js';
-import { GroupSource } from '../nest/group-discovery.js';
+import { HandlerSupplier } from '../nest/group-discovery.js';
 import { handlerInvoker } from '../nest/handler-invoker.js';
 import type { Runtime } from '../nest/runtime.js';
 import { DurablePublisher } from './durable-publisher.js';
@@ -20,7 +20,7 @@ import { type CqrsSettings, MODULE_NAME } from './options.js';
 import { findSagas, sagaNames, SagaRunner } from './sagas.js';
 
 /** Connects the application's `EventBus` to the bus: its publishing on one side, its handlers and sagas on the other. */
-export class Bridge extends GroupSource implements OnModuleInit, OnModuleDestroy {
+export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDestroy {
   private readonly logger = new Logger(MODULE_NAME);
   private readonly looseEnds = new LooseEnds((cause, error) => this.report(cause, error));
   /** Stored events, for those who subscribe to `EventBus` themselves. */

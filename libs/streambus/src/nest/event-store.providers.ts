@@ -3,7 +3,6 @@ import { hasCode, StreamBusError } from '../core/errors.js';
 import { loadedAggregates } from '../core/event-store/aggregate.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
-import { RedisKeyReader } from '../redis/event-store/key-reader.js';
 import { RedisSnapshotStore } from '../redis/event-store/snapshot-store.js';
 import { Runtime } from './runtime.js';
 
@@ -15,14 +14,15 @@ class AggregateHost implements OnModuleInit {
   onModuleInit(): void {
     const aggregates = loadedAggregates();
     if (aggregates.length === 0) return;
-    this.runtime.supervisor.add({
-      name: 'aggregates',
-      prepare: async () => {
-        for (const { topic, target } of aggregates) await this.protect(topic, target.name);
+    this.runtime.supervisor.add(
+      {
+        name: 'aggregates',
+        prepare: async () => {
+          for (const { topic, target } of aggregates) await this.protect(topic, target.name);
+        },
       },
-      start() {},
-      async stop() {},
-    });
+      { first: true },
+    );
   }
 
   readonly protect = async (topic: string, aggregate: string): Promise<void> => {
@@ -44,7 +44,7 @@ export const eventStoreProviders: Provider[] = [
       new EventStore({
         publisher,
         sink,
-        reader: new RedisKeyReader(env),
+        reader: env.log,
         snapshots: new RedisSnapshotStore(env),
         protect,
         logger: env.logger,

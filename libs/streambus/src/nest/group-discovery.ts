@@ -5,7 +5,7 @@ import type { Discovered, Discovery } from './discovery.js';
 import { handlerInvoker } from './handler-invoker.js';
 
 /** A provider that adds handlers which are not `@Handle` methods. */
-export abstract class GroupSource {
+export abstract class HandlerSupplier {
   abstract parts(): GroupPart[];
   /** Whether it supplies the handlers of this class, which then needs no `@Handle` to have a `@ConsumerGroup`. */
   abstract covers(found: Discovered): boolean;
@@ -13,15 +13,15 @@ export abstract class GroupSource {
 
 /** The application's shares of groups. Fails with `INVALID_CONFIG` for a `@Handle` that nothing would call. */
 export function discoverGroupParts(discovery: Discovery): GroupPart[] {
-  const sources = discovery
+  const suppliers = discovery
     .all()
     .map(({ wrapper }): unknown => wrapper.instance)
-    .filter((instance) => instance instanceof GroupSource);
+    .filter((instance) => instance instanceof HandlerSupplier);
   const declared = discovery.all().flatMap((found) => {
     const part = partOf(found);
-    return part && (part.handlers.length > 0 || !sources.some((source) => source.covers(found))) ? [part] : [];
+    return part && (part.handlers.length > 0 || !suppliers.some((supplier) => supplier.covers(found))) ? [part] : [];
   });
-  return [...declared, ...sources.flatMap((source) => source.parts())];
+  return [...declared, ...suppliers.flatMap((supplier) => supplier.parts())];
 }
 
 function partOf(found: Discovered): GroupPart | undefined {

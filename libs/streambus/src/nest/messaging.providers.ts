@@ -1,6 +1,6 @@
 import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
+import { LogObservers } from '../core/observing/log-observers.js';
 import { BroadcastReceiver } from '../redis/broadcasting/broadcast-receiver.js';
-import { RedisObservers } from '../redis/observing/redis-observers.js';
 import { Scheduler } from '../redis/scheduling/scheduler.js';
 import { findBroadcastListeners } from './broadcast-listeners.js';
 import { Discovery } from './discovery.js';
@@ -12,7 +12,7 @@ class MessagingHost implements OnModuleInit {
   constructor(
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(Discovery) private readonly discovery: Discovery,
-    @Inject(RedisObservers) private readonly observers: RedisObservers,
+    @Inject(LogObservers) private readonly observers: LogObservers,
   ) {}
 
   onModuleInit(): void {
@@ -26,5 +26,5 @@ class MessagingHost implements OnModuleInit {
 
 export const messagingProviders: Provider[] = [
   MessagingHost,
-  { provide: RedisObservers, inject: [Runtime], useFactory: ({ env, sink }: Runtime) => new RedisObservers(env, sink) },
+  { provide: LogObservers, inject: [Runtime], useFactory: ({ env, sink }: Runtime) => new LogObservers(env, sink) },
 ];

@@ -1,9 +1,9 @@
 import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
+import { LogObservers } from '../core/observing/log-observers.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { Outbox } from '../core/publishing/ports.js';
 import { StreamBus } from '../core/stream-bus.js';
 import { RedisBroadcaster } from '../redis/broadcasting/redis-broadcaster.js';
-import { RedisObservers } from '../redis/observing/redis-observers.js';
 import { RedisSchedules } from '../redis/scheduling/redis-schedules.js';
 import { Discovery } from './discovery.js';
 import { Runtime } from './runtime.js';
@@ -35,12 +35,12 @@ export const publishingProviders: Provider[] = [
   { provide: EventPublisher, inject: [Runtime], useFactory: ({ env }: Runtime) => new EventPublisher(env.probes) },
   {
     provide: StreamBus,
-    inject: [Runtime, EventPublisher, OutboxHost, RedisObservers],
+    inject: [Runtime, EventPublisher, OutboxHost, LogObservers],
     useFactory: (
       { env, sink, scheduleSink, settings }: Runtime,
       publisher: EventPublisher,
       host: OutboxHost,
-      observers: RedisObservers,
+      observers: LogObservers,
     ) =>
       new StreamBus({
         publisher,

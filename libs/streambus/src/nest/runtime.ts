@@ -24,8 +24,8 @@ export class Runtime {
     this.sink = new RedisSink(this.env, publishing);
     this.scheduleSink = new RedisSink(this.env, publishing, INTO_SCHEDULE);
     this.supervisor = new Supervisor(this.env);
-    this.supervisor.add(new RegistryWatch(this.env, () => this.supervisor.prepareAgain()));
-    this.supervisor.add(new ServerCheck(this.env, settings.durability));
+    this.supervisor.add(new RegistryWatch(this.env, () => this.supervisor.prepareAgain()), { first: true });
+    this.supervisor.add(new ServerCheck(this.env, settings.durability), { first: true });
   }
 
   /** Whether the `consume` option lets this process run the group or projection. Ask for every one that it has. */
@@ -48,7 +48,7 @@ export class Runtime {
 
   /** Stops all background work. `DrainModule` calls this before any of the application's providers is destroyed. */
   drain(): Promise<void> {
-    return this.supervisor.stop(this.settings.shutdown.drain);
+    return this.supervisor.drain(this.settings.shutdown.drain);
   }
 
   /** Publishing ends last, so handlers and other providers' hooks can publish throughout the shutdown. */
@@ -56,6 +56,7 @@ export class Runtime {
     await this.drain();
     await Promise.all([this.sink.close(), this.scheduleSink.close()]);
     this.env.connections.close();
+    await this.supervisor.stopped();
   }
 
   private checkConsumeOption(): void {

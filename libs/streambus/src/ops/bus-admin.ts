@@ -118,7 +118,7 @@ export class BusAdmin {
 
   /** A page of the entries that the group has fetched and not finished. */
   async pending(group: string, query: PageQuery = {}): Promise<PendingEntry[]> {
-    return listPending(this.env, await this.group(group), query);
+    return listPending(await this.group(group), query);
   }
 
   /** Events that the group has just finished, newest first. Under load it is a sample: the last 20 of each batch. */
@@ -174,7 +174,7 @@ export class BusAdmin {
 
   /** What the group's Redis ledger remembers of a business ID. Fails with `INVALID_CONFIG` if it has none in Redis. */
   async ledger(group: string, type: string, businessId: string): Promise<LedgerRecord[]> {
-    return readLedger(this.env, await this.group(group), dedupField(type, businessId));
+    return readLedger(await this.group(group), dedupField(type, businessId));
   }
 
   /** Lets the group run the business ID once more, when an event next carries it. Gives the records removed. */
@@ -209,7 +209,7 @@ export class BusAdmin {
   }
 
   private async setPaused(group: string, paused: boolean): Promise<void> {
-    await Promise.all((await this.group(group)).targets.map((target) => target.script('control/pause', { paused })));
+    await Promise.all((await this.group(group)).targets.map((target) => target.setPaused(paused)));
   }
 
   private group(group: string): Promise<RecordedGroup> {

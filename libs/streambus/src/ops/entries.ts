@@ -1,12 +1,11 @@
-import type { StreamEntry } from '../core/events/entry.js';
 import { type Envelope, readEnvelope } from '../core/events/envelope.js';
+import type { StreamRef } from '../core/log/log.js';
 import type { BusEnv } from '../redis/bus-env.js';
-import type { Stream } from '../redis/keys.js';
 
 /** What an entry says of itself. Undefined if it has been deleted or trimmed. */
-export async function readEntry({ redis }: BusEnv, stream: Stream, id: string): Promise<Envelope | undefined> {
-  const [entry] = await redis.call<StreamEntry[]>('XRANGE', stream.key, id, id);
-  return entry && readEnvelope(entry[1], stream.topic);
+export async function readEntry({ log }: BusEnv, stream: StreamRef, id: string): Promise<Envelope | undefined> {
+  const fields = await log.entry(stream, id);
+  return fields && readEnvelope(fields, stream.topic);
 }
 
 /** The business ID that the publisher recorded. Another program's entry may have one that only its class can derive. */

@@ -1,9 +1,8 @@
-import { randomUUID } from 'node:crypto';
-import { quote, StreamBusError } from '../core/errors.js';
-import { readCatalog } from '../core/projecting/catalog.js';
+import { StreamBusError } from '../core/errors.js';
+import { contains } from '../core/log/intervals.js';
 import { cursorOf, isSkipped, type ReplayResult } from '../core/projecting/checkpoint.js';
 import { documentId, parseDocument } from '../core/projecting/document.js';
-import { contains } from '../core/projecting/intervals.js';
+import { followJob } from '../core/projecting/jobs/follow-job.js';
 import {
   cancelled,
   describeJob,
@@ -12,26 +11,20 @@ import {
   type JobRequest,
   type ProjectionJob,
   type RebuildOptions,
-  rebuildRequest,
-  rebuildResult,
   type RebuildResult,
+  rebuildResult,
   type ReplayOptions,
-  replayRequest,
   replayResult,
-  rollbackRequest,
-} from '../core/projecting/job.js';
-import { invalidRange } from '../core/projecting/range.js';
+} from '../core/projecting/jobs/job.js';
+import { rebuildRequest, replayRequest, rollbackRequest, skipRequest } from '../core/projecting/jobs/requests.js';
+import type { ProjectionRecord } from '../core/projecting/ports.js';
+import type { Projector } from '../core/projecting/projector.js';
 import type { StoreKind } from '../core/projecting/store.js';
-import { View, type ViewSource } from '../core/projecting/view.js';
+import { View, type ViewTarget } from '../core/projecting/view.js';
 import { compareIds } from '../core/stream-id.js';
-import { parseEventRef, streamName } from '../core/topic.js';
+import { streamName } from '../core/topic.js';
 import type { BusEnv } from '../redis/bus-env.js';
-import { JobBoard } from '../redis/projecting/job-board.js';
-import { ProjectionKeys } from '../redis/projecting/keys.js';
-import { Needs } from '../redis/projecting/needs.js';
-import { RedisProjectionStore } from '../redis/projecting/redis-store.js';
-import { type ProjectionRecord, Seats } from '../redis/projecting/seats.js';
-import { recordedStreams } from '../redis/projecting/site.js';
+import { RedisProjectionRecords } from '../redis/projecting/records.js';
 import { type ProjectionStatus, readStanding, readStatus } from './projection-status.js';
 
 /** What a projection has done with an entry. `'before-start'` lies before its `from`, and has not been replayed. */
@@ -42,8 +35,11 @@ export type Coverage = 'applied' | 'pending' | 'skipped' | 'before-start';
  * seconds, does a job while no process holds the projection.
  */
 export class ProjectionAdmin {
-  /** @internal */
-  constructor(private readonly env: BusEnv) {}
+  /** `projectorOf` gives a projection that this process has, which then stands in if its lease is vacant. @internal */
+  constructor(
+    private readonly env: BusEnv,
+    private readonly projectorOf?: (name: string) => Projector | undefined,
+  ) {}
 
   /** Every projection of the namespace, by name. */
   async status(): Promise<ProjectionStatus[]> {
@@ -83,8 +79,8 @@ export class ProjectionAdmin {
   ): Promise<ProjectionJob> {
     const { kind, ...options } = job;
     const request = { replay: replayRequest, rebuild: rebuildRequest, rollback: rollbackRequest }[kind](options);
-    const { seat, held } = await readStanding(this.env, name, await this.record(name));
-    if (held) return describeJob(await this.board(name).submit(seat, request));
+    const { lease, hasWriter } = await readStanding(this.env, name, await this.record(name));
+    if (hasWriter) return describeJob(await this.records(name).jobs.submit(lease, request));
     throw new StreamBusError(
       'NOT_FOUND',
       `No process holds projection "${name}", so the ${kind} was not started. Start the application.`,
@@ -94,32 +90,32 @@ export class ProjectionAdmin {
   /** An open job, or one of the last 100 that have ended. Fails with `NOT_FOUND`. */
   async job(name: string, id: string): Promise<ProjectionJob> {
     await this.record(name);
-    return describeJob(await this.board(name).find(id));
+    return describeJob(await this.records(name).jobs.find(id));
   }
 
   /** Resolves to the job once it is done, or fails with its error. */
   async follow(name: string, id: string, options?: JobOptions): Promise<ProjectionJob> {
     await this.record(name);
-    return describeJob(await this.board(name).follow(id, options));
+    return describeJob(await this.followJob(name, id, options));
   }
 
   /** Says whether the job was still open. */
   async cancel(name: string, id: string): Promise<boolean> {
     await this.record(name);
-    return this.board(name).cancel(id);
+    return this.records(name).jobs.cancel(id);
   }
 
   /** A document, or undefined. One in Postgres or in memory is read by the process that holds the projection. */
   async get(name: string, id: string): Promise<unknown> {
     if ((await this.record(name)).store === 'redis') return this.view(name).get(id);
     const job = await this.run(name, { kind: 'read', document: documentId(id) }, {});
-    await this.board(name).forget(job.id);
+    await this.records(name).jobs.forget(job.id);
     return parseDocument(job.document);
   }
 
   /** The newest filled version of a projection that is stored in Redis. */
   view(name: string): View {
-    return new View(name, () => this.viewSource(name), this.env.clock);
+    return new View(name, () => this.viewTarget(name), this.env.clock);
   }
 
   /** For each projection that reads a stream (`orders` or `orders:3`): what it has done with each of the entries. @internal */
@@ -144,41 +140,36 @@ export class ProjectionAdmin {
    * in Postgres are out of reach: they stay, and are emptied if the projection is ever deployed again.
    */
   async remove(name: string): Promise<{ store: StoreKind }> {
-    const { env } = this;
     const record = await this.record(name);
-    const keys = new ProjectionKeys(env.namespace, name);
-    if ((await new Seats(env.redis, keys).read()).seats.some(({ holder }) => holder)) {
+    const records = this.records(name);
+    if ((await records.leases.read()).leases.some(({ writer }) => writer)) {
       throw new StreamBusError(
         'INVALID_CONFIG',
         `A process still holds projection "${name}". Deploy without it first.`,
       );
     }
-    if (record.store === 'postgres') await env.redis.call('SET', keys.removed, randomUUID());
-    const { generations } = await readCatalog(new RedisProjectionStore(env.redis, keys));
-    const stored = generations.flatMap(({ number }) => keys.generation(number));
-    const { catalog, seats, openJobs, endedJobs, history, cancels } = keys;
-    await env.redis.call('UNLINK', catalog, seats, openJobs, endedJobs, history, cancels, ...stored);
-    const needs = new Needs(env.redis, name);
-    const streams = await recordedStreams(env, record.topics);
-    await needs.release(streams, await needs.owners(streams));
-    // Last, so that a removal that was cut short can be run again.
-    await env.registry.update<ProjectionRecord, undefined>('projection', name, () => undefined);
+    await records.remove(record.store);
     return { store: record.store };
   }
 
   private async run(name: string, request: JobRequest, options: JobOptions): Promise<JobRecord> {
     if (options.signal?.aborted) throw cancelled(request.kind);
-    const { seat } = await readStanding(this.env, name, await this.record(name));
-    const board = this.board(name);
-    return board.follow((await board.submit(seat, request)).id, options);
+    const projector = this.projectorOf?.(name);
+    if (projector) return projector.run(request, options);
+    const { lease } = await readStanding(this.env, name, await this.record(name));
+    return this.followJob(name, (await this.records(name).jobs.submit(lease, request)).id, options);
   }
 
-  private board(name: string): JobBoard {
-    return new JobBoard(this.env, new ProjectionKeys(this.env.namespace, name), name);
+  private followJob(name: string, id: string, options: JobOptions | undefined): Promise<JobRecord> {
+    return followJob({ name, records: this.records(name), clock: this.env.clock }, id, options);
+  }
+
+  private records(name: string): RedisProjectionRecords {
+    return new RedisProjectionRecords(this.env, name);
   }
 
   /** @internal */
-  async viewSource(name: string): Promise<ViewSource> {
+  async viewTarget(name: string): Promise<ViewTarget> {
     const { env } = this;
     const { store, topics } = await this.record(name);
     if (store !== 'redis') {
@@ -188,7 +179,7 @@ export class ProjectionAdmin {
       );
     }
     return {
-      store: new RedisProjectionStore(env.redis, new ProjectionKeys(env.namespace, name)),
+      store: this.records(name).store,
       version: undefined,
       streamOf: async (topic, partition) =>
         topics.includes(topic) ? streamName(await env.topics.resolve(topic), partition) : undefined,
@@ -198,9 +189,4 @@ export class ProjectionAdmin {
   private record(name: string): Promise<ProjectionRecord> {
     return this.env.registry.find('projection', name);
   }
-}
-
-export function skipRequest(event: string): JobRequest {
-  if (parseEventRef(event)) return { kind: 'skip', event };
-  throw invalidRange(`${quote(String(event))} names no event. Give its ID, or topic[:partition]/id.`);
 }

@@ -1,15 +1,14 @@
+import { lagOf } from '../core/log/extent.js';
+import type { Intervals } from '../core/log/intervals.js';
 import { findGeneration, readCatalog } from '../core/projecting/catalog.js';
 import { cursorOf, readCheckpoint } from '../core/projecting/checkpoint.js';
-import type { Intervals } from '../core/projecting/intervals.js';
-import { describeJob, type JobRecord, type ProjectionJob } from '../core/projecting/job.js';
+import { describeJob, type JobRecord, type ProjectionJob } from '../core/projecting/jobs/job.js';
+import { kindOf } from '../core/projecting/jobs/kinds.js';
+import type { ProjectionRecord, WriterReport } from '../core/projecting/ports.js';
+import type { Stall } from '../core/projecting/stall.js';
 import type { StoreKind } from '../core/projecting/store.js';
 import type { BusEnv } from '../redis/bus-env.js';
-import { lagOf, readExtent } from '../redis/projecting/history.js';
-import { JobBoard } from '../redis/projecting/job-board.js';
-import { ProjectionKeys } from '../redis/projecting/keys.js';
-import { RedisProjectionStore } from '../redis/projecting/redis-store.js';
-import { type ProjectionRecord, type WriterReport, Seats, type Stall } from '../redis/projecting/seats.js';
-import { recordedStreams } from '../redis/projecting/site.js';
+import { RedisProjectionRecords } from '../redis/projecting/records.js';
 
 const RECENT_JOBS = 10;
 /** A projection that follows live traffic is always a batch or so behind. */
@@ -54,33 +53,39 @@ export interface ProjectionStatus {
   jobs: ProjectionJob[];
 }
 
-/** The seat that operators mean, and what is known of it. */
+/** The lease that operators mean, and what is known of it. */
 export interface Standing extends WriterReport {
-  seat: string;
+  lease: string;
   version: number;
-  held: boolean;
+  hasWriter: boolean;
 }
 
 export async function readStanding(env: BusEnv, name: string, record: ProjectionRecord): Promise<Standing> {
-  const keys = new ProjectionKeys(env.namespace, name);
-  const { seats } = await new Seats(env.redis, keys).read();
-  const seat = seats.find(({ holder, version }) => holder !== undefined || version === record.version);
-  const version = seat?.version ?? record.version;
-  const standing = { ...seat?.report, seat: seat?.name ?? String(version), version, held: seat?.holder !== undefined };
+  const { leases, store } = new RedisProjectionRecords(env, name);
+  const lease = (await leases.read()).leases.find(
+    ({ writer, version }) => writer !== undefined || version === record.version,
+  );
+  const version = lease?.version ?? record.version;
+  const standing = {
+    ...lease?.report,
+    lease: lease?.name ?? String(version),
+    version,
+    hasWriter: lease?.writer !== undefined,
+  };
   if (record.store !== 'redis') return standing;
   // The store is at hand, and a moment ahead of the report.
-  const store = new RedisProjectionStore(env.redis, keys);
+
   const generation = findGeneration(await readCatalog(store), version, 'active');
   return { ...standing, generation, checkpoint: generation && (await readCheckpoint(store, generation.number)) };
 }
 
 export async function readStatus(env: BusEnv, name: string, record: ProjectionRecord): Promise<ProjectionStatus> {
-  const board = new JobBoard(env, new ProjectionKeys(env.namespace, name), name);
+  const records = new RedisProjectionRecords(env, name);
   const [standing, open, ended, all] = await Promise.all([
     readStanding(env, name, record),
-    board.open(),
-    board.ended(RECENT_JOBS),
-    recordedStreams(env, record.topics),
+    records.jobs.open(),
+    records.jobs.ended(RECENT_JOBS),
+    env.topics.recordedStreams(record.topics),
   ]);
   const { version, generation, stall, checkpoint = { streams: {}, invalid: 0 } } = standing;
   // The record also has the topics of other versions.
@@ -89,7 +94,7 @@ export async function readStatus(env: BusEnv, name: string, record: ProjectionRe
     all
       .filter(({ topic }) => topics.size === 0 || topics.has(topic.name))
       .map(async (stream): Promise<ProjectionStreamStatus> => {
-        const extent = await readExtent(env.redis, stream);
+        const extent = await env.log.extent(stream);
         const cursor = cursorOf(checkpoint, stream.name);
         const ends = extent.first !== undefined && { first: extent.first, last: extent.last };
         return {
@@ -113,20 +118,18 @@ export async function readStatus(env: BusEnv, name: string, record: ProjectionRe
     invalid: checkpoint.invalid,
     error: stall,
     streams,
-    jobs: jobs.filter(({ request }) => request.kind !== 'read').map(describeJob),
+    jobs: jobs.filter((job) => !kindOf(job)?.unlisted).map(describeJob),
   };
 }
 
 function stateOf(
-  { held, stall, generation, seat }: Standing,
+  { hasWriter, stall, generation, lease }: Standing,
   lag: number,
   open: JobRecord[],
 ): ProjectionStatus['state'] {
-  if (!held) return 'idle';
+  if (!hasWriter) return 'idle';
   if (stall) return 'stalled';
-  const switching = open.some(
-    ({ request, seat: other }) => other === seat && ['rebuild', 'rollback'].includes(request.kind),
-  );
+  const switching = open.some((job) => job.seat === lease && kindOf(job)?.switches);
   if (switching || generation?.readable === false) return 'rebuilding';
   return generation?.ready && lag <= LIVE_LAG ? 'live' : 'catching-up';
 }

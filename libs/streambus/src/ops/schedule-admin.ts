@@ -8,7 +8,7 @@ import type { EventRef } from '../core/topic.js';
 import type { BusEnv } from '../redis/bus-env.js';
 import type { Stream } from '../redis/keys.js';
 import { cancelSchedule } from '../redis/scheduling/cancel-schedule.js';
-import { scheduleChannel } from '../redis/scheduling/schedule-destination.js';
+import { ScheduleControl } from '../redis/scheduling/schedule-control.js';
 
 /** How many schedules a topic has. */
 export interface ScheduleCount {
@@ -75,15 +75,14 @@ export class ScheduleAdmin {
   /** One row for every topic. */
   async counts(): Promise<ScheduleCount[]> {
     const { topics, redis } = this.env;
-    const total = async (keys: string[]) =>
-      (await Promise.all(keys.map((key) => redis.call<number>('ZCARD', key)))).reduce((sum, size) => sum + size, 0);
+    const total = async (streams: Stream[], state: ScheduledEvent['state']) => {
+      const counts = await Promise.all(streams.map((stream) => new ScheduleControl(redis, stream).count(state)));
+      return counts.reduce((sum, count) => sum + count, 0);
+    };
     return Promise.all(
       (await topics.list()).map(async (topic) => {
         const streams = topics.streams(topic);
-        const [scheduled, refused] = await Promise.all([
-          total(streams.map((stream) => stream.schedule)),
-          total(streams.map((stream) => stream.refusedSchedule)),
-        ]);
+        const [scheduled, refused] = await Promise.all([total(streams, 'waiting'), total(streams, 'refused')]);
         return { topic: topic.name, scheduled, refused };
       }),
     );
@@ -119,25 +118,18 @@ export class ScheduleAdmin {
 
   /** Makes the schedules of one due time due now. */
   async hurry(dueAt: string): Promise<void> {
-    const { topics, redis, namespace } = this.env;
+    const { topics, redis } = this.env;
     for (const stream of (await topics.list()).flatMap((topic) => topics.streams(topic))) {
-      const announcement = [scheduleChannel(namespace), `${stream.topic.name}:${stream.partition}`];
-      await redis.script('scheduling/hurry', [stream.schedule], [Date.parse(dueAt), ...announcement]);
+      await new ScheduleControl(redis, stream).hurry(Date.parse(dueAt));
     }
   }
 
   private async read(stream: Stream, state: ScheduledEvent['state'], after: Position | undefined, limit: number) {
     const place = { topic: stream.topic.name, partition: stream.partition };
     const side = after ? compareStreams(place, after) : 1;
-    const [more, rows] = await this.env.redis.script<[number, [id: string, due: string, record: string][]]>(
-      'scheduling/list',
-      [state === 'waiting' ? stream.schedule : stream.refusedSchedule, stream.scheduledEvents],
-      [after?.dueMs ?? 0, side > 0 ? ZERO_ID : side < 0 ? '+' : after!.id, limit],
-    );
-    return {
-      more: more === 1,
-      rows: rows.map(([id, due, record]): Row => ({ ...place, id, dueMs: Number(due), record })),
-    };
+    const start = { dueMs: after?.dueMs ?? 0, id: side > 0 ? ZERO_ID : side < 0 ? '+' : after!.id };
+    const { more, rows } = await new ScheduleControl(this.env.redis, stream).list(state, start, limit);
+    return { more, rows: rows.map((row): Row => ({ ...place, ...row })) };
   }
 }
 

@@ -1,11 +1,12 @@
 import { setMaxListeners } from 'node:events';
-import { fieldsToRecord, type StreamEntry } from '../core/events/entry.js';
+import { fieldsToRecord } from '../core/events/entry.js';
 import { readEnvelope } from '../core/events/envelope.js';
-import { type Bound, parseRange } from '../core/projecting/range.js';
+import { LiveReader } from '../core/log/live-reader.js';
+import type { LogEntry } from '../core/log/log.js';
+import { type Bound, parseRange } from '../core/log/range.js';
 import { previousId, timeOfId } from '../core/stream-id.js';
 import type { BusEnv } from '../redis/bus-env.js';
 import type { Stream } from '../redis/keys.js';
-import { StreamFollower } from '../redis/observing/stream-follower.js';
 import { businessIdOf, isoTime } from './entries.js';
 import { placeOf } from './groups/recorded-group.js';
 import type { TracedEvent } from './trace/trace.js';
@@ -28,18 +29,18 @@ export interface TailOptions {
 export async function tail(env: BusEnv, topic: string, options: TailOptions): Promise<void> {
   const range = options.from === undefined ? undefined : parseRange(options.from);
   const streams = env.topics.streams(await env.topics.find(topic));
-  const follower = new StreamFollower(env);
+  const reader = new LiveReader(env);
   const ended = new AbortController();
   const signal = AbortSignal.any([options.signal, ended.signal]);
   setMaxListeners(0, signal);
   try {
     const starts = await Promise.all(
-      streams.map(async (stream) => (range ? previousId(range.from) : follower.lastId(stream, signal))),
+      streams.map(async (stream) => (range ? previousId(range.from) : reader.lastId(stream, signal))),
     );
     options.onStart?.();
     await Promise.all(
       streams.map(async (stream, partition) => {
-        for await (const entries of follower.follow(stream, starts[partition]!, signal)) {
+        for await (const entries of reader.follow(stream, starts[partition]!, signal)) {
           for (const entry of entries) if (!signal.aborted) await options.onEvent(describe(stream, entry));
         }
       }),
@@ -51,7 +52,7 @@ export async function tail(env: BusEnv, topic: string, options: TailOptions): Pr
   }
 }
 
-function describe(stream: Stream, [id, fields]: StreamEntry): TailedEvent {
+function describe(stream: Stream, { id, fields }: LogEntry): TailedEvent {
   const entry = readEnvelope(fields, stream.topic);
   return {
     ...placeOf({ stream }, id),

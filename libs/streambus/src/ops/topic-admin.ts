@@ -3,6 +3,7 @@ import { StreamBusError } from '../core/errors.js';
 import { type Duration, parseOptions, positiveDuration } from '../core/options.js';
 import { MAX_PARTITIONS, sameStreams, type Topic, topicFault, topicFrom, type TopicRecord } from '../core/topic.js';
 import type { BusEnv } from '../redis/bus-env.js';
+import { StreamControl } from '../redis/control/stream-control.js';
 import { readTopicStatus, type TopicStatus } from './topic-status.js';
 
 /** A value sets a topic's option, `null` clears it, and one left out stays as it is. */
@@ -85,15 +86,12 @@ export class TopicAdmin {
     const { entriesAdded } = await readTopicStatus(this.env, topic);
     if (entriesAdded > 0) throw holdsEvents(topic.name);
     for (const stream of this.env.topics.streams(topic)) {
-      const keys = [stream.key, stream.meta, stream.schedule];
-      if ((await this.env.redis.script('topics/close', keys)) !== 'closed') throw holdsEvents(topic.name);
+      if (!(await new StreamControl(this.env.redis, stream).close())) throw holdsEvents(topic.name);
     }
   }
 
   private async openStreams(topic: Topic): Promise<void> {
-    for (const { meta } of this.env.topics.streams(topic)) {
-      await this.env.redis.call('HSET', meta, 'partitions', topic.partitions);
-    }
+    for (const stream of this.env.topics.streams(topic)) await new StreamControl(this.env.redis, stream).open();
   }
 }
 

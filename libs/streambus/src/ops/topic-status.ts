@@ -1,6 +1,8 @@
+import { removedOutside } from '../core/log/extent.js';
 import { compareIds } from '../core/stream-id.js';
 import { hasRetention, type Topic, type TopicRecord } from '../core/topic.js';
 import type { BusEnv } from '../redis/bus-env.js';
+import { StreamControl } from '../redis/control/stream-control.js';
 import type { Stream } from '../redis/keys.js';
 
 /** A reader that still needs an entry which retention would otherwise remove. */
@@ -34,9 +36,6 @@ export interface TopicStatus {
   retentionHeldBy: RetentionHold | null;
 }
 
-type Text = string | null;
-type Reply = [length: number, added: number, first: Text, last: Text, trimmed: number, heldBy: Text, heldAt: Text];
-
 export async function readTopicStatus(env: BusEnv, topic: Topic): Promise<TopicStatus> {
   const { name, decode: _decode, ...options } = topic;
   const streams = await Promise.all(env.topics.streams(topic).map((stream) => readStream(env, stream)));
@@ -58,14 +57,15 @@ export async function readTopicStatus(env: BusEnv, topic: Topic): Promise<TopicS
   };
 }
 
-async function readStream({ redis }: BusEnv, { key, meta, partition }: Stream) {
-  const [length, added, first, last, trimmed, reader, id] = await redis.script<Reply>('topics/status', [key, meta]);
+async function readStream({ redis, log }: BusEnv, stream: Stream) {
+  const [extent, need] = await Promise.all([log.extent(stream), new StreamControl(redis, stream).oldestNeed()]);
+  const { length, added, trimmed, first, newest } = extent;
   return {
     length,
     added,
     trimmed,
-    removed: Math.max(0, added - length - trimmed),
-    ids: first && last ? [first, last] : [],
-    hold: reader && id ? { reader, partition, id } : undefined,
+    removed: removedOutside(extent),
+    ids: first && newest ? [first, newest] : [],
+    hold: need && { reader: need.reader, partition: stream.partition, id: need.id },
   };
 }

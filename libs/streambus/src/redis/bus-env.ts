@@ -1,25 +1,19 @@
 import type { Logger } from 'pino';
 import { type Clock, systemClock } from '../core/clock.js';
+import type { Log } from '../core/log/log.js';
 import type { Probe } from '../core/telemetry.js';
 import { DEFAULT_TIMING, type Timing } from '../core/timing.js';
 import type { TopicSettings } from '../core/topic.js';
 import type { RedisSource } from './clients.js';
-import type { Connection } from './connection.js';
 import { Connections } from './connections.js';
+import { RedisLog } from './log/redis-log.js';
+import type { RedisEnv } from './redis-env.js';
 import { Registry } from './registry.js';
 import { Topics } from './topics.js';
 
 /** What every part of one bus shares. */
-export interface BusEnv {
-  readonly namespace: string;
-  /** For commands that do not block. */
-  readonly redis: Connection;
-  readonly connections: Connections;
-  readonly registry: Registry;
-  readonly topics: Topics;
-  readonly logger: Logger;
-  readonly clock: Clock;
-  readonly timing: Timing;
+export interface BusEnv extends RedisEnv {
+  readonly log: Log;
   readonly probes: Probe[];
 }
 
@@ -39,7 +33,7 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
   const connections = new Connections(options.redis, timing);
   const redis = connections.open();
   const registry = new Registry(redis, namespace);
-  return {
+  const env = {
     namespace,
     redis,
     connections,
@@ -48,6 +42,6 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
     logger,
     clock,
     timing,
-    probes: [],
   };
+  return { ...env, log: new RedisLog(env), probes: [] };
 }

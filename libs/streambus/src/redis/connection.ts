@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto';
-import { StreamBusError } from '../core/errors.js';
+import { isPassing, StreamBusError } from '../core/errors.js';
 import { isCluster, type MakeClient, type RedisClient } from './clients.js';
 import { luaSources } from './lua.generated.js';
-import { isPassing, replyCode, toBusError } from './redis-error.js';
+import { replyCode, toBusError } from './redis-error.js';
 
 /** A script's path below redis/lua, without its extension. */
 export type ScriptName = keyof typeof luaSources;

@@ -1,7 +1,8 @@
+import type { StreamRef } from '../core/log/log.js';
 import { streamName, type Topic } from '../core/topic.js';
 
 /** One stream of a topic, with the keys that serve it. They all share its Cluster slot. */
-export class Stream {
+export class Stream implements StreamRef {
   /** `orders`, or `orders:3` with several partitions. */
   readonly name: string;
   readonly key: string;
@@ -16,6 +17,10 @@ export class Stream {
     this.key = topic.stream ?? `${namespace}:${this.name}`;
     const tag = /^[^{]*\{([^}]+)\}/.exec(this.key)?.[1];
     this.prefix = tag === undefined ? `${namespace}:{${this.key}}:` : `${namespace}:{${tag}}:${this.key}:`;
+  }
+
+  static of(namespace: string, ref: StreamRef): Stream {
+    return ref instanceof Stream ? ref : new Stream(namespace, ref.topic, ref.partition);
   }
 
   /** A key beside the stream. `thing` has no colon and the owner's name comes last, so no two can collide. */

@@ -34,7 +34,7 @@ export function toBusError(error: unknown): StreamBusError {
     return new StreamBusError(
       'REDIS_UNAVAILABLE',
       `Redis cannot be reached (${message}). Check that it is running at the address given.`,
-      details,
+      { ...details, reason: 'unreachable' },
     );
   const remedy = MISCONFIGURED[reply];
   if (remedy) return new StreamBusError('INVALID_CONFIG', `Redis answered "${message}". ${remedy}`, details);
@@ -42,10 +42,11 @@ export function toBusError(error: unknown): StreamBusError {
     return new StreamBusError(
       'REDIS_UNAVAILABLE',
       'Redis is at its maxmemory. Raise it, or give topics a "retention".',
-      details,
+      { ...details, reason: 'out-of-memory' },
     );
   }
-  return new StreamBusError('REDIS_UNAVAILABLE', `Redis answered "${message}".`, details);
+  const reason = PASSING.has(reply) ? 'unreachable' : 'command-failed';
+  return new StreamBusError('REDIS_UNAVAILABLE', `Redis answered "${message}".`, { ...details, reason });
 }
 
 /** The first word of Redis's error reply, such as `NOGROUP` or `OOM`. Undefined if Redis did not answer. */
@@ -54,13 +55,6 @@ export function replyCode(error: unknown): string | undefined {
   // By name: under jest, and with two copies of ioredis, instanceof fails.
   const { name, message } = (source ?? {}) as Partial<Error>;
   return name === 'ReplyError' ? /^\w+/.exec(message ?? '')?.[0] : undefined;
-}
-
-/** Whether the same command may well succeed in a moment. Unless Redis answered, it may also have been applied. */
-export function isPassing(error: unknown): boolean {
-  if (!(error instanceof StreamBusError) || error.code !== 'REDIS_UNAVAILABLE') return false;
-  const reply = replyCode(error);
-  return reply === undefined || PASSING.has(reply);
 }
 
 /** A command's arguments hold payloads and passwords. ioredis attaches them, and Redis quotes those of an unknown command. */

@@ -24,9 +24,8 @@ export class RegistryWatch implements Activity {
     this.loop.start();
   }
 
-  // It holds nothing, so a silent Redis need not delay the shutdown: the pass ends when the connections close.
-  async stop(): Promise<void> {
-    void this.loop.stop();
+  stop(): Promise<void> {
+    return this.loop.stop();
   }
 
   condition(): Condition {

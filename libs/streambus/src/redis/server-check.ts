@@ -30,10 +30,6 @@ export class ServerCheck implements Activity {
     }
   }
 
-  start(): void {}
-
-  async stop(): Promise<void> {}
-
   // From INFO, since managed services forbid CONFIG.
   private async checkEviction(node: Redis): Promise<void> {
     const policy = /^maxmemory_policy:(\S+)/m.exec(await node.info('memory'))?.[1];

@@ -41,9 +41,10 @@ export class Subscription {
     this.loop.start();
   }
 
-  stop(): void {
-    void this.loop.stop();
+  stop(): Promise<void> {
+    const stopped = this.loop.stop();
     this.connection.close();
+    return stopped;
   }
 
   /** Subscribes. Doing so again is the heartbeat that finds a half-open socket. */

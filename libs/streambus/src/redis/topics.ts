@@ -1,6 +1,7 @@
 import { StreamBusError } from '../core/errors.js';
-import { type Topic, topicFault, topicFrom, type TopicRecord, type TopicSettings } from '../core/topic.js';
-import { type Stream, streamsOf } from './keys.js';
+import { definitionsOfTopic } from '../core/events/event-type.js';
+import { partitionOf, type Topic, topicFault, topicFrom, type TopicRecord, type TopicSettings } from '../core/topic.js';
+import { Stream, streamsOf } from './keys.js';
 import type { Registry } from './registry.js';
 
 const OPTION_NAMES: Partial<Record<keyof TopicRecord, string>> = {
@@ -61,6 +62,17 @@ export class Topics {
 
   streams(topic: Topic): Stream[] {
     return streamsOf(this.namespace, topic);
+  }
+
+  /** Fails with `NOT_FOUND` for a topic that is neither recorded nor named by an event class of this process. */
+  async streamOfKey(name: string, key: string): Promise<Stream> {
+    const topic = this.peek(name) ?? (await (definitionsOfTopic(name).size > 0 ? this.resolve(name) : this.find(name)));
+    return new Stream(this.namespace, topic, partitionOf(key, topic.partitions));
+  }
+
+  /** The streams of those of these topics that are recorded. */
+  async recordedStreams(names: readonly string[]): Promise<Stream[]> {
+    return (await this.list()).filter(({ name }) => names.includes(name)).flatMap((topic) => this.streams(topic));
   }
 
   /** Takes up options that an operator has changed, and records again the topics that Redis has lost, naming those. */

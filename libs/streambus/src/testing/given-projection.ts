@@ -40,7 +40,7 @@ async function project(projection: object, events: readonly object[]): Promise<R
   const reader = new ProjectionReader(definition, recording.entries, silentLogger);
   await reader.readThrough(recording.entries.length);
 
-  const view = new View(definition.name, async () => reader.source, systemClock);
+  const view = new View(definition.name, async () => reader.target, systemClock);
   const documents: [string, unknown][] = [];
   let cursor: string | undefined;
   do {

@@ -64,12 +64,12 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   }
 
   view(name: string): View {
-    const source = async () => {
+    const target = async () => {
       const projection = this.readers.projections.get(name);
-      if (projection) return projection.source;
+      if (projection) return projection.target;
       throw new StreamBusError('NOT_FOUND', `The testing module has no projection ${quote(name)}. Provide its class.`);
     };
-    return new View(name, source, systemClock);
+    return new View(name, target, systemClock);
   }
 
   deliver(): Promise<void> {

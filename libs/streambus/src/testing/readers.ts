@@ -6,7 +6,7 @@ import { StreamBusError } from '../core/errors.js';
 import { EntryDecoder } from '../core/events/decode.js';
 import { OfflineProjection } from '../core/projecting/offline-projection.js';
 import type { ProjectionDefinition } from '../core/projecting/projection.js';
-import type { ViewSource } from '../core/projecting/view.js';
+import type { ViewTarget } from '../core/projecting/view.js';
 import type { Probe } from '../core/telemetry.js';
 import type { Recorded } from './recording.js';
 
@@ -72,6 +72,7 @@ export class GroupReader {
       batch,
       attempt,
       reclaimed: false,
+      suspect: false,
     });
     if (outcome === 'retry') this.attempt++;
     else if (outcome !== 'hand-back') this.moveOn();
@@ -93,7 +94,7 @@ export class GroupReader {
 
 /** One projection, written by the real writer to a memory store. */
 export class ProjectionReader {
-  readonly source: ViewSource;
+  readonly target: ViewTarget;
   private readonly projection: OfflineProjection;
   private position = 0;
   private turn: Promise<void> = Promise.resolve();
@@ -104,13 +105,13 @@ export class ProjectionReader {
     logger: Logger,
   ) {
     this.projection = new OfflineProjection(definition, logger);
-    const { source } = this.projection;
-    this.source = {
-      ...source,
+    const { target } = this.projection;
+    this.target = {
+      ...target,
       // Only a read with `after` asks this, and it would otherwise wait for a delivery that nobody requests.
       streamOf: async (topic, partition) => {
         await this.readThrough(entries.length);
-        return source.streamOf(topic, partition);
+        return target.streamOf(topic, partition);
       },
     };
   }

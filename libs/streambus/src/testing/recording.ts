@@ -2,8 +2,9 @@ import type { Logger } from 'pino';
 import { Subject } from 'rxjs';
 import { systemClock } from '../core/clock.js';
 import { EventStore } from '../core/event-store/event-store.js';
-import type { KeyPage, KeyPageOptions, KeyReader } from '../core/event-store/ports.js';
+import type { KeyReader } from '../core/event-store/ports.js';
 import { dedupField, type EncodedEvent, entryFields } from '../core/events/entry.js';
+import type { KeyPage, KeyPageOptions } from '../core/log/log.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../core/publishing/ports.js';
 import type { Receipt } from '../core/publishing/receipt.js';
@@ -38,7 +39,7 @@ export class Recording implements EventSink, KeyReader {
     return receipts;
   }
 
-  async page(topic: string, key: string, { from = 1 }: KeyPageOptions = {}): Promise<KeyPage> {
+  async keyPage(topic: string, key: string, { from = 1 }: KeyPageOptions = {}): Promise<KeyPage> {
     const history = this.historyOf({ topic, key });
     const entries = history
       .slice(from - 1)

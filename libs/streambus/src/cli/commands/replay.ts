@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { ReplayResult } from '../../core/projecting/checkpoint.js';
-import type { JobOptions, RebuildOptions, ReplayOptions } from '../../core/projecting/job.js';
+import type { JobOptions, RebuildOptions, ReplayOptions } from '../../core/projecting/jobs/job.js';
 import type { ProjectionAdmin } from '../../ops/projection-admin.js';
 import { withProgress } from '../progress.js';
 import type { Session } from '../session.js';

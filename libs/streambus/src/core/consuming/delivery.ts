@@ -24,6 +24,8 @@ export interface Delivery {
   readonly attempt: number;
   /** It was taken from a consumer that fell silent. */
   readonly reclaimed: boolean;
+  /** It may have killed a process. */
+  readonly suspect: boolean;
 }
 
 /** What came of a delivery. After any but the first three, the key's later entries go back to Redis too. */

@@ -5,12 +5,12 @@ import type { GroupOptions } from './group-options.js';
 import type { Holdings } from './holdings.js';
 import { type Contender, Priority } from './priority.js';
 
-/** One of a group's streams, as the dispatcher sees it. */
-export interface Source extends Contender {
+/** A consumer, as the dispatcher sees it. */
+export interface Dispatchable extends Contender {
   readonly holdings: Holdings;
   run(delivery: Delivery): Promise<Outcome>;
   /** Called after each outcome has been noted in the holdings. */
-  finished(delivery: Delivery, outcome: Outcome): void;
+  finished(outcome: Outcome): void;
 }
 
 /** Handlers that never wait for I/O would keep timers and replies from their turn. */
@@ -25,7 +25,7 @@ interface Worker {
 /** Runs a group's entries on up to `concurrency` workers, and measures how long they take. */
 export class Dispatcher {
   private readonly workers = new Set<Worker>();
-  private priority: Priority<Source> | undefined;
+  private priority: Priority<Dispatchable> | undefined;
   private averageMs: number | undefined;
   private yieldedAt = 0;
   private yielding: Promise<void> | undefined;
@@ -40,17 +40,17 @@ export class Dispatcher {
     return this.workers.size < this.options.concurrency;
   }
 
-  serve(sources: readonly Source[]): void {
-    this.priority = new Priority(sources, this.options.priority);
+  serve(consumers: readonly Dispatchable[]): void {
+    this.priority = new Priority(consumers, this.options.priority);
   }
 
   /** Starts workers for whatever is ready. */
   dispatch(): void {
     while (this.hasFreeSlot) {
-      const source = this.priority?.next();
-      if (!source) return;
+      const consumer = this.priority?.next();
+      if (!consumer) return;
       if (this.workers.size === 0) this.yieldedAt = this.clock.now();
-      void this.work(source);
+      void this.work(consumer);
     }
   }
 
@@ -77,15 +77,15 @@ export class Dispatcher {
     return this.workers.size === 0 ? Promise.resolve() : new Promise((resolve) => this.onIdle.push(resolve));
   }
 
-  private async work(first: Source): Promise<void> {
+  private async work(first: Dispatchable): Promise<void> {
     const worker: Worker = { delivery: undefined, since: this.clock.now() };
     this.workers.add(worker);
-    for (let source: Source | undefined = first; source; source = this.priority!.next()) {
-      const lane = source.holdings.start();
+    for (let consumer: Dispatchable | undefined = first; consumer; consumer = this.priority!.next()) {
+      const lane = consumer.holdings.start();
       const delivery = (worker.delivery = lane.running!);
-      const outcome = await source.run(delivery);
-      source.holdings.finish(lane, outcome);
-      source.finished(delivery, outcome);
+      const outcome = await consumer.run(delivery);
+      consumer.holdings.finish(lane, outcome);
+      consumer.finished(outcome);
 
       const now = this.clock.now();
       const tookMs = now - worker.since;

@@ -7,7 +7,7 @@ export class Lane {
   /** The running entry was held under a name that Redis has since fenced, so its outcome counts for nothing. */
   disowned = false;
   /** An entry has gone back to Redis, so all later ones must follow it, even those that have yet to arrive. */
-  halted = false;
+  returning = false;
   /** This consumer is the gate's holder in Redis. */
   holdsGate = false;
 
@@ -24,9 +24,10 @@ export class Holdings {
   /** From `nextReady` on: lanes whose first entry may start. */
   private ready: Lane[] = [];
   private nextReady = 0;
-  /** Lanes that have emptied or halted since the last settlement. */
+  /** Lanes that have emptied, or begun to return their entries, since the last settlement. */
   private resting: Lane[] = [];
   private settlement: Settlement | undefined;
+  private suspect: Delivery | undefined;
 
   get hasReady(): boolean {
     return this.nextReady < this.ready.length;
@@ -36,6 +37,10 @@ export class Holdings {
     return this.settlement !== undefined;
   }
 
+  get hasSuspect(): boolean {
+    return this.suspect !== undefined;
+  }
+
   get queued(): number {
     return this.count - this.busy.size;
   }
@@ -43,6 +48,7 @@ export class Holdings {
   add(delivery: Delivery): void {
     this.count++;
     this.bytes += delivery.size;
+    if (delivery.suspect) this.suspect = delivery;
     // Entries read with NOACK cannot go back, so they never share a lane with those that can.
     const name = delivery.batch || delivery.gate === '' ? delivery.gate : `\0${delivery.gate}`;
     let lane = name === '' ? undefined : this.lanes.get(name);
@@ -51,7 +57,7 @@ export class Holdings {
       if (name !== '') this.lanes.set(name, lane);
     }
     lane.holdsGate = name !== '' && delivery.batch !== undefined;
-    if (lane.queue.push(delivery) === 1 && !lane.running && !lane.halted) this.ready.push(lane);
+    if (lane.queue.push(delivery) === 1 && !lane.running && !lane.returning) this.ready.push(lane);
   }
 
   /** Starts the next entry, which is then the lane's `running` one. Only while `hasReady`. */
@@ -71,9 +77,9 @@ export class Holdings {
     lane.running = undefined;
     this.busy.delete(lane);
     if (lane.disowned) this.release(delivery);
-    else lane.halted = this.record(delivery, outcome);
+    else lane.returning = this.record(delivery, outcome);
     lane.disowned = false;
-    if (lane.queue.length > 0 && !lane.halted) this.ready.push(lane);
+    if (lane.queue.length > 0 && !lane.returning) this.ready.push(lane);
     else this.rest(lane);
   }
 
@@ -120,7 +126,7 @@ export class Holdings {
     for (const lane of new Set([...this.lanes.values(), ...this.ready.slice(this.nextReady), ...this.busy])) {
       if ((lane.running ?? lane.queue[0])?.batch === undefined && !lane.holdsGate) continue;
       for (const delivery of lane.queue.splice(0)) this.release(delivery);
-      lane.halted = lane.holdsGate = false;
+      lane.returning = lane.holdsGate = false;
       lane.disowned = lane.running !== undefined;
       if (!lane.running) this.rest(lane);
     }
@@ -134,7 +140,7 @@ export class Holdings {
    */
   takeSettlement(): Settlement | undefined {
     for (const lane of this.resting.splice(0)) {
-      if (lane.halted) this.trim(lane, 0, { outcome: 'wait' });
+      if (lane.returning) this.trim(lane, 0, { outcome: 'wait' });
       if (lane.running || lane.queue.length > 0 || this.lanes.get(lane.name) !== lane) continue;
       this.lanes.delete(lane.name);
       if (lane.holdsGate) this.pending().opened.push(lane.name);
@@ -185,6 +191,7 @@ export class Holdings {
   private release(delivery: Delivery): void {
     this.count--;
     this.bytes -= delivery.size;
+    if (delivery === this.suspect) this.suspect = undefined;
   }
 
   private pending(): Settlement {

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Clock } from '../clock.js';
 import { Loop } from '../loop.js';
-import type { LedgerRecord, TransactionalLedger } from './ledger.js';
+import type { HandledEvent, TransactionalLedger } from './ledger.js';
 
 const INTERVAL_MS = 60_000;
 const BETWEEN_STEPS_MS = 20;
@@ -9,7 +9,7 @@ const BETWEEN_STEPS_MS = 20;
 /** Removes the expired records of a ledger outside Redis. */
 export function ledgerSweep(
   ledger: TransactionalLedger,
-  scope: Pick<LedgerRecord, 'namespace' | 'group'>,
+  scope: Pick<HandledEvent, 'namespace' | 'group'>,
   ttlMs: number,
   env: { logger: Logger; clock: Clock },
 ): Loop {

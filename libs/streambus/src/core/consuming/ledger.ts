@@ -1,5 +1,5 @@
 /** One piece of completed work: a group has handled this type and business ID. */
-export interface LedgerRecord {
+export interface HandledEvent {
   namespace: string;
   group: string;
   type: string;
@@ -18,7 +18,7 @@ export interface TransactionalLedger<Tx = unknown> {
    * record waits for this one's outcome. If `work` throws, nothing is recorded and the error is passed on.
    * @internal
    */
-  runOnce(record: LedgerRecord, ttlMs: number, work: (tx: Tx) => Promise<void>): Promise<'ran' | 'duplicate'>;
+  runOnce(record: HandledEvent, ttlMs: number, work: (tx: Tx) => Promise<void>): Promise<'ran' | 'duplicate'>;
   /** @internal Removes a bounded number of the group's records older than `ttlMs`, and says whether more are left. */
-  sweep(scope: Pick<LedgerRecord, 'namespace' | 'group'>, ttlMs: number): Promise<boolean>;
+  sweep(scope: Pick<HandledEvent, 'namespace' | 'group'>, ttlMs: number): Promise<boolean>;
 }

@@ -1,6 +1,6 @@
 import type { GroupOptions } from './group-options.js';
 
-/** One of a group's streams, as the choice among them sees it. */
+/** A consumer, as the choice among them sees it. */
 export interface Contender {
   readonly topic: string;
   /** It has an entry that may start now. */
@@ -9,61 +9,61 @@ export interface Contender {
   readonly expecting: boolean;
 }
 
-interface Share<Source> {
+interface Share<Consumer> {
   weight: number;
-  sources: Source[];
+  consumers: Consumer[];
   /** Starts so far, divided by the weight. The topic that is furthest behind goes next. */
   progress: number;
   turn: number;
 }
 
 /** Decides which stream's entry starts next. */
-export class Priority<Source extends Contender> {
-  private readonly shares: Share<Source>[];
+export class Priority<Consumer extends Contender> {
+  private readonly shares: Share<Consumer>[];
   private progress = 0;
 
   constructor(
-    sources: readonly Source[],
+    consumers: readonly Consumer[],
     private readonly option: GroupOptions['priority'],
   ) {
     const weights = new Map(Object.entries(option?.weights ?? {}));
-    this.shares = [...new Set(sources.map(({ topic }) => topic))].map((topic) => ({
+    this.shares = [...new Set(consumers.map(({ topic }) => topic))].map((topic) => ({
       weight: weights.get(topic) ?? 1,
-      sources: sources.filter((source) => source.topic === topic),
+      consumers: consumers.filter((consumer) => consumer.topic === topic),
       progress: 0,
       turn: 0,
     }));
   }
 
   /** Undefined if nothing may start. With weights that includes waiting for a topic's next batch, or fast handlers would share by fetch. */
-  next(): Source | undefined {
-    let best: Share<Source> | undefined;
+  next(): Consumer | undefined {
+    let best: Share<Consumer> | undefined;
     for (const share of this.shares) {
-      if (!share.sources.some(this.contends)) continue;
+      if (!share.consumers.some(this.contends)) continue;
       // A topic earns no credit while it has no work.
       share.progress = Math.max(share.progress, this.progress);
       if (!best || this.goesBefore(share, best)) best = share;
     }
-    const source = best && nextReady(best);
-    if (!best || !source) return undefined;
+    const consumer = best && nextReady(best);
+    if (!best || !consumer) return undefined;
     this.progress = best.progress;
     best.progress += 1 / best.weight;
-    return source;
+    return consumer;
   }
 
-  private readonly contends = (source: Source): boolean =>
-    source.ready || (this.option !== undefined && source.expecting);
+  private readonly contends = (consumer: Consumer): boolean =>
+    consumer.ready || (this.option !== undefined && consumer.expecting);
 
-  private goesBefore(a: Share<Source>, b: Share<Source>): boolean {
+  private goesBefore(a: Share<Consumer>, b: Share<Consumer>): boolean {
     if (this.option?.strict && a.weight !== b.weight) return a.weight > b.weight;
     return a.progress < b.progress || (a.progress === b.progress && a.weight > b.weight);
   }
 }
 
-function nextReady<Source extends Contender>(share: Share<Source>): Source | undefined {
-  for (let tried = 0; tried < share.sources.length; tried++) {
-    const source = share.sources[(share.turn = (share.turn + 1) % share.sources.length)]!;
-    if (source.ready) return source;
+function nextReady<Consumer extends Contender>(share: Share<Consumer>): Consumer | undefined {
+  for (let tried = 0; tried < share.consumers.length; tried++) {
+    const consumer = share.consumers[(share.turn = (share.turn + 1) % share.consumers.length)]!;
+    if (consumer.ready) return consumer;
   }
   return undefined;
 }

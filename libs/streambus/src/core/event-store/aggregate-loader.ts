@@ -1,9 +1,10 @@
 import type { Logger } from 'pino';
 import { StreamBusError } from '../errors.js';
+import type { KeyPage } from '../log/log.js';
 import type { AggregateDefinition } from './aggregate.js';
 import { Fold } from './fold.js';
 import { unbrokenHistory } from './history.js';
-import type { KeyPage, KeyReader, SnapshotStore } from './ports.js';
+import type { KeyReader, SnapshotStore } from './ports.js';
 import { type Snapshot, Snapshots } from './snapshots.js';
 
 /** An aggregate's state, and the version of its key: 0 if the key has no events. */
@@ -54,10 +55,10 @@ export class AggregateLoader {
     const snapshot = await this.snapshots?.find(key);
     if (snapshot) {
       // After a failover or a restore, the snapshot may be of events that Redis no longer has.
-      const page = await this.reader.page(topic, key, { from: snapshot.version });
+      const page = await this.reader.keyPage(topic, key, { from: snapshot.version });
       const [first] = page.entries;
       if (first?.version === snapshot.version && first.id === snapshot.id) return { snapshot, page };
     }
-    return { page: await this.reader.page(topic, key, { from: 1 }) };
+    return { page: await this.reader.keyPage(topic, key, { from: 1 }) };
   }
 }

@@ -124,7 +124,7 @@ export class EventStore {
     const { reader } = this.parts;
     const range = { topic, key: toKey(key), from: parseOptions(readSchema, options, 'EventStore.read').fromVersion };
     const decoder = new EntryDecoder({}, definitionsOfTopic(topic));
-    const first = await reader.page(topic, range.key, { from: range.from });
+    const first = await reader.keyPage(topic, range.key, { from: range.from });
     for await (const entries of unbrokenHistory(reader, range, first)) {
       for (const { id, version, fields } of entries) {
         const decoded = decoder.decode(fields);

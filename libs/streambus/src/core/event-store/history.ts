@@ -1,5 +1,6 @@
 import { quote, StreamBusError } from '../errors.js';
-import type { KeyEntry, KeyPage, KeyReader } from './ports.js';
+import type { KeyEntry, KeyPage } from '../log/log.js';
+import type { KeyReader } from './ports.js';
 
 export type WholeEntry = KeyEntry & { fields: string[] };
 
@@ -21,7 +22,7 @@ export async function* unbrokenHistory(
       next++;
     }
     yield entries as WholeEntry[];
-    if (next <= first.version) page = await reader.page(topic, key, { from: next });
+    if (next <= first.version) page = await reader.keyPage(topic, key, { from: next });
   }
 }
 

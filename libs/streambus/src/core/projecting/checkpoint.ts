@@ -1,14 +1,6 @@
-import { compareIds, nextId, previousId, ZERO_ID } from '../stream-id.js';
-import { contains, type Intervals, later, union } from './intervals.js';
-
-/** A place in a stream: just after the entry `position`. */
-export interface Place {
-  position: string;
-  /** How many entries the stream had been given up to there, or fewer. It tells whether a trim has gone past. */
-  passed: number;
-  /** Reading may go on at the oldest entry that is left, if the ones after `position` are gone. */
-  floating?: boolean;
-}
+import type { Place } from '../log/extent.js';
+import { contains, type Intervals, later, union } from '../log/intervals.js';
+import { compareIds, firstAfter, previousId, ZERO_ID } from '../stream-id.js';
 
 /** How far a generation is in one stream. Live reading goes on from its place. */
 export interface Cursor extends Place {
@@ -84,11 +76,6 @@ export function isSkipped(cursor: Cursor, id: string): boolean {
 /** Whether the entry is applied, or lies before the generation's beginning. */
 export function isSettled(cursor: Cursor, id: string): boolean {
   return contains(cursor.covered, id) || compareIds(id, cursor.start) <= 0;
-}
-
-/** No entry has the zero ID, so a range from the start of a stream may include it. */
-export function firstAfter(position: string): string {
-  return position === ZERO_ID ? ZERO_ID : nextId(position);
 }
 
 export async function readCheckpoint(

@@ -28,7 +28,7 @@ export class DocumentCache {
     return this.size > MAX_SIZE;
   }
 
-  /** Called between batches, so that nothing vanishes between `knows` and `get`. */
+  /** Called between commits, so that nothing vanishes between `knows` and `get`. */
   shrink(): void {
     if (!this.full) return;
     this.documents.clear();

@@ -1,71 +1,213 @@
-import { StreamBusError } from '../errors.js';
-import type { WritableView } from './context.js';
+import type { Clock } from '../clock.js';
+import type { DecodedEvent } from '../events/decode.js';
+import { dedupField } from '../events/entry.js';
+import { contains, later } from '../log/intervals.js';
+import { type Checkpoint, cover, cursorOf, type Span, withCursor } from './checkpoint.js';
+import type { ProjectionContext, WritableView } from './context.js';
 import type { DocumentCache } from './document-cache.js';
-import { documentId, documentJson, parseDocument } from './document.js';
+import { DraftView } from './draft-view.js';
+import { needsTableHooks, type ProjectionDefinition } from './projection.js';
 import type { StoreReader } from './store.js';
+import { ApplyFailure, type StreamEvent } from './stream-event.js';
 
-// A commit is one script, during which Redis serves nobody else.
-const MAX_WRITES = 2_000;
-const MAX_WRITTEN_SIZE = 2 * 1024 * 1024;
+/** Slow methods commit this often, so that readers see progress and a shutdown need not wait. */
+const MAX_DRAFT_MS = 200;
+const MAX_GUESSES = 64;
 
-/** The writes of one batch, merged by document, over what is committed. */
+export interface ApplyMode {
+  /** The events come from the generation's own place in each stream, not from a replay's range. */
+  leading: boolean;
+  /** Covered events are applied again. */
+  force?: boolean;
+  /** The job whose progress the checkpoint records. */
+  job?: string;
+  /** Events are only counted. This holds the business IDs that earlier drafts have counted. */
+  dryRun?: Set<string>;
+}
+
+export interface DraftTarget {
+  definition: ProjectionDefinition;
+  generation: number;
+  checkpoint: Checkpoint;
+  cache: DocumentCache;
+  clock: Clock;
+}
+
+/** Applies the first events of a list: as many as one commit should hold. It stores nothing. */
 export class Draft {
-  readonly writes = new Map<string, string | undefined>();
-  /** Why a read from the store failed. The batch must not commit then, even if the `@Apply` caught the error. */
-  broken: { error: unknown } | undefined;
-  private size = 0;
-  private closed = false;
+  readonly view: DraftView;
+  /** Entry ID by business ID, of the events applied here. */
+  readonly seen = new Map<string, string>();
+  readonly invalid: StreamEvent[] = [];
+  /** How many events are done with. After a failure, this many are worth another try without the rest. */
+  count = 0;
+  applied = 0;
+  failure: ApplyFailure | undefined;
+  private readonly newest = new Map<string, string>();
+  /** How many events there are up to the last that has used the transaction. */
+  private throughLastTx = 0;
 
-  /** `guess` names the documents that the next events may want, given one that the current event wants. */
   constructor(
-    private readonly cache: DocumentCache,
+    private readonly target: DraftTarget,
+    private readonly events: readonly StreamEvent[],
+    private readonly mode: ApplyMode,
     private readonly reader: StoreReader,
-    private readonly guess: (id: string) => string[],
-  ) {}
-
-  readonly view: WritableView = {
-    get: async <Value>(given: string | number) => {
-      const id = this.idOf(given);
-      if (!this.writes.has(id) && !this.cache.knows(id)) await this.load(id);
-      return parseDocument<Value>(this.writes.has(id) ? this.writes.get(id) : this.cache.get(id));
-    },
-    set: (given, value) => {
-      const id = this.idOf(given);
-      this.write(id, documentJson(id, value));
-    },
-    delete: (given) => this.write(this.idOf(given), undefined),
-  };
-
-  get full(): boolean {
-    return this.writes.size >= MAX_WRITES || this.size >= MAX_WRITTEN_SIZE || this.cache.full;
+  ) {
+    this.view = new DraftView(target.cache, reader, (id) => this.guess(id));
   }
 
-  close(): void {
-    this.closed = true;
-  }
-
-  private write(id: string, json: string | undefined): void {
-    this.size += (json?.length ?? 0) - (this.writes.get(id)?.length ?? 0);
-    this.writes.set(id, json);
-  }
-
-  private async load(id: string): Promise<void> {
-    const ids = [...new Set([id, ...this.guess(id)])].filter((other) => !this.cache.knows(other));
+  async run(): Promise<void> {
+    const { events, view, mode } = this;
+    const { clock, definition } = this.target;
+    const due = events.map((event) => this.isDue(event));
+    const businessIds = events.map((event, index) => (due[index] ? businessIdOf(event) : undefined));
+    const asked = businessIds.filter((id) => id !== undefined);
+    const firstEntries = asked.length > 0 ? await this.reader.seen(asked) : [];
+    const deadline = clock.now() + MAX_DRAFT_MS;
+    let answered = 0;
     try {
-      const found = await this.reader.documents(ids);
-      // A read that nobody awaited may come back after the commit, when it is out of date.
-      if (!this.closed) ids.forEach((other, index) => this.cache.put(other, found[index]));
+      while (this.count < events.length) {
+        const event = events[this.count]!;
+        const businessId = businessIds[this.count];
+        const duplicate = businessId !== undefined && this.isDuplicate(event, businessId, firstEntries[answered++]);
+        if (due[this.count] && !duplicate && this.isApplicable(event)) {
+          const decoded = event.decoded as DecodedEvent;
+          if (!mode.dryRun) {
+            const result = definition.appliers.get(decoded.type)!(decoded.event, new Context(this, event, decoded));
+            if (result !== undefined) await Promise.resolve(result);
+          }
+          if (businessId !== undefined) this.seen.set(businessId, event.id);
+          this.newest.set(event.stream.name, event.id);
+          this.applied++;
+        }
+        this.count++;
+        if (view.full || clock.now() > deadline) break;
+      }
     } catch (error) {
-      this.broken = { error };
-      throw error;
+      if (!view.broken) throw (this.failure = new ApplyFailure(definition.name, events[this.count]!, error));
+    } finally {
+      view.close();
+    }
+    await this.verify();
+  }
+
+  /** The checkpoint that goes with this draft's writes. */
+  checkpoint(): Checkpoint {
+    const spans = new Map<string, Span>();
+    for (const { stream, after, id, passed } of this.events.slice(0, this.count)) {
+      spans.set(stream.name, { after: spans.get(stream.name)?.after ?? after, id, passed });
+    }
+    let next: Checkpoint = { ...this.target.checkpoint, ...(this.usedTx && { usedTx: true }) };
+    next.invalid += this.invalid.length;
+    for (const [stream, span] of spans) {
+      const cursor = cover(cursorOf(next, stream), span, this.mode.leading);
+      const newest = this.newest.get(stream);
+      next = withCursor(next, stream, newest ? { ...cursor, newest: later(newest, cursor.newest ?? newest) } : cursor);
+    }
+    if (this.mode.job === undefined) return next;
+    const before = next.job?.id === this.mode.job ? next.job : { read: 0, applied: 0, positions: {} };
+    const positions = { ...before.positions, ...Object.fromEntries(Array.from(spans, ([name, { id }]) => [name, id])) };
+    const job = { id: this.mode.job, read: before.read + this.count, applied: before.applied + this.applied };
+    return { ...next, job: { ...job, positions } };
+  }
+
+  get generation(): number {
+    return this.target.generation;
+  }
+
+  private get usedTx(): boolean {
+    return this.throughLastTx > 0;
+  }
+
+  useTx(): unknown {
+    const { definition, generation } = this.target;
+    if (this.reader.tx === undefined) return undefined;
+    if (generation > 1 && !definition.tables) throw needsTableHooks(definition);
+    this.throughLastTx = this.count + 1;
+    return this.reader.tx;
+  }
+
+  private async verify(): Promise<void> {
+    try {
+      if (this.view.broken) throw this.view.broken.error;
+      if (this.usedTx) await this.reader.verify?.();
+    } catch (error) {
+      if (!this.usedTx) throw error;
+      // A swallowed SQL error or a deferred constraint does not say which event is at fault. Halving finds it.
+      this.count = Math.floor(this.throughLastTx / 2);
+      throw (this.failure = new ApplyFailure(this.target.definition.name, this.events[this.count]!, error));
     }
   }
 
-  private idOf(id: unknown): string {
-    if (!this.closed) return documentId(id);
-    throw new StreamBusError(
-      'CLOSED',
-      'The view was used after its @Apply had returned. Await all work in the method.',
-    );
+  private isDue({ stream, id, decoded }: StreamEvent): boolean {
+    if (decoded.kind === 'unknown-type') return false;
+    return this.mode.force === true || !contains(cursorOf(this.target.checkpoint, stream.name).covered, id);
   }
+
+  private isDuplicate(event: StreamEvent, businessId: string, firstEntry: string | undefined): boolean {
+    if (this.seen.has(businessId) || this.mode.dryRun?.has(businessId)) return true;
+    // Even by force only the entry that counted is applied again: a late copy would overwrite newer values.
+    return firstEntry !== undefined && !(this.mode.force && firstEntry === event.id);
+  }
+
+  private isApplicable(event: StreamEvent): boolean {
+    const { decoded } = event;
+    if (decoded.kind === 'event') return true;
+    if (decoded.kind !== 'invalid') {
+      throw new Error(
+        `it has schema ${decoded.schema}, which is newer than this process knows. Deploy the newer code.`,
+      );
+    }
+    if (decoded.type !== undefined && this.target.definition.onInvalid === 'stall') throw decoded.error;
+    if (!contains(cursorOf(this.target.checkpoint, event.stream.name).covered, event.id)) this.invalid.push(event);
+    return false;
+  }
+
+  // Most documents are named after their event's key, so one round trip can serve many events.
+  private guess(id: string): string[] {
+    const key = this.events[this.count]?.decoded.key;
+    if (key === undefined || !id.endsWith(key)) return [];
+    const prefix = id.slice(0, -key.length);
+    return this.events
+      .slice(this.count + 1, this.count + MAX_GUESSES)
+      .flatMap(({ decoded }) => (decoded.kind === 'event' && decoded.key !== undefined ? [prefix + decoded.key] : []));
+  }
+}
+
+class Context implements ProjectionContext {
+  readonly view: WritableView;
+  readonly generation: number;
+  readonly id: string;
+  readonly topic: string;
+  readonly partition: number;
+  readonly type: string;
+  readonly key: string | undefined;
+  readonly version: number | undefined;
+  readonly businessId: string | undefined;
+  readonly meta: DecodedEvent['meta'];
+  readonly #draft: Draft;
+
+  constructor(draft: Draft, { id, stream }: StreamEvent, decoded: DecodedEvent) {
+    this.#draft = draft;
+    this.view = draft.view.writable;
+    this.generation = draft.generation;
+    this.id = id;
+    this.topic = stream.topic.name;
+    this.partition = stream.partition;
+    this.type = decoded.type;
+    this.key = decoded.key;
+    this.version = decoded.version;
+    this.businessId = decoded.businessId;
+    this.meta = decoded.meta;
+  }
+
+  get tx(): unknown {
+    return this.#draft.useTx();
+  }
+}
+
+function businessIdOf({ decoded }: StreamEvent): string | undefined {
+  return decoded.kind === 'event' && decoded.businessId !== undefined
+    ? dedupField(decoded.type, decoded.businessId)
+    : undefined;
 }

@@ -40,7 +40,7 @@ export class MemoryProjectionStore implements ProjectionStore {
     this.generations.set(generation, { fence: undefined, checkpoint, documents: new Map(), seen: new Map() });
   }
 
-  async claim(generation: number, fence: string): Promise<{ checkpoint: string; empty: boolean } | undefined> {
+  async setFence(generation: number, fence: string): Promise<{ checkpoint: string; empty: boolean } | undefined> {
     const stored = this.generations.get(generation);
     if (!stored) return undefined;
     stored.fence = fence;

@@ -2,12 +2,12 @@ import { z } from 'zod';
 import { StreamBusError } from '../errors.js';
 import { applyMark } from '../events/apply.js';
 import { definitionOf, type EventDefinition } from '../events/event-type.js';
+import { idOfBound } from '../log/range.js';
 import { type Class, ClassMark } from '../marks.js';
-import { duration, type Duration, name, parseOptions, timerDuration } from '../options.js';
+import { type Duration, duration, name, parseOptions, timerDuration } from '../options.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
 import { MAX_ID } from '../stream-id.js';
 import type { ProjectionContext } from './context.js';
-import { idOfBound } from './range.js';
 import type { ProjectionDatabase } from './store.js';
 
 /** The options of `@Projection`. */

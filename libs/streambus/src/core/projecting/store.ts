@@ -54,7 +54,7 @@ export interface ProjectionStore {
   /** Changes nothing if the generation exists. */
   create(generation: number, checkpoint: string, setup: TableHook): Promise<void>;
   /** Sets the fence, which shuts out every earlier writer. Undefined if there is no such generation. */
-  claim(generation: number, fence: string): Promise<{ checkpoint: string; empty: boolean } | undefined>;
+  setFence(generation: number, fence: string): Promise<{ checkpoint: string; empty: boolean } | undefined>;
   checkpoint(generation: number): Promise<string | undefined>;
   /** Stores what `build` returns. If it throws, or the result is `'fenced'`, nothing stays, not even in `tx`. */
   commit(generation: number, build: (reader: StoreReader) => Promise<Commit>): Promise<'committed' | 'fenced'>;

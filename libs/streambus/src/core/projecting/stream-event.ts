@@ -1,20 +1,17 @@
 import { StreamBusError } from '../errors.js';
 import type { Decoded } from '../events/decode.js';
 import { describeFailure } from '../failure.js';
+import type { StreamRef } from '../log/log.js';
 import type { Span } from './checkpoint.js';
 
 /** A stream as one projection reads it. */
-export interface EventSource {
-  /** `orders`, or `orders:3` with several partitions. */
-  name: string;
-  topic: string;
-  partition: number;
+export interface ProjectedStream extends StreamRef {
   decode(fields: readonly string[]): Decoded;
 }
 
 /** One entry on its way into a projection. `after` is the position before it. */
 export interface StreamEvent extends Span {
-  stream: EventSource;
+  stream: ProjectedStream;
   fields: readonly string[];
   decoded: Decoded;
 }

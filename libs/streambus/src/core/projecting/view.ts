@@ -38,7 +38,7 @@ export interface ViewPage<Value> {
   cursor: string | undefined;
 }
 
-export interface ViewSource {
+export interface ViewTarget {
   store: ProjectionStore;
   /** Undefined in a process without the class, which reads the newest version. */
   version: number | undefined;
@@ -70,12 +70,12 @@ const listSchema = readSchema.extend({
  */
 export class View<Document = unknown> {
   private known: { catalog: string | undefined; generation: number } | undefined;
-  private resolved: ViewSource | undefined;
+  private resolved: ViewTarget | undefined;
 
   /** @internal */
   constructor(
     private readonly name: string,
-    private readonly source: () => Promise<ViewSource>,
+    private readonly target: () => Promise<ViewTarget>,
     private readonly clock: Clock,
   ) {}
 
@@ -106,19 +106,19 @@ export class View<Document = unknown> {
     query: (store: ProjectionStore, generation: number) => Promise<Read<Found>>,
   ): Promise<Found> {
     const deadline = this.clock.now() + timeout;
-    const source = (this.resolved ??= await this.source());
+    const target = (this.resolved ??= await this.target());
     for (let pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, MAX_POLL_MS)) {
-      const known = (this.known ??= choose(source, await source.store.catalog()));
-      const missing = known && (await firstMissing(source, known.generation, after));
+      const known = (this.known ??= choose(target, await target.store.catalog()));
+      const missing = known && (await firstMissing(target, known.generation, after));
       if (known && !missing) {
-        const { catalog, found } = await query(source.store, known.generation);
+        const { catalog, found } = await query(target.store, known.generation);
         if (catalog === known.catalog) return found;
-        this.known = choose(source, catalog);
+        this.known = choose(target, catalog);
         continue;
       }
       this.known = undefined;
       if (this.clock.now() >= deadline) {
-        const what = missing ? `has not applied ${missing}` : `is still filling version ${source.version ?? 'one'}`;
+        const what = missing ? `has not applied ${missing}` : `is still filling version ${target.version ?? 'one'}`;
         throw new StreamBusError(
           'TIMEOUT',
           `Projection "${this.name}" ${what} after ${timeout} ms. "streambus status" shows whether it lags, is stalled or has no writer.`,
@@ -129,7 +129,7 @@ export class View<Document = unknown> {
   }
 }
 
-function choose({ version }: ViewSource, json: string | undefined) {
+function choose({ version }: ViewTarget, json: string | undefined) {
   const catalog = parseCatalog(json);
   // A projection that has never run is empty, not unready.
   if (catalog.generations.length === 0) return { catalog: json, generation: catalog.count + 1 };
@@ -137,11 +137,11 @@ function choose({ version }: ViewSource, json: string | undefined) {
   return generation?.readable ? { catalog: json, generation: generation.number } : undefined;
 }
 
-async function firstMissing(source: ViewSource, generation: number, receipts: readonly EventReceipt[]) {
+async function firstMissing(target: ViewTarget, generation: number, receipts: readonly EventReceipt[]) {
   if (receipts.length === 0) return undefined;
-  const checkpoint = await readCheckpoint(source.store, generation);
+  const checkpoint = await readCheckpoint(target.store, generation);
   for (const { id, topic, partition } of receipts) {
-    const stream = await source.streamOf(topic, partition);
+    const stream = await target.streamOf(topic, partition);
     if (stream !== undefined && !(checkpoint && isSettled(cursorOf(checkpoint, stream), id))) return `${stream}/${id}`;
   }
   return undefined;

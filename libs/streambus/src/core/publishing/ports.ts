@@ -18,6 +18,11 @@ export interface EventSink {
   append(events: readonly EncodedEvent[], conditions?: AppendConditions): Promise<Receipt[]>;
 }
 
+export interface WatchedSink {
+  /** Each is told of every call as it begins. */
+  readonly watchers: Set<(receipts: Promise<Receipt[]>) => void>;
+}
+
 /** Holds events in the caller's database transaction, and relays them once it has committed. */
 export interface Outbox {
   /** Never set. It keeps one kind of store from compiling in another's place. */

@@ -1,20 +1,10 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { ReplayResult } from '../../core/projecting/checkpoint.js';
-import {
-  type JobOptions,
-  type RebuildOptions,
-  rebuildRequest,
-  type RebuildResult,
-  rebuildResult,
-  type ReplayOptions,
-  replayRequest,
-  replayResult,
-  rollbackRequest,
-} from '../../core/projecting/job.js';
-import { View, type ViewSource } from '../../core/projecting/view.js';
+import type { JobOptions, RebuildOptions, RebuildResult, ReplayOptions } from '../../core/projecting/jobs/job.js';
+import type { Projector } from '../../core/projecting/projector.js';
+import { View, type ViewTarget } from '../../core/projecting/view.js';
 import { streamName } from '../../core/topic.js';
-import { ProjectionAdmin, skipRequest } from '../../ops/projection-admin.js';
-import type { Projector } from '../../redis/projecting/projector.js';
+import { ProjectionAdmin } from '../../ops/projection-admin.js';
 import { Runtime } from '../runtime.js';
 import { Projectors } from './projectors.js';
 
@@ -33,13 +23,13 @@ export class Projections {
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(Projectors) private readonly projectors: Projectors,
   ) {
-    this.admin = new ProjectionAdmin(runtime.env);
+    this.admin = new ProjectionAdmin(runtime.env, (name) => projectors.all().get(name));
   }
 
   /** A projection's documents: of this process's version, or without the class, of the newest one stored in Redis. */
   view<Document = unknown>(name: string): View<Document> {
     // The class is looked for at the first read, so that a constructor may call this.
-    const view = this.views.get(name) ?? new View(name, () => this.sourceOf(name), this.runtime.env.clock);
+    const view = this.views.get(name) ?? new View(name, () => this.targetOf(name), this.runtime.env.clock);
     return view as View<Document>;
   }
 
@@ -47,49 +37,40 @@ export class Projections {
    * Applies the events in a range that the projection has not applied, beside live traffic. Fails with `INVALID_RANGE` if
    * that would break their order and the projection is not `commutative`, and with `HISTORY_TRIMMED`.
    */
-  async replay(name: string, options: ReplayOptions = {}): Promise<ReplayResult> {
-    const projector = this.projectors.all().get(name);
-    return projector
-      ? replayResult(await projector.run(replayRequest(options), options))
-      : this.admin.replay(name, options);
+  replay(name: string, options: ReplayOptions = {}): Promise<ReplayResult> {
+    return this.admin.replay(name, options);
   }
 
   /**
    * Fills a new generation from the whole history and switches readers to it at once. Fails with `HISTORY_TRIMMED`, and
    * with `INVALID_CONFIG` if the class writes its own tables without `setup` and `drop`. A failure changes nothing.
    */
-  async rebuild(name: string, options: RebuildOptions = {}): Promise<RebuildResult> {
-    const projector = this.projectors.all().get(name);
-    return projector
-      ? rebuildResult(await projector.run(rebuildRequest(options), options))
-      : this.admin.rebuild(name, options);
+  rebuild(name: string, options: RebuildOptions = {}): Promise<RebuildResult> {
+    return this.admin.rebuild(name, options);
   }
 
   /** Brings the generation from before the last rebuild up to date, and switches readers back. `NOT_FOUND` if it is gone. */
-  async rollback(name: string, options: JobOptions = {}): Promise<RebuildResult> {
-    const projector = this.projectors.all().get(name);
-    return projector
-      ? rebuildResult(await projector.run(rollbackRequest(options), options))
-      : this.admin.rollback(name, options);
+  rollback(name: string, options: JobOptions = {}): Promise<RebuildResult> {
+    return this.admin.rollback(name, options);
   }
 
   /** Passes over the event that the projection is stalled on, and leaves a gap. `NOT_FOUND` if it is not the next one. */
-  async skip(name: string, event: string): Promise<void> {
-    const projector = this.projectors.all().get(name);
-    await (projector ? projector.run(skipRequest(event)) : this.admin.skip(name, event));
+  skip(name: string, event: string): Promise<void> {
+    return this.admin.skip(name, event);
   }
 
-  private async sourceOf(name: string): Promise<ViewSource> {
+  private async targetOf(name: string): Promise<ViewTarget> {
     const projector = this.projectors.all().get(name);
-    const source = projector ? this.ownSource(projector) : await this.admin.viewSource(name);
+    const target = projector ? this.ownTarget(projector) : await this.admin.viewTarget(name);
     // Only names that exist are kept, since a name may come from a request.
-    if (!this.views.has(name)) this.views.set(name, new View(name, async () => source, this.runtime.env.clock));
-    return source;
+    if (!this.views.has(name)) this.views.set(name, new View(name, async () => target, this.runtime.env.clock));
+    return target;
   }
 
-  private ownSource(projector: Projector): ViewSource {
+  private ownTarget(projector: Projector): ViewTarget {
     projector.assertUsable();
-    const { store, definition, env } = projector.site;
+    const { store, definition } = projector.env;
+    const { env } = this.runtime;
     return {
       store,
       version: definition.version,

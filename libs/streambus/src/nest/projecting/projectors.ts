@@ -1,12 +1,11 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { StreamBusError } from '../../core/errors.js';
 import { MemoryProjectionStore } from '../../core/projecting/memory-store.js';
+import { ProjectionEnv } from '../../core/projecting/projection-env.js';
 import { defineProjection, type ProjectionDefinition, projectionMark } from '../../core/projecting/projection.js';
+import { Projector } from '../../core/projecting/projector.js';
 import type { ProjectionStore } from '../../core/projecting/store.js';
-import { ProjectionKeys } from '../../redis/projecting/keys.js';
-import { Projector } from '../../redis/projecting/projector.js';
-import { RedisProjectionStore } from '../../redis/projecting/redis-store.js';
-import { Site } from '../../redis/projecting/site.js';
+import { RedisProjectionRecords } from '../../redis/projecting/records.js';
 import { Discovery } from '../discovery.js';
 import { Runtime } from '../runtime.js';
 
@@ -50,7 +49,7 @@ export class Projectors implements OnModuleInit {
     return (this.found ??= new Map(
       discoverProjections(this.discovery).map((definition) => [
         definition.name,
-        new Projector(new Site(runtime.env, definition, this.storeOf(definition)), runtime.consumes(definition.name)),
+        new Projector(this.envOf(definition), runtime.consumes(definition.name)),
       ]),
     ));
   }
@@ -61,10 +60,14 @@ export class Projectors implements OnModuleInit {
     await Promise.all(running.map((projector) => projector.caughtUp(timeoutMs)));
   }
 
-  private storeOf({ name, store }: ProjectionDefinition): ProjectionStore {
-    const { redis, namespace } = this.runtime.env;
-    if (store === 'memory') return new MemoryProjectionStore();
-    if (store === 'redis') return new RedisProjectionStore(redis, new ProjectionKeys(namespace, name));
-    return store.open(this.discovery.resolve, namespace).storeOf(name);
+  private envOf(definition: ProjectionDefinition): ProjectionEnv {
+    const { env } = this.runtime;
+    const { name, store, events } = definition;
+    const records = new RedisProjectionRecords(env, name, [...events.keys()]);
+    const open = (): ProjectionStore => {
+      if (store === 'memory') return new MemoryProjectionStore();
+      return store === 'redis' ? records.store : store.open(this.discovery.resolve, env.namespace).storeOf(name);
+    };
+    return new ProjectionEnv(env, definition, open(), records);
   }
 }

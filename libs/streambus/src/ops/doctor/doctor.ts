@@ -1,7 +1,8 @@
 import type { BusEnv } from '../../redis/bus-env.js';
+import { readServerFacts } from '../../redis/control/server-facts.js';
 import type { Finding } from './finding.js';
 import { checkNamespace, type NamespaceFigures } from './namespace-checks.js';
-import { checkServers } from './server-checks.js';
+import { checkServer } from './server-checks.js';
 
 /** What `doctor` has found. */
 export interface Diagnosis {
@@ -12,6 +13,6 @@ export interface Diagnosis {
 }
 
 export async function diagnose(env: BusEnv, status: NamespaceFigures): Promise<Diagnosis> {
-  const findings = [...(await checkServers(env.redis)), ...checkNamespace(status)];
+  const findings = [...(await readServerFacts(env.redis)).flatMap(checkServer), ...checkNamespace(status)];
   return { safe: findings.every(({ level }) => level !== 'danger'), findings };
 }

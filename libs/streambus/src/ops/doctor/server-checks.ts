@@ -1,45 +1,18 @@
-import { fieldsToRecord } from '../../core/events/entry.js';
-import { isCluster, type RedisClient } from '../../redis/clients.js';
-import type { Connection } from '../../redis/connection.js';
-import { replyCode } from '../../redis/redis-error.js';
+import type { ServerFacts } from '../../redis/control/server-facts.js';
 import type { Finding } from './finding.js';
 
 type Verdict = Omit<Finding, 'check'>;
-/** The fields of INFO, and the settings of CONFIG GET. One is absent if its command is forbidden. */
-type Facts = Record<string, string | undefined>;
+type Facts = ServerFacts['settings'];
 
 const NEARLY_FULL = 0.85;
 
-/** On Cluster, of every primary. */
-export function checkServers(redis: Connection): Promise<Finding[]> {
-  return redis.use(async (client) => {
-    if (!isCluster(client)) return checkServer(client, '');
-    const checks = client
-      .nodes('master')
-      .map((node) => checkServer(node, `${node.options.host}:${node.options.port}: `));
-    return (await Promise.all(checks)).flat();
-  });
-}
-
-async function checkServer(client: RedisClient, label: string): Promise<Finding[]> {
-  // Managed servers forbid or rename these commands.
-  const ask = <Reply>(command: string, ...args: string[]) =>
-    (client.call(command, args) as Promise<Reply>).catch((error: unknown) => {
-      if (replyCode(error) === undefined) throw error;
-      return undefined;
-    });
-  const [info = '', config = [], xnack] = await Promise.all([
-    ask<string>('info'),
-    ask<string[]>('config', 'get', 'save', 'appendfsync'),
-    ask<unknown[]>('command', 'info', 'xnack'),
-  ]);
-  const infoFields = Array.from(info.matchAll(/^(\w+):(.*)$/gm), ([, name, value]) => [name!, value!]);
-  const facts: Facts = fieldsToRecord([...infoFields.flat(), ...config]);
+export function checkServer({ address, settings: facts, hasXnack }: ServerFacts): Finding[] {
+  const label = address ? `${address}: ` : '';
   const findings: Finding[] = [
     { check: 'eviction', ...eviction(facts) },
     { check: 'persistence', ...persistence(facts) },
     { check: 'memory', ...memory(facts) },
-    { check: 'xnack', ...handBack(xnack) },
+    { check: 'xnack', ...handBack(hasXnack) },
   ];
   return findings.map((finding) => ({ ...finding, message: label + finding.message }));
 }
@@ -101,15 +74,15 @@ function memory(facts: Facts): Verdict {
   };
 }
 
-function handBack(reply: unknown[] | undefined): Verdict {
-  if (reply === undefined) {
+function handBack(hasXnack: boolean | undefined): Verdict {
+  if (hasXnack === undefined) {
     return {
       level: 'unknown',
       message: 'Redis does not list its commands.',
       remedy: 'Nothing is needed: hand-backs work with and without XNACK.',
     };
   }
-  const message = reply[0] ? 'Redis has XNACK.' : 'Redis has no XNACK, so hand-backs use XCLAIM, to the same effect.';
+  const message = hasXnack ? 'Redis has XNACK.' : 'Redis has no XNACK, so hand-backs use XCLAIM, to the same effect.';
   return { level: 'ok', message };
 }
 

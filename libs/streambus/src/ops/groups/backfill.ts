@@ -1,11 +1,11 @@
 import { quote, StreamBusError } from '../../core/errors.js';
-import type { StreamEntry } from '../../core/events/entry.js';
 import { readEnvelope } from '../../core/events/envelope.js';
-import { type Bound, parseRange } from '../../core/projecting/range.js';
-import { compareIds, ZERO_ID } from '../../core/stream-id.js';
+import { estimateEntries } from '../../core/log/extent.js';
+import type { PageSize } from '../../core/log/log.js';
+import { type Bound, isNamed, parseRange } from '../../core/log/range.js';
+import { compareIds, previousId, ZERO_ID } from '../../core/stream-id.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import type { GroupStream } from '../../redis/consuming/group-stream.js';
-import { estimateEntries, readExtent } from '../../redis/projecting/history.js';
+import type { GroupControl } from '../../redis/control/group-control.js';
 import type { RecordedGroup } from './recorded-group.js';
 
 /** Which past events to run through a group. */
@@ -26,18 +26,16 @@ export interface BackfillResult {
   queued: number;
 }
 
-const STEP = 200;
+const STEP: PageSize = { count: 200, bytes: 4 * 1024 * 1024 };
 
 /** Gives a group the events of a type that it passed before it listed that type. No event is given twice. */
 export async function backfill(env: BusEnv, group: RecordedGroup, options: BackfillOptions): Promise<BackfillResult> {
   const { type, onProgress } = options;
   const { from, stream: only } = parseRange(options.from);
-  const targets = (await streamsListing(env, group, type)).filter(
-    ({ stream }) => only === undefined || only === stream.name || only === stream.topic.name,
-  );
+  const targets = (await streamsListing(group, type)).filter(({ stream }) => isNamed(stream, only));
   let total = 0;
   for (const target of targets) {
-    total += estimateEntries(await readExtent(env.redis, target.stream), [from, await listedSince(env, target, type)]);
+    total += estimateEntries(await env.log.extent(target.stream), [from, await target.listedSince(type)]);
   }
   const done = { read: 0, queued: 0 };
   for (const target of targets) {
@@ -57,8 +55,8 @@ export async function backfill(env: BusEnv, group: RecordedGroup, options: Backf
 }
 
 /** The group's streams that have the type on their list. Fails with `NOT_FOUND` if none has. */
-export async function streamsListing({ redis }: BusEnv, group: RecordedGroup, type: string): Promise<GroupStream[]> {
-  const lists = await Promise.all(group.targets.map(({ keys }) => redis.call<string[]>('HKEYS', keys.types)));
+export async function streamsListing(group: RecordedGroup, type: string): Promise<GroupControl[]> {
+  const lists = await Promise.all(group.targets.map((target) => target.types()));
   const listing = group.targets.filter((_, place) => lists[place]!.includes(type));
   if (listing.length > 0) return listing;
   const types = [...new Set(lists.flat())].toSorted().join(', ') || 'none';
@@ -68,24 +66,23 @@ export async function streamsListing({ redis }: BusEnv, group: RecordedGroup, ty
   );
 }
 
-/** The last entry that the group passed before it listed the type. */
-async function listedSince({ redis }: BusEnv, { keys }: GroupStream, type: string): Promise<string> {
-  return (await redis.call<string | null>('HGET', keys.types, type))?.split(' ')[1] ?? ZERO_ID;
-}
-
 /** Undefined once nothing is left from `wanted` on. A backfill that was cut short is finished first. */
-async function backfillStep(env: BusEnv, target: GroupStream, type: string, wanted: string) {
-  const { redis } = env;
-  const { keys, stream } = target;
-  const since = await listedSince(env, target, type);
-  const progress = (await redis.call<string | null>('HGET', keys.state, `backfill ${type}`)) ?? '';
+async function backfillStep(env: BusEnv, target: GroupControl, type: string, wanted: string) {
+  const { stream } = target;
+  const since = await target.listedSince(type);
+  const progress = await target.backfillProgress(type);
   const [from = wanted, doneThrough] = progress === '' ? [] : progress.split(' ');
   if (since === ZERO_ID || compareIds(from, since) > 0) return undefined;
 
-  const start = doneThrough === undefined ? from : `(${doneThrough}`;
-  const entries = await redis.call<StreamEntry[]>('XRANGE', stream.key, start, since, 'COUNT', STEP);
-  const ids = entries.filter(([, fields]) => readEnvelope(fields, stream.topic).type === type).map(([id]) => id);
-  const through = entries.length < STEP ? since : entries.at(-1)![0];
-  const queued = await target.script<number>('control/backfill', { type, since, progress, from, through, ids });
-  return queued < 0 ? { read: 0, queued: 0 } : { read: entries.length, queued };
+  const { entries, ended } = await env.log.page(stream, { after: doneThrough ?? previousId(from), to: since, ...STEP });
+  const ids = entries.filter(({ fields }) => readEnvelope(fields, stream.topic).type === type).map(({ id }) => id);
+  const queued = await target.backfill({
+    type,
+    since,
+    progress,
+    from,
+    through: ended ? since : entries.at(-1)!.id,
+    ids,
+  });
+  return queued === undefined ? { read: 0, queued: 0 } : { read: entries.length, queued };
 }

@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { quote, StreamBusError } from '../../core/errors.js';
 import { fieldsToRecord } from '../../core/events/entry.js';
 import { parseOptions } from '../../core/options.js';
-import { quote, StreamBusError } from '../../core/errors.js';
 import { compareIds, previousId } from '../../core/stream-id.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import type { GroupStream } from '../../redis/consuming/group-stream.js';
+import type { GroupControl } from '../../redis/control/group-control.js';
+import type { DeadRow } from '../../redis/control/replies.js';
 import { businessIdOf, isoTime, readEntry } from '../entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
 import { type EventPlace, type Located, placeOf, type RecordedGroup } from './recorded-group.js';
@@ -53,13 +54,6 @@ export type DeadLetterChoice = readonly string[] | DeadLetterFilter;
 
 type Release = 'redrive' | 'skip';
 
-interface Row {
-  id: string;
-  /** Events that wait behind it; negative if it holds no key. */
-  behind: number;
-  letter: { type?: string; key?: string; attempts: number; error: string; stack?: string; at: number };
-}
-
 const STEP = 200;
 
 const filterSchema = z
@@ -102,18 +96,16 @@ export class DeadLetters {
     const request = { redrive: action === 'redrive', ledgered: this.group.record.ledger === 'redis' };
     let released = 0;
     for await (const [target, ids] of isList(choice) ? this.named(choice) : this.matching(choice, action)) {
-      released += await target.script<number>('control/release-dead', { ...request, ids });
+      released += await target.releaseDead({ ...request, ids });
     }
     return released;
   }
 
   private locate(ref: string): Promise<Located | undefined> {
-    const isDead = async ({ target, id }: Located) =>
-      (await this.env.redis.call('HEXISTS', target.keys.deadLetters, id)) === 1;
-    return this.group.locate(ref, isDead);
+    return this.group.locate(ref, ({ target, id }) => target.isDead(id));
   }
 
-  private async *named(refs: readonly string[]): AsyncGenerator<[GroupStream, string[]]> {
+  private async *named(refs: readonly string[]): AsyncGenerator<[GroupControl, string[]]> {
     // All are looked up first, so a bad one changes nothing.
     const found = await Promise.all(refs.map((ref) => this.locate(ref)));
     for (const target of this.group.targets) {
@@ -122,11 +114,11 @@ export class DeadLetters {
     }
   }
 
-  private async *matching(input: DeadLetterFilter, action: Release): AsyncGenerator<[GroupStream, string[]]> {
+  private async *matching(input: DeadLetterFilter, action: Release): AsyncGenerator<[GroupControl, string[]]> {
     const filter = parseOptions(filterSchema, input, 'Choosing dead letters');
     if (action === 'skip') refuseBlank(Object.keys(input), filter);
     // A follower that dies once its key is freed is new to the operator, who has not chosen it.
-    const startedAt = await Promise.all(this.group.targets.map((target) => target.script<number>('control/now', {})));
+    const startedAt = await Promise.all(this.group.targets.map((target) => target.now()));
     for (const [place, target] of this.group.targets.entries()) {
       for await (const rows of this.scan(target, filter, undefined)) {
         yield [target, rows.filter(({ letter }) => letter.at <= startedAt[place]!).map(({ id }) => id)];
@@ -135,15 +127,14 @@ export class DeadLetters {
   }
 
   private async *scan(
-    target: GroupStream,
+    target: GroupControl,
     filter: DeadLetterFilter,
     from: string | undefined,
     step = STEP,
-  ): AsyncGenerator<Row[]> {
+  ): AsyncGenerator<DeadRow[]> {
     for (let after = from; ;) {
       const request = { after, limit: step, holding: filter.holding, key: filter.key?.toWellFormed() };
-      const reply = await target.script<[id: string, json: string, behind: number][]>('control/list-dead', request);
-      const rows = reply.map(([id, json, behind]): Row => ({ id, behind, letter: JSON.parse(json) as Row['letter'] }));
+      const rows = await target.deadLetters(request);
       const verdicts = await Promise.all(rows.map((row) => this.matches(target, row, filter)));
       yield rows.filter((_, place) => verdicts[place]);
       if (rows.length < step) return;
@@ -151,7 +142,11 @@ export class DeadLetters {
     }
   }
 
-  private async matches(target: GroupStream, { id, letter, behind }: Row, filter: DeadLetterFilter): Promise<boolean> {
+  private async matches(
+    target: GroupControl,
+    { id, letter, behind }: DeadRow,
+    filter: DeadLetterFilter,
+  ): Promise<boolean> {
     if (filter.holding && behind < 0) return false;
     if (filter.error !== undefined && !letter.error.toLowerCase().includes(filter.error.toLowerCase())) return false;
     if (filter.type === undefined && filter.key === undefined) return true;
@@ -160,7 +155,7 @@ export class DeadLetters {
     return (filter.type ?? found?.type) === found?.type && (filter.key ?? found?.key) === found?.key;
   }
 
-  private async describe(target: GroupStream, { id, letter, behind }: Row): Promise<DeadLetter> {
+  private async describe(target: GroupControl, { id, letter, behind }: DeadRow): Promise<DeadLetter> {
     const entry = await readEntry(this.env, target.stream, id);
     return {
       ...placeOf(target, id),

@@ -1,4 +1,5 @@
 import type { GroupCounter } from '../../core/telemetry.js';
+import type { Gauge } from '../../redis/control/replies.js';
 import type { RecordedGroup } from './recorded-group.js';
 
 /** One process's membership of a group, on one stream. */
@@ -53,15 +54,6 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
   skipped: number;
 }
 
-type Gauge = 'lag' | 'pending' | 'waiting' | 'dead' | 'heldKeys' | 'stuckKeys';
-
-interface StreamFigures extends Record<Gauge | 'oldestAgeMs', number> {
-  state: Record<string, string | undefined>;
-  types: Record<string, string>;
-  members: Record<string, { pending: number; leaseLeftMs: number }>;
-  lagExact: boolean;
-}
-
 /** One row for each topic of the group. */
 export function readGroupStatus(group: RecordedGroup): Promise<GroupStatus[]> {
   return Promise.all(group.record.topics.map((topic) => readTopic(group, topic)));
@@ -69,7 +61,7 @@ export function readGroupStatus(group: RecordedGroup): Promise<GroupStatus[]> {
 
 async function readTopic({ name, record, targets }: RecordedGroup, topic: string): Promise<GroupStatus> {
   const own = targets.filter(({ stream }) => stream.topic.name === topic);
-  const streams = await Promise.all(own.map((target) => target.json<StreamFigures>('control/status', {})));
+  const streams = await Promise.all(own.map((target) => target.figures()));
   const sum = (gauge: Gauge) => streams.reduce((total, stream) => total + stream[gauge], 0);
   const counted = (counter: GroupCounter | 'skipped') =>
     streams.reduce((total, { state }) => total + Number(state[counter] ?? 0), 0);

@@ -1,5 +1,4 @@
 import { StreamBusError } from '../../core/errors.js';
-import type { BusEnv } from '../../redis/bus-env.js';
 import { isoTime } from '../entries.js';
 import type { RecordedGroup } from './recorded-group.js';
 
@@ -16,20 +15,19 @@ export interface LedgerRecord {
   expiresAt: string | null;
 }
 
-export async function readLedger({ redis }: BusEnv, group: RecordedGroup, field: string): Promise<LedgerRecord[]> {
+export async function readLedger(group: RecordedGroup, field: string): Promise<LedgerRecord[]> {
   assertRedisLedger(group);
   const ttlMs = group.record.ledgerTtlMs ?? Infinity;
   const records: LedgerRecord[] = [];
   for (const target of group.targets) {
-    const value = await redis.call<string | null>('HGET', target.keys.ledger, field);
-    if (value === null) continue;
+    const doneAt = await target.doneAt(field);
+    if (doneAt === undefined) continue;
     const place = { topic: target.stream.topic.name, partition: target.stream.partition };
-    const expiresMs = Number(value) + ttlMs;
-    if (value.startsWith('@')) {
+    if (doneAt === 'running') {
       records.push({ ...place, state: 'running', doneAt: null, expiresAt: null });
-    } else if (expiresMs > (await target.script<number>('control/now', {}))) {
-      const expiresAt = ttlMs === Infinity ? null : isoTime(expiresMs);
-      records.push({ ...place, state: 'done', doneAt: isoTime(Number(value)), expiresAt });
+    } else if (doneAt + ttlMs > (await target.now())) {
+      const expiresAt = ttlMs === Infinity ? null : isoTime(doneAt + ttlMs);
+      records.push({ ...place, state: 'done', doneAt: isoTime(doneAt), expiresAt });
     }
   }
   return records;
@@ -38,7 +36,7 @@ export async function readLedger({ redis }: BusEnv, group: RecordedGroup, field:
 /** Gives how many records of completed work it has removed. */
 export async function forgetLedger(group: RecordedGroup, field: string): Promise<number> {
   assertRedisLedger(group);
-  const removed = await Promise.all(group.targets.map((target) => target.script<number>('control/forget', { field })));
+  const removed = await Promise.all(group.targets.map((target) => target.forget(field)));
   return removed.reduce((sum, count) => sum + count, 0);
 }
 

@@ -1,6 +1,5 @@
 import { parseOptions } from '../../core/options.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import { replyCode } from '../../redis/redis-error.js';
 import { businessIdOf, isoTime, readEntry } from '../entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
 import { type EventPlace, placeOf, type RecordedGroup } from './recorded-group.js';
@@ -27,25 +26,13 @@ export interface CompletedEvent extends EventPlace {
   at: string;
 }
 
-/** Stands in for "no owner" on servers without XNACK, as in lua/consuming/lib/hand-back.lua. */
-const NOBODY = 'streambus-handed-back';
-
-export async function listPending({ redis }: BusEnv, group: RecordedGroup, query: PageQuery): Promise<PendingEntry[]> {
+export async function listPending(group: RecordedGroup, query: PageQuery): Promise<PendingEntry[]> {
   const { after, limit } = parseOptions(pageSchema, query, 'Listing pending entries');
   const page: PendingEntry[] = [];
   for (const { target, after: afterId } of group.streamsAfter(after)) {
     if (page.length === limit) break;
-    const range = [afterId === undefined ? '-' : `(${afterId}`, '+', limit - page.length];
-    const rows = await redis
-      .call<[string, string, number, number][]>('XPENDING', target.stream.key, group.name, ...range)
-      .catch((error: unknown) => {
-        if (replyCode(error) === 'NOGROUP') return [];
-        throw error;
-      });
-    for (const [id, holder, idleMs, deliveries] of rows) {
-      const owner = holder === NOBODY ? '' : holder;
-      page.push({ ...placeOf(target, id), owner, idleMs: owner === '' ? 0 : idleMs, deliveries });
-    }
+    const rows = await target.pending(afterId, limit - page.length);
+    page.push(...rows.map((row) => ({ ...placeOf(target, row.id), ...row })));
   }
   return page;
 }
@@ -53,13 +40,7 @@ export async function listPending({ redis }: BusEnv, group: RecordedGroup, query
 export async function listRecent(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<CompletedEvent[]> {
   const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing completed events');
   const streams = await Promise.all(
-    group.targets.map(async (target) => {
-      const batches = await env.redis.call<string[]>('LRANGE', target.keys.recent, 0, limit - 1);
-      return batches.flatMap((batch) => {
-        const [at, ...ids] = batch.split(' ');
-        return ids.toReversed().map((id) => ({ target, id, atMs: Number(at) }));
-      });
-    }),
+    group.targets.map(async (target) => (await target.recent(limit)).map((entry) => ({ target, ...entry }))),
   );
   const latest = streams.flat().toSorted((a, b) => b.atMs - a.atMs);
   return Promise.all(

@@ -2,7 +2,7 @@ import { quote, StreamBusError } from '../../core/errors.js';
 import { parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
-import { GroupStream } from '../../redis/consuming/group-stream.js';
+import { GroupControl } from '../../redis/control/group-control.js';
 
 /** Where an event is stored. */
 export interface EventPlace {
@@ -16,7 +16,7 @@ export interface EventPlace {
 }
 
 export interface Located {
-  target: GroupStream;
+  target: GroupControl;
   id: string;
 }
 
@@ -25,7 +25,7 @@ export class RecordedGroup {
   private constructor(
     readonly name: string,
     readonly record: GroupRecord,
-    readonly targets: readonly GroupStream[],
+    readonly targets: readonly GroupControl[],
   ) {}
 
   /** Fails with `NOT_FOUND`. */
@@ -46,7 +46,7 @@ export class RecordedGroup {
     return new RecordedGroup(
       name,
       record,
-      streams.map((stream) => new GroupStream(env.redis, stream, name)),
+      streams.map((stream) => new GroupControl(env.redis, stream, name)),
     );
   }
 
@@ -80,7 +80,7 @@ export class RecordedGroup {
   }
 
   /** For paging: the streams from that of `after` on, each with the ID to begin after. */
-  streamsAfter(after: string | undefined): { target: GroupStream; after: string | undefined }[] {
+  streamsAfter(after: string | undefined): { target: GroupControl; after: string | undefined }[] {
     const start = after === undefined ? undefined : this.candidates(after)[0]!;
     return this.targets
       .slice(start ? this.targets.indexOf(start.target) : 0)
@@ -88,6 +88,6 @@ export class RecordedGroup {
   }
 }
 
-export function placeOf({ stream }: Pick<GroupStream, 'stream'>, id: string): EventPlace {
+export function placeOf({ stream }: Pick<GroupControl, 'stream'>, id: string): EventPlace {
   return { id, topic: stream.topic.name, partition: stream.partition, ref: `${stream.name}/${id}` };
 }

@@ -4,20 +4,16 @@ import type { GroupRecord } from '../../redis/consuming/group-record.js';
 import { streamsListing } from './backfill.js';
 import type { RecordedGroup } from './recorded-group.js';
 
-const STEP = 500;
-
 /** Takes a type off a group's list. With the last type of a topic, the group leaves that topic. */
 export async function removeType(env: BusEnv, group: RecordedGroup, type: string): Promise<void> {
-  const targets = await streamsListing(env, group, type);
+  const targets = await streamsListing(group, type);
   for (const topic of new Set(targets.map(({ stream }) => stream.topic.name))) {
     const own = targets.filter(({ stream }) => stream.topic.name === topic);
-    if ((await env.redis.call('HLEN', own[0]!.keys.types)) === 1) {
+    if ((await own[0]!.types()).length === 1) {
       await removeTopics(env, group, [topic]);
       continue;
     }
-    for (const target of own) {
-      while ((await target.script('control/remove-type', { type, limit: STEP })) === 'more');
-    }
+    for (const target of own) await target.removeType(type);
   }
 }
 
@@ -26,7 +22,7 @@ export async function removeTopics(env: BusEnv, group: RecordedGroup, topics: re
   const targets = group.targets.filter(({ stream }) => topics.includes(stream.topic.name));
   for (const dryRun of [true, false]) {
     for (const target of targets) {
-      if ((await target.script('control/remove-group', { dryRun })) === 'removed') continue;
+      if (await target.remove({ dryRun })) continue;
       throw new StreamBusError(
         'INVALID_CONFIG',
         `A process still reads "${target.stream.topic.name}" for group "${group.name}". Deploy without its handlers first; a killed process counts until its lease ends.`,

@@ -4,8 +4,8 @@ import type { EncodedEvent } from '../../core/events/entry.js';
 import { definitionsOfTopic, type EventDefinition, topicsOfType } from '../../core/events/event-type.js';
 import { toIdentifier } from '../../core/events/identifier.js';
 import { hydrate, shapeOf } from '../../core/events/shape.js';
+import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import type { ProjectionRecord } from '../../redis/projecting/seats.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
 import { readStanding } from '../projection-status.js';
 import { badLine, type Line } from './line.js';
@@ -82,8 +82,8 @@ async function typesRead(env: BusEnv): Promise<Map<string, Set<string>>> {
   const note = (types: readonly string[], topic: string) => {
     for (const type of types) read.set(type, (read.get(type) ?? new Set<string>()).add(topic));
   };
-  for (const { stream, keys } of (await RecordedGroup.list(env)).flatMap(({ targets }) => targets)) {
-    if (stream.partition === 0) note(await env.redis.call<string[]>('HKEYS', keys.types), stream.topic.name);
+  for (const target of (await RecordedGroup.list(env)).flatMap(({ targets }) => targets)) {
+    if (target.stream.partition === 0) note(await target.types(), target.stream.topic.name);
   }
   for (const [name, record] of await env.registry.list<ProjectionRecord>('projection')) {
     // A generation does not say which of several topics a type is on.

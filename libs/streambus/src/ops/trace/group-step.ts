@@ -1,5 +1,6 @@
 import { compareIds } from '../../core/stream-id.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
+import type { EntryFacts, KeyFacts } from '../../redis/control/replies.js';
 import { isoTime } from '../entries.js';
 
 /** What one group or projection has done with one event. */
@@ -19,25 +20,6 @@ export interface TraceStep {
   error?: string;
   /** When it was finished or became dead, or when its retry is due, as an ISO time. */
   at?: string;
-}
-
-interface EntryFacts {
-  place: 'dead' | 'waiting' | 'pending' | 'skipped' | 'cancelled' | 'unhandled' | 'unread' | 'done';
-  attempts?: number;
-  error?: string;
-  at?: number;
-  stuck?: boolean;
-  owner?: string;
-}
-
-/** What lua/control/inspect.lua gives. */
-export interface KeyFacts {
-  paused: boolean;
-  /** Some consumer's lease is running. */
-  live: boolean;
-  deadHolder?: string;
-  firstWaiting?: string;
-  entries: Record<string, EntryFacts>;
 }
 
 /** The steps of one group, by entry ID. */

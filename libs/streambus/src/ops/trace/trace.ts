@@ -5,14 +5,12 @@ import { parseOptions } from '../../core/options.js';
 import { compareIds, timeOfId } from '../../core/stream-id.js';
 import { partitionOf, type Topic } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import { groupKeys } from '../../redis/consuming/group-keys.js';
-import { GroupStream } from '../../redis/consuming/group-stream.js';
-import { RedisKeyReader } from '../../redis/event-store/key-reader.js';
+import { GroupControl } from '../../redis/control/group-control.js';
+import { StreamControl } from '../../redis/control/stream-control.js';
 import type { Stream } from '../../redis/keys.js';
 import { businessIdOf, isoTime, readEntry } from '../entries.js';
-import { searchGate } from '../groups/cancel.js';
 import { type EventPlace, placeOf, RecordedGroup } from '../groups/recorded-group.js';
-import { groupSteps, type KeyFacts, type TraceStep } from './group-step.js';
+import { groupSteps, type TraceStep } from './group-step.js';
 import { projectionSteps } from './projection-step.js';
 
 /** One event of a key, and what became of it. */
@@ -83,7 +81,7 @@ export class Tracer {
     const { env } = this;
     const stream = env.topics.streams(topic)[partitionOf(key, topic.partitions)]!;
     const options = { from: query.upTo, limit: query.limit, order: 'newest-first' } as const;
-    const page = await new RedisKeyReader(env).page(topic.name, key, options);
+    const page = await env.log.keyPage(topic.name, key, options);
     const entries = new Map(page.entries.map(({ id, fields }) => [id, fields && readEnvelope(fields, topic)]));
     for (const { name } of groups) {
       const { deadHolder, firstWaiting } = await this.inspect(stream, name, key, new Map());
@@ -122,14 +120,13 @@ export class Tracer {
       const type = entry?.type ?? '';
       return { id, type, ledgerField: dedupField(type, businessIdOf(entry) ?? '').toWellFormed() };
     });
-    const target = new GroupStream(this.env.redis, stream, group);
-    const read = (gate?: string) =>
-      target.json<KeyFacts>('control/inspect', { key: key.toWellFormed(), gate, entries });
+    const target = new GroupControl(this.env.redis, stream, group);
+    const read = (gate?: string) => target.inspect({ key: key.toWellFormed(), gate, entries });
     const facts = await read();
     // An entry stored without its key looks done while it waits behind a key that the group has derived.
     const [id, entry] = Object.entries(facts.entries)[0] ?? [];
     if (key !== '' || entry?.place !== 'done' || entry.at !== undefined) return facts;
-    const gate = await searchGate(this.env, { target, id: id! });
+    const gate = await target.searchGate(id!);
     return gate === undefined ? facts : read(gate);
   }
 
@@ -137,13 +134,9 @@ export class Tracer {
   private async findBusinessId(topic: Topic, groups: RecordedGroup[], businessId: string) {
     const { env } = this;
     for (const stream of env.topics.streams(topic)) {
-      const lists = await Promise.all(
-        groups.map(({ name }) => env.redis.call<string[]>('HKEYS', groupKeys(stream, name).types)),
-      );
+      const lists = await Promise.all(groups.map(({ name }) => new GroupControl(env.redis, stream, name).types()));
       for (const type of [...new Set(lists.flat())].toSorted()) {
-        const id = (await env.redis.call<string | null>('HGET', stream.dedup, dedupField(type, businessId)))?.split(
-          ' ',
-        )[0];
+        const id = await new StreamControl(env.redis, stream).firstPublished(dedupField(type, businessId));
         const entry = id === undefined ? undefined : await readEntry(env, stream, id);
         if (entry) return { stream, id: id!, entry };
       }

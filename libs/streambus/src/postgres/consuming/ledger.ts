@@ -1,4 +1,4 @@
-import type { LedgerRecord, TransactionalLedger } from '../../core/consuming/ledger.js';
+import type { HandledEvent, TransactionalLedger } from '../../core/consuming/ledger.js';
 import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
 import {
@@ -49,7 +49,7 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
     return migrate(this.database, ledgerTables, this.createTables);
   }
 
-  runOnce(record: LedgerRecord, ttlMs: number, work: (tx: Tx) => Promise<void>): Promise<'ran' | 'duplicate'> {
+  runOnce(record: HandledEvent, ttlMs: number, work: (tx: Tx) => Promise<void>): Promise<'ran' | 'duplicate'> {
     const { database } = this;
     const params = [record.namespace, record.group, String(ttlMs), record.type, toHex(record.businessId)];
     return database.runner.run(async (tx) => {
@@ -61,7 +61,7 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
     });
   }
 
-  async sweep({ namespace, group }: Pick<LedgerRecord, 'namespace' | 'group'>, ttlMs: number): Promise<boolean> {
+  async sweep({ namespace, group }: Pick<HandledEvent, 'namespace' | 'group'>, ttlMs: number): Promise<boolean> {
     const { database } = this;
     const [swept] = await database.readCommitted((tx) =>
       database.rows<{ count: string }>(tx, SWEEP, [namespace, group, String(ttlMs)]),

@@ -60,11 +60,11 @@ class PostgresProjectionStore implements ProjectionStore {
     });
   }
 
-  claim(generation: number, fence: string): Promise<{ checkpoint: string; empty: boolean } | undefined> {
+  setFence(generation: number, fence: string): Promise<{ checkpoint: string; empty: boolean } | undefined> {
     const { database } = this;
     return database.readCommitted(async (tx) => {
-      await database.execute(tx, sql.CLAIM, this.about(generation, fence));
-      // A statement of its own, so that it sees the documents of a commit that the claim had to wait for.
+      await database.execute(tx, sql.SET_FENCE, this.about(generation, fence));
+      // A statement of its own, so that it sees the documents of a commit that the first had to wait for.
       const [row] = await database.rows<{ checkpoint: string; filled: unknown }>(tx, sql.STATE, this.about(generation));
       return row && { checkpoint: row.checkpoint, empty: !row.filled };
     });
@@ -85,7 +85,7 @@ class PostgresProjectionStore implements ProjectionStore {
           documents: (ids) => this.lookUp(tx, 'streambus_documents', generation, ids),
           seen: (ids) => this.lookUp(tx, 'streambus_seen', generation, ids),
         });
-        // The row is locked this late so that a writer which hangs in an @Apply does not keep the next from claiming it.
+        // The row is locked this late so that a writer which hangs in an @Apply does not keep the next from setting its fence.
         const advance = this.about(generation, commit.fence, commit.nextFence, commit.checkpoint);
         fenced = !(await this.changes(tx, sql.ADVANCE, advance));
         if (fenced) throw new Error('The generation has another writer.');

@@ -23,7 +23,7 @@ export const CREATE = returning(`
   INSERT INTO streambus_generations (namespace, projection, generation, checkpoint)
   VALUES (${GENERATION_VALUES}, $4::text) ON CONFLICT DO NOTHING`);
 
-export const CLAIM = `UPDATE streambus_generations SET fence = $4::text WHERE ${GENERATION}`;
+export const SET_FENCE = `UPDATE streambus_generations SET fence = $4::text WHERE ${GENERATION}`;
 
 export const STATE = `
   SELECT checkpoint, (SELECT 'yes' FROM streambus_documents WHERE ${GENERATION} ORDER BY id LIMIT 1) AS filled

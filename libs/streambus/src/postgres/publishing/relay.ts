@@ -30,7 +30,6 @@ export class Relay<Tx> implements Activity {
   private waitMs = SHORTEST_WAIT_MS;
   private started = false;
   private added = false;
-  private stopped: Promise<unknown> | undefined;
 
   constructor(
     private readonly rows: OutboxRows<Tx>,
@@ -59,8 +58,8 @@ export class Relay<Tx> implements Activity {
     this.waitMs = SHORTEST_WAIT_MS / 2;
   }
 
-  async stop(drainMs: number): Promise<void> {
-    await (this.stopped ??= this.drain(drainMs));
+  stop(): Promise<void> {
+    return this.loop.stop();
   }
 
   condition(): Condition {
@@ -83,7 +82,7 @@ export class Relay<Tx> implements Activity {
   }
 
   /** A process that has written also publishes what is left, since it may be the only one. */
-  private async drain(drainMs: number): Promise<void> {
+  async drain(drainMs: number): Promise<void> {
     const { clock, logger } = this.env;
     const deadline = clock.now() + drainMs;
     const finish = async () => {

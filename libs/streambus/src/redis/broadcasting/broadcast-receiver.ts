@@ -33,12 +33,16 @@ export class BroadcastReceiver implements Activity {
     this.subscription.start();
   }
 
-  async stop(drainMs: number): Promise<void> {
-    this.subscription.stop();
+  async drain(drainMs: number): Promise<void> {
+    await finishesWithin(this.env.clock, drainMs, this.stop());
     const listeners = [...this.byChannel.values()].flat();
     if (!(await finishesWithin(this.env.clock, drainMs, Promise.all(listeners.map((listener) => listener.idle()))))) {
       this.env.logger.warn('A broadcast listener was still running at the end of the drain');
     }
+  }
+
+  stop(): Promise<void> {
+    return this.subscription.stop();
   }
 
   condition(): Condition {

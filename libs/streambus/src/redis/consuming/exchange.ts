@@ -38,7 +38,7 @@ export interface ExchangeRequest extends Demand {
   /** The newest schema of each type that this process knows, while entries wait for one. */
   knows?: Record<string, number>;
   /** It may be given one entry that is suspected of killing processes. */
-  solo?: boolean;
+  suspect?: boolean;
 }
 
 export interface Exchanged extends Report {
@@ -60,7 +60,7 @@ export interface Exchanged extends Report {
   /** The next entries, which need hints. */
   unread?: StreamEntry[];
   /** The next entry, which only a process that knows its type can place. */
-  halted?: { id: string; type: string };
+  stuckAt?: { id: string; type: string };
 }
 
 interface StoredBatch {
@@ -70,6 +70,7 @@ interface StoredBatch {
   /** How many, from the first, are pending. The rest were read with NOACK. */
   tracked: number;
   notes?: Record<string, { attempts: number; reclaimed?: boolean }>;
+  /** The ID of the suspect among them. */
   solo?: string;
 }
 
@@ -77,8 +78,6 @@ export interface ExchangeReply {
   status: Exchanged | { outcome: 'repeated' | 'fenced' | 'no-group' };
   /** After `'repeated'` they have no fields. */
   deliveries: Delivery[];
-  /** The ID of the suspect among them. */
-  solo: string | undefined;
 }
 
 export function policyOf({ leaseMs, retry, onDead, order, delivery, ledger }: GroupOptions, topic: Topic): Policy {
@@ -102,7 +101,6 @@ export async function exchange(target: GroupStream, policy: Policy, request: Exc
   return {
     status: JSON.parse(status) as ExchangeReply['status'],
     deliveries: stored ? toDeliveries(stored, fieldsOf(bodies), request.sequence) : [],
-    solo: stored?.solo,
   };
 }
 
@@ -117,7 +115,7 @@ export function hintsFor(entries: readonly StreamEntry[], runner: Runner): Recor
 }
 
 function toDeliveries(
-  { ids, gates, fields: ledgerFields, tracked, notes }: StoredBatch,
+  { ids, gates, fields: ledgerFields, tracked, notes, solo }: StoredBatch,
   entries: string[][],
   sequence: number,
 ): Delivery[] {
@@ -136,6 +134,7 @@ function toDeliveries(
       batch: place < tracked ? batch : undefined,
       attempt: note ? note.attempts + 1 : 1,
       reclaimed: note?.reclaimed === true,
+      suspect: id === solo,
     };
   });
 }

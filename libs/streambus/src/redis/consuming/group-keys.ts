@@ -30,12 +30,12 @@ type NamedKeys = Readonly<Record<(typeof THINGS)[number], string>>;
 export interface GroupKeys extends NamedKeys {
   /** The stream and all the others, for a script of the group. */
   readonly all: readonly string[];
-  /** For `groupFloor` in lua/consuming/lib/floor.lua. */
-  readonly floor: readonly string[];
+  /** For `groupNeed` in lua/consuming/lib/need.lua. */
+  readonly need: readonly string[];
 }
 
 /** The keys of one group beside one stream. */
 export function groupKeys(stream: Stream, group: string): GroupKeys {
   const named = Object.fromEntries(THINGS.map((thing) => [thing, stream.beside(thing, group)])) as NamedKeys;
-  return { ...named, all: [stream.key, ...Object.values(named)], floor: [named.state, named.blocked, named.dead] };
+  return { ...named, all: [stream.key, ...Object.values(named)], need: [named.state, named.blocked, named.dead] };
 }

@@ -49,7 +49,7 @@ export class Group implements Activity {
   async prepare(): Promise<void> {
     const { name, options, handlers } = this.definition;
     const { registry, topics } = this.env;
-    await this.ledger?.prepare();
+
     const recorded = await registry.read<GroupRecord>('group', name);
     for (const [topic, ofTopic] of handlers) {
       for (const stream of topics.streams(await topics.resolve(topic))) {
@@ -57,8 +57,10 @@ export class Group implements Activity {
         await this.streams.get(stream.key)!.setup.ensure(recorded?.topics.includes(topic));
       }
     }
-    // Last, since a group that is recorded but missing counts as lost, and comes back from the start.
+    // Only now, since a group that is recorded but missing counts as lost, and comes back from the start.
     await registry.update<GroupRecord>('group', name, (earlier) => groupRecord(options, [...handlers.keys()], earlier));
+    // After Redis, so that retention keeps the group's events while its store is down.
+    await this.ledger?.prepare();
   }
 
   start(): void {
@@ -67,10 +69,10 @@ export class Group implements Activity {
     this.sweep?.start();
   }
 
-  async stop(drainMs: number): Promise<void> {
+  async drain(drainMs: number): Promise<void> {
     const { consumers, dispatcher } = this;
     const { clock, logger } = this.env;
-    void this.sweep?.stop();
+
     const drained = Promise.all(consumers.map((consumer) => consumer.drain())).then(() => {
       dispatcher.dispatch();
       return dispatcher.idle();
@@ -86,7 +88,10 @@ export class Group implements Activity {
         'Redis did not confirm the hand-back; other pods take the events over after the lease',
       );
     }
-    for (const consumer of consumers) consumer.stop();
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.sweep?.stop(), ...this.consumers.map((consumer) => consumer.stop())]);
   }
 
   condition(): Condition {

@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Clock } from '../../core/clock.js';
-import { isPassing } from '../redis-error.js';
+import { isPassing } from '../../core/errors.js';
 import { exchange, type ExchangeReply, type ExchangeRequest, type Policy } from './exchange.js';
 import type { GroupSetup } from './group-setup.js';
 import type { GroupStream } from './group-stream.js';
 
-export type Business = Omit<ExchangeRequest, 'consumer' | 'sequence' | 'replaces'>;
+export type ExchangeBody = Omit<ExchangeRequest, 'consumer' | 'sequence' | 'replaces'>;
 
 /**
  * A process's place in a group, under one consumer name at a time. Redis takes a name's requests only in sequence, and none
@@ -51,7 +51,7 @@ export class Membership {
   }
 
   /** Sends the unanswered request again, or else a new one. Undefined if there is no answer yet, or the name was fenced. */
-  async exchange(compose: () => Business): Promise<(ExchangeReply & { request: Business }) | undefined> {
+  async exchange(compose: () => ExchangeBody): Promise<(ExchangeReply & { request: ExchangeBody }) | undefined> {
     try {
       if (!this.setUp) await this.setup.ensure();
       this.setUp = true;

@@ -1,6 +1,5 @@
 import type { SnapshotStore } from '../../core/event-store/ports.js';
 import type { BusEnv } from '../bus-env.js';
-import { streamOfKey } from './key-reader.js';
 
 /** Keeps snapshots in one hash for each aggregate and stream. */
 export class RedisSnapshotStore implements SnapshotStore {
@@ -16,6 +15,6 @@ export class RedisSnapshotStore implements SnapshotStore {
   }
 
   private async hashOf(topic: string, aggregate: string, key: string): Promise<string> {
-    return (await streamOfKey(this.env, topic, key)).beside('snapshots', aggregate);
+    return (await this.env.topics.streamOfKey(topic, key)).beside('snapshots', aggregate);
   }
 }

@@ -1,7 +1,7 @@
 /** The keys of one projection. They share a Cluster slot, whose tag no stream can have. */
 export class ProjectionKeys {
-  /** Hash: `lease <seat>` gives `<holder> <expiry>`, `report <seat>` the holder's report, `seen <version>` a time. */
-  readonly seats: string;
+  /** Hash: `lease <name>` gives `<writer> <expiry>`, `report <name>` the writer's report, `seen <version>` a time. */
+  readonly leases: string;
   /** Hashes: jobs by ID. */
   readonly openJobs: string;
   readonly endedJobs: string;
@@ -16,7 +16,7 @@ export class ProjectionKeys {
 
   constructor(namespace: string, projection: string) {
     this.prefix = `${namespace}:{${namespace}::${projection}}:`;
-    this.seats = `${this.prefix}seats`;
+    this.leases = `${this.prefix}seats`;
     this.openJobs = `${this.prefix}jobs`;
     this.endedJobs = `${this.prefix}ended`;
     this.history = `${this.prefix}history`;

@@ -1,32 +1,45 @@
-import { firstAfter } from '../../core/projecting/checkpoint.js';
-import type { Connection } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { StreamRef } from '../../core/log/log.js';
+import type { Needs, ProjectionRecord } from '../../core/projecting/ports.js';
+import { firstAfter } from '../../core/stream-id.js';
+import { Stream } from '../keys.js';
+import type { RedisEnv } from '../redis-env.js';
 
-/** Tells retention what one projection has yet to read. An owner is `<generation>[ <seat>]` or `job <id>`. */
-export class Needs {
+export class RedisNeeds implements Needs {
   private readonly prefix: string;
 
+  /** `topics` stand in while the registry has no record of the projection. */
   constructor(
-    private readonly redis: Connection,
-    projection: string,
+    private readonly env: RedisEnv,
+    private readonly projection: string,
+    private readonly topics: readonly string[],
   ) {
     this.prefix = `projection ${projection} `;
   }
 
-  /** Keeps every entry after `position`. */
-  async record(stream: Stream, owner: string, position: string): Promise<void> {
-    await this.redis.script('projecting/record-need', [stream.needs], [this.prefix + owner, firstAfter(position)]);
+  async record(stream: StreamRef, reader: string, position: string): Promise<void> {
+    const { redis, namespace } = this.env;
+    await redis.script(
+      'projecting/record-need',
+      [Stream.of(namespace, stream).needs],
+      [this.prefix + reader, firstAfter(position)],
+    );
   }
 
-  async owners(streams: readonly Stream[]): Promise<string[]> {
-    const fields = await Promise.all(streams.map(({ needs }) => this.redis.call<string[]>('HKEYS', needs)));
+  async readers(): Promise<string[]> {
+    const fields = await Promise.all((await this.keys()).map((key) => this.env.redis.call<string[]>('HKEYS', key)));
     const own = fields.flat().filter((field) => field.startsWith(this.prefix));
     return [...new Set(own)].map((field) => field.slice(this.prefix.length));
   }
 
-  async release(streams: readonly Stream[], owners: readonly string[]): Promise<void> {
-    if (owners.length === 0) return;
-    const fields = owners.map((owner) => this.prefix + owner);
-    await Promise.all(streams.map(({ needs }) => this.redis.call('HDEL', needs, ...fields)));
+  async release(readers: readonly string[]): Promise<void> {
+    if (readers.length === 0) return;
+    const fields = readers.map((reader) => this.prefix + reader);
+    await Promise.all((await this.keys()).map((key) => this.env.redis.call('HDEL', key, ...fields)));
+  }
+
+  private async keys(): Promise<string[]> {
+    const { registry, topics } = this.env;
+    const record = await registry.read<ProjectionRecord>('projection', this.projection);
+    return (await topics.recordedStreams(record?.topics ?? this.topics)).map(({ needs }) => needs);
   }
 }

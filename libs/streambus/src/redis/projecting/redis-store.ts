@@ -35,9 +35,9 @@ export class RedisProjectionStore implements ProjectionStore {
     await this.redis.call('HSETNX', this.keys.generation(generation)[0], 'checkpoint', checkpoint);
   }
 
-  async claim(generation: number, fence: string): Promise<{ checkpoint: string; empty: boolean } | undefined> {
+  async setFence(generation: number, fence: string): Promise<{ checkpoint: string; empty: boolean } | undefined> {
     const keys = this.keys.generation(generation).slice(0, 2);
-    const reply = await this.redis.script<[string, number] | null>('projecting/claim', keys, [fence]);
+    const reply = await this.redis.script<[string, number] | null>('projecting/set-fence', keys, [fence]);
     return reply ? { checkpoint: reply[0], empty: reply[1] === 0 } : undefined;
   }
 

@@ -91,7 +91,7 @@ export class Durability {
   }
 }
 
-// Without the reply as its cause, it counts as passing, and the connection looks for the primary again.
+// Without the reply as its cause, it has the connection look for the primary again.
 function passing(reply: unknown): StreamBusError {
   return new StreamBusError('REDIS_UNAVAILABLE', `Redis answered "${describeFailure(reply).message}".`);
 }

@@ -74,10 +74,10 @@ class Part implements Append {
   }
 }
 
-function inDoubt({ code, message, cause }: StreamBusError): StreamBusError {
+function inDoubt({ code, message, cause, reason }: StreamBusError): StreamBusError {
   return new StreamBusError(
     code,
     `${message} The event may or may not be stored; a retry with its business ID is safe.`,
-    { cause },
+    { cause, reason },
   );
 }

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { MAX_CALL_BYTES } from '../../core/limits.js';
-import type { AppendConditions, EventSink } from '../../core/publishing/ports.js';
+import type { AppendConditions, EventSink, WatchedSink } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import type { BusEnv } from '../bus-env.js';
 import { type Destination, INTO_STREAM } from './destination.js';
@@ -15,8 +15,7 @@ const MAX_QUEUED_BYTES = MAX_CALL_BYTES;
 const FIRST_PLACE = [0];
 
 /** Stores events in Redis, and bounds how long and how many of them may wait. */
-export class RedisSink implements EventSink {
-  /** Each is told of every call as it begins. */
+export class RedisSink implements EventSink, WatchedSink {
   readonly watchers = new Set<(receipts: Promise<Receipt[]>) => void>();
   private readonly outlet: Outlet;
   private readonly writers = new Map<string, TopicWriter>();

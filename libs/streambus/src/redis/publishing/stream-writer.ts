@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { backoffMs, type Backoff } from '../../core/backoff.js';
+import { type Backoff, backoffMs } from '../../core/backoff.js';
 import { sleep } from '../../core/clock.js';
-import { StreamBusError } from '../../core/errors.js';
+import { isPassing, StreamBusError } from '../../core/errors.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Argument, Connection } from '../connection.js';
 import type { Stream } from '../keys.js';
-import { isPassing, toBusError } from '../redis-error.js';
+import { toBusError } from '../redis-error.js';
 import { type Append, type AppendReply, outcomesOf } from './append-batch.js';
 import { type Destination, INTO_STREAM } from './destination.js';
 import type { Durability } from './durability.js';

@@ -1,10 +1,10 @@
 import { backoffMs } from '../../core/backoff.js';
 import { sleep } from '../../core/clock.js';
-import type { StreamBusError } from '../../core/errors.js';
+import { isPassing, type StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { partitionOf, sameStreams, type Topic } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
-import { isPassing, toBusError } from '../redis-error.js';
+import { toBusError } from '../redis-error.js';
 import type { PublishCall } from './publish-call.js';
 import { type Outlet, RESEND_BACKOFF, StreamWriter } from './stream-writer.js';
 

@@ -33,9 +33,8 @@ export class Sweeper implements Activity {
     this.loop.start();
   }
 
-  // Each step is atomic, so a silent Redis need not delay the shutdown.
-  async stop(): Promise<void> {
-    void this.loop.stop();
+  stop(): Promise<void> {
+    return this.loop.stop();
   }
 
   async runOnce(stopping: AbortSignal): Promise<number> {

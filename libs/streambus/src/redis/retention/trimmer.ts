@@ -24,9 +24,8 @@ export class Trimmer implements Activity {
     this.loop.start();
   }
 
-  // Each step is atomic, so a silent Redis need not delay the shutdown.
-  async stop(): Promise<void> {
-    void this.loop.stop();
+  stop(): Promise<void> {
+    return this.loop.stop();
   }
 
   async runOnce(stopping: AbortSignal): Promise<number> {
@@ -45,8 +44,8 @@ export class Trimmer implements Activity {
   private stepOf(stream: Stream, groups: string[]): Step {
     const { maxAgeMs, maxLength } = stream.topic;
     return async () => {
-      const floors = groups.flatMap((group) => groupKeys(stream, group).floor);
-      const keys = [stream.key, stream.index, stream.meta, stream.needs, ...floors];
+      const needs = groups.flatMap((group) => groupKeys(stream, group).need);
+      const keys = [stream.key, stream.index, stream.meta, stream.needs, ...needs];
       const request = JSON.stringify({ maxAgeMs, maxLength, groups });
       const reply = JSON.parse(await this.env.redis.script<string>('retention/trim', keys, [request])) as TrimReply;
       if (reply.outcome !== 'other-groups') return reply.outcome === 'more';

@@ -1,12 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { backoffMs } from '../../core/backoff.js';
 import { sleep, within } from '../../core/clock.js';
-import { StreamBusError } from '../../core/errors.js';
+import { isPassing, StreamBusError } from '../../core/errors.js';
 import { parseScheduleId } from '../../core/scheduling/schedule.js';
 import { topicFrom, type TopicRecord } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import { RESEND_BACKOFF } from '../publishing/stream-writer.js';
-import { isPassing } from '../redis-error.js';
 
 const MARK_SLACK_MS = 60_000;
 

@@ -31,11 +31,9 @@ export class Scheduler implements Activity {
     this.search.start();
   }
 
-  // Firing is atomic and holds nothing, so a silent Redis need not delay the shutdown.
   async stop(): Promise<void> {
-    void this.search.stop();
-    this.announcements.stop();
-    for (const { loop } of this.schedulers.values()) void loop.stop();
+    const loops = Array.from(this.schedulers.values(), ({ loop }) => loop);
+    await Promise.all([this.search, this.announcements, ...loops].map((worker) => worker.stop()));
   }
 
   async runOnce(stopping: AbortSignal): Promise<number> {

@@ -44,9 +44,9 @@ if room > 0 and not paused then
       redis.call('HSET', K.state, 'cursor', cursor)
     end
   else
-    more = not halted
+    more = not stuckAt
   end
-  status.more, status.unread, status.halted, status.contended = more, unread, halted, contended
+  status.more, status.unread, status.stuckAt, status.contended = more, unread, stuckAt, contended
 end
 
 local batchJson = false

@@ -2,7 +2,7 @@
 -- Read what a group has recorded of one key and of some of its entries.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, key, gate?: in place of the key's, entries: [{ id, type, ledgerField }] }
--- Returns  JSON: a KeyFacts (ops/trace/group-step.ts)
+-- Returns  JSON: a KeyFacts (redis/control/replies.ts)
 --#include control/lib/place
 
 local gate, cursor = request.gate or gateOf(request.key), readCursor()

@@ -5,7 +5,7 @@
 -- Returns  how many of the IDs were dead letters
 --#include consuming/lib/gates
 
-local released, parked, opened = 0, {}, {}
+local released, waiting, opened = 0, {}, {}
 for _, id in ipairs(request.ids) do
   local json = redis.call('HGET', K.deadLetters, id)
   if json then
@@ -17,7 +17,7 @@ for _, id in ipairs(request.ids) do
     redis.call('ZREM', K.held, sortable(id))
     if request.redrive then
       -- An entry that could not be read has no ledger field yet, and may be readable now.
-      parked[#parked + 1] = { id, letter.gate, request.ledgered and letter.field == '' and UNKNOWN_FIELD or letter.field }
+      waiting[#waiting + 1] = { id, letter.gate, request.ledgered and letter.field == '' and UNKNOWN_FIELD or letter.field }
     else
       drop(id, 'skipped')
     end
@@ -25,7 +25,7 @@ for _, id in ipairs(request.ids) do
     if holder == DEAD_HOLDER .. id or (request.redrive and not holder) then opened[#opened + 1] = letter.gate end
   end
 end
-park(parked)
+addWaiting(waiting)
 openGates(opened)
 commit()
 return released

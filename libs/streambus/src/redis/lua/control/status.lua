@@ -2,7 +2,7 @@
 -- Read a group's figures on one stream.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group }
--- Returns  JSON: a StreamFigures (ops/groups/group-status.ts)
+-- Returns  JSON: a StreamFigures (redis/control/replies.ts)
 --#include consuming/lib/group
 
 -- Where Redis does not know the lag, entries are counted, up to this many or this much.

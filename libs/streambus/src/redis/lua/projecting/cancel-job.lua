@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Ask the holder to stop a job, if it is still open.
+-- Ask the writer to stop a job, if it is still open.
 -- KEYS     open jobs, cancels
 -- ARGV[1]  job ID
 -- Returns  the job as JSON, or nil if it is not open (nothing written)

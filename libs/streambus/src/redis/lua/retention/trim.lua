@@ -1,13 +1,13 @@
 #!lua flags=allow-oom
 -- Remove a stream's oldest entries that are past its limits and that no reader needs, with their index records.
--- KEYS     stream, index, meta, needs, then GroupKeys.floor of each group in the request
+-- KEYS     stream, index, meta, needs, then GroupKeys.need of each group in the request
 -- ARGV[1]  JSON { maxAgeMs?, maxLength?, groups: [name] }
 -- Returns  JSON { outcome: 'done' | 'more' }
 --          or { outcome: 'other-groups', groups } (nothing written): name these too, so that their keys are declared
 --#include lib/now
 --#include lib/chunks
 --#include lib/entry
---#include consuming/lib/floor
+--#include consuming/lib/need
 
 local MAX_ENTRIES, MAX_BYTES = 500, 4194304
 -- Entries are loaded this many at a time, since their size is known only afterwards.
@@ -33,26 +33,26 @@ end
 
 -- The oldest ID that any reader needs, and that reader.
 local function oldestNeed()
-  local floor, holder
+  local oldest, neededBy
   local function need(id, reader)
-    if id and (not floor or idBefore(id, floor)) then floor, holder = id, reader end
+    if id and (not oldest or idBefore(id, oldest)) then oldest, neededBy = id, reader end
   end
   for i, group in ipairs(request.groups) do
-    need(groupFloor(stream, group, { unpack(KEYS, 3 * i + 2, 3 * i + 4) }), 'group ' .. group)
+    need(groupNeed(stream, group, { unpack(KEYS, 3 * i + 2, 3 * i + 4) }), 'group ' .. group)
   end
   local recorded = redis.call('HGETALL', needs)
   for i = 1, #recorded, 2 do need(recorded[i + 1], recorded[i]) end
-  return floor, holder
+  return oldest, neededBy
 end
 
--- Gives the entries to remove, and what ended them: 'limits', 'floor' or 'budget'.
-local function removable(floor)
+-- Gives the entries to remove, and what ended them: 'limits', 'need' or 'budget'.
+local function removable(oldest)
   local entries, bytes, from = {}, 0, '-'
   while #entries < MAX_ENTRIES and bytes < MAX_BYTES do
     local page = redis.call('XRANGE', stream, from, '+', 'COUNT', PAGE)
     for _, entry in ipairs(page) do
       if not isPastLimits(entry[1], #entries + 1) then return entries, 'limits' end
-      if floor and not idBefore(entry[1], floor) then return entries, 'floor' end
+      if oldest and not idBefore(entry[1], oldest) then return entries, 'need' end
       entries[#entries + 1] = entry
       for _, text in ipairs(entry[2]) do bytes = bytes + #text end
     end
@@ -81,12 +81,12 @@ end
 
 local held = redis.call('HMGET', meta, 'heldBy', 'heldAt')
 local first = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
-local entries, ending, floor, holder = {}, 'limits', nil, nil
+local entries, ending, oldest, neededBy = {}, 'limits', nil, nil
 if first and isPastLimits(first[1], 1) then
   local others = otherGroups()
   if #others > 0 then return cjson.encode({ outcome = 'other-groups', groups = others }) end
-  floor, holder = oldestNeed()
-  entries, ending = removable(floor)
+  oldest, neededBy = oldestNeed()
+  entries, ending = removable(oldest)
 end
 
 if #entries > 0 then
@@ -95,9 +95,9 @@ if #entries > 0 then
   redis.call('HINCRBY', meta, 'trimmed', redis.call('XTRIM', stream, 'MINID', nextId(last)))
   redis.call('HSET', meta, 'trimmedThrough', last)
 end
-if ending ~= 'floor' then
+if ending ~= 'need' then
   if held[1] then redis.call('HDEL', meta, 'heldBy', 'heldAt') end
-elseif held[1] ~= holder or held[2] ~= floor then
-  redis.call('HSET', meta, 'heldBy', holder, 'heldAt', floor)
+elseif held[1] ~= neededBy or held[2] ~= oldest then
+  redis.call('HSET', meta, 'heldBy', neededBy, 'heldAt', oldest)
 end
 return ending == 'budget' and '{"outcome":"more"}' or '{"outcome":"done"}'

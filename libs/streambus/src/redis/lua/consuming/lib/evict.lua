@@ -6,14 +6,14 @@ local EVERYTHING = 1000000
 -- Spends an attempt of an entry whose consumer fell silent. Nobody knows which entry killed a process, so after a
 -- second crash, or before its last attempt, an entry is a suspect: a process runs one suspect at a time, and only a
 -- crash during such a run can make it dead. Returns whether it is.
-local function chargeCrash(id, gate, consumer, wasSolo)
+local function chargeCrash(id, gate, consumer, wasSuspect)
   local note = readNote(id)
   note.gate, note.attempts, note.crashes, note.reclaimed = gate, note.attempts + 1, (note.crashes or 0) + 1, true
   note.suspect = note.crashes >= 2 or note.attempts >= request.attempts - 1
   count('reclaimed', 1)
   notices[#notices + 1] = { kind = 'reclaimed', id = id, deliveries = note.attempts, from = consumer }
   redis.call('HSET', K.notes, id, cjson.encode(note))
-  return wasSolo and note.attempts >= request.attempts, note.attempts
+  return wasSuspect and note.attempts >= request.attempts, note.attempts
 end
 
 -- Gives the batches that a consumer has not finished, and forgets them.
@@ -31,11 +31,11 @@ end
 -- Ends a consumer: all that it holds goes to `waiting`, its gates open, and it can settle nothing from now on.
 -- Unless it `crashed`, no attempt is spent. The request gives the group's `attempts` and `hold`.
 local function evict(consumer, crashed)
-  local pending, seen, parked, ids, gates, isListed, buried = {}, {}, {}, {}, {}, {}, {}
+  local pending, seen, waiting, ids, gates, isListed, buried = {}, {}, {}, {}, {}, {}, {}
   for _, row in ipairs(redis.call('XPENDING', K.stream, group, '-', '+', EVERYTHING, consumer)) do pending[row[1]] = true end
   local recreatedAt = tonumber(redis.call('HGET', K.state, 'recreatedAt')) or 0
-  local batches, solos = takeBatches(consumer), {}
-  for _, batch in ipairs(batches) do solos[batch.solo or ''] = true end
+  local batches, suspects = takeBatches(consumer), {}
+  for _, batch in ipairs(batches) do suspects[batch.solo or ''] = true end
 
   for _, batch in ipairs(batches) do
     for i, id in ipairs(batch.ids) do
@@ -45,12 +45,12 @@ local function evict(consumer, crashed)
       if unfinished then
         seen[id], pending[id] = true, nil
         local dead, attempts = false, 0
-        if crashed then dead, attempts = chargeCrash(id, gate, consumer, solos[id]) end
+        if crashed then dead, attempts = chargeCrash(id, gate, consumer, suspects[id]) end
         if dead then
           local reason = 'Its process died, or fell silent for longer than the lease, while running it'
           buried[id] = { gate = gate, field = field, attempts = attempts, error = reason }
         else
-          parked[#parked + 1] = { id, gate, field }
+          waiting[#waiting + 1] = { id, gate, field }
         end
         ids[#ids + 1] = id
         unmark(id, field)
@@ -63,7 +63,7 @@ local function evict(consumer, crashed)
     end
   end
 
-  park(parked)
+  addWaiting(waiting)
   if crashed then acknowledge(ids) else handBack(ids) end
   for id, letter in pairs(buried) do bury(id, letter, request.hold) end
   local own = {}

@@ -5,13 +5,13 @@ local MAX_STEPS = 8
 
 local classify
 -- Entries that need a hint, and the one that no hint of this process can place.
-local unread, halted
+local unread, stuckAt
 -- Entries that wait because a senior consumer, one whose name sorts first, holds their gate.
 local contended = 0
 
 local function askForHints(entries, from, unreadableType)
   if unreadableType then
-    halted = { id = entries[from][1], type = unreadableType }
+    stuckAt = { id = entries[from][1], type = unreadableType }
     return
   end
   unread = {}
@@ -30,7 +30,7 @@ end
 local function adoptStrays()
   local entries = redis.call('XREADGROUP', 'GROUP', group, STRAYS, 'COUNT', STEP, 'STREAMS', K.stream, '0')[1][2]
   classify = classify or classifier()
-  local parked, acknowledged = {}, {}
+  local waiting, acknowledged = {}, {}
   for i, entry in ipairs(entries) do
     local id = entry[1]
     if entry[2] then
@@ -39,7 +39,7 @@ local function adoptStrays()
         askForHints(entries, i, field)
         break
       end
-      if gate then parked[#parked + 1] = { id, waitingGate(gate, id), field } else count('unhandled', 1) end
+      if gate then waiting[#waiting + 1] = { id, waitingGate(gate, id), field } else count('unhandled', 1) end
       if not gate then redis.call('HDEL', K.notes, id) end
     else
       reportLost(id)
@@ -47,11 +47,11 @@ local function adoptStrays()
     end
     acknowledged[#acknowledged + 1] = id
   end
-  local wasBlocked = {}
-  for i, entry in ipairs(parked) do wasBlocked[i] = redis.call('ZSCORE', K.blocked, entry[2]) end
-  park(parked)
-  for i, entry in ipairs(parked) do
-    if not wasBlocked[i] then dueIfFree(entry[2]) end
+  local hadWaiting = {}
+  for i, entry in ipairs(waiting) do hadWaiting[i] = redis.call('ZSCORE', K.blocked, entry[2]) end
+  addWaiting(waiting)
+  for i, entry in ipairs(waiting) do
+    if not hadWaiting[i] then dueIfFree(entry[2]) end
   end
   acknowledge(acknowledged)
   if #acknowledged < #entries or #entries == STEP then return true end
@@ -59,7 +59,7 @@ local function adoptStrays()
   return false
 end
 
--- Delivers, parks or skips each entry in turn, until there is no room or one needs a hint. Returns how many it dealt with.
+-- Delivers, postpones or skips each entry in turn, until there is no room or one needs a hint. Returns how many it dealt with.
 local function admit(entries)
   local gates, fields, sizes, length, anyGate, anyField = {}, {}, {}, #entries, false, false
   local unreadableType
@@ -77,11 +77,11 @@ local function admit(entries)
   local consumer, tracked = request.consumer, not request.noAck
   local gated = anyGate and tracked
   local holders = gated and redis.call('HMGET', K.gates, unpack(gates)) or {}
-  local blocked = gated and redis.call('EXISTS', K.blocked) == 1 and redis.call('ZMSCORE', K.blocked, unpack(gates)) or {}
+  local hasWaiting = gated and redis.call('EXISTS', K.blocked) == 1 and redis.call('ZMSCORE', K.blocked, unpack(gates)) or {}
   local records = anyField and redis.call('HMGET', K.ledger, unpack(fields)) or {}
-  -- What this step has changed: by gate 'taken' or 'blocked', and by ledger field its verdict.
+  -- What this step has changed: by gate 'taken' or 'waiting', and by ledger field its verdict.
   local gateStates, verdicts = {}, {}
-  local taken, marks, parked, acknowledged, takenSize, marksSize, unhandled, duplicates = {}, {}, {}, {}, 0, 0, 0, 0
+  local taken, marks, waiting, acknowledged, takenSize, marksSize, unhandled, duplicates = {}, {}, {}, {}, 0, 0, 0, 0
   local admitted, nowText, anyCancelled = length, digits(now), redis.call('EXISTS', K.cancelled) == 1
 
   for i = 1, length do
@@ -99,11 +99,11 @@ local function admit(entries)
       unhandled, acknowledged[#acknowledged + 1] = unhandled + 1, id
     elseif verdict == 'done' or (verdict and not tracked) then
       duplicates, acknowledged[#acknowledged + 1] = duplicates + 1, id
-    elseif verdict or blocked[i] or gateState == 'blocked' or (holder and holder ~= consumer) then
+    elseif verdict or hasWaiting[i] or gateState == 'waiting' or (holder and holder ~= consumer) then
       local own = waitingGate(gate, id)
       if holder and holder < consumer and not string.find(holder, '^[!?]') then contended = contended + 1 end
-      if not (holder or blocked[i] or gateState) then redis.call('ZADD', K.due, digits(now + TWIN_RETRY_MS), own) end
-      gateStates[own], parked[#parked + 1], acknowledged[#acknowledged + 1] = 'blocked', { id, own, field }, id
+      if not (holder or hasWaiting[i] or gateState) then redis.call('ZADD', K.due, digits(now + TWIN_RETRY_MS), own) end
+      gateStates[own], waiting[#waiting + 1], acknowledged[#acknowledged + 1] = 'waiting', { id, own, field }, id
     else
       deliver(entry, gate, field, sizes[i])
       if gated and gate ~= '' and not holder and not gateState then
@@ -119,7 +119,7 @@ local function admit(entries)
 
   callEach('HSET', K.gates, taken)
   callEach('HSET', K.ledger, marks)
-  park(parked)
+  addWaiting(waiting)
   if tracked then acknowledge(acknowledged) end
   count('received', admitted - unhandled)
   count('unhandled', unhandled)
@@ -155,7 +155,7 @@ local function fetchNew()
     if admitted > 0 then cursor = entries[admitted][1] end
     if admitted < #entries then
       rewind(entries, admitted)
-      return not halted, cursor
+      return not stuckAt, cursor
     end
     if #entries < step then return false, cursor end
     if room == 0 then break end

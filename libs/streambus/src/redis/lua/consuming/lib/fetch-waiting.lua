@@ -2,7 +2,7 @@
 --#include consuming/lib/unstick
 
 -- Delivers the first waiting entries of some gates. Each run is { gate, ids, fields, members, next }.
-local function takeRuns(runs, ids, fields, solo)
+local function takeRuns(runs, ids, fields, takesSuspect)
   local entries = {}
   for _, entry in ipairs(claim(request.consumer, ids, 'FORCE', 'RETRYCOUNT', 1)) do entries[entry[1]] = entry end
   local notes = redis.call('EXISTS', K.notes) == 1 and hashValues(K.notes, ids) or {}
@@ -25,7 +25,7 @@ local function takeRuns(runs, ids, fields, solo)
         if not entry then reportLost(id) elseif cancelled then drop(id, 'cancelled') else count('duplicates', 1) end
         if note then redis.call('HDEL', K.notes, id) end
         acknowledged[#acknowledged + 1], gone[#gone + 1] = id, run.members[i]
-      elseif room == 0 or verdict == 'running' or (note and note.suspect and not solo) then
+      elseif room == 0 or verdict == 'running' or (note and note.suspect and not takesSuspect) then
         left, acknowledged[#acknowledged + 1] = id, id
         if verdict == 'running' then delayMs = TWIN_RETRY_MS elseif room > 0 then queue = K.suspects end
       else
@@ -71,7 +71,7 @@ local function takeRuns(runs, ids, fields, solo)
 end
 
 -- Takes gates off `queue` in order, while there is room, and delivers up to `depth` entries of each.
-local function takeGates(queue, gates, depth, solo)
+local function takeGates(queue, gates, depth, takesSuspect)
   local holders, place = hashValues(K.gates, gates), 0
   while place < #gates and room > 0 do
     local runs, ids, fields, visited = {}, {}, {}, {}
@@ -92,7 +92,7 @@ local function takeGates(queue, gates, depth, solo)
       end
     end
     callEach('ZREM', queue, visited)
-    if #ids > 0 then takeRuns(runs, ids, fields, solo) end
+    if #ids > 0 then takeRuns(runs, ids, fields, takesSuspect) end
   end
 end
 
@@ -100,7 +100,7 @@ end
 local function fetchWaiting()
   if redis.call('EXISTS', K.blocked, K.due, K.suspects, K.stuck) == 0 then return false end
   local depth, unstuck = math.min(request.depth, STEP), {}
-  if request.solo then takeGates(K.suspects, redis.call('ZRANGE', K.suspects, 0, 0), 1, true) end
+  if request.suspect then takeGates(K.suspects, redis.call('ZRANGE', K.suspects, 0, 0), 1, true) end
   if request.knows then
     unstuck = unstick(request.knows, room)
     takeGates(K.due, unstuck, depth, false)

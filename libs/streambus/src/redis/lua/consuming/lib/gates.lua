@@ -23,7 +23,7 @@ local function isOwnGate(gate)
 end
 
 -- Records entries, given as { id, gate, ledger field }, as waiting. The caller takes them off the pending list.
-local function park(entries)
+local function addWaiting(entries)
   local members, oldest = {}, {}
   for i, entry in ipairs(entries) do
     local id, gate = entry[1], entry[2]
@@ -54,9 +54,9 @@ local function openGates(gates, delays)
   if redis.call('EXISTS', K.blocked) == 0 then return end
   local due, nowText = {}, digits(now)
   for first = 1, #gates, CHUNK do
-    local blocked = redis.call('ZMSCORE', K.blocked, unpack(gates, first, math.min(first + CHUNK - 1, #gates)))
-    for i = 1, #blocked do
-      if blocked[i] then
+    local hasWaiting = redis.call('ZMSCORE', K.blocked, unpack(gates, first, math.min(first + CHUNK - 1, #gates)))
+    for i = 1, #hasWaiting do
+      if hasWaiting[i] then
         local gate, size = gates[first + i - 1], #due
         due[size + 1], due[size + 2] = delays and delays[gate] and digits(now + delays[gate]) or nowText, gate
       end

@@ -14,7 +14,7 @@ local function releaseByClaim(ids)
   return released
 end
 
--- Leaves entries pending without an owner and takes this delivery off their count. The caller has parked them.
+-- Leaves entries pending without an owner and takes this delivery off their count. They are waiting already.
 local function handBack(ids)
   if #ids == 0 then return end
   local released = 0

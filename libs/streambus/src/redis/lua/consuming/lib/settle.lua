@@ -22,7 +22,7 @@ end
 
 -- Gives the delays of the gates that are about to open, and the gates that have found another holder instead.
 local function settleReturned(returned, opened)
-  local parked, acknowledged, handedBack, delays, kept = {}, {}, {}, {}, {}
+  local waiting, acknowledged, handedBack, delays, kept = {}, {}, {}, {}, {}
   for _, entry in ipairs(returned) do
     local id, outcome, gate = entry.id, entry.outcome, waitingGate(entry.gate, entry.id)
     if entry.gate == '' then opened[#opened + 1] = gate end
@@ -40,7 +40,7 @@ local function settleReturned(returned, opened)
       letter.error, letter.stack = entry.error, entry.stack
       kept[gate] = bury(id, letter, request.hold)
     else
-      parked[#parked + 1] = { id, gate, entry.field }
+      waiting[#waiting + 1] = { id, gate, entry.field }
       delays[gate] = entry.delayMs or delays[gate]
     end
 
@@ -56,7 +56,7 @@ local function settleReturned(returned, opened)
     end
     if outcome == 'hand-back' then handedBack[#handedBack + 1] = id else acknowledged[#acknowledged + 1] = id end
   end
-  park(parked)
+  addWaiting(waiting)
   acknowledge(acknowledged)
   handBack(handedBack)
   return delays, kept

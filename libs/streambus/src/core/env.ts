@@ -1,0 +1,15 @@
+import type { Logger } from 'pino';
+import type { Clock } from './clock.js';
+import type { Log } from './log/log.js';
+import type { Timing } from './timing.js';
+
+/** What all background work needs. */
+export interface Env {
+  readonly logger: Logger;
+  readonly clock: Clock;
+  readonly timing?: Timing;
+}
+
+export interface LogEnv extends Env {
+  readonly log: Log;
+}

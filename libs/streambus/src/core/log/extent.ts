@@ -1,0 +1,88 @@
+import { StreamBusError } from '../../core/errors.js';
+import { compareIds, MAX_ID, nextId, previousId, timeOfId } from '../../core/stream-id.js';
+import { firstAfter } from '../stream-id.js';
+import { earlier, type Interval, later } from './intervals.js';
+
+/** What a stream holds, and what it has lost. */
+export interface Extent {
+  length: number;
+  /** How many entries it has ever been given. */
+  added: number;
+  /** Absent if it is empty. */
+  first?: string;
+  /** Likewise. */
+  newest?: string;
+  /** The last ID that it has given out. */
+  last: string;
+  /** The newest ID that XDEL has removed. */
+  deleted: string;
+  /** How many entries the bus's retention has removed, and the last of them. */
+  trimmed: number;
+  trimmedThrough: string;
+}
+
+/** A place in a stream: just after the entry `position`. */
+export interface Place {
+  position: string;
+  /** How many entries the stream had been given up to there, or fewer. It tells whether a trim has gone past. */
+  passed: number;
+  /** Reading may go on at the oldest entry that is left, if the ones after `position` are gone. */
+  floating?: boolean;
+}
+
+/** How many entries something other than the bus has trimmed or deleted. */
+export function removedOutside({ added, length, trimmed }: Extent): number {
+  return Math.max(0, added - length - trimmed);
+}
+
+/** The place before the oldest entry that is left. */
+export function oldestPlace({ added, length, first, last, trimmed, trimmedThrough }: Extent): Place {
+  const passed = added - length;
+  if (passed <= trimmed) return { position: trimmedThrough, passed };
+  return { position: first === undefined ? last : previousId(first), passed };
+}
+
+/** Whether entries after a place have been trimmed. A trim from outside leaves no ID behind, so counts must tell. */
+export function isTrimmedAfter(extent: Extent, { position, passed }: Place): boolean {
+  if (compareIds(position, extent.trimmedThrough) < 0) return true;
+  const oldest = oldestPlace(extent);
+  return compareIds(position, oldest.position) < 0 && passed < oldest.passed;
+}
+
+/** Whether XDEL is known to have removed an entry after a position, up to `last`. Redis records only the newest such ID. */
+export function isDeletedAfter({ deleted }: Extent, position: string, last = MAX_ID): boolean {
+  return compareIds(position, deleted) < 0 && compareIds(deleted, last) <= 0;
+}
+
+/** How many entries lie after a place. It is too high while the place's count is too low. */
+export function lagOf({ added, length, last }: Extent, { position, passed }: Place): number {
+  return compareIds(position, last) >= 0 ? 0 : Math.min(length, Math.max(1, added - passed));
+}
+
+/** Exact for a whole stream. For a part, it takes the entries to be spread evenly over time. */
+export function estimateEntries({ first, last, length }: Extent, [from, to]: Interval): number {
+  if (first === undefined) return 0;
+  const [start, end] = [later(from, first), earlier(to, last)];
+  if (compareIds(start, end) > 0) return 0;
+  return Math.ceil((length * (timeOfId(end) - timeOfId(start) + 1)) / (timeOfId(last) - timeOfId(first) + 1));
+}
+
+/** Entries that a projection needs are gone. `id` is the first ID that it lacks. */
+export class HistoryTrimmed extends StreamBusError {
+  readonly id: string;
+
+  constructor(
+    readonly stream: string,
+    position: string,
+    extent: Extent,
+  ) {
+    const id = firstAfter(position);
+    const intact = nextId(later(oldestPlace(extent).position, extent.deleted));
+    super(
+      'HISTORY_TRIMMED',
+      `Entries of "${stream}" from ${id} on have been trimmed or deleted; its history is whole from ${intact}. ` +
+        'To do without them, begin there with "from", or rebuild from "oldest".',
+    );
+    this.id = id;
+  }
+}

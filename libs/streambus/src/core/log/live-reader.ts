@@ -1,0 +1,104 @@
+import { backoffMs } from '../backoff.js';
+import { sleep } from '../clock.js';
+import type { LogEnv } from '../env.js';
+import { isPassing } from '../errors.js';
+import { compareIds } from '../stream-id.js';
+import { DEFAULT_TIMING } from '../timing.js';
+import { Trouble } from '../trouble.js';
+import type { LogEntry, StreamRef } from './log.js';
+import { PageSizer } from './page-sizer.js';
+import { ShardTails, type Tail } from './tail.js';
+
+/** Follows streams for any number of readers, without a group. Those at a tail share its reads, and the others page alone. */
+export class LiveReader {
+  private readonly shards = new Map<string, ShardTails>();
+  private readonly stopping = new Set<Promise<unknown>>();
+  private readonly trouble: Trouble;
+
+  constructor(private readonly env: LogEnv) {
+    this.trouble = new Trouble('Reading for observers', env.logger, env.clock);
+  }
+
+  /** The last ID that the stream has given out, or `0-0`. Waits while the log is away; rejects once `signal` aborts. */
+  async lastId(stream: StreamRef, signal: AbortSignal): Promise<string> {
+    return (await this.persist(() => this.env.log.extent(stream), signal)).last;
+  }
+
+  /**
+   * Every entry after the ID `after`, in order and in pages, until `signal` aborts. The next page is read only when it
+   * is asked for. It outlasts an outage, and fails only with what a retry cannot mend.
+   */
+  async *follow(stream: StreamRef, after: string, signal: AbortSignal): AsyncGenerator<readonly LogEntry[]> {
+    let leave = () => {};
+    try {
+      const lastId = await this.lastId(stream, signal);
+      const shard = await this.persist(() => this.env.log.shardOf(stream), signal);
+      signal.throwIfAborted();
+      const joined = this.join(shard, stream, lastId);
+      // A generator that rests at its `yield` never reaches `finally`.
+      signal.addEventListener('abort', (leave = joined.leave));
+      yield* this.pages(joined.tail, after, signal);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    } finally {
+      signal.removeEventListener('abort', leave);
+      leave();
+    }
+  }
+
+  /** Repeats `work` while it fails in passing. Rejects once `signal` aborts. */
+  async persist<Result>(work: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
+    const { clock, timing = DEFAULT_TIMING } = this.env;
+    for (let failures = 1; ; failures++) {
+      signal.throwIfAborted();
+      try {
+        const result = await work();
+        this.trouble.succeeded();
+        return result;
+      } catch (error) {
+        if (!isPassing(error)) throw error;
+        this.trouble.failed(error);
+        await sleep(clock, backoffMs(timing.reconnectBackoff, failures), signal);
+      }
+    }
+  }
+
+  /** Resolves once the reads for readers that have left are over. */
+  async idle(): Promise<void> {
+    await Promise.all(this.stopping);
+  }
+
+  private join(name: string, stream: StreamRef, lastId: string): { tail: Tail; leave: () => void } {
+    const shard = this.shards.get(name) ?? new ShardTails(this.env);
+    this.shards.set(name, shard);
+    const tail = shard.join(stream, lastId);
+    let joined = true;
+    const leave = () => {
+      if (joined && shard.leave(tail)) {
+        this.shards.delete(name);
+        const stopped: Promise<unknown> = shard.stop().then(() => this.stopping.delete(stopped));
+        this.stopping.add(stopped);
+      }
+      joined = false;
+    };
+    return { tail, leave };
+  }
+
+  private async *pages(tail: Tail, start: string, signal: AbortSignal): AsyncGenerator<readonly LogEntry[]> {
+    const sizer = new PageSizer();
+    for (let position = start; !signal.aborted;) {
+      const [after, to] = [position, tail.position];
+      let entries: readonly LogEntry[];
+      if (compareIds(after, to) < 0) {
+        ({ entries } = await this.persist(() => this.env.log.page(tail.stream, { after, to, ...sizer.size }), signal));
+        sizer.saw(entries);
+        // With none, the rest has been trimmed.
+        position = entries.at(-1)?.id ?? to;
+      } else {
+        entries = (await tail.next(signal)).filter(({ id }) => compareIds(id, after) > 0);
+        position = entries.at(-1)?.id ?? after;
+      }
+      if (entries.length > 0) yield entries;
+    }
+  }
+}

@@ -1,0 +1,100 @@
+import { previousId } from '../stream-id.js';
+import type { Topic } from '../topic.js';
+import type { Extent } from './extent.js';
+import type { Interval } from './intervals.js';
+
+/** The history of a namespace's topics. Every reader goes through it, except a group's fetch. */
+export interface Log {
+  /** A topic's streams, by partition. It records a topic that is new. */
+  streams(topic: string): Promise<StreamRef[]>;
+  extent(stream: StreamRef): Promise<Extent>;
+  /** Entries in order, with the extent of the same moment, which tells whether any before them are missing. */
+  page(stream: StreamRef, query: LogQuery): Promise<Page>;
+  /** An entry's fields. Undefined if there is no such entry, or no longer. */
+  entry(stream: StreamRef, id: string): Promise<string[] | undefined>;
+  /**
+   * One key's entries, at a cost that does not depend on the topic's size. Fails with `NOT_FOUND` for a topic that is
+   * neither recorded nor named by an event class of this process.
+   */
+  keyPage(topic: string, key: string, options?: KeyPageOptions): Promise<KeyPage>;
+  /** Streams of one shard can be watched over one connection, and are out of reach together. */
+  shardOf(stream: StreamRef): Promise<string>;
+  watch(): Watch;
+}
+
+/** One partition of a topic. */
+export interface StreamRef {
+  /** `orders`, or `orders:3` with several partitions. */
+  readonly name: string;
+  readonly topic: Topic;
+  readonly partition: number;
+}
+
+export interface PageSize {
+  count: number;
+  /** A page ends soon after it has passed this size. */
+  bytes: number;
+}
+
+/** The entries after the ID `after`, up to and with `to`. */
+export interface LogQuery extends PageSize {
+  after: string;
+  to: string;
+}
+
+export interface LogEntry {
+  id: string;
+  fields: string[];
+}
+
+export interface Page {
+  entries: LogEntry[];
+  /** No entry followed within the range. */
+  ended: boolean;
+  extent: Extent;
+}
+
+/** Waits for entries, for one caller at a time. */
+export interface Watch {
+  /**
+   * Resolves to those of the streams that may have entries after their position: all of them after some seconds without
+   * news, and none once `signal` aborts.
+   */
+  wait<Watched extends { stream: StreamRef; position: string }>(
+    watched: readonly Watched[],
+    signal: AbortSignal,
+  ): Promise<readonly Watched[]>;
+  close(): void;
+}
+
+/** One of a key's events, as stored. */
+export interface KeyEntry {
+  version: number;
+  id: string;
+  /** Undefined if the entry was removed from outside the bus. */
+  fields: string[] | undefined;
+}
+
+export interface KeyPageOptions {
+  /** The version to begin at. Default: the oldest that retention has left, or the newest. */
+  from?: number;
+  /** Default `'oldest-first'`. */
+  order?: 'oldest-first' | 'newest-first';
+  /** At most this many, up to 250 (the default). Large entries make a page shorter. */
+  limit?: number;
+}
+
+export interface KeyPage {
+  partition: number;
+  /** The key's version: 0 if it is new. */
+  version: number;
+  entries: KeyEntry[];
+  /** The `from` of the next page, if there is one. */
+  next: number | undefined;
+  /** Retention has removed entries from the key's stream, so a key that looks new may not be. */
+  trimmed: boolean;
+}
+
+export async function hasEntries(log: Log, stream: StreamRef, [from, to]: Interval): Promise<boolean> {
+  return (await log.page(stream, { after: previousId(from), to, count: 1, bytes: 1 })).entries.length > 0;
+}

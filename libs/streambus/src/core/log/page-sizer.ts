@@ -1,0 +1,16 @@
+import type { LogEntry, PageSize } from './log.js';
+
+const FIRST_COUNT = 8;
+const MAX_COUNT = 128;
+const PAGE_BYTES = 1024 * 1024;
+
+/** How much to ask for next. A page can overshoot its bytes by many entries, so the count follows the sizes just seen. */
+export class PageSizer {
+  size: PageSize = { count: FIRST_COUNT, bytes: PAGE_BYTES };
+
+  saw(entries: readonly LogEntry[]): void {
+    const sizes = entries.map(({ fields }) => fields.reduce((sum, field) => sum + field.length, 0));
+    const count = Math.min(MAX_COUNT, this.size.count * 2, Math.ceil(PAGE_BYTES / Math.max(1, ...sizes)));
+    this.size = { count, bytes: PAGE_BYTES };
+  }
+}

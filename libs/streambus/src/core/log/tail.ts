@@ -1,0 +1,92 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { LogEnv } from '../env.js';
+import { Loop } from '../loop.js';
+import { MAX_ID } from '../stream-id.js';
+import type { Log, LogEntry, StreamRef, Watch } from './log.js';
+import { PageSizer } from './page-sizer.js';
+
+/** The end of one stream. It keeps no entries: a reader that is not waiting when they come fetches them itself. */
+export class Tail {
+  readers = 0;
+  private readonly sizer = new PageSizer();
+  private readonly waiting = new Set<(entries: readonly LogEntry[]) => void>();
+
+  /** `position` is the last ID that has been passed on. */
+  constructor(
+    readonly stream: StreamRef,
+    public position: string,
+  ) {}
+
+  /** The entries after the position, once there are some; none if `signal` aborts first. */
+  next(signal: AbortSignal): Promise<readonly LogEntry[]> {
+    return new Promise((resolve) => {
+      const finish = (entries: readonly LogEntry[]) => {
+        this.waiting.delete(finish);
+        signal.removeEventListener('abort', abort);
+        resolve(entries);
+      };
+      const abort = () => finish([]);
+      this.waiting.add(finish);
+      signal.addEventListener('abort', abort);
+    });
+  }
+
+  async advance(log: Log): Promise<void> {
+    const { entries } = await log.page(this.stream, { after: this.position, to: MAX_ID, ...this.sizer.size });
+    if (entries.length === 0) return;
+    this.sizer.saw(entries);
+    this.position = entries.at(-1)!.id;
+    for (const finish of this.waiting) finish(entries);
+  }
+}
+
+/** Moves the tails of one shard on, with one watch for all and one read for all the readers of each. */
+export class ShardTails {
+  private readonly tails = new Map<string, Tail>();
+  private readonly watch: Watch;
+  private readonly loop: Loop;
+  private changed = new AbortController();
+
+  constructor(private readonly env: LogEnv) {
+    this.watch = env.log.watch();
+    this.loop = new Loop('Observing', (stopping) => this.runOnce(stopping), env);
+  }
+
+  /** `lastId` is where a stream that is not read yet ends. */
+  join(stream: StreamRef, lastId: string): Tail {
+    let tail = this.tails.get(stream.name);
+    if (!tail) {
+      this.tails.set(stream.name, (tail = new Tail(stream, lastId)));
+      this.changed.abort();
+      this.loop.start();
+    }
+    tail.readers++;
+    return tail;
+  }
+
+  /** Says whether that was the last reader of all. If so, `stop` must follow. */
+  leave(tail: Tail): boolean {
+    if (--tail.readers === 0) this.tails.delete(tail.stream.name);
+    return this.tails.size === 0;
+  }
+
+  stop(): Promise<void> {
+    const stopped = this.loop.stop();
+    this.changed.abort();
+    this.watch.close();
+    return stopped;
+  }
+
+  private async runOnce(stopping: AbortSignal): Promise<number> {
+    if (this.changed.signal.aborted) {
+      // The partitions of a topic join moments apart, and each other set of streams costs a connection.
+      await nextTurn();
+      if (stopping.aborted) return 0;
+      this.changed = new AbortController();
+    }
+    const grown = await this.watch.wait([...this.tails.values()], this.changed.signal);
+    const outcomes = await Promise.allSettled(grown.map((tail) => tail.advance(this.env.log)));
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+    return 0;
+  }
+}

@@ -1,0 +1,114 @@
+import { setMaxListeners } from 'node:events';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Observable, type Subscriber } from 'rxjs';
+import type { Activity } from '../../core/activity.js';
+import { currentCause } from '../../core/events/causation.js';
+import { EntryDecoder } from '../../core/events/decode.js';
+import { type Observation, type Observed, type Observers, startsOf } from '../../core/observing/observe.js';
+import type { Receipt } from '../../core/publishing/receipt.js';
+import { SparseLog } from '../../core/sparse-log.js';
+import { compareIds, previousId } from '../../core/stream-id.js';
+import type { LogEnv } from '../env.js';
+import { LiveReader } from '../log/live-reader.js';
+import type { StreamRef } from '../log/log.js';
+import type { WatchedSink } from '../publishing/ports.js';
+
+/** How long one subscriber may hold the event loop before the rest of the process gets a turn. */
+const TURN_MS = 10;
+
+/** Turns followed streams into Observables of events, and completes them at shutdown. */
+export class LogObservers implements Observers, Activity {
+  readonly name = 'observers';
+  private readonly reader: LiveReader;
+  private readonly faults: SparseLog;
+  private readonly subscribers = new Set<Subscriber<Observed>>();
+  private stopped = false;
+
+  constructor(
+    private readonly env: LogEnv,
+    private readonly sink: WatchedSink,
+  ) {
+    this.reader = new LiveReader(env);
+    this.faults = new SparseLog(env.logger, env.clock);
+  }
+
+  observe(observation: Observation): Observable<Observed> {
+    return new Observable<Observed>((subscriber) => {
+      if (this.stopped) return subscriber.complete();
+      const unsubscribed = new AbortController();
+      setMaxListeners(0, unsubscribed.signal);
+      this.subscribers.add(subscriber);
+      // A subscription made inside a handler outlives it, and what its subscriber publishes has another cause.
+      currentCause
+        .run(undefined, () => this.feed(subscriber, observation, unsubscribed.signal))
+        .catch((error: unknown) => subscriber.error(error));
+      return () => {
+        this.subscribers.delete(subscriber);
+        unsubscribed.abort();
+      };
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.stopped = true;
+    for (const subscriber of this.subscribers) subscriber.complete();
+    await this.reader.idle();
+  }
+
+  private async feed(subscriber: Subscriber<Observed>, observation: Observation, signal: AbortSignal): Promise<void> {
+    const starts = await this.findStarts(observation, signal);
+    await Promise.all(
+      starts.map(async ({ stream, after }) => {
+        const decoder = EntryDecoder.for(stream.topic, observation.definitions);
+        for await (const entries of this.reader.follow(stream, after, signal)) {
+          let turnEnd = this.env.clock.now() + TURN_MS;
+          for (const { id, fields } of entries) {
+            if (signal.aborted) return;
+            const observed = this.read(decoder, stream, id, fields);
+            if (observed) subscriber.next(observed);
+            if (this.env.clock.now() < turnEnd) continue;
+            await nextTurn();
+            turnEnd = this.env.clock.now() + TURN_MS;
+          }
+        }
+      }),
+    );
+  }
+
+  /** What this process publishes after subscribing may reach Redis before the search for `'now'` does, and still counts. */
+  private async findStarts({ topic: name, from }: Observation, signal: AbortSignal) {
+    const racing: Promise<Receipt[]>[] = [];
+    const watch = (receipts: Promise<Receipt[]>) => void racing.push(receipts.catch(() => []));
+    if ([from].flat().includes('now')) this.sink.watchers.add(watch);
+    const starts = await this.findPositions(name, from, signal).finally(() => this.sink.watchers.delete(watch));
+
+    for (const { topic, partition, id, duplicate } of (await Promise.all(racing)).flat()) {
+      const start = topic === name && !duplicate && starts[partition];
+      if (start && start.isNow && compareIds(id, start.after) <= 0) start.after = previousId(id);
+    }
+    return starts;
+  }
+
+  private async findPositions(name: string, from: Observation['from'], signal: AbortSignal) {
+    const streams = await this.reader.persist(() => this.env.log.streams(name), signal);
+    const positions = startsOf(from, streams[0]!.topic);
+    return Promise.all(
+      streams.map(async (stream) => {
+        const position = positions[stream.partition]!;
+        const isNow = position === 'now';
+        return { stream, isNow, after: isNow ? await this.reader.lastId(stream, signal) : position };
+      }),
+    );
+  }
+
+  private read(decoder: EntryDecoder, stream: StreamRef, id: string, fields: string[]): Observed | undefined {
+    const decoded = decoder.decode(fields);
+    if (decoded.kind === 'event') return { id, event: decoded.event, partition: stream.partition, meta: decoded.meta };
+    if (decoded.kind !== 'unknown-type') {
+      const error =
+        decoded.kind === 'invalid' ? decoded.error.message : `Its schema ${decoded.schema} is newer than this code.`;
+      this.faults.error({ stream: stream.name, id, error }, 'An observer passed over an entry that it cannot read');
+    }
+    return undefined;
+  }
+}

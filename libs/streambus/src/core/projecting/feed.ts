@@ -1,0 +1,117 @@
+import { type Extent, HistoryTrimmed, isDeletedAfter, isTrimmedAfter, oldestPlace, type Place } from '../log/extent.js';
+import { earlier } from '../log/intervals.js';
+import type { Log, Page, PageSize } from '../log/log.js';
+import { compareIds, MAX_ID } from '../stream-id.js';
+import type { ProjectedStream, StreamEvent } from './stream-event.js';
+
+// Shared among the streams, and held about three times: being applied, waiting, and on its way.
+const PAGE_ENTRIES = 1_000;
+const PAGE_BYTES = 2 * 1024 * 1024;
+const MIN_PAGE_ENTRIES = 8;
+
+/** A stretch of one stream. Without `to` it ends at what is the newest entry when reading begins. */
+export interface Stretch {
+  stream: ProjectedStream;
+  place: Place;
+  to?: string;
+}
+
+/** Reads stretches of several streams to their ends, a page ahead of its caller, merged in the order of their IDs. */
+export class Feed {
+  private readonly readers: StretchReader[];
+  private merged: StreamEvent[] = [];
+
+  constructor(log: Log, stretches: readonly Stretch[]) {
+    const count = Math.max(MIN_PAGE_ENTRIES, Math.floor(PAGE_ENTRIES / stretches.length));
+    const bytes = Math.ceil(PAGE_BYTES / stretches.length);
+    this.readers = stretches.map((stretch) => new StretchReader(log, stretch, { count, bytes }));
+  }
+
+  /** The next events, which stay until they are consumed. Empty at the end. Fails with `HISTORY_TRIMMED`. */
+  async peek(): Promise<readonly StreamEvent[]> {
+    if (this.merged.length > 0) return this.merged;
+    await Promise.all(this.readers.map((reader) => reader.fill()));
+    // Beyond this ID, a stream may have earlier entries that are not read yet.
+    const horizon = this.readers.reduce((id, reader) => earlier(id, reader.horizon), MAX_ID);
+    const parts = this.readers.map((reader) => reader.take(horizon));
+    return (this.merged = parts.length === 1 ? parts[0]! : parts.flat().sort((a, b) => compareIds(a.id, b.id)));
+  }
+
+  consume(count: number): void {
+    this.merged = this.merged.slice(count);
+  }
+
+  /** For each stream in which XDEL has removed an entry of the stretch, the newest such ID. */
+  deletions(): { stream: string; id: string }[] {
+    return this.readers.flatMap(({ stretch: { stream, place }, extent }) =>
+      extent && isDeletedAfter(extent, place.position) ? [{ stream: stream.name, id: extent.deleted }] : [],
+    );
+  }
+}
+
+class StretchReader {
+  extent: Extent | undefined;
+  private events: StreamEvent[] = [];
+  private ended = false;
+  private place: Place;
+  private to: string | undefined;
+  private ahead: Promise<{ events: StreamEvent[]; ended: boolean }> | undefined;
+
+  constructor(
+    private readonly log: Log,
+    readonly stretch: Stretch,
+    private readonly size: PageSize,
+  ) {
+    this.place = stretch.place;
+    this.to = stretch.to;
+  }
+
+  get horizon(): string {
+    return this.ended ? MAX_ID : this.events.at(-1)!.id;
+  }
+
+  async fill(): Promise<void> {
+    if (this.events.length > 0 || this.ended) return;
+    ({ events: this.events, ended: this.ended } = await (this.ahead ?? this.read()));
+    this.ahead = this.ended ? undefined : this.read();
+    // A failure reaches the next fill, if there is one.
+    this.ahead?.catch(() => {});
+  }
+
+  take(horizon: string): StreamEvent[] {
+    return this.events.splice(0, this.events.findLastIndex(({ id }) => compareIds(id, horizon) <= 0) + 1);
+  }
+
+  private async read(): Promise<{ events: StreamEvent[]; ended: boolean }> {
+    const { stream } = this.stretch;
+    const page = await this.log.page(stream, {
+      after: this.place.position,
+      to: this.to ?? MAX_ID,
+      ...this.size,
+    });
+    this.extent = page.extent;
+    this.to ??= page.extent.last;
+
+    let { position: after, passed } = this.placeBefore(page);
+    const events = page.entries.map(({ id, fields }): StreamEvent => {
+      const event = { stream, id, after, passed: ++passed, fields, decoded: stream.decode(fields) };
+      after = id;
+      return event;
+    });
+    this.place = { position: after, passed };
+    return { events, ended: page.ended };
+  }
+
+  private placeBefore({ extent, entries }: Page): Place {
+    let { position, passed } = this.place;
+    const oldest = oldestPlace(extent);
+    if (isTrimmedAfter(extent, this.place) && compareIds(position, this.to!) < 0) {
+      if (!this.place.floating) throw new HistoryTrimmed(this.stretch.stream.name, position, extent);
+      position = oldest.position;
+    }
+    // At either end of the stream the count is known for certain.
+    if (entries.at(-1)?.id === extent.last) passed = extent.added - entries.length;
+    else if (compareIds(position, oldest.position) <= 0) passed = oldest.passed;
+    return { position, passed };
+  }
+}

@@ -1,0 +1,190 @@
+import { STALLED_AFTER_MS } from '../activity.js';
+import { backoffMs } from '../backoff.js';
+import { HistoryTrimmed } from '../log/extent.js';
+import type { Watch } from '../log/log.js';
+import { Loop } from '../loop.js';
+import { Trouble } from '../trouble.js';
+import type { Generation } from './catalog.js';
+import { Feed } from './feed.js';
+import { ensureActive, markCaughtUp, openGeneration, remainingStretches } from './generations.js';
+import { Fenced, type OpenGeneration } from './open-generation.js';
+import type { ProjectionEnv } from './projection-env.js';
+import { Rounds } from './rounds.js';
+import { describeObstacle, type Obstacle, type Stall } from './stall.js';
+import { ApplyFailure } from './stream-event.js';
+
+const STALL_BACKOFF = { delayMs: 100, maxDelayMs: 10_000 };
+const PAUSED_MS = 20;
+
+interface Round {
+  opened: OpenGeneration;
+  feed: Feed;
+}
+
+/** Keeps the active generation open, applies new events to it once started, and lets jobs write between its commits. */
+export class Follower {
+  /** The latest that was opened, for reports. */
+  active: { generation: Generation; opened: OpenGeneration } | undefined;
+  private readonly loop: Loop;
+  private readonly watch: Watch;
+  private readonly stalls: Trouble;
+  private readonly rounds = new Rounds();
+  private inDoubt = true;
+  private turn: Promise<unknown> = Promise.resolve();
+  private pauses = 0;
+  private round: Round | undefined;
+  /** The generation whose last round has ended, so that there is nothing to read until the streams grow. */
+  private rested: OpenGeneration | undefined;
+  private obstacle: Obstacle | undefined;
+  private movedAt = Date.now();
+  private deletions = '';
+
+  constructor(
+    private readonly env: ProjectionEnv,
+    private readonly onChange: () => void,
+  ) {
+    const activity = `Projection "${env.name}"`;
+    this.loop = new Loop(activity, (stopping) => this.runOnce(stopping), env);
+    this.stalls = new Trouble(activity, env.logger, env.clock);
+    this.watch = env.log.watch();
+  }
+
+  get hung(): boolean {
+    return this.loop.overdueMs > STALLED_AFTER_MS;
+  }
+
+  get stall(): Stall | undefined {
+    const { obstacle, movedAt: since } = this;
+    const { reason, failures } = this.loop.trouble;
+    if (this.hung) return { message: 'An @Apply or the store has not answered for a minute.', attempts: 1, since };
+    if (obstacle) return { ...describeObstacle(obstacle), attempts: this.stalls.failures, since };
+    return reason === undefined ? undefined : { message: reason, attempts: failures, since };
+  }
+
+  start(): void {
+    this.loop.start();
+  }
+
+  stop(): Promise<void> {
+    const stopped = this.loop.stop();
+    this.watch.close();
+    return stopped;
+  }
+
+  /** Runs `work` after all earlier work, on the active generation, which is opened anew if it is in doubt. */
+  withActive<Result>(work: (opened: OpenGeneration) => Result | Promise<Result>): Promise<Result> {
+    const result = this.turn.then(async () => {
+      try {
+        if (this.inDoubt) {
+          const generation = await ensureActive(this.env);
+          this.active = { generation, opened: await openGeneration(this.env, generation.number) };
+          this.inDoubt = false;
+        }
+        return await work(this.active!.opened);
+      } catch (error) {
+        if (!(error instanceof ApplyFailure)) this.inDoubt = true;
+        throw error;
+      }
+    });
+    // The caller hears of a failure; the next turn only waits for it.
+    this.turn = result.catch(() => {});
+    return result;
+  }
+
+  /** Runs `work` while live reading stands still. */
+  async whilePaused<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.pauses++;
+    try {
+      await this.turn;
+      return await work();
+    } finally {
+      this.pauses--;
+    }
+  }
+
+  /** For when another generation may have become the active one. */
+  reopen(): void {
+    this.inDoubt = true;
+  }
+
+  /** For when a job has changed the checkpoint or the generation. */
+  resume(): void {
+    this.round = this.rested = this.obstacle = undefined;
+    this.loop.wake();
+  }
+
+  async runOnce(stopping: AbortSignal): Promise<number> {
+    if (this.pauses > 0) return PAUSED_MS;
+    try {
+      await this.step(stopping);
+      return 0;
+    } catch (error) {
+      this.round = this.rested = undefined;
+      if (error instanceof Fenced) return this.yieldTo(error);
+      if (!(error instanceof ApplyFailure || error instanceof HistoryTrimmed)) throw error;
+      this.obstacle = error;
+      this.stalls.failed(error);
+      this.onChange();
+      return backoffMs(STALL_BACKOFF, this.stalls.failures);
+    }
+  }
+
+  private async step(stopping: AbortSignal): Promise<void> {
+    const round = (this.round ??= await this.beginRound(stopping));
+    const events = await round.feed.peek();
+    if (stopping.aborted) return;
+    if (events.length === 0) return this.endRound(round);
+    await this.withActive(async (opened) => {
+      if (opened !== round.opened || this.round !== round) this.round = undefined;
+      if (!this.round || this.pauses > 0) return;
+      const { count } = await opened.apply(events, { leading: true });
+      round.feed.consume(count);
+      this.rounds.count(count);
+      this.moved();
+      this.onChange();
+    });
+  }
+
+  private async beginRound(stopping: AbortSignal): Promise<Round> {
+    const opened = await this.withActive((current) => current);
+    const all = await remainingStretches(this.env, opened.checkpoint);
+    const watched = all.map((stretch) => ({ ...stretch, position: stretch.place.position }));
+    return {
+      opened,
+      feed: new Feed(this.env.log, this.rested === opened ? await this.watch.wait(watched, stopping) : all),
+    };
+  }
+
+  private async endRound({ opened, feed }: Round): Promise<void> {
+    this.round = undefined;
+    this.moved();
+    this.logDeletions(feed);
+    if (!this.rounds.end()) return;
+    const { generation } = this.active!;
+    if (!generation.ready && generation.number === opened.generation) {
+      await markCaughtUp(this.env, generation);
+      this.onChange();
+    }
+    this.rested = opened;
+  }
+
+  private moved(): void {
+    this.movedAt = Date.now();
+    this.obstacle = undefined;
+    this.stalls.succeeded();
+  }
+
+  // The heartbeat soon tells which of the two writers has the lease.
+  private yieldTo(error: Fenced): number {
+    this.env.logger.warn(error.message);
+    this.onChange();
+    return STALL_BACKOFF.delayMs;
+  }
+
+  private logDeletions(feed: Feed): void {
+    const deleted = feed.deletions();
+    if (deleted.length === 0 || JSON.stringify(deleted) === this.deletions) return;
+    this.deletions = JSON.stringify(deleted);
+    this.env.logger.error({ deleted }, 'Entries were deleted before the projection had applied them');
+  }
+}

@@ -1,0 +1,151 @@
+import { StreamBusError } from '../errors.js';
+import type { Extent, Place } from '../log/extent.js';
+import { hasEntries, type StreamRef } from '../log/log.js';
+import { compareIds, nextId, previousId } from '../stream-id.js';
+import { addGeneration, type Catalog, findGeneration, type Generation, readCatalog, updateCatalog } from './catalog.js';
+import { type Checkpoint, cursorAt, cursorOf, readCheckpoint, STREAM_START } from './checkpoint.js';
+import type { Stretch } from './feed.js';
+import { Fenced, OpenGeneration } from './open-generation.js';
+import { hasWriter } from './ports.js';
+import type { ProjectionEnv } from './projection-env.js';
+import type { ProjectionDefinition } from './projection.js';
+
+export function typesOf({ appliers }: ProjectionDefinition): string[] {
+  return [...appliers.keys()].toSorted();
+}
+
+/** The generation that this version reads. Fails with `INVALID_CONFIG` if it was filled from other event types. */
+export function checkedActive(catalog: Catalog, definition: ProjectionDefinition): Generation | undefined {
+  const { name, version } = definition;
+  const active = findGeneration(catalog, version, 'active');
+  const types = typesOf(definition).join(', ');
+  if (!active || active.types.join(', ') === types) return active;
+  throw new StreamBusError(
+    'INVALID_CONFIG',
+    `Version ${version} of projection "${name}" was filled from [${active.types.join(', ')}], but its class now applies [${types}]. Raise "version" to fill it anew.`,
+  );
+}
+
+/** This version's active generation, which is created if there is none. */
+export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
+  const { definition } = env;
+  const generation = await updateCatalog(
+    env.store,
+    (catalog) =>
+      checkedActive(catalog, definition) ??
+      addGeneration(catalog, { version: definition.version, types: typesOf(definition), role: 'active' }),
+  );
+  // A first generation takes what history there is. One that replaces another must have all of it.
+  const { from } = definition;
+  if (generation.readable) await ensureCreated(env, generation.number, from === 'start' ? 'oldest' : from);
+  else await ensureCreated(env, generation.number, from === 'now' ? 'start' : from);
+  return generation;
+}
+
+/** Gives a catalogued generation its first checkpoint and tables, unless it has them, and holds retention back for it. */
+export async function ensureCreated(env: ProjectionEnv, generation: number, from: string): Promise<void> {
+  const { store, definition } = env;
+  if ((await store.checkpoint(generation)) !== undefined) return;
+  const cursors = await Promise.all(
+    (await env.streams()).map(
+      async (stream) => [stream.name, cursorAt(placeOf(from, await env.log.extent(stream)))] as const,
+    ),
+  );
+  const checkpoint: Checkpoint = { streams: Object.fromEntries(cursors), invalid: 0 };
+  await store.create(generation, JSON.stringify(checkpoint), async (tx) => {
+    await definition.tables?.setup(generation, tx);
+  });
+  await recordNeeds(env, generation, (await readCheckpoint(store, generation)) ?? checkpoint);
+}
+
+export async function openGeneration(env: ProjectionEnv, generation: number): Promise<OpenGeneration> {
+  const opened = await OpenGeneration.open(env, generation);
+  if (!opened) throw new Fenced(generation);
+  await recordNeeds(env, generation, opened.checkpoint);
+  return opened;
+}
+
+export async function markCaughtUp({ store, logger }: ProjectionEnv, generation: Generation): Promise<void> {
+  await updateCatalog(store, (catalog) => {
+    const active = findGeneration(catalog, generation.version, 'active');
+    if (active?.number === generation.number) active.ready = active.readable = true;
+  });
+  generation.ready = generation.readable = true;
+  logger.info({ generation: generation.number }, 'The projection has caught up');
+}
+
+export async function recordNeeds(env: ProjectionEnv, generation: number, checkpoint: Checkpoint): Promise<void> {
+  const reader = env.readerOf(generation);
+  const stretches = await remainingStretches(env, checkpoint);
+  await Promise.all(stretches.map(({ stream, place }) => env.records.needs.record(stream, reader, place.position)));
+}
+
+/** What lies after a checkpoint's places. */
+export async function remainingStretches(env: ProjectionEnv, checkpoint: Checkpoint): Promise<Stretch[]> {
+  return (await env.streams()).map((stream) => ({ stream, place: cursorOf(checkpoint, stream.name) }));
+}
+
+/** Removes the generations that are marked for it. Each step is small, and a later call goes on where this one stopped. */
+export async function dropMarked(
+  env: ProjectionEnv,
+  marked: readonly Generation[],
+  stopping?: AbortSignal,
+): Promise<void> {
+  const { store, definition, logger } = env;
+  for (const { number } of marked) {
+    const dropTables = async (tx: unknown) => {
+      await definition.tables?.drop(number, tx);
+    };
+    while (await store.drop(number, dropTables)) if (stopping?.aborted) return;
+    await env.records.needs.release([env.readerOf(number)]);
+    await updateCatalog(store, (catalog) => {
+      catalog.generations = catalog.generations.filter((generation) => generation.number !== number);
+    });
+    logger.info({ generation: number }, 'Removed a generation that nobody can return to');
+  }
+}
+
+/** An operator who removed the projection could not reach its store, so what is there must not be taken up again. */
+export async function finishRemoval(env: ProjectionEnv): Promise<void> {
+  const removal = await env.records.removal();
+  if (removal === undefined) return;
+  const marked = await updateCatalog(env.store, (catalog) => {
+    // Once for each removal: another pod may have started a new generation since.
+    if (catalog.removal !== removal) for (const generation of catalog.generations) generation.role = 'dropping';
+    catalog.removal = removal;
+    return catalog.generations.filter(({ role }) => role === 'dropping');
+  });
+  await dropMarked(env, marked);
+  await env.records.endRemoval();
+}
+
+/** A version that is deployed again finds its generation as it left it, and is not ready before that has caught up. */
+export async function noteReturn({ store, definition, records, applicant }: ProjectionEnv): Promise<void> {
+  if (await hasWriter(records.leases, applicant.lease)) return;
+  await updateCatalog(store, (catalog) => {
+    const active = findGeneration(catalog, definition.version, 'active');
+    if (active && catalog.generations.some(({ version }) => version > definition.version)) active.ready = false;
+  });
+}
+
+/** Whether this version's generation has caught up once, and has since passed these IDs: one for each stream. */
+export async function hasPassed(
+  env: ProjectionEnv,
+  ends: readonly { stream: StreamRef; last: string }[],
+): Promise<boolean> {
+  const active = findGeneration(await readCatalog(env.store), env.definition.version, 'active');
+  const checkpoint = active?.ready ? await readCheckpoint(env.store, active.number) : undefined;
+  if (!checkpoint) return false;
+  const behind = ends.map(async ({ stream, last }) => {
+    const { position } = cursorOf(checkpoint, stream.name);
+    return compareIds(position, last) < 0 && hasEntries(env.log, stream, [nextId(position), last]);
+  });
+  return !(await Promise.all(behind)).includes(true);
+}
+
+function placeOf(from: string, extent: Extent): Place {
+  if (from === 'start') return STREAM_START;
+  if (from === 'oldest') return { ...STREAM_START, floating: true };
+  if (from === 'now') return { position: extent.last, passed: extent.added };
+  return { position: previousId(from), passed: 0 };
+}

@@ -1,0 +1,55 @@
+import { type Clock, sleep } from '../../clock.js';
+import { isPassing, StreamBusError } from '../../errors.js';
+import { hasWriter, type ProjectionRecords } from '../ports.js';
+import { isOpen, type JobOptions, type JobRecord } from './job.js';
+
+/** Long enough for a standby to take over from a process that has stopped. */
+const VACANCY_MS = 2_500;
+const OUTAGE_MS = 15_000;
+const MAX_POLL_MS = 100;
+
+export interface FollowedProjection {
+  name: string;
+  records: Pick<ProjectionRecords, 'jobs' | 'leases'>;
+  clock: Clock;
+}
+
+/** Resolves to the job once it is done. Fails with the job's own error, or with `NOT_FOUND` if nobody runs it. */
+export async function followJob(
+  projection: FollowedProjection,
+  id: string,
+  { signal, onProgress }: JobOptions = {},
+): Promise<JobRecord> {
+  const { records, clock } = projection;
+  let [reachedAt, attendedAt, reported] = [clock.now(), clock.now(), ''];
+  for (let pauseMs = 2; ; pauseMs = Math.min(pauseMs * 2, MAX_POLL_MS)) {
+    let job: JobRecord | undefined;
+    try {
+      if (signal?.aborted) await records.jobs.cancel(id);
+      job = await records.jobs.find(id);
+      reachedAt = clock.now();
+      if (isOpen(job) && (await hasWriter(records.leases, job.seat))) attendedAt = clock.now();
+      else if (isOpen(job) && clock.now() - attendedAt > VACANCY_MS) await giveUp(projection, job);
+    } catch (error) {
+      if (!isPassing(error) || clock.now() - reachedAt > OUTAGE_MS) throw error;
+      attendedAt = clock.now();
+    }
+    if (job?.error) throw new StreamBusError(job.error.code, job.error.message);
+    // A job that has only just begun has no total yet.
+    if (job && (job.progress.total > 0 || job.state === 'done') && JSON.stringify(job.progress) !== reported) {
+      reported = JSON.stringify(job.progress);
+      onProgress?.(job.progress);
+    }
+    if (job?.state === 'done') return job;
+    await sleep(clock, pauseMs);
+  }
+}
+
+async function giveUp({ name, records }: FollowedProjection, job: JobRecord): Promise<void> {
+  const outcome = job.state === 'queued' ? 'was not started' : 'is paused, and goes on when one does';
+  const error = new StreamBusError(
+    'NOT_FOUND',
+    `No process holds projection "${name}", so the ${job.request.kind} ${outcome}. Start the application, or pass --app FILE.`,
+  );
+  if (job.state !== 'queued' || (await records.jobs.withdraw(job, error))) throw error;
+}

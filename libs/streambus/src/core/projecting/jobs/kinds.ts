@@ -1,0 +1,35 @@
+import type { JobRun } from './job-run.js';
+import type { JobRecord, JobRequest } from './job.js';
+import { Rebuild } from './rebuild.js';
+import { Replay } from './replay.js';
+import { skip } from './skip.js';
+
+type RequestOf<Kind> = Extract<JobRequest, { kind: Kind }>;
+
+interface JobKind<Request> {
+  perform(run: JobRun, request: Request): Promise<void>;
+  /** It takes a moment, so it does not queue behind a rebuild. */
+  quick?: true;
+  /** It ends by switching readers to another generation. */
+  switches?: true;
+  /** It changes nothing, and logs and lists leave it out. */
+  unlisted?: true;
+}
+
+const JOB_KINDS: { [Kind in JobRequest['kind']]: JobKind<RequestOf<Kind>> } = {
+  replay: { perform: (run, request) => new Replay(run, request).perform() },
+  rebuild: { perform: (run) => new Rebuild(run).perform(), switches: true },
+  rollback: { perform: (run) => new Rebuild(run).perform(), switches: true },
+  skip: { perform: (run, { event }) => skip(run, event), quick: true },
+  read: { perform: readDocument, quick: true, unlisted: true },
+};
+
+/** Undefined for a kind that only a later release knows. */
+export function kindOf({ request }: JobRecord): JobKind<JobRequest> | undefined {
+  return JOB_KINDS[request.kind];
+}
+
+async function readDocument({ job, env, follower }: JobRun, { document }: RequestOf<'read'>): Promise<void> {
+  const number = await follower.withActive(({ generation }) => generation);
+  job.document = (await env.store.get(number, document)).found;
+}

@@ -1,0 +1,112 @@
+import { randomUUID } from 'node:crypto';
+import type { Logger } from 'pino';
+import type { Clock } from '../clock.js';
+import { Draft, type ApplyMode, type DraftTarget } from './draft.js';
+import type { Checkpoint } from './checkpoint.js';
+import { DocumentCache } from './document-cache.js';
+import type { ProjectionDefinition } from './projection.js';
+import type { Commit, ProjectionStore, StoreReader } from './store.js';
+import type { StreamEvent } from './stream-event.js';
+
+const MAX_DRY_RUN_IDS = 500_000;
+
+export interface GenerationParts {
+  definition: ProjectionDefinition;
+  store: ProjectionStore;
+  clock: Clock;
+  logger: Logger;
+}
+
+/** Another writer has opened the generation, or its store has lost a commit. Nothing was written. */
+export class Fenced extends Error {
+  constructor(generation: number) {
+    super(`Generation ${generation} has changed under this writer, which reads its checkpoint again.`);
+  }
+}
+
+/**
+ * Writes one generation, a call at a time. The fence changes with every commit, so one succeeds only on exactly the state
+ * that this writer knows. After any error but an `ApplyFailure`, open the generation again.
+ */
+export class OpenGeneration implements DraftTarget {
+  readonly definition: ProjectionDefinition;
+  readonly clock: Clock;
+
+  private constructor(
+    private readonly parts: GenerationParts,
+    readonly generation: number,
+    private fence: string,
+    public checkpoint: Checkpoint,
+    readonly cache: DocumentCache,
+  ) {
+    this.definition = parts.definition;
+    this.clock = parts.clock;
+  }
+
+  /** Undefined if the store has no such generation. */
+  static async open(parts: GenerationParts, generation: number): Promise<OpenGeneration | undefined> {
+    const fence = randomUUID();
+    const stored = await parts.store.setFence(generation, fence);
+    if (!stored) return undefined;
+    const checkpoint = JSON.parse(stored.checkpoint) as Checkpoint;
+    return new OpenGeneration(parts, generation, fence, checkpoint, new DocumentCache(stored.empty));
+  }
+
+  /**
+   * Applies and commits the first events, at least one, and says how many. It stops before an event that fails, and
+   * throws an `ApplyFailure` if that is the first.
+   */
+  async apply(events: readonly StreamEvent[], mode: ApplyMode): Promise<{ count: number; applied: number }> {
+    this.cache.shrink();
+    let draft: Draft | undefined;
+    try {
+      await this.commit(async (reader) => {
+        draft = new Draft(this, events, mode, reader);
+        await draft.run();
+        if (mode.dryRun) return { checkpoint: this.checkpoint };
+        return { checkpoint: draft.checkpoint(), documents: draft.view.writes, seen: draft.seen };
+      });
+    } catch (error) {
+      if (!draft?.failure) throw error;
+      // An @Apply may have changed its event, so a second run gets a fresh one.
+      for (const event of events) event.decoded = event.stream.decode(event.fields);
+      if (draft.count === 0) throw draft.failure;
+      // The failed event's writes are mixed with the others', in the user's tables too, so those run again without it.
+      return this.apply(events.slice(0, draft.count), mode);
+    }
+    if (mode.dryRun) remember(mode.dryRun, draft!.seen.keys());
+    else for (const event of draft!.invalid) this.logInvalid(event);
+    return draft!;
+  }
+
+  /** Commits a checkpoint alone. */
+  save(checkpoint: Checkpoint): Promise<void> {
+    return this.commit(async () => ({ checkpoint }));
+  }
+
+  private async commit(
+    build: (reader: StoreReader) => Promise<{ checkpoint: Checkpoint } & Partial<Pick<Commit, 'documents' | 'seen'>>>,
+  ): Promise<void> {
+    const nextFence = randomUUID();
+    let built!: Awaited<ReturnType<typeof build>>;
+    const outcome = await this.parts.store.commit(this.generation, async (reader) => {
+      built = await build(reader);
+      const { documents = new Map(), seen = new Map() } = built;
+      return { fence: this.fence, nextFence, checkpoint: JSON.stringify(built.checkpoint), documents, seen };
+    });
+    if (outcome === 'fenced') throw new Fenced(this.generation);
+    this.fence = nextFence;
+    this.checkpoint = built.checkpoint;
+    for (const [id, json] of built.documents ?? []) this.cache.put(id, json);
+  }
+
+  private logInvalid({ stream, id, decoded }: StreamEvent): void {
+    const error = decoded.kind === 'invalid' ? decoded.error.message : undefined;
+    this.parts.logger.error({ stream: stream.name, id, error }, 'Passed over an entry that is no valid event');
+  }
+}
+
+function remember(counted: Set<string>, businessIds: Iterable<string>): void {
+  if (counted.size > MAX_DRY_RUN_IDS) counted.clear();
+  for (const businessId of businessIds) counted.add(businessId);
+}

@@ -1,0 +1,93 @@
+import type { StreamBusError } from '../errors.js';
+import type { StreamRef } from '../log/log.js';
+import type { Generation } from './catalog.js';
+import type { Checkpoint } from './checkpoint.js';
+import type { JobRecord, JobRequest } from './jobs/job.js';
+import type { Stall } from './stall.js';
+import type { StoreKind } from './store.js';
+
+/** A projection in the registry, as the latest boot has described it. `topics` also has those of earlier versions. */
+export interface ProjectionRecord {
+  version: number;
+  store: StoreKind;
+  topics: string[];
+}
+
+/** What the processes of one projection share beside its store. */
+export interface ProjectionRecords {
+  readonly leases: Leases;
+  readonly jobs: Jobs;
+  readonly needs: Needs;
+  /** Describes the projection in the registry, keeping the topics that are there. */
+  register(record: ProjectionRecord): Promise<void>;
+  /** Names an operator's removal of the projection that its store has yet to carry out, if there is one. */
+  removal(): Promise<string | undefined>;
+  endRemoval(): Promise<void>;
+}
+
+/** Who writes a projection. A lease only saves wasted work: the fence in the store is what keeps two writers apart. */
+export interface Leases {
+  /** Says that a process of this version is alive, and takes, keeps or gives up its lease. */
+  beat(wish: 'hold' | 'leave' | 'report', applicant: Applicant, report?: WriterReport): Promise<Beat>;
+  /** Running leases come first, and then newer versions. `seenAt` is when each version last had a process. */
+  read(): Promise<{ now: number; leases: Lease[]; seenAt: Map<number, number> }>;
+  /** Starts the clock of a version of which there is no record. */
+  presume(version: number, now: number): Promise<void>;
+  forget(lease: string): Promise<void>;
+}
+
+/** The right to write one version, or with a memory store one process's copy. */
+export interface Lease {
+  /** `<version>`, or `<version>/<process>`. A job records it as its `seat`. */
+  name: string;
+  version: number;
+  /** Undefined unless the lease runs. */
+  writer: string | undefined;
+  report: WriterReport;
+}
+
+/** A process, as it asks for a lease. */
+export interface Applicant {
+  lease: string;
+  writer: string;
+  version: number;
+  leaseMs: number;
+}
+
+export type Beat =
+  | { outcome: 'outside'; now: number }
+  | { outcome: 'taken' | 'kept'; now: number; jobs: JobRecord[]; cancels: string[] };
+
+/** What a writer says of itself, so that operators need neither the application nor its store. */
+export interface WriterReport {
+  generation?: Generation;
+  checkpoint?: Checkpoint;
+  stall?: Stall;
+}
+
+export interface Jobs {
+  submit(lease: string, request: JobRequest): Promise<JobRecord>;
+  /** Fails with `NOT_FOUND`. */
+  find(id: string): Promise<JobRecord>;
+  /** Oldest first. */
+  open(): Promise<JobRecord[]>;
+  /** False if the job has ended or the caller no longer has its lease. */
+  update(job: JobRecord, writer: string): Promise<boolean>;
+  /** Ends a job from outside, unless it has moved since it was read. */
+  withdraw(job: JobRecord, error: StreamBusError): Promise<boolean>;
+  /** Says whether the job was still open. One that has begun is stopped by its writer. */
+  cancel(id: string): Promise<boolean>;
+}
+
+/** Tells retention what a projection has yet to read. A reader is `<generation>[ <lease>]` or `job <id>`. */
+export interface Needs {
+  /** Keeps every entry after `position`. */
+  record(stream: StreamRef, reader: string, position: string): Promise<void>;
+  /** Those that have a need in the streams of any version. */
+  readers(): Promise<string[]>;
+  release(readers: readonly string[]): Promise<void>;
+}
+
+export async function hasWriter(leases: Leases, lease: string): Promise<boolean> {
+  return (await leases.read()).leases.some(({ name, writer }) => name === lease && writer !== undefined);
+}

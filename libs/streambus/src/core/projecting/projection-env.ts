@@ -1,0 +1,63 @@
+import { randomUUID } from 'node:crypto';
+import type { Logger } from 'pino';
+import type { Clock } from '../clock.js';
+import type { LogEnv } from '../env.js';
+import { EntryDecoder } from '../events/decode.js';
+import type { Log } from '../log/log.js';
+import type { Timing } from '../timing.js';
+import type { GenerationParts } from './open-generation.js';
+import type { Applicant, ProjectionRecords } from './ports.js';
+import type { ProjectionDefinition } from './projection.js';
+import type { ProjectionStore } from './store.js';
+import type { ProjectedStream } from './stream-event.js';
+
+/** One projection in one process: its class, its store, its streams and its shared records. */
+export class ProjectionEnv implements GenerationParts, LogEnv {
+  readonly name: string;
+  readonly log: Log;
+  readonly clock: Clock;
+  readonly timing: Timing | undefined;
+  readonly logger: Logger;
+  readonly applicant: Applicant;
+  /** Each process has a copy of its own, and so a lease of its own. */
+  readonly local: boolean;
+  private known: { signature: string; streams: ProjectedStream[] } | undefined;
+
+  constructor(
+    env: LogEnv,
+    readonly definition: ProjectionDefinition,
+    readonly store: ProjectionStore,
+    readonly records: ProjectionRecords,
+  ) {
+    const { name, version, lease: leaseMs } = definition;
+    const writer = randomUUID();
+    this.name = name;
+    this.log = env.log;
+    this.clock = env.clock;
+    this.timing = env.timing;
+    this.logger = env.logger.child({ projection: name, version });
+    this.local = store.kind === 'memory';
+    this.applicant = { lease: this.local ? `${version}/${writer}` : String(version), writer, version, leaseMs };
+  }
+
+  /** The streams to read. They change if an operator repartitions a topic that is still empty. */
+  async streams(): Promise<ProjectedStream[]> {
+    const { events } = this.definition;
+    const byTopic = await Promise.all(Array.from(events.keys(), (topic) => this.log.streams(topic)));
+    const signature = JSON.stringify(byTopic.map((streams) => streams[0]!.topic));
+    if (this.known?.signature === signature) return this.known.streams;
+    const streams = byTopic.flatMap((ofTopic) => {
+      const { topic } = ofTopic[0]!;
+      const decoder = EntryDecoder.for(topic, events.get(topic.name)!);
+      const decode = (fields: readonly string[]) => decoder.decode(fields);
+      return ofTopic.map(({ name, partition }) => ({ name, topic, partition, decode }));
+    });
+    this.known = { signature, streams };
+    return streams;
+  }
+
+  /** The name under which a generation records its needs. */
+  readerOf(generation: number): string {
+    return this.local ? `${generation} ${this.applicant.lease}` : String(generation);
+  }
+}

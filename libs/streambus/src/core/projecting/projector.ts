@@ -1,0 +1,186 @@
+import type { Activity, Condition } from '../activity.js';
+import { finishesWithin, sleep } from '../clock.js';
+import { StreamBusError } from '../errors.js';
+import { Loop } from '../loop.js';
+import { findGeneration, readCatalog } from './catalog.js';
+import { checkedActive, ensureActive, finishRemoval, hasPassed, noteReturn } from './generations.js';
+import { followJob } from './jobs/follow-job.js';
+import type { JobOptions, JobRecord, JobRequest } from './jobs/job.js';
+import type { ProjectionEnv } from './projection-env.js';
+import { Writer } from './writer.js';
+
+const BEAT_MS = 400;
+const READER_BEAT_MS = 1_000;
+/** Under load, reports and needs follow the commits this closely. */
+const MIN_BEAT_MS = 25;
+/** For the last commit, and then for handing the lease back. */
+const GRACE_MS = 1_000;
+const POLL_MS = 10;
+
+/** Runs one projection in this process: competes for its lease, and writes it while it has that. */
+export class Projector implements Activity {
+  readonly name: string;
+  private readonly loop: Loop;
+  private writer: Writer | undefined;
+  /** Settles once the writers that have lost their lease have ended. */
+  private formerWriters: Promise<unknown> = Promise.resolve();
+  private ready = false;
+  private stopped = false;
+  /** Calls that wait for a job here. While there is one, even a process that does not consume takes a vacant lease. */
+  private callers = 0;
+
+  constructor(
+    readonly env: ProjectionEnv,
+    readonly consumes: boolean,
+  ) {
+    this.name = `projection ${env.name}`;
+    this.loop = new Loop(`Holding projection "${env.name}"`, (stopping) => this.runOnce(stopping), env);
+  }
+
+  private get unused(): boolean {
+    return this.env.local && !this.consumes;
+  }
+
+  async prepare(): Promise<void> {
+    const { env } = this;
+    await env.streams();
+    if (this.unused) return;
+    await env.store.prepare();
+    await finishRemoval(env);
+    checkedActive(await readCatalog(env.store), env.definition);
+    // Seen first, or another version could take a generation that has long been unused for abandoned.
+    await env.records.leases.beat('report', env.applicant);
+    if (this.consumes) {
+      await this.register();
+      await ensureActive(env);
+      await noteReturn(env);
+    }
+    await this.refreshReadiness();
+  }
+
+  start(): void {
+    if (!this.unused) this.loop.start();
+  }
+
+  async drain(drainMs: number): Promise<void> {
+    const { clock } = this.env;
+    this.stopped = true;
+    // The heartbeat goes on meanwhile, so that nobody takes over in the middle of a commit.
+    await finishesWithin(clock, Math.max(drainMs, GRACE_MS), Promise.all([this.writer?.stop(), this.formerWriters]));
+    if (this.writer) await finishesWithin(clock, GRACE_MS, this.leave(this.writer));
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.loop.stop(), this.writer?.stop(), this.formerWriters]);
+  }
+
+  condition(): Condition {
+    const follower = this.writer?.follower;
+    const filling = `filling version ${this.env.definition.version}`;
+    return {
+      notReady: this.ready || this.unused ? undefined : (follower?.stall?.message ?? filling),
+      notLive: follower?.hung ? follower.stall?.message : undefined,
+    };
+  }
+
+  /** Has the projection's writer run a job, and resolves to it once it is done. */
+  async run(request: JobRequest, options: JobOptions = {}): Promise<JobRecord> {
+    const { env } = this;
+    this.assertUsable();
+    if (this.stopped) throw new StreamBusError('CLOSED', 'The bus is shutting down, and starts no more jobs.');
+    this.callers++;
+    try {
+      if (!this.consumes) await this.register();
+      const job = (await this.unfinished(request)) ?? (await env.records.jobs.submit(env.applicant.lease, request));
+      this.loop.wake();
+      return await followJob(env, job.id, options);
+    } finally {
+      this.callers--;
+      this.loop.wake();
+    }
+  }
+
+  /** Waits until all that is published by now has been passed. Fails with `TIMEOUT`, which names a stall. */
+  async caughtUp(timeoutMs: number): Promise<void> {
+    const { name, log, clock } = this.env;
+    const deadline = clock.now() + timeoutMs;
+    const streams = await this.env.streams();
+    const ends = await Promise.all(streams.map(async (stream) => ({ stream, last: (await log.extent(stream)).last })));
+    while (!(await hasPassed(this.env, ends))) {
+      if (clock.now() >= deadline) {
+        const stall = this.writer?.follower.stall;
+        const reason = stall ? ` It is stalled${stall.event ? ` on ${stall.event}` : ''}: ${stall.message}` : '';
+        throw new StreamBusError('TIMEOUT', `Projection "${name}" has not caught up in ${timeoutMs} ms.${reason}`);
+      }
+      await sleep(clock, POLL_MS);
+    }
+  }
+
+  /** Fails with `INVALID_CONFIG` for a memory store that this process does not fill. */
+  assertUsable(): void {
+    if (!this.unused) return;
+    throw new StreamBusError(
+      'INVALID_CONFIG',
+      `Projection "${this.env.name}" is kept in memory, and this process does not run it. Add it to "consume".`,
+    );
+  }
+
+  async runOnce(stopping: AbortSignal): Promise<number> {
+    const { env } = this;
+    const wanted = this.stopped ? this.writer !== undefined : this.consumes || this.callers > 0;
+    const beat = await env.records.leases.beat(wanted ? 'hold' : 'leave', env.applicant, this.writer?.report());
+    if (this.stopped) return BEAT_MS;
+    // A lease taken anew may have been another's in between, or lost with all else that Redis held.
+    if (beat.outcome !== 'kept') this.dismissWriter();
+    if (beat.outcome !== 'outside') {
+      if (!this.writer) env.logger.info('This process now writes the projection');
+      this.writer ??= new Writer(env, this.consumes, () => this.loop.wake());
+      await this.writer.hear(beat);
+    }
+    if (!this.ready) await this.refreshReadiness();
+    await sleep(env.clock, MIN_BEAT_MS, stopping);
+    if (!wanted) return READER_BEAT_MS;
+    return Math.max(1, Math.min(BEAT_MS, env.applicant.leaseMs / 3) - MIN_BEAT_MS);
+  }
+
+  // The next need not wait for it: an @Apply may hang, and the fence refuses what it commits after the next has begun.
+  private dismissWriter(): void {
+    if (this.writer) this.formerWriters = Promise.all([this.formerWriters, this.writer.stop()]).then(() => {});
+    this.writer = undefined;
+  }
+
+  private async leave(writer: Writer): Promise<void> {
+    const { env } = this;
+    const { leases, needs } = env.records;
+    const { lease } = env.applicant;
+    await this.loop.stop();
+
+    await leases.beat('leave', env.applicant, writer.report());
+    if (!env.local) return writer.moveNeeds();
+    await needs.release((await needs.readers()).filter((reader) => reader.endsWith(` ${lease}`)));
+    await leases.forget(lease);
+  }
+
+  private register(): Promise<void> {
+    const { records, store, definition } = this.env;
+    return records.register({ version: definition.version, store: store.kind, topics: [...definition.events.keys()] });
+  }
+
+  private async refreshReadiness(): Promise<void> {
+    const catalog = await readCatalog(this.env.store);
+    const active = findGeneration(catalog, this.env.definition.version, 'active');
+    this.ready = active ? active.ready : catalog.generations.length === 0 && !this.consumes;
+  }
+
+  /** A stand-in that was killed has left its job; the same command takes that up instead of doing the work twice. */
+  private async unfinished(request: JobRequest): Promise<JobRecord | undefined> {
+    if (this.consumes || this.callers > 1) return undefined;
+    const { records, applicant } = this.env;
+    return (await records.jobs.open()).find(
+      (job) =>
+        job.seat === applicant.lease &&
+        job.state === 'running' &&
+        JSON.stringify(job.request) === JSON.stringify(request),
+    );
+  }
+}

@@ -1,0 +1,80 @@
+import { Loop } from '../loop.js';
+import type { Checkpoint } from './checkpoint.js';
+import { Follower } from './follower.js';
+import { recordNeeds } from './generations.js';
+import type { JobHost } from './jobs/job-run.js';
+import { JobRunner } from './jobs/job-runner.js';
+import type { JobRecord } from './jobs/job.js';
+import { kindOf } from './jobs/kinds.js';
+import type { Beat, WriterReport } from './ports.js';
+import type { ProjectionEnv } from './projection-env.js';
+import { tidy } from './tidy.js';
+
+const MIN_TIDY_MS = 500;
+const MAX_TIDY_MS = 30_000;
+
+/** All that a process does for a projection from taking its lease until losing it. */
+export class Writer implements JobHost {
+  readonly follower: Follower;
+  private readonly runners: JobRunner[];
+  private readonly tidying: Loop;
+  private readonly stopping = new AbortController();
+  private clockOffset = 0;
+  private needed: Checkpoint | undefined;
+
+  /** One that `follows` also applies live events. Any other only stands in for a job. */
+  constructor(
+    readonly env: ProjectionEnv,
+    private readonly follows: boolean,
+    onChange: () => void,
+  ) {
+    this.follower = new Follower(env, onChange);
+    const settle = (job: JobRecord) => this.settle(job);
+    this.runners = [new JobRunner(this, 'slow', settle), new JobRunner(this, 'quick', settle)];
+    const tidyMs = Math.min(Math.max(env.definition.keepPrevious / 2, MIN_TIDY_MS), MAX_TIDY_MS);
+    const pass = (stopping: AbortSignal) => tidy(env, stopping).then(() => tidyMs);
+    this.tidying = new Loop(`Tidying projection "${env.name}"`, pass, env);
+  }
+
+  now(): number {
+    return Math.round(this.env.clock.now() + this.clockOffset);
+  }
+
+  /** Undefined until there is something to say, so that the last writer's report stands. */
+  report(): WriterReport | undefined {
+    const { active, stall } = this.follower;
+    return (active ?? stall) && { generation: active?.generation, checkpoint: active?.opened.checkpoint, stall };
+  }
+
+  /** Takes a heartbeat's news. The first one starts the work. */
+  async hear({ now, jobs, cancels }: Exclude<Beat, { outcome: 'outside' }>): Promise<void> {
+    this.clockOffset = now - this.env.clock.now();
+    for (const runner of this.runners) runner.offer(jobs, cancels);
+    if (this.follows) this.follower.start();
+    for (const worker of [this.tidying, ...this.runners]) worker.start();
+    await this.moveNeeds();
+  }
+
+  /** Lets retention follow the active generation. */
+  async moveNeeds(): Promise<void> {
+    const opened = this.follower.active?.opened;
+    const checkpoint = opened?.checkpoint;
+    if (!opened || !checkpoint || checkpoint === this.needed) return;
+    await recordNeeds(this.env, opened.generation, checkpoint);
+    this.needed = checkpoint;
+  }
+
+  /** Resolves once the commits under way have ended. */
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    await Promise.all([this.follower, this.tidying, ...this.runners].map((worker) => worker.stop()));
+  }
+
+  private async settle(job: JobRecord): Promise<void> {
+    if (kindOf(job)!.unlisted) return;
+    await tidy(this.env, this.stopping.signal, job.id);
+    this.tidying.wake();
+    await this.moveNeeds();
+    await this.env.records.leases.beat('report', this.env.applicant, this.report());
+  }
+}

@@ -1,0 +1,68 @@
+import { Deference, DEFERENCE_WINDOW_MS } from '../../core/consuming/deference.js';
+import type { Exchanged } from './exchange.js';
+
+/** A consumer with a backlog does not listen to the doorbell, so this is how soon it hears of a pause or a cancel. */
+const BUSY_HEARTBEAT_MS = 250;
+
+/** What a consumer believes that Redis has for it, and when it should ask again. */
+export class Outlook {
+  /** What the last exchange said. */
+  status: Exchanged | undefined;
+  /** A fetch may find something. */
+  more = true;
+  /** There is news that no exchange composed so far has looked at. */
+  rung = false;
+  private readonly deference = new Deference();
+  private lastFetchGave = 0;
+  private heartbeatAt = 0;
+  private dueAt = Infinity;
+
+  constructor(private readonly longestQuietMs: number) {}
+
+  /** More of a backlog is about to arrive. */
+  get flowing(): boolean {
+    return this.more && (this.lastFetchGave > 0 || this.status?.more === undefined);
+  }
+
+  /** It leaves the stream to the others, unless entries are stuck, whose types they may not know. */
+  get deferring(): boolean {
+    return this.deference.standingBack && !this.status?.stuck;
+  }
+
+  /** When the next exchange is due, for a consumer that may fetch from `fetchAt` on. */
+  exchangeAt(fetchAt: number): number {
+    return this.rung ? -Infinity : Math.min(this.heartbeatAt, this.more ? fetchAt : Math.max(this.dueAt, fetchAt));
+  }
+
+  /** A request is being composed, and will look at all the news so far. */
+  asking(): void {
+    this.more ||= this.rung;
+    this.rung = false;
+  }
+
+  failed(): void {
+    this.lastFetchGave = 0;
+  }
+
+  /** `delivered` is undefined if the request wanted nothing. */
+  answered(status: Exchanged, now: number, delivered: number | undefined, takesSuspect: boolean): void {
+    const before = this.status;
+    const unchanged = !this.more && !before?.paused && status.wakeId === before?.wakeId;
+    const newlyWaiting = (status.stuck && !before?.stuck) || (status.suspects && takesSuspect);
+    this.more = !status.paused && ((status.more ?? !unchanged) || newlyWaiting === true);
+    this.status = status;
+    this.lastFetchGave = delivered ?? this.lastFetchGave;
+    this.dueAt = now + (status.dueInMs ?? Infinity);
+    this.deference.observe(now, {
+      succeeded: status.succeeded,
+      delivered: delivered ?? 0,
+      contended: status.contended ?? 0,
+    });
+    this.heartbeatAt = now + Math.min(this.longestQuietMs, this.quietMs(status));
+  }
+
+  private quietMs({ suspects, stuckAt }: Exchanged): number {
+    if (this.deference.standingBack) return DEFERENCE_WINDOW_MS;
+    return this.more || suspects || stuckAt ? BUSY_HEARTBEAT_MS : Infinity;
+  }
+}

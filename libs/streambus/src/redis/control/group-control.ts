@@ -1,0 +1,167 @@
+import { ZERO_ID } from '../../core/stream-id.js';
+import type { Connection } from '../connection.js';
+import type { GroupKeys } from '../consuming/group-keys.js';
+import { GroupStream } from '../consuming/group-stream.js';
+import type { Stream } from '../keys.js';
+import { replyCode } from '../redis-error.js';
+import type { DeadRow, KeyFacts, StreamFigures } from './replies.js';
+
+const STEP = 500;
+/** Stands in for "no owner" on servers without XNACK, as in lua/consuming/lib/hand-back.lua. */
+const NOBODY = 'streambus-handed-back';
+
+/** What operators read and change of one group on one stream. */
+export class GroupControl {
+  private readonly target: GroupStream;
+  private readonly keys: GroupKeys;
+
+  constructor(
+    private readonly redis: Connection,
+    readonly stream: Stream,
+    readonly group: string,
+  ) {
+    this.target = new GroupStream(redis, stream, group);
+    this.keys = this.target.keys;
+  }
+
+  /** The clock of the server that holds the stream. */
+  now(): Promise<number> {
+    return this.target.script('control/now', {});
+  }
+
+  figures(): Promise<StreamFigures> {
+    return this.target.json('control/status', {});
+  }
+
+  async setPaused(paused: boolean): Promise<void> {
+    await this.target.script('control/pause', { paused });
+  }
+
+  /** `gate` stands in for the key's. */
+  inspect(request: {
+    key: string;
+    gate?: string;
+    entries: { id: string; type: string; ledgerField: string }[];
+  }): Promise<KeyFacts> {
+    return this.target.json('control/inspect', request);
+  }
+
+  /** How many keys will run again by themselves, now or after a delay. */
+  dueKeys(): Promise<number> {
+    return this.redis.call('ZCARD', this.keys.due);
+  }
+
+  /** Makes every retry that waits for its time due now, and gives how many keys that was. */
+  async hurry(): Promise<number> {
+    let total = 0;
+    for (let hurried = STEP; hurried === STEP; total += hurried) {
+      hurried = await this.target.script<number>('control/hurry', { limit: STEP });
+    }
+    return total;
+  }
+
+  /** Says whether the entry was unread, waiting or running. */
+  async cancel(request: { id: string; dryRun: boolean; key?: string; gate?: string }): Promise<boolean> {
+    return (await this.target.script('control/cancel', request)) === 'cancelled';
+  }
+
+  /** Another program's entry may wait behind a key that only the application can derive from its payload. */
+  async searchGate(id: string): Promise<string | undefined> {
+    const pattern = `*\0?${id.replace('-', '-?')}\0*`;
+    let cursor = '0';
+    do {
+      const reply = await this.redis.call<[string, string[]]>(
+        'ZSCAN',
+        this.keys.waiting,
+        cursor,
+        'MATCH',
+        pattern,
+        'COUNT',
+        1000,
+      );
+      const [member] = reply[1];
+      if (member !== undefined) return member.slice(0, member.indexOf('\0'));
+      cursor = reply[0];
+    } while (cursor !== '0');
+    return undefined;
+  }
+
+  /** An entry that has been handed back has no owner, and no idle time. */
+  async pending(after: string | undefined, limit: number) {
+    const range = [after === undefined ? '-' : `(${after}`, '+', limit];
+    const rows = await this.redis
+      .call<[string, string, number, number][]>('XPENDING', this.stream.key, this.group, ...range)
+      .catch((error: unknown) => {
+        if (replyCode(error) === 'NOGROUP') return [];
+        throw error;
+      });
+    return rows.map(([id, owner, idleMs, deliveries]) =>
+      owner === NOBODY || owner === '' ? { id, owner: '', idleMs: 0, deliveries } : { id, owner, idleMs, deliveries },
+    );
+  }
+
+  /** The entries of the latest completed batches, newest first. */
+  async recent(batches: number): Promise<{ id: string; atMs: number }[]> {
+    return (await this.redis.call<string[]>('LRANGE', this.keys.recent, 0, batches - 1)).flatMap((batch) => {
+      const [at, ...ids] = batch.split(' ');
+      return ids.toReversed().map((id) => ({ id, atMs: Number(at) }));
+    });
+  }
+
+  async isDead(id: string): Promise<boolean> {
+    return (await this.redis.call('HEXISTS', this.keys.deadLetters, id)) === 1;
+  }
+
+  async deadLetters(query: { after?: string; limit: number; holding?: boolean; key?: string }): Promise<DeadRow[]> {
+    const reply = await this.target.script<[id: string, json: string, behind: number][]>('control/list-dead', query);
+    return reply.map(([id, json, behind]) => ({ id, behind, letter: JSON.parse(json) as DeadRow['letter'] }));
+  }
+
+  /** Gives how many of the IDs were dead letters. */
+  releaseDead(request: { ids: string[]; redrive: boolean; ledgered: boolean }): Promise<number> {
+    return this.target.script('control/release-dead', request);
+  }
+
+  /** When the Redis ledger recorded the work as done, even if that has expired. */
+  async doneAt(field: string): Promise<number | 'running' | undefined> {
+    const value = await this.redis.call<string | null>('HGET', this.keys.ledger, field);
+    if (value === null) return undefined;
+    return value.startsWith('@') ? 'running' : Number(value);
+  }
+
+  /** Gives 1, or 0 if the ledger had no record of completed work. */
+  forget(field: string): Promise<number> {
+    return this.target.script('control/forget', { field });
+  }
+
+  types(): Promise<string[]> {
+    return this.redis.call('HKEYS', this.keys.types);
+  }
+
+  /** The last entry that the group passed before it listed the type. */
+  async listedSince(type: string): Promise<string> {
+    return (await this.redis.call<string | null>('HGET', this.keys.types, type))?.split(' ')[1] ?? ZERO_ID;
+  }
+
+  /** `<from> <through>` of a backfill that is under way or was cut short, or else empty. */
+  async backfillProgress(type: string): Promise<string> {
+    return (await this.redis.call<string | null>('HGET', this.keys.state, `backfill ${type}`)) ?? '';
+  }
+
+  /** Gives how many entries it has queued. Undefined if another backfill has come between. */
+  async backfill(
+    step: Record<'type' | 'since' | 'progress' | 'from' | 'through', string> & { ids: string[] },
+  ): Promise<number | undefined> {
+    const queued = await this.target.script<number>('control/backfill', step);
+    return queued < 0 ? undefined : queued;
+  }
+
+  async removeType(type: string): Promise<void> {
+    while ((await this.target.script('control/remove-type', { type, limit: STEP })) === 'more');
+  }
+
+  /** False while a consumer's lease is running. */
+  async remove({ dryRun }: { dryRun: boolean }): Promise<boolean> {
+    return (await this.target.script('control/remove-group', { dryRun })) === 'removed';
+  }
+}

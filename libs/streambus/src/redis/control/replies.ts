@@ -1,0 +1,35 @@
+export interface EntryFacts {
+  place: 'dead' | 'waiting' | 'pending' | 'skipped' | 'cancelled' | 'unhandled' | 'unread' | 'done';
+  attempts?: number;
+  error?: string;
+  at?: number;
+  stuck?: boolean;
+  owner?: string;
+}
+
+/** What lua/control/inspect.lua gives. */
+export interface KeyFacts {
+  paused: boolean;
+  /** Some consumer's lease is running. */
+  live: boolean;
+  deadHolder?: string;
+  firstWaiting?: string;
+  entries: Record<string, EntryFacts>;
+}
+
+export type Gauge = 'lag' | 'pending' | 'waiting' | 'dead' | 'heldKeys' | 'stuckKeys';
+
+/** What lua/control/status.lua gives. */
+export interface StreamFigures extends Record<Gauge | 'oldestAgeMs', number> {
+  state: Record<string, string | undefined>;
+  types: Record<string, string>;
+  members: Record<string, { pending: number; leaseLeftMs: number }>;
+  lagExact: boolean;
+}
+
+export interface DeadRow {
+  id: string;
+  /** Events that wait behind it; negative if it holds no key. */
+  behind: number;
+  letter: { type?: string; key?: string; attempts: number; error: string; stack?: string; at: number };
+}

@@ -1,0 +1,76 @@
+import type { StreamEntry } from '../../core/events/entry.js';
+import type { Extent } from '../../core/log/extent.js';
+import type { KeyPage, KeyPageOptions, Log, LogQuery, Page, StreamRef, Watch } from '../../core/log/log.js';
+import { type Bodies, fieldsOf } from '../bodies.js';
+import type { Argument, Connection } from '../connection.js';
+import { Stream } from '../keys.js';
+import type { RedisEnv } from '../redis-env.js';
+import { RedisWatch } from './redis-watch.js';
+import { Sharding } from './sharding.js';
+
+const KEY_PAGE_ENTRIES = 250;
+
+type KeyPageReply = [version: number, next: number, trimmed: 0 | 1, entries: [number, string, string[]?][]];
+
+/** What Redis holds of each topic. */
+export class RedisLog implements Log {
+  /** Pages are read ahead, and would hold up the commands of the shared connection. */
+  private readonly paging: Connection;
+  private readonly sharding: Sharding;
+
+  constructor(private readonly env: RedisEnv) {
+    this.paging = env.connections.open();
+    this.sharding = new Sharding(env.redis);
+  }
+
+  async streams(topic: string): Promise<StreamRef[]> {
+    const { topics } = this.env;
+    return topics.streams(await topics.resolve(topic));
+  }
+
+  async extent(stream: StreamRef): Promise<Extent> {
+    return (await this.read(this.env.redis, stream, [])).extent;
+  }
+
+  page(stream: StreamRef, { after, to, count, bytes }: LogQuery): Promise<Page> {
+    return this.read(this.paging, stream, [after, to, count, bytes]);
+  }
+
+  async entry(stream: StreamRef, id: string): Promise<string[] | undefined> {
+    const { redis, namespace } = this.env;
+    const [entry] = await redis.call<StreamEntry[]>('XRANGE', Stream.of(namespace, stream).key, id, id);
+    return entry?.[1];
+  }
+
+  async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {
+    const { from = 0, order, limit = KEY_PAGE_ENTRIES } = options;
+    const stream = await this.env.topics.streamOfKey(topic, key);
+    const [version, next, trimmed, entries] = await this.env.redis.script<KeyPageReply>(
+      'log/key-page',
+      [stream.key, stream.index, stream.meta],
+      [key, from, order === 'newest-first' ? -1 : 1, Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES)],
+    );
+    return {
+      partition: stream.partition,
+      version,
+      entries: entries.map((entry) => ({ version: entry[0], id: entry[1], fields: entry[2] })),
+      next: next || undefined,
+      trimmed: trimmed === 1,
+    };
+  }
+
+  async shardOf(stream: StreamRef): Promise<string> {
+    return (await this.sharding.isSharded()) ? stream.name : '';
+  }
+
+  watch(): Watch {
+    return new RedisWatch(this.env, this.sharding);
+  }
+
+  private async read(redis: Connection, stream: StreamRef, args: Argument[]): Promise<Page> {
+    const { key, meta } = Stream.of(this.env.namespace, stream);
+    const [json, bodies] = await redis.script<[string, Bodies]>('log/page', [key, meta], args);
+    const { ids = [], ended, extent } = JSON.parse(json) as Omit<Page, 'entries'> & { ids?: string[] };
+    return { entries: fieldsOf(bodies).map((fields, place) => ({ id: ids[place]!, fields })), ended, extent };
+  }
+}

@@ -1,0 +1,29 @@
+--#include lib/ids
+
+-- The oldest ID that a group still needs: unread, pending, waiting or dead. It may err on the early side.
+--   keys  { state, blocked, dead }, as GroupKeys.need lists them
+-- Gives the ID and the reason, or nil if the group has left no trace on this stream.
+local function groupNeed(stream, group, keys)
+  local oldest, reason
+  local function need(id, why)
+    if id and (not oldest or idBefore(id, oldest)) then oldest, reason = id, why end
+  end
+
+  -- A destroyed group comes back at its stored cursor.
+  local cursor = redis.call('HGET', keys[1], 'cursor')
+  for _, row in ipairs(redis.call('EXISTS', stream) == 1 and redis.call('XINFO', 'GROUPS', stream) or {}) do
+    if row[2] == group then
+      for i = 1, #row, 2 do
+        if row[i] == 'last-delivered-id' then cursor = row[i + 1] end
+      end
+      local pending = redis.call('XPENDING', stream, group, '-', '+', 1)[1]
+      need(pending and pending[1], 'pending')
+    end
+  end
+  need(cursor and nextId(cursor), 'unread')
+  local waitingSince = redis.call('ZRANGE', keys[2], 0, 0, 'WITHSCORES')[2]
+  need(waitingSince and string.format('%.0f-0', waitingSince), 'waiting')
+  local dead = redis.call('ZRANGE', keys[3], 0, 0)[1]
+  need(dead and fromSortable(dead), 'dead')
+  return oldest, reason
+end

@@ -1,0 +1,59 @@
+import { randomUUID } from 'node:crypto';
+import { readCatalog } from '../../core/projecting/catalog.js';
+import type { ProjectionRecord, ProjectionRecords } from '../../core/projecting/ports.js';
+import type { StoreKind } from '../../core/projecting/store.js';
+import type { RedisEnv } from '../redis-env.js';
+import { RedisJobs } from './jobs.js';
+import { ProjectionKeys } from './keys.js';
+import { RedisLeases } from './leases.js';
+import { RedisNeeds } from './needs.js';
+import { RedisProjectionStore } from './redis-store.js';
+
+/** All that Redis keeps of one projection. */
+export class RedisProjectionRecords implements ProjectionRecords {
+  readonly leases: RedisLeases;
+  readonly jobs: RedisJobs;
+  readonly needs: RedisNeeds;
+  /** Empty unless the projection is stored in Redis. */
+  readonly store: RedisProjectionStore;
+  private readonly keys: ProjectionKeys;
+
+  constructor(
+    private readonly env: RedisEnv,
+    private readonly name: string,
+    topics: readonly string[] = [],
+  ) {
+    this.keys = new ProjectionKeys(env.namespace, name);
+    this.leases = new RedisLeases(env.redis, this.keys);
+    this.jobs = new RedisJobs(env.redis, this.keys, name);
+    this.needs = new RedisNeeds(env, name, topics);
+    this.store = new RedisProjectionStore(env.redis, this.keys);
+  }
+
+  async register(record: ProjectionRecord): Promise<void> {
+    await this.env.registry.update<ProjectionRecord>('projection', this.name, (earlier) => ({
+      ...record,
+      topics: [...new Set([...(earlier?.topics ?? []), ...record.topics])].toSorted(),
+    }));
+  }
+
+  async removal(): Promise<string | undefined> {
+    return (await this.env.redis.call<string | null>('GET', this.keys.removed)) ?? undefined;
+  }
+
+  async endRemoval(): Promise<void> {
+    await this.env.redis.call('DEL', this.keys.removed);
+  }
+
+  /** Removes it all. A store in Postgres is out of reach, so it is marked, for the next process that has it. */
+  async remove(store: StoreKind): Promise<void> {
+    const { env, keys, needs } = this;
+    if (store === 'postgres') await env.redis.call('SET', keys.removed, randomUUID());
+    const stored = (await readCatalog(this.store)).generations.flatMap(({ number }) => keys.generation(number));
+    const { catalog, leases, openJobs, endedJobs, history, cancels } = keys;
+    await env.redis.call('UNLINK', catalog, leases, openJobs, endedJobs, history, cancels, ...stored);
+    await needs.release(await needs.readers());
+    // Last, so that a removal that was cut short can be run again.
+    await env.registry.update<ProjectionRecord, undefined>('projection', this.name, () => undefined);
+  }
+}
