@@ -1,3 +1,4 @@
+import type { ContenderName } from './contenders/contender.js';
 import type { Figure } from './figures.js';
 import type { Row } from './row.js';
 import { consume, consumeAtBest } from './trials/consume.js';
@@ -6,6 +7,7 @@ import { latency } from './trials/latency.js';
 import { memory } from './trials/memory.js';
 import { publish } from './trials/publish.js';
 import { rebuild } from './trials/rebuild.js';
+import type { Trial } from './trials/trial.js';
 
 // A slower contender gets fewer events, so that each is measured for a second or more and the whole run stays short.
 const STREAM = 100_000;
@@ -15,6 +17,13 @@ const GROUPMQ = 9_000;
 const RAW_LOOPS = ['raw loop', 'raw, same entries'];
 const SPEED: Figure[] = ['rate', 'nodeCpuUs', 'redisCpuUs', 'events'];
 const SPEED_OF_PEERS: Figure[] = [...SPEED, 'concurrency'];
+
+const AGAINST_RELEASE: Record<string, (bus: ContenderName) => Trial> = {
+  consume: (bus) => consume(bus, { events: STREAM }),
+  'two pods': (bus) => consume(bus, { events: STREAM, keys: 1_000, pods: 2 }),
+  publish: (bus) => publish(bus, STREAM),
+  rebuild: (bus) => rebuild(bus, STREAM),
+};
 
 /** Unless a row says otherwise: events of about 200 bytes with distinct keys, an empty handler and default options. */
 export function allRows(retailFile: string | undefined): Row[] {
@@ -43,6 +52,18 @@ export function allRows(retailFile: string | undefined): Row[] {
         { figure: 'rate', of: 'streambus', to: 'BullMQ', atLeast: 4 },
         { figure: 'rate', of: 'streambus', to: 'GroupMQ', atLeast: 5 },
       ],
+    },
+    {
+      name: 'release',
+      title: 'Today against the release',
+      figures: SPEED,
+      entrants: Object.fromEntries(
+        Object.entries(AGAINST_RELEASE).flatMap(([name, trial]) => [
+          [name, trial('bus')],
+          [`${name}, released`, trial('release')],
+        ]),
+      ),
+      targets: Object.keys(AGAINST_RELEASE).map((of) => ({ figure: 'rate', of, to: `${of}, released`, atLeast: 0.9 })),
     },
     {
       name: 'unordered',

@@ -1,3 +1,4 @@
+import { compile } from '../scripts/lib/compile.mjs';
 import { launchPostgres } from '../scripts/lib/postgres.mjs';
 import { type ContenderName, loadContender, type Place, type Producer } from './contenders/contender.js';
 import { Pod } from './pod/pod.js';
@@ -41,6 +42,7 @@ export class Stage {
   }
 
   async startPods(contender: ContenderName, count: number): Promise<Pod[]> {
+    if (contender === 'release') await this.once(['release'], () => compile({ release: true }));
     const pods = Array.from({ length: count }, () => new Pod(contender));
     this.pods.push(...pods);
     await Promise.all(pods.map(({ started }) => started));

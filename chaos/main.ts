@@ -21,8 +21,9 @@ const flags = program
   .option('--faults <n>', 'and until this many have struck', atLeast(0), 20)
   .option('--rate <n>', 'events a second', atLeast(1), 1_000)
   .option('--pods <n>', 'consuming processes', atLeast(3), 3)
+  .option('--mixed', 'every other process runs the released library')
   .parse()
-  .opts<{ seed: number; events: number; faults: number; rate: number; pods: number }>();
+  .opts<{ seed: number; events: number; faults: number; rate: number; pods: number; mixed?: true }>();
 
 const folder = mkdtempSync(join(tmpdir(), 'streambus-chaos-'));
 const history = join(folder, 'history.jsonl');

@@ -10,6 +10,7 @@ export class Member<Message> {
     private readonly program: string,
     readonly links: Proxy[],
     private readonly setting: (last: Message | undefined) => object,
+    private readonly release = false,
   ) {}
 
   private earlier: Message | undefined;
@@ -23,6 +24,7 @@ export class Member<Message> {
     this.earlier = this.last;
     this.child = startChild(new URL(`app/${this.program}.ts`, import.meta.url), {
       args: [JSON.stringify(this.setting(this.earlier))],
+      release: this.release,
     });
   }
 

@@ -1,4 +1,5 @@
 import { BusAdmin, Projections, type Receipt } from 'nestjs-streambus';
+import { compile } from '../scripts/lib/compile.mjs';
 import { freshDatabase, stopPostgres } from '../test/support/postgres.js';
 import { startProxy } from '../test/support/proxy.js';
 import { startSentinel } from '../test/support/sentinel.js';
@@ -15,8 +16,18 @@ const STALLED = { timeoutMs: 90_000 };
 export type World = Awaited<ReturnType<typeof startWorld>>;
 type Published = { round: number; sentAt: number; receipt: Receipt };
 
-/** Redis under Sentinel, Postgres, pods and publishers. `rate` is events a second in all. */
-export async function startWorld({ history, pods: podCount, rate }: { history: string; pods: number; rate: number }) {
+export interface WorldOptions {
+  history: string;
+  pods: number;
+  /** Events a second in all. */
+  rate: number;
+  /** Every other pod and publisher runs the released library. */
+  mixed?: boolean;
+}
+
+/** Redis under Sentinel, Postgres, pods and publishers. */
+export async function startWorld({ history, pods: podCount, rate, mixed = false }: WorldOptions) {
+  if (mixed) await compile({ release: true });
   // Redis writes the file before it replies. Only its process is killed, never the machine, so no fsync is needed.
   const servers = await startSentinel({ downAfterMs: 2_000, args: ['--appendonly', 'yes', '--appendfsync', 'no'] });
   const database = await freshDatabase();
@@ -29,7 +40,13 @@ export async function startWorld({ history, pods: podCount, rate }: { history: s
       servers.nodes.map((node, i) => [`${node.host}:${node.port}`, { host: links[i]!.host, port: links[i]!.port }]),
     );
     const redis = { ...servers.redis, natMap };
-    return new Member<Message>(`${program} ${n}`, program, links, (last) => ({ ...setting, redis, ...own(last) }));
+    return new Member<Message>(
+      `${program} ${n}`,
+      program,
+      links,
+      (last) => ({ ...setting, redis, ...own(last) }),
+      mixed && n % 2 === 1,
+    );
   }
 
   const pods = await Promise.all(Array.from({ length: podCount }, (_, n) => member<{ handledAt: number }>('pod', n)));

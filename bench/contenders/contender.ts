@@ -1,7 +1,8 @@
 import type { ConsumerGroupOptions } from 'nestjs-streambus';
 import type { Payload } from '../workload.js';
 
-export type ContenderName = 'bus' | 'bullmq' | 'groupmq' | 'raw' | 'raw-same-entries';
+/** `release` is the bus with the released library in its pods. */
+export type ContenderName = 'bus' | 'release' | 'bullmq' | 'groupmq' | 'raw' | 'raw-same-entries';
 
 /** One stream or queue. */
 export interface Place {
@@ -53,5 +54,5 @@ export interface Contender {
 
 /** On demand, so that a process holds the code of one contender alone. */
 export async function loadContender(name: ContenderName): Promise<Contender> {
-  return ((await import(`./${name}.js`)) as { contender: Contender }).contender;
+  return ((await import(`./${name === 'release' ? 'bus' : name}.js`)) as { contender: Contender }).contender;
 }

@@ -1,5 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
+import { compiledPath } from '../../scripts/lib/compiled-path.mjs';
 import type { ContenderName } from '../contenders/contender.js';
 import type { Commands } from './commands.js';
 
@@ -11,7 +12,7 @@ export class Pod {
 
   constructor(readonly contender: ContenderName) {
     const stdio = ['ignore', process.stderr, process.stderr, 'ipc'] as const;
-    this.child = fork(new URL('main.js', import.meta.url), [contender], {
+    this.child = fork(compiledPath('bench/pod/main.ts', { release: contender === 'release' }), [contender], {
       serialization: 'advanced',
       stdio: [...stdio],
     });

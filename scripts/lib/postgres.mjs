@@ -1,7 +1,7 @@
 import { chownSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { condaBin, dockerHas, execute, findOnPath, installCommand, isRoot } from './programs.mjs';
+import { aptInstall, condaBin, dockerHas, execute, findOnPath, installCommand, isRoot } from './programs.mjs';
 import { freePort, startServerProcess } from './server-process.mjs';
 
 const image = 'postgres:17';
@@ -23,6 +23,7 @@ function installedBin() {
 export async function locatePostgres() {
   const bin = installedBin() ?? (await condaBin('postgresql'));
   if (bin || (await dockerHas(image))) return bin;
+  if (await aptInstall('postgresql')) return installedBin();
   const install = installCommand({ brew: 'postgresql', apt: 'postgresql', dnf: 'postgresql-server' });
   throw new Error(`No Postgres found. Set DATABASE_URL, or run: ${install}`);
 }

@@ -40,6 +40,24 @@ export async function condaBin(spec) {
   return existsSync(bin) ? bin : undefined;
 }
 
+/** Installs a Debian package where that needs no password, as in a container, and says whether it did. */
+export async function aptInstall(name) {
+  if (!isRoot || !findOnPath('apt-get')) return false;
+  say(`Installing ${name} with apt-get...`);
+  const apt = (...args) =>
+    execute('apt-get', ['-qq', '-o', 'DPkg::Lock::Timeout=120', ...args], {
+      env: { ...process.env, DEBIAN_FRONTEND: 'noninteractive' },
+    });
+  try {
+    await apt('update');
+    await apt('install', '-y', '--no-install-recommends', name);
+    return true;
+  } catch (error) {
+    say(`apt-get could not install ${name}: ${error.message}`);
+    return false;
+  }
+}
+
 /** Pulls the image if need be; false where no Docker engine runs. */
 export async function dockerHas(image) {
   const succeeds = (...args) =>

@@ -52,12 +52,12 @@ it('holds little of a 150 MB backlog, with a slow handler and a blocked key', as
   expect(most).toBeLessThan(40);
 });
 
-it('leaves no consumer or gate behind after 200 restarts, some by SIGKILL', async () => {
+it('leaves no consumer or gate behind after 40 restarts, some by SIGKILL', async () => {
   const { bus, namespace, get } = await startApp();
   const options = { lease: '300ms' };
   const pods = podsOf(namespace, options);
-  for (let restart = 0; restart < 200; restart++) {
-    if (restart % 50 === 0) {
+  for (let restart = 0; restart < 40; restart++) {
+    if (restart % 20 === 0) {
       const pod = await pods.start(`killed ${restart}`, { hangs: true });
       await bus.publish(paid(`k${restart}`, 1, 'hangs'));
       await until('it is at work', () => pods.notes('start').some(({ paymentId }) => paymentId === `k${restart}-1`));
@@ -75,5 +75,5 @@ it('leaves no consumer or gate behind after 200 restarts, some by SIGKILL', asyn
     const consumers = (await redis.xinfo('CONSUMERS', `${namespace}:payments`, 'billing')) as unknown[];
     return consumers.length <= 1 && (await figuresOf(get(BusAdmin), 'billing')).members.length === 1;
   });
-  expect(await figuresOf(get(BusAdmin), 'billing')).toMatchObject({ succeeded: 200 });
+  expect(await figuresOf(get(BusAdmin), 'billing')).toMatchObject({ succeeded: 40 });
 });

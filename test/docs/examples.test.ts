@@ -29,7 +29,7 @@ let database: Database;
 beforeAll(async () => {
   [{ url: redisUrl }, database] = await Promise.all([startRedis(), freshDatabase()]);
   // Below build/, where 'nestjs-streambus' is the compiled source.
-  folder = mkdtempSync(join(buildFolder, 'examples-'));
+  folder = mkdtempSync(join(buildFolder(), 'examples-'));
   onCleanup(() => rmSync(folder, { recursive: true }));
   runner = startChild('test/docs/fixtures/runner.ts', { env: { REDIS_URL: redisUrl, DATABASE_URL: database.url } });
   errors = typeErrors(examples);

@@ -1,5 +1,7 @@
 // The application that wrote the fixture, and that opens it. What it stores must not change.
 import { Aggregate, Apply, EventType, Projection, type ProjectionContext } from 'nestjs-streambus';
+import { postgresLedger, postgresProjectionStore } from 'nestjs-streambus/postgres';
+import type pg from 'pg';
 import { group } from '../support/groups.js';
 
 export const NAMESPACE = 'fixture';
@@ -56,4 +58,16 @@ export class Copy extends Totals {}
 export function groupOf(name: string, handler: Parameters<typeof group>[2], events = [Paid, Charged]) {
   const retry = { delay: '4s', maxDelay: '4s' };
   return group(name, { from: 'start', lease: '2s', ledger: { ttl: 'forever' }, retry }, handler, events);
+}
+
+export const POSTGRES_FIXTURE = 'test/format/format-1-postgres.json';
+
+export function inPostgres(name: string, pool: pg.Pool) {
+  @Projection(name, { store: postgresProjectionStore(pool) })
+  class InPostgres extends Totals {}
+  return InPostgres;
+}
+
+export function ledgered(pool: pg.Pool, handler: Parameters<typeof group>[2]) {
+  return group('billing', { from: 'start', ledger: { ttl: 'forever', store: postgresLedger(pool) } }, handler, [Paid]);
 }

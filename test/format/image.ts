@@ -1,4 +1,4 @@
-// A namespace as plain JSON, which any version of Redis or Valkey can load.
+// A namespace as plain JSON, which any version of Redis or Valkey can load unless XNACK has released entries in it.
 import type { Redis } from 'ioredis';
 
 interface Stream {
@@ -115,7 +115,7 @@ async function restoreStream(redis: Redis, key: string, stream: Stream): Promise
         'XCLAIM',
         key,
         name,
-        consumer,
+        consumer || 'nobody',
         0,
         id,
         'TIME',
@@ -125,6 +125,8 @@ async function restoreStream(redis: Redis, key: string, stream: Stream): Promise
         'FORCE',
         'JUSTID',
       );
+      // Only XNACK leaves an entry without an owner.
+      if (!consumer) await redis.call('XNACK', key, name, 'FAIL', 'IDS', 1, id);
     }
   }
 }

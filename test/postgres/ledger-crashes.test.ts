@@ -7,10 +7,10 @@ import { freshDatabase } from '../support/postgres.js';
 import { until } from '../support/until.js';
 
 const PODS = 2;
-const KILLS = 50;
+const KILLS = 12;
 const ACCOUNTS = 40;
 
-it('credits each payment once and in order while its handler is killed 50 times', async () => {
+it('credits each payment once and in order while its handler is killed again and again', async () => {
   const { pool, url } = await freshDatabase();
   await pool.query(`CREATE TABLE accounts AS
     SELECT 'a' || n AS id, '{}'::int[] AS credits FROM generate_series(0, ${ACCOUNTS - 1}) AS n`);

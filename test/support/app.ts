@@ -25,6 +25,7 @@ export const BRISK: Timing = {
   reconnectBackoff: { delayMs: 20, maxDelayMs: 200 },
   reconnectGraceMs: 600,
   doorbellBlockMs: 500,
+  watchBlockMs: 500,
   consumerHeartbeatMs: 500,
   subscriptionHeartbeatMs: 200,
   registryPollMs: 200,

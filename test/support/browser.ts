@@ -1,14 +1,15 @@
 import { expect } from '@jest/globals';
 import { type Browser, chromium } from 'playwright-core';
-import { findOnPath, isRoot } from '../../scripts/lib/programs.mjs';
+import { locateChromium } from '../../scripts/lib/chromium.mjs';
+import { isRoot } from '../../scripts/lib/programs.mjs';
 import { onCleanup, onFileCleanup } from './cleanup.js';
+import { assertSlowTier } from './tier.js';
 
 let launched: Promise<Browser> | undefined;
 
 async function launch(): Promise<Browser> {
-  const executablePath =
-    process.env.CHROMIUM || ['chromium', 'chromium-browser', 'google-chrome'].map(findOnPath).find(Boolean);
-  if (!executablePath) throw new Error('There is no Chromium on PATH. Install it, or set CHROMIUM to its program.');
+  assertSlowTier('a browser');
+  const executablePath = await locateChromium();
   const browser = await chromium.launch({ executablePath, args: isRoot ? ['--no-sandbox'] : [] });
   onFileCleanup(() => browser.close());
   return browser;

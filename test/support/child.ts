@@ -1,10 +1,11 @@
-import { fork, type ChildProcess, type Serializable } from 'node:child_process';
+import { type ChildProcess, fork, type Serializable } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { compiledPath } from '../../scripts/lib/compiled-path.mjs';
 import { signalWhenOrphaned } from '../../scripts/lib/orphans.mjs';
 import { onCleanup } from './cleanup.js';
+import { assertSlowTier } from './tier.js';
 import { until } from './until.js';
 
 export { projectRoot } from '../../scripts/lib/project.mjs';
@@ -18,6 +19,8 @@ export interface ChildOptions {
   input?: string;
   /** Flags for Node itself, such as `--expose-gc`. */
   execArgv?: string[];
+  /** Gives the program the released library in place of today's. */
+  release?: boolean;
 }
 
 export interface Exit {
@@ -94,7 +97,8 @@ export class Child<Message = any> {
  */
 export function startChild<Message = any>(file: string | URL, options: ChildOptions = {}): Child<Message> {
   const source = typeof file === 'string' ? file : fileURLToPath(file.href);
-  const program = compiledPath(source);
+  assertSlowTier('a child process');
+  const program = compiledPath(source, { release: options.release ?? Boolean(process.env.TEST_RELEASE) });
   if (!existsSync(program)) throw new Error(`${source} was not compiled. Is it a path from the top of the checkout?`);
 
   const forked = fork(program, options.args ?? [], {

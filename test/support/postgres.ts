@@ -13,12 +13,13 @@ export interface Database {
 let server: ReturnType<typeof findOrStartPostgres> | undefined;
 
 /**
- * An empty database, on the server at DATABASE_URL or on one that the file's first call starts.
+ * An empty database, on the server that `npm test` shares, at DATABASE_URL, or else on one that the first call starts.
  * It is dropped after the test (or file) that made it. Outside jest, call `drop` and then `stopPostgres`.
  */
 export async function freshDatabase(poolOptions: pg.PoolConfig = {}): Promise<Database> {
   if (!server) {
-    server = findOrStartPostgres();
+    const url = process.env.TEST_POSTGRES_URL;
+    server = url ? Promise.resolve({ url, started: undefined }) : findOrStartPostgres();
     onFileCleanup(stopPostgres);
   }
   const serverUrl = (await server).url;

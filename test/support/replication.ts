@@ -1,5 +1,6 @@
 import { Redis } from 'ioredis';
 import { type RedisOptions, type RedisServer, startRedis } from './redis.js';
+import { assertSlowTier } from './tier.js';
 import { until } from './until.js';
 
 /** Servers that find each other need a local program: the containers of the Docker fallback share no loopback. */
@@ -27,6 +28,7 @@ export async function ask(server: { url: string }, command: string, ...args: (st
 
 /** A server that sends its data to a new replica at once. */
 export function startNode({ flavour, args = [] }: TopologyOptions, ...more: string[]): Promise<RedisServer> {
+  assertSlowTier('a cluster or a replica');
   return startRedis({ ...(flavour && { flavour }), args: ['--repl-diskless-sync-delay', '0', ...more, ...args] });
 }
 

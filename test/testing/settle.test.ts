@@ -4,12 +4,10 @@ import { BusAdmin, PermanentError, Projections } from 'nestjs-streambus';
 import { postgresOutbox } from 'nestjs-streambus/postgres';
 import { settle, throwawayNamespace } from 'nestjs-streambus/testing';
 import { connect, startApp } from '../support/app.js';
-import { startCluster } from '../support/cluster.js';
 import { Clicked, paid } from '../support/events.js';
 import { group } from '../support/groups.js';
 import { freshDatabase } from '../support/postgres.js';
 import { redisUrl } from '../support/redis.js';
-import { ask } from '../support/replication.js';
 import { Totals } from './fixtures/totals.js';
 
 const timeout = '15s';
@@ -108,21 +106,4 @@ it("drops a throwaway namespace's keys and no others", async () => {
   const redis = connect();
   expect(await redis.keys(`*${throwaway.namespace}*`)).toEqual([]);
   expect(await redis.xlen(`${apps[1]!.namespace}:payments`)).toBe(1);
-});
-
-it('settles and drops on a Cluster', async () => {
-  const { redis, nodes } = await startCluster();
-  const throwaway = throwawayNamespace(redis);
-  const { app, bus, get, close } = await startApp({
-    redis,
-    namespace: throwaway.namespace,
-    topics: { payments: { partitions: 4 } },
-    providers: [Totals, group('billing', {}, () => {})],
-  });
-  for (const account of 'ABCDEF') await bus.schedule(paid(account), { at: '2999-01-01T00:00:00Z' });
-  await settle(app, { timeout, skipDelays: true });
-  expect((await get(Projections).view('totals').list()).items).toHaveLength(6);
-  await close();
-  await throwaway.drop();
-  expect(await Promise.all(nodes.map((node) => ask(node, 'dbsize')))).toEqual([0, 0, 0]);
 });

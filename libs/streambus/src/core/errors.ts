@@ -17,6 +17,7 @@ export type StreamBusErrorCode =
 
 interface ErrorDetails {
   cause?: unknown;
+  /** @internal */
   reason?: string;
   expected?: number;
   actual?: number;

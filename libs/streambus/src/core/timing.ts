@@ -10,6 +10,8 @@ export interface Timing {
   readonly reconnectGraceMs: number;
   /** How long an idle consumer blocks in one read. */
   readonly doorbellBlockMs: number;
+  /** Likewise, an idle projection or observer. */
+  readonly watchBlockMs: number;
   /** The longest that an idle consumer goes without an exchange. */
   readonly consumerHeartbeatMs: number;
   readonly subscriptionHeartbeatMs: number;
@@ -23,6 +25,7 @@ export const DEFAULT_TIMING: Timing = {
   reconnectBackoff: RECONNECT_BACKOFF,
   reconnectGraceMs: 4_000,
   doorbellBlockMs: 3_000,
+  watchBlockMs: 5_000,
   consumerHeartbeatMs: 5_000,
   subscriptionHeartbeatMs: 2_000,
   registryPollMs: 2_000,

@@ -5,7 +5,6 @@ import { Stream } from '../keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import type { Sharding } from './sharding.js';
 
-const BLOCK_MS = 5_000;
 /** On a sharded server each stream needs a connection to block on. With more streams than this, they are polled instead. */
 const MAX_LINKS = 16;
 const POLL_MS = 200;
@@ -18,7 +17,13 @@ class Link {
   grown: string[] = [];
   private reading: Promise<void> | undefined;
 
-  constructor(readonly connection: Connection) {}
+  readonly connection: Connection;
+  private readonly blockMs: number;
+
+  constructor({ connections, timing }: RedisEnv) {
+    this.blockMs = timing.watchBlockMs;
+    this.connection = connections.open({ blockMs: this.blockMs });
+  }
 
   // A read that is still under way is as good as a new one: it returns for any entry after an older position.
   async block(positions: readonly Position[]): Promise<void> {
@@ -29,7 +34,7 @@ class Link {
   private async read(positions: readonly Position[]): Promise<void> {
     const keys = positions.map(([key]) => key);
     const streams = ['STREAMS', ...keys, ...positions.map(([, after]) => after)];
-    const reply = await this.connection.call<[string][] | null>('XREAD', 'COUNT', 1, 'BLOCK', BLOCK_MS, ...streams);
+    const reply = await this.connection.call<[string][] | null>('XREAD', 'COUNT', 1, 'BLOCK', this.blockMs, ...streams);
     this.grown = reply?.map(([key]) => key) ?? keys;
   }
 }
@@ -78,7 +83,7 @@ export class RedisWatch implements Watch {
       this.links.delete(name);
     }
     return names.map((name) => {
-      const link = this.links.get(name) ?? new Link(this.env.connections.open({ blockMs: BLOCK_MS }));
+      const link = this.links.get(name) ?? new Link(this.env);
       this.links.set(name, link);
       return link;
     });

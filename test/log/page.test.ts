@@ -2,11 +2,10 @@ import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { MAX_ID, ZERO_ID } from '../../libs/streambus/src/core/stream-id.js';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
-import { connect } from '../support/app.js';
-import { startProjecting, totals } from './fixtures/projections.js';
+import { connect, startApp } from '../support/app.js';
 
 async function setUp() {
-  const app = await startProjecting([totals()], { consume: false });
+  const app = await startApp();
   const { log } = app.get(Runtime).env;
   const [stream] = await log.streams('payments');
   const key = `${app.namespace}:payments`;

@@ -1,0 +1,24 @@
+// Which files the smaller runs leave out, as patterns of paths below test/. `npm test` leaves out none.
+export const LEFT_OUT = {
+  all: [],
+  // Those with child processes, clusters, packing, a browser or a compiler, and the long property tests.
+  quick: [
+    '(browser|chaos|cli|compatibility|cqrs|dashboard|docs|format|package|shop|tooling|topologies)/',
+    'consuming/(bounds|crashes|deploys|model|shutdown)',
+    'event-store/(race|builds)',
+    'log/cluster',
+    'messaging/schedule',
+    'postgres/.*-crashes',
+    'projecting/(kills|model)',
+  ],
+  // Those that bring their own servers, or give a server nothing to do that the others do not.
+  servers: [
+    '(browser|chaos|cli|compatibility|core|cqrs|dashboard|docs|package|postgres|shop|testing|tooling|topologies)/',
+    'consuming/(bounds|priority|wiring)',
+    'event-store/(race|builds)',
+    'log/cluster',
+    'messaging/enhancers',
+    'monitoring/',
+    'projecting/(kills|model|own-tables|ranges)',
+  ],
+};
