@@ -18,9 +18,13 @@ const WINDOW = '30s';
 setFlagsFromString('--expose-gc');
 const collectGarbage = runInNewContext('gc') as () => void;
 
-// Over events without a business ID, since a generation keeps those for its whole life.
-@Projection('pages', { from: 'oldest' })
+@Projection('pages', { from: 'oldest', dedup: WINDOW })
 class Pages {
+  @Apply(Paid)
+  async paid({ pence }: Paid, { view }: ProjectionContext): Promise<void> {
+    view.set('pence', ((await view.get<number>('pence')) ?? 0) + pence);
+  }
+
   @Apply(Clicked)
   async clicked({ page }: Clicked, { view }: ProjectionContext): Promise<void> {
     view.set(page, ((await view.get<number>(page)) ?? 0) + 1);

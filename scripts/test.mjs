@@ -24,7 +24,7 @@ await exitWith(async () => {
   // Here, so that no test's time runs out on a download.
   if (!quick || release) await provide(compile({ release: true }));
   if (!quick && !servers) {
-    for (const flavour of ['8.8', '7.0', 'valkey']) await provide(locateRedis(flavour));
+    for (const flavour of ['8.8', '7.0', '6.2', 'valkey']) await provide(locateRedis(flavour));
     await provide(locateChromium());
   }
   const redis = await findOrStartRedis();

@@ -7,6 +7,7 @@ import { freePort, startServerProcess } from './server-process.mjs';
 const flavours = {
   8.8: { program: 'redis-server', version: /^Redis server v=8\.8\./, conda: '8.8.0', image: 'redis:8.8' },
   '7.0': { program: 'redis-server', version: /^Redis server v=7\.0\./, conda: '7.0.12', image: 'redis:7.0' },
+  6.2: { program: 'redis-server', version: /^Redis server v=6\.2\./, conda: '6.2.6', image: 'redis:6.2' },
   valkey: { program: 'valkey-server', version: / v=/, conda: '9.1.0', image: 'valkey/valkey:9.1' },
 };
 
@@ -33,7 +34,7 @@ export async function locateRedis(flavour) {
 
 /**
  * @typedef {object} RedisOptions
- * @property {'8.8' | '7.0' | 'valkey'} [flavour]
+ * @property {'8.8' | '7.0' | '6.2' | 'valkey'} [flavour]
  * @property {string[] | ((place: { port: number, dir: string }) => string[])} [args] Override the defaults.
  * @property {string} [config] The text of a configuration file, which Sentinel needs.
  * @property {number} [port]

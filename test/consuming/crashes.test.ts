@@ -1,6 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { BusAdmin } from 'nestjs-streambus';
 import { connect, startApp } from '../support/app.js';
+import { startChild } from '../support/child.js';
 import { paid } from '../support/events.js';
 import { expectNothingLeft, figuresOf, group } from '../support/groups.js';
 import { until } from '../support/until.js';
@@ -173,4 +174,15 @@ it('finishes what was pending before a group was switched to at-most-once', asyn
   const handled = pods.notes('end').map(({ paymentId }) => paymentId);
   expect(handled.toSorted()).toEqual(['A-1', 'A-2', 'B-1']);
   expect(handled.indexOf('A-1')).toBeLessThan(handled.indexOf('A-2'));
+});
+
+it('keeps its lease, and runs each event once, though its handlers never wait', async () => {
+  const { bus, namespace } = await startApp();
+  const pods = [1, 2].map(() => startChild(new URL('fixtures/busy-pod.ts', import.meta.url), { args: [namespace] }));
+  for (const pod of pods) await pod.waitFor('it has booted', ({ booted }) => booted);
+  await bus.publishAll(Array.from({ length: 64 }, (_, n) => paid(`k${n}`)));
+  await expectNothingLeft(namespace, 'billing');
+  const runs = () => pods.flatMap(({ messages }) => messages.filter(({ paymentId }) => paymentId));
+  await until('the runs are printed', () => runs().length >= 64);
+  expect(runs()).toHaveLength(64);
 });

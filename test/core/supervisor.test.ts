@@ -28,6 +28,7 @@ it('starts each activity by itself, beside one that fails and one that hangs', a
   add('hanging', { prepare: () => hanging.opened });
   add('sound');
   await supervisor.boot();
+  supervisor.open();
   expect(steps).toEqual(['sound started']);
   await until('the failure is known', () => notReady().join() === 'failing: its store is down,hanging: starting');
 

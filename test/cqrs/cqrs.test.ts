@@ -1,5 +1,5 @@
-import { expect, it } from '@jest/globals';
-import { Injectable, Module, Scope } from '@nestjs/common';
+import { expect, it, jest } from '@jest/globals';
+import { Injectable, Logger, Module, Scope } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { CommandBus, CqrsModule, EventBus, EventsHandler, ofType, Saga, UnhandledExceptionBus } from '@nestjs/cqrs';
 import { ConsumerGroup, EventType } from 'nestjs-streambus';
@@ -8,7 +8,7 @@ import { bufferCount, delay, firstValueFrom, map } from 'rxjs';
 import { connect, newNamespace, startApp } from '../support/app.js';
 import { startChild } from '../support/child.js';
 import { onCleanup } from '../support/cleanup.js';
-import { Clicked, Paid, paid } from '../support/events.js';
+import { Clicked, paid, Paid } from '../support/events.js';
 import { expectNothingLeft } from '../support/groups.js';
 import { until } from '../support/until.js';
 import { DropItem, HeroesModule, Journal, KillDragon } from './fixtures/heroes.js';
@@ -219,4 +219,14 @@ it('fails the boot for bad options and bad wiring', async () => {
   await expect(startApp({ imports: [StreamBusCqrsModule.forRoot({ group: 'game' })] })).rejects.toThrow(
     /Import CqrsModule/,
   );
+});
+
+it.each([
+  ['shared', 1],
+  ['per-event', 0],
+])("with sagas: '%s', warns %i times that a delayed command can be lost", async (sagas, times) => {
+  const warn = jest.spyOn(Logger.prototype, 'warn').mockImplementation(() => {});
+  onCleanup(() => warn.mockRestore());
+  await start({ cqrs: { sagas } });
+  expect(warn.mock.calls.filter(([message]) => message.includes('is lost if the process stops'))).toHaveLength(times);
 });

@@ -1,6 +1,9 @@
+import { inspect } from 'node:util';
 import { expect, it } from '@jest/globals';
+import { BadRequestException, Logger } from '@nestjs/common';
 import { Aggregate, Apply, EventStore } from 'nestjs-streambus';
-import { connect, startApp } from '../support/app.js';
+import { pino } from 'pino';
+import { connect, startApp, warnings } from '../support/app.js';
 import { Paid } from '../support/events.js';
 import { payments } from './fixtures/account.js';
 
@@ -127,4 +130,13 @@ it.each([
   const { load, logs } = await start();
   expect([(await load(Holder)).applied, (await load(Holder)).applied]).toEqual([12, 12]);
   expect(logs.filter(({ msg }) => msg.startsWith('Snapshots are off'))).toHaveLength(1);
+});
+
+it("uses snapshots of code that leads into Node's modules and other packages, in another process too", async () => {
+  const make = () =>
+    holding(({ pence }) => (pence < 0 ? new Logger().log(inspect(pino())) : new BadRequestException().message));
+  const { load, namespace, logs } = await start();
+  await load(make());
+  expect(await (await start(namespace)).load(make())).toMatchObject({ applied: 0, state: { value: 'Bad Request' } });
+  expect(warnings(logs, /Snapshots/)).toEqual([]);
 });

@@ -14,6 +14,7 @@ async function startBehindProxy(publishTimeout = '30s') {
 }
 
 const inDoubt = expect.stringContaining('may or may not be stored');
+const notStored = expect.stringContaining('is not stored');
 
 it('stores an event once when the reply is lost, without a business ID, and keeps later calls behind it', async () => {
   const { bus, proxy, pages } = await startBehindProxy();
@@ -62,7 +63,7 @@ it.each([
   await bus.publish(new Clicked('first'));
   proxy[fault]();
   const outcomes = await Promise.allSettled([bus.publish(new Clicked('a')), bus.publish(paid('A'))]);
-  expect(outcomes).toMatchObject([{ reason: { code, message: inDoubt } }, { reason: { message: inDoubt } }]);
+  expect(outcomes).toMatchObject([{ reason: { code, message: inDoubt } }, { reason: { message: notStored } }]);
 });
 
 it('refuses at once past 256 MiB of waiting events, and takes more once they have timed out', async () => {
@@ -75,7 +76,7 @@ it('refuses at once past 256 MiB of waiting events, and takes more once they hav
     message: expect.stringContaining('stored nothing'),
   });
   expect((await waiting).filter(({ status }) => status === 'rejected')).toHaveLength(256);
-  await expect(bus.publish(new Clicked('next'))).rejects.toMatchObject({ message: inDoubt });
+  await expect(bus.publish(new Clicked('next'))).rejects.toMatchObject({ message: notStored });
 });
 
 it('says when Redis is full, and goes on after its scripts were flushed', async () => {

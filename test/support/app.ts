@@ -72,3 +72,8 @@ export async function startApp({ providers = [], imports = [], clock, timing, ..
   onCleanup(close);
   return { app, namespace, logs, close, bus: app.get(StreamBus), get: app.get.bind(app) };
 }
+
+/** The messages of the warnings in a log that match. */
+export function warnings(logs: any[], pattern: RegExp): string[] {
+  return logs.filter(({ level, msg }) => level === 40 && pattern.test(msg)).map(({ msg }) => msg);
+}

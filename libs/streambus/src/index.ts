@@ -5,7 +5,7 @@ export type { DurabilityOptions } from './redis/publishing/durability.js';
 export type { RedisSource } from './redis/clients.js';
 export type { Duration } from './core/options.js';
 export type { TopicOptions } from './core/topic.js';
-export { PermanentError, StreamBusError, type StreamBusErrorCode } from './core/errors.js';
+export { PermanentError, StreamBusError, type StreamBusErrorCode, type StreamBusErrorReason } from './core/errors.js';
 
 // Events and publishing
 export { type EventClass, EventType, type EventTypeOptions } from './core/events/event-type.js';

@@ -3,7 +3,7 @@ import { pathToFileURL } from 'node:url';
 import type { DynamicModule, INestApplicationContext, Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { destination, pino } from 'pino';
-import { StreamBusError } from '../core/errors.js';
+import { configError, type StreamBusError } from '../core/errors.js';
 import { describeFailure } from '../core/failure.js';
 import { type Settings, SETTINGS_OVERRIDE } from '../nest/module-options.js';
 import { Runtime } from '../nest/runtime.js';
@@ -57,5 +57,5 @@ function isModule(value: unknown): value is Type {
 }
 
 function unusable(file: string, reason: string): StreamBusError {
-  return new StreamBusError('INVALID_CONFIG', `--app ${file} ${reason}.`);
+  return configError('bad-option', `--app ${file} ${reason}.`);
 }

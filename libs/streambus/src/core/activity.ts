@@ -17,6 +17,8 @@ export interface Activity {
   prepare?(): Promise<void>;
   /** Called once it is prepared. */
   start?(): void;
+  /** Follows `start` once the application has booted. Only from then on may it call the application's handlers. */
+  open?(): void;
   /** Finishes or hands back the work that it holds, within about `drainMs` even if Redis is gone. */
   drain?(drainMs: number): Promise<void>;
   /** Follows `drain`, and resolves once all its work has ended. Both are safe before `start`. */

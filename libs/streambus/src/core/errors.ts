@@ -15,10 +15,26 @@ export type StreamBusErrorCode =
   | 'CANCELLED'
   | 'CLOSED';
 
+/** Tells apart the causes of one code. Later releases may add reasons, and keep these. */
+export type StreamBusErrorReason = ConfigReason | UnavailableReason;
+
+type ConfigReason =
+  | 'bad-option'
+  | 'bad-wiring'
+  | 'contradicts-record'
+  | 'newer-format'
+  | 'tables-outdated'
+  | 'unsupported-server'
+  | 'refused-by-redis'
+  | 'not-available'
+  | 'in-use'
+  | 'topic-moved';
+
+type UnavailableReason = 'unreachable' | 'out-of-memory' | 'command-failed' | 'overloaded';
+
 interface ErrorDetails {
   cause?: unknown;
-  /** @internal */
-  reason?: string;
+  reason?: StreamBusErrorReason;
   expected?: number;
   actual?: number;
   path?: string;
@@ -27,8 +43,8 @@ interface ErrorDetails {
 /** Every error that the library raises. The message names the cause and the remedy, never a payload or a password. */
 export class StreamBusError extends Error {
   override readonly name = 'StreamBusError';
-  /** @internal */
-  declare readonly reason?: string;
+  /** With `INVALID_CONFIG` and `REDIS_UNAVAILABLE`: which of their causes it is. */
+  declare readonly reason?: StreamBusErrorReason;
   /** With `VERSION_CONFLICT`: the version that the caller expected. */
   declare readonly expected?: number;
   /** With `VERSION_CONFLICT`: the version that the key has. */
@@ -50,6 +66,20 @@ export class StreamBusError extends Error {
 /** Throw this from a handler when a retry cannot help: the event goes to the dead letters at once. */
 export class PermanentError extends Error {
   override name = 'PermanentError';
+}
+
+export function configError(
+  reason: ConfigReason,
+  message: string,
+  { cause }: { cause?: unknown } = {},
+): StreamBusError {
+  return new StreamBusError('INVALID_CONFIG', message, { reason, cause });
+}
+
+/** The same error in other words. */
+export function reworded(error: StreamBusError, message: string): StreamBusError {
+  const { code, cause, reason, path } = error;
+  return new StreamBusError(code, message, { cause, ...(reason && { reason }), ...(path !== undefined && { path }) });
 }
 
 export function hasCode(error: unknown, ...codes: StreamBusErrorCode[]): error is StreamBusError {

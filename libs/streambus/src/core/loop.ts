@@ -17,7 +17,7 @@ export class Loop {
   private expectedAt = Infinity;
 
   constructor(
-    activity: string,
+    private readonly activity: string,
     private readonly pass: Pass,
     private readonly env: Env,
   ) {
@@ -27,6 +27,13 @@ export class Loop {
   /** How long the current pass, or the wait for it, has run over. Redis being down does not raise it: passes then fail. */
   get overdueMs(): number {
     return Math.max(0, this.env.clock.now() - this.expectedAt);
+  }
+
+  /** Why a loop of short passes does not get through, if it does not. */
+  get failure(): string | undefined {
+    const silent = this.overdueMs > 2 * (this.env.timing ?? DEFAULT_TIMING).silenceMs;
+    const reason = silent ? 'it gets no answer' : this.trouble.reason;
+    return reason && `${this.activity} fails: ${reason}`;
   }
 
   start(): void {

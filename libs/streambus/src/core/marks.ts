@@ -1,11 +1,26 @@
 /** A class, as decorators and discovery see it. */
 export type Class<Instance extends object = object> = abstract new (...args: never[]) => Instance;
 
+/** The decorated classes that no application has looked for yet. It keeps none of them alive. */
+class Unseen {
+  private classes: WeakRef<Class>[] = [];
+
+  add(target: Class): void {
+    if (this.classes.at(-1)?.deref() !== target) this.classes.push(new WeakRef(target));
+  }
+
+  take(): Class[] {
+    return this.classes.splice(0).flatMap((reference) => reference.deref() ?? []);
+  }
+}
+
 /** What a class decorator has recorded. A subclass inherits it, unless it has its own. */
 export class ClassMark<Value> {
+  readonly unseen = new Unseen();
   private readonly values = new WeakMap<object, Value>();
 
   set(target: object, value: Value): void {
+    this.unseen.add(target as Class);
     this.values.set(target, value);
   }
 
@@ -17,9 +32,11 @@ export class ClassMark<Value> {
 
 /** What a method decorator has recorded. It is kept by name, so it survives other decorators that wrap the method. */
 export class MethodMark<Value> {
+  readonly unseen = new Unseen();
   private readonly values = new WeakMap<object, Map<string | symbol, Value[]>>();
 
   add(prototype: object, method: string | symbol, value: Value): void {
+    this.unseen.add(prototype.constructor as Class);
     const methods = this.values.get(prototype) ?? new Map<string | symbol, Value[]>();
     this.values.set(prototype, methods.set(method, [value, ...(methods.get(method) ?? [])]));
   }
@@ -32,6 +49,6 @@ export class MethodMark<Value> {
   }
 }
 
-function* lineage(start: object): Generator<object> {
+export function* lineage(start: object): Generator<object> {
   for (let link: object | null = start; link; link = Reflect.getPrototypeOf(link)) yield link;
 }

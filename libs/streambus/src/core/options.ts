@@ -1,6 +1,6 @@
 import ms from 'ms';
 import { z } from 'zod';
-import { quote, StreamBusError } from './errors.js';
+import { configError, quote } from './errors.js';
 
 /** Milliseconds, or text with a unit such as `'250ms'`, `'30s'` or `'7d'`. */
 export type Duration = number | string;
@@ -20,6 +20,10 @@ export const duration = z
   .transform((value) => toMilliseconds(value)!);
 
 export const positiveDuration = duration.refine((value) => value > 0, { error: 'expected a duration above zero' });
+
+export const durationOrForever = z.union([z.literal('forever').transform(() => Infinity), positiveDuration], {
+  error: 'expected a duration or "forever"',
+});
 
 /** A duration that a Node timer waits for. Node fires a longer timer at once. */
 export const timerDuration = duration.refine((value) => value <= ms('24d'), { error: 'expected at most 24 days' });
@@ -47,7 +51,7 @@ export function parseOptions<Schema extends z.ZodType>(
   const result = schema.safeParse(input, { error: listKnownOptions });
   if (result.success) return result.data;
   const faults = result.error.issues.flatMap((issue) => describeIssue(issue, []));
-  throw new StreamBusError('INVALID_CONFIG', `${subject}: ${faults.join('; ')}.`);
+  throw configError('bad-option', `${subject}: ${faults.join('; ')}.`);
 }
 
 function listKnownOptions(issue: z.core.$ZodRawIssue): string | undefined {

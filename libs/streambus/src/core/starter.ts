@@ -10,6 +10,7 @@ export class Starter {
   private readonly loop: Loop;
   private preparing: Promise<void> | undefined;
   private started = false;
+  private booted = false;
 
   constructor(
     readonly activity: Activity,
@@ -33,6 +34,12 @@ export class Starter {
     if (prepared) this.begin();
     this.loop.wake();
     this.loop.start();
+  }
+
+  /** The application has booted. */
+  open(): void {
+    if (this.started && !this.booted) this.activity.open?.();
+    this.booted = true;
   }
 
   stop(): Promise<void> {
@@ -72,5 +79,6 @@ export class Starter {
     if (this.started) return;
     this.started = true;
     this.activity.start?.();
+    if (this.booted) this.activity.open?.();
   }
 }

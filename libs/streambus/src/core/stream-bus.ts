@@ -1,6 +1,7 @@
+import type { Logger } from 'pino';
 import type { Observable } from 'rxjs';
 import type { Broadcaster } from './broadcasting/broadcast.js';
-import { StreamBusError } from './errors.js';
+import { configError, StreamBusError } from './errors.js';
 import type { EventClass } from './events/event-type.js';
 import { type Observed, type ObserveOptions, type Observers, toObservation } from './observing/observe.js';
 import type { EventPublisher, PublishOptions } from './publishing/event-publisher.js';
@@ -25,6 +26,7 @@ export interface StreamBusParts {
   schedules: Schedules;
   broadcaster: Broadcaster;
   observers: Observers;
+  logger: Logger;
 }
 
 /** Publishes, schedules, broadcasts and observes events. Inject it anywhere. */
@@ -69,7 +71,7 @@ export class StreamBus {
    * then. Its business ID is checked at that time. Fails as `publish` does, and with `INVALID_CONFIG` for a bad time.
    */
   async schedule(event: object, options: ScheduleOptions): Promise<ScheduleReceipt> {
-    const due = dueOf(options);
+    const due = dueOf(options, this.parts.logger);
     return this.parts.publisher.publish([event], options, ([encoded]) => this.parts.schedules.add(encoded!, due));
   }
 
@@ -109,11 +111,11 @@ export class StreamBus {
 
     // Publishing at once instead would announce work that may yet roll back.
     if (!options.tx)
-      throw new StreamBusError('INVALID_CONFIG', 'The "tx" option is empty. Pass the transaction, or leave "tx" out.');
+      throw configError('bad-option', 'The "tx" option is empty. Pass the transaction, or leave "tx" out.');
     const outbox = this.parts.outbox();
     if (!outbox) {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'not-available',
         'Publishing with "tx" needs the "outbox" option of StreamBusModule, such as postgresOutbox(pool).',
       );
     }

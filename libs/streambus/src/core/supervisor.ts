@@ -12,12 +12,15 @@ const STOP_GRACE_MS = 250;
 
 /** Prepares, starts and stops every activity of a process. One that cannot start holds no other back. */
 export class Supervisor {
+  /** The application's last bootstrap hook has run. */
+  booted = false;
   private readonly starters: Starter[] = [];
   private readonly first: Starter[] = [];
   private readonly setUp: Loop;
   private readonly stops: Promise<void>[] = [];
   private phase: 'booting' | 'running' | 'stopping' = 'booting';
   private prepared = false;
+
   private drained: Promise<void> | undefined;
 
   constructor(private readonly env: Env) {
@@ -42,6 +45,13 @@ export class Supervisor {
     this.setUp.start();
   }
 
+  /** The application has booted, so its handlers may run. */
+  open(): void {
+    if (this.phase === 'stopping') return;
+    this.booted = true;
+    for (const starter of this.starters) starter.open();
+  }
+
   /** For when Redis has lost what the activities recorded. */
   prepareAgain(): void {
     this.prepared = false;
@@ -62,7 +72,7 @@ export class Supervisor {
   /** What the bus as a whole, and each activity, says of itself. */
   conditions(): ({ name: string } & Condition)[] {
     if (this.phase === 'stopping') return [{ name: 'bus', notReady: 'shutting down' }];
-    if (this.phase === 'booting') {
+    if (this.phase === 'booting' || !this.booted) {
       return [{ name: 'bus', notReady: this.setUp.trouble.reason ?? 'starting', notLive: this.misconfigured?.message }];
     }
     return this.starters.map((starter) => ({ name: starter.activity.name, ...starter.condition() }));

@@ -4,7 +4,7 @@ import { CommandBus, EventBus, UnhandledExceptionBus } from '@nestjs/cqrs';
 import { merge, Subject } from 'rxjs';
 import { groupMark } from '../core/consuming/decorators.js';
 import type { GroupPart, Invoke } from '../core/consuming/group-definition.js';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import { type EventClass, isEventClass, loadedDefinitions } from '../core/events/event-type.js';
 import { describeFailure } from '../core/failure.js';
 import type { Class } from '../core/marks.js';
@@ -45,6 +45,11 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
     const connected = this.instancesOf(EventBus).map((eventBus) => this.connect(eventBus));
     this.registered = Promise.all(connected);
 
+    if (this.sagas.length > 0 && this.settings.sagas === 'shared') {
+      this.logger.warn(
+        "With sagas: 'shared', a command that a saga emits later than its event, as after delay or bufferTime, is lost if the process stops first. Use sagas: 'per-event', or bus.schedule.",
+      );
+    }
     const inMemory = new Set(
       this.discovery
         .all()
@@ -114,8 +119,8 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
         try {
           for (const saga of this.sagas) saga.start();
         } catch (error) {
-          // The bus has booted by now, and Nest calls no shutdown hook after a failed boot.
-          void this.runtime?.onApplicationShutdown();
+          // The bus has connected by now, and Nest calls no shutdown hook after a failed boot.
+          void this.runtime?.close();
           throw error;
         }
         resolve();
@@ -134,9 +139,6 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
     const instances = this.providers.getProviders().map(({ instance }): unknown => instance);
     const [first, ...rest] = new Set(instances.filter((instance): instance is Bus => instance instanceof type));
     if (first) return [first, ...rest];
-    throw new StreamBusError(
-      'INVALID_CONFIG',
-      `${MODULE_NAME} found no ${type.name}. Import CqrsModule.forRoot() beside it.`,
-    );
+    throw configError('bad-wiring', `${MODULE_NAME} found no ${type.name}. Import CqrsModule.forRoot() beside it.`);
   }
 }

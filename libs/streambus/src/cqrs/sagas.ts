@@ -1,6 +1,6 @@
 import type { CommandBus, ICommand } from '@nestjs/cqrs';
 import { concatMap, filter, isObservable, lastValueFrom, type Observable, of, Subject, type Subscription } from 'rxjs';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import type { Discovered, Discovery } from '../nest/discovery.js';
 import type { LooseEnds } from './loose-ends.js';
 
@@ -18,8 +18,7 @@ export function sagaNames({ target }: Discovered): string[] {
 export function findSagas(discovery: Discovery): SagaDefinition[] {
   return discovery.all().flatMap((found) =>
     sagaNames(found).map((name): SagaDefinition => {
-      const miswired = (fault: string) =>
-        new StreamBusError('INVALID_CONFIG', `@Saga on ${found.target.name}.${name} ${fault}.`);
+      const miswired = (fault: string) => configError('bad-wiring', `@Saga on ${found.target.name}.${name} ${fault}.`);
       if (!found.wrapper.isDependencyTreeStatic()) throw miswired('is request-scoped. Make its class a singleton');
       const instance = found.wrapper.instance as Record<string, SagaDefinition | undefined>;
       return (events) => {

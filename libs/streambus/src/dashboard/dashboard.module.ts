@@ -14,7 +14,7 @@ import {
   VERSION_NEUTRAL,
 } from '@nestjs/common';
 import { z } from 'zod';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import { callback, parseOptions } from '../core/options.js';
 import { BusAdmin } from '../ops/bus-admin.js';
 import { tokenSchema } from './access.js';
@@ -74,8 +74,8 @@ export class StreamBusDashboardModule {
     const settings = parseOptions(optionsSchema, options ?? {}, 'StreamBusDashboardModule');
     const { path, guards, imports, decorators, token, unprotected, readOnly } = settings;
     if (guards.length === 0 && token === undefined && !unprotected) {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'bad-option',
         'StreamBusDashboardModule would let anyone read payloads and discard events. Give it "guards" or a "token", or "unprotected: true" if something else keeps strangers out.',
       );
     }

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { StreamBusError, type StreamBusErrorCode } from '../core/errors.js';
+import { configError, StreamBusError, type StreamBusErrorCode } from '../core/errors.js';
 import { describeFailure } from '../core/failure.js';
 import type { BusAdmin } from '../ops/bus-admin.js';
 import { carriesToken, isCrossSite } from './access.js';
@@ -84,6 +84,6 @@ function inputOf(url: string): unknown {
   try {
     return JSON.parse(new URL(url, 'http://localhost').searchParams.get('input') ?? '{}');
   } catch (cause) {
-    throw new StreamBusError('INVALID_CONFIG', 'The request\'s "input" is not JSON.', { cause });
+    throw configError('bad-option', 'The request\'s "input" is not JSON.', { cause });
   }
 }

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import type { BusAdmin } from '../ops/bus-admin.js';
 import { namesLoopback } from './access.js';
 import { type Access, Dashboard, type HttpAnswer, type HttpRequest, refusal } from './dashboard.js';
@@ -34,7 +34,7 @@ export async function serveDashboard(
     await once(server.listen(port, host), 'listening');
   } catch (cause) {
     const message = `The dashboard cannot listen (${(cause as Error).message}). Choose another port or address.`;
-    throw new StreamBusError('INVALID_CONFIG', message, { cause });
+    throw configError('bad-option', message, { cause });
   }
   return {
     url: `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}/`,

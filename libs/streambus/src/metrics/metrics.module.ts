@@ -1,9 +1,10 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import { register, Registry } from 'prom-client';
 import { z } from 'zod';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import { Runtime } from '../nest/runtime.js';
+import type { BusEnv } from '../redis/bus-env.js';
 import { MetricsProbe } from './metrics-probe.js';
 import { addStatusGauges } from './status-gauges.js';
 
@@ -31,31 +32,50 @@ const optionsSchema = z.strictObject({
     .default([0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 300]),
 });
 
+const registrations = new WeakMap<Registry, Registration>();
+
 /** The bus's metrics in a registry, for as long as the application runs. */
 class Registration {
   private readonly registry: Registry;
-  private readonly names: string[];
+  private readonly own = new Registry();
 
-  constructor({ env }: Runtime, options: MetricsOptions) {
+  constructor(
+    private readonly runtime: Runtime,
+    options: MetricsOptions,
+  ) {
+    const { env, closed } = runtime;
     const { registry, gauges, buckets } = parseOptions(optionsSchema, options, 'StreamBusMetricsModule');
-    const own = new Registry();
+    const { own } = this;
     env.probes.push(new MetricsProbe(own, env.namespace, buckets));
     if (gauges) addStatusGauges(own, env);
 
     this.registry = registry;
-    this.names = own.getMetricsAsArray().map(({ name }) => name);
+    registrations.get(registry)?.giveWayTo(env);
     const taken = this.names.find((name) => registry.getSingleMetric(name));
     if (taken) {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'bad-wiring',
         `StreamBusMetricsModule: the registry already has "${taken}". Import the module once, and give each application in a process its own "registry".`,
       );
     }
     for (const name of this.names) registry.registerMetric(own.getSingleMetric(name)!);
+    registrations.set(registry, this);
+    closed.addEventListener('abort', () => this.remove());
   }
 
-  onApplicationShutdown(): void {
-    for (const name of this.names) this.registry.removeSingleMetric(name);
+  private get names(): string[] {
+    return this.own.getMetricsAsArray().map(({ name }) => name);
+  }
+
+  /** Nest calls no shutdown hook when a provider fails the boot, so the next application has to clear up. */
+  private giveWayTo(env: BusEnv): void {
+    if (env !== this.runtime.env && !this.runtime.supervisor.booted) this.remove();
+  }
+
+  private remove(): void {
+    const { own, registry } = this;
+    for (const name of this.names)
+      if (registry.getSingleMetric(name) === own.getSingleMetric(name)) registry.removeSingleMetric(name);
   }
 }
 

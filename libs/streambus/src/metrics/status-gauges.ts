@@ -37,6 +37,8 @@ export function addStatusGauges(registry: Registry, env: BusEnv): void {
       help,
       labelNames,
       registers: [],
+      // Every worker of a cluster reads the same figures, which an AggregatorRegistry would otherwise add up.
+      aggregator: name === 'up' ? 'min' : 'max',
       async collect() {
         const samples = samplesOf(await reader.read()) ?? [];
         this.reset();

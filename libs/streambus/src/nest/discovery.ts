@@ -1,6 +1,6 @@
 import { Inject, Injectable, type Type } from '@nestjs/common';
 import { ContextIdFactory, DiscoveryService, ModuleRef } from '@nestjs/core';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import type { Class } from '../core/marks.js';
 import type { Resolve, Token } from '../core/store-source.js';
 
@@ -58,15 +58,19 @@ export class Discovery {
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
   ) {}
 
-  /** Each class once, however many modules provide it. */
+  /** Each class that the application booted with, once, however many modules provide it. */
   all(): Discovered[] {
-    if (this.found) return this.found;
+    return (this.found ??= this.scan());
+  }
+
+  /** Like `all`, with the modules that have been loaded since. */
+  scan(): Discovered[] {
     const byClass = new Map<Class, Discovered>();
     for (const wrapper of [...this.discovery.getProviders(), ...this.discovery.getControllers()]) {
       const target = classOf(wrapper);
       if (target && !wrapper.isAlias && !byClass.has(target)) byClass.set(target, new Discovered(target, wrapper));
     }
-    return (this.found = [...byClass.values()]);
+    return [...byClass.values()];
   }
 
   readonly resolve: Resolve = <T>(token: Token): T => {
@@ -74,8 +78,8 @@ export class Discovery {
       return this.moduleRef.get<T>(token, { strict: false });
     } catch (cause) {
       const name = typeof token === 'function' ? token.name : String(token);
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'bad-wiring',
         `A store was given the token ${name}, but no singleton provider has it. Provide it in a module.`,
         { cause },
       );

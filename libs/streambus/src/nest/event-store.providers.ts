@@ -1,8 +1,9 @@
 import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
-import { hasCode, StreamBusError } from '../core/errors.js';
+import { hasCode, reworded } from '../core/errors.js';
 import { loadedAggregates } from '../core/event-store/aggregate.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
+import { RedisForeignEntries } from '../redis/event-store/foreign-entries.js';
 import { RedisSnapshotStore } from '../redis/event-store/snapshot-store.js';
 import { Runtime } from './runtime.js';
 
@@ -14,6 +15,7 @@ class AggregateHost implements OnModuleInit {
   onModuleInit(): void {
     const aggregates = loadedAggregates();
     if (aggregates.length === 0) return;
+
     this.runtime.supervisor.add(
       {
         name: 'aggregates',
@@ -30,7 +32,7 @@ class AggregateHost implements OnModuleInit {
       await this.runtime.env.topics.resolve(topic, { eventSourced: true });
     } catch (error) {
       if (!hasCode(error, 'INVALID_CONFIG')) throw error;
-      throw new StreamBusError(error.code, `@Aggregate on ${aggregate}: ${error.message}`, { cause: error });
+      throw reworded(error, `@Aggregate on ${aggregate}: ${error.message}`);
     }
   };
 }
@@ -46,6 +48,7 @@ export const eventStoreProviders: Provider[] = [
         sink,
         reader: env.log,
         snapshots: new RedisSnapshotStore(env),
+        foreign: new RedisForeignEntries(env),
         protect,
         logger: env.logger,
         clock: env.clock,

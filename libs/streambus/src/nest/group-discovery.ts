@@ -1,6 +1,6 @@
 import { groupMark, handleMark } from '../core/consuming/decorators.js';
 import type { GroupPart } from '../core/consuming/group-definition.js';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import type { Discovered, Discovery } from './discovery.js';
 import { handlerInvoker } from './handler-invoker.js';
 
@@ -29,8 +29,8 @@ function partOf(found: Discovered): GroupPart | undefined {
   const group = groupMark.of(found.target);
   const methods = handleMark.of(found.target);
   if (!group && methods.length > 0) {
-    throw new StreamBusError(
-      'INVALID_CONFIG',
+    throw configError(
+      'bad-wiring',
       `${className} has @Handle methods but is in no group. Add @ConsumerGroup to the class.`,
     );
   }

@@ -49,6 +49,7 @@ export const publishingProviders: Provider[] = [
         schedules: new RedisSchedules(env, scheduleSink, settings.publishTimeout),
         broadcaster: new RedisBroadcaster(env, settings.publishTimeout),
         observers,
+        logger: env.logger,
       }),
   },
 ];

@@ -1,4 +1,4 @@
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import { Supervisor } from '../core/supervisor.js';
 import { type BusEnv, createBusEnv } from '../redis/bus-env.js';
 import { RedisSink } from '../redis/publishing/redis-sink.js';
@@ -16,6 +16,9 @@ export class Runtime {
   readonly supervisor: Supervisor;
   readonly sink: RedisSink;
   readonly scheduleSink: RedisSink;
+  private readonly closing = new AbortController();
+  /** Aborts once the bus has closed, as after a failed boot too. */
+  readonly closed = this.closing.signal;
   private readonly consumerNames = new Set<string>();
 
   constructor(readonly settings: Settings) {
@@ -24,8 +27,9 @@ export class Runtime {
     this.sink = new RedisSink(this.env, publishing);
     this.scheduleSink = new RedisSink(this.env, publishing, INTO_SCHEDULE);
     this.supervisor = new Supervisor(this.env);
-    this.supervisor.add(new RegistryWatch(this.env, () => this.supervisor.prepareAgain()), { first: true });
     this.supervisor.add(new ServerCheck(this.env, settings.durability), { first: true });
+    this.supervisor.add(new RegistryWatch(this.env, () => this.supervisor.prepareAgain()), { first: true });
+    for (const sink of [this.sink, this.scheduleSink]) this.supervisor.add(sink.watch);
   }
 
   /** Whether the `consume` option lets this process run the group or projection. Ask for every one that it has. */
@@ -35,28 +39,29 @@ export class Runtime {
     return Array.isArray(consume) ? consume.includes(name) : consume;
   }
 
-  async onApplicationBootstrap(): Promise<void> {
+  async boot(): Promise<void> {
     try {
       this.checkConsumeOption();
       await this.supervisor.boot();
     } catch (error) {
       // Nest calls no shutdown hook after a failed boot, and an open socket would keep the process alive.
-      await this.onApplicationShutdown();
+      await this.close();
       throw error;
     }
   }
 
-  /** Stops all background work. `DrainModule` calls this before any of the application's providers is destroyed. */
+  /** Stops all background work. It comes before any of the application's providers is destroyed. */
   drain(): Promise<void> {
     return this.supervisor.drain(this.settings.shutdown.drain);
   }
 
   /** Publishing ends last, so handlers and other providers' hooks can publish throughout the shutdown. */
-  async onApplicationShutdown(): Promise<void> {
+  async close(): Promise<void> {
     await this.drain();
     await Promise.all([this.sink.close(), this.scheduleSink.close()]);
     this.env.connections.close();
     await this.supervisor.stopped();
+    this.closing.abort();
   }
 
   private checkConsumeOption(): void {
@@ -64,8 +69,8 @@ export class Runtime {
     const unknown = Array.isArray(consume) ? consume.find((name) => !this.consumerNames.has(name)) : undefined;
     if (unknown === undefined) return;
     const known = [...this.consumerNames].join(', ') || 'none';
-    throw new StreamBusError(
-      'INVALID_CONFIG',
+    throw configError(
+      'bad-option',
       `StreamBusModule: option "consume" names "${unknown}", which is no group or projection of this application. It has: ${known}.`,
     );
   }

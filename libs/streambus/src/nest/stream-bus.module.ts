@@ -1,14 +1,14 @@
 import {
-  ConfigurableModuleBuilder,
   type ConfigurableModuleAsyncOptions,
+  ConfigurableModuleBuilder,
   type DynamicModule,
   Global,
   Module,
 } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { Discovery } from './discovery.js';
-import { DrainModule } from './drain.module.js';
 import { featureProviders } from './features.js';
+import { HandlingModule, PublishingModule } from './lifecycle.modules.js';
 import { parseModuleOptions, type Settings, SETTINGS_OVERRIDE, type StreamBusOptions } from './module-options.js';
 import { Runtime } from './runtime.js';
 
@@ -29,7 +29,7 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModule
 
 @Global()
 @Module({
-  imports: [DiscoveryModule, DrainModule],
+  imports: [DiscoveryModule, HandlingModule, PublishingModule],
   providers: [
     {
       provide: Runtime,

@@ -92,7 +92,7 @@ export class BusAdmin {
 
   /** Checks Redis's settings and the namespace. What Redis will not show is a finding of level `'unknown'`. */
   async doctor(): Promise<Diagnosis> {
-    return diagnose(this.env, await this.status());
+    return diagnose(this.env, () => this.status());
   }
 
   /** Passes a topic's entries to `onEvent` until `signal` aborts. It joins no group, and outlasts an absent Redis. */

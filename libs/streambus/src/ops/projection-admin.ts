@@ -1,4 +1,4 @@
-import { StreamBusError } from '../core/errors.js';
+import { configError, StreamBusError } from '../core/errors.js';
 import { contains } from '../core/log/intervals.js';
 import { cursorOf, isSkipped, type ReplayResult } from '../core/projecting/checkpoint.js';
 import { documentId, parseDocument } from '../core/projecting/document.js';
@@ -143,10 +143,7 @@ export class ProjectionAdmin {
     const record = await this.record(name);
     const records = this.records(name);
     if ((await records.leases.read()).leases.some(({ writer }) => writer)) {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
-        `A process still holds projection "${name}". Deploy without it first.`,
-      );
+      throw configError('in-use', `A process still holds projection "${name}". Deploy without it first.`);
     }
     await records.remove(record.store);
     return { store: record.store };
@@ -173,10 +170,7 @@ export class ProjectionAdmin {
     const { env } = this;
     const { store, topics } = await this.record(name);
     if (store !== 'redis') {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
-        `Projection "${name}" is stored in ${store}. Provide its class to read it.`,
-      );
+      throw configError('not-available', `Projection "${name}" is stored in ${store}. Provide its class to read it.`);
     }
     return {
       store: this.records(name).store,

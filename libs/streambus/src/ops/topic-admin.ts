@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { StreamBusError } from '../core/errors.js';
+import { configError, type StreamBusError } from '../core/errors.js';
 import { type Duration, parseOptions, positiveDuration } from '../core/options.js';
 import { MAX_PARTITIONS, sameStreams, type Topic, topicFault, topicFrom, type TopicRecord } from '../core/topic.js';
 import type { BusEnv } from '../redis/bus-env.js';
@@ -103,13 +103,13 @@ function changed(name: string, record: TopicRecord, changes: Changes): TopicReco
   }
   next.partitions ??= 1;
   const fault = topicFault(next);
-  if (fault) throw new StreamBusError('INVALID_CONFIG', `Topic "${name}" was not changed: ${fault}.`);
+  if (fault) throw configError('bad-option', `Topic "${name}" was not changed: ${fault}.`);
   return next;
 }
 
 function holdsEvents(name: string): StreamBusError {
-  return new StreamBusError(
-    'INVALID_CONFIG',
+  return configError(
+    'in-use',
     `Topic "${name}" holds events, so its "partitions" and "stream" cannot change: keys would lose their order and history. ` +
       'To migrate, create a topic with the new options, let the groups finish this one, then publish to the new one.',
   );

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import { describeFailure } from '../core/failure.js';
 import type { Resolve, Token } from '../core/store-source.js';
 import { isPool, type PgPool, PoolRunner, transactionAborted } from './pool-runner.js';
@@ -21,16 +21,15 @@ export const postgresOptionsSchema = z.strictObject({ createTables: z.boolean().
  * statements take text parameters (`$1::text::bigint`), return text columns, and are a SELECT if their rows are read.
  */
 export class Database<Tx = unknown> {
+  private schema: string | undefined;
+  private readonly qualified = new Map<string, string>();
+
   constructor(readonly runner: TransactionRunner<Tx>) {}
 
-  /** Runs a transaction that user code takes part in. It resolves only if the transaction has really committed. */
-  transaction<T>(work: (tx: Tx) => Promise<T>): Promise<T> {
-    return this.runner.run(async (tx) => {
-      const id = await this.transactionId(tx);
-      const result = await work(tx);
-      await this.assertStillOpen(tx, id);
-      return result;
-    });
+  /** From now on statements name the bus's tables with this schema, quoted, whatever `search_path` a transaction has. */
+  settleIn(schema: string): void {
+    this.schema = schema;
+    this.qualified.clear();
   }
 
   /** Runs a transaction of the library's own, in which each statement sees all that has committed before it. */
@@ -54,22 +53,31 @@ export class Database<Tx = unknown> {
   }
 
   async execute(tx: Tx, sql: string, params: string[] = []): Promise<void> {
-    await this.runner.query(tx, sql, params);
+    await this.runner.query(tx, this.qualify(sql), params);
   }
 
   async rows<Row>(tx: Tx, sql: string, params: string[] = []): Promise<Row[]> {
-    const result = await this.runner.query(tx, sql, params);
+    const result = await this.runner.query(tx, this.qualify(sql), params);
     const rows: unknown = Array.isArray(result) ? result : (result as { rows?: unknown } | null | undefined)?.rows;
     if (Array.isArray(rows)) return rows as Row[];
-    throw new StreamBusError(
-      'INVALID_CONFIG',
-      'TransactionRunner.query must resolve to an array of rows, or to { rows }.',
-    );
+    throw configError('bad-wiring', 'TransactionRunner.query must resolve to an array of rows, or to { rows }.');
   }
 
   /** Runs one SELECT in a transaction of its own. */
   select<Row>(sql: string, params: string[] = []): Promise<Row[]> {
     return this.runner.run((tx) => this.rows<Row>(tx, sql, params));
+  }
+
+  private qualify(sql: string): string {
+    const { schema, qualified } = this;
+    if (schema === undefined) return sql;
+    if (!qualified.has(sql)) {
+      const named = sql.replaceAll(/('?)\b(streambus_\w+)/g, (_, inText: string, table: string) =>
+        inText ? `'${schema.replaceAll("'", "''")}.${table}` : `${schema}.${table}`,
+      );
+      qualified.set(sql, named);
+    }
+    return qualified.get(sql)!;
   }
 
   private async transactionId(tx: Tx): Promise<string> {
@@ -88,7 +96,7 @@ export function openDatabase<Tx>(source: PostgresSource<Tx>, resolve: Resolve, s
     return new Database(runner as TransactionRunner<Tx>);
   }
   const expected = 'a pg Pool, a TransactionRunner (with run and query), or the injection token of either';
-  throw new StreamBusError('INVALID_CONFIG', `${subject}: expected ${expected}.`);
+  throw configError('bad-option', `${subject}: expected ${expected}.`);
 }
 
 /** Users' text for a bytea column, through `decode($1::text, 'hex')`. A text column cannot hold NUL. */

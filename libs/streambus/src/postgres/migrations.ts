@@ -1,5 +1,6 @@
-import { StreamBusError } from '../core/errors.js';
-import type { Database } from './database.js';
+import { configError, StreamBusError } from '../core/errors.js';
+import { describeFailure } from '../core/failure.js';
+import { Database } from './database.js';
 
 /** A store's tables. Their version is the number of steps applied, so a released step never changes: add another. */
 export interface Component {
@@ -24,47 +25,102 @@ export function statementsAfter({ name, steps }: Component, version: number): st
   return [CREATE_VERSIONS, ...steps.slice(version).flat(), record];
 }
 
+// Schemas with a table of versions, those on the search path first and in its order.
+const SCHEMAS = `
+  SELECT quote_ident(nspname) AS name, (nspname = ANY (current_schemas(false)))::text AS searched
+  FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+  WHERE relname = 'streambus_migrations' AND has_schema_privilege(pg_namespace.oid, 'USAGE')
+    AND has_table_privilege(pg_class.oid, 'SELECT')
+  ORDER BY array_position(current_schemas(false), nspname)`;
+
 /**
- * Brings a component's tables up to date, safely beside other pods that do the same. Fails with `INVALID_CONFIG` if
- * they are newer than this release, or older while `createTables` is off.
+ * Finds a component's tables and brings them up to date, safely beside other pods that do the same. Fails with
+ * `INVALID_CONFIG` if they are newer than this release, or older while `createTables` is off.
  */
-export function migrate<Tx>(database: Database<Tx>, component: Component, createTables: boolean): Promise<void> {
-  return database.readCommitted((tx) => migrateWithin(database, tx, component, createTables));
+export async function migrate<Tx>(database: Database<Tx>, component: Component, createTables: boolean): Promise<void> {
+  try {
+    database.settleIn(
+      await database.readCommitted((tx) => new Migration(database, tx, component).run({ createTables })),
+    );
+  } catch (cause) {
+    if (cause instanceof StreamBusError) throw cause;
+    throw new Error(`Postgres cannot be used for the ${component.name}: ${describeFailure(cause).message}`, { cause });
+  }
 }
 
-/** Like `migrate`, in a transaction that is already open. */
+/** Like `migrate`, in the application's own transaction, whose search path may be anything. Gives the tables for that alone. */
 export async function migrateWithin<Tx>(
   database: Database<Tx>,
   tx: Tx,
   component: Component,
   createTables: boolean,
-): Promise<void> {
-  const { name, steps } = component;
+): Promise<Database<Tx>> {
+  const found = new Database(database.runner);
+  found.settleIn(await new Migration(database, tx, component).run({ createTables, anywhere: true }));
+  return found;
+}
 
-  async function recordedVersion(): Promise<number> {
-    const sql = 'SELECT version::text FROM streambus_migrations WHERE component = $1::text';
-    const [row] = await database.rows<{ version: string }>(tx, sql, [name]);
+class Migration<Tx> {
+  /** It leaves the names in a statement as they are. */
+  private readonly database: Database<Tx>;
+
+  constructor(
+    { runner }: Database<Tx>,
+    private readonly tx: Tx,
+    private readonly component: Component,
+  ) {
+    this.database = new Database(runner);
+  }
+
+  /** Gives the schema. `anywhere` lets it be off the search path, if only one has the component. */
+  async run({ createTables, anywhere = false }: { createTables: boolean; anywhere?: boolean }): Promise<string> {
+    const { database, tx, component } = this;
+    const { name, steps } = component;
+    // Tables that are up to date need no lock, and no right to create any.
+    const before = await this.locate(anywhere);
+    if (before.version === steps.length) return before.schema;
+    if (!createTables) {
+      throw configError(
+        'tables-outdated',
+        `The Postgres ${name} tables are at version ${before.version}, this release needs ${steps.length}, and "createTables" is off. ` +
+          `Apply the SQL of postgresSchema('${name}', { from: ${before.version} }).`,
+      );
+    }
+    await database.execute(tx, LOCK);
+    const { schema, version } = await this.locate(anywhere);
+    const [original] = await database.rows<{ path: string }>(tx, `SELECT current_setting('search_path') AS path`);
+    const setPath = (path: string) => database.execute(tx, `SELECT set_config('search_path', $1::text, true)`, [path]);
+    await setPath(schema);
+    for (const statement of statementsAfter(component, version)) await database.execute(tx, statement);
+    await setPath(original!.path);
+    return schema;
+  }
+
+  /** Where the component is, or else where the bus's other tables are, or else where new tables go. */
+  private async locate(anywhere: boolean): Promise<{ schema: string; version: number }> {
+    const { database, tx } = this;
+    const all = await database.rows<{ name: string; searched: string }>(tx, SCHEMAS);
+    const searched = all.filter((schema) => schema.searched === 'true');
+    for (const { name } of anywhere && all.length === 1 ? all : searched) {
+      const version = await this.versionIn(name);
+      if (version > 0) return { schema: name, version };
+    }
+    const [current] = await database.rows<{ name: string }>(
+      tx,
+      `SELECT quote_ident(coalesce(current_schema(), 'public')) AS name`,
+    );
+    return { schema: (searched[0] ?? current!).name, version: 0 };
+  }
+
+  private async versionIn(schema: string): Promise<number> {
+    const { name, steps } = this.component;
+    const sql = `SELECT version::text FROM ${schema}.streambus_migrations WHERE component = $1::text`;
+    const [row] = await this.database.rows<{ version: string }>(this.tx, sql, [name]);
     const version = Number(row?.version ?? 0);
     if (version <= steps.length) return version;
-    throw new StreamBusError(
-      'INVALID_CONFIG',
+    throw configError(
+      'newer-format',
       `The Postgres ${name} tables are at version ${version}, and this release knows up to ${steps.length}. Upgrade nestjs-streambus.`,
     );
   }
-
-  // Tables that are up to date need no lock, and no right to create any.
-  const found = await database.rows(tx, `SELECT 1 AS found WHERE to_regclass('streambus_migrations') IS NOT NULL`);
-  const version = found.length > 0 ? await recordedVersion() : 0;
-  if (version === steps.length) return;
-  if (!createTables) {
-    throw new StreamBusError(
-      'INVALID_CONFIG',
-      `The Postgres ${name} tables are at version ${version}, this release needs ${steps.length}, and "createTables" is off. ` +
-        `Apply the SQL of postgresSchema('${name}', { from: ${version} }).`,
-    );
-  }
-
-  await database.execute(tx, LOCK);
-  await database.execute(tx, CREATE_VERSIONS);
-  for (const statement of statementsAfter(component, await recordedVersion())) await database.execute(tx, statement);
 }

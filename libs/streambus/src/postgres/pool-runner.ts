@@ -1,4 +1,4 @@
-import { StreamBusError } from '../core/errors.js';
+import { configError, StreamBusError } from '../core/errors.js';
 import type { TransactionRunner } from './transaction-runner.js';
 
 /** What the stores use of `pg`'s `PoolClient`. */
@@ -60,7 +60,7 @@ export class PoolRunner implements TransactionRunner<PgClient> {
   async query(tx: PgClient, sql: string, params: unknown[]): Promise<unknown> {
     if (isPool(tx) || typeof (tx as Partial<PgClient> | null)?.query !== 'function') {
       const message = 'The option "tx" is not a pg client. Pass the client on which you ran BEGIN, not its pool.';
-      throw new StreamBusError('INVALID_CONFIG', message);
+      throw configError('bad-option', message);
     }
     return tx.query(sql, params);
   }

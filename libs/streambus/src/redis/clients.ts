@@ -1,6 +1,6 @@
-import { type Cluster, Command, Redis, type RedisOptions } from 'ioredis';
+import { Cluster, type ClusterNode, type ClusterOptions, Command, Redis, type RedisOptions } from 'ioredis';
 import { z } from 'zod';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 
 export type RedisClient = Redis | Cluster;
 
@@ -42,16 +42,13 @@ function singleUse(silenceMs: number) {
 }
 
 export function clientMaker(source: RedisSource, connectTimeoutMs: number): MakeClient {
-  const template = templateOf(source);
-  if (template.options.keyPrefix || (isCluster(template) && template.options.redisOptions?.keyPrefix)) {
-    throw new StreamBusError(
-      'INVALID_CONFIG',
-      'ioredis\'s "keyPrefix" misses some stream commands. Remove it and use "namespace".',
-    );
-  }
-  if (isCluster(template)) {
-    return (silenceMs) =>
-      template.duplicate([], {
+  const currentTemplate = templatesOf(source);
+  let failedSentinels = 0;
+
+  return (silenceMs) => {
+    const template = currentTemplate();
+    if (isCluster(template)) {
+      return copyCluster(template, {
         lazyConnect: true,
         // Nodes connect on first use, and without this the commands that follow the first would fail meanwhile.
         enableOfflineQueue: true,
@@ -62,28 +59,39 @@ export function clientMaker(source: RedisSource, connectTimeoutMs: number): Make
         scaleReads: 'master',
         redisOptions: { connectTimeout: connectTimeoutMs, ...template.options.redisOptions, ...singleUse(silenceMs) },
       });
-  }
-  const make = (silenceMs: number, more?: Partial<RedisOptions>) =>
-    template.duplicate({
+    }
+    const options = {
       ...singleUse(silenceMs),
       enableOfflineQueue: false,
       connectTimeout: Math.min(template.options.connectTimeout || Infinity, connectTimeoutMs),
-      ...more,
-    });
-  if (!template.options.sentinels) return make;
-
-  let preferred = template.options.sentinels;
-  return (silenceMs) => {
-    let sentinels = preferred;
-    const client = make(silenceMs, {
-      sentinels,
+    };
+    const { sentinels, sentinelCommandTimeout = 2_000 } = template.options;
+    if (!sentinels) return copy(template, options);
+    // A Sentinel that failed goes last, or every new client would wait for it again.
+    let first = failedSentinels;
+    const rotated = sentinels.map((_, place) => sentinels[(first + place) % sentinels.length]!);
+    const sentinelOptions = {
+      sentinels: rotated,
       failoverDetector: true,
       sentinelRetryStrategy: () => null,
-      sentinelCommandTimeout: template.options.sentinelCommandTimeout ?? 2_000,
-    });
-    // A Sentinel that failed goes last, or every new client would wait for it again.
-    return client.on('sentinelError', () => (preferred = sentinels = [...sentinels.slice(1), sentinels[0]!]));
+      sentinelCommandTimeout,
+    };
+    return copy(template, { ...options, ...sentinelOptions }).on('sentinelError', () => (failedSentinels = ++first));
   };
+}
+
+// Another copy of ioredis gives only its settings: older ones cannot give up on a silent server.
+function copy(template: Redis, options: Partial<RedisOptions>): Redis {
+  const settings = { ...template.options, ...options };
+  return template instanceof Redis ? template.duplicate(options) : new Redis(settings);
+}
+
+function copyCluster(template: Cluster, options: ClusterOptions): Cluster {
+  const [nodes, settings] = [
+    Reflect.get(template, 'startupNodes') as ClusterNode[],
+    { ...template.options, ...options },
+  ];
+  return template instanceof Cluster ? template.duplicate([], options) : new Cluster(nodes, settings);
 }
 
 // By its flag, since the application's ioredis may be another copy than ours.
@@ -104,20 +112,43 @@ export function primaryOf(client: RedisClient, key: string): Redis {
   return primary;
 }
 
-function templateOf(source: RedisSource): RedisClient {
-  if (typeof source === 'string') return new Redis(source, { lazyConnect: true });
-  if (typeof source !== 'function') return new Redis({ ...source, lazyConnect: true });
-
+/** A function is asked again for each connection, since the credentials that it gives may last only minutes. */
+function templatesOf(source: RedisSource): () => RedisClient {
+  if (typeof source !== 'function') {
+    const template = checked(
+      typeof source === 'string'
+        ? new Redis(source, { lazyConnect: true })
+        : new Redis({ ...source, lazyConnect: true }),
+    );
+    return () => template;
+  }
   const [first, second] = [source(), source()];
-  if (typeof (first as Partial<RedisClient> | undefined)?.duplicate !== 'function') {
-    throw new StreamBusError(
-      'INVALID_CONFIG',
+  // The same client twice is one that the application uses too. Others were made for us, and only their settings count.
+  const release = (client: RedisClient) => {
+    if (first !== second && isClient(client)) client.on('error', () => {}).disconnect();
+    return client;
+  };
+  [first, second].map(release).forEach(checked);
+  return () => checked(release(source()));
+}
+
+function isClient(value: unknown): boolean {
+  return typeof (value as Partial<RedisClient> | undefined)?.duplicate === 'function';
+}
+
+function checked(client: RedisClient): RedisClient {
+  if (!isClient(client))
+    throw configError(
+      'bad-option',
       'The "redis" function must return an ioredis Redis or Cluster, not a promise of one.',
     );
+  if (client.options.keyPrefix || (isCluster(client) && client.options.redisOptions?.keyPrefix)) {
+    throw configError(
+      'bad-option',
+      'ioredis\'s "keyPrefix" misses some stream commands. Remove it and use "namespace".',
+    );
   }
-  // The same client twice is one that the application uses too. Others were made for us, and only their settings count.
-  if (first !== second) for (const client of [first, second]) client.on('error', () => {}).disconnect();
-  return first;
+  return client;
 }
 
 function isRedisUrl(text: string): boolean {

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
-import { isPassing, StreamBusError } from '../core/errors.js';
+import { configError, isPassing, StreamBusError } from '../core/errors.js';
+import { describeFailure } from '../core/failure.js';
 import { isCluster, type MakeClient, type RedisClient } from './clients.js';
 import { luaSources } from './lua.generated.js';
 import { replyCode, toBusError } from './redis-error.js';
@@ -81,7 +82,9 @@ export class Connection {
   /** Drops the link, failing the calls in flight, such as a blocked read. The next call connects again. */
   reset(): void {
     const { client } = this;
-    this.abandon?.(new StreamBusError('REDIS_UNAVAILABLE', 'The connection to Redis was reset.'));
+    this.abandon?.(
+      new StreamBusError('REDIS_UNAVAILABLE', 'The connection to Redis was reset.', { reason: 'unreachable' }),
+    );
     this.forget(client);
     client?.disconnect();
   }
@@ -95,11 +98,11 @@ export class Connection {
 
   private connect(): Promise<RedisClient> {
     if (this.closed) throw closedError();
-    return (this.connecting ??= this.open());
+    return (this.connecting ??= this.open(this.makeClient(this.network.silenceMs + this.blockMs)));
   }
 
-  private async open(): Promise<RedisClient> {
-    const client = (this.client = this.makeClient(this.network.silenceMs + this.blockMs));
+  private async open(client: RedisClient): Promise<RedisClient> {
+    this.client = client;
     // The promise of `connect` says only that the link closed; the cause comes as an event.
     let cause: unknown;
     client.on('error', (error: Error & { lastNodeError?: Error }) => (cause ??= error.lastNodeError ?? error));
@@ -114,6 +117,7 @@ export class Connection {
         client.once('end', () => reject(new Error('it is not ready')));
         client.connect().then(resolve, reject);
       });
+      await assertDatabase(client);
       if (this.client !== client) throw new Error('the connection closed');
       this.ready = true;
       this.answeredAt = performance.now();
@@ -121,7 +125,7 @@ export class Connection {
     } catch (error) {
       this.forget(client);
       client.disconnect();
-      throw cause ?? error;
+      throw error instanceof StreamBusError && !isPassing(error) ? error : (cause ?? error);
     } finally {
       clearTimeout(timer);
     }
@@ -163,6 +167,19 @@ export async function runScript<Reply>(
     if (replyCode(error) !== 'NOSCRIPT') throw error;
     return (await client.call('eval', all.with(0, luaSources[name]))) as Reply;
   }
+}
+
+// When the server refuses its SELECT, ioredis carries on in database 0.
+async function assertDatabase(client: RedisClient): Promise<void> {
+  if (isCluster(client) || !client.options.db) return;
+  const { db } = client.options;
+  await client.select(db).catch((error: unknown) => {
+    if (!['ERR', 'NOPERM'].includes(replyCode(error) ?? '')) throw error;
+    throw configError(
+      'refused-by-redis',
+      `Redis refuses database ${db} ("${describeFailure(error).message}"). Use database 0, and keep applications apart by "namespace".`,
+    );
+  });
 }
 
 function closedError(): StreamBusError {

@@ -1,5 +1,7 @@
-import { StreamBusError } from '../core/errors.js';
+import { configError, StreamBusError } from '../core/errors.js';
 import { describeFailure } from '../core/failure.js';
+
+export const NEEDED_VERSION = 'Redis 7.0 or later, or Valkey';
 
 const MISCONFIGURED: Record<string, string> = {
   NOAUTH: 'Give the password in the "redis" option.',
@@ -36,8 +38,10 @@ export function toBusError(error: unknown): StreamBusError {
       `Redis cannot be reached (${message}). Check that it is running at the address given.`,
       { ...details, reason: 'unreachable' },
     );
+  if (/Error compiling script.*near '#'/.test(message))
+    return configError('unsupported-server', `This server is too old: the bus needs ${NEEDED_VERSION}.`, details);
   const remedy = MISCONFIGURED[reply];
-  if (remedy) return new StreamBusError('INVALID_CONFIG', `Redis answered "${message}". ${remedy}`, details);
+  if (remedy) return configError('refused-by-redis', `Redis answered "${message}". ${remedy}`, details);
   if (reply === 'OOM') {
     return new StreamBusError(
       'REDIS_UNAVAILABLE',

@@ -1,4 +1,4 @@
-import { quote, StreamBusError } from '../core/errors.js';
+import { configError, quote, StreamBusError } from '../core/errors.js';
 import type { Connection } from './connection.js';
 import { namespaceKey } from './keys.js';
 
@@ -68,8 +68,8 @@ export class Registry {
 
   private checkFormat(format: string | null | undefined): void {
     if (Number(format ?? FORMAT_VERSION) <= FORMAT_VERSION) return;
-    throw new StreamBusError(
-      'INVALID_CONFIG',
+    throw configError(
+      'newer-format',
       `Namespace "${this.namespace}" is stored in format ${format}, and this release reads format ${FORMAT_VERSION}. Upgrade nestjs-streambus.`,
     );
   }

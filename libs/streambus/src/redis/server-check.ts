@@ -1,8 +1,8 @@
-import type { Redis } from 'ioredis';
 import type { Activity } from '../core/activity.js';
-import { hasCode } from '../core/errors.js';
+import { configError, hasCode } from '../core/errors.js';
 import type { BusEnv } from './bus-env.js';
 import { primariesOf } from './clients.js';
+import { infoOf, type ServerFacts, versionFault } from './control/server-facts.js';
 import type { Durability } from './publishing/durability.js';
 
 /** Looks at the settings of each primary at boot. */
@@ -19,8 +19,11 @@ export class ServerCheck implements Activity {
     const outcomes = await this.env.redis.use((client) =>
       Promise.allSettled(
         primariesOf(client).map(async (node) => {
-          await this.durability?.check(node);
-          await this.checkEviction(node);
+          const facts = await infoOf(node);
+          const tooOld = versionFault(facts);
+          if (tooOld) throw configError('unsupported-server', `${tooOld} Upgrade it.`);
+          await this.durability?.check(node, facts);
+          this.checkEviction(facts);
         }),
       ),
     );
@@ -30,9 +33,7 @@ export class ServerCheck implements Activity {
     }
   }
 
-  // From INFO, since managed services forbid CONFIG.
-  private async checkEviction(node: Redis): Promise<void> {
-    const policy = /^maxmemory_policy:(\S+)/m.exec(await node.info('memory'))?.[1];
+  private checkEviction({ maxmemory_policy: policy }: ServerFacts['settings']): void {
     if (policy === undefined || policy === 'noeviction' || this.warnedOf.has(policy)) return;
     this.warnedOf.add(policy);
     const risk = policy.startsWith('volatile')

@@ -1,4 +1,4 @@
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import { definitionsOfTopic } from '../core/events/event-type.js';
 import { partitionOf, type Topic, topicFault, topicFrom, type TopicRecord, type TopicSettings } from '../core/topic.js';
 import { Stream, streamsOf } from './keys.js';
@@ -105,8 +105,8 @@ function merge(name: string, recorded: TopicRecord | undefined, stated: TopicRec
     // Where a topic's events are is settled by its first record, whether that named a stream or not.
     const settled = recorded && (recorded[option] !== undefined || option === 'stream');
     if (settled && recorded[option] !== value) {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'contradicts-record',
         `Topic "${name}" is recorded with ${OPTION_NAMES[option] ?? option} ${JSON.stringify(recorded[option]) ?? 'unset'}, but this service gives ${JSON.stringify(value)}. ` +
           `Leave the option out to inherit it, or change the record with "streambus topic set ${name}".`,
       );
@@ -115,8 +115,8 @@ function merge(name: string, recorded: TopicRecord | undefined, stated: TopicRec
   }
   const fault = topicFault(merged);
   if (fault)
-    throw new StreamBusError(
-      'INVALID_CONFIG',
+    throw configError(
+      'contradicts-record',
       `Topic "${name}": ${fault}. Change its options, or the record with "streambus topic set ${name}".`,
     );
   return merged;

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { systemClock } from '../core/clock.js';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import { encodeEvent } from '../core/events/encode.js';
 import type { Class } from '../core/marks.js';
 import { defineProjection, projectionMark } from '../core/projecting/projection.js';
@@ -32,7 +32,7 @@ export function givenProjection(projection: object, history: readonly object[] =
 async function project(projection: object, events: readonly object[]): Promise<Record<string, unknown>> {
   const target = projection.constructor as Class;
   if (!projectionMark.of(target)) {
-    throw new StreamBusError('INVALID_CONFIG', 'givenProjection takes an instance of a class that has @Projection.');
+    throw configError('bad-option', 'givenProjection takes an instance of a class that has @Projection.');
   }
   const definition = defineProjection(target, (method) => (projection as Methods)[method]!.bind(projection));
   const recording = new Recording();

@@ -51,6 +51,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
       schedules,
       broadcaster: { send },
       observers: new RecordedObservers(recording),
+      logger: env.logger,
     });
   }
 

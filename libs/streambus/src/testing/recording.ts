@@ -44,7 +44,15 @@ export class Recording implements EventSink, KeyReader {
     const entries = history
       .slice(from - 1)
       .map(({ receipt, fields }) => ({ version: receipt.version!, id: receipt.id, fields }));
-    return { partition: 0, version: history.length, entries, next: undefined, trimmed: false };
+    return {
+      partition: 0,
+      version: history.length,
+      entries,
+      next: undefined,
+      trimmed: false,
+      unindexed: 0,
+      removed: 0,
+    };
   }
 
   private refusalOf(events: readonly EncodedEvent[], expected: number | 'any' | undefined): Refusal | undefined {
@@ -53,6 +61,7 @@ export class Recording implements EventSink, KeyReader {
       const name = businessNameOf(event);
       if (name === undefined) continue;
       const earlier = this.firsts.get(name)?.encoded ?? inCall.get(name);
+      if (earlier && earlier.key !== event.key) return { reason: 'other-key', event: place };
       if (earlier && earlier.digest !== event.digest && !event.ignoreChanges)
         return { reason: 'changed', event: place };
       if (earlier && !this.firsts.has(name) && expected !== undefined) return { reason: 'partly-duplicate' };
@@ -97,6 +106,7 @@ export function eventStoreOn(recording: Recording, logger: Logger): EventStore {
     sink: recording,
     reader: recording,
     snapshots: { get: async () => undefined, async set() {} },
+    foreign: { find: async () => undefined },
     async protect() {},
     logger,
     clock: systemClock,

@@ -1,7 +1,7 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { z } from 'zod';
 import { sleep } from '../core/clock.js';
-import { StreamBusError } from '../core/errors.js';
+import { configError, StreamBusError } from '../core/errors.js';
 import { type Duration, parseOptions, timerDuration } from '../core/options.js';
 import { GroupHost } from '../nest/consuming.providers.js';
 import { Projectors } from '../nest/projecting/projectors.js';
@@ -101,6 +101,6 @@ function runtimeOf(app: App): Runtime {
     return app.get(Runtime, { strict: false });
   } catch (cause) {
     const message = 'settle needs an application with StreamBusModule. With the testing module, call TestBus.deliver.';
-    throw new StreamBusError('INVALID_CONFIG', message, { cause });
+    throw configError('bad-wiring', message, { cause });
   }
 }

@@ -1,7 +1,7 @@
 import { type DynamicModule, Module, type Provider } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import type { Logger } from 'pino';
-import { StreamBusError } from '../core/errors.js';
+import { configError } from '../core/errors.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import type { Class } from '../core/marks.js';
 import { silentLogger } from '../core/silent-logger.js';
@@ -59,7 +59,7 @@ function needingRedis(target: Class): object {
   const methods = Object.getOwnPropertyNames(target.prototype).filter((method) => method !== 'constructor');
   const refuse = (method: string) => async () => {
     const message = `${target.name}.${method} needs Redis. Test it with StreamBusModule and throwawayNamespace, or override the provider.`;
-    throw new StreamBusError('INVALID_CONFIG', message);
+    throw configError('not-available', message);
   };
   return Object.fromEntries(methods.map((method) => [method, refuse(method)]));
 }

@@ -30,6 +30,7 @@ export function addPublish(program: Command, session: Session): void {
           signal,
           useClasses: app !== undefined,
           onProgress: () => progress.update(Math.floor(file.bytesRead / 1024), Math.floor(file.size / 1024)),
+          onWarning: ({ line, message }) => progress.interject(() => session.terminal.note(`Line ${line}: ${message}`)),
           onRejected(rejected) {
             if (errors.length < LISTED_ERRORS) errors.push(rejected);
             progress.interject(() => session.terminal.note(`Line ${rejected.line}: ${rejected.message}`));

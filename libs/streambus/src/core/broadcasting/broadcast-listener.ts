@@ -3,6 +3,7 @@ import type { Clock } from '../clock.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { EventDefinition } from '../events/event-type.js';
 import { describeFailure } from '../failure.js';
+import { isolated } from '../isolation.js';
 import { SparseLog } from '../sparse-log.js';
 import { fieldsOfMessage } from './broadcast.js';
 import type { BroadcastContext } from './on-broadcast.js';
@@ -25,6 +26,8 @@ export class BroadcastListener {
   private readonly log: SparseLog;
   private readonly running = new Set<Promise<void>>();
   private characters = 0;
+  /** The messages that came before the application had booted, until it has. */
+  private early: string[] | undefined = [];
 
   constructor(
     private readonly definition: ListenerDefinition,
@@ -36,11 +39,21 @@ export class BroadcastListener {
   }
 
   receive(message: string): void {
-    if (this.running.size >= MAX_RUNNING || this.characters >= MAX_RUNNING_CHARACTERS) {
+    if ((this.early?.length ?? this.running.size) >= MAX_RUNNING || this.characters >= MAX_RUNNING_CHARACTERS) {
       return this.log.error({ running: this.running.size }, 'A broadcast was dropped: its listener is too far behind');
     }
     this.characters += message.length;
-    const run = this.run(message).finally(() => {
+    if (this.early) this.early.push(message);
+    else this.begin(message);
+  }
+
+  open(): void {
+    for (const message of this.early ?? []) this.begin(message);
+    this.early = undefined;
+  }
+
+  private begin(message: string): void {
+    const run = isolated(() => this.run(message)).finally(() => {
       this.characters -= message.length;
       this.running.delete(run);
     });

@@ -1,5 +1,5 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../clock.js';
+import { overdueTurn } from '../isolation.js';
 import type { Delivery, Outcome } from './delivery.js';
 import type { GroupOptions } from './group-options.js';
 import type { Holdings } from './holdings.js';
@@ -13,12 +13,11 @@ export interface Dispatchable extends Contender {
   finished(outcome: Outcome): void;
 }
 
-/** Handlers that never wait for I/O would keep timers and replies from their turn. */
-const YIELD_EVERY_MS = 4;
+const TURN_MS = 4;
 const SMOOTHING = 0.05;
 
 interface Worker {
-  delivery: Delivery | undefined;
+  delivery?: Delivery;
   since: number;
 }
 
@@ -27,12 +26,11 @@ export class Dispatcher {
   private readonly workers = new Set<Worker>();
   private priority: Priority<Dispatchable> | undefined;
   private averageMs: number | undefined;
-  private yieldedAt = 0;
-  private yielding: Promise<void> | undefined;
+  private awaitsTurn = false;
   private onIdle: (() => void)[] = [];
 
   constructor(
-    private readonly options: Pick<GroupOptions, 'concurrency' | 'priority'>,
+    private readonly options: Pick<GroupOptions, 'concurrency' | 'priority' | 'leaseMs'>,
     private readonly clock: Clock,
   ) {}
 
@@ -47,11 +45,11 @@ export class Dispatcher {
   /** Starts workers for whatever is ready. */
   dispatch(): void {
     while (this.hasFreeSlot) {
-      const consumer = this.priority?.next();
-      if (!consumer) return;
-      if (this.workers.size === 0) this.yieldedAt = this.clock.now();
+      const consumer = this.next();
+      if (!consumer) break;
       void this.work(consumer);
     }
+    if (this.isIdle) for (const resolve of this.onIdle.splice(0)) resolve();
   }
 
   /** How long a run takes, as far as can be told; Infinity before the first has ended. */
@@ -74,13 +72,32 @@ export class Dispatcher {
 
   /** Resolves when no handler is running. */
   idle(): Promise<void> {
-    return this.workers.size === 0 ? Promise.resolve() : new Promise((resolve) => this.onIdle.push(resolve));
+    return this.isIdle ? Promise.resolve() : new Promise((resolve) => this.onIdle.push(resolve));
+  }
+
+  private get isIdle(): boolean {
+    return this.workers.size === 0 && !this.awaitsTurn;
+  }
+
+  /** The consumer whose entry starts now. If the event loop is due a turn there is none, and dispatching goes on after it. */
+  private next(): Dispatchable | undefined {
+    if (this.awaitsTurn || !this.priority?.hasReady) return undefined;
+    const { concurrency, leaseMs } = this.options;
+    // Handlers that compute after an await would all do so in one turn, so slow ones start a turn apart.
+    const turn = overdueTurn((this.averageMs ?? Infinity) * concurrency > leaseMs / 4 ? 0 : TURN_MS);
+    if (!turn) return this.priority.next();
+    this.awaitsTurn = true;
+    void turn.then(() => {
+      this.awaitsTurn = false;
+      this.dispatch();
+    });
+    return undefined;
   }
 
   private async work(first: Dispatchable): Promise<void> {
-    const worker: Worker = { delivery: undefined, since: this.clock.now() };
+    const worker: Worker = { since: this.clock.now() };
     this.workers.add(worker);
-    for (let consumer: Dispatchable | undefined = first; consumer; consumer = this.priority!.next()) {
+    for (let consumer: Dispatchable | undefined = first; consumer; consumer = this.next()) {
       const lane = consumer.holdings.start();
       const delivery = (worker.delivery = lane.running!);
       const outcome = await consumer.run(delivery);
@@ -91,18 +108,8 @@ export class Dispatcher {
       const tookMs = now - worker.since;
       this.averageMs = this.averageMs === undefined ? tookMs : this.averageMs + (tookMs - this.averageMs) * SMOOTHING;
       worker.since = now;
-      if (now - this.yieldedAt < YIELD_EVERY_MS) continue;
-      worker.delivery = undefined;
-      await (this.yielding ??= this.yieldOnce());
-      worker.since = this.clock.now();
     }
     this.workers.delete(worker);
-    if (this.workers.size === 0) for (const resolve of this.onIdle.splice(0)) resolve();
-  }
-
-  private async yieldOnce(): Promise<void> {
-    await nextTurn();
-    this.yieldedAt = this.clock.now();
-    this.yielding = undefined;
+    if (this.isIdle) for (const resolve of this.onIdle.splice(0)) resolve();
   }
 }

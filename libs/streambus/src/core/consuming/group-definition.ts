@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { StreamBusError } from '../errors.js';
+import { configError, type StreamBusError } from '../errors.js';
 import { definitionOf, type EventDefinition, type IdentifierOf, identifierSource } from '../events/event-type.js';
 import { name as nameSchema, parseOptions } from '../options.js';
 import { type GroupOptions, parseGroupOptions } from './group-options.js';
@@ -20,7 +20,8 @@ export interface Handler {
   readonly definition: EventDefinition;
   /** Stands in for the event's own business ID. */
   readonly businessIdOf: IdentifierOf<object> | undefined;
-  readonly invoke: Invoke;
+  /** They run one after the other, and succeed or are retried together. */
+  readonly invokes: readonly Invoke[];
 }
 
 export interface GroupDefinition {
@@ -42,6 +43,14 @@ export function defineGroups(parts: readonly GroupPart[]): GroupDefinition[] {
   return [...byName].map(([name, own]) => defineGroup(name, own));
 }
 
+/** The types that the group handles on more than one topic, each with those topics. */
+export function sharedTypesOf({ handlers }: GroupDefinition): Map<string, string[]> {
+  const topicsOf = new Map<string, string[]>();
+  for (const [topic, ofTopic] of handlers)
+    for (const type of ofTopic.keys()) topicsOf.set(type, [...(topicsOf.get(type) ?? []), topic]);
+  return new Map([...topicsOf].filter(([, topics]) => topics.length > 1));
+}
+
 function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
   const options = parseGroupOptions(name, parts);
   const handlers = new Map<string, Map<string, Handler>>();
@@ -54,7 +63,7 @@ function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
       const handler = {
         definition,
         businessIdOf: parseOptions(handleSchema, handleOptions, subject).businessId,
-        invoke,
+        invokes: [invoke],
       };
       const ofTopic = handlers.get(definition.topic) ?? new Map<string, Handler>();
       const earlier = ofTopic.get(definition.type);
@@ -73,7 +82,6 @@ function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
   return { name, options, handlers };
 }
 
-/** Two handlers of one type in one group run one after the other, and succeed or are retried together. */
 function chain(first: Handler, second: Handler, subject: string): Handler {
   const { type, eventClass } = first.definition;
   if (first.definition !== second.definition) {
@@ -84,15 +92,9 @@ function chain(first: Handler, second: Handler, subject: string): Handler {
       `${subject}: its group has another handler of ${type}, and they share one ledger record. Give the one with "businessId" a group of its own`,
     );
   }
-  return {
-    ...first,
-    async invoke(event, context) {
-      await first.invoke(event, context);
-      await second.invoke(event, context);
-    },
-  };
+  return { ...first, invokes: [...first.invokes, ...second.invokes] };
 }
 
 function miswired(message: string): StreamBusError {
-  return new StreamBusError('INVALID_CONFIG', `${message}.`);
+  return configError('bad-wiring', `${message}.`);
 }

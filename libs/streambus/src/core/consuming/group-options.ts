@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Backoff } from '../backoff.js';
-import { StreamBusError } from '../errors.js';
-import { duration, type Duration, parseOptions, positiveDuration, timerDuration, topicName } from '../options.js';
+import { configError } from '../errors.js';
+import { type Duration, duration, durationOrForever, parseOptions, timerDuration, topicName } from '../options.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
 import { parseId } from '../stream-id.js';
 import type { TransactionalLedger } from './ledger.js';
@@ -25,7 +25,7 @@ export interface ConsumerGroupOptions {
   timeout?: Duration;
   /** `'at-most-once'` reads with NOACK: no retries, no order across pods, no recovery. Default `'at-least-once'`. */
   delivery?: 'at-least-once' | 'at-most-once';
-  /** Remembers completed business IDs for `ttl` (`'7d'`, or `'forever'`), in Redis or in `store`. `false` turns it off. */
+  /** Remembers completed business IDs, by topic and type, for `ttl` (`'7d'`, or `'forever'`), in Redis or in `store`. `false` turns it off. */
   ledger?: false | { ttl?: Duration; store?: StoreSource<TransactionalLedger> };
   /** Shares the concurrency among topics by weight (1 unless given). With `strict`, the heaviest with work takes it all. */
   priority?: { weights: Record<string, number>; strict?: boolean };
@@ -65,9 +65,7 @@ const statedSchema = z
         z.literal(false),
         z
           .strictObject({
-            ttl: z.union([z.literal('forever').transform(() => Infinity), positiveDuration], {
-              error: 'expected a duration or "forever"',
-            }),
+            ttl: durationOrForever,
             store: z.custom<StoreSource<TransactionalLedger>>(isStoreSource, { error: 'expected postgresLedger(...)' }),
           })
           .partial(),
@@ -94,7 +92,7 @@ export function parseGroupOptions(
       if (value === undefined) continue;
       if (statedBy.has(option) && !agree(stated[option as keyof Stated], value)) {
         const message = `${statedBy.get(option)} and ${className} are both group "${group}" but disagree on "${option}". Give them the same options, or different names.`;
-        throw new StreamBusError('INVALID_CONFIG', message);
+        throw configError('bad-wiring', message);
       }
       statedBy.set(option, className);
       Object.assign(stated, { [option]: value });
@@ -103,7 +101,7 @@ export function parseGroupOptions(
   const unworkable = stated.delivery === 'at-most-once' ? needingAcknowledgement(stated) : undefined;
   if (unworkable) {
     const message = `@ConsumerGroup on ${statedBy.get('delivery')}: option "${unworkable}" cannot work with delivery 'at-most-once', which never runs an event again. Remove one of them.`;
-    throw new StreamBusError('INVALID_CONFIG', message);
+    throw configError('bad-option', message);
   }
   return withDefaults(stated);
 }

@@ -1,10 +1,13 @@
-/** One piece of completed work: a group has handled this type and business ID. */
+/** One piece of completed work: a group has handled this type and business ID of a topic. */
 export interface HandledEvent {
   namespace: string;
   group: string;
+  topic: string;
   type: string;
   /** The business ID, or `topic[:partition]/id` for an event without one. */
   businessId: string;
+  /** All the topics on which the group handles the type, if there are several. */
+  topicsOfType?: readonly string[];
 }
 
 /** A ledger outside Redis that commits together with the handler's own writes. */

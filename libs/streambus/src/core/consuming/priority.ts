@@ -23,7 +23,7 @@ export class Priority<Consumer extends Contender> {
   private progress = 0;
 
   constructor(
-    consumers: readonly Consumer[],
+    private readonly consumers: readonly Consumer[],
     private readonly option: GroupOptions['priority'],
   ) {
     const weights = new Map(Object.entries(option?.weights ?? {}));
@@ -33,6 +33,10 @@ export class Priority<Consumer extends Contender> {
       progress: 0,
       turn: 0,
     }));
+  }
+
+  get hasReady(): boolean {
+    return this.consumers.some(({ ready }) => ready);
   }
 
   /** Undefined if nothing may start. With weights that includes waiting for a topic's next batch, or fast handlers would share by fetch. */

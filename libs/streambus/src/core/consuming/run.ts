@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import type { Logger } from 'pino';
 import { z } from 'zod';
 import type { Cause } from '../events/causation.js';
+import type { DecodedEvent } from '../events/decode.js';
 import type { EventMeta } from '../events/entry.js';
 import { duration, type Duration, parseOptions } from '../options.js';
 import type { HandlerContext, NackMode } from './handler-context.js';
@@ -41,6 +42,14 @@ export class Nack extends Error {
   }
 }
 
+/** What the handlers of one event in one group have in common. */
+interface Shared {
+  controller?: AbortController;
+  logger?: Logger;
+  interruption?: Interruption;
+  nack?: Nack;
+}
+
 /** One run of a handler, and the context that it gets. What few handlers use is made on demand. */
 export class Run implements HandlerContext, Cause {
   readonly topic: string;
@@ -51,10 +60,7 @@ export class Run implements HandlerContext, Cause {
   readonly meta: EventMeta;
   tx: unknown;
   readonly #origin: Origin;
-  #controller: AbortController | undefined;
-  #logger: Logger | undefined;
-  #interruption: Interruption | undefined;
-  #nack: Nack | undefined;
+  #shared: Shared = {};
 
   constructor(
     origin: Origin,
@@ -73,7 +79,7 @@ export class Run implements HandlerContext, Cause {
   }
 
   get signal(): AbortSignal {
-    return (this.#controller ??= new AbortController()).signal;
+    return (this.#shared.controller ??= new AbortController()).signal;
   }
 
   get idempotencyKey(): string {
@@ -85,14 +91,14 @@ export class Run implements HandlerContext, Cause {
   }
 
   get logger(): Logger {
-    return (this.#logger ??= this.#origin.logger.child({ id: this.id, type: this.type, attempt: this.attempt }));
+    return (this.#shared.logger ??= this.#origin.logger.child({ id: this.id, type: this.type, attempt: this.attempt }));
   }
 
   /** A getter, so that it can be destructured. */
   get nack(): (mode: NackMode, options?: { delay?: Duration }) => never {
     return (mode, options) => {
       const parsed = parseOptions(nackSchema, { mode, delay: options?.delay }, 'ctx.nack');
-      throw (this.#nack = new Nack(parsed.mode, parsed.delay));
+      throw (this.#shared.nack = new Nack(parsed.mode, parsed.delay));
     };
   }
 
@@ -106,18 +112,26 @@ export class Run implements HandlerContext, Cause {
 
   /** It stands even if the handler caught what `nack` threw. */
   get nacked(): Nack | undefined {
-    return this.#nack;
+    return this.#shared.nack;
   }
 
   get interruption(): Interruption | undefined {
-    return this.#interruption;
+    return this.#shared.interruption;
+  }
+
+  /** The context of a further handler, which has its own copy of the event and shares this one's fate. */
+  sibling(event: DecodedEvent, tx: unknown): Run {
+    const run = new Run(this.#origin, this.id, event, event.businessId, this.attempt);
+    run.#shared = this.#shared;
+    run.tx = tx;
+    return run;
   }
 
   /** Aborts the signal. The first reason stands. */
   interrupt(reason: Interruption): void {
-    if (this.#interruption) return;
-    this.#interruption = reason;
+    if (this.#shared.interruption) return;
+    this.#shared.interruption = reason;
     const error = new DOMException(INTERRUPTIONS[reason], reason === 'timeout' ? 'TimeoutError' : 'AbortError');
-    (this.#controller ??= new AbortController()).abort(error);
+    (this.#shared.controller ??= new AbortController()).abort(error);
   }
 }

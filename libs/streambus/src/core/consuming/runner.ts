@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { backoffMs } from '../backoff.js';
 import type { Clock } from '../clock.js';
 import { PermanentError, type StreamBusError } from '../errors.js';
@@ -6,6 +7,7 @@ import type { DecodedEvent, EntryDecoder, InvalidEntry, UnknownEvent } from '../
 import { dedupField } from '../events/entry.js';
 import { deriveIdentifier } from '../events/identifier.js';
 import { describeFailure } from '../failure.js';
+import { isolated } from '../isolation.js';
 import type { GroupLabels, Probe } from '../telemetry.js';
 import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
 import type { Handler } from './group-definition.js';
@@ -23,6 +25,8 @@ export interface RunnerParts {
   /** By type. */
   handlers: ReadonlyMap<string, Handler>;
   decoder: EntryDecoder;
+  /** As `sharedTypesOf` gives them. */
+  sharedTypes?: ReadonlyMap<string, readonly string[]>;
   ledger: TransactionalLedger | undefined;
   probes: readonly Probe[];
   clock: Clock;
@@ -61,21 +65,16 @@ export class Runner {
       if (delivery.batch) return { outcome: 'wait' };
     }
 
-    const { origin, options, clock } = this.parts;
+    const { origin } = this.parts;
     const run = new Run(origin, delivery.id, decoded, decoded.businessId, delivery.attempt);
-    const cancelTimeout =
-      options.timeoutMs === undefined ? undefined : clock.after(options.timeoutMs, () => this.timeOut(run));
     let outcome: Outcome;
     this.runs.add(run);
     try {
-      const result = await currentCause.run(run, this.handle, run, decoded.event);
-      assertCompleted(run);
-      outcome = result === DUPLICATE ? DUPLICATE : SUCCEEDED;
+      outcome = await isolated(() => currentCause.run(run, this.handle, run, decoded, delivery));
     } catch (error) {
       outcome = this.failed(run, delivery, error);
     }
     this.runs.delete(run);
-    cancelTimeout?.();
     if (delivery.reclaimed)
       run.logger.info({ deliveries: run.attempt, result: outcome.outcome }, 'Ran a reclaimed event');
     return outcome;
@@ -86,45 +85,64 @@ export class Runner {
     for (const run of this.runs) if (!ids || ids.has(run.id)) run.interrupt(reason);
   }
 
-  private readonly handle = (run: Run, event: object): unknown => {
-    const { handlers, probes, ledger } = this.parts;
-    const handler = handlers.get(run.type)!;
-    if (ledger) return this.handleInLedger(ledger, handler, run, event);
-    return probes.length === 0 ? handler.invoke(event, run) : this.handleInProbes(handler, run, event);
-  };
-
-  private async handleInLedger(
-    ledger: TransactionalLedger,
-    handler: Handler,
-    run: Run,
-    event: object,
-  ): Promise<Outcome> {
-    const { origin, options } = this.parts;
-    const record = {
-      namespace: origin.namespace,
-      group: origin.group,
-      type: run.type,
-      businessId: run.businessId ?? run.causationId,
+  private readonly handle = (run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> => {
+    const { ledger, origin, options, sharedTypes } = this.parts;
+    if (!ledger) return this.invoke(run, decoded, delivery);
+    const { namespace, group, topic } = origin;
+    const { type, businessId } = decoded;
+    const handled = {
+      namespace,
+      group,
+      topic,
+      type,
+      businessId: businessId ?? run.causationId,
+      topicsOfType: sharedTypes?.get(type),
     };
-    const result = await ledger.runOnce(record, options.ledger ? options.ledger.ttlMs : Infinity, async (tx) => {
+    const work = async (tx: unknown) => {
       run.tx = tx;
-      await this.handleInProbes(handler, run, event);
+      await this.invoke(run, decoded, delivery);
       // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
       if (run.interruption === 'fenced') throw run.signal.reason;
-    });
-    return result === 'duplicate' ? DUPLICATE : SUCCEEDED;
-  }
-
-  private handleInProbes(handler: Handler, run: Run, event: object): Promise<void> {
-    let handle = async () => {
-      await handler.invoke(event, run);
-      assertCompleted(run);
     };
-    for (const probe of this.parts.probes) {
+    return ledger
+      .runOnce(handled, options.ledger ? options.ledger.ttlMs : Infinity, work)
+      .then((result) => (result === 'duplicate' ? DUPLICATE : SUCCEEDED));
+  };
+
+  private invoke(run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> {
+    const { probes } = this.parts;
+    if (probes.length === 0) return this.invokeHandlers(run, decoded, delivery);
+    let handle = async (): Promise<void> => void (await this.invokeHandlers(run, decoded, delivery));
+    for (const probe of probes) {
       const inner = handle;
       if (probe.aroundHandler) handle = () => probe.aroundHandler!(this.labels, run, inner);
     }
-    return handle();
+    return handle().then(() => SUCCEEDED);
+  }
+
+  /** The timeout covers the handlers alone: neither the wait for a ledger's connection nor its commit. */
+  private async invokeHandlers(run: Run, decoded: DecodedEvent, { fields }: Delivery): Promise<Outcome> {
+    const { handlers, options, clock } = this.parts;
+    const { invokes } = handlers.get(decoded.type)!;
+    const { tx } = run;
+    const cancelTimeout =
+      options.timeoutMs === undefined ? undefined : clock.after(options.timeoutMs, () => this.timeOut(run));
+    try {
+      if (invokes.length === 1) await invokes[0]!(decoded.event, run);
+      else {
+        for (const invoke of invokes) {
+          const own = this.read(fields) as DecodedEvent;
+          const context = run.sibling(own, tx);
+          await new AsyncResource('streambus-handler').runInAsyncScope(() =>
+            currentCause.run(context, invoke, own.event, context),
+          );
+        }
+      }
+    } finally {
+      cancelTimeout?.();
+    }
+    assertCompleted(run);
+    return SUCCEEDED;
   }
 
   private timeOut(run: Run): void {

@@ -3,8 +3,8 @@ import { StreamBusError } from '../errors.js';
 import type { KeyPage } from '../log/log.js';
 import type { AggregateDefinition } from './aggregate.js';
 import { Fold } from './fold.js';
-import { unbrokenHistory } from './history.js';
-import type { KeyReader, SnapshotStore } from './ports.js';
+import { assertNoForeign, unbrokenHistory } from './history.js';
+import type { ForeignEntries, KeyReader, SnapshotStore } from './ports.js';
 import { type Snapshot, Snapshots } from './snapshots.js';
 
 /** An aggregate's state, and the version of its key: 0 if the key has no events. */
@@ -21,11 +21,9 @@ export class AggregateLoader {
 
   constructor(
     private readonly aggregate: AggregateDefinition,
-    private readonly reader: KeyReader,
-    store: SnapshotStore,
-    logger: Logger,
+    private readonly parts: { reader: KeyReader; snapshots: SnapshotStore; foreign: ForeignEntries; logger: Logger },
   ) {
-    if (aggregate.snapshotEvery) this.snapshots = new Snapshots(aggregate, store, logger);
+    if (aggregate.snapshotEvery) this.snapshots = new Snapshots(aggregate, parts.snapshots, parts.logger);
   }
 
   async load(key: string): Promise<Loaded<object>> {
@@ -37,16 +35,18 @@ export class AggregateLoader {
         `Retention once removed events from topic "${topic}", so ${target.name} cannot know any key's whole history. Keep its events in another topic.`,
       );
     }
+    if (page.unindexed > 0) await assertNoForeign(this.parts.foreign, topic, key, this.aggregate.events.keys());
     const fold = new Fold(this.aggregate, key, snapshot?.state, snapshot?.version);
     let id = '';
-    for await (const entries of unbrokenHistory(this.reader, { topic, key, from: fold.version + 1 }, page)) {
+    for await (const entries of unbrokenHistory(this.parts.reader, { topic, key, from: fold.version + 1 }, page)) {
       for (const entry of entries) {
         fold.apply(entry.fields);
         id = entry.id;
       }
     }
     const { state, version } = fold;
-    if (version - (snapshot?.version ?? 0) >= snapshotEvery) await this.snapshots?.save(key, { state, version, id });
+    if (version - (snapshot?.version ?? 0) >= snapshotEvery)
+      await this.snapshots?.save(key, { state, version, id, removed: page.removed });
     return { state, version };
   }
 
@@ -54,11 +54,12 @@ export class AggregateLoader {
     const { topic } = this.aggregate;
     const snapshot = await this.snapshots?.find(key);
     if (snapshot) {
-      // After a failover or a restore, the snapshot may be of events that Redis no longer has.
-      const page = await this.reader.keyPage(topic, key, { from: snapshot.version });
+      // After a failover, a restore or a removal from outside, the snapshot may be of events that Redis no longer has.
+      const page = await this.parts.reader.keyPage(topic, key, { from: snapshot.version });
       const [first] = page.entries;
-      if (first?.version === snapshot.version && first.id === snapshot.id) return { snapshot, page };
+      const intact = first?.fields && first.version === snapshot.version && first.id === snapshot.id;
+      if (intact && page.removed === snapshot.removed) return { snapshot, page };
     }
-    return { page: await this.reader.keyPage(topic, key, { from: 1 }) };
+    return { page: await this.parts.reader.keyPage(topic, key, { from: 1 }) };
   }
 }

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { z } from 'zod';
-import { StreamBusError } from '../errors.js';
+import { configError, type StreamBusError } from '../errors.js';
 import { applyMark } from '../events/apply.js';
 import { definitionOf, type EventDefinition } from '../events/event-type.js';
 import { ClassMark } from '../marks.js';
@@ -36,7 +36,8 @@ const optionsSchema = z.strictObject({
 });
 
 export const aggregateMark = new ClassMark<{ options: unknown }>();
-const loaded = new Set<AggregateClass>();
+// By topic and name: the same class, loaded again as by a hot reload, takes its earlier self's place.
+const loaded = new Map<string, AggregateClass>();
 const definitions = new WeakMap<AggregateClass, AggregateDefinition>();
 
 /**
@@ -46,17 +47,17 @@ const definitions = new WeakMap<AggregateClass, AggregateDefinition>();
 export function Aggregate(options: AggregateOptions): (target: AggregateClass) => void {
   return (target) => {
     aggregateMark.set(target, { options });
-    loaded.add(target);
+    loaded.set(`${options?.topic} ${target.name}`, target);
   };
 }
 
 /** Every aggregate that this process has imported. Fails with `INVALID_CONFIG`. */
 export function loadedAggregates(): AggregateDefinition[] {
-  return [...loaded].map((target) => {
+  return [...loaded].map(([name, target]) => {
     // A faulty class fails one boot and its own loads, not every application that a test process boots later.
-    loaded.delete(target);
+    loaded.delete(name);
     const definition = aggregateOf(target);
-    loaded.add(target);
+    loaded.set(name, target);
     return definition;
   });
 }
@@ -104,5 +105,5 @@ function readDefinition(target: AggregateClass): AggregateDefinition {
 }
 
 function miswired(message: string): StreamBusError {
-  return new StreamBusError('INVALID_CONFIG', `${message}.`);
+  return configError('bad-wiring', `${message}.`);
 }

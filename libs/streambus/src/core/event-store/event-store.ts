@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { z } from 'zod';
-import { backoffMs, type Backoff } from '../backoff.js';
+import { type Backoff, backoffMs } from '../backoff.js';
 import { type Clock, sleep } from '../clock.js';
 import { hasCode, quote, StreamBusError } from '../errors.js';
 import { EntryDecoder } from '../events/decode.js';
@@ -10,13 +10,14 @@ import { definitionsOfTopic } from '../events/event-type.js';
 import { toKey } from '../events/identifier.js';
 import { parseOptions } from '../options.js';
 import type { EventPublisher } from '../publishing/event-publisher.js';
-import type { EventSink } from '../publishing/ports.js';
+import type { AppendConditions, EventSink } from '../publishing/ports.js';
 import type { Receipt } from '../publishing/receipt.js';
+import { Unchecked } from '../publishing/refusal.js';
 import { AggregateLoader, type Loaded } from './aggregate-loader.js';
 import { type AggregateClass, aggregateOf } from './aggregate.js';
 import { unreadable } from './fold.js';
-import { unbrokenHistory } from './history.js';
-import type { KeyReader, SnapshotStore } from './ports.js';
+import { assertNoForeign, unbrokenHistory } from './history.js';
+import type { ForeignEntries, KeyReader, SnapshotStore } from './ports.js';
 
 /** The options of `EventStore.append`. */
 export interface AppendOptions {
@@ -63,6 +64,7 @@ export interface EventStoreParts {
   sink: EventSink;
   reader: KeyReader;
   snapshots: SnapshotStore;
+  foreign: ForeignEntries;
   /** Records that an aggregate depends on the topic's whole history. Fails with `INVALID_CONFIG` if it cannot. */
   protect: (topic: string, aggregate: string) => Promise<void>;
   logger: Logger;
@@ -103,6 +105,17 @@ export class EventStore {
     options: AppendOptions = {},
   ): Promise<Receipt[]> {
     const { expectedVersion, ...rest } = parseOptions(appendSchema, options, 'EventStore.append');
+    return this.store(topic, key, events, rest, { expectedVersion, unchecked: expectedVersion !== 'any' });
+  }
+
+  private async store(
+    topic: string,
+    given: string | number,
+    events: readonly object[],
+    options: { meta?: EventMeta },
+    conditions: AppendConditions,
+  ): Promise<Receipt[]> {
+    const { publisher, sink, foreign } = this.parts;
     if (!Array.isArray(events)) throw new StreamBusError('INVALID_EVENT', 'The event store takes an array of events.');
     if (events.length > MAX_APPEND_EVENTS) {
       throw new StreamBusError(
@@ -110,9 +123,14 @@ export class EventStore {
         `One append takes at most ${MAX_APPEND_EVENTS} events. Nothing was stored; split it.`,
       );
     }
-    return this.parts.publisher.publish(events, { ...rest, key: toKey(key) }, (encoded) => {
+    const key = toKey(given);
+    return publisher.publish(events, { ...options, key }, (encoded) => {
       assertOfTopic(encoded, topic);
-      return this.parts.sink.append(encoded, { expectedVersion });
+      return sink.append(encoded, conditions).catch(async (error: unknown) => {
+        if (!(error instanceof Unchecked)) throw error;
+        await assertNoForeign(foreign, topic, key);
+        return sink.append(encoded, { ...conditions, unchecked: false });
+      });
     });
   }
 
@@ -145,11 +163,10 @@ export class EventStore {
    * `HISTORY_TRIMMED` if an event is missing, and `INVALID_EVENT` if one is unreadable or has a newer schema.
    */
   async load<State extends object>(aggregate: AggregateClass<State>, key: string | number): Promise<Loaded<State>> {
-    const { reader, snapshots, logger, protect } = this.parts;
     const definition = aggregateOf(aggregate);
     let loader = this.loaders.get(aggregate);
-    if (!loader) this.loaders.set(aggregate, (loader = new AggregateLoader(definition, reader, snapshots, logger)));
-    await protect(definition.topic, aggregate.name);
+    if (!loader) this.loaders.set(aggregate, (loader = new AggregateLoader(definition, this.parts)));
+    await this.parts.protect(definition.topic, aggregate.name);
     return (await loader.load(toKey(key))) as Loaded<State>;
   }
 
@@ -168,7 +185,7 @@ export class EventStore {
     const attempt = async (isLast: boolean): Promise<Receipt[] | undefined> => {
       const { state, version } = await this.load(aggregate, key);
       const events = await decide(state, version);
-      return this.append(topic, key, events, { ...rest, expectedVersion: version }).catch((error: unknown) => {
+      return this.store(topic, key, events, rest, { expectedVersion: version }).catch((error: unknown) => {
         if (isLast || !hasCode(error, 'VERSION_CONFLICT')) throw error;
         return undefined;
       });

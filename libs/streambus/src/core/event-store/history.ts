@@ -1,6 +1,6 @@
 import { quote, StreamBusError } from '../errors.js';
 import type { KeyEntry, KeyPage } from '../log/log.js';
-import type { KeyReader } from './ports.js';
+import type { ForeignEntries, KeyReader } from './ports.js';
 
 export type WholeEntry = KeyEntry & { fields: string[] };
 
@@ -24,6 +24,21 @@ export async function* unbrokenHistory(
     yield entries as WholeEntry[];
     if (next <= first.version) page = await reader.keyPage(topic, key, { from: next });
   }
+}
+
+/** Fails with `INVALID_EVENT` if another program has written an entry of one of these types for the key. */
+export async function assertNoForeign(
+  foreign: ForeignEntries,
+  topic: string,
+  key: string,
+  types?: Iterable<string>,
+): Promise<void> {
+  const id = await foreign.find(topic, key, types);
+  if (id === undefined) return;
+  throw new StreamBusError(
+    'INVALID_EVENT',
+    `Another program wrote entry ${id} for key ${quote(key)} of topic "${topic}". It has no version, so the key's state and version would be wrong. Publish such events through the bus, and XDEL the entries that "streambus doctor" names.`,
+  );
 }
 
 function missing(topic: string, key: string, version: number): StreamBusError {

@@ -2,6 +2,12 @@ import type { Log } from '../log/log.js';
 
 export type KeyReader = Pick<Log, 'keyPage'>;
 
+/** Finds the entries that other programs wrote for a key. They have no version, so a key's history lacks them. */
+export interface ForeignEntries {
+  /** The ID of one, of any of these types, or without them of any type that this process knows. */
+  find(topic: string, key: string, types?: Iterable<string>): Promise<string | undefined>;
+}
+
 /** Keeps the latest snapshot of each key, by aggregate. */
 export interface SnapshotStore {
   get(topic: string, aggregate: string, key: string): Promise<string | undefined>;

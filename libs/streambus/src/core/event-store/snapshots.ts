@@ -2,39 +2,47 @@ import { hash } from 'node:crypto';
 import type { Logger } from 'pino';
 import { describeFailure } from '../failure.js';
 import type { AggregateDefinition } from './aggregate.js';
+import { CodeGraph, Inexact } from './code/code-graph.js';
 import type { SnapshotStore } from './ports.js';
-import { Inexact, StateCodec } from './state-codec.js';
+import { StateCodec } from './state-codec.js';
 
 /** A key's state after the event with this version and entry ID. */
 export interface Snapshot {
   state: object;
   version: number;
   id: string;
+  /** How many entries had been removed from its stream, from outside the bus. */
+  removed: number;
 }
 
 /** The snapshots of one aggregate. They are only a cache: one that is not certainly right counts as missing. */
 export class Snapshots {
-  private readonly codec: StateCodec;
-  private readonly fingerprint: string;
-  private inexact = false;
+  /** Undefined once snapshots are off. */
+  private codec: StateCodec | undefined;
+  private fingerprint = '';
 
   constructor(
     private readonly aggregate: AggregateDefinition,
     private readonly store: SnapshotStore,
     private readonly logger: Logger,
   ) {
-    this.codec = new StateCodec(aggregate.target);
-    this.fingerprint = fingerprintOf(aggregate);
+    try {
+      const code = codeOf(aggregate);
+      this.codec = new StateCodec(aggregate.target, code);
+      this.fingerprint = code.fingerprint;
+    } catch (error) {
+      this.report(error, 'stored');
+    }
   }
 
   async find(key: string): Promise<Snapshot | undefined> {
-    if (this.inexact) return undefined;
+    if (!this.codec) return undefined;
     const stored = await this.store.get(this.aggregate.topic, this.aggregate.target.name, key);
-    const [seal, version, id, text] = stored?.split(' ') ?? [];
-    if (text === undefined || seal !== this.seal(key, `${version} ${id} ${text}`)) return undefined;
+    const [seal, version, id, text, removed] = stored?.split(' ') ?? [];
+    if (text === undefined || seal !== this.seal(key, `${version} ${id} ${text} ${removed}`)) return undefined;
     try {
-      const state = this.codec.decode(text);
-      return state && { state, version: Number(version), id: id! };
+      const state = this.codec?.decode(text);
+      return state && { state, version: Number(version), id: id!, removed: Number(removed) };
     } catch (error) {
       this.report(error, 'read');
       return undefined;
@@ -42,10 +50,10 @@ export class Snapshots {
   }
 
   /** Never rejects. */
-  async save(key: string, { state, version, id }: Snapshot): Promise<void> {
-    if (this.inexact) return;
+  async save(key: string, { state, version, id, removed }: Snapshot): Promise<void> {
+    if (!this.codec) return;
     try {
-      const body = `${version} ${id} ${this.codec.encode(state)}`;
+      const body = `${version} ${id} ${this.codec.encode(state)} ${removed}`;
       await this.store.set(this.aggregate.topic, this.aggregate.target.name, key, `${this.seal(key, body)} ${body}`);
     } catch (error) {
       this.report(error, 'stored');
@@ -60,21 +68,26 @@ export class Snapshots {
   private report(error: unknown, action: 'read' | 'stored'): void {
     const details = { aggregate: this.aggregate.target.name, error: describeFailure(error).message };
     if (!(error instanceof Inexact)) return this.logger.debug(details, `A snapshot could not be ${action}`);
-    this.inexact = true;
+    this.codec = undefined;
     this.logger.warn(details, 'Snapshots are off for this aggregate: its state would not come back exactly');
   }
 }
 
-// `version` is the promise. The rest catches most of the changes that forget to raise it.
-function fingerprintOf({ target, version, events }: AggregateDefinition): string {
-  const code: string[] = [];
-  for (let owner: unknown = target; typeof owner === 'function'; owner = Reflect.getPrototypeOf(owner)) {
-    code.push(Function.prototype.toString.call(owner));
-  }
-  const applied = [...events.values()].map(({ type, schema, upcast }) => [
-    type,
-    schema,
-    Object.values(upcast).map(String),
-  ]);
-  return hash('sha256', JSON.stringify([version, code, applied]));
+const graphs = new WeakMap<AggregateDefinition, CodeGraph>();
+
+/** All that decides which state a key's entries give. */
+function codeOf(aggregate: AggregateDefinition): CodeGraph {
+  const { target, version, events, methods } = aggregate;
+  const applied = () =>
+    [...events.values()].map(({ type, schema, upcast, eventClass, keyOf, businessIdOf }) => [
+      type,
+      methods.get(type),
+      schema,
+      upcast,
+      eventClass,
+      keyOf,
+      businessIdOf,
+    ]);
+  if (!graphs.has(aggregate)) graphs.set(aggregate, CodeGraph.of([version, target, applied()]));
+  return graphs.get(aggregate)!;
 }

@@ -1,21 +1,17 @@
-import { hash } from 'node:crypto';
 import { types } from 'node:util';
 import { deserialize, serialize } from 'node:v8';
+import { lineage } from '../marks.js';
 import type { AggregateClass } from './aggregate.js';
+import { type CodeGraph, hasHiddenState, Inexact, ownerOf } from './code/code-graph.js';
 
 // V8's serializer keeps Dates, Maps, Sets, BigInts, cycles and shared references, but drops prototypes. So each object is
 // listed beside the state with the name of its class, and gets its prototype back on reading.
 type Listed = [object: object, className: string, frozen: boolean];
 
-/** Why a state cannot be stored so that it comes back exactly. */
-export class Inexact extends Error {}
-
 const BUILT_IN = new Map<string, object | null>([
   ['', null],
   ...[Object, Array, Date, Map, Set].map(({ name, prototype }) => [name, prototype] as [string, object]),
 ]);
-// `this.#x`, and what TypeScript, SWC, Babel and esbuild make of it for older targets.
-const HIDDEN_STATE = /\.#[\p{ID_Start}_$]|\.set\(this,|class_?private_?field|__privateAdd/iu;
 
 /** Stores and restores the states of one aggregate, or refuses to. */
 export class StateCodec {
@@ -24,7 +20,10 @@ export class StateCodec {
   private readonly names = new WeakMap<object, string>();
   private readonly seen = new WeakSet<object>();
 
-  constructor(private readonly target: AggregateClass) {}
+  constructor(
+    private readonly target: AggregateClass,
+    private readonly code: CodeGraph,
+  ) {}
 
   /** Throws `Inexact`. Each state may be given only once. */
   encode(state: object): string {
@@ -52,7 +51,7 @@ export class StateCodec {
     for (const object of objects) {
       if (types.isProxy(object)) throw new Inexact('it holds a Proxy');
       listed.push([object, this.classNameOf(object), Object.isFrozen(object)]);
-      if (this.seen.has(object) || isStaticMember(object)) {
+      if (this.seen.has(object) || this.code.placeOf(object) !== undefined) {
         throw new Inexact('it holds a shared object, such as a constant, and a copy would not be === to that');
       }
       this.seen.add(object);
@@ -73,29 +72,19 @@ export class StateCodec {
   }
 
   private learn(prototype: object): string {
-    const { name } = prototype.constructor;
-    const sources = sourcesOf(prototype);
-    if (sources.length === 0) return name;
-    if (sources.some((source) => HIDDEN_STATE.test(source))) throw new Inexact(`${name} has #private fields`);
-    const className = `${name} ${hash('sha256', sources.join(), 'base64url').slice(0, 11)}`;
-    if (this.prototypes.has(className)) throw new Inexact(`it holds two classes named ${name}`);
-    this.prototypes.set(className, prototype);
-    return className;
+    const owners = [...lineage(prototype)].map(ownerOf);
+    if (owners.includes(undefined)) throw new Inexact('it holds an object whose prototype belongs to no class');
+    const owner = owners[0]!;
+    const builtIn = owners.find((one) => String(one).endsWith('{ [native code] }'));
+    if (builtIn && !BUILT_IN.has(builtIn.name)) throw new Inexact(`it holds a ${builtIn.name}`);
+    if (builtIn === owner) return owner.name;
+    if (hasHiddenState(prototype)) throw new Inexact(`${owner.name} has #private fields`);
+    // Names and source texts need not differ, least of all once minified.
+    const place = this.code.placeOf(owner);
+    if (place === undefined) throw new Inexact(`it holds a ${owner.name}, a class that its code does not name`);
+    this.prototypes.set(`#${place}`, prototype);
+    return `#${place}`;
   }
-}
-
-/** The code of a prototype's class and of its bases, down to a built-in one that V8 restores. */
-function sourcesOf(start: object): string[] {
-  const sources: string[] = [];
-  for (let prototype: object | null = start; prototype; prototype = Reflect.getPrototypeOf(prototype)) {
-    const owner: unknown = Object.getOwnPropertyDescriptor(prototype, 'constructor')?.value;
-    if (typeof owner !== 'function') throw new Inexact('it holds an object whose prototype belongs to no class');
-    const source = Function.prototype.toString.call(owner);
-    if (!source.endsWith('{ [native code] }')) sources.push(source);
-    else if (BUILT_IN.has(owner.name)) break;
-    else throw new Inexact(`it holds a ${owner.name}`);
-  }
-  return sources;
 }
 
 function contentsOf(object: object): unknown[] {
@@ -112,10 +101,4 @@ function contentsOf(object: object): unknown[] {
     if (ordinary && typeof property === 'string') return found.value;
     throw new Inexact('it holds a getter, or a hidden, read-only or symbol-named property');
   });
-}
-
-// Such as `Status.OPEN`, an instance of `Status`.
-function isStaticMember(object: object): boolean {
-  const owner = Reflect.getPrototypeOf(object)?.constructor;
-  return owner !== undefined && Object.values(owner).includes(object);
 }

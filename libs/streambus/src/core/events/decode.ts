@@ -1,10 +1,11 @@
-import { hasCode, StreamBusError } from '../errors.js';
+import { configError, hasCode, quote, StreamBusError } from '../errors.js';
 import { describeFailure } from '../failure.js';
 import type { Topic } from '../topic.js';
-import { type Envelope, type EntryFormat, payloadOf, readEnvelope } from './envelope.js';
 import type { EventMeta } from './entry.js';
+import { type EntryFormat, type Envelope, payloadOf, readEnvelope } from './envelope.js';
 import type { EventDefinition } from './event-type.js';
 import { deriveIdentifier, toIdentifier } from './identifier.js';
+import { roundedPath } from './rounding.js';
 import { hydrate, isPayload, type Payload } from './shape.js';
 import { assertValid } from './validation.js';
 
@@ -51,8 +52,8 @@ export class EntryDecoder {
   /** Fails with `INVALID_CONFIG` if the topic is recorded as needing a `decode` function that this process lacks. */
   static for(topic: Topic, definitions: ReadonlyMap<string, EventDefinition>): EntryDecoder {
     if (topic.decoded && !topic.decode) {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'contradicts-record',
         `Topic "${topic.name}" is read with a "decode" function, which Redis cannot record. Give this service the same one in "topics".`,
       );
     }
@@ -75,6 +76,7 @@ export class EntryDecoder {
       // The key comes before the other checks, so that an invalid event still holds back its key's later ones.
       key ??= deriveKey(definition, event);
       if (envelope.fault) throw invalid(envelope.fault);
+      if (envelope.data !== undefined && !envelope.decoded) assertUnrounded(envelope.data);
       assertValid(event, type, STORED_REMEDY);
       const businessId =
         toIdentifier(envelope.meta.businessId, 'business ID', type) ??
@@ -121,6 +123,15 @@ function deriveKey(definition: EventDefinition, event: object): string | undefin
     assertValid(event, definition.type, STORED_REMEDY);
     throw error;
   }
+}
+
+function assertUnrounded(json: string): void {
+  const path = roundedPath(json);
+  if (path === undefined) return;
+  const { code, message } = invalid(
+    `${quote(path)} is a number beyond 2^53, which would be rounded. Its producer must send it as text`,
+  );
+  throw new StreamBusError(code, message, { path });
 }
 
 function invalid(reason: string): StreamBusError {

@@ -6,7 +6,7 @@ import { currentCause } from './causation.js';
 import type { EncodedEvent, EventMeta } from './entry.js';
 import { definitionOfEvent, type EventDefinition } from './event-type.js';
 import { deriveIdentifier, toIdentifier } from './identifier.js';
-import { assertSurvivesJson, tooLarge } from './json-safety.js';
+import { toJson, tooLarge } from './json-safety.js';
 import { hydrate, isPayload, type Payload } from './shape.js';
 import { assertValid } from './validation.js';
 
@@ -31,8 +31,7 @@ export function encodeEvent(event: unknown, options: EncodeOptions = {}): Encode
 /** Like `encodeEvent`, for a payload that is no instance of its class. */
 export function encodeAs(definition: EventDefinition, event: unknown, options: EncodeOptions): EncodedEvent {
   const { type, topic, shape } = definition;
-  assertSurvivesJson(event as object, shape, `Invalid ${type} event`);
-  const data = JSON.stringify(event);
+  const data = toJson(event as object, shape, `Invalid ${type} event`);
 
   // What is judged is the copy that readers will get, so nothing passes here and fails there.
   const payload = JSON.parse(data) as Payload;
@@ -83,7 +82,7 @@ function encodeMeta(
   if (given !== undefined) {
     if (!isPayload(given))
       throw new StreamBusError('INVALID_EVENT', `The meta of this ${type} event must be an object.`);
-    assertSurvivesJson(given, undefined, `Invalid meta of this ${type} event`);
+    toJson(given, undefined, `Invalid meta of this ${type} event`);
     const stated = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
     // A forwarded `ctx.meta` holds the business ID and schema of another event.
     meta = { ...meta, ...stated, businessId: undefined };

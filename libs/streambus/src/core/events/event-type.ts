@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { StreamBusError } from '../errors.js';
+import { configError, StreamBusError } from '../errors.js';
 import { callback, parseOptions, topicName } from '../options.js';
 import { type Shape, shapeOf } from './shape.js';
 
@@ -74,8 +74,15 @@ const declarationSchema = z
     },
   );
 
+interface Declared {
+  type: string;
+  topic?: string;
+  schema?: number;
+}
+
 // Checked on first use, not in the decorator: nested classes may be declared later, and faults belong to the boot.
-const declarations = new Map<EventClass, { type: string; topic?: string }>();
+const declarations = new WeakMap<EventClass, Declared>();
+const loaded = new Map<string, [EventClass, Declared]>();
 const definitions = new WeakMap<EventClass, EventDefinition>();
 
 type HavingProperties<Class extends EventClass, Names> = [Names] extends [keyof InstanceType<Class>]
@@ -93,7 +100,12 @@ export function EventType<Event extends object = UserValue, Key extends string =
   options: EventTypeOptions<Event, Key, Id>,
 ): <Class extends EventClass<Event>>(target: Class & HavingProperties<Class, Key | Id>) => void {
   return (target) => {
-    declarations.set(target, { ...options, type });
+    const declared = { ...options, type };
+    declarations.set(target, declared);
+    // The same class, loaded again as by a hot reload, takes its earlier self's place.
+    const name = JSON.stringify([options?.topic, type, options?.schema ?? 1, target.name]);
+    loaded.delete(name);
+    loaded.set(name, [target, declared]);
   };
 }
 
@@ -110,7 +122,7 @@ export function definitionOf(eventClass: unknown, usedBy = 'The bus'): EventDefi
       typeof eventClass === 'function'
         ? `${eventClass.name}, which is not an event. Add @EventType to that class`
         : 'something that is not a class. Look for an import cycle or a type-only import';
-    throw new StreamBusError('INVALID_CONFIG', `${usedBy} was given ${remedy}.`);
+    throw configError('bad-wiring', `${usedBy} was given ${remedy}.`);
   }
   const { key, businessId, onChanged, ...rest } = parseOptions(
     declarationSchema,
@@ -143,7 +155,7 @@ export function definitionOfEvent(event: unknown): EventDefinition {
 /** The event classes of a topic that this process has loaded, by type. Of two classes for one type, the newer schema wins. */
 export function definitionsOfTopic(topic: string): Map<string, EventDefinition> {
   const byType = new Map<string, EventDefinition>();
-  for (const [eventClass, declared] of declarations) {
+  for (const [eventClass, declared] of loaded.values()) {
     if (declared.topic !== topic) continue;
     const definition = definitionOf(eventClass);
     if (definition.schema >= (byType.get(definition.type)?.schema ?? 0)) byType.set(definition.type, definition);
@@ -152,19 +164,24 @@ export function definitionsOfTopic(topic: string): Map<string, EventDefinition> 
 }
 
 export function hasLoadedTypes(topic: string): boolean {
-  return [...declarations.values()].some((declared) => declared.topic === topic);
+  return [...loaded.values()].some(([, declared]) => declared.topic === topic);
 }
 
 /** The topics on which this process has loaded a class for the type. */
 export function topicsOfType(type: string): string[] {
-  const declaring = [...declarations].filter(([, declared]) => declared.type === type);
+  const declaring = [...loaded.values()].filter(([, declared]) => declared.type === type);
   return [...new Set(declaring.map(([eventClass]) => definitionOf(eventClass).topic))];
 }
 
 /** What `definitionsOfTopic` gives, for every topic. */
 export function loadedDefinitions(): EventDefinition[] {
-  const topics = new Set([...declarations.keys()].map((eventClass) => definitionOf(eventClass).topic));
+  const topics = new Set([...loaded.values()].map(([eventClass]) => definitionOf(eventClass).topic));
   return [...topics].flatMap((topic) => [...definitionsOfTopic(topic).values()]);
+}
+
+/** Every event class that this process has loaded, with what it declares, unchecked. */
+export function loadedEventClasses(): [EventClass, Declared][] {
+  return [...loaded.values()];
 }
 
 export function isEvent(value: unknown): value is object {

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { StreamBusError } from '../errors.js';
 import { MAX_EVENT_BYTES, MAX_NESTING } from '../limits.js';
-import type { Payload, Shape } from './shape.js';
+import { type Discriminator, isPayload, type Payload, type Shape, subTypeOf } from './shape.js';
 
 /** A value that JSON would change. Its path is filled in while the walk unwinds, so a sound payload builds none. */
 interface Fault {
@@ -10,12 +10,19 @@ interface Fault {
 }
 
 /**
- * Fails with `INVALID_EVENT` if reading `value` back from JSON would give something else, and with `EVENT_TOO_LARGE` as
+ * Fails with `INVALID_EVENT` if reading the JSON back would give something else, and with `EVENT_TOO_LARGE` as
  * soon as it is sure to be over the limit. `subject` starts the message.
  */
-export function assertSurvivesJson(value: object, shape: Shape | undefined, subject: string): void {
-  const fault = new Walk(subject).check(value, shape, 1);
-  if (!fault) return;
+export function toJson(value: object, shape: Shape | undefined, subject: string): string {
+  const walk = new Walk(subject);
+  const fault = walk.check(value, shape, 1);
+  const { tags } = walk;
+  if (!fault)
+    return tags
+      ? JSON.stringify(value, (_, part: unknown) =>
+          tags.has(part) ? { ...(part as object), ...tags.get(part) } : part,
+        )
+      : JSON.stringify(value);
   const steps = fault.path.toReversed().map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`));
   const path = steps.join('').replace(/^\./, '').slice(0, 200);
   throw new StreamBusError('INVALID_EVENT', `${subject}: ${path ? JSON.stringify(path) : 'it'} ${fault.what}.`, {
@@ -31,6 +38,8 @@ export function tooLarge(subject: string): StreamBusError {
 }
 
 class Walk {
+  /** The discriminators that nested instances lack, and that readers need to find their class. */
+  tags: Map<unknown, Payload> | undefined;
   private leastBytes = 0;
 
   constructor(private readonly subject: string) {}
@@ -66,11 +75,13 @@ class Walk {
     if (typeof value !== 'object' || !shape) return this.check(value, undefined, depth);
     const holdsDates = shape.dates.has(property);
     const shapeFor = shape.nested.get(property);
+    const discriminator = shape.discriminators.get(property);
     const checkDeclared = (item: unknown, level: number): Fault | undefined => {
       if (Array.isArray(item) && level <= MAX_NESTING)
         return this.checkItems(item, (inner) => checkDeclared(inner, level + 1));
       if (holdsDates && types.isDate(item))
         return Number.isNaN(item.getTime()) ? changed('an invalid Date') : undefined;
+      if (discriminator && isPayload(item)) this.tag(item, discriminator);
       return this.check(
         item,
         item && typeof item === 'object' ? shapeFor?.(item as Payload, parent) : undefined,
@@ -78,6 +89,11 @@ class Walk {
       );
     };
     return checkDeclared(value, depth);
+  }
+
+  private tag(item: Payload, discriminator: Discriminator): void {
+    const subType = item[discriminator.property] === undefined && subTypeOf(item, discriminator);
+    if (subType) (this.tags ??= new Map()).set(item, { [discriminator.property]: subType.name });
   }
 
   private checkItems(items: unknown[], checkItem: (item: unknown) => Fault | undefined): Fault | undefined {

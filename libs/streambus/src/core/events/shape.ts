@@ -2,8 +2,8 @@ import 'reflect-metadata';
 import type { TypeMetadata } from 'class-transformer';
 import { defaultMetadataStorage } from 'class-transformer/cjs/storage.js';
 import { getMetadataStorage, ValidationTypes } from 'class-validator';
-import { StreamBusError } from '../errors.js';
-import type { Class } from '../marks.js';
+import { configError } from '../errors.js';
+import { type Class, lineage } from '../marks.js';
 
 export type Payload = Record<string, unknown>;
 
@@ -13,9 +13,13 @@ export interface Shape {
   readonly dates: ReadonlySet<string>;
   /** By property: the shape of a nested value. */
   readonly nested: ReadonlyMap<string, (value: Payload, parent: Payload) => Shape | undefined>;
+  /** By property, where a `@Type` has a discriminator: its name, and its value for each subclass. */
+  readonly discriminators: ReadonlyMap<string, Discriminator>;
   /** Properties that must be converted when they arrive as text. */
   readonly scalars: ReadonlyMap<string, 'number' | 'boolean'>;
 }
+
+export type Discriminator = NonNullable<TypeMetadata['options']['discriminator']>;
 
 const BUILT_IN = new Set<unknown>([String, Number, Boolean, Date, Object, Array]);
 const ISO_TIME = /^((?:\d{4}|[+-]\d{6})-\d\d-(\d\d))(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/;
@@ -70,6 +74,7 @@ function readShape(target: Class): Shape {
   const dates = new Set<string>();
   const nested = new Map<string, (value: Payload, parent: Payload) => Shape | undefined>();
   const scalars = new Map<string, 'number' | 'boolean'>();
+  const discriminators = new Map<string, Discriminator>();
   const note = (property: string, type: unknown) => {
     if (type === Date) dates.add(property);
     if (type === Number) scalars.set(property, 'number');
@@ -77,23 +82,38 @@ function readShape(target: Class): Shape {
   };
 
   for (const declared of declaredTypes(target)) {
+    if (declared.options.discriminator) discriminators.set(declared.propertyName, declared.options.discriminator);
     const type =
       declared.typeFunction?.({ newObject: {}, object: {}, property: declared.propertyName }) ?? declared.reflectedType;
     if (BUILT_IN.has(type) && !declared.options.discriminator) note(declared.propertyName, type);
     else nested.set(declared.propertyName, (value, parent) => nestedShape(declared, value, parent));
   }
-  for (const rule of getMetadataStorage().getTargetValidationMetadatas(target, '', false, false)) {
+  const rules = getMetadataStorage().getTargetValidationMetadatas(target, '', false, false);
+  const texts = new Set(rules.filter(({ name }) => TEXT_RULES.has(name)).map(({ propertyName }) => propertyName));
+  for (const rule of rules) {
     const property = rule.propertyName;
-    note(property, RULE_TYPES.get(rule.name) ?? Reflect.getMetadata('design:type', prototype, property));
+    // As in `@IsDateString() at: Date`, a rule that only text can pass outranks the declared type.
+    const declared: unknown = texts.has(property) ? String : Reflect.getMetadata('design:type', prototype, property);
+    note(property, RULE_TYPES.get(rule.name) ?? declared);
     if (rule.type === ValidationTypes.NESTED_VALIDATION && !nested.has(property)) {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'bad-wiring',
         `${target.name}.${property} has @ValidateNested() but no class to validate against. Add @Type(() => TheClass).`,
       );
     }
   }
-  return { prototype, dates, nested, scalars };
+  return { prototype, dates, nested, discriminators, scalars };
 }
+
+const TEXT_RULES = new Set<string | undefined>([
+  'isString',
+  'isDateString',
+  'isIso8601',
+  'isRFC3339',
+  'isNumberString',
+  'isBooleanString',
+  'matches',
+]);
 
 const RULE_TYPES = new Map<string | undefined, unknown>([
   ['isDate', Date],
@@ -102,7 +122,7 @@ const RULE_TYPES = new Map<string | undefined, unknown>([
   ['isBoolean', Boolean],
 ]);
 
-function declaredTypes(target: Class): TypeMetadata[] {
+export function declaredTypes(target: Class): TypeMetadata[] {
   const properties = new Set<string>();
   for (let owner: unknown = target; owner; owner = Object.getPrototypeOf(owner)) {
     for (const property of defaultMetadataStorage._typeMetadatas.get(owner)?.keys() ?? []) properties.add(property);
@@ -110,10 +130,20 @@ function declaredTypes(target: Class): TypeMetadata[] {
   return [...properties].map((property) => defaultMetadataStorage.findTypeMetadata(target, property)!);
 }
 
+/** By the value's discriminator, or without one by its class: class-transformer removes the property from an instance. */
+export function subTypeOf(value: Payload, { property, subTypes }: Discriminator) {
+  if (value[property] !== undefined) return subTypes.find(({ name }) => name === value[property]);
+  for (const prototype of lineage(value)) {
+    const found = subTypes.find((subType) => subType.value.prototype === prototype);
+    if (found) return found;
+  }
+  return undefined;
+}
+
 function nestedShape(declared: TypeMetadata, value: Payload, parent: Payload): Shape | undefined {
   const { discriminator } = declared.options;
   const type: unknown =
-    discriminator?.subTypes.find(({ name }) => name === value[discriminator.property])?.value ??
+    (discriminator && subTypeOf(value, discriminator)?.value) ??
     declared.typeFunction?.({ newObject: parent, object: parent, property: declared.propertyName }) ??
     declared.reflectedType;
   return typeof type === 'function' && !BUILT_IN.has(type) ? shapeOf(type as Class) : undefined;

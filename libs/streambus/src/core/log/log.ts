@@ -93,6 +93,10 @@ export interface KeyPage {
   next: number | undefined;
   /** Retention has removed entries from the key's stream, so a key that looks new may not be. */
   trimmed: boolean;
+  /** How many entries of the stream belong to no key's versions: those without a key, and other programs'. */
+  unindexed: number;
+  /** How many entries of the stream something other than the bus has removed. */
+  removed: number;
 }
 
 export async function hasEntries(log: Log, stream: StreamRef, [from, to]: Interval): Promise<boolean> {

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Observable, type Subscriber } from 'rxjs';
@@ -65,7 +66,7 @@ export class LogObservers implements Observers, Activity {
           for (const { id, fields } of entries) {
             if (signal.aborted) return;
             const observed = this.read(decoder, stream, id, fields);
-            if (observed) subscriber.next(observed);
+            if (observed) new AsyncResource('streambus-observer').runInAsyncScope(() => subscriber.next(observed));
             if (this.env.clock.now() < turnEnd) continue;
             await nextTurn();
             turnEnd = this.env.clock.now() + TURN_MS;

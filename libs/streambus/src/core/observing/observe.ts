@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import { quote, StreamBusError } from '../errors.js';
+import { configError, quote, StreamBusError } from '../errors.js';
 import type { EventMeta } from '../events/entry.js';
 import { definitionOf, definitionsOfTopic, type EventClass, type EventDefinition } from '../events/event-type.js';
 import { parseId, ZERO_ID } from '../stream-id.js';
@@ -48,8 +48,8 @@ export function toObservation(source: EventClass | string, options: ObserveOptio
   }
   const definitions = definitionsOfTopic(source);
   if (definitions.size > 0) return { topic: source, definitions, from };
-  throw new StreamBusError(
-    'INVALID_CONFIG',
+  throw configError(
+    'bad-option',
     `No event class in this process has the topic ${quote(source)}. Correct the name, or import its @EventType classes.`,
   );
 }

@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { quote, StreamBusError } from '../errors.js';
+import { configError, quote, StreamBusError } from '../errors.js';
 import { fits, MAX_EVENT_BYTES, MAX_IDENTIFIER_BYTES } from '../limits.js';
 
 /** A document's ID as text. Fails with `INVALID_CONFIG` where two could be mistaken for one. */
@@ -7,8 +7,8 @@ export function documentId(id: unknown): string {
   if (typeof id === 'number' && Math.abs(id) <= Number.MAX_SAFE_INTEGER) return String(id);
   if (typeof id === 'string' && fits(id, MAX_IDENTIFIER_BYTES) && id.isWellFormed()) return id;
   const found = typeof id === 'string' ? quote(id) : `of type ${typeof id}`;
-  throw new StreamBusError(
-    'INVALID_CONFIG',
+  throw configError(
+    'bad-option',
     `A document's ID is ${found}. Use a number, or well-formed text of at most ${MAX_IDENTIFIER_BYTES} bytes.`,
   );
 }

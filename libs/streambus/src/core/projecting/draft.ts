@@ -1,12 +1,15 @@
 import type { Clock } from '../clock.js';
 import type { DecodedEvent } from '../events/decode.js';
 import { dedupField } from '../events/entry.js';
+import { isolated } from '../isolation.js';
 import { contains, later } from '../log/intervals.js';
+import { timeOfId } from '../stream-id.js';
 import { type Checkpoint, cover, cursorOf, type Span, withCursor } from './checkpoint.js';
 import type { ProjectionContext, WritableView } from './context.js';
 import type { DocumentCache } from './document-cache.js';
 import { DraftView } from './draft-view.js';
 import { needsTableHooks, type ProjectionDefinition } from './projection.js';
+import { newerSchemaMessage } from './stall.js';
 import type { StoreReader } from './store.js';
 import { ApplyFailure, type StreamEvent } from './stream-event.js';
 
@@ -73,7 +76,8 @@ export class Draft {
         if (due[this.count] && !duplicate && this.isApplicable(event)) {
           const decoded = event.decoded as DecodedEvent;
           if (!mode.dryRun) {
-            const result = definition.appliers.get(decoded.type)!(decoded.event, new Context(this, event, decoded));
+            const apply = definition.appliers.get(decoded.type)!;
+            const result = isolated(() => apply(decoded.event, new Context(this, event, decoded)));
             if (result !== undefined) await Promise.resolve(result);
           }
           if (businessId !== undefined) this.seen.set(businessId, event.id);
@@ -145,18 +149,19 @@ export class Draft {
   }
 
   private isDuplicate(event: StreamEvent, businessId: string, firstEntry: string | undefined): boolean {
-    if (this.seen.has(businessId) || this.mode.dryRun?.has(businessId)) return true;
+    if (this.mode.dryRun?.has(businessId)) return true;
+    const counted = this.seen.get(businessId) ?? firstEntry;
+    // By the entries' times, so that a rebuild judges as live reading did.
+    if (counted === undefined || timeOfId(event.id) - timeOfId(counted) >= this.target.definition.dedup) return false;
     // Even by force only the entry that counted is applied again: a late copy would overwrite newer values.
-    return firstEntry !== undefined && !(this.mode.force && firstEntry === event.id);
+    return !(this.mode.force && counted === event.id);
   }
 
   private isApplicable(event: StreamEvent): boolean {
     const { decoded } = event;
     if (decoded.kind === 'event') return true;
     if (decoded.kind !== 'invalid') {
-      throw new Error(
-        `it has schema ${decoded.schema}, which is newer than this process knows. Deploy the newer code.`,
-      );
+      throw new Error(newerSchemaMessage(decoded.schema));
     }
     if (decoded.type !== undefined && this.target.definition.onInvalid === 'stall') throw decoded.error;
     if (!contains(cursorOf(this.target.checkpoint, event.stream.name).covered, event.id)) this.invalid.push(event);

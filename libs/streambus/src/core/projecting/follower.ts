@@ -10,7 +10,7 @@ import { ensureActive, markCaughtUp, openGeneration, remainingStretches } from '
 import { Fenced, type OpenGeneration } from './open-generation.js';
 import type { ProjectionEnv } from './projection-env.js';
 import { Rounds } from './rounds.js';
-import { describeObstacle, type Obstacle, type Stall } from './stall.js';
+import { describeObstacle, isNewerSchema, type Obstacle, type Stall } from './stall.js';
 import { ApplyFailure } from './stream-event.js';
 
 const STALL_BACKOFF = { delayMs: 100, maxDelayMs: 10_000 };
@@ -59,6 +59,12 @@ export class Follower {
     if (this.hung) return { message: 'An @Apply or the store has not answered for a minute.', attempts: 1, since };
     if (obstacle) return { ...describeObstacle(obstacle), attempts: this.stalls.failures, since };
     return reason === undefined ? undefined : { message: reason, attempts: failures, since };
+  }
+
+  /** Why this process cannot write the projection, where another might. Bad data stalls them all alike. */
+  get inability(): string | undefined {
+    const { stall } = this;
+    return stall && (stall.code === undefined || isNewerSchema(stall.message)) ? stall.message : undefined;
   }
 
   start(): void {

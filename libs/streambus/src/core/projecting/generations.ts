@@ -1,14 +1,25 @@
-import { StreamBusError } from '../errors.js';
+import { configError } from '../errors.js';
 import type { Extent, Place } from '../log/extent.js';
+import { gaps } from '../log/intervals.js';
 import { hasEntries, type StreamRef } from '../log/log.js';
 import { compareIds, nextId, previousId } from '../stream-id.js';
-import { addGeneration, type Catalog, findGeneration, type Generation, readCatalog, updateCatalog } from './catalog.js';
+import {
+  addGeneration,
+  type Catalog,
+  findGeneration,
+  type Generation,
+  newestReadable,
+  readCatalog,
+  updateCatalog,
+} from './catalog.js';
 import { type Checkpoint, cursorAt, cursorOf, readCheckpoint, STREAM_START } from './checkpoint.js';
 import type { Stretch } from './feed.js';
 import { Fenced, OpenGeneration } from './open-generation.js';
 import { hasWriter } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import type { ProjectionDefinition } from './projection.js';
+
+const SKIPS_NAMED = 100;
 
 export function typesOf({ appliers }: ProjectionDefinition): string[] {
   return [...appliers.keys()].toSorted();
@@ -20,8 +31,8 @@ export function checkedActive(catalog: Catalog, definition: ProjectionDefinition
   const active = findGeneration(catalog, version, 'active');
   const types = typesOf(definition).join(', ');
   if (!active || active.types.join(', ') === types) return active;
-  throw new StreamBusError(
-    'INVALID_CONFIG',
+  throw configError(
+    'contradicts-record',
     `Version ${version} of projection "${name}" was filled from [${active.types.join(', ')}], but its class now applies [${types}]. Raise "version" to fill it anew.`,
   );
 }
@@ -38,14 +49,35 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
   // A first generation takes what history there is. One that replaces another must have all of it.
   const { from } = definition;
   if (generation.readable) await ensureCreated(env, generation.number, from === 'start' ? 'oldest' : from);
-  else await ensureCreated(env, generation.number, from === 'now' ? 'start' : from);
+  else if (await ensureCreated(env, generation.number, from === 'now' ? 'start' : from)) await reportSkips(env);
   return generation;
 }
 
-/** Gives a catalogued generation its first checkpoint and tables, unless it has them, and holds retention back for it. */
-export async function ensureCreated(env: ProjectionEnv, generation: number, from: string): Promise<void> {
+/** A new version reads every event, and so meets those that an operator had an earlier one pass over. */
+async function reportSkips(env: ProjectionEnv): Promise<void> {
+  const { store, log, logger } = env;
+  const earlier = newestReadable(await readCatalog(store));
+  const checkpoint = earlier && (await readCheckpoint(store, earlier.number));
+  if (!checkpoint) return;
+  const skipped: string[] = [];
+  for (const stream of await env.streams()) {
+    const { covered, start, position } = cursorOf(checkpoint, stream.name);
+    for (const [from, to] of gaps(covered, [nextId(start), position]).slice(0, SKIPS_NAMED)) {
+      const { entries } = await log.page(stream, { after: previousId(from), to, count: SKIPS_NAMED, bytes: 1 });
+      skipped.push(...entries.map(({ id }) => `${stream.name}/${id}`));
+    }
+  }
+  if (skipped.length === 0) return;
+  logger.warn(
+    { skipped: skipped.slice(0, SKIPS_NAMED), earlierVersion: earlier.version },
+    'The earlier version skipped these events. This one will apply them, or stall until they are skipped again',
+  );
+}
+
+/** Gives a catalogued generation its first checkpoint and tables, unless it has them, and says whether it was new. */
+export async function ensureCreated(env: ProjectionEnv, generation: number, from: string): Promise<boolean> {
   const { store, definition } = env;
-  if ((await store.checkpoint(generation)) !== undefined) return;
+  if ((await store.checkpoint(generation)) !== undefined) return false;
   const cursors = await Promise.all(
     (await env.streams()).map(
       async (stream) => [stream.name, cursorAt(placeOf(from, await env.log.extent(stream)))] as const,
@@ -56,6 +88,7 @@ export async function ensureCreated(env: ProjectionEnv, generation: number, from
     await definition.tables?.setup(generation, tx);
   });
   await recordNeeds(env, generation, (await readCheckpoint(store, generation)) ?? checkpoint);
+  return true;
 }
 
 export async function openGeneration(env: ProjectionEnv, generation: number): Promise<OpenGeneration> {

@@ -1,7 +1,8 @@
+import { timeOfId } from '../stream-id.js';
 import {
   type Commit,
-  MAX_PAGE_BYTES,
   type DocumentQuery,
+  MAX_PAGE_BYTES,
   type ProjectionStore,
   type Read,
   type StoredPage,
@@ -95,6 +96,11 @@ export class MemoryProjectionStore implements ProjectionStore {
       if (bytes > MAX_PAGE_BYTES) break;
     }
     return { catalog: this.catalogJson, found: { documents, more: ids.length > documents.length } };
+  }
+
+  async forgetSeen(generation: number, beforeMs: number): Promise<undefined> {
+    const seen = this.generations.get(generation)?.seen;
+    for (const [businessId, entry] of seen ?? []) if (timeOfId(entry) < beforeMs) seen!.delete(businessId);
   }
 
   async drop(generation: number): Promise<boolean> {

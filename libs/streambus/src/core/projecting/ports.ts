@@ -27,8 +27,8 @@ export interface ProjectionRecords {
 
 /** Who writes a projection. A lease only saves wasted work: the fence in the store is what keeps two writers apart. */
 export interface Leases {
-  /** Says that a process of this version is alive, and takes, keeps or gives up its lease. */
-  beat(wish: 'hold' | 'leave' | 'report', applicant: Applicant, report?: WriterReport): Promise<Beat>;
+  /** Says that a process of this version is alive, and does with its lease as it wishes. */
+  beat(wish: Wish, applicant: Applicant, report?: WriterReport): Promise<Beat>;
   /** Running leases come first, and then newer versions. `seenAt` is when each version last had a process. */
   read(): Promise<{ now: number; leases: Lease[]; seenAt: Map<number, number> }>;
   /** Starts the clock of a version of which there is no record. */
@@ -54,8 +54,12 @@ export interface Applicant {
   leaseMs: number;
 }
 
+/** `'hold'` takes a vacant lease or keeps it, `'seize'` takes even a running one, and `'report'` leaves it as it is. */
+export type Wish = 'hold' | 'seize' | 'leave' | 'report';
+
+/** `stall` is that of whichever process has the lease. */
 export type Beat =
-  | { outcome: 'outside'; now: number }
+  | { outcome: 'outside'; now: number; stall?: Stall }
   | { outcome: 'taken' | 'kept'; now: number; jobs: JobRecord[]; cancels: string[] };
 
 /** What a writer says of itself, so that operators need neither the application nor its store. */

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { StreamBusError } from '../errors.js';
+import { configError, type StreamBusError } from '../errors.js';
 import { applyMark } from '../events/apply.js';
 import { definitionOf, type EventDefinition } from '../events/event-type.js';
 import { idOfBound } from '../log/range.js';
 import { type Class, ClassMark } from '../marks.js';
-import { type Duration, duration, name, parseOptions, timerDuration } from '../options.js';
+import { type Duration, duration, durationOrForever, name, parseOptions, timerDuration } from '../options.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
 import { MAX_ID } from '../stream-id.js';
 import type { ProjectionContext } from './context.js';
@@ -27,6 +27,8 @@ export interface ProjectionOptions {
   reapply?: boolean;
   /** An entry of an applied type that fails validation stalls the projection (default), or is logged and passed over. */
   onInvalid?: 'stall' | 'skip';
+  /** How long after an event a repeat of its business ID is dropped. Older records are removed. Default `'forever'`. */
+  dedup?: Duration;
   /** How long a replaced generation is kept for a rollback. It holds retention back meanwhile. Default `'24h'`. */
   keepPrevious?: Duration;
   /** Silence after which another process takes over the writing. Default `'5s'`. */
@@ -53,6 +55,7 @@ const optionsSchema = z.strictObject({
   commutative: z.boolean().default(false),
   reapply: z.boolean().default(false),
   onInvalid: z.enum(['stall', 'skip']).default('stall'),
+  dedup: durationOrForever.prefault('forever'),
   keepPrevious: duration.prefault('24h'),
   lease: timerDuration.refine((ms) => ms >= 100, { error: 'expected at least 100 ms' }).prefault('5s'),
 });
@@ -81,7 +84,7 @@ export function Projection(projectionName: string, options: ProjectionOptions = 
 /** `bind` gives a function that calls one method of the class's instance. Fails with `INVALID_CONFIG`. */
 export function defineProjection(target: Class, bind: (method: string | symbol) => Method): ProjectionDefinition {
   const subject = `@Projection on ${target.name}`;
-  const refuse = (fault: string) => new StreamBusError('INVALID_CONFIG', `${subject}: ${fault}.`);
+  const refuse = (fault: string) => configError('bad-wiring', `${subject}: ${fault}.`);
   const options = parseOptions(optionsSchema, projectionMark.of(target), subject);
 
   const events = new Map<string, Map<string, EventDefinition>>();
@@ -105,8 +108,8 @@ export function defineProjection(target: Class, bind: (method: string | symbol) 
 }
 
 export function needsTableHooks({ name: projection }: ProjectionDefinition): StreamBusError {
-  return new StreamBusError(
-    'INVALID_CONFIG',
+  return configError(
+    'bad-wiring',
     `Projection "${projection}" writes its own tables through ctx.tx, so a second generation would count every event twice. ` +
       'Give the class setup(generation, tx) and drop(generation, tx), and name the tables by ctx.generation.',
   );

@@ -1,12 +1,14 @@
 import type { Activity, Condition } from '../activity.js';
 import { finishesWithin, sleep } from '../clock.js';
-import { StreamBusError } from '../errors.js';
+import { configError, StreamBusError } from '../errors.js';
 import { Loop } from '../loop.js';
+import { DEFAULT_TIMING } from '../timing.js';
 import { findGeneration, readCatalog } from './catalog.js';
 import { checkedActive, ensureActive, finishRemoval, hasPassed, noteReturn } from './generations.js';
 import { followJob } from './jobs/follow-job.js';
 import type { JobOptions, JobRecord, JobRequest } from './jobs/job.js';
 import type { ProjectionEnv } from './projection-env.js';
+import { isUnreadable, type Stall } from './stall.js';
 import { Writer } from './writer.js';
 
 const BEAT_MS = 400;
@@ -21,13 +23,16 @@ const POLL_MS = 10;
 export class Projector implements Activity {
   readonly name: string;
   private readonly loop: Loop;
+  private readonly storeWatch: Loop;
   private writer: Writer | undefined;
   /** Settles once the writers that have lost their lease have ended. */
   private formerWriters: Promise<unknown> = Promise.resolve();
   private ready = false;
-  private stopped = false;
-  /** Calls that wait for a job here. While there is one, even a process that does not consume takes a vacant lease. */
+  private phase: 'booting' | 'open' | 'stopping' = 'booting';
+  /** Calls that wait for the projection here. While there is one, the process takes a vacant lease whatever else holds. */
   private callers = 0;
+  /** The event at which a writer of this version was last seen stalled, once this process has had its own try at it. */
+  private tried: string | undefined;
 
   constructor(
     readonly env: ProjectionEnv,
@@ -35,6 +40,12 @@ export class Projector implements Activity {
   ) {
     this.name = `projection ${env.name}`;
     this.loop = new Loop(`Holding projection "${env.name}"`, (stopping) => this.runOnce(stopping), env);
+    const pollMs = (env.timing ?? DEFAULT_TIMING).registryPollMs;
+    this.storeWatch = new Loop(
+      `Reading projection "${env.name}" in Postgres`,
+      () => env.store.catalog().then(() => pollMs),
+      env,
+    );
   }
 
   private get unused(): boolean {
@@ -60,25 +71,35 @@ export class Projector implements Activity {
 
   start(): void {
     if (!this.unused) this.loop.start();
+    if (this.env.store.kind === 'postgres') this.storeWatch.start();
+  }
+
+  open(): void {
+    this.phase = 'open';
+    this.loop.wake();
   }
 
   async drain(drainMs: number): Promise<void> {
     const { clock } = this.env;
-    this.stopped = true;
+    this.phase = 'stopping';
     // The heartbeat goes on meanwhile, so that nobody takes over in the middle of a commit.
     await finishesWithin(clock, Math.max(drainMs, GRACE_MS), Promise.all([this.writer?.stop(), this.formerWriters]));
     if (this.writer) await finishesWithin(clock, GRACE_MS, this.leave(this.writer));
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.loop.stop(), this.writer?.stop(), this.formerWriters]);
+    await Promise.all([this.loop.stop(), this.storeWatch.stop(), this.writer?.stop(), this.formerWriters]);
   }
 
   condition(): Condition {
     const follower = this.writer?.follower;
     const filling = `filling version ${this.env.definition.version}`;
     return {
-      notReady: this.ready || this.unused ? undefined : (follower?.stall?.message ?? filling),
+      notReady:
+        this.loop.trouble.reason ??
+        this.storeWatch.failure ??
+        follower?.inability ??
+        (this.ready || this.unused ? undefined : (follower?.stall?.message ?? filling)),
       notLive: follower?.hung ? follower.stall?.message : undefined,
     };
   }
@@ -87,17 +108,19 @@ export class Projector implements Activity {
   async run(request: JobRequest, options: JobOptions = {}): Promise<JobRecord> {
     const { env } = this;
     this.assertUsable();
-    if (this.stopped) throw new StreamBusError('CLOSED', 'The bus is shutting down, and starts no more jobs.');
-    this.callers++;
-    try {
+    if (this.phase === 'stopping')
+      throw new StreamBusError('CLOSED', 'The bus is shutting down, and starts no more jobs.');
+    return this.attending(async () => {
       if (!this.consumes) await this.register();
       const job = (await this.unfinished(request)) ?? (await env.records.jobs.submit(env.applicant.lease, request));
       this.loop.wake();
-      return await followJob(env, job.id, options);
-    } finally {
-      this.callers--;
-      this.loop.wake();
-    }
+      return followJob(env, job.id, options);
+    });
+  }
+
+  /** Runs a read of the view. A bootstrap hook's read gets the projection written for as long as it waits. */
+  reading<Result>(read: () => Promise<Result>): Promise<Result> {
+    return this.phase === 'booting' && this.consumes ? this.attending(read) : read();
   }
 
   /** Waits until all that is published by now has been passed. Fails with `TIMEOUT`, which names a stall. */
@@ -119,17 +142,22 @@ export class Projector implements Activity {
   /** Fails with `INVALID_CONFIG` for a memory store that this process does not fill. */
   assertUsable(): void {
     if (!this.unused) return;
-    throw new StreamBusError(
-      'INVALID_CONFIG',
+    throw configError(
+      'not-available',
       `Projection "${this.env.name}" is kept in memory, and this process does not run it. Add it to "consume".`,
     );
   }
 
   async runOnce(stopping: AbortSignal): Promise<number> {
     const { env } = this;
-    const wanted = this.stopped ? this.writer !== undefined : this.consumes || this.callers > 0;
-    const beat = await env.records.leases.beat(wanted ? 'hold' : 'leave', env.applicant, this.writer?.report());
-    if (this.stopped) return BEAT_MS;
+    const wanted =
+      this.phase === 'stopping'
+        ? this.writer !== undefined
+        : this.callers > 0 || (this.consumes && this.phase === 'open');
+    let beat = await env.records.leases.beat(wanted ? 'hold' : 'leave', env.applicant, this.writer?.report());
+    if (this.phase === 'stopping') return BEAT_MS;
+    if (wanted && beat.outcome === 'outside' && (await this.mayDoBetter(beat.stall)))
+      beat = await env.records.leases.beat('seize', env.applicant);
     // A lease taken anew may have been another's in between, or lost with all else that Redis held.
     if (beat.outcome !== 'kept') this.dismissWriter();
     if (beat.outcome !== 'outside') {
@@ -141,6 +169,27 @@ export class Projector implements Activity {
     await sleep(env.clock, MIN_BEAT_MS, stopping);
     if (!wanted) return READER_BEAT_MS;
     return Math.max(1, Math.min(BEAT_MS, env.applicant.leaseMs / 3) - MIN_BEAT_MS);
+  }
+
+  private async attending<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.callers++;
+    this.loop.wake();
+    try {
+      return await work();
+    } finally {
+      this.callers--;
+      this.loop.wake();
+    }
+  }
+
+  /** The writer may be of an older deploy. Each process that can read the event that it is stalled on gets one try. */
+  private async mayDoBetter(stall: Stall | undefined): Promise<boolean> {
+    if (!this.consumes || !stall?.event || stall.event === this.tried || !isUnreadable(stall)) return false;
+    const [name, id] = stall.event.split('/');
+    const stream = (await this.env.streams()).find((one) => one.name === name);
+    const fields = stream && (await this.env.log.entry(stream, id!));
+    this.tried = stall.event;
+    return fields !== undefined && stream!.decode(fields).kind === 'event';
   }
 
   // The next need not wait for it: an @Apply may hang, and the fence refuses what it commits after the next has begun.

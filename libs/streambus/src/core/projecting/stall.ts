@@ -23,6 +23,19 @@ export interface Stall {
 /** What a projection cannot get past by itself. */
 export type Obstacle = ApplyFailure | HistoryTrimmed;
 
+/** Whether the writer could not read the event. By its words, since a released writer's report has nothing else. */
+export function isUnreadable({ message }: Stall): boolean {
+  return isNewerSchema(message) || /^(Invalid \S+ event|The entry cannot be read as an event): /.test(message);
+}
+
+export function newerSchemaMessage(schema: number): string {
+  return `it has schema ${schema}, which is newer than this process knows. Deploy the newer code.`;
+}
+
+export function isNewerSchema(message: string): boolean {
+  return /^it has schema \d+, which is newer/.test(message);
+}
+
 export function describeObstacle(obstacle: Obstacle): Omit<Stall, 'attempts' | 'since'> {
   const { code } = obstacle;
   if (obstacle instanceof HistoryTrimmed) {

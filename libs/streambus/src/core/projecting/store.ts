@@ -61,6 +61,11 @@ export interface ProjectionStore {
   get(generation: number, id: string): Promise<Read<string | undefined>>;
   /** In the order of the IDs' UTF-8 bytes. */
   list(generation: number, query: DocumentQuery): Promise<Read<StoredPage>>;
+  /**
+   * Looks at a bounded part of the business IDs seen, from `cursor` on, and forgets those of entries from before
+   * `beforeMs`. Gives the next cursor, or undefined at the end.
+   */
+  forgetSeen(generation: number, beforeMs: number, cursor?: string): Promise<string | undefined>;
   /** Removes a bounded part of the generation, its fence first, and says whether more is left. */
   drop(generation: number, dropTables: TableHook): Promise<boolean>;
 }

@@ -44,7 +44,11 @@ export interface ViewTarget {
   version: number | undefined;
   /** Undefined if the projection does not read that topic. */
   streamOf(topic: string, partition: number): Promise<string | undefined>;
+  /** Runs around each read. */
+  reading?<Result>(read: () => Promise<Result>): Promise<Result>;
 }
+
+type Query<Found> = (store: ProjectionStore, generation: number) => Promise<Read<Found>>;
 
 const receipt = z.looseObject({
   id: z.string().refine((id) => parseId(id) === id, { error: 'expected a stream ID' }),
@@ -101,12 +105,18 @@ export class View<Document = unknown> {
     return this.read(wait, async (store, found) => ({ catalog: await store.catalog(), found }));
   }
 
-  private async read<Found>(
-    { after = [], timeout }: z.output<typeof readSchema>,
-    query: (store: ProjectionStore, generation: number) => Promise<Read<Found>>,
-  ): Promise<Found> {
+  private async read<Found>({ after = [], timeout }: z.output<typeof readSchema>, query: Query<Found>): Promise<Found> {
     const deadline = this.clock.now() + timeout;
     const target = (this.resolved ??= await this.target());
+    const poll = () => this.poll(target, { after, timeout, deadline }, query);
+    return target.reading?.(poll) ?? poll();
+  }
+
+  private async poll<Found>(
+    target: ViewTarget,
+    { after, timeout, deadline }: { after: readonly EventReceipt[]; timeout: number; deadline: number },
+    query: Query<Found>,
+  ): Promise<Found> {
     for (let pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, MAX_POLL_MS)) {
       const known = (this.known ??= choose(target, await target.store.catalog()));
       const missing = known && (await firstMissing(target, known.generation, after));

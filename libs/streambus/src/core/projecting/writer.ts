@@ -8,6 +8,7 @@ import type { JobRecord } from './jobs/job.js';
 import { kindOf } from './jobs/kinds.js';
 import type { Beat, WriterReport } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
+import { seenSweep } from './seen-sweep.js';
 import { tidy } from './tidy.js';
 
 const MIN_TIDY_MS = 500;
@@ -18,6 +19,7 @@ export class Writer implements JobHost {
   readonly follower: Follower;
   private readonly runners: JobRunner[];
   private readonly tidying: Loop;
+  private readonly sweeps: Loop[] = [];
   private readonly stopping = new AbortController();
   private clockOffset = 0;
   private needed: Checkpoint | undefined;
@@ -34,6 +36,14 @@ export class Writer implements JobHost {
     const tidyMs = Math.min(Math.max(env.definition.keepPrevious / 2, MIN_TIDY_MS), MAX_TIDY_MS);
     const pass = (stopping: AbortSignal) => tidy(env, stopping).then(() => tidyMs);
     this.tidying = new Loop(`Tidying projection "${env.name}"`, pass, env);
+    if (env.definition.dedup < Infinity)
+      this.sweeps.push(
+        seenSweep(
+          env,
+          () => this.follower.active?.opened,
+          () => this.now(),
+        ),
+      );
   }
 
   now(): number {
@@ -51,7 +61,7 @@ export class Writer implements JobHost {
     this.clockOffset = now - this.env.clock.now();
     for (const runner of this.runners) runner.offer(jobs, cancels);
     if (this.follows) this.follower.start();
-    for (const worker of [this.tidying, ...this.runners]) worker.start();
+    for (const worker of [this.tidying, ...this.sweeps, ...this.runners]) worker.start();
     await this.moveNeeds();
   }
 
@@ -67,7 +77,7 @@ export class Writer implements JobHost {
   /** Resolves once the commits under way have ended. */
   async stop(): Promise<void> {
     this.stopping.abort();
-    await Promise.all([this.follower, this.tidying, ...this.runners].map((worker) => worker.stop()));
+    await Promise.all([this.follower, this.tidying, ...this.sweeps, ...this.runners].map((worker) => worker.stop()));
   }
 
   private async settle(job: JobRecord): Promise<void> {

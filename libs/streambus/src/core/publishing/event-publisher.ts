@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { StreamBusError } from '../errors.js';
+import { reworded, StreamBusError } from '../errors.js';
 import { encodeEvent, type EncodeOptions } from '../events/encode.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import { isPayload } from '../events/shape.js';
@@ -62,8 +62,7 @@ function encodeNth(event: object, index: number, options: EncodeOptions): Encode
     return encodeEvent(event, options);
   } catch (error) {
     if (!(error instanceof StreamBusError)) throw error;
-    const { code, message, cause, path } = error;
-    throw new StreamBusError(code, `At index ${index}: ${message} Nothing was published.`, { cause, path });
+    throw reworded(error, `At index ${index}: ${error.message} Nothing was published.`);
   }
 }
 

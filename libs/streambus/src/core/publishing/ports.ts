@@ -10,6 +10,8 @@ export interface AppendConditions {
    * duplicates.
    */
   expectedVersion?: number | 'any';
+  /** The caller has not looked for other programs' entries. If an event-sourced stream may have any, it fails as `Unchecked`. */
+  unchecked?: boolean;
 }
 
 /** Where published events go. */

@@ -4,21 +4,38 @@ import type { AppendConditions } from './ports.js';
 
 /** Why a call's events were not stored in one stream. */
 export type Refusal =
-  { reason: 'changed'; event: number } | { reason: 'partly-duplicate' } | { reason: 'version'; actual: number };
+  | { reason: 'changed' | 'other-key'; event: number }
+  | { reason: 'unchecked' }
+  | { reason: 'partly-duplicate' }
+  | { reason: 'version'; actual: number };
+
+/** The stream has entries that the bus has not indexed, and the append did not say that it has looked at them. */
+export class Unchecked extends StreamBusError {
+  constructor() {
+    super('INVALID_EVENT', "The stream has entries that may be another program's.");
+  }
+}
 
 export function refusalError(
   refusal: Refusal,
   { events, expectedVersion }: AppendConditions & { events: readonly EncodedEvent[] },
   stream: { name: string },
 ): StreamBusError {
-  if (refusal.reason === 'changed') {
+  if ('event' in refusal) {
     const { type, businessId = '' } = events[refusal.event]!;
+    const [how, remedy] =
+      refusal.reason === 'changed'
+        ? ['with another payload', "Give each occurrence its own ID, or declare onChanged: 'ignore'."]
+        : [
+            'for another key',
+            'An ID names one event of its type in the whole topic, so give each key\'s event its own, such as "T1:debit" and "T1:credit".',
+          ];
     return new StreamBusError(
       'DUPLICATE_CONFLICT',
-      `A ${type} event with business ID ${quote(businessId)} was already published with another payload, so this call stored nothing in "${stream.name}". ` +
-        `Give each occurrence its own ID, or declare onChanged: 'ignore'.`,
+      `A ${type} event with business ID ${quote(businessId)} was already published ${how}, so this call stored nothing in "${stream.name}". ${remedy}`,
     );
   }
+  if (refusal.reason === 'unchecked') return new Unchecked();
   const subject = `Key ${quote(events[0]!.key ?? '')} of topic "${events[0]!.topic}"`;
   if (refusal.reason === 'partly-duplicate') {
     return new StreamBusError(

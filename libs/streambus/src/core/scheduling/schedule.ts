@@ -1,7 +1,8 @@
+import type { Logger } from 'pino';
 import { z } from 'zod';
 import { quote, StreamBusError } from '../errors.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
-import { duration, type Duration, parseOptions } from '../options.js';
+import { type Duration, duration, parseOptions } from '../options.js';
 import { type EventRef, parseEventRef } from '../topic.js';
 
 /** When to publish, by Redis's clock: after `delay`, or `at` a Date, epoch milliseconds or an ISO time with its offset. */
@@ -34,8 +35,16 @@ export interface Schedules {
 const LATEST_MS = Date.UTC(9999, 11, 31);
 const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
 
+/** In 1973. Epoch seconds stay below it until the year 5138. */
+const EARLIEST_LIKELY_MS = 1e11;
+
+const isoTime = z.iso.datetime({
+  offset: true,
+  error: 'expected an ISO time with its zone, such as "2030-01-31T09:00:00Z" or "2030-01-31T09:00:00+01:00"',
+});
+
 const time = z
-  .union([z.date(), z.number(), z.iso.datetime({ offset: true })], {
+  .union([z.date(), z.number(), isoTime], {
     error: 'expected a Date, epoch milliseconds or an ISO time with its offset, such as "2030-01-31T09:00:00Z"',
   })
   .transform((value) => (typeof value === 'number' ? Math.ceil(value) : new Date(value).getTime()))
@@ -57,8 +66,13 @@ const optionsSchema = z
   });
 
 /** Fails with `INVALID_CONFIG`. */
-export function dueOf(options: ScheduleOptions): Due {
+export function dueOf(options: ScheduleOptions, logger: Logger): Due {
   const { delay, at } = parseOptions(optionsSchema, options, 'schedule');
+  if (at && at < EARLIEST_LIKELY_MS)
+    logger.warn(
+      { at },
+      'A schedule is for the early 1970s, so it fires at once. "at" takes epoch milliseconds, not seconds',
+    );
   return at === undefined ? { delayMs: delay! } : { atMs: at };
 }
 

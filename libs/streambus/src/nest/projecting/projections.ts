@@ -74,6 +74,7 @@ export class Projections {
     return {
       store,
       version: definition.version,
+      reading: (read) => projector.reading(read),
       streamOf: async (topic, partition) =>
         definition.events.has(topic) ? streamName(await env.topics.resolve(topic), partition) : undefined,
     };

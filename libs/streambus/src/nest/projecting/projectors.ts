@@ -1,5 +1,5 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
-import { StreamBusError } from '../../core/errors.js';
+import { configError } from '../../core/errors.js';
 import { MemoryProjectionStore } from '../../core/projecting/memory-store.js';
 import { ProjectionEnv } from '../../core/projecting/projection-env.js';
 import { defineProjection, type ProjectionDefinition, projectionMark } from '../../core/projecting/projection.js';
@@ -19,8 +19,8 @@ export function discoverProjections(discovery: Discovery): ProjectionDefinition[
       const definition = defineProjection(found.target, (method) => found.invoker(method));
       const other = classNames.get(definition.name);
       if (other !== undefined) {
-        throw new StreamBusError(
-          'INVALID_CONFIG',
+        throw configError(
+          'bad-wiring',
           `${other} and ${found.target.name} are both projection "${definition.name}". Rename one, or provide only one.`,
         );
       }

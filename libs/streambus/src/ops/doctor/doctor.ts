@@ -1,6 +1,7 @@
 import type { BusEnv } from '../../redis/bus-env.js';
 import { readServerFacts } from '../../redis/control/server-facts.js';
 import type { Finding } from './finding.js';
+import { checkForeignEntries } from './foreign-entries.js';
 import { checkNamespace, type NamespaceFigures } from './namespace-checks.js';
 import { checkServer } from './server-checks.js';
 
@@ -12,7 +13,10 @@ export interface Diagnosis {
   findings: Finding[];
 }
 
-export async function diagnose(env: BusEnv, status: NamespaceFigures): Promise<Diagnosis> {
-  const findings = [...(await readServerFacts(env.redis)).flatMap(checkServer), ...checkNamespace(status)];
+export async function diagnose(env: BusEnv, status: () => Promise<NamespaceFigures>): Promise<Diagnosis> {
+  const findings = (await readServerFacts(env.redis)).flatMap(checkServer);
+  // On a server that is too old, nothing can be read.
+  if (!findings.some(({ check }) => check === 'version'))
+    findings.push(...checkNamespace(await status()), ...(await checkForeignEntries(env)));
   return { safe: findings.every(({ level }) => level !== 'danger'), findings };
 }

@@ -9,6 +9,8 @@ export const CHECKS = [
   'history',
   'retention',
   'schedules',
+  'version',
+  'foreign-entries',
 ] as const;
 
 /** The outcome of one check, for one server, topic, group or projection. */

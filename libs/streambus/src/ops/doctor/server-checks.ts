@@ -1,4 +1,4 @@
-import type { ServerFacts } from '../../redis/control/server-facts.js';
+import { type ServerFacts, versionFault } from '../../redis/control/server-facts.js';
 import type { Finding } from './finding.js';
 
 type Verdict = Omit<Finding, 'check'>;
@@ -14,6 +14,8 @@ export function checkServer({ address, settings: facts, hasXnack }: ServerFacts)
     { check: 'memory', ...memory(facts) },
     { check: 'xnack', ...handBack(hasXnack) },
   ];
+  const tooOld = versionFault(facts);
+  if (tooOld) findings.unshift({ check: 'version', level: 'danger', message: tooOld, remedy: 'Upgrade the server.' });
   return findings.map((finding) => ({ ...finding, message: label + finding.message }));
 }
 

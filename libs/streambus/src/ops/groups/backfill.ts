@@ -1,4 +1,4 @@
-import { quote, StreamBusError } from '../../core/errors.js';
+import { configError, quote, StreamBusError } from '../../core/errors.js';
 import { readEnvelope } from '../../core/events/envelope.js';
 import { estimateEntries } from '../../core/log/extent.js';
 import type { PageSize } from '../../core/log/log.js';
@@ -40,8 +40,8 @@ export async function backfill(env: BusEnv, group: RecordedGroup, options: Backf
   const done = { read: 0, queued: 0 };
   for (const target of targets) {
     if (target.stream.topic.decoded && !target.stream.topic.decode) {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'not-available',
         `Only its "decode" function can tell the types on topic "${target.stream.topic.name}". Call BusAdmin.backfill in the application.`,
       );
     }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { quote, StreamBusError } from '../../core/errors.js';
+import { configError, quote, StreamBusError } from '../../core/errors.js';
 import { fieldsToRecord } from '../../core/events/entry.js';
 import { parseOptions } from '../../core/options.js';
 import { compareIds, previousId } from '../../core/stream-id.js';
@@ -180,8 +180,8 @@ function isList(choice: DeadLetterChoice): choice is readonly string[] {
 // An unset variable in `{ key }` must not discard what only `{}` is meant to.
 function refuseBlank(names: string[], { type, key, error, holding }: DeadLetterFilter): void {
   if (names.length === 0 || type !== undefined || key !== undefined || error || holding) return;
-  throw new StreamBusError(
-    'INVALID_CONFIG',
+  throw configError(
+    'bad-option',
     `The filter by ${names.join(' and ')} is blank, and would discard every dead letter. Give it a value, or pass {} to mean all.`,
   );
 }

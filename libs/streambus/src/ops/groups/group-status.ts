@@ -34,7 +34,7 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
   types: string[];
   /** Entries that it has not read. */
   lag: number;
-  /** False where Redis does not know the lag and counting was cut short: there are at least that many. */
+  /** False where Redis may not know the lag and counting was cut short: it is then an estimate. */
   lagExact: boolean;
   /** Fetched, or handed back, and not finished. Always 0 for what was read at most once. */
   pending: number;

@@ -1,4 +1,4 @@
-import { StreamBusError } from '../../core/errors.js';
+import { configError } from '../../core/errors.js';
 import { isoTime } from '../entries.js';
 import type { RecordedGroup } from './recorded-group.js';
 
@@ -42,8 +42,8 @@ export async function forgetLedger(group: RecordedGroup, field: string): Promise
 
 function assertRedisLedger({ name, record }: RecordedGroup): void {
   if (record.ledger === 'redis') return;
-  throw new StreamBusError(
-    'INVALID_CONFIG',
+  throw configError(
+    'not-available',
     record.ledger === 'off'
       ? `Group "${name}" has its ledger turned off, so it remembers no business IDs.`
       : `Group "${name}" keeps its ledger in Postgres. Look in the table streambus_ledger there.`,

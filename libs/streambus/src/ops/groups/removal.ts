@@ -1,4 +1,4 @@
-import { StreamBusError } from '../../core/errors.js';
+import { configError } from '../../core/errors.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
 import { streamsListing } from './backfill.js';
@@ -23,8 +23,8 @@ export async function removeTopics(env: BusEnv, group: RecordedGroup, topics: re
   for (const dryRun of [true, false]) {
     for (const target of targets) {
       if (await target.remove({ dryRun })) continue;
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'in-use',
         `A process still reads "${target.stream.topic.name}" for group "${group.name}". Deploy without its handlers first; a killed process counts until its lease ends.`,
       );
     }

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { StreamBusError } from '../../core/errors.js';
 import { TYPE_PATTERN } from '../../core/events/event-type.js';
-import { assertSurvivesJson, tooLarge } from '../../core/events/json-safety.js';
+import { toJson, tooLarge } from '../../core/events/json-safety.js';
+import { roundedPath } from '../../core/events/rounding.js';
 import { isPayload, type Payload } from '../../core/events/shape.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
 
@@ -11,7 +12,7 @@ export const MAX_LINE_LENGTH = 8 * MAX_EVENT_BYTES;
 const identifier = z.union([z.string(), z.number()], { error: 'must be text or a number' }).nullish();
 const object = z.custom<Payload>(isPayload, { error: 'must be a JSON object' });
 const typeFault = { error: 'must be an event type, such as "order.placed"' };
-const lineSchema = z.object(
+const lineSchema = z.looseObject(
   {
     type: z.string(typeFault).regex(TYPE_PATTERN, typeFault),
     data: object,
@@ -40,11 +41,26 @@ export function parseLine(text: string): Line {
     throw badLine(`${path.length > 0 ? `Its "${String(path[0])}"` : 'It'} ${message}.`);
   }
   const line = result.data;
-  assertSurvivesJson(line.data, undefined, `Invalid ${line.type} event`);
-  if (/\d{16}/.test(text) && roundsAnInteger(text)) {
+  toJson(line.data, undefined, `Invalid ${line.type} event`);
+  if (roundedPath(text.trim()) !== undefined) {
     throw badLine('It holds an integer beyond 2^53, which would be rounded. Put that number in quotes.');
   }
   return line;
+}
+
+/** The fields of a line that mean nothing to the bus, as when one is misspelt. */
+export function unknownFields(line: Line): string[] {
+  return Object.keys(line).filter((field) => !Object.hasOwn(lineSchema.shape, field));
+}
+
+/** Why a file that begins with this line is one JSON document, not JSON Lines, if it is. */
+export function wholeFileFault(first: string): StreamBusError | undefined {
+  const text = first.trim();
+  if (text.startsWith('[') && !text.endsWith(']'))
+    return badLine("The file is one JSON array, not JSON Lines. Turn it into lines with: jq -c '.[]' FILE");
+  return text === '{'
+    ? badLine('The file is indented JSON, not JSON Lines. Put each event on one line with: jq -c . FILE')
+    : undefined;
 }
 
 export function badLine(message: string): StreamBusError {
@@ -60,11 +76,4 @@ function parseJson(text: string): unknown {
     const where = position === undefined ? '' : ` at character ${Number(position) + 1}`;
     throw badLine(`It is not valid JSON${where}. Write one whole {"type": ..., "data": {...}} on each line.`);
   }
-}
-
-function roundsAnInteger(json: string): boolean {
-  const outsideStrings = json.replaceAll(/\\./g, '').replaceAll(/"[^"]*"/g, '');
-  return (outsideStrings.match(/[\d.e+-]+/gi) ?? []).some(
-    (number) => /^-?\d+$/.test(number) && !Number.isSafeInteger(Number(number)),
-  );
 }

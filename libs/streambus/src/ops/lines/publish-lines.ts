@@ -1,8 +1,8 @@
-import { hasCode, StreamBusError, type StreamBusErrorCode } from '../../core/errors.js';
+import { hasCode, quote, reworded, StreamBusError, type StreamBusErrorCode } from '../../core/errors.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisSink } from '../../redis/publishing/redis-sink.js';
 import { classEncoder, recordEncoder } from './line-encoders.js';
-import { parseLine } from './line.js';
+import { type Line, parseLine, unknownFields, wholeFileFault } from './line.js';
 
 /** A line that was not published. */
 export interface RejectedLine {
@@ -36,6 +36,8 @@ export interface PublishLinesOptions {
   signal?: AbortSignal;
   /** Called in the order of the lines. */
   onRejected?: (rejected: RejectedLine) => void;
+  /** Called once for each field that is left out because a line has no such field, as when it is misspelt. */
+  onWarning?: (warning: { line: number; message: string }) => void;
   /** Called after each batch, with the counts so far. */
   onProgress?: (progress: PublishLinesResult) => void;
 }
@@ -44,23 +46,37 @@ type Outcome = { line: number; error: unknown } | { duplicate: boolean; keyed: b
 
 const BATCH_LINES = 1_000;
 const BATCH_LENGTH = 8 * 1024 * 1024;
+const MAX_WARNINGS = 20;
 const TIMEOUT_MS = 15_000;
 
 export async function publishLines(
   env: BusEnv,
   lines: Iterable<string> | AsyncIterable<string>,
-  { topic, useClasses, signal, onRejected, onProgress }: PublishLinesOptions,
+  { topic, useClasses, signal, onRejected, onWarning, onProgress }: PublishLinesOptions,
 ): Promise<PublishLinesResult> {
   const encode = useClasses ? classEncoder(topic) : await recordEncoder(env, topic);
   const sink = new RedisSink(env, { timeoutMs: TIMEOUT_MS });
   const result = { published: 0, duplicates: 0, rejected: 0, unkeyed: 0 };
   const batch: Promise<Outcome>[] = [];
-  let [number, length] = [0, 0];
+  const warned = new Set<string>();
+  let [number, length, begun] = [0, 0, false];
+
+  function warnOfFields(parsed: Line, line: number): void {
+    for (const field of unknownFields(parsed)) {
+      if (warned.has(field) || warned.size === MAX_WARNINGS) continue;
+      warned.add(field);
+      const message = `The field ${quote(field)} is left out, here and on later lines. A line has type, data, topic, key, businessId and meta.`;
+      if (onWarning) onWarning({ line, message });
+      else env.logger.warn({ line }, message);
+    }
+  }
 
   // One call for each line, so that a conflict refuses that line alone. Calls share round trips and keep their order.
   async function publish(text: string, line: number): Promise<Outcome> {
     try {
-      const event = encode(parseLine(text));
+      const parsed = parseLine(text);
+      warnOfFields(parsed, line);
+      const event = encode(parsed);
       const [receipt] = await sink.append([event]);
       return { duplicate: receipt!.duplicate, keyed: event.key !== undefined };
     } catch (error) {
@@ -81,7 +97,7 @@ export async function publishLines(
       const { code, message } = error;
       if (!hasCode(error, 'INVALID_EVENT', 'EVENT_TOO_LARGE', 'DUPLICATE_CONFLICT')) {
         const extent = `Lines before ${line} are done, and lines after ${number} were not sent.`;
-        throw new StreamBusError(code, `Line ${line}: ${message} ${extent}`, { cause: error });
+        throw reworded(error, `Line ${line}: ${message} ${extent}`);
       }
       result.rejected++;
       onRejected?.({ line, code, message });
@@ -94,6 +110,12 @@ export async function publishLines(
       if (signal?.aborted) break;
       number++;
       if (text.trim() === '') continue;
+      const error = begun ? undefined : wholeFileFault(text);
+      if (error) {
+        batch.push(Promise.resolve({ line: number, error }));
+        break;
+      }
+      begun = true;
       length += text.length;
       if (batch.push(publish(text, number)) === BATCH_LINES || length > BATCH_LENGTH) await settle();
     }

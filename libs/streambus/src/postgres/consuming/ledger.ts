@@ -28,6 +28,12 @@ const CLAIM = `
   )
   SELECT txid_current()::text AS txid FROM claimed`;
 
+// $4 is a JSON array of types.
+const HAS_ANY = `
+  SELECT txid_current()::text AS txid FROM streambus_ledger
+  WHERE namespace = $1::text AND group_name = $2::text AND business_id = decode($5::text, 'hex')
+    AND type = ANY (ARRAY(SELECT json_array_elements_text($4::text::json))) AND handled_at >= ${EXPIRED_BEFORE}`;
+
 const SWEEP = `
   WITH swept AS (
     DELETE FROM streambus_ledger WHERE ctid = ANY (ARRAY(
@@ -51,14 +57,29 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
 
   runOnce(record: HandledEvent, ttlMs: number, work: (tx: Tx) => Promise<void>): Promise<'ran' | 'duplicate'> {
     const { database } = this;
-    const params = [record.namespace, record.group, String(ttlMs), record.type, toHex(record.businessId)];
     return database.runner.run(async (tx) => {
-      const [claim] = await database.rows<{ txid: string }>(tx, CLAIM, params);
+      const claim = await this.claim(tx, record, ttlMs);
       if (!claim) return 'duplicate';
       await work(tx);
       await database.assertStillOpen(tx, claim.txid);
       return 'ran';
     });
+  }
+
+  /**
+   * A row does not name its topic. So a type that the group handles on several gets a second row, of `<type> <topic>`, and
+   * a first row with no second beside it counts for them all.
+   */
+  private async claim(tx: Tx, record: HandledEvent, ttlMs: number): Promise<{ txid: string } | undefined> {
+    const { namespace, group, topic, type, businessId, topicsOfType } = record;
+    const ask = async (sql: string, types: string) =>
+      (
+        await this.database.rows<{ txid: string }>(tx, sql, [namespace, group, String(ttlMs), types, toHex(businessId)])
+      )[0];
+    const first = await ask(CLAIM, type);
+    if (!topicsOfType) return first;
+    const placed = first ?? (await ask(HAS_ANY, JSON.stringify(topicsOfType.map((other) => `${type} ${other}`))));
+    return placed && ask(CLAIM, `${type} ${topic}`);
   }
 
   async sweep({ namespace, group }: Pick<HandledEvent, 'namespace' | 'group'>, ttlMs: number): Promise<boolean> {

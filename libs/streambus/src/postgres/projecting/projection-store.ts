@@ -117,6 +117,13 @@ class PostgresProjectionStore implements ProjectionStore {
     return { catalog, found: { documents, more: rows.length - 1 > documents.length } };
   }
 
+  async forgetSeen(generation: number, beforeMs: number, cursor = ''): Promise<string | undefined> {
+    const { database } = this;
+    const params = this.about(generation, cursor, String(beforeMs));
+    const [last] = await database.readCommitted((tx) => database.rows<{ id: string }>(tx, sql.FORGET_SEEN, params));
+    return last?.id;
+  }
+
   drop(generation: number, dropTables: TableHook): Promise<boolean> {
     const params = this.about(generation);
     return this.withUsersCode(async (tx, verify) => {

@@ -54,6 +54,17 @@ export const LIST = `
     ORDER BY id LIMIT $6::text::integer
   ) AS page`;
 
+/** $4 is the ID to begin after, in hex, and $5 the time before which an entry is old. Gives the last ID looked at. */
+export const FORGET_SEEN = `
+  WITH part AS (
+    SELECT ctid, id, value FROM streambus_seen
+    WHERE ${GENERATION} AND id > decode($4::text, 'hex') ORDER BY id LIMIT ${DROP_ROWS}
+  ), forgotten AS (
+    DELETE FROM streambus_seen
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM part WHERE split_part(value, '-', 1)::numeric < $5::text::numeric))
+  )
+  SELECT encode(id, 'hex') AS id FROM part ORDER BY part.id DESC LIMIT 1`;
+
 export const DROP = returning(`DELETE FROM streambus_generations WHERE ${GENERATION}`);
 
 /**

@@ -37,6 +37,10 @@ const OLDEST = `
   ) AS sized
   WHERE bytes_before < ${BATCH_BYTES} ORDER BY position`;
 
+const UNPINNED_TRIGGER = `
+  SELECT format('ALTER FUNCTION %s.%I() SET search_path = %1$s', pronamespace::regnamespace, proname) AS sql FROM pg_proc
+  WHERE oid = to_regproc('streambus_outbox_place') AND array_to_string(proconfig, ' ') NOT LIKE '%search_path=%'`;
+
 /** A row as it travels to and from Postgres: all text, with the key and business ID in hex. */
 interface Row {
   id: string;
@@ -70,13 +74,31 @@ export class OutboxRows<Tx = unknown> {
     this.prepared = true;
   }
 
+  /**
+   * The first release's trigger finds its table by the committing transaction's search path. A migration step would turn
+   * that release's pods away, so this mends it beside the steps. Gives the SQL, if someone else has to run it.
+   */
+  async pinTrigger(): Promise<string | undefined> {
+    const [unpinned] = await this.database.select<{ sql: string }>(UNPINNED_TRIGGER);
+    if (!unpinned || !this.createTables) return unpinned?.sql;
+    const { runner } = this.database;
+    return runner
+      .run((tx) => runner.query(tx, unpinned.sql, []))
+      .then(
+        () => undefined,
+        () => unpinned.sql,
+      );
+  }
+
   /** Resolves to the new rows' IDs, in input order. */
   async insert(tx: Tx, events: readonly EncodedEvent[]): Promise<string[]> {
     // Callers can be earlier than boot. They may hold the pool's last connection, so this must not ask for another.
-    if (!this.prepared) await migrateWithin(this.database, tx, outboxTables, this.createTables);
+    const database = this.prepared
+      ? this.database
+      : await migrateWithin(this.database, tx, outboxTables, this.createTables);
     const rows = events.map(toRow);
     for (let start = 0; start < rows.length; start += INSERT_ROWS) {
-      await this.database.execute(tx, INSERT, [this.namespace, JSON.stringify(rows.slice(start, start + INSERT_ROWS))]);
+      await database.execute(tx, INSERT, [this.namespace, JSON.stringify(rows.slice(start, start + INSERT_ROWS))]);
     }
     return rows.map(({ id }) => id);
   }

@@ -25,7 +25,8 @@ export const outboxTables: Component = {
   error text
 )`,
       'CREATE INDEX streambus_outbox_waiting ON streambus_outbox (namespace, position) WHERE error IS NULL',
-      `CREATE OR REPLACE FUNCTION streambus_outbox_place() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off AS $$
+      `CREATE OR REPLACE FUNCTION streambus_outbox_place() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off SET search_path FROM CURRENT AS $$
 BEGIN
   UPDATE streambus_outbox SET position = DEFAULT WHERE ctid = NEW.ctid;
   RETURN NULL;

@@ -1,5 +1,5 @@
 import type { Activity } from '../../core/activity.js';
-import { StreamBusError } from '../../core/errors.js';
+import { configError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { type Duration, parseOptions, positiveDuration } from '../../core/options.js';
 import type { Outbox } from '../../core/publishing/ports.js';
@@ -33,7 +33,7 @@ class PostgresOutbox<Tx> implements Outbox {
   async add(events: readonly EncodedEvent[], tx: unknown): Promise<OutboxReceipt[]> {
     // An event has one token, and the relay needs it to publish the row once.
     if (events.some((event) => event.once)) {
-      throw new StreamBusError('INVALID_CONFIG', 'The options "unique" and "tx" do not combine. Use a business ID.');
+      throw configError('bad-option', 'The options "unique" and "tx" do not combine. Use a business ID.');
     }
     const ids = await this.rows.insert(tx as Tx, events);
     this.localRelay?.expectCommit();

@@ -41,6 +41,12 @@ export class Relay<Tx> implements Activity {
 
   async prepare(): Promise<void> {
     await this.rows.prepare();
+    const sql = await this.rows.pinTrigger();
+    if (sql)
+      this.env.logger.warn(
+        { sql },
+        'The outbox fails in a transaction with another search_path until its owner runs this SQL',
+      );
     const count = await this.rows.countSetAside();
     if (count > 0) this.env.logger.warn({ count }, 'streambus_outbox holds refused events; see its error column');
   }
@@ -63,9 +69,11 @@ export class Relay<Tx> implements Activity {
   }
 
   condition(): Condition {
-    return this.loop.overdueMs > STALLED_AFTER_MS
-      ? { notLive: 'Postgres has not answered the relay for a minute' }
-      : {};
+    const hung = this.loop.overdueMs > STALLED_AFTER_MS;
+    return {
+      notReady: this.loop.failure,
+      notLive: hung ? 'Postgres has not answered the relay for a minute' : undefined,
+    };
   }
 
   /** Publishes one batch, and says whether there was one. */

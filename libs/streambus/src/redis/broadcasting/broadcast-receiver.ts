@@ -33,6 +33,10 @@ export class BroadcastReceiver implements Activity {
     this.subscription.start();
   }
 
+  open(): void {
+    for (const listener of [...this.byChannel.values()].flat()) listener.open();
+  }
+
   async drain(drainMs: number): Promise<void> {
     await finishesWithin(this.env.clock, drainMs, this.stop());
     const listeners = [...this.byChannel.values()].flat();

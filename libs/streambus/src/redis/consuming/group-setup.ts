@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Handler } from '../../core/consuming/group-definition.js';
-import { StreamBusError } from '../../core/errors.js';
+import { configError } from '../../core/errors.js';
 import { previousId } from '../../core/stream-id.js';
 import type { GroupStream } from './group-stream.js';
 
@@ -35,8 +35,8 @@ export class GroupSetup {
       formerTypes: this.listed,
     });
     if (reply.outcome === 'needs-from') {
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'bad-option',
         `Group "${target.group}" is new to topic "${target.stream.topic.name}", which has events over a day old. ` +
           `Say in @ConsumerGroup whether it should handle them (from: 'start') or not (from: 'now').`,
       );

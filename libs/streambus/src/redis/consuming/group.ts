@@ -1,7 +1,7 @@
 import type { Activity, Condition } from '../../core/activity.js';
 import { finishesWithin } from '../../core/clock.js';
 import { Dispatcher } from '../../core/consuming/dispatcher.js';
-import type { GroupDefinition, Handler } from '../../core/consuming/group-definition.js';
+import { type GroupDefinition, type Handler, sharedTypesOf } from '../../core/consuming/group-definition.js';
 import { ledgerSweep } from '../../core/consuming/ledger-sweep.js';
 import type { TransactionalLedger } from '../../core/consuming/ledger.js';
 import { Runner } from '../../core/consuming/runner.js';
@@ -53,7 +53,7 @@ export class Group implements Activity {
     const recorded = await registry.read<GroupRecord>('group', name);
     for (const [topic, ofTopic] of handlers) {
       for (const stream of topics.streams(await topics.resolve(topic))) {
-        if (!this.streams.has(stream.key)) this.streams.set(stream.key, this.open(stream, ofTopic));
+        if (!this.streams.has(stream.key)) this.streams.set(stream.key, this.consumerOf(stream, ofTopic));
         await this.streams.get(stream.key)!.setup.ensure(recorded?.topics.includes(topic));
       }
     }
@@ -63,7 +63,7 @@ export class Group implements Activity {
     await this.ledger?.prepare();
   }
 
-  start(): void {
+  open(): void {
     this.dispatcher.serve(this.consumers);
     for (const consumer of this.consumers) consumer.start();
     this.sweep?.start();
@@ -102,7 +102,10 @@ export class Group implements Activity {
     };
   }
 
-  private open(stream: Stream, handlers: ReadonlyMap<string, Handler>): { consumer: Consumer; setup: GroupSetup } {
+  private consumerOf(
+    stream: Stream,
+    handlers: ReadonlyMap<string, Handler>,
+  ): { consumer: Consumer; setup: GroupSetup } {
     const { env, dispatcher, ledger } = this;
     const { name: group, options } = this.definition;
     const logger = env.logger.child({ stream: stream.key, group });
@@ -120,7 +123,16 @@ export class Group implements Activity {
       stream.topic,
       new Map([...handlers].map(([type, { definition }]) => [type, definition])),
     );
-    const runner = new Runner({ origin, options, handlers, decoder, ledger, probes: env.probes, clock: env.clock });
+    const runner = new Runner({
+      sharedTypes: sharedTypesOf(this.definition),
+      origin,
+      options,
+      handlers,
+      decoder,
+      ledger,
+      probes: env.probes,
+      clock: env.clock,
+    });
     const consumer = new Consumer({
       env,
       logger,

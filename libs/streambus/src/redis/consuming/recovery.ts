@@ -10,6 +10,7 @@ const LONGEST_INTERVAL_MS = 10_000;
 
 interface RecoverReply extends Report {
   cursor?: string;
+  since?: number;
   nextExpiryInMs?: number;
 }
 
@@ -49,6 +50,7 @@ export class Recovery {
         attempts,
         hold,
         cursor: reply.cursor,
+        since: reply.since,
         reclaim: graceLeftMs <= 0,
       };
       reply = await this.target.json<RecoverReply>('consuming/recover', request);

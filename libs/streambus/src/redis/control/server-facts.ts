@@ -2,7 +2,7 @@ import type { Redis } from 'ioredis';
 import { fieldsToRecord } from '../../core/events/entry.js';
 import { isCluster, primariesOf } from '../clients.js';
 import type { Connection } from '../connection.js';
-import { replyCode } from '../redis-error.js';
+import { NEEDED_VERSION, replyCode } from '../redis-error.js';
 
 /** What one primary says of itself. Managed servers forbid or rename the commands, and then a fact is absent. */
 export interface ServerFacts {
@@ -17,21 +17,36 @@ export function readServerFacts(redis: Connection): Promise<ServerFacts[]> {
   return redis.use((client) => Promise.all(primariesOf(client).map((node) => factsOf(node, isCluster(client)))));
 }
 
+/** Why the bus cannot run on this server, if it is too old. */
+export function versionFault({ redis_version: version }: ServerFacts['settings']): string | undefined {
+  return Number.parseInt(version ?? '') < 7
+    ? `This server is Redis ${version}, and the bus needs ${NEEDED_VERSION}.`
+    : undefined;
+}
+
+/** The fields of INFO. */
+export async function infoOf(node: Redis): Promise<ServerFacts['settings']> {
+  const info = (await ask<string>(node, 'info')) ?? '';
+  return Object.fromEntries(Array.from(info.matchAll(/^(\w+):(.*)$/gm), ([, name, value]) => [name!, value]));
+}
+
+export async function configOf(node: Redis): Promise<ServerFacts['settings']> {
+  return fieldsToRecord((await ask<string[]>(node, 'config', 'get', 'save', 'appendfsync')) ?? []);
+}
+
 async function factsOf(node: Redis, clustered: boolean): Promise<ServerFacts> {
-  const ask = <Reply>(command: string, ...args: string[]) =>
-    (node.call(command, args) as Promise<Reply>).catch((error: unknown) => {
-      if (replyCode(error) === undefined) throw error;
-      return undefined;
-    });
-  const [info = '', config = [], xnack] = await Promise.all([
-    ask<string>('info'),
-    ask<string[]>('config', 'get', 'save', 'appendfsync'),
-    ask<unknown[]>('command', 'info', 'xnack'),
+  const [info, config, xnack] = await Promise.all([
+    infoOf(node),
+    configOf(node),
+    ask<unknown[]>(node, 'command', 'info', 'xnack'),
   ]);
-  const infoFields = Array.from(info.matchAll(/^(\w+):(.*)$/gm), ([, name, value]) => [name!, value!]);
-  return {
-    address: clustered ? `${node.options.host}:${node.options.port}` : undefined,
-    settings: fieldsToRecord([...infoFields.flat(), ...config]),
-    hasXnack: xnack && Boolean(xnack[0]),
-  };
+  const address = clustered ? `${node.options.host}:${node.options.port}` : undefined;
+  return { address, settings: { ...info, ...config }, hasXnack: xnack && Boolean(xnack[0]) };
+}
+
+function ask<Reply>(node: Redis, command: string, ...args: string[]): Promise<Reply | undefined> {
+  return (node.call(command, args) as Promise<Reply>).catch((error: unknown) => {
+    if (replyCode(error) === undefined) throw error;
+    return undefined;
+  });
 }

@@ -10,7 +10,14 @@ import { Sharding } from './sharding.js';
 
 const KEY_PAGE_ENTRIES = 250;
 
-type KeyPageReply = [version: number, next: number, trimmed: 0 | 1, entries: [number, string, string[]?][]];
+type KeyPageReply = [
+  version: number,
+  next: number,
+  trimmed: 0 | 1,
+  entries: [number, string, string[]?][],
+  unindexed: number,
+  removed: number,
+];
 
 /** What Redis holds of each topic. */
 export class RedisLog implements Log {
@@ -45,7 +52,7 @@ export class RedisLog implements Log {
   async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {
     const { from = 0, order, limit = KEY_PAGE_ENTRIES } = options;
     const stream = await this.env.topics.streamOfKey(topic, key);
-    const [version, next, trimmed, entries] = await this.env.redis.script<KeyPageReply>(
+    const [version, next, trimmed, entries, unindexed, removed] = await this.env.redis.script<KeyPageReply>(
       'log/key-page',
       [stream.key, stream.index, stream.meta],
       [key, from, order === 'newest-first' ? -1 : 1, Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES)],
@@ -56,6 +63,8 @@ export class RedisLog implements Log {
       entries: entries.map((entry) => ({ version: entry[0], id: entry[1], fields: entry[2] })),
       next: next || undefined,
       trimmed: trimmed === 1,
+      unindexed,
+      removed,
     };
   }
 

@@ -3,6 +3,7 @@ import type { StreamRef, Watch } from '../../core/log/log.js';
 import type { Connection } from '../connection.js';
 import { Stream } from '../keys.js';
 import type { RedisEnv } from '../redis-env.js';
+import { replyCode } from '../redis-error.js';
 import type { Sharding } from './sharding.js';
 
 /** On a sharded server each stream needs a connection to block on. With more streams than this, they are polled instead. */
@@ -63,7 +64,13 @@ export class RedisWatch implements Watch {
     }
     const reads = sharded ? positions.map((position) => [position]) : [positions];
     const links = this.linksFor(reads);
-    await unlessAborted(Promise.race(links.map((link, place) => link.block(reads[place]!))), signal);
+    try {
+      await unlessAborted(Promise.race(links.map((link, place) => link.block(reads[place]!))), signal);
+    } catch (error) {
+      if (sharded || replyCode(error) !== 'CROSSSLOT') throw error;
+      this.sharding.refused();
+      return watched;
+    }
     if (signal.aborted) return [];
     const grown = new Set(links.flatMap((link) => link.grown.splice(0)));
     return watched.filter((_, place) => grown.has(positions[place]![0]));

@@ -7,7 +7,13 @@ export class Sharding {
 
   constructor(private readonly redis: Connection) {}
 
+  /** A proxy, or a one-node Cluster, looks like a single server until it refuses such a command. */
+  refused(): void {
+    this.sharded = true;
+  }
+
   async isSharded(): Promise<boolean> {
-    return (this.sharded ??= await this.redis.use(async (client) => isCluster(client)));
+    const clustered = this.sharded ?? (await this.redis.use(async (client) => isCluster(client)));
+    return (this.sharded ||= clustered);
   }
 }

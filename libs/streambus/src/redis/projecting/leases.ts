@@ -1,8 +1,11 @@
 import { fieldsToRecord } from '../../core/events/entry.js';
 import type { JobRecord } from '../../core/projecting/jobs/job.js';
-import type { Applicant, Beat, Lease, Leases, WriterReport } from '../../core/projecting/ports.js';
+import type { Applicant, Beat, Lease, Leases, Wish, WriterReport } from '../../core/projecting/ports.js';
 import type { Connection } from '../connection.js';
 import type { ProjectionKeys } from './keys.js';
+
+type BeatReply =
+  ['outside', now: number, report: string | null] | ['taken' | 'kept', now: number, jobs: string[], cancels: string[]];
 
 export class RedisLeases implements Leases {
   constructor(
@@ -10,14 +13,16 @@ export class RedisLeases implements Leases {
     private readonly keys: ProjectionKeys,
   ) {}
 
-  async beat(wish: 'hold' | 'leave' | 'report', applicant: Applicant, report?: WriterReport): Promise<Beat> {
+  async beat(wish: Wish, applicant: Applicant, report?: WriterReport): Promise<Beat> {
     const { lease, writer, version, leaseMs } = applicant;
-    const [outcome, now, jobs, cancels] = await this.redis.script<[Beat['outcome'], number, string[], string[]]>(
+    const reply = await this.redis.script<BeatReply>(
       'projecting/beat',
       [this.keys.leases, this.keys.openJobs, this.keys.cancels],
       [wish, lease, writer, version, leaseMs, report ? JSON.stringify(report) : ''],
     );
-    if (outcome === 'outside') return { outcome, now };
+    if (reply[0] === 'outside')
+      return { outcome: reply[0], now: reply[1], stall: (JSON.parse(reply[2] ?? '{}') as WriterReport).stall };
+    const [outcome, now, jobs, cancels] = reply;
     return { outcome, now, cancels, jobs: jobs.map((json) => JSON.parse(json) as JobRecord) };
   }
 

@@ -80,6 +80,15 @@ export class RedisProjectionStore implements ProjectionStore {
     return { catalog: catalog ?? undefined, found: { documents, more: more === 1 } };
   }
 
+  async forgetSeen(generation: number, beforeMs: number, cursor = '0'): Promise<string | undefined> {
+    const next = await this.redis.script<string>(
+      'projecting/forget-seen',
+      [this.keys.generation(generation)[3]],
+      [cursor, beforeMs],
+    );
+    return next === '0' ? undefined : next;
+  }
+
   async drop(generation: number): Promise<boolean> {
     await this.redis.call('UNLINK', ...this.keys.generation(generation));
     return false;

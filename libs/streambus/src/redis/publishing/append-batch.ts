@@ -1,16 +1,23 @@
 import type { StreamBusError } from '../../core/errors.js';
 import { dedupField, type EncodedEvent } from '../../core/events/entry.js';
+import type { AppendConditions } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import { type Refusal, refusalError } from '../../core/publishing/refusal.js';
+import type { Topic } from '../../core/topic.js';
 import type { Argument } from '../connection.js';
 import type { Stream } from '../keys.js';
+
+/** ElastiCache Serverless takes 3,999 in a request, with the command and its keys. */
+const MAX_ARGUMENTS = 3_900;
 
 /** The events of one publish call that go to one stream. */
 export interface Append {
   readonly events: readonly EncodedEvent[];
-  readonly expectedVersion: number | 'any' | undefined;
+  readonly conditions: AppendConditions;
   /** Its caller has been answered, by a timeout or a shutdown. */
   readonly abandoned: boolean;
+  /** It is about to go to Redis, and from now on may be stored whatever its caller is told. */
+  sending(): void;
   settle(outcome: Receipt[] | StreamBusError): void;
 }
 
@@ -28,14 +35,15 @@ export function pushEvent(args: Argument[], event: EncodedEvent): void {
 export function appendArguments(
   appends: readonly Append[],
   sequence: number,
-  partitions: number,
-  dedupMs: number,
+  { partitions, dedupMs, eventSourced }: Topic,
 ): Argument[] {
   const args: Argument[] = [''];
+  const unchecked: number[] = [];
   const expected: Record<number, number | 'any'> = {};
   const onces: Record<number, [string, number]> = {};
   let count = 0;
-  const sizes = appends.map(({ events, expectedVersion }, index) => {
+  const sizes = appends.map(({ events, conditions: { expectedVersion, unchecked: isUnchecked } }, index) => {
+    if (isUnchecked && eventSourced) unchecked.push(index + 1);
     if (expectedVersion !== undefined) expected[index + 1] = expectedVersion;
     for (const event of events) {
       pushEvent(args, event);
@@ -44,8 +52,16 @@ export function appendArguments(
     }
     return events.length;
   });
-  args[0] = JSON.stringify({ sequence, partitions, dedupMs, sizes, expected, onces });
-  return args;
+  args[0] = JSON.stringify({
+    sequence,
+    partitions,
+    dedupMs,
+    sizes,
+    expected,
+    onces,
+    unchecked: unchecked.length > 0 ? unchecked : undefined,
+  });
+  return args.length > MAX_ARGUMENTS ? [args[0], JSON.stringify(args.slice(1))] : args;
 }
 
 /** What each append of a stored batch comes to. */
@@ -59,7 +75,9 @@ export function outcomesOf(
   return appends.map((append, index) => {
     const own = lines.slice(next, (next += append.events.length));
     const refusal = reply.refusals[index + 1];
-    return refusal ? refusalError(refusal, append, stream) : own.map((line) => toReceipt(line, stream));
+    return refusal
+      ? refusalError(refusal, { events: append.events, ...append.conditions }, stream)
+      : own.map((line) => toReceipt(line, stream));
   });
 }
 

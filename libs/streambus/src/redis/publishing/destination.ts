@@ -1,3 +1,4 @@
+import type { Topic } from '../../core/topic.js';
 import type { Argument, ScriptName } from '../connection.js';
 import type { Stream } from '../keys.js';
 import { type Append, appendArguments } from './append-batch.js';
@@ -7,13 +8,7 @@ export interface Destination {
   readonly script: ScriptName;
   /** The stream's meta and the writer's last batch follow these. */
   keys(stream: Stream): string[];
-  arguments(
-    batch: readonly Append[],
-    sequence: number,
-    partitions: number,
-    dedupMs: number,
-    stream: Stream,
-  ): Argument[];
+  arguments(batch: readonly Append[], sequence: number, topic: Topic, stream: Stream): Argument[];
 }
 
 export const INTO_STREAM: Destination = {

@@ -1,10 +1,11 @@
 import type { Redis } from 'ioredis';
 import { z } from 'zod';
-import { StreamBusError } from '../../core/errors.js';
+import { configError, StreamBusError } from '../../core/errors.js';
 import { describeFailure } from '../../core/failure.js';
 import { some } from '../../core/wording.js';
 import { primaryOf } from '../clients.js';
 import { type Argument, type Connection, runScript, type ScriptName } from '../connection.js';
+import { configOf, type ServerFacts } from '../control/server-facts.js';
 import { replyCode } from '../redis-error.js';
 
 /** What Redis must confirm before a publish resolves. Without that in `publishTimeout`, it fails with `TIMEOUT`. */
@@ -26,7 +27,7 @@ const WAIT_MS = 1_000;
 export interface DurableWrite {
   script: ScriptName;
   keys: readonly string[];
-  args: readonly Argument[];
+  args(): readonly Argument[];
   /** The primary has it. */
   written(): void;
   /** Nobody waits for it any more. */
@@ -55,7 +56,7 @@ export class Durability {
     return connection.use(async (client) => {
       // Not through a Cluster client, which would follow a redirection without saying so.
       const primary = primaryOf(client, write.keys[0]!);
-      const reply = await runScript<Reply>(primary, write.script, write.keys, write.args).catch((error: unknown) => {
+      const reply = await runScript<Reply>(primary, write.script, write.keys, write.args()).catch((error: unknown) => {
         throw primary !== client && ['MOVED', 'ASK'].includes(replyCode(error) ?? '') ? passing(error) : error;
       });
       write.written();
@@ -70,15 +71,17 @@ export class Durability {
   }
 
   /** Fails with `INVALID_CONFIG` if this server could never confirm a write. */
-  async check(primary: Redis): Promise<void> {
+  async check(primary: Redis, info: ServerFacts['settings']): Promise<void> {
+    if (this.fsync && info.server_name === 'valkey' && info.aof_enabled !== '0')
+      assertAlwaysSyncs(await configOf(primary));
     try {
       await this.wait(primary, 1);
     } catch (error) {
       const { message } = describeFailure(error);
       if (!['ERR', 'NOPERM'].includes(replyCode(error) ?? '') || message.includes('replica instances')) throw error;
       const needs = this.fsync ? 'WAITAOF, with Redis 7.2 or later and "appendonly yes"' : 'WAIT';
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'unsupported-server',
         `StreamBusModule: option "durability" needs ${needs}, but Redis answered "${message}". Change the server or the option.`,
       );
     }
@@ -91,7 +94,18 @@ export class Durability {
   }
 }
 
+// Valkey's WAITAOF answers at once under `everysec`, long before the sync.
+function assertAlwaysSyncs({ appendfsync = 'hidden' }: ServerFacts['settings']): void {
+  if (appendfsync === 'always') return;
+  throw configError(
+    'unsupported-server',
+    `StreamBusModule: on Valkey, option "durability.fsync" needs "appendfsync always", but that setting is ${appendfsync}. Set it and allow CONFIG GET, or use "durability.replicas".`,
+  );
+}
+
 // Without the reply as its cause, it has the connection look for the primary again.
 function passing(reply: unknown): StreamBusError {
-  return new StreamBusError('REDIS_UNAVAILABLE', `Redis answered "${describeFailure(reply).message}".`);
+  return new StreamBusError('REDIS_UNAVAILABLE', `Redis answered "${describeFailure(reply).message}".`, {
+    reason: 'unreachable',
+  });
 }

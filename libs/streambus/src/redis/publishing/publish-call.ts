@@ -1,5 +1,6 @@
-import { StreamBusError } from '../../core/errors.js';
+import { reworded, StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
+import type { AppendConditions } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import type { Append } from './append-batch.js';
 
@@ -11,6 +12,7 @@ export class PublishCall {
   readonly receipts: Promise<Receipt[]>;
   readonly size: number = 0;
   ended = false;
+  sent = false;
   private readonly collected: Receipt[] = [];
   private unanswered: number;
   private error: StreamBusError | undefined;
@@ -19,7 +21,7 @@ export class PublishCall {
 
   constructor(
     readonly events: readonly EncodedEvent[],
-    readonly expectedVersion: number | 'any' | undefined,
+    readonly conditions: AppendConditions,
     readonly deadline: number,
     private readonly onEnd: (call: PublishCall) => void,
   ) {
@@ -49,24 +51,29 @@ export class PublishCall {
     this.ended = true;
     this.onEnd(this);
     if (!error) this.resolve(this.collected);
-    else this.reject(error.code === 'REDIS_UNAVAILABLE' || error.code === 'TIMEOUT' ? inDoubt(error) : error);
+    else
+      this.reject(error.code === 'REDIS_UNAVAILABLE' || error.code === 'TIMEOUT' ? withFate(error, this.sent) : error);
   }
 }
 
 class Part implements Append {
   readonly events: readonly EncodedEvent[];
-  readonly expectedVersion: number | 'any' | undefined;
+  readonly conditions: AppendConditions;
 
   constructor(
     private readonly call: PublishCall,
     private readonly places: readonly number[],
   ) {
     this.events = places.length === call.events.length ? call.events : places.map((place) => call.events[place]!);
-    this.expectedVersion = call.expectedVersion;
+    this.conditions = call.conditions;
   }
 
   get abandoned(): boolean {
     return this.call.ended;
+  }
+
+  sending(): void {
+    this.call.sent = true;
   }
 
   settle(outcome: Receipt[] | StreamBusError): void {
@@ -74,10 +81,9 @@ class Part implements Append {
   }
 }
 
-function inDoubt({ code, message, cause, reason }: StreamBusError): StreamBusError {
-  return new StreamBusError(
-    code,
-    `${message} The event may or may not be stored; a retry with its business ID is safe.`,
-    { cause, reason },
-  );
+function withFate(error: StreamBusError, sent: boolean): StreamBusError {
+  const fate = sent
+    ? 'The event may or may not be stored; a retry with its business ID is safe.'
+    : 'The event was not sent, and so is not stored.';
+  return reworded(error, `${error.message} ${fate}`);
 }

@@ -8,6 +8,7 @@ import type { BusEnv } from '../bus-env.js';
 import { type Destination, INTO_STREAM } from './destination.js';
 import type { Durability } from './durability.js';
 import { PublishCall } from './publish-call.js';
+import { PublishWatch } from './publish-watch.js';
 import type { Outlet } from './stream-writer.js';
 import { groupPlaces, TopicWriter } from './topic-writer.js';
 
@@ -17,6 +18,7 @@ const FIRST_PLACE = [0];
 /** Stores events in Redis, and bounds how long and how many of them may wait. */
 export class RedisSink implements EventSink, WatchedSink {
   readonly watchers = new Set<(receipts: Promise<Receipt[]>) => void>();
+  readonly watch: PublishWatch;
   private readonly outlet: Outlet;
   private readonly writers = new Map<string, TopicWriter>();
   /** In order of their deadlines, so one timer serves all. */
@@ -32,11 +34,13 @@ export class RedisSink implements EventSink, WatchedSink {
     destination: Destination = INTO_STREAM,
   ) {
     const connection = env.connections.open();
-    this.outlet = { connection, destination, durability: options.durability, closed: this.closed.signal };
+    this.watch = new PublishWatch((key) => this.probe(key), env);
+    const failed = (key: string) => this.watch.failed(key);
+    this.outlet = { connection, destination, durability: options.durability, closed: this.closed.signal, failed };
     setMaxListeners(0, this.closed.signal);
   }
 
-  append(events: readonly EncodedEvent[], conditions?: AppendConditions): Promise<Receipt[]> {
+  append(events: readonly EncodedEvent[], conditions: AppendConditions = {}): Promise<Receipt[]> {
     if (this.closing) {
       return Promise.reject(
         new StreamBusError(
@@ -47,17 +51,12 @@ export class RedisSink implements EventSink, WatchedSink {
     }
     if (this.queuedBytes >= MAX_QUEUED_BYTES) {
       const message = `${MAX_QUEUED_BYTES / 2 ** 20} MiB of events are waiting for Redis, so this call stored nothing. Await earlier calls, then retry.`;
-      return Promise.reject(new StreamBusError('REDIS_UNAVAILABLE', message));
+      return Promise.reject(new StreamBusError('REDIS_UNAVAILABLE', message, { reason: 'overloaded' }));
     }
     if (events.length === 0) return Promise.resolve([]);
 
     const { clock } = this.env;
-    const call = new PublishCall(
-      events,
-      conditions?.expectedVersion,
-      clock.now() + this.options.timeoutMs,
-      this.release,
-    );
+    const call = new PublishCall(events, conditions, clock.now() + this.options.timeoutMs, this.release);
     this.calls.add(call);
     for (const watch of this.watchers) watch(call.receipts);
     this.queuedBytes += call.size;
@@ -80,6 +79,19 @@ export class RedisSink implements EventSink, WatchedSink {
     await Promise.allSettled([...this.calls].map((call) => call.receipts));
     this.closed.abort();
     this.outlet.connection.close();
+  }
+
+  private probe(key: string): Promise<unknown> {
+    const { connection, durability } = this.outlet;
+    if (!durability) return connection.script('publishing/probe', [key]);
+    let waits = 0;
+    return durability.write(connection, {
+      script: 'publishing/probe',
+      keys: [key],
+      args: () => [],
+      written() {},
+      abandoned: () => waits++ > 1,
+    });
   }
 
   private writerOf(topic: string): TopicWriter {

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { type Backoff, backoffMs } from '../../core/backoff.js';
 import { sleep } from '../../core/clock.js';
-import { isPassing, StreamBusError } from '../../core/errors.js';
+import { configError, isPassing, type StreamBusError } from '../../core/errors.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Argument, Connection } from '../connection.js';
+import { type Argument, type Connection, runScript } from '../connection.js';
 import type { Stream } from '../keys.js';
 import { toBusError } from '../redis-error.js';
 import { type Append, type AppendReply, outcomesOf } from './append-batch.js';
@@ -23,6 +23,8 @@ export interface Outlet {
   readonly destination: Destination;
   readonly durability: Durability | undefined;
   readonly closed: AbortSignal;
+  /** Redis has failed a write to this key. */
+  failed(key: string): void;
 }
 
 /**
@@ -80,29 +82,39 @@ export class StreamWriter {
   }
 
   /** Never rejects. Resolves to the function that answers the batch's callers. */
-  private async send(batch: Append[]): Promise<() => void> {
+  private async send(taken: Append[]): Promise<() => void> {
     const { name, partitions } = this.stream.topic;
-    const { dedupMs } = this.env.topics.peek(name) ?? this.stream.topic;
-    const args = this.outlet.destination.arguments(batch, ++this.sequence, partitions, dedupMs, this.stream);
+    let batch = taken;
+    let args: Argument[] | undefined;
+    // Only once Redis is reached, and without the calls that have been told by then that they were not sent.
+    const compose = (): Argument[] => {
+      if (args) return args;
+      batch = taken.filter((append) => !append.abandoned);
+      for (const append of batch) append.sending();
+      const topic = { ...(this.env.topics.peek(name) ?? this.stream.topic), partitions };
+      return (args = this.outlet.destination.arguments(batch, ++this.sequence, topic, this.stream));
+    };
     try {
-      const reply = await this.sendUntilAnswered(batch, () => this.write(batch, args));
+      const reply = await this.sendUntilAnswered(taken, () => this.write(taken, compose));
       if (reply.outcome === 'appended') return () => this.answer(batch, outcomesOf(batch, reply, this.stream));
       await this.env.topics.refresh();
-      throw new StreamBusError(
-        'INVALID_CONFIG',
+      throw configError(
+        'topic-moved',
         `The "partitions" or "stream" of topic "${name}" has just been changed, so nothing was stored in it. Publish again; if this lasts, repeat the "streambus topic set" that was interrupted.`,
       );
     } catch (thrown) {
       const error = toBusError(thrown);
+      this.outlet.failed(this.keys[0]!);
       return () => batch.forEach((append) => append.settle(error));
     } finally {
       this.obstacle = undefined;
     }
   }
 
-  private write(batch: Append[], args: Argument[]): Promise<string> {
+  private write(batch: Append[], args: () => Argument[]): Promise<string> {
     const { connection, destination, durability } = this.outlet;
-    if (!durability) return connection.script<string>(destination.script, this.keys, args);
+    if (!durability)
+      return connection.use((client) => runScript<string>(client, destination.script, this.keys, args()));
     return durability.write<string>(connection, {
       script: destination.script,
       keys: this.keys,
@@ -119,6 +131,7 @@ export class StreamWriter {
       } catch (error) {
         if (!isPassing(error)) throw error;
         this.obstacle = toBusError(error);
+        this.outlet.failed(this.keys[0]!);
         await sleep(this.env.clock, backoffMs(RESEND_BACKOFF, failures), this.outlet.closed);
         this.queue = this.queue.filter((append) => !append.abandoned);
         if (batch.every((append) => append.abandoned)) throw error;

@@ -48,7 +48,7 @@ export async function cancelSchedule(env: BusEnv, scheduleId: string, timeoutMs:
     return new StreamBusError(
       obstacle ? 'REDIS_UNAVAILABLE' : 'TIMEOUT',
       `Redis did not confirm the cancel within ${timeoutMs} ms, so the schedule may or may not be removed. Cancel it again.`,
-      { cause: obstacle },
+      obstacle ? { cause: obstacle, reason: 'unreachable' } : {},
     );
   });
 }

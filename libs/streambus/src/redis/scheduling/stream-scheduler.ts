@@ -6,7 +6,7 @@ import type { Stream } from '../keys.js';
 type FireReply = [waitMs: number, stored: number, duplicates: number, refusals: string[]];
 
 const REFUSALS: Record<string, { code: string; reason: string }> = {
-  changed: { code: 'DUPLICATE_CONFLICT', reason: 'its business ID was already published with another payload' },
+  changed: { code: 'DUPLICATE_CONFLICT', reason: 'its business ID was already published with another payload or key' },
   unreadable: { code: 'INVALID_EVENT', reason: 'its record in Redis is missing or damaged' },
 };
 

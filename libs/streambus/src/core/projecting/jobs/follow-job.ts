@@ -34,7 +34,7 @@ export async function followJob(
       if (!isPassing(error) || clock.now() - reachedAt > OUTAGE_MS) throw error;
       attendedAt = clock.now();
     }
-    if (job?.error) throw new StreamBusError(job.error.code, job.error.message);
+    if (job?.error) throw new StreamBusError(job.error.code, job.error.message, { reason: job.error.reason });
     // A job that has only just begun has no total yet.
     if (job && (job.progress.total > 0 || job.state === 'done') && JSON.stringify(job.progress) !== reported) {
       reported = JSON.stringify(job.progress);

@@ -85,7 +85,8 @@ export class JobRunner {
       };
     } catch (error) {
       if (error instanceof Interrupted) return job;
-      if (error instanceof Fenced || hasCode(error, 'REDIS_UNAVAILABLE', 'CLOSED')) throw error;
+      if (error instanceof Fenced || hasCode(error, 'CLOSED')) throw error;
+      if (hasCode(error, 'REDIS_UNAVAILABLE') && error.reason !== 'command-failed') throw error;
       const final = error instanceof StreamBusError && error.code !== 'APPLY_FAILED';
       if (!final && ++this.failures < ATTEMPTS) throw error;
       const message = `The ${job.request.kind} failed: ${describeFailure(error).message}`;

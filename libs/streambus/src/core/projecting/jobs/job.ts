@@ -1,4 +1,4 @@
-import { StreamBusError, type StreamBusErrorCode } from '../../errors.js';
+import { StreamBusError, type StreamBusErrorCode, type StreamBusErrorReason } from '../../errors.js';
 import type { Bound, Range } from '../../log/range.js';
 import type { ReplayResult } from '../checkpoint.js';
 
@@ -76,7 +76,7 @@ export interface ProjectionJob {
   /** After a rebuild or rollback: the generation that became active. */
   generation?: number;
   /** Why it failed or was cancelled. */
-  error?: { code: StreamBusErrorCode; message: string };
+  error?: { code: StreamBusErrorCode; message: string; reason?: StreamBusErrorReason };
   /** All that was asked for, with `rate` and `force`. */
   request: JobRequest;
   /** The writer that is to run it: a version, followed by a process for a memory store. */
@@ -99,8 +99,13 @@ export function isOpen({ state }: JobRecord): boolean {
   return state === 'queued' || state === 'running';
 }
 
-export function endedBy(job: JobRecord, { code, message }: StreamBusError, now: number): JobRecord {
-  return { ...job, state: code === 'CANCELLED' ? 'cancelled' : 'failed', endedAt: now, error: { code, message } };
+export function endedBy(job: JobRecord, { code, message, reason }: StreamBusError, now: number): JobRecord {
+  return {
+    ...job,
+    state: code === 'CANCELLED' ? 'cancelled' : 'failed',
+    endedAt: now,
+    error: { code, message, reason },
+  };
 }
 
 export function bySubmission(a: JobRecord, b: JobRecord): number {

@@ -2,14 +2,15 @@
 -- One step of recovery: renew the caller's entries, evict a consumer whose lease has ended, or claim a page of the
 -- entries that are pending outside any consumer of ours.
 -- KEYS     as consuming/lib/group lists them
--- ARGV[1]  JSON { group, consumer, leaseMs, attempts, hold, cursor, reclaim }; without `reclaim` it only renews
--- Returns  JSON { cursor?, nextExpiryInMs?, counts, notices? }. Call again with `cursor` for as long as there is one.
+-- ARGV[1]  JSON { group, consumer, leaseMs, attempts, hold, cursor, reclaim, since? }; without `reclaim` it only renews
+-- Returns  JSON { cursor?, since, nextExpiryInMs?, counts, notices? }. Call again with the first two while there is a cursor.
 --#include consuming/lib/evict
 
 local PAGE = 100
 
 local function reply(result)
   commit()
+  result.since = request.since or now
   result.counts, result.notices = counts, notices[1] and notices or nil
   return cjson.encode(result)
 end
@@ -27,10 +28,11 @@ local function renew()
 end
 
 local function claimStrays(members)
-  local before = {}
-  for _, row in ipairs(redis.call('XPENDING', K.stream, group, 'IDLE', request.leaseMs, request.cursor, '+', PAGE)) do before[row[1]] = row end
+  -- As of the first page, or entries that fall idle between two pages would be taken before their keys' earlier ones.
+  local before, idleMs = {}, digits(request.leaseMs + math.max(0, now - (request.since or now)))
+  for _, row in ipairs(redis.call('XPENDING', K.stream, group, 'IDLE', idleMs, request.cursor, '+', PAGE)) do before[row[1]] = row end
   local cursor, claimed, deleted =
-    unpack(redis.call('XAUTOCLAIM', K.stream, group, STRAYS, request.leaseMs, request.cursor, 'COUNT', PAGE, 'JUSTID'))
+    unpack(redis.call('XAUTOCLAIM', K.stream, group, STRAYS, idleMs, request.cursor, 'COUNT', PAGE, 'JUSTID'))
   for _, id in ipairs(claimed) do
     local owner, deliveries = before[id] and before[id][2] or '', before[id] and before[id][4] or 1
     if members[owner] then

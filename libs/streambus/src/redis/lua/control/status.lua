@@ -5,7 +5,7 @@
 -- Returns  JSON: a StreamFigures (redis/control/replies.ts)
 --#include consuming/lib/group
 
--- Where Redis does not know the lag, entries are counted, up to this many or this much.
+-- Where Redis may not know the lag, entries are counted, up to this many or this much.
 local MOST_COUNTED, MOST_BYTES, PAGE = 2000, 4194304, 50
 
 local function countAfter(cursor)
@@ -26,7 +26,11 @@ local info, state = groupInfo(), toTable(redis.call('HGETALL', K.state))
 local cursor = info and info['last-delivered-id'] or state.cursor or '0-0'
 local unread = redis.call('XRANGE', K.stream, '(' .. cursor, '+', 'COUNT', 1)[1]
 local lag, lagExact = unread and info and info.lag or 0, true
-if unread and lag == 0 then lag, lagExact = countAfter(cursor) end
+-- Before 7.4, a restart from the append-only file or a failover loses the count of entries read, and so inflates the lag.
+if unread and (lag == 0 or redis.REDIS_VERSION_NUM < 0x00070400) then
+  local counted, whole = countAfter(cursor)
+  lag, lagExact = whole and counted or math.max(lag, counted), whole
+end
 
 local pending = info and redis.call('XPENDING', K.stream, group) or { 0 }
 local pendingOf, members = {}, {}

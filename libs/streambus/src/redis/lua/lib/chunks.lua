@@ -1,5 +1,5 @@
--- `unpack` fails at about 8,000 values. The size is even, so that pairs stay together.
-local CHUNK = 4000
+-- `unpack` fails at about 8,000 values, and some services at 4,000. The size is even, so that pairs stay together.
+local CHUNK = 3900
 
 -- Runs `command key ...values` in as many calls as it takes, and in none for no values.
 local function callEach(command, key, values)

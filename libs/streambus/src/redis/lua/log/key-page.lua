@@ -3,9 +3,11 @@
 -- KEYS     stream, index, meta
 -- ARGV[1]  key    ARGV[2]  first version, or 0 for the end to begin at    ARGV[3]  1 (oldest first) or -1    ARGV[4]  limit
 -- Returns  { the key's version, the next page's first version or 0, 1 if retention has ever trimmed the stream or 0,
---            { { version, id, fields }, … } }, without fields for an entry that was removed from outside
+--            { { version, id, fields }, … }, entries of the stream that are not indexed, entries removed from outside },
+--          without fields for an entry that was removed
 --#include lib/now
 --#include lib/entry
+--#include lib/unindexed
 
 local PAGE_BYTES = 1048576
 
@@ -49,4 +51,4 @@ while id and #entries < limit and bytes < PAGE_BYTES do
   version = version + step
   id = idOf(version)
 end
-return { newest, id and version or 0, trimmed, entries }
+return { newest, id and version or 0, trimmed, entries, countUnindexed(stream, index, KEYS[3]) }

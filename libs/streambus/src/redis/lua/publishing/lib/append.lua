@@ -5,11 +5,15 @@
 -- An event takes this many places in a flat list: type, data, key, meta, dedup field and digest, with '' for none.
 local EVENT_WIDTH = 6
 
+local function keyMark(key)
+  return string.sub(redis.sha1hex(key), 1, 8)
+end
+
 -- Appends events to a stream, and keeps its index and dedup records.
 --   keys     { stream, index, dedup, once }
 --   events   the flat list, in which event n (from 1) of `count` follows place `offset + (n - 1) * EVENT_WIDTH`
 --   onces    by tostring(n): { token, milliseconds }
--- A digest that begins with '~' matches any other.
+-- A digest that begins with '~' matches any other of the same key.
 -- Returns `append`, to call for each run of events in turn, and `finish`, which must follow and gives the receipts.
 local function openAppender(keys, dedupMs, events, offset, count, onces)
   local now = nowMs()
@@ -42,9 +46,19 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
 
   local receipts, changed, indexWrites, dedupWrites, onceWrites = {}, {}, {}, {}, {}
 
+  -- Whether a dedup record is of another key. Without a mark its entry tells, for as long as that is kept.
+  local function isOfOtherKey(record, key)
+    local mark = string.match(record, ' #(%x+) ')
+    if mark then return mark ~= keyMark(key) end
+    local id = string.match(record, '^%S+')
+    local entry = redis.call('XRANGE', keys.stream, id, id)[1]
+    local _, _, firstKey = readEntry(entry and entry[2] or {})
+    return firstKey ~= nil and key ~= '' and firstKey ~= key
+  end
+
   -- Why events `from` to `to` cannot be appended, if there is a reason.
   local function refusal(from, to, expected)
-    local digests, duplicates = from < to and {}, 0
+    local digests, keysOf, duplicates = from < to and {}, from < to and {}, 0
     for n = from, to do
       local at = offset + (n - 1) * EVENT_WIDTH
       local field, digest = events[at + 5], events[at + 6]
@@ -54,12 +68,15 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
       elseif field ~= '' then
         local stored = firsts[field] and string.match(firsts[field], '%S*$')
         local earlier = stored or (digests and digests[field])
+        if earlier and (stored and isOfOtherKey(firsts[field], events[at + 3]) or not stored and keysOf[field] ~= events[at + 3]) then
+          return { reason = 'other-key', event = n - from }
+        end
         if earlier and earlier ~= digest and string.byte(digest) ~= 126 and earlier ~= '~' .. digest then
           return { reason = 'changed', event = n - from }
         end
         if stored then duplicates = duplicates + 1 end
         if earlier and not stored and expected then return { reason = 'partly-duplicate' } end
-        if digests and not earlier then digests[field] = digest end
+        if digests and not earlier then digests[field], keysOf[field] = digest, events[at + 3] end
       end
     end
     if not expected or duplicates == to - from + 1 then return nil end
@@ -84,8 +101,8 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
 
   -- Appends events `from` to `to`, or none of them and returns the refusal. With `expected` (a version or 'any') they
   -- share a key, and must be all new or all duplicates.
-  local function append(from, to, expected)
-    local refused = refusal(from, to, expected)
+  local function append(from, to, expected, unchecked)
+    local refused = unchecked and { reason = 'unchecked' } or refusal(from, to, expected)
     if refused then
       for n = from, to do receipts[n] = '' end
       return refused
@@ -101,7 +118,10 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
         local receipt = add(events[at + 1], events[at + 2], events[at + 3], events[at + 4])
         receipts[n] = receipt
         if field ~= '' then
-          local record, size = receipt .. ' ' .. events[at + 6], #dedupWrites
+          -- Without `expected` the key follows from the payload, so an equal digest vouches for it.
+          local key, digest = events[at + 3], events[at + 6]
+          local mark = key ~= '' and (expected or string.byte(digest) == 126) and ' #' .. keyMark(key) or ''
+          local record, size = receipt .. mark .. ' ' .. digest, #dedupWrites
           firsts[field], dedupWrites[size + 1], dedupWrites[size + 2] = record, field, record
         end
         if once then

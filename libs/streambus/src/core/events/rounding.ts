@@ -1,0 +1,27 @@
+const TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/gi;
+const MARK = '\0rounded';
+
+/**
+ * The path of the first number in valid JSON whose whole part JavaScript would change, such as 9007199254740993. What
+ * JavaScript has written itself never counts, however large.
+ */
+export function roundedPath(json: string): string | undefined {
+  if (!/\d{16}/.test(json)) return undefined;
+  const marked = json.replaceAll(TOKENS, (token) => (isRounded(token) ? JSON.stringify(MARK) : token));
+  return marked === json ? undefined : pathOfMark(JSON.parse(marked))?.replace(/^\./, '').slice(0, 200);
+}
+
+function isRounded(token: string): boolean {
+  const whole = /^(-?\d{16,})(\.\d+)?$/.exec(token)?.[1];
+  if (whole === undefined || String(Number(token)) === token) return false;
+  return !Number.isFinite(Number(token)) || BigInt(Math.trunc(Number(token))) !== BigInt(whole);
+}
+
+function pathOfMark(value: unknown): string | undefined {
+  if (typeof value !== 'object' || value === null) return value === MARK ? '' : undefined;
+  for (const [property, inner] of Object.entries(value)) {
+    const path = pathOfMark(inner);
+    if (path !== undefined) return `${Array.isArray(value) ? `[${property}]` : `.${property}`}${path}`;
+  }
+  return undefined;
+}

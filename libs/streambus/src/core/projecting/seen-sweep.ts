@@ -1,0 +1,33 @@
+import { Loop } from '../loop.js';
+import { MAX_ID, timeOfId } from '../stream-id.js';
+import { cursorOf } from './checkpoint.js';
+import type { OpenGeneration } from './open-generation.js';
+import type { ProjectionEnv } from './projection-env.js';
+
+const MIN_INTERVAL_MS = 250;
+const BETWEEN_STEPS_MS = 5;
+
+/** Removes the business IDs that a generation has seen, once no entry that is yet to be applied could repeat them in time. */
+export function seenSweep(env: ProjectionEnv, active: () => OpenGeneration | undefined, now: () => number): Loop {
+  const { name, definition, store, log } = env;
+  let cursor: string | undefined;
+
+  async function runOnce(): Promise<number> {
+    const opened = active();
+    if (!opened) return MIN_INTERVAL_MS;
+    const [{ checkpoint }, startedAt] = [opened, now()];
+    const unreadSince = (await env.streams()).map(async (stream) => {
+      const { position } = cursorOf(checkpoint, stream.name);
+      const [next] = (await log.page(stream, { after: position, to: MAX_ID, count: 1, bytes: 1 })).entries;
+      return next ? timeOfId(next.id) : startedAt;
+    });
+    cursor = await store.forgetSeen(
+      opened.generation,
+      Math.min(...(await Promise.all(unreadSince))) - definition.dedup,
+      cursor,
+    );
+    return cursor === undefined ? Math.max(MIN_INTERVAL_MS, definition.dedup / 10) : BETWEEN_STEPS_MS;
+  }
+
+  return new Loop(`Sweeping the business IDs of projection "${name}"`, runOnce, env);
+}
