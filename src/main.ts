@@ -10,7 +10,7 @@ import { welcome } from './demo/welcome.js';
 import { ShopModule } from './shop.module.js';
 
 const { file, once } = new Command('npm start --')
-  .description('Runs the example shop. It reads REDIS_URL, STREAMBUS_NAMESPACE and PORT.')
+  .description('Runs the example shop. It reads REDIS_URL, DATABASE_URL, STREAMBUS_NAMESPACE and PORT.')
   .option('--file <file>', 'publish this JSON Lines file instead of the built-in orders')
   .option('--once', 'wait until all is handled, print the totals as JSON, and exit')
   .showHelpAfterError()

@@ -2,11 +2,12 @@ import { Module } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
 import { StreamBusModule } from 'nestjs-streambus';
 import { StreamBusDashboardModule } from 'nestjs-streambus/dashboard';
+import { postgresArchive } from 'nestjs-streambus/postgres';
 import { destination, pino } from 'pino';
 import { Billing } from './billing/billing.group.js';
 import { BusErrorFilter } from './bus-error.filter.js';
 import { config } from './config.js';
-import { Database } from './database.js';
+import { databaseProvider, pool } from './database.js';
 import { OrdersController } from './orders/orders.controller.js';
 import { RevenueController } from './revenue/revenue.controller.js';
 import { Revenue } from './revenue/revenue.projection.js';
@@ -18,12 +19,23 @@ import { Shipping } from './shipping/shipping.group.js';
     StreamBusModule.forRoot({
       redis: config.redisUrl,
       namespace: config.namespace,
+      ...(pool && {
+        archive: postgresArchive(pool),
+        topics: { orders: { archive: true, retention: { maxAge: '1d' } } },
+      }),
       logger: pino({ level: 'warn' }, destination({ dest: process.stderr.fd, sync: true })),
     }),
     // Only because the shop listens on loopback. Anywhere else, give it "guards" or a "token".
     StreamBusDashboardModule.forRoot({ unprotected: true }),
   ],
   controllers: [OrdersController, RevenueController],
-  providers: [Billing, Shipping, Revenue, RevenueService, Database, { provide: APP_FILTER, useClass: BusErrorFilter }],
+  providers: [
+    Billing,
+    Shipping,
+    Revenue,
+    RevenueService,
+    databaseProvider,
+    { provide: APP_FILTER, useClass: BusErrorFilter },
+  ],
 })
 export class ShopModule {}

@@ -54,7 +54,7 @@ it.each([
 it('gives its key to an event whose type has none', async () => {
   const { store } = await start();
   await store.append('clicks', 7, [new Clicked('home')], { meta: { by: 'me' } });
-  expect(await history(store, 'clicks', '7')).toEqual([
+  expect(await history(store, 'clicks', '7')).toMatchObject([
     { id: expect.any(String), version: 1, type: 'clicked', event: new Clicked('home'), meta: { by: 'me' } },
   ]);
 });

@@ -125,7 +125,7 @@ export function logContract(open: () => Promise<LogUnderTest>): void {
       return grown.map((one) => one.stream.name);
     };
     const [first] = await publish([paid('A', 1)]);
-    expect(await wait(ZERO_ID)).toEqual([stream.name]);
+    expect(await wait(ZERO_ID)).toContain(stream.name);
     const [grown, [second]] = await Promise.all([wait(first.id), publish([paid('A', 2)])]);
     expect(grown).toEqual([stream.name]);
     const waiting = wait(second.id);

@@ -52,7 +52,7 @@ describe('recorded options', () => {
 
   it('are refused in a newer stored format', async () => {
     const namespace = newNamespace();
-    await connect().hset(`${namespace}::registry`, 'format', 2);
+    await connect().hset(`${namespace}::registry`, 'format', 3);
     await expect(startApp({ namespace })).rejects.toMatchObject(misconfigured('Upgrade'));
   });
 });

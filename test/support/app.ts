@@ -29,6 +29,7 @@ export const BRISK: Timing = {
   consumerHeartbeatMs: 500,
   subscriptionHeartbeatMs: 200,
   registryPollMs: 200,
+  archivePollMs: 20,
 };
 
 /** A plain client, for looking at Redis or writing to it as another program would. It is closed after the test. */

@@ -200,7 +200,11 @@ it('accepts, drops and refuses the same appends as Redis', async () => {
           outcomes.push(await call.then((all) => all.map((one) => ({ ...one, id: '' })), String));
         }
         const stored = await history(store, 'payments', key, { fromVersion: 2 });
-        return [outcomes, await store.load(Account, key), stored.map((one) => ({ ...one, id: '' }))];
+        return [
+          outcomes,
+          await store.load(Account, key),
+          stored.map((one) => ({ ...one, id: '', recordedAt: 0, occurredAt: 0 })),
+        ];
       }),
     );
     expect(actual).toEqual(expected);

@@ -10,6 +10,7 @@ export { PermanentError, StreamBusError, type StreamBusErrorCode, type StreamBus
 // Events and publishing
 export { type EventClass, EventType, type EventTypeOptions } from './core/events/event-type.js';
 export type { EventMeta } from './core/events/entry.js';
+export type { EventTimes } from './core/events/time.js';
 export { Apply } from './core/events/apply.js';
 export { type InTransaction, type PublishAllOptions, StreamBus } from './core/stream-bus.js';
 export type { PublishOptions } from './core/publishing/event-publisher.js';
@@ -70,7 +71,12 @@ export type { Trace, TracedEvent, TraceQuery } from './ops/trace/trace.js';
 export type { Diagnosis } from './ops/doctor/doctor.js';
 export type { Finding } from './ops/doctor/finding.js';
 export type { TailedEvent, TailOptions } from './ops/tail.js';
-export type { PublishLinesOptions, PublishLinesResult, RejectedLine } from './ops/lines/publish-lines.js';
+export type { PublishLinesOptions, PublishLinesResult } from './ops/lines/publish-lines.js';
+export type { RejectedLine } from './ops/lines/store-lines.js';
+export type { ImportOptions, ImportResult } from './ops/lines/import-lines.js';
+export type { ExportOptions } from './ops/lines/export-lines.js';
+export type { RestoreOptions, RestoreResult } from './ops/restore.js';
+export type { SeekResult } from './ops/groups/seek.js';
 export type { TraceStep } from './ops/trace/group-step.js';
 
 // Health

@@ -6,6 +6,7 @@ import { addDashboard } from './commands/dashboard.js';
 import { addDeadLetterCommands } from './commands/dead-letters.js';
 import { addDoctor } from './commands/doctor.js';
 import { addGroupCommands } from './commands/groups.js';
+import { addHistoryCommands } from './commands/history.js';
 import { addLedgerCommands } from './commands/ledger.js';
 import { addProjectionCommands } from './commands/projections.js';
 import { addPublish } from './commands/publish.js';
@@ -25,6 +26,7 @@ const SECTIONS = {
   'Groups:': [addDeadLetterCommands, addGroupCommands, addLedgerCommands],
   'Projections:': [addReplayCommands, addProjectionCommands],
   'Topics:': [addPublish, addScheduleCommands, addTopicCommands],
+  'History:': [addHistoryCommands],
 };
 
 /** The program with all its commands, and the session in which they run. It opens nothing. */
@@ -54,7 +56,9 @@ export async function run(args: string[], version: string): Promise<number> {
 function createProgram(version: string): Command {
   const examples = ['status --namespace shop', 'trace orders A1', 'dlq redrive billing --key A1', 'help replay'];
   return new Command('streambus')
-    .description('Inspects and repairs a nestjs-streambus namespace. It needs only Redis.')
+    .description(
+      'Inspects and repairs a nestjs-streambus namespace. It needs only Redis, and Postgres for archived events.',
+    )
     .version(version)
     .addOption(new Option('--redis <url>', `the server; by default ${DEFAULT_REDIS}`).env('REDIS_URL'))
     .option('--cluster', 'the server is a node of a Redis Cluster')
@@ -64,6 +68,7 @@ function createProgram(version: string): Command {
       ),
     )
     .addOption(new Option('--namespace <name>', "the application's namespace").env('STREAMBUS_NAMESPACE'))
+    .addOption(new Option('--archive <url>', 'the Postgres that holds the archive').env('STREAMBUS_ARCHIVE'))
     .option('--json', 'print one JSON document on stdout, for an error too')
     .option('-y, --yes', 'discard work without asking')
     .addHelpText('after', `${examplesText(examples)}\n\nExit codes: 0 done, 1 failed, 2 wrong usage.`)

@@ -4,12 +4,14 @@ import { StreamBusError } from '../core/errors.js';
 import { name } from '../core/options.js';
 import { plainText } from '../core/plain-text.js';
 import { BusAdmin } from '../ops/bus-admin.js';
+import { openArchive } from './archive.js';
 import { redisOf, type ServerOptions } from './server.js';
 import { Terminal } from './terminal.js';
 import { UsageError } from './usage.js';
 
 interface GlobalOptions extends ServerOptions {
   namespace?: string;
+  archive?: string;
   json?: true;
   yes?: true;
 }
@@ -19,9 +21,14 @@ export class Session {
   readonly terminal = new Terminal();
   exitCode = 0;
   private opened: BusAdmin | undefined;
+  private archive: Awaited<ReturnType<typeof openArchive>> | undefined;
   private closeApp: (() => Promise<void>) | undefined;
 
-  constructor(private readonly program: Command) {}
+  constructor(private readonly program: Command) {
+    program.hook('preAction', async () => {
+      if (this.options.archive) this.archive = await openArchive(this.options.archive);
+    });
+  }
 
   get options(): GlobalOptions {
     return this.program.opts();
@@ -30,7 +37,11 @@ export class Session {
   get admin(): BusAdmin {
     const namespace = this.namespace();
     if (!namespace) throw new UsageError('Name the namespace with --namespace or STREAMBUS_NAMESPACE.');
-    return (this.opened ??= BusAdmin.connect({ redis: redisOf(this.options), namespace }));
+    return (this.opened ??= BusAdmin.connect({
+      redis: redisOf(this.options),
+      namespace,
+      archive: this.archive?.archive,
+    }));
   }
 
   /** With a file, boots that application, running only the projections named, and gives its own `BusAdmin`. */
@@ -48,6 +59,7 @@ export class Session {
       consume: projections,
       ...(namespace && { namespace }),
       ...(redis && { redis }),
+      ...(this.archive && { archive: this.archive.archive }),
     });
     this.closeApp = () => app.close();
     return app.get(BusAdmin);
@@ -89,6 +101,7 @@ export class Session {
   async close(): Promise<void> {
     this.opened?.close();
     await this.closeApp?.();
+    await this.archive?.close();
   }
 
   private namespace(): string | undefined {

@@ -10,6 +10,8 @@ export interface Condition {
 export interface Activity {
   /** Such as `group billing`. */
   readonly name: string;
+  /** It records what the others have done, so it drains after them. */
+  readonly drainsLast?: true;
   /**
    * Records the activity in Redis or its store, and checks it against what is there. It is called again until it succeeds, and after
    * Redis has lost its data. `INVALID_CONFIG` fails the boot.

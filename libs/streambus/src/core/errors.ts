@@ -10,6 +10,8 @@ export type StreamBusErrorCode =
   | 'NOT_FOUND'
   | 'TIMEOUT'
   | 'REDIS_UNAVAILABLE'
+  | 'REDIS_BEHIND'
+  | 'ARCHIVE_UNAVAILABLE'
   | 'TRANSACTION_ABORTED'
   | 'APPLY_FAILED'
   | 'CANCELLED'
@@ -88,7 +90,11 @@ export function hasCode(error: unknown, ...codes: StreamBusErrorCode[]): error i
 
 /** Whether the same call may well succeed in a moment. Unless Redis answered, it may also have been applied. */
 export function isPassing(error: unknown): boolean {
-  return hasCode(error, 'REDIS_UNAVAILABLE') && error.reason !== 'out-of-memory' && error.reason !== 'command-failed';
+  return (
+    hasCode(error, 'REDIS_UNAVAILABLE', 'ARCHIVE_UNAVAILABLE') &&
+    error.reason !== 'out-of-memory' &&
+    error.reason !== 'command-failed'
+  );
 }
 
 /** Users' text in a message: quoted, shortened, and with control characters escaped. */

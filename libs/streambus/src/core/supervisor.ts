@@ -111,15 +111,16 @@ export class Supervisor {
   private async drainAll(drainMs: number): Promise<void> {
     const { clock, logger } = this.env;
     this.stops.push(this.setUp.stop(), ...this.starters.map((starter) => starter.stop()));
-    await Promise.all(
-      this.starters.map(async ({ activity }) => {
-        const report = (error: unknown) =>
-          logger.error({ error: describeFailure(error).message }, `Stopping ${activity.name} failed`);
-        await activity.drain?.(drainMs).catch(report);
-        const stop = Promise.resolve(activity.stop?.()).catch(report);
-        this.stops.push(stop);
-        await finishesWithin(clock, STOP_GRACE_MS, stop);
-      }),
-    );
+    const drain = async (activity: Activity) => {
+      const report = (error: unknown) =>
+        logger.error({ error: describeFailure(error).message }, `Stopping ${activity.name} failed`);
+      await activity.drain?.(drainMs).catch(report);
+      const stop = Promise.resolve(activity.stop?.()).catch(report);
+      this.stops.push(stop);
+      await finishesWithin(clock, STOP_GRACE_MS, stop);
+    };
+    const activities = this.starters.map(({ activity }) => activity);
+    await Promise.all(activities.filter(({ drainsLast }) => !drainsLast).map(drain));
+    await Promise.all(activities.filter(({ drainsLast }) => drainsLast).map(drain));
   }
 }

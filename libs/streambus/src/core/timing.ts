@@ -17,6 +17,8 @@ export interface Timing {
   readonly subscriptionHeartbeatMs: number;
   /** How often the topics' records are read, which is also how a process that is idle notices an outage. */
   readonly registryPollMs: number;
+  /** How long an archiver that has caught up waits for more. */
+  readonly archivePollMs: number;
 }
 
 export const DEFAULT_TIMING: Timing = {
@@ -29,4 +31,5 @@ export const DEFAULT_TIMING: Timing = {
   consumerHeartbeatMs: 5_000,
   subscriptionHeartbeatMs: 2_000,
   registryPollMs: 2_000,
+  archivePollMs: 250,
 };

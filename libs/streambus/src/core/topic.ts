@@ -8,7 +8,9 @@ export type DecodeFields = (fields: Record<string, string>) => { type: string; d
 
 /** Recorded in Redis: a service that omits one inherits it, and one that contradicts it fails at boot. */
 export interface TopicOptions {
-  /** How much history to keep. Default: everything. What a group or projection still needs is never trimmed. */
+  /** Keeps the whole history in the module's `archive`, so that `retention` bounds only Redis. It cannot be switched off. */
+  archive?: boolean;
+  /** How much history to keep in Redis. Default: everything. What a reader could not get elsewhere is never trimmed. */
   retention?: { maxAge?: Duration; maxLength?: number };
   /** How long publishing remembers a business ID. Default `'7d'`. */
   dedup?: Duration;
@@ -32,6 +34,7 @@ export const topicOptionsSchema = z
     retention: z
       .strictObject({ maxAge: positiveDuration.optional(), maxLength: z.int().positive().optional() })
       .optional(),
+    archive: z.boolean().optional(),
     dedup: positiveDuration.optional(),
     partitions: z.int().min(1).max(MAX_PARTITIONS).optional(),
     stream: z.string().min(1).optional(),
@@ -39,8 +42,8 @@ export const topicOptionsSchema = z
     defaultType: z.string().min(1).optional(),
     decode: callback<DecodeFields>().optional(),
   })
-  .transform(({ retention, dedup, decode, ...rest }) => {
-    const stated: TopicRecord = { ...rest, ...(decode && { decoded: true }) };
+  .transform(({ retention, dedup, decode, archive, ...rest }) => {
+    const stated: TopicRecord = { ...rest, ...(decode && { decoded: true }), ...(archive && { archive }) };
     if (retention?.maxAge !== undefined) stated.maxAgeMs = retention.maxAge;
     if (retention?.maxLength !== undefined) stated.maxLength = retention.maxLength;
     if (dedup !== undefined) stated.dedupMs = dedup;
@@ -60,8 +63,10 @@ export interface TopicRecord {
   defaultType?: string;
   /** Its entries need a `decode` function. */
   decoded?: true;
-  /** An aggregate decides from its history, so it can have no retention. */
+  /** An aggregate decides from its history, so it can have no retention without an archive. */
   eventSourced?: true;
+  /** The archive has its whole history. */
+  archive?: true;
 }
 
 /** A topic with its recorded options and their defaults. */
@@ -91,10 +96,11 @@ export function topicFault(record: TopicRecord): string | undefined {
   if (record.stream !== undefined) {
     if (retained) return 'an adopted stream is never trimmed by the bus, so it takes no "retention"';
     if ((record.partitions ?? 1) > 1) return 'an adopted stream is one stream, so it takes no "partitions"';
+    if (record.archive) return 'an adopted stream is another program\'s, so it takes no "archive"';
     if (record.eventSourced) return 'an @Aggregate needs entries that this library wrote, not an adopted stream';
   }
-  return record.eventSourced && retained
-    ? 'an @Aggregate needs its whole history, so the topic takes no "retention"'
+  return record.eventSourced && retained && !record.archive
+    ? 'an @Aggregate needs its whole history, so the topic takes no "retention" without "archive"'
     : undefined;
 }
 

@@ -1,6 +1,7 @@
 import { Gauge, type Registry } from 'prom-client';
 import type { GroupStatus } from '../ops/groups/group-status.js';
 import type { ProjectionStatus } from '../ops/projection-status.js';
+import { ARCHIVE_READER, type TopicStatus } from '../ops/topic-status.js';
 import type { BusEnv } from '../redis/bus-env.js';
 import { GROUP_LABELS } from './metrics-probe.js';
 import { type Status, StatusReader } from './status-reader.js';
@@ -24,6 +25,15 @@ const GROUP_GAUGES: Table<GroupStatus> = {
 const PROJECTION_GAUGES: Table<ProjectionStatus> = {
   lag: ['Entries that the projection has yet to read.', (row) => row.lag],
   stalled: ['1 while the projection cannot get past an event.', (row) => row.state === 'stalled'],
+};
+
+const ARCHIVE_GAUGES: Table<TopicStatus> = {
+  events: ['Entries that the archive has.', (row) => row.archive!.events],
+  lag: ['Entries that are not archived yet.', (row) => row.archive!.lag],
+  holds_retention: [
+    '1 while retention waits for the archive.',
+    (row) => row.retentionHeldBy?.reader === ARCHIVE_READER,
+  ],
 };
 
 /** Gauges of the whole namespace, read at each scrape. While Redis does not answer they are absent, never stale. */
@@ -52,6 +62,11 @@ export function addStatusGauges(registry: Registry, env: BusEnv): void {
   for (const [name, [help, valueOf]] of Object.entries(GROUP_GAUGES)) {
     add(`group_${name}`, help, GROUP_LABELS, (status) =>
       status?.groups.map((row) => [{ group: row.name, topic: row.topic, delivery: row.delivery }, valueOf(row)]),
+    );
+  }
+  for (const [name, [help, valueOf]] of Object.entries(ARCHIVE_GAUGES)) {
+    add(`archive_${name}`, help, ['bus', 'topic'], (status) =>
+      status?.archived.map((row) => [{ topic: row.name }, valueOf(row)]),
     );
   }
   for (const [name, [help, valueOf]] of Object.entries(PROJECTION_GAUGES)) {

@@ -3,9 +3,11 @@ import { Trouble } from '../core/trouble.js';
 import type { BusStatus } from '../ops/bus-admin.js';
 import { GroupAdmin } from '../ops/group-admin.js';
 import { ProjectionAdmin } from '../ops/projection-admin.js';
+import { TopicAdmin } from '../ops/topic-admin.js';
+import type { TopicStatus } from '../ops/topic-status.js';
 import type { BusEnv } from '../redis/bus-env.js';
 
-export type Status = Pick<BusStatus, 'groups' | 'projections'>;
+export type Status = Pick<BusStatus, 'groups' | 'projections'> & { archived: TopicStatus[] };
 
 /** Well under Prometheus's scrape timeout: a silent Redis must not cost the application its other metrics. */
 const PATIENCE_MS = 2_000;
@@ -28,10 +30,14 @@ export class StatusReader {
     const { env, trouble } = this;
     const late = () => new Error(`Redis did not answer in ${PATIENCE_MS} ms.`);
     try {
-      const both = Promise.all([new GroupAdmin(env).status(), new ProjectionAdmin(env).status()]);
-      const [groups, projections] = await within(env.clock, PATIENCE_MS, both, late);
+      const all = Promise.all([
+        new GroupAdmin(env).status(),
+        new ProjectionAdmin(env).status(),
+        new TopicAdmin(env).status(({ archive }) => archive === true),
+      ]);
+      const [groups, projections, archived] = await within(env.clock, PATIENCE_MS, all, late);
       trouble.succeeded();
-      return { groups, projections };
+      return { groups, projections, archived };
     } catch (error) {
       trouble.failed(error);
       return undefined;

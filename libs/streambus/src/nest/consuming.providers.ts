@@ -23,7 +23,9 @@ export class GroupHost implements OnModuleInit {
       this.names.push(definition.name);
       const { ledger } = definition.options;
       const store = ledger ? ledger.store?.open(this.discovery.resolve, runtime.env.namespace) : undefined;
-      runtime.supervisor.add(new Group(definition, runtime.env, store));
+      const group = new Group(definition, runtime.env, store);
+      runtime.supervisor.add(group);
+      if (group.witness) runtime.supervisor.add(group.witness);
     }
   }
 }

@@ -1,4 +1,5 @@
 import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
+import { snapshotsBeside } from '../core/archiving/snapshot-stores.js';
 import { hasCode, reworded } from '../core/errors.js';
 import { loadedAggregates } from '../core/event-store/aggregate.js';
 import { EventStore } from '../core/event-store/event-store.js';
@@ -47,7 +48,11 @@ export const eventStoreProviders: Provider[] = [
         publisher,
         sink,
         reader: env.log,
-        snapshots: new RedisSnapshotStore(env),
+        snapshots: snapshotsBeside(
+          new RedisSnapshotStore(env),
+          env.archive,
+          (topic) => env.topics.peek(topic)?.archive === true,
+        ),
         foreign: new RedisForeignEntries(env),
         protect,
         logger: env.logger,

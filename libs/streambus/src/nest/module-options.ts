@@ -1,5 +1,7 @@
 import { destination, type Logger, pino } from 'pino';
 import { z } from 'zod';
+import { type Archive, archiveSchema } from '../core/archiving/ports.js';
+import { configError } from '../core/errors.js';
 import { type Duration, name, parseOptions, timerDuration, topicName } from '../core/options.js';
 import type { Outbox } from '../core/publishing/ports.js';
 import { silentLogger } from '../core/silent-logger.js';
@@ -27,6 +29,8 @@ export interface StreamBusOptions {
   durability?: DurabilityOptions;
   /** Where `publish(event, { tx })` writes, such as `postgresOutbox(pool)`. */
   outbox?: StoreSource<Outbox>;
+  /** Where the topics with `archive: true` keep their whole history, such as `postgresArchive(pool)`. */
+  archive?: StoreSource<Archive>;
   /** A pino logger, or `false` for silence. By default the bus logs JSON to stdout. */
   logger?: Logger | false;
 }
@@ -41,6 +45,7 @@ const optionsSchema = z.strictObject(
     publishTimeout: timerDuration.refine((ms) => ms > 0, { error: 'expected a duration above zero' }).prefault('5s'),
     durability: durabilitySchema,
     outbox: z.custom<StoreSource<Outbox>>(isStoreSource, { error: 'expected postgresOutbox(...)' }).optional(),
+    archive: archiveSchema,
     logger: z
       .custom<Logger | false>(
         (value) => value === false || typeof (value as Partial<Logger> | null)?.child === 'function',
@@ -64,7 +69,13 @@ export type Settings = z.output<typeof optionsSchema> & Pick<BusEnvOptions, 'clo
 export const SETTINGS_OVERRIDE = Symbol('streambus settings override');
 
 export function parseModuleOptions(options: unknown): Settings {
-  return parseOptions(optionsSchema, options, 'StreamBusModule');
+  const settings = parseOptions(optionsSchema, options, 'StreamBusModule');
+  const [archived] = Object.entries(settings.topics).find(([, { stated }]) => stated.archive) ?? [];
+  if (archived === undefined || settings.archive) return settings;
+  throw configError(
+    'bad-option',
+    `StreamBusModule: topic "${archived}" has "archive", so the module needs one too, such as postgresArchive(pool).`,
+  );
 }
 
 function toLogger(logger: Logger | false | undefined): Logger {

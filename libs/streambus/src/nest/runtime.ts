@@ -1,5 +1,7 @@
 import { configError } from '../core/errors.js';
+import type { Resolve } from '../core/store-source.js';
 import { Supervisor } from '../core/supervisor.js';
+import { Archiver } from '../redis/archiving/archiver.js';
 import { type BusEnv, createBusEnv } from '../redis/bus-env.js';
 import { RedisSink } from '../redis/publishing/redis-sink.js';
 import { RegistryWatch } from '../redis/registry-watch.js';
@@ -21,14 +23,19 @@ export class Runtime {
   readonly closed = this.closing.signal;
   private readonly consumerNames = new Set<string>();
 
-  constructor(readonly settings: Settings) {
-    this.env = createBusEnv(settings);
+  constructor(
+    readonly settings: Settings,
+    resolve: Resolve,
+  ) {
+    const { archive, namespace } = settings;
+    this.env = createBusEnv({ ...settings, openArchive: archive && (() => archive.open(resolve, namespace)) });
     const publishing = { timeoutMs: settings.publishTimeout, durability: settings.durability };
     this.sink = new RedisSink(this.env, publishing);
     this.scheduleSink = new RedisSink(this.env, publishing, INTO_SCHEDULE);
     this.supervisor = new Supervisor(this.env);
     this.supervisor.add(new ServerCheck(this.env, settings.durability), { first: true });
     this.supervisor.add(new RegistryWatch(this.env, () => this.supervisor.prepareAgain()), { first: true });
+    if (archive) this.supervisor.add(new Archiver(this.env, settings.durability));
     for (const sink of [this.sink, this.scheduleSink]) this.supervisor.add(sink.watch);
   }
 

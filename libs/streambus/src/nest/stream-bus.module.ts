@@ -33,9 +33,9 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModule
   providers: [
     {
       provide: Runtime,
-      inject: [MODULE_OPTIONS_TOKEN, { token: SETTINGS_OVERRIDE, optional: true }],
-      useFactory: (options: unknown, override?: Partial<Settings>) =>
-        new Runtime({ ...parseModuleOptions(options), ...override }),
+      inject: [MODULE_OPTIONS_TOKEN, Discovery, { token: SETTINGS_OVERRIDE, optional: true }],
+      useFactory: (options: unknown, { resolve }: Discovery, override?: Partial<Settings>) =>
+        new Runtime({ ...parseModuleOptions(options), ...override }, resolve),
     },
     Discovery,
     ...featureProviders,

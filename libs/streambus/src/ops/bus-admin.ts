@@ -1,9 +1,14 @@
 import { z } from 'zod';
+import { type Archive, archiveSchema } from '../core/archiving/ports.js';
+import { configError } from '../core/errors.js';
 import { dedupField } from '../core/events/entry.js';
+import type { Bound } from '../core/log/range.js';
 import { name, parseOptions } from '../core/options.js';
 import { silentLogger } from '../core/silent-logger.js';
+import type { Resolve, StoreSource } from '../core/store-source.js';
 import { type BusEnv, createBusEnv } from '../redis/bus-env.js';
 import { type RedisSource, redisSourceSchema } from '../redis/clients.js';
+import { RedisLosses } from '../redis/losses.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
 import { GroupAdmin } from './group-admin.js';
 import { backfill, type BackfillOptions, type BackfillResult } from './groups/backfill.js';
@@ -15,9 +20,13 @@ import { type CompletedEvent, listPending, listRecent, type PendingEntry } from 
 import type { PageQuery } from './groups/paging.js';
 import { RecordedGroup } from './groups/recorded-group.js';
 import { removeTopics, removeType } from './groups/removal.js';
+import { seek, type SeekResult } from './groups/seek.js';
+import { exportLines, type ExportOptions } from './lines/export-lines.js';
+import { importLines, type ImportOptions, type ImportResult } from './lines/import-lines.js';
 import { publishLines, type PublishLinesOptions, type PublishLinesResult } from './lines/publish-lines.js';
-import type { ProjectionStatus } from './projection-status.js';
 import { ProjectionAdmin } from './projection-admin.js';
+import type { ProjectionStatus } from './projection-status.js';
+import { restore, type RestoreOptions, type RestoreResult } from './restore.js';
 import { ScheduleAdmin, type ScheduleCount, type SchedulePage, type ScheduleQuery } from './schedule-admin.js';
 import { tail, type TailOptions } from './tail.js';
 import { TopicAdmin, type TopicChanges } from './topic-admin.js';
@@ -30,6 +39,8 @@ export interface BusAdminOptions {
   redis: RedisSource;
   /** The application's namespace. */
   namespace: string;
+  /** Such as `postgresArchive(pool)`. Without it, what only the archive has cannot be read. */
+  archive?: StoreSource<Archive>;
 }
 
 /** A namespace at one moment. */
@@ -43,10 +54,14 @@ export interface BusStatus {
   projections: ProjectionStatus[];
 }
 
-const optionsSchema = z.strictObject({ redis: redisSourceSchema, namespace: name });
+const optionsSchema = z.strictObject({ redis: redisSourceSchema, namespace: name, archive: archiveSchema });
+
+const noProviders: Resolve = () => {
+  throw configError('bad-option', 'BusAdmin.connect has no providers. Give postgresArchive the pool itself.');
+};
 
 /**
- * Inspects and repairs a namespace through Redis alone; the CLI and the dashboard are built on it. Inject it, or make one
+ * Inspects and repairs a namespace without the application's code; the CLI and the dashboard are built on it. Inject it, or make one
  * with `connect`. An event is named by its ID, or by `topic[:partition]/id` where that could mean several
  * (`INVALID_RANGE`). An unknown topic, group or projection fails with `NOT_FOUND`.
  */
@@ -62,9 +77,9 @@ export class BusAdmin {
 
   /** For a script without a Nest application. It connects on first use, and `close` ends it. */
   static connect(options: BusAdminOptions): BusAdmin {
-    const admin = new BusAdmin(
-      createBusEnv({ ...parseOptions(optionsSchema, options, 'BusAdmin'), logger: silentLogger }),
-    );
+    const { archive, ...settings } = parseOptions(optionsSchema, options, 'BusAdmin');
+    const openArchive = archive && (() => archive.open(noProviders, settings.namespace));
+    const admin = new BusAdmin(createBusEnv({ ...settings, openArchive, logger: silentLogger }));
     admin.ownsConnection = true;
     return admin;
   }
@@ -101,14 +116,37 @@ export class BusAdmin {
   }
 
   /**
-   * Publishes JSON Lines of `{ type, data, topic?, key?, businessId?, meta? }` in order. A bad line goes to `onRejected`,
-   * and the others go through. If Redis fails, or `signal` aborts, the error says how far it came.
+   * Publishes JSON Lines of `{ type, data, topic?, key?, businessId?, meta?, occurredAt? }` in order. A bad line goes to
+   * `onRejected`, and the others go through. If Redis fails, or `signal` aborts, the error says how far it came.
    */
   publishLines(
     lines: Iterable<string> | AsyncIterable<string>,
     options: PublishLinesOptions = {},
   ): Promise<PublishLinesResult> {
     return publishLines(this.env, lines, options);
+  }
+
+  /** A topic's history as JSON Lines, which `importLines` takes. Fails with `HISTORY_TRIMMED` for a range that is gone. */
+  exportLines(topic: string, options: ExportOptions = {}): AsyncIterable<string> {
+    return exportLines(this.env, topic, options);
+  }
+
+  /**
+   * Stores exported lines, or another store's history in their shape, with their versions and `occurredAt`. It can be run
+   * again at any time. A bad line, or one after a gap in its key's versions, goes to `onRejected`.
+   */
+  importLines(lines: Iterable<string> | AsyncIterable<string>, options: ImportOptions = {}): Promise<ImportResult> {
+    return importLines(this.env, lines, options);
+  }
+
+  /** Brings a Redis that is empty, or behind the archive, up to it. Fails with `NOT_FOUND` if the archive has nothing. */
+  restore(options: RestoreOptions = {}): Promise<RestoreResult> {
+    return restore(this.env, options);
+  }
+
+  /** Lets ledgers and projections in Postgres go on without the events that Redis has lost. Gives those readers' names. */
+  async acceptLoss(): Promise<string[]> {
+    return (await new RedisLosses(this.env).accept()).map(({ reader }) => reader);
   }
 
   /** Each event of a key, and what every group and projection has done with it. It also finds a business ID. */
@@ -165,6 +203,14 @@ export class BusAdmin {
    */
   async cancel(group: string, id: string): Promise<boolean> {
     return cancelEvent(this.env, await this.group(group), id);
+  }
+
+  /**
+   * Moves a paused group, so that it next reads the first event from `to` on. Its unfinished events and dead letters are
+   * dropped, and its ledger stays. Fails with `INVALID_CONFIG` unless it is paused and at rest.
+   */
+  async seek(group: string, to: Bound): Promise<SeekResult> {
+    return seek(this.env, await this.group(group), to);
   }
 
   /** Gives the group the events of a type that it passed before it handled that type. Its ledger stays on. */

@@ -49,9 +49,9 @@ type Changes = z.output<typeof changesSchema>;
 export class TopicAdmin {
   constructor(private readonly env: BusEnv) {}
 
-  /** Every recorded topic, in alphabetical order. */
-  async status(): Promise<TopicStatus[]> {
-    return Promise.all((await this.env.topics.list()).map((topic) => readTopicStatus(this.env, topic)));
+  /** Every recorded topic, or those chosen, in alphabetical order. */
+  async status(chosen: (topic: Topic) => boolean = () => true): Promise<TopicStatus[]> {
+    return Promise.all((await this.env.topics.list()).filter(chosen).map((topic) => readTopicStatus(this.env, topic)));
   }
 
   /** Fails with `NOT_FOUND`. */
@@ -71,6 +71,7 @@ export class TopicAdmin {
       await this.env.registry.update<TopicRecord>('topic', name, async (record = {}) => {
         const next = changed(name, record, changes);
         const [from, to] = [topicFrom(name, record), topicFrom(name, next)];
+        if (!sameStreams(from, to) && from.archive) throw holdsEvents(name);
         if (!sameStreams(from, to)) await this.closeStreams(from);
         return next;
       });
@@ -111,6 +112,6 @@ function holdsEvents(name: string): StreamBusError {
   return configError(
     'in-use',
     `Topic "${name}" holds events, so its "partitions" and "stream" cannot change: keys would lose their order and history. ` +
-      'To migrate, create a topic with the new options, let the groups finish this one, then publish to the new one.',
+      'To migrate, create a topic with the new options, and move the history with "streambus export" and "import".',
   );
 }

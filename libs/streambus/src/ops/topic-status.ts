@@ -1,13 +1,16 @@
-import { removedOutside } from '../core/log/extent.js';
+import { lagOf, removedOutside } from '../core/log/extent.js';
 import { compareIds } from '../core/stream-id.js';
 import { hasRetention, type Topic, type TopicRecord } from '../core/topic.js';
 import type { BusEnv } from '../redis/bus-env.js';
 import { StreamControl } from '../redis/control/stream-control.js';
 import type { Stream } from '../redis/keys.js';
 
+/** The archive's name as a reader, as in lua/retention/trim.lua. */
+export const ARCHIVE_READER = 'the archive';
+
 /** A reader that still needs an entry which retention would otherwise remove. */
 export interface RetentionHold {
-  /** Such as `group billing` or `projection revenue 3`. */
+  /** Such as `group billing`, `projection revenue 3` or `the archive`. */
   reader: string;
   partition: number;
   /** The oldest ID that it needs. */
@@ -34,12 +37,14 @@ export interface TopicStatus {
   options: TopicRecord;
   /** The reader that is furthest behind, if it keeps the topic over its limits. */
   retentionHeldBy: RetentionHold | null;
+  /** Of an archived topic: how many entries are copied, and how many are not yet. `length` counts only those in Redis. */
+  archive?: { events: number; lag: number };
 }
 
 export async function readTopicStatus(env: BusEnv, topic: Topic): Promise<TopicStatus> {
   const { name, decode: _decode, ...options } = topic;
   const streams = await Promise.all(env.topics.streams(topic).map((stream) => readStream(env, stream)));
-  const sum = (count: 'length' | 'added' | 'trimmed' | 'removed') =>
+  const sum = (count: 'length' | 'added' | 'trimmed' | 'removed' | 'archived' | 'unarchived') =>
     streams.reduce((total, stream) => total + stream[count], 0);
   const ids = streams.flatMap((stream) => stream.ids).toSorted(compareIds);
   const holds = streams.flatMap(({ hold }) => hold ?? []).toSorted((a, b) => compareIds(a.id, b.id));
@@ -54,17 +59,22 @@ export async function readTopicStatus(env: BusEnv, topic: Topic): Promise<TopicS
     removedOutside: sum('removed'),
     options,
     retentionHeldBy: (hasRetention(topic) && holds[0]) || null,
+    ...(topic.archive && { archive: { events: sum('archived'), lag: sum('unarchived') } }),
   };
 }
 
-async function readStream({ redis, log }: BusEnv, stream: Stream) {
-  const [extent, need] = await Promise.all([log.extent(stream), new StreamControl(redis, stream).oldestNeed()]);
-  const { length, added, trimmed, first, newest } = extent;
+async function readStream({ redis, recent }: BusEnv, stream: Stream) {
+  const [extent, need] = await Promise.all([recent.extent(stream), new StreamControl(redis, stream).oldestNeed()]);
+  const { length, added, trimmed, first, newest, archive } = extent;
   return {
     length,
     added,
     trimmed,
     removed: removedOutside(extent),
+    archived: archive?.events ?? 0,
+    unarchived: archive
+      ? lagOf(extent, { position: archive.through, passed: archive.trimmed + archive.events })
+      : length,
     ids: first && newest ? [first, newest] : [],
     hold: need && { reader: need.reader, partition: stream.partition, id: need.id },
   };

@@ -65,7 +65,9 @@ export class Database<Tx = unknown> {
 
   /** Runs one SELECT in a transaction of its own. */
   select<Row>(sql: string, params: string[] = []): Promise<Row[]> {
-    return this.runner.run((tx) => this.rows<Row>(tx, sql, params));
+    const { runner } = this;
+    const read = (tx: Tx) => this.rows<Row>(tx, sql, params);
+    return runner instanceof PoolRunner ? runner.alone((client) => read(client as Tx)) : runner.run(read);
   }
 
   private qualify(sql: string): string {

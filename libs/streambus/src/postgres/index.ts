@@ -1,3 +1,4 @@
+export { postgresArchive } from './archiving/archive.js';
 export { postgresLedger } from './consuming/ledger.js';
 export type { PostgresOptions, PostgresSource } from './database.js';
 export { postgresProjectionStore } from './projecting/projection-store.js';
@@ -6,6 +7,7 @@ export { type PostgresComponent, postgresSchema } from './schema.js';
 export type { TransactionRunner } from './transaction-runner.js';
 
 // What the functions above return. Exported so that a declaration file can name it; the members are not for use.
+export type { Archive } from '../core/archiving/ports.js';
 export type { TransactionalLedger } from '../core/consuming/ledger.js';
 export type { ProjectionDatabase } from '../core/projecting/store.js';
 export type { Outbox } from '../core/publishing/ports.js';

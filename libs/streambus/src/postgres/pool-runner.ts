@@ -57,6 +57,21 @@ export class PoolRunner implements TransactionRunner<PgClient> {
     }
   }
 
+  /** For one statement, which needs no round trips for BEGIN and COMMIT. */
+  async alone<T>(work: (client: PgClient) => Promise<T>): Promise<T> {
+    const client = await this.pool.connect();
+    client.on('error', ignore);
+    let failed = true;
+    try {
+      const result = await work(client);
+      failed = false;
+      return result;
+    } finally {
+      client.release(failed);
+      client.off('error', ignore);
+    }
+  }
+
   async query(tx: PgClient, sql: string, params: unknown[]): Promise<unknown> {
     if (isPool(tx) || typeof (tx as Partial<PgClient> | null)?.query !== 'function') {
       const message = 'The option "tx" is not a pg client. Pass the client on which you ran BEGIN, not its pool.';

@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { parseOptions } from '../core/options.js';
+import { archiveTables } from './archiving/archive-tables.js';
 import { ledgerTables } from './consuming/ledger-tables.js';
 import { statementsAfter } from './migrations.js';
+import { positionTables } from './positions.js';
 import { projectionTables } from './projecting/projection-tables.js';
 import { outboxTables } from './publishing/outbox-tables.js';
 
@@ -9,10 +11,12 @@ const components = {
   ledger: ledgerTables,
   outbox: outboxTables,
   projections: projectionTables,
+  archive: archiveTables,
+  positions: positionTables,
 };
 
 /** A Postgres store whose tables are versioned on their own. */
-export type PostgresComponent = 'ledger' | 'outbox' | 'projections';
+export type PostgresComponent = 'ledger' | 'outbox' | 'projections' | 'archive' | 'positions';
 
 const argumentsSchema = z.strictObject({
   component: z.enum(Object.keys(components) as PostgresComponent[]),

@@ -1,9 +1,14 @@
 import type { Logger } from 'pino';
+import { ArchiveAccess } from '../core/archiving/archive-access.js';
+import { ArchivedLog } from '../core/archiving/archived-log.js';
+import type { Archive } from '../core/archiving/ports.js';
 import { type Clock, systemClock } from '../core/clock.js';
 import type { Log } from '../core/log/log.js';
 import type { Probe } from '../core/telemetry.js';
 import { DEFAULT_TIMING, type Timing } from '../core/timing.js';
 import type { TopicSettings } from '../core/topic.js';
+import { ArchiveGuard } from './archiving/guard.js';
+import { switchArchiveOn } from './archiving/switch-on.js';
 import type { RedisSource } from './clients.js';
 import { Connections } from './connections.js';
 import { RedisLog } from './log/redis-log.js';
@@ -13,7 +18,12 @@ import { Topics } from './topics.js';
 
 /** What every part of one bus shares. */
 export interface BusEnv extends RedisEnv {
+  /** Each topic's whole history. */
   readonly log: Log;
+  /** The part of it that Redis holds. */
+  readonly recent: Log;
+  readonly archive: ArchiveAccess;
+  readonly guard: ArchiveGuard;
   readonly probes: Probe[];
 }
 
@@ -22,6 +32,8 @@ export interface BusEnvOptions {
   namespace: string;
   logger: Logger;
   topics?: Record<string, TopicSettings>;
+  /** Called on first use. */
+  openArchive?: () => Archive;
   clock?: Clock;
   timing?: Partial<Timing>;
 }
@@ -33,15 +45,16 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
   const connections = new Connections(options.redis, timing);
   const redis = connections.open();
   const registry = new Registry(redis, namespace);
-  const env = {
-    namespace,
-    redis,
-    connections,
-    registry,
-    topics: new Topics(registry, namespace, topics),
-    logger,
-    clock,
-    timing,
+  const archive = new ArchiveAccess(options.openArchive, clock, timing.silenceMs);
+  const agreed = new Topics(registry, namespace, topics, (topic) => switchArchiveOn(env, topic));
+  const env: RedisEnv = { namespace, redis, connections, registry, topics: agreed, logger, clock, timing };
+  const recent = new RedisLog(env);
+  return {
+    ...env,
+    log: new ArchivedLog(recent, archive),
+    recent,
+    archive,
+    guard: new ArchiveGuard(redis, archive),
+    probes: [],
   };
-  return { ...env, log: new RedisLog(env), probes: [] };
 }

@@ -33,6 +33,11 @@ export class Stream implements StreamRef {
     return this.beside('index');
   }
 
+  /** Takes the place of `index` in an archived stream, and has only what Redis holds. */
+  get recentIndex(): string {
+    return this.beside('recent-index');
+  }
+
   /** Hash: `<type> <business ID>` gives `<id> <version> <digest>` of the first publish. */
   get dedup(): string {
     return this.beside('dedup');

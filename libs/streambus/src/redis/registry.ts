@@ -1,10 +1,16 @@
 import { configError, quote, StreamBusError } from '../core/errors.js';
+import type { TopicRecord } from '../core/topic.js';
 import type { Connection } from './connection.js';
 import { namespaceKey } from './keys.js';
 
-const FORMAT_VERSION = 1;
+/** The newest that this release reads. A namespace has format 2 only once it has an archived topic. */
+const FORMAT_VERSION = 2;
 
 export type RecordKind = 'topic' | 'group' | 'projection';
+
+function formatFor(kind: RecordKind, record: unknown): number {
+  return kind === 'topic' && (record as TopicRecord | undefined)?.archive ? 2 : 1;
+}
 
 /** What a namespace holds: one JSON record for each topic, group and projection. Reads refuse a newer format. */
 export class Registry {
@@ -55,7 +61,10 @@ export class Registry {
       const next = await change(before === '' ? undefined : (JSON.parse(before) as Value));
       const after = next === undefined ? '' : JSON.stringify(next);
       if (after === before) return next;
-      if ((await this.redis.script('registry-swap', [this.key], [FORMAT_VERSION, field, before, after])) === 'swapped')
+      if (
+        (await this.redis.script('registry-swap', [this.key], [formatFor(kind, next), field, before, after])) ===
+        'swapped'
+      )
         return next;
     }
   }
@@ -67,7 +76,7 @@ export class Registry {
   }
 
   private checkFormat(format: string | null | undefined): void {
-    if (Number(format ?? FORMAT_VERSION) <= FORMAT_VERSION) return;
+    if (Number(format ?? 1) <= FORMAT_VERSION) return;
     throw configError(
       'newer-format',
       `Namespace "${this.namespace}" is stored in format ${format}, and this release reads format ${FORMAT_VERSION}. Upgrade nestjs-streambus.`,

@@ -18,6 +18,8 @@ export class Topics {
     private readonly registry: Registry,
     private readonly namespace: string,
     private readonly settings: Readonly<Record<string, TopicSettings>> = {},
+    /** Runs before a topic is first recorded as archived. */
+    private readonly beforeArchiving: (topic: Topic) => Promise<void> = async () => {},
   ) {}
 
   /** The topic, if this process has resolved it. */
@@ -41,7 +43,11 @@ export class Topics {
     const stated = { ...(!known && this.settingsOf(name)?.stated), ...demands };
     return this.remember(
       name,
-      await this.registry.update<TopicRecord>('topic', name, (record) => merge(name, record, stated)),
+      await this.registry.update<TopicRecord>('topic', name, async (record) => {
+        const merged = merge(name, record, stated);
+        if (merged.archive && !record?.archive) await this.beforeArchiving(topicFrom(name, merged));
+        return merged;
+      }),
     );
   }
 

@@ -53,6 +53,10 @@ export function Overview({ status, history }: { status: Status; history: Sample[
                 'keeps all',
               Partitions: ({ partitions }) => partitions,
               Events: ({ length }) => length,
+              ...(topics.some(({ archive }) => archive) && {
+                Archived: ({ archive }: Status['topics'][number]) => archive?.events ?? '–',
+                'Archive lag': ({ archive }: Status['topics'][number]) => archive?.lag ?? '–',
+              }),
             }}
           />
         </Card>

@@ -92,7 +92,24 @@ function addControls(program: Command, session: Session): void {
 }
 
 function addRemovals(program: Command, session: Session): void {
-  const parent = define(program, 'group', 'Remove a group, or a type from its list.', ['group remove old-mailer']);
+  const parent = define(program, 'group', 'Move or remove a group, or take a type off its list.', [
+    'group remove old-mailer',
+  ]);
+  define(parent, 'seek <group>', 'Move a paused group, back or on. Its ledger still drops what it has completed.', [
+    'group seek billing --to 2026-01-31T09:00:00Z',
+    'group seek billing --to +',
+  ])
+    .requiredOption(
+      '--to <bound>',
+      'its next event: an ID, an ISO time with its zone, - for the start or + for the end',
+      bound('from'),
+    )
+    .action(async (group: string, { to }: { to: string }) => {
+      await session.confirm(
+        `Group "${group}" will take all before ${to} as finished, and drop its unfinished events and dead letters.`,
+      );
+      await session.report(await session.admin.seek(group, to), `Moved ${group}. To go on: streambus resume ${group}`);
+    });
 
   define(parent, 'remove <group>', 'Remove an abandoned group, so that it stops holding retention back.', [
     'group remove old-mailer',

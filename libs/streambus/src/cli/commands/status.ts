@@ -4,6 +4,7 @@ import { plainText } from '../../core/plain-text.js';
 import { some } from '../../core/wording.js';
 import type { BusStatus } from '../../ops/bus-admin.js';
 import type { GroupStatus } from '../../ops/groups/group-status.js';
+import type { TopicStatus } from '../../ops/topic-status.js';
 import { alarming, clip, paragraphs, state, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define } from '../usage.js';
@@ -30,6 +31,10 @@ function render(status: BusStatus): string {
       'last ID': (topic) => topic.lastId,
       retention: ({ options: { maxAgeMs, maxLength } }) =>
         [maxAgeMs && ms(maxAgeMs), maxLength && some(maxLength, 'event')].filter(Boolean).join(', ') || 'keeps all',
+      ...(topics.some(({ archive }) => archive) && {
+        archived: ({ archive }: TopicStatus) => archive?.events,
+        'archive lag': ({ archive }: TopicStatus) => archive?.lag,
+      }),
     }),
     groups.length > 0 &&
       table(groups, {

@@ -12,7 +12,8 @@ export interface Batch {
 /** An entry that this process holds. */
 export interface Delivery {
   readonly id: string;
-  readonly fields: readonly string[];
+  /** Empty until they have been read, for an entry that only the archive has. */
+  fields: readonly string[];
   /** Entries with one gate run one at a time, in order. Empty for an unordered entry. */
   readonly gate: string;
   /** Where the Redis ledger records it; empty if it does not. */

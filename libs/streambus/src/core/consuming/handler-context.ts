@@ -1,12 +1,13 @@
 import type { Logger } from 'pino';
 import type { EventMeta } from '../events/entry.js';
+import type { EventTimes } from '../events/time.js';
 import type { Duration } from '../options.js';
 
 /** `'silent'` gives the event back at no cost, `'fail'` spends an attempt, `'fatal'` makes it a dead letter. */
 export type NackMode = 'silent' | 'fail' | 'fatal';
 
 /** What a handler knows about its event. `Tx` is the transaction type of the group's Postgres ledger. */
-export interface HandlerContext<Tx = unknown> {
+export interface HandlerContext<Tx = unknown> extends EventTimes {
   /** The entry's stream ID. */
   readonly id: string;
   readonly topic: string;

@@ -1,3 +1,5 @@
+import type { Positions } from '../witness.js';
+
 /** One piece of completed work: a group has handled this type and business ID of a topic. */
 export interface HandledEvent {
   namespace: string;
@@ -14,6 +16,8 @@ export interface HandledEvent {
 export interface TransactionalLedger<Tx = unknown> {
   /** Never set. It keeps one kind of store from compiling in another's place. */
   readonly storeFor?: { ledger: Tx };
+  /** @internal */
+  readonly positions: Positions;
   /** @internal Makes the ledger usable. Called at boot, by several pods at once, and again until it succeeds. */
   prepare(): Promise<void>;
   /**

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { Cause } from '../events/causation.js';
 import type { DecodedEvent } from '../events/decode.js';
 import type { EventMeta } from '../events/entry.js';
+import { occurredAtOf, recordedAtOf } from '../events/time.js';
 import { duration, type Duration, parseOptions } from '../options.js';
 import type { HandlerContext, NackMode } from './handler-context.js';
 
@@ -76,6 +77,14 @@ export class Run implements HandlerContext, Cause {
     this.key = event.key;
     this.version = event.version;
     this.meta = event.meta;
+  }
+
+  get recordedAt(): Date {
+    return recordedAtOf(this.id);
+  }
+
+  get occurredAt(): Date {
+    return occurredAtOf(this.id, this.meta);
   }
 
   get signal(): AbortSignal {

@@ -9,6 +9,7 @@ import { deriveIdentifier } from '../events/identifier.js';
 import { describeFailure } from '../failure.js';
 import { isolated } from '../isolation.js';
 import type { GroupLabels, Probe } from '../telemetry.js';
+import type { Witness } from '../witness.js';
 import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
 import type { Handler } from './group-definition.js';
 import type { GroupOptions } from './group-options.js';
@@ -28,6 +29,7 @@ export interface RunnerParts {
   /** As `sharedTypesOf` gives them. */
   sharedTypes?: ReadonlyMap<string, readonly string[]>;
   ledger: TransactionalLedger | undefined;
+  witness?: Pick<Witness, 'note'>;
   probes: readonly Probe[];
   clock: Clock;
 }
@@ -104,9 +106,10 @@ export class Runner {
       // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
       if (run.interruption === 'fenced') throw run.signal.reason;
     };
-    return ledger
-      .runOnce(handled, options.ledger ? options.ledger.ttlMs : Infinity, work)
-      .then((result) => (result === 'duplicate' ? DUPLICATE : SUCCEEDED));
+    return ledger.runOnce(handled, options.ledger ? options.ledger.ttlMs : Infinity, work).then((result) => {
+      this.parts.witness?.note(origin.stream, run.id);
+      return result === 'duplicate' ? DUPLICATE : SUCCEEDED;
+    });
   };
 
   private invoke(run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> {

@@ -3,7 +3,7 @@ import { StreamBusError } from '../errors.js';
 import type { KeyPage } from '../log/log.js';
 import type { AggregateDefinition } from './aggregate.js';
 import { Fold } from './fold.js';
-import { assertNoForeign, unbrokenHistory } from './history.js';
+import { assertNoForeign, foreignEntry, unbrokenHistory } from './history.js';
 import type { ForeignEntries, KeyReader, SnapshotStore } from './ports.js';
 import { type Snapshot, Snapshots } from './snapshots.js';
 
@@ -35,6 +35,7 @@ export class AggregateLoader {
         `Retention once removed events from topic "${topic}", so ${target.name} cannot know any key's whole history. Keep its events in another topic.`,
       );
     }
+    if (page.foreign) throw foreignEntry(topic, key, page.foreign);
     if (page.unindexed > 0) await assertNoForeign(this.parts.foreign, topic, key, this.aggregate.events.keys());
     const fold = new Fold(this.aggregate, key, snapshot?.state, snapshot?.version);
     let id = '';

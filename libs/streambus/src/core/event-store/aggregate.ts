@@ -11,7 +11,7 @@ export type AggregateClass<State extends object = object> = new () => State;
 
 /** The options of `@Aggregate`. */
 export interface AggregateOptions {
-  /** The topic that holds its events. It can have no retention, and cannot be adopted. */
+  /** The topic that holds its events. It can have no retention unless it is archived, and cannot be adopted. */
   topic: string;
   /** Raise it when the same events should give another state, so that no earlier snapshot is used. Default 1. */
   version?: number;

@@ -8,6 +8,7 @@ import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
 import { definitionsOfTopic } from '../events/event-type.js';
 import { toKey } from '../events/identifier.js';
+import { type EventTimes, occurredAtOf, recordedAtOf, time } from '../events/time.js';
 import { parseOptions } from '../options.js';
 import type { EventPublisher } from '../publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../publishing/ports.js';
@@ -25,6 +26,8 @@ export interface AppendOptions {
   expectedVersion?: number | 'any';
   /** Stored beside each event's payload. */
   meta?: EventMeta;
+  /** When the events happened, as for `publish`. */
+  occurredAt?: Date | number | string;
 }
 
 /** The options of `EventStore.read`. */
@@ -39,10 +42,12 @@ export interface ExecuteOptions {
   attempts?: number;
   /** Stored beside each event's payload. */
   meta?: EventMeta;
+  /** When the events happened, as for `publish`. */
+  occurredAt?: Date | number | string;
 }
 
 /** One event of a key's history. */
-export interface StoredEvent {
+export interface StoredEvent extends EventTimes {
   /** The entry's stream ID. */
   id: string;
   /** Its place among the key's events, from 1. */
@@ -74,15 +79,15 @@ export interface EventStoreParts {
 const MAX_APPEND_EVENTS = 1_000;
 const CONFLICT_BACKOFF: Backoff = { delayMs: 1, maxDelayMs: 50 };
 
-const meta = z.custom<EventMeta>().optional();
+const described = { meta: z.custom<EventMeta>().optional(), occurredAt: time.optional() };
 const appendSchema = z.strictObject({
   expectedVersion: z
     .union([z.int().min(0), z.literal('any')], { error: "expected a whole number from 0, or 'any'" })
     .default('any'),
-  meta,
+  ...described,
 });
 const readSchema = z.strictObject({ fromVersion: z.int().min(1).default(1) });
-const executeSchema = z.strictObject({ attempts: z.int().min(1).default(100), meta });
+const executeSchema = z.strictObject({ attempts: z.int().min(1).default(100), ...described });
 
 /** Each key's history, and decisions made from it. Inject it anywhere. */
 export class EventStore {
@@ -112,7 +117,7 @@ export class EventStore {
     topic: string,
     given: string | number,
     events: readonly object[],
-    options: { meta?: EventMeta },
+    options: Pick<AppendOptions, 'meta' | 'occurredAt'>,
     conditions: AppendConditions,
   ): Promise<Receipt[]> {
     const { publisher, sink, foreign } = this.parts;
@@ -147,10 +152,16 @@ export class EventStore {
       for (const { id, version, fields } of entries) {
         const decoded = decoder.decode(fields);
         if (decoded.kind === 'event') {
-          yield { id, version, type: decoded.type, event: decoded.event, meta: decoded.meta };
+          yield storedEvent({ id, version, type: decoded.type, event: decoded.event, meta: decoded.meta });
         } else if (decoded.kind === 'unknown-type') {
           const envelope = readEnvelope(fields, {});
-          yield { id, version, type: decoded.type, event: payloadOf(envelope) as object, meta: envelope.meta };
+          yield storedEvent({
+            id,
+            version,
+            type: decoded.type,
+            event: payloadOf(envelope) as object,
+            meta: envelope.meta,
+          });
         } else {
           throw unreadable(decoded, topic, range.key, version);
         }
@@ -210,6 +221,10 @@ export class EventStore {
       if (this.retrying.get(name) === turn) this.retrying.delete(name);
     }
   }
+}
+
+function storedEvent(event: Omit<StoredEvent, keyof EventTimes>): StoredEvent {
+  return { ...event, recordedAt: recordedAtOf(event.id), occurredAt: occurredAtOf(event.id, event.meta) };
 }
 
 function assertOfTopic(events: readonly EncodedEvent[], topic: string): void {

@@ -34,8 +34,11 @@ export async function assertNoForeign(
   types?: Iterable<string>,
 ): Promise<void> {
   const id = await foreign.find(topic, key, types);
-  if (id === undefined) return;
-  throw new StreamBusError(
+  if (id !== undefined) throw foreignEntry(topic, key, id);
+}
+
+export function foreignEntry(topic: string, key: string, id: string): StreamBusError {
+  return new StreamBusError(
     'INVALID_EVENT',
     `Another program wrote entry ${id} for key ${quote(key)} of topic "${topic}". It has no version, so the key's state and version would be wrong. Publish such events through the bus, and XDEL the entries that "streambus doctor" names.`,
   );

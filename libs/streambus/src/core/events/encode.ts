@@ -8,6 +8,7 @@ import { definitionOfEvent, type EventDefinition } from './event-type.js';
 import { deriveIdentifier, toIdentifier } from './identifier.js';
 import { toJson, tooLarge } from './json-safety.js';
 import { hydrate, isPayload, type Payload } from './shape.js';
+import { OCCURRED_AT } from './time.js';
 import { assertValid } from './validation.js';
 
 export interface EncodeOptions {
@@ -15,6 +16,7 @@ export interface EncodeOptions {
   /** The key of an event whose type derives none. One that derives another is refused. */
   key?: string;
   meta?: EventMeta;
+  occurredAtMs?: number;
   /** Makes an equal payload of the same type a duplicate for this long. */
   uniqueMs?: number;
 }
@@ -36,7 +38,7 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
   // What is judged is the copy that readers will get, so nothing passes here and fails there.
   const payload = JSON.parse(data) as Payload;
   const compared = definition.businessIdOf || options.businessId !== undefined || options.uniqueMs !== undefined;
-  const digest = compared ? hash('sha256', stableStringify(payload), 'base64url') : '';
+  const digest = compared ? hashOf(payload) : '';
   const copy = hydrate(payload, shape);
   assertValid(copy, type);
 
@@ -51,7 +53,7 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
   const businessId =
     toIdentifier(options.businessId, 'business ID', type) ??
     deriveIdentifier(definition.businessIdOf, copy, 'business ID', type);
-  const meta = encodeMeta(businessId, definition.schema, options.meta, type);
+  const meta = encodeMeta(businessId, definition.schema, options, type);
   if (!fits(data + meta, MAX_EVENT_BYTES)) {
     throw tooLarge(`This ${type} event`);
   }
@@ -71,10 +73,23 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
   };
 }
 
+/** The digest that a stored payload was published with. Undefined if it is not JSON. */
+export function digestOf(data: string): string | undefined {
+  try {
+    return hashOf(JSON.parse(data) as Payload).slice(0, DIGEST_LENGTH);
+  } catch {
+    return undefined;
+  }
+}
+
+function hashOf(payload: Payload): string {
+  return hash('sha256', stableStringify(payload), 'base64url');
+}
+
 function encodeMeta(
   businessId: string | undefined,
   schema: number,
-  given: EventMeta | undefined,
+  { meta: given, occurredAtMs }: EncodeOptions,
   type: string,
 ): string {
   const cause = currentCause.getStore();
@@ -84,10 +99,12 @@ function encodeMeta(
       throw new StreamBusError('INVALID_EVENT', `The meta of this ${type} event must be an object.`);
     toJson(given, undefined, `Invalid meta of this ${type} event`);
     const stated = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
-    // A forwarded `ctx.meta` holds the business ID and schema of another event.
+    // A forwarded `ctx.meta` holds the business ID, schema and time of another event.
     meta = { ...meta, ...stated, businessId: undefined };
   }
   meta.schema = schema > 1 ? schema : undefined;
+  if (given !== undefined || occurredAtMs !== undefined)
+    meta[OCCURRED_AT] = occurredAtMs === undefined ? undefined : new Date(occurredAtMs).toISOString();
   const json = JSON.stringify(meta);
   if (businessId === undefined) return json === '{}' ? '' : json;
   // It comes first, where a group's fetch finds it without parsing the rest. An object would put a name like "1" before it.

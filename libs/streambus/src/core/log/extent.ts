@@ -19,6 +19,28 @@ export interface Extent {
   /** How many entries the bus's retention has removed, and the last of them. */
   trimmed: number;
   trimmedThrough: string;
+  /** Of an archived stream. */
+  archive?: ArchiveExtent;
+}
+
+/** What the archive has of a stream. */
+export interface ArchiveExtent {
+  events: number;
+  /** Absent while it has none. */
+  first?: string;
+  /** The last ID that it has, or `trimmedThrough`. */
+  through: string;
+  /** How many entries retention had removed before the stream was archived, and the last of them. */
+  trimmed: number;
+  trimmedThrough: string;
+}
+
+/** The last ID that Redis has trimmed and the archive has, if there is one. */
+export function archivedOnlyThrough({
+  archive,
+  trimmedThrough,
+}: Pick<Extent, 'archive' | 'trimmedThrough'>): string | undefined {
+  return archive && archive.trimmedThrough !== trimmedThrough ? trimmedThrough : undefined;
 }
 
 /** A place in a stream: just after the entry `position`. */
@@ -52,6 +74,11 @@ export function isTrimmedAfter(extent: Extent, { position, passed }: Place): boo
 /** Whether XDEL is known to have removed an entry after a position, up to `last`. Redis records only the newest such ID. */
 export function isDeletedAfter({ deleted }: Extent, position: string, last = MAX_ID): boolean {
   return compareIds(position, deleted) < 0 && compareIds(deleted, last) <= 0;
+}
+
+/** Whether a trim or a deletion explains that an entry is missing. If not, the stream has never had it. */
+export function wasRemoved(extent: Extent, id: string): boolean {
+  return compareIds(id, later(oldestPlace(extent).position, extent.deleted)) <= 0;
 }
 
 /** How many entries lie after a place. It is too high while the place's count is too low. */

@@ -75,6 +75,8 @@ export interface KeyEntry {
   fields: string[] | undefined;
 }
 
+export const KEY_PAGE_ENTRIES = 250;
+
 export interface KeyPageOptions {
   /** The version to begin at. Default: the oldest that retention has left, or the newest. */
   from?: number;
@@ -97,6 +99,10 @@ export interface KeyPage {
   unindexed: number;
   /** How many entries of the stream something other than the bus has removed. */
   removed: number;
+  /** The stream's entries up to this ID are in the archive alone. */
+  archivedThrough?: string;
+  /** The ID of an archived entry that another program wrote for the key. */
+  foreign?: string;
 }
 
 export async function hasEntries(log: Log, stream: StreamRef, [from, to]: Interval): Promise<boolean> {

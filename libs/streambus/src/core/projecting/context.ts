@@ -1,4 +1,5 @@
 import type { EventMeta } from '../events/entry.js';
+import type { EventTimes } from '../events/time.js';
 
 /** A projection's documents while it applies an event. They are JSON, so a Date comes back as text. */
 export interface WritableView {
@@ -11,7 +12,7 @@ export interface WritableView {
 }
 
 /** What an `@Apply` method of a projection gets beside its event. `Tx` is the transaction type of its Postgres store. */
-export interface ProjectionContext<Tx = unknown> {
+export interface ProjectionContext<Tx = unknown> extends EventTimes {
   /** Its writes commit together with the checkpoint. Use it only until the method has returned. */
   readonly view: WritableView;
   /** With Postgres: the transaction that also commits the checkpoint. Otherwise undefined. */

@@ -1,6 +1,7 @@
 import type { Clock } from '../clock.js';
 import type { DecodedEvent } from '../events/decode.js';
 import { dedupField } from '../events/entry.js';
+import { occurredAtOf, recordedAtOf } from '../events/time.js';
 import { isolated } from '../isolation.js';
 import { contains, later } from '../log/intervals.js';
 import { timeOfId } from '../stream-id.js';
@@ -204,6 +205,14 @@ class Context implements ProjectionContext {
     this.version = decoded.version;
     this.businessId = decoded.businessId;
     this.meta = decoded.meta;
+  }
+
+  get recordedAt(): Date {
+    return recordedAtOf(this.id);
+  }
+
+  get occurredAt(): Date {
+    return occurredAtOf(this.id, this.meta);
   }
 
   get tx(): unknown {

@@ -3,6 +3,7 @@ import type { Extent, Place } from '../log/extent.js';
 import { gaps } from '../log/intervals.js';
 import { hasEntries, type StreamRef } from '../log/log.js';
 import { compareIds, nextId, previousId } from '../stream-id.js';
+import type { Witnessed } from '../witness.js';
 import {
   addGeneration,
   type Catalog,
@@ -174,6 +175,17 @@ export async function hasPassed(
     return compareIds(position, last) < 0 && hasEntries(env.log, stream, [nextId(position), last]);
   });
   return !(await Promise.all(behind)).includes(true);
+}
+
+/** The active generation's name as a reader, and the newest entry of each stream that it has applied. */
+export async function newestApplied({ name, store, definition }: ProjectionEnv): ReturnType<Witnessed['current']> {
+  await store.prepare();
+  const active = findGeneration(await readCatalog(store), definition.version, 'active');
+  const checkpoint = active && (await readCheckpoint(store, active.number));
+  const known = Object.entries(checkpoint?.streams ?? {}).flatMap(([stream, { newest }]) =>
+    newest ? [[stream, newest] as const] : [],
+  );
+  return { reader: `projection ${name} ${active?.number ?? 0}`, known: new Map(known) };
 }
 
 function placeOf(from: string, extent: Extent): Place {

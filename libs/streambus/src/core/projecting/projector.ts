@@ -3,8 +3,9 @@ import { finishesWithin, sleep } from '../clock.js';
 import { configError, StreamBusError } from '../errors.js';
 import { Loop } from '../loop.js';
 import { DEFAULT_TIMING } from '../timing.js';
+import { type Losses, Witness } from '../witness.js';
 import { findGeneration, readCatalog } from './catalog.js';
-import { checkedActive, ensureActive, finishRemoval, hasPassed, noteReturn } from './generations.js';
+import { checkedActive, ensureActive, finishRemoval, hasPassed, newestApplied, noteReturn } from './generations.js';
 import { followJob } from './jobs/follow-job.js';
 import type { JobOptions, JobRecord, JobRequest } from './jobs/job.js';
 import type { ProjectionEnv } from './projection-env.js';
@@ -22,6 +23,8 @@ const POLL_MS = 10;
 /** Runs one projection in this process: competes for its lease, and writes it while it has that. */
 export class Projector implements Activity {
   readonly name: string;
+  /** With a store outside Redis. */
+  readonly witness: Witness | undefined;
   private readonly loop: Loop;
   private readonly storeWatch: Loop;
   private writer: Writer | undefined;
@@ -37,8 +40,23 @@ export class Projector implements Activity {
   constructor(
     readonly env: ProjectionEnv,
     readonly consumes: boolean,
+    losses: Losses,
   ) {
     this.name = `projection ${env.name}`;
+    const { positions } = env.store;
+    const topics = [...env.definition.events.keys()];
+    this.witness =
+      positions &&
+      new Witness(
+        {
+          name: `${this.name} version ${env.definition.version}`,
+          topics,
+          positions,
+          current: () => newestApplied(env),
+        },
+        losses,
+        env,
+      );
     this.loop = new Loop(`Holding projection "${env.name}"`, (stopping) => this.runOnce(stopping), env);
     const pollMs = (env.timing ?? DEFAULT_TIMING).registryPollMs;
     this.storeWatch = new Loop(
@@ -162,13 +180,19 @@ export class Projector implements Activity {
     if (beat.outcome !== 'kept') this.dismissWriter();
     if (beat.outcome !== 'outside') {
       if (!this.writer) env.logger.info('This process now writes the projection');
-      this.writer ??= new Writer(env, this.consumes, () => this.loop.wake());
+      this.writer ??= new Writer(env, this.consumes, () => this.moved());
       await this.writer.hear(beat);
     }
     if (!this.ready) await this.refreshReadiness();
     await sleep(env.clock, MIN_BEAT_MS, stopping);
     if (!wanted) return READER_BEAT_MS;
     return Math.max(1, Math.min(BEAT_MS, env.applicant.leaseMs / 3) - MIN_BEAT_MS);
+  }
+
+  private moved(): void {
+    this.loop.wake();
+    const streams = this.witness && this.writer?.follower.active?.opened.checkpoint.streams;
+    for (const [stream, { newest }] of Object.entries(streams ?? {})) if (newest) this.witness!.note(stream, newest);
   }
 
   private async attending<Result>(work: () => Promise<Result>): Promise<Result> {

@@ -1,3 +1,5 @@
+import type { Positions } from '../witness.js';
+
 /** A page ends with the document that takes it past this size. */
 export const MAX_PAGE_BYTES = 4 * 1024 * 1024;
 
@@ -46,6 +48,8 @@ export type TableHook = (tx: unknown) => Promise<void>;
 /** Where one projection keeps its generations. Catalog and checkpoints are text that the store does not look into. */
 export interface ProjectionStore {
   readonly kind: StoreKind;
+  /** Of a store that outlives Redis's data. */
+  readonly positions?: Positions;
   /** Called at boot, by several pods at once, and again until it succeeds. */
   prepare(): Promise<void>;
   catalog(): Promise<string | undefined>;

@@ -3,6 +3,7 @@ import { reworded, StreamBusError } from '../errors.js';
 import { encodeEvent, type EncodeOptions } from '../events/encode.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import { isPayload } from '../events/shape.js';
+import { time } from '../events/time.js';
 import { MAX_CALL_BYTES, MAX_CALL_EVENTS } from '../limits.js';
 import { type Duration, parseOptions, positiveDuration } from '../options.js';
 import type { Probe } from '../telemetry.js';
@@ -15,9 +16,11 @@ export interface PublishOptions {
   meta?: EventMeta;
   /** Drops the event if an equal payload of its type was published with `unique` within this time. */
   unique?: Duration;
+  /** When the event happened: a Date, epoch milliseconds or an ISO time with its zone. It affects neither order nor retention. */
+  occurredAt?: Date | number | string;
 }
 
-const uniqueSchema = z.object({ unique: positiveDuration });
+const optionsSchema = z.object({ unique: positiveDuration.optional(), occurredAt: time.optional() });
 
 /** The part of every kind of publish that comes before storage: limits, validation, encoding and probes. */
 export class EventPublisher {
@@ -29,14 +32,24 @@ export class EventPublisher {
     options: PublishOptions & { key?: string },
     store: (encoded: EncodedEvent[]) => Promise<Result>,
   ): Promise<Result> {
-    const { businessId, key, unique } = options;
-    const uniqueMs = unique === undefined ? undefined : parseOptions(uniqueSchema, { unique }, 'publish').unique;
-    if (this.probes.length === 0) return store(encodeAll(events, { businessId, key, uniqueMs, meta: options.meta }));
+    const { businessId, key } = options;
+    const plain = options.unique === undefined && options.occurredAt === undefined;
+    const { unique: uniqueMs, occurredAt: occurredAtMs } = plain ? {} : parseOptions(optionsSchema, options, 'publish');
+    if (this.probes.length === 0)
+      return store(encodeAll(events, { businessId, key, uniqueMs, occurredAtMs, meta: options.meta }));
 
     const added: EventMeta = {};
     const { meta = {} } = options;
     let run = () =>
-      store(encodeAll(events, { businessId, key, uniqueMs, meta: isPayload(meta) ? { ...meta, ...added } : meta }));
+      store(
+        encodeAll(events, {
+          businessId,
+          key,
+          uniqueMs,
+          occurredAtMs,
+          meta: isPayload(meta) ? { ...meta, ...added } : meta,
+        }),
+      );
     for (const probe of this.probes) {
       const inner = run;
       if (probe.aroundPublish) run = () => probe.aroundPublish!(events, added, inner);

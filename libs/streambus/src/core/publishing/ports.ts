@@ -12,6 +12,8 @@ export interface AppendConditions {
   expectedVersion?: number | 'any';
   /** The caller has not looked for other programs' entries. If an event-sourced stream may have any, it fails as `Unchecked`. */
   unchecked?: boolean;
+  /** The events are history, and are stored even if their business ID has been. A sink takes all such calls or none. */
+  imported?: boolean;
 }
 
 /** Where published events go. */

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import { z } from 'zod';
 import { quote, StreamBusError } from '../errors.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
+import { time } from '../events/time.js';
 import { type Duration, duration, parseOptions } from '../options.js';
 import { type EventRef, parseEventRef } from '../topic.js';
 
@@ -11,6 +12,8 @@ export type ScheduleOptions = ({ delay: Duration; at?: never } | { at: Date | nu
   businessId?: string | number;
   /** Stored beside the payload, and given to handlers as `ctx.meta`. */
   meta?: EventMeta;
+  /** When the event happened. Default: when it is published. */
+  occurredAt?: Date | number | string;
   /** Drops this schedule if an equal payload of its type was scheduled with `unique` within this time, and not cancelled. */
   unique?: Duration;
 };
@@ -31,30 +34,18 @@ export interface Schedules {
   cancel(scheduleId: string): Promise<boolean>;
 }
 
-// Together they keep a due time within what a Date and a Redis score hold exactly.
-const LATEST_MS = Date.UTC(9999, 11, 31);
+// It keeps a due time within what a Date and a Redis score hold exactly.
 const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
 
 /** In 1973. Epoch seconds stay below it until the year 5138. */
 const EARLIEST_LIKELY_MS = 1e11;
 
-const isoTime = z.iso.datetime({
-  offset: true,
-  error: 'expected an ISO time with its zone, such as "2030-01-31T09:00:00Z" or "2030-01-31T09:00:00+01:00"',
-});
-
-const time = z
-  .union([z.date(), z.number(), isoTime], {
-    error: 'expected a Date, epoch milliseconds or an ISO time with its offset, such as "2030-01-31T09:00:00Z"',
-  })
-  .transform((value) => (typeof value === 'number' ? Math.ceil(value) : new Date(value).getTime()))
-  .refine((ms) => ms >= 0 && ms <= LATEST_MS, { error: 'expected a time between the years 1970 and 9999' });
-
 const optionsSchema = z
   .strictObject(
     {
       delay: duration.refine((ms) => ms <= MAX_DELAY_MS, { error: 'expected at most 100 years' }).optional(),
-      at: time.optional(),
+      at: time.refine((ms) => ms >= 0, { error: 'expected a time between the years 1970 and 9999' }).optional(),
+      occurredAt: z.unknown().optional(),
       businessId: z.unknown().optional(),
       meta: z.unknown().optional(),
       unique: z.unknown().optional(),

@@ -5,6 +5,7 @@ import { ProjectionEnv } from '../../core/projecting/projection-env.js';
 import { defineProjection, type ProjectionDefinition, projectionMark } from '../../core/projecting/projection.js';
 import { Projector } from '../../core/projecting/projector.js';
 import type { ProjectionStore } from '../../core/projecting/store.js';
+import { RedisLosses } from '../../redis/losses.js';
 import { RedisProjectionRecords } from '../../redis/projecting/records.js';
 import { Discovery } from '../discovery.js';
 import { Runtime } from '../runtime.js';
@@ -40,7 +41,10 @@ export class Projectors implements OnModuleInit {
   ) {}
 
   onModuleInit(): void {
-    for (const projector of this.all().values()) this.runtime.supervisor.add(projector);
+    for (const projector of this.all().values()) {
+      this.runtime.supervisor.add(projector);
+      if (projector.witness) this.runtime.supervisor.add(projector.witness);
+    }
   }
 
   /** By name. */
@@ -49,7 +53,7 @@ export class Projectors implements OnModuleInit {
     return (this.found ??= new Map(
       discoverProjections(this.discovery).map((definition) => [
         definition.name,
-        new Projector(this.envOf(definition), runtime.consumes(definition.name)),
+        new Projector(this.envOf(definition), runtime.consumes(definition.name), new RedisLosses(runtime.env)),
       ]),
     ));
   }

@@ -1,5 +1,6 @@
 import type { BusEnv } from '../../redis/bus-env.js';
 import { readServerFacts } from '../../redis/control/server-facts.js';
+import { checkArchive } from './archive-checks.js';
 import type { Finding } from './finding.js';
 import { checkForeignEntries } from './foreign-entries.js';
 import { checkNamespace, type NamespaceFigures } from './namespace-checks.js';
@@ -16,7 +17,13 @@ export interface Diagnosis {
 export async function diagnose(env: BusEnv, status: () => Promise<NamespaceFigures>): Promise<Diagnosis> {
   const findings = (await readServerFacts(env.redis)).flatMap(checkServer);
   // On a server that is too old, nothing can be read.
-  if (!findings.some(({ check }) => check === 'version'))
-    findings.push(...checkNamespace(await status()), ...(await checkForeignEntries(env)));
+  if (!findings.some(({ check }) => check === 'version')) {
+    const figures = await status();
+    findings.push(
+      ...checkNamespace(figures),
+      ...(await checkForeignEntries(env)),
+      ...(await checkArchive(env, figures.topics)),
+    );
+  }
   return { safe: findings.every(({ level }) => level !== 'danger'), findings };
 }

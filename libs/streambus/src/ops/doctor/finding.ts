@@ -11,6 +11,8 @@ export const CHECKS = [
   'schedules',
   'version',
   'foreign-entries',
+  'archive',
+  'backwards',
 ] as const;
 
 /** The outcome of one check, for one server, topic, group or projection. */

@@ -1,7 +1,7 @@
 import { some } from '../../core/wording.js';
 import type { GroupStatus } from '../groups/group-status.js';
 import type { ProjectionStatus } from '../projection-status.js';
-import type { TopicStatus } from '../topic-status.js';
+import { ARCHIVE_READER, type TopicStatus } from '../topic-status.js';
 import type { Finding } from './finding.js';
 
 export interface NamespaceFigures {
@@ -90,7 +90,7 @@ function* checkTopic(topic: NamespaceFigures['topics'][number]): Generator<Findi
       remedy: "Stop the XTRIM, XDEL or XADD MAXLEN that does it. The bus's own retention spares what readers need.",
     };
   }
-  if (hold) {
+  if (hold && hold.reader !== ARCHIVE_READER) {
     const message = `Topic "${name}" is over its limits, since ${hold.reader} still needs ${hold.id}.`;
     yield warning('retention', message, 'Let that reader catch up, clear its dead letters, or remove it.');
   }

@@ -45,7 +45,7 @@ export async function backfill(env: BusEnv, group: RecordedGroup, options: Backf
         `Only its "decode" function can tell the types on topic "${target.stream.topic.name}". Call BusAdmin.backfill in the application.`,
       );
     }
-    for (let step; (step = await backfillStep(env, target, type, from));) {
+    for (let step; (step = await backfillStep(env, group, target, type, from));) {
       done.read += step.read;
       done.queued += step.queued;
       onProgress?.({ ...done, total });
@@ -67,7 +67,13 @@ export async function streamsListing(group: RecordedGroup, type: string): Promis
 }
 
 /** Undefined once nothing is left from `wanted` on. A backfill that was cut short is finished first. */
-async function backfillStep(env: BusEnv, target: GroupControl, type: string, wanted: string) {
+async function backfillStep(
+  env: BusEnv,
+  { record }: RecordedGroup,
+  target: GroupControl,
+  type: string,
+  wanted: string,
+) {
   const { stream } = target;
   const since = await target.listedSince(type);
   const progress = await target.backfillProgress(type);
@@ -75,14 +81,18 @@ async function backfillStep(env: BusEnv, target: GroupControl, type: string, wan
   if (since === ZERO_ID || compareIds(from, since) > 0) return undefined;
 
   const { entries, ended } = await env.log.page(stream, { after: doneThrough ?? previousId(from), to: since, ...STEP });
-  const ids = entries.filter(({ fields }) => readEnvelope(fields, stream.topic).type === type).map(({ id }) => id);
+  const found = entries
+    .map(({ id, fields }) => ({ id, ...readEnvelope(fields, stream.topic) }))
+    .filter((entry) => entry.type === type);
   const queued = await target.backfill({
     type,
     since,
     progress,
     from,
     through: ended ? since : entries.at(-1)!.id,
-    ids,
+    ids: found.map(({ id }) => id),
+    keys: found.map(({ key = '' }) => (record.order === 'key' ? key : '')),
+    ledgered: record.ledger === 'redis',
   });
   return queued === undefined ? { read: 0, queued: 0 } : { read: entries.length, queued };
 }

@@ -4,6 +4,7 @@ import type { EncodedEvent } from '../../core/events/entry.js';
 import { definitionsOfTopic, type EventDefinition, topicsOfType } from '../../core/events/event-type.js';
 import { toIdentifier } from '../../core/events/identifier.js';
 import { hydrate, shapeOf } from '../../core/events/shape.js';
+import { time } from '../../core/events/time.js';
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
@@ -38,9 +39,9 @@ export async function recordEncoder(env: BusEnv, defaultTopic: string | undefine
   if (defaultTopic !== undefined) await env.topics.find(defaultTopic);
   const topics = new Map((await env.topics.list()).map((topic) => [topic.name, topic]));
   const read = await typesRead(env);
-  const unchecked = { eventClass: Unchecked, shape: shapeOf(Unchecked), upcast: {}, ignoreChanges: false };
+
   return (line) => {
-    const { type, meta } = line;
+    const { type } = line;
     const topic =
       line.topic ?? defaultTopic ?? onlyTopic(type, [...(read.get(type) ?? [])], 'No group or projection reads');
     const partitions = topics.get(topic)?.partitions;
@@ -50,20 +51,29 @@ export async function recordEncoder(env: BusEnv, defaultTopic: string | undefine
     if (partitions > 1 && line.key === undefined) {
       throw badLine(`Topic "${topic}" has partitions, so the line needs its "key" (null for none). Or pass --app.`);
     }
-    const schema = meta?.schema ?? 1;
-    if (typeof schema !== 'number' || !/^[1-9]\d{0,5}$/.test(String(schema))) {
-      throw badLine('Its "meta.schema" must be a whole number from 1.');
-    }
-    const definition = { ...unchecked, type, topic, schema, keyOf: undefined, businessIdOf: undefined };
-    return encodeAs(definition, line.data, optionsOf(line));
+    return encodeUnchecked(line, topic);
   };
 }
 
-function optionsOf({ type, key, businessId, meta }: Line): EncodeOptions {
+/** As the line states it, without a class. */
+export function encodeUnchecked(line: Line, topic: string): EncodedEvent {
+  const schema = line.meta?.schema ?? 1;
+  if (typeof schema !== 'number' || !/^[1-9]\d{0,5}$/.test(String(schema)))
+    throw badLine('Its "meta.schema" must be a whole number from 1.');
+  const unchecked = { eventClass: Unchecked, shape: shapeOf(Unchecked), upcast: {}, ignoreChanges: false };
+  return encodeAs(
+    { ...unchecked, type: line.type, topic, schema, keyOf: undefined, businessIdOf: undefined },
+    line.data,
+    optionsOf(line),
+  );
+}
+
+function optionsOf({ type, key, businessId, meta, occurredAt }: Line): EncodeOptions {
   return {
     key: toIdentifier(key, 'key', type),
     businessId: toIdentifier(businessId ?? meta?.businessId, 'business ID', type),
     meta: meta ?? undefined,
+    occurredAtMs: time.safeParse(occurredAt).data,
   };
 }
 

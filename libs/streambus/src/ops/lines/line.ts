@@ -4,6 +4,7 @@ import { TYPE_PATTERN } from '../../core/events/event-type.js';
 import { toJson, tooLarge } from '../../core/events/json-safety.js';
 import { roundedPath } from '../../core/events/rounding.js';
 import { isPayload, type Payload } from '../../core/events/shape.js';
+import { time } from '../../core/events/time.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
 
 /** Room for an event of the greatest size in which every character is written as an escape. */
@@ -20,6 +21,12 @@ const lineSchema = z.looseObject(
     key: identifier,
     businessId: identifier,
     meta: object.nullish(),
+    occurredAt: z
+      .unknown()
+      .refine((value) => value == null || time.safeParse(value).success, {
+        error: 'must be an ISO time with its zone, or epoch milliseconds',
+      })
+      .optional(),
   },
   { error: 'must be one object of the form {"type": ..., "data": {...}}' },
 );
@@ -49,8 +56,8 @@ export function parseLine(text: string): Line {
 }
 
 /** The fields of a line that mean nothing to the bus, as when one is misspelt. */
-export function unknownFields(line: Line): string[] {
-  return Object.keys(line).filter((field) => !Object.hasOwn(lineSchema.shape, field));
+export function unknownFields(line: Line, others: readonly string[]): string[] {
+  return Object.keys(line).filter((field) => !Object.hasOwn(lineSchema.shape, field) && !others.includes(field));
 }
 
 /** Why a file that begins with this line is one JSON document, not JSON Lines, if it is. */

@@ -1,6 +1,7 @@
 import type { HandledEvent, TransactionalLedger } from '../../core/consuming/ledger.js';
 import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
+import type { Positions } from '../../core/witness.js';
 import {
   type Database,
   openDatabase,
@@ -10,6 +11,7 @@ import {
   toHex,
 } from '../database.js';
 import { migrate } from '../migrations.js';
+import { PostgresPositions } from '../positions.js';
 import { ledgerTables } from './ledger-tables.js';
 
 const SWEEP_ROWS = 1_000;
@@ -46,10 +48,15 @@ const SWEEP = `
   SELECT count(*)::text AS count FROM swept`;
 
 class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
+  readonly positions: Positions;
+
   constructor(
     private readonly database: Database<Tx>,
+    namespace: string,
     private readonly createTables: boolean,
-  ) {}
+  ) {
+    this.positions = new PostgresPositions(database, namespace, createTables);
+  }
 
   prepare(): Promise<void> {
     return migrate(this.database, ledgerTables, this.createTables);
@@ -101,5 +108,8 @@ export function postgresLedger<Tx = unknown>(
   options: PostgresOptions = {},
 ): StoreSource<TransactionalLedger<Tx>> {
   const { createTables } = parseOptions(postgresOptionsSchema, options, 'postgresLedger');
-  return { open: (resolve) => new PostgresLedger(openDatabase(source, resolve, 'postgresLedger'), createTables) };
+  return {
+    open: (resolve, namespace) =>
+      new PostgresLedger(openDatabase(source, resolve, 'postgresLedger'), namespace, createTables),
+  };
 }

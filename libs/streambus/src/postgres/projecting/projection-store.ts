@@ -10,6 +10,7 @@ import type {
   TableHook,
 } from '../../core/projecting/store.js';
 import type { StoreSource } from '../../core/store-source.js';
+import type { Positions } from '../../core/witness.js';
 import {
   type Database,
   fromHex,
@@ -20,6 +21,7 @@ import {
   toHex,
 } from '../database.js';
 import { migrate } from '../migrations.js';
+import { PostgresPositions } from '../positions.js';
 import { projectionTables } from './projection-tables.js';
 import * as sql from './statements.js';
 
@@ -28,15 +30,20 @@ type Row = Record<'catalog' | 'id' | 'value', string | null>;
 /** Keeps a projection in the user's database. */
 class PostgresProjectionStore implements ProjectionStore {
   readonly kind = 'postgres';
+  readonly positions: Positions;
+  private prepared = false;
 
   constructor(
     private readonly database: Database,
     private readonly owner: [namespace: string, projection: string],
     private readonly createTables: boolean,
-  ) {}
+  ) {
+    this.positions = new PostgresPositions(database, owner[0], createTables);
+  }
 
-  prepare(): Promise<void> {
-    return migrate(this.database, projectionTables, this.createTables);
+  async prepare(): Promise<void> {
+    if (!this.prepared) await migrate(this.database, projectionTables, this.createTables);
+    this.prepared = true;
   }
 
   async catalog(): Promise<string | undefined> {

@@ -13,6 +13,7 @@ import { suspectTurn } from '../../core/consuming/suspect-turn.js';
 import { Loop } from '../../core/loop.js';
 import { Trouble } from '../../core/trouble.js';
 import type { BusEnv } from '../bus-env.js';
+import { ArchivedEntries } from './archived-entries.js';
 import { Doorbell } from './doorbell.js';
 import { type Exchanged, type ExchangeReply, hintsFor, policyOf } from './exchange.js';
 import type { GroupSetup } from './group-setup.js';
@@ -48,6 +49,7 @@ export class Consumer implements Dispatchable {
   private readonly prefetch: Prefetch;
   private readonly doorbell: Doorbell;
   private readonly recovery: Recovery;
+  private readonly archived: ArchivedEntries;
   private readonly reporter: Reporter;
   private readonly stuck: Trouble;
   private readonly left = new AbortController();
@@ -71,6 +73,7 @@ export class Consumer implements Dispatchable {
     this.membership = new Membership(target, policy, setup, env.clock, () => this.fenced());
     this.prefetch = new Prefetch(this.holdings, dispatcher, options.concurrency, parts.busyStreams);
     this.doorbell = new Doorbell(target, env, logger, ring);
+    this.archived = new ArchivedEntries(target.stream, runner, { ...local, log: env.log }, ring);
     this.reporter = new Reporter(logger, runner.labels, env.probes);
     this.recovery = new Recovery(target, policy, this.membership, this.reporter, ring, local);
   }
@@ -88,7 +91,7 @@ export class Consumer implements Dispatchable {
   }
 
   run(delivery: Delivery): Promise<Outcome> {
-    return this.parts.runner.run(delivery);
+    return delivery.fields.length > 0 ? this.parts.runner.run(delivery) : this.archived.run(delivery);
   }
 
   finished(outcome: Outcome): void {
@@ -130,13 +133,16 @@ export class Consumer implements Dispatchable {
   async stop(): Promise<void> {
     this.phase = 'left';
     suspectTurn.end(this);
-    await Promise.all([this.loop, this.recovery.loop, this.doorbell].map((worker) => worker.stop()));
+    await Promise.all(
+      [this.loop, this.recovery.loop, this.archived.loop, this.doorbell].map((worker) => worker.stop()),
+    );
   }
 
   condition(): Condition {
     const overdueMs = Math.max(this.loop.overdueMs, this.recovery.loop.overdueMs);
     return {
-      notReady: this.loop.trouble.reason ?? (this.outlook.status ? undefined : 'joining'),
+      notReady:
+        this.loop.trouble.reason ?? this.archived.loop.trouble.reason ?? (this.outlook.status ? undefined : 'joining'),
       notLive: overdueMs > STALLED_AFTER_MS ? `reading ${this.parts.target.stream.name} has stopped` : undefined,
     };
   }
@@ -148,7 +154,7 @@ export class Consumer implements Dispatchable {
     if (waitMs > 0) {
       const { status, more } = this.outlook;
       if (status && !more && this.phase === 'running')
-        this.doorbell.listen(status, status.paused || status.stuckAt ? 'wake-ups' : 'all');
+        this.doorbell.listen(status, status.paused || status.stuckAt || status.archivedThrough ? 'wake-ups' : 'all');
       return this.holdings.queued > 0 ? Math.min(waitMs, TICK_MS) : waitMs;
     }
     try {
@@ -204,6 +210,8 @@ export class Consumer implements Dispatchable {
     if (body.want === 0) return body;
     body.hints = this.hints;
     this.hints = undefined;
+    const offered = outlook.status && this.archived.offer(outlook.status, body.want);
+    if (offered) Object.assign(body, offered, { hints: { ...body.hints, ...offered.hints } });
     if (outlook.status?.stuck) {
       body.knows = Object.fromEntries(
         [...this.parts.handlers].map(([type, { definition }]) => [type, definition.schema]),
@@ -223,7 +231,8 @@ export class Consumer implements Dispatchable {
     if (this.phase === 'joining') this.phase = 'running';
     if (status.outcome === 'exchanged') {
       const bytesBefore = holdings.bytes;
-      for (const delivery of deliveries) holdings.add(delivery);
+      for (const delivery of this.archived.fill(deliveries)) holdings.add(delivery);
+      this.archived.follow(status);
       this.prefetch.fetched(deliveries.length, holdings.bytes - bytesBefore);
       const takesSuspect = !holdings.hasSuspect && suspectTurn.isFreeFor(this);
       outlook.answered(status, this.now(), request.want > 0 ? deliveries.length : undefined, takesSuspect);

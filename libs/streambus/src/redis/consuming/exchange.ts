@@ -35,6 +35,8 @@ export interface ExchangeRequest extends Demand {
   leave?: boolean;
   /** By entry ID. */
   hints?: Record<string, Hint>;
+  /** Archived entries: all those after `after`, up to `through`. Each has a hint. */
+  offer?: { after: string; through: string; ids: string[] };
   /** The newest schema of each type that this process knows, while entries wait for one. */
   knows?: Record<string, number>;
   /** It may be given one entry that is suspected of killing processes. */
@@ -57,6 +59,8 @@ export interface Exchanged extends Report {
   suspects?: boolean;
   stuck?: boolean;
   cancelled?: string[];
+  /** The next entries, up to this ID, are in the archive alone. */
+  archivedThrough?: string;
   /** The next entries, which need hints. */
   unread?: StreamEntry[];
   /** The next entry, which only a process that knows its type can place. */

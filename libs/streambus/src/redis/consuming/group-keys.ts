@@ -23,12 +23,13 @@ const THINGS = [
   'held',
   'dropped',
   'deadByKey',
+  'lent',
 ] as const;
 
 type NamedKeys = Readonly<Record<(typeof THINGS)[number], string>>;
 
 export interface GroupKeys extends NamedKeys {
-  /** The stream and all the others, for a script of the group. */
+  /** The stream, all the others and the stream's meta, for a script of the group. */
   readonly all: readonly string[];
   /** For `groupNeed` in lua/consuming/lib/need.lua. */
   readonly need: readonly string[];
@@ -37,5 +38,9 @@ export interface GroupKeys extends NamedKeys {
 /** The keys of one group beside one stream. */
 export function groupKeys(stream: Stream, group: string): GroupKeys {
   const named = Object.fromEntries(THINGS.map((thing) => [thing, stream.beside(thing, group)])) as NamedKeys;
-  return { ...named, all: [stream.key, ...Object.values(named)], need: [named.state, named.blocked, named.dead] };
+  return {
+    ...named,
+    all: [stream.key, ...Object.values(named), stream.meta],
+    need: [named.state, named.blocked, named.dead],
+  };
 }

@@ -18,6 +18,8 @@ export class GroupSetup {
     private readonly target: GroupStream,
     private readonly handlers: ReadonlyMap<string, Handler>,
     private readonly from: string | undefined,
+    /** It gets from the archive what Redis has trimmed, so retention need not wait for it. */
+    private readonly readsArchive: boolean,
     private readonly logger: Logger,
   ) {}
 
@@ -32,6 +34,7 @@ export class GroupSetup {
     const reply = await target.json<SetupReply>('consuming/create-group', {
       ...request,
       types: own,
+      readsArchive: this.readsArchive,
       formerTypes: this.listed,
     });
     if (reply.outcome === 'needs-from') {

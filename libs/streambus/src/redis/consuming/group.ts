@@ -7,8 +7,10 @@ import type { TransactionalLedger } from '../../core/consuming/ledger.js';
 import { Runner } from '../../core/consuming/runner.js';
 import { EntryDecoder } from '../../core/events/decode.js';
 import type { Loop } from '../../core/loop.js';
+import { Witness } from '../../core/witness.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../keys.js';
+import { RedisLosses } from '../losses.js';
 import { Consumer } from './consumer.js';
 import { type GroupRecord, groupRecord } from './group-record.js';
 import { GroupSetup } from './group-setup.js';
@@ -21,6 +23,8 @@ const LEAVE_MS = 2_500;
 /** A consumer group in this process: a consumer for each of its streams, and one dispatcher that they all feed. */
 export class Group implements Activity {
   readonly name: string;
+  /** With a ledger outside Redis. */
+  readonly witness: Witness | undefined;
   private readonly dispatcher: Dispatcher;
   private readonly streams = new Map<string, { consumer: Consumer; setup: GroupSetup }>();
   private readonly sweep: Loop | undefined;
@@ -34,6 +38,14 @@ export class Group implements Activity {
     const ttlMs = options.ledger ? options.ledger.ttlMs : Infinity;
     this.name = `group ${group}`;
     this.dispatcher = new Dispatcher(options, env.clock);
+    if (ledger) {
+      const witnessed = { name: this.name, topics: [...definition.handlers.keys()], positions: ledger.positions };
+      this.witness = new Witness(
+        { ...witnessed, current: async () => ({ reader: this.name }) },
+        new RedisLosses(env),
+        env,
+      );
+    }
     if (ledger && ttlMs < Infinity) {
       this.sweep = ledgerSweep(ledger, { namespace: env.namespace, group }, ttlMs, {
         logger: env.logger.child({ group }),
@@ -110,7 +122,7 @@ export class Group implements Activity {
     const { name: group, options } = this.definition;
     const logger = env.logger.child({ stream: stream.key, group });
     const target = new GroupStream(env.redis, stream, group);
-    const setup = new GroupSetup(target, handlers, options.from, logger);
+    const setup = new GroupSetup(target, handlers, options.from, env.archive.given, logger);
     const origin = {
       namespace: env.namespace,
       group,
@@ -124,6 +136,7 @@ export class Group implements Activity {
       new Map([...handlers].map(([type, { definition }]) => [type, definition])),
     );
     const runner = new Runner({
+      witness: this.witness,
       sharedTypes: sharedTypesOf(this.definition),
       origin,
       options,

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Clock } from '../../core/clock.js';
 import { isPassing } from '../../core/errors.js';
+import { READS_FORMAT_2 } from '../archiving/switch-on.js';
 import { exchange, type ExchangeReply, type ExchangeRequest, type Policy } from './exchange.js';
 import type { GroupSetup } from './group-setup.js';
 import type { GroupStream } from './group-stream.js';
@@ -93,5 +94,5 @@ export class Membership {
 }
 
 function newName(): string {
-  return `${hostname().replaceAll(/[^\w.-]/g, '')}-${process.pid}-${randomBytes(4).toString('hex')}`;
+  return `${hostname().replaceAll(/[^\w.-]/g, '')}-${process.pid}-${randomBytes(4).toString('hex')}${READS_FORMAT_2}`;
 }

@@ -48,7 +48,9 @@ export class Outlook {
   answered(status: Exchanged, now: number, delivered: number | undefined, takesSuspect: boolean): void {
     const before = this.status;
     const unchanged = !this.more && !before?.paused && status.wakeId === before?.wakeId;
-    const newlyWaiting = (status.stuck && !before?.stuck) || (status.suspects && takesSuspect);
+    // A consumer that did not know its group to be in the archive, or where, has offered nothing of use.
+    const movedInArchive = status.archivedThrough !== undefined && status.cursor !== before?.cursor;
+    const newlyWaiting = movedInArchive || (status.stuck && !before?.stuck) || (status.suspects && takesSuspect);
     this.more = !status.paused && ((status.more ?? !unchanged) || newlyWaiting === true);
     this.status = status;
     this.lastFetchGave = delivered ?? this.lastFetchGave;
@@ -61,8 +63,8 @@ export class Outlook {
     this.heartbeatAt = now + Math.min(this.longestQuietMs, this.quietMs(status));
   }
 
-  private quietMs({ suspects, stuckAt }: Exchanged): number {
+  private quietMs({ suspects, stuckAt, archivedThrough }: Exchanged): number {
     if (this.deference.standingBack) return DEFERENCE_WINDOW_MS;
-    return this.more || suspects || stuckAt ? BUSY_HEARTBEAT_MS : Infinity;
+    return this.more || suspects || stuckAt || archivedThrough ? BUSY_HEARTBEAT_MS : Infinity;
   }
 }

@@ -4,7 +4,7 @@ import type { GroupKeys } from '../consuming/group-keys.js';
 import { GroupStream } from '../consuming/group-stream.js';
 import type { Stream } from '../keys.js';
 import { replyCode } from '../redis-error.js';
-import type { DeadRow, KeyFacts, StreamFigures } from './replies.js';
+import type { DeadRow, GroupPlace, KeyFacts, StreamFigures } from './replies.js';
 
 const STEP = 500;
 /** Stands in for "no owner" on servers without XNACK, as in lua/consuming/lib/hand-back.lua. */
@@ -150,10 +150,28 @@ export class GroupControl {
 
   /** Gives how many entries it has queued. Undefined if another backfill has come between. */
   async backfill(
-    step: Record<'type' | 'since' | 'progress' | 'from' | 'through', string> & { ids: string[] },
+    step: Record<'type' | 'since' | 'progress' | 'from' | 'through', string> & {
+      ids: string[];
+      keys: string[];
+      ledgered: boolean;
+    },
   ): Promise<number | undefined> {
     const queued = await this.target.script<number>('control/backfill', step);
     return queued < 0 ? undefined : queued;
+  }
+
+  /** Undefined if the group has left no trace on the stream. */
+  async place(): Promise<GroupPlace | undefined> {
+    const json = await this.target.script<string | null>('control/read-place', {});
+    return json ? (JSON.parse(json) as GroupPlace) : undefined;
+  }
+
+  /** Drops all that is unfinished, and ends every consumer. With `whilePaused`, it says why not if the group is at work. */
+  setPlace(
+    place: GroupPlace,
+    options: { passed?: number; whilePaused?: boolean; dryRun?: boolean },
+  ): Promise<'set' | 'not-paused' | 'running'> {
+    return this.target.script('control/set-place', { ...place, ...options });
   }
 
   async removeType(type: string): Promise<void> {

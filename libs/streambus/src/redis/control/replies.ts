@@ -33,3 +33,13 @@ export interface DeadRow {
   behind: number;
   letter: { type?: string; key?: string; attempts: number; error: string; stack?: string; at: number };
 }
+
+/** Where a group stands in a stream: all up to `cursor` is finished, except for the entries listed. */
+export interface GroupPlace {
+  cursor: string;
+  unfinished?: [id: string, gate: string, ledgerField: string][];
+  dead?: { id: string; holds: boolean; letter: object }[];
+  /** Its list of types, as it is stored. */
+  types?: Record<string, string>;
+  paused?: boolean;
+}

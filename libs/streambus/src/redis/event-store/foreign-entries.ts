@@ -11,10 +11,10 @@ import type { Connection } from '../connection.js';
 import type { Stream } from '../keys.js';
 
 /** The next of a stream's entries that have no key or are another program's. `total` counts all of those. */
-export async function readUnindexed(redis: Connection, { key, index, meta }: Stream, after: string) {
+export async function readUnindexed(redis: Connection, { key, index, meta, recentIndex }: Stream, after: string) {
   const [through, more, total, entries] = await redis.script<[string, number, number, StreamEntry[]]>(
     'event-store/read-unindexed',
-    [key, index, meta],
+    [key, index, meta, recentIndex],
     [after],
   );
   return { through, more: more === 1, total, entries };

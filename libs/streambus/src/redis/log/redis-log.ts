@@ -1,14 +1,22 @@
+import { redisBehind } from '../../core/archiving/archive-access.js';
 import type { StreamEntry } from '../../core/events/entry.js';
 import type { Extent } from '../../core/log/extent.js';
-import type { KeyPage, KeyPageOptions, Log, LogQuery, Page, StreamRef, Watch } from '../../core/log/log.js';
+import {
+  KEY_PAGE_ENTRIES,
+  type KeyPage,
+  type KeyPageOptions,
+  type Log,
+  type LogQuery,
+  type Page,
+  type StreamRef,
+  type Watch,
+} from '../../core/log/log.js';
 import { type Bodies, fieldsOf } from '../bodies.js';
 import type { Argument, Connection } from '../connection.js';
 import { Stream } from '../keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import { RedisWatch } from './redis-watch.js';
 import { Sharding } from './sharding.js';
-
-const KEY_PAGE_ENTRIES = 250;
 
 type KeyPageReply = [
   version: number,
@@ -17,6 +25,8 @@ type KeyPageReply = [
   entries: [number, string, string[]?][],
   unindexed: number,
   removed: number,
+  archivedThrough: string | null,
+  behind: string | null,
 ];
 
 /** What Redis holds of each topic. */
@@ -52,11 +62,13 @@ export class RedisLog implements Log {
   async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {
     const { from = 0, order, limit = KEY_PAGE_ENTRIES } = options;
     const stream = await this.env.topics.streamOfKey(topic, key);
-    const [version, next, trimmed, entries, unindexed, removed] = await this.env.redis.script<KeyPageReply>(
-      'log/key-page',
-      [stream.key, stream.index, stream.meta],
-      [key, from, order === 'newest-first' ? -1 : 1, Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES)],
-    );
+    const [version, next, trimmed, entries, unindexed, removed, archivedThrough, behind] =
+      await this.env.redis.script<KeyPageReply>(
+        'log/key-page',
+        [stream.key, stream.index, stream.meta, stream.recentIndex],
+        [key, from, order === 'newest-first' ? -1 : 1, Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES)],
+      );
+    if (behind) throw redisBehind(stream.name, behind);
     return {
       partition: stream.partition,
       version,
@@ -65,6 +77,7 @@ export class RedisLog implements Log {
       trimmed: trimmed === 1,
       unindexed,
       removed,
+      archivedThrough: archivedThrough ?? undefined,
     };
   }
 

@@ -4,6 +4,7 @@ import type { AppendConditions } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import { type Refusal, refusalError } from '../../core/publishing/refusal.js';
 import type { Topic } from '../../core/topic.js';
+import type { ArchiveDemand, Looked } from '../archiving/guard.js';
 import type { Argument } from '../connection.js';
 import type { Stream } from '../keys.js';
 
@@ -16,13 +17,22 @@ export interface Append {
   readonly conditions: AppendConditions;
   /** Its caller has been answered, by a timeout or a shutdown. */
   readonly abandoned: boolean;
-  /** It is about to go to Redis, and from now on may be stored whatever its caller is told. */
-  sending(): void;
+  /** While it is on its way to Redis or there, it may be stored whatever its caller is told. */
+  sending(sent: boolean): void;
   settle(outcome: Receipt[] | StreamBusError): void;
 }
 
 export type AppendReply =
-  { outcome: 'appended'; receipts: string; refusals: Record<number, Refusal> } | { outcome: 'stale' | 'repartitioned' };
+  | { outcome: 'appended'; receipts: string; refusals: Record<number, Refusal>; anyCold?: true }
+  | { outcome: 'stale' | 'repartitioned' }
+  | ArchiveDemand;
+
+/** What a batch's script is told beside its events. */
+export interface BatchHead {
+  sequence: number;
+  archivedThrough: string | undefined;
+  looked: Looked | undefined;
+}
 
 /** An event as publishing/lib/append.lua takes it. */
 export function pushEvent(args: Argument[], event: EncodedEvent): void {
@@ -34,7 +44,7 @@ export function pushEvent(args: Argument[], event: EncodedEvent): void {
 
 export function appendArguments(
   appends: readonly Append[],
-  sequence: number,
+  head: BatchHead,
   { partitions, dedupMs, eventSourced }: Topic,
 ): Argument[] {
   const args: Argument[] = [''];
@@ -53,9 +63,10 @@ export function appendArguments(
     return events.length;
   });
   args[0] = JSON.stringify({
-    sequence,
+    ...head,
     partitions,
     dedupMs,
+    imported: appends[0]?.conditions.imported,
     sizes,
     expected,
     onces,

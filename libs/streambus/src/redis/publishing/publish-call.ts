@@ -12,7 +12,8 @@ export class PublishCall {
   readonly receipts: Promise<Receipt[]>;
   readonly size: number = 0;
   ended = false;
-  sent = false;
+  /** How many of its parts may be stored. */
+  sent = 0;
   private readonly collected: Receipt[] = [];
   private unanswered: number;
   private error: StreamBusError | undefined;
@@ -52,7 +53,9 @@ export class PublishCall {
     this.onEnd(this);
     if (!error) this.resolve(this.collected);
     else
-      this.reject(error.code === 'REDIS_UNAVAILABLE' || error.code === 'TIMEOUT' ? withFate(error, this.sent) : error);
+      this.reject(
+        error.code === 'REDIS_UNAVAILABLE' || error.code === 'TIMEOUT' ? withFate(error, this.sent > 0) : error,
+      );
   }
 }
 
@@ -72,8 +75,8 @@ class Part implements Append {
     return this.call.ended;
   }
 
-  sending(): void {
-    this.call.sent = true;
+  sending(sent: boolean): void {
+    this.call.sent += sent ? 1 : -1;
   }
 
   settle(outcome: Receipt[] | StreamBusError): void {

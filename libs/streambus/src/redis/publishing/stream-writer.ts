@@ -3,6 +3,7 @@ import { type Backoff, backoffMs } from '../../core/backoff.js';
 import { sleep } from '../../core/clock.js';
 import { configError, isPassing, type StreamBusError } from '../../core/errors.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
+import type { ArchiveDemand, Looked } from '../archiving/guard.js';
 import type { BusEnv } from '../bus-env.js';
 import { type Argument, type Connection, runScript } from '../connection.js';
 import type { Stream } from '../keys.js';
@@ -38,6 +39,7 @@ export class StreamWriter {
   private queue: Append[] = [];
   private sequence = 0;
   private writing = false;
+  private expectsCold = false;
 
   constructor(
     private readonly stream: Stream,
@@ -83,32 +85,79 @@ export class StreamWriter {
 
   /** Never rejects. Resolves to the function that answers the batch's callers. */
   private async send(taken: Append[]): Promise<() => void> {
-    const { name, partitions } = this.stream.topic;
-    let batch = taken;
+    const { stream, env } = this;
+    let calls = taken;
+    try {
+      // After a batch with cold keys the next is likely to have some, and looking first saves sending it twice.
+      let looked = this.expectsCold ? await this.lookUp(calls).catch(() => undefined) : undefined;
+      for (;;) {
+        const { batch, reply } = await this.sendOnce(calls, looked);
+        calls = batch;
+        if (reply.outcome === 'appended') {
+          this.expectsCold = reply.anyCold === true;
+          return () => this.answer(batch, outcomesOf(batch, reply, stream));
+        }
+        for (const append of batch) append.sending(false);
+        if (reply.outcome === 'unverified') await env.guard.verify(stream);
+        else if (reply.outcome === 'cold') ({ calls, looked } = await this.warm(batch, reply));
+        else throw await this.moved();
+      }
+    } catch (thrown) {
+      const error = toBusError(thrown);
+      this.outlet.failed(this.keys[0]!);
+      return () => calls.forEach((append) => append.settle(error));
+    } finally {
+      this.obstacle = undefined;
+    }
+  }
+
+  /** Sends the calls under one number, again and again until Redis has answered. */
+  private async sendOnce(
+    calls: Append[],
+    looked: Looked | undefined,
+  ): Promise<{ batch: Append[]; reply: AppendReply }> {
+    const { stream, env } = this;
+    const { name, partitions } = stream.topic;
+    let batch = calls;
     let args: Argument[] | undefined;
     // Only once Redis is reached, and without the calls that have been told by then that they were not sent.
     const compose = (): Argument[] => {
       if (args) return args;
-      batch = taken.filter((append) => !append.abandoned);
-      for (const append of batch) append.sending();
-      const topic = { ...(this.env.topics.peek(name) ?? this.stream.topic), partitions };
-      return (args = this.outlet.destination.arguments(batch, ++this.sequence, topic, this.stream));
+      batch = calls.filter((append) => !append.abandoned);
+      for (const append of batch) append.sending(true);
+      const topic = { ...(env.topics.peek(name) ?? stream.topic), partitions };
+      const head = { sequence: ++this.sequence, archivedThrough: env.guard.archivedThrough(stream, topic), looked };
+      return (args = this.outlet.destination.arguments(batch, head, topic, stream));
     };
+    const reply = await this.sendUntilAnswered(calls, () => this.write(calls, compose));
+    return { batch, reply };
+  }
+
+  /** Asks the archive for the versions of cold keys. If it cannot tell, their calls fail and the others go on. */
+  private async warm(batch: Append[], { keys, through }: Extract<ArchiveDemand, { outcome: 'cold' }>) {
     try {
-      const reply = await this.sendUntilAnswered(taken, () => this.write(taken, compose));
-      if (reply.outcome === 'appended') return () => this.answer(batch, outcomesOf(batch, reply, this.stream));
-      await this.env.topics.refresh();
-      throw configError(
-        'topic-moved',
-        `The "partitions" or "stream" of topic "${name}" has just been changed, so nothing was stored in it. Publish again; if this lasts, repeat the "streambus topic set" that was interrupted.`,
-      );
-    } catch (thrown) {
-      const error = toBusError(thrown);
-      this.outlet.failed(this.keys[0]!);
-      return () => batch.forEach((append) => append.settle(error));
-    } finally {
-      this.obstacle = undefined;
+      return { calls: batch, looked: await this.lookUp(batch, through) };
+    } catch (error) {
+      const cold = new Set<string | undefined>(keys);
+      const needing = new Set(batch.filter(({ events }) => events.some(({ key }) => cold.has(key))));
+      for (const append of needing) append.settle(toBusError(error));
+      return { calls: batch.filter((append) => !needing.has(append)), looked: undefined };
     }
+  }
+
+  private async lookUp(batch: readonly Append[], trimmedThrough?: string): Promise<Looked> {
+    const keys = new Set<string>();
+    for (const { events } of batch) for (const { key } of events) if (key !== undefined) keys.add(key);
+    return { ...(await this.env.guard.lookUp(this.stream, [...keys], trimmedThrough)), all: true };
+  }
+
+  private async moved(): Promise<StreamBusError> {
+    const { name } = this.stream.topic;
+    await this.env.topics.refresh();
+    return configError(
+      'topic-moved',
+      `The "partitions" or "stream" of topic "${name}" has just been changed, so nothing was stored in it. Publish again; if this lasts, repeat the "streambus topic set" that was interrupted.`,
+    );
   }
 
   private write(batch: Append[], args: () => Argument[]): Promise<string> {

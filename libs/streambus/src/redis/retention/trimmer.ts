@@ -42,11 +42,11 @@ export class Trimmer implements Activity {
   }
 
   private stepOf(stream: Stream, groups: string[]): Step {
-    const { maxAgeMs, maxLength } = stream.topic;
+    const { maxAgeMs, maxLength, archive: archived } = stream.topic;
     return async () => {
       const needs = groups.flatMap((group) => groupKeys(stream, group).need);
-      const keys = [stream.key, stream.index, stream.meta, stream.needs, ...needs];
-      const request = JSON.stringify({ maxAgeMs, maxLength, groups });
+      const keys = [stream.key, stream.index, stream.recentIndex, stream.meta, stream.needs, ...needs];
+      const request = JSON.stringify({ maxAgeMs, maxLength, archived, groups });
       const reply = JSON.parse(await this.env.redis.script<string>('retention/trim', keys, [request])) as TrimReply;
       if (reply.outcome !== 'other-groups') return reply.outcome === 'more';
       const others = reply.groups.filter((group) => !groups.includes(group));

@@ -18,7 +18,7 @@ export function scheduleChannel(namespace: string): string {
 export const INTO_SCHEDULE: Destination = {
   script: 'scheduling/add',
   keys: (stream) => [stream.schedule, stream.scheduledEvents, stream.once],
-  arguments(batch, sequence, { partitions }, { namespace, topic, partition }) {
+  arguments(batch, { sequence }, { partitions }, { namespace, topic, partition }) {
     const head = { sequence, partitions, channel: scheduleChannel(namespace), stream: `${topic.name}:${partition}` };
     const events = batch.flatMap((append) => append.events as DueEvent[]);
     return [JSON.stringify(head), ...events.flatMap(scheduleArguments)];

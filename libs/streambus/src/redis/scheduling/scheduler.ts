@@ -1,5 +1,6 @@
 import type { Activity } from '../../core/activity.js';
 import { Loop } from '../../core/loop.js';
+import { formatChannel } from '../archiving/switch-on.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../keys.js';
 import { Subscription } from '../subscription.js';
@@ -20,10 +21,15 @@ export class Scheduler implements Activity {
 
   constructor(private readonly env: BusEnv) {
     this.search = new Loop('Looking for schedules', (stopping) => this.runOnce(stopping), env);
-    this.announcements = new Subscription('Listening for new schedules', [scheduleChannel(env.namespace)], env, {
-      message: (_channel, stream) => (this.schedulers.get(stream)?.loop ?? this.search).wake(),
-      changed: () => this.search.wake(),
-    });
+    this.announcements = new Subscription(
+      'Listening for new schedules',
+      [scheduleChannel(env.namespace), formatChannel(env.namespace)],
+      env,
+      {
+        message: (_channel, stream) => (this.schedulers.get(stream)?.loop ?? this.search).wake(),
+        changed: () => this.search.wake(),
+      },
+    );
   }
 
   start(): void {

@@ -1,5 +1,6 @@
 import { Loop } from '../../core/loop.js';
 import { scheduleIdOf } from '../../core/scheduling/schedule.js';
+import type { ArchiveDemand, Looked } from '../archiving/guard.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../keys.js';
 
@@ -25,19 +26,7 @@ export class StreamScheduler {
   async runOnce(): Promise<number> {
     const { stream, env } = this;
     const { topic, partition } = stream;
-    const [waitMs, stored, duplicates, refusals] = await env.redis.script<FireReply>(
-      'scheduling/fire',
-      [
-        stream.key,
-        stream.index,
-        stream.dedup,
-        stream.once,
-        stream.schedule,
-        stream.refusedSchedule,
-        stream.scheduledEvents,
-      ],
-      [topic.dedupMs],
-    );
+    const [waitMs, stored, duplicates, refusals] = await this.fire();
     if (stored + duplicates > 0) for (const probe of env.probes) probe.published?.(topic.name, stored, duplicates);
     for (let i = 0; i < refusals.length; i += 2) {
       const { code, reason } = REFUSALS[refusals[i + 1]!]!;
@@ -47,5 +36,24 @@ export class StreamScheduler {
       );
     }
     return waitMs < 0 ? Infinity : waitMs;
+  }
+
+  private async fire(looked?: Looked): Promise<FireReply> {
+    const { stream, env } = this;
+    const { key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, recentIndex, meta, topic } = stream;
+    const reply = await env.redis.script<FireReply | string>(
+      'scheduling/fire',
+      [key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, recentIndex, meta],
+      [topic.dedupMs, JSON.stringify({ archivedThrough: env.guard.archivedThrough(stream, topic), looked })],
+    );
+    if (typeof reply !== 'string') return reply;
+    const demand = JSON.parse(reply) as ArchiveDemand;
+    if (demand.outcome === 'unverified') return env.guard.verify(stream).then(() => this.fire());
+    // More may have come due by the next call, so it must know which keys were looked up.
+    const { through, versions } = await env.guard.lookUp(stream, demand.keys, demand.through);
+    return this.fire({
+      through,
+      versions: { ...Object.fromEntries(demand.keys.map((cold) => [cold, 0])), ...versions },
+    });
   }
 }

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Create a group on a stream unless it is there, and add to its list of types.
 -- KEYS     as consuming/lib/group lists them
--- ARGV[1]  JSON { group, types: { type: flags }, existed, from?: '$' | the ID to begin after,
+-- ARGV[1]  JSON { group, types: { type: flags }, existed, readsArchive, from?: '$' | the ID to begin after,
 --                 formerTypes?: the list as the caller last saw it, to restore if it is gone }
 -- Returns  JSON { outcome, types: { type: flags } }, where the outcome is one of
 --            'present' | 'created'
@@ -29,10 +29,11 @@ local cursor = info and info['last-delivered-id']
 if not info then
   local stream = redis.call('EXISTS', K.stream) == 1 and toTable(redis.call('XINFO', 'STREAM', K.stream)) or {}
   local lastId, stored, read = stream['last-generated-id'] or '0-0', redis.call('HGET', K.state, 'cursor'), -1
+  local first = redis.call('HGET', K.meta, 'archivedFirst') or (stream['first-entry'] and stream['first-entry'][1])
   if stored or request.existed then
     outcome, cursor = 'recreated', stored and not idBefore(lastId, stored) and stored or '0-0'
     redis.call('HSET', K.state, 'recreatedAt', digits(now))
-  elseif not request.from and stream['first-entry'] and idMs(stream['first-entry'][1]) < now - DAY_MS then
+  elseif not request.from and first and idMs(first) < now - DAY_MS then
     return '{"outcome":"needs-from"}'
   else
     outcome, cursor = 'created', request.from == '$' and lastId or request.from or '0-0'
@@ -41,6 +42,7 @@ if not info then
   redis.call('XGROUP', 'CREATE', K.stream, group, cursor, 'MKSTREAM', 'ENTRIESREAD', read)
 end
 redis.call('HSET', K.state, 'cursor', cursor)
+if request.readsArchive then redis.call('HSET', K.state, 'readsArchive', 1) else redis.call('HDEL', K.state, 'readsArchive') end
 
 -- A type's record is '<flags> <the last ID that the group had read when the type was listed>'.
 local listed, types = toTable(redis.call('HGETALL', K.types)), {}

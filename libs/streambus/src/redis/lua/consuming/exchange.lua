@@ -11,7 +11,7 @@
 --#include consuming/lib/evict
 --#include consuming/lib/settle
 --#include consuming/lib/fetch-waiting
---#include consuming/lib/fetch-new
+--#include consuming/lib/fetch-archived
 
 local consumer, sequence = request.consumer, request.sequence
 local batchName = consumer .. ' ' .. digits(sequence)
@@ -30,6 +30,10 @@ if request.settlement then settle(consumer, request.settlement) end
 if request.leave then evict(consumer, false) end
 
 local paused, strays, cursor, succeeded = unpack(redis.call('HMGET', K.state, 'paused', 'strays', 'cursor', 'succeeded'))
+-- What a stream that is behind its archive still has may have been handled already.
+paused = paused or (archive and archive.behind)
+cursor = cursor or '0-0'
+local function isBehindRedis() return archive and archive.onlyThrough and idBefore(cursor, archive.onlyThrough) end
 local status = { outcome = 'exchanged', paused = paused and true or nil, succeeded = tonumber(succeeded) or 0 }
 local tracked = 0
 if room > 0 and not paused then
@@ -37,7 +41,7 @@ if room > 0 and not paused then
   local more = fetchWaiting()
   tracked = delivered
   if room > 0 and not strays then
-    local moreNew, readThrough = fetchNew()
+    local moreNew, readThrough = (isBehindRedis() and fetchArchived or fetchNew)(cursor)
     more = more or moreNew
     if readThrough then
       cursor = readThrough
@@ -54,6 +58,11 @@ if delivered > 0 then
   batch.tracked = request.noAck and tracked or delivered
   batchJson = cjson.encode(batch)
   if batch.tracked > 0 then redis.call('HSET', K.batches, batchName, batchJson) end
+  local lent = {}
+  for i = 1, archive and batch.tracked or 0 do
+    if isArchived(batchIds[i]) then lent[#lent + 1], lent[#lent + 2] = batchIds[i], consumer end
+  end
+  callEach('HSET', K.lent, lent)
 end
 
 if redis.call('EXISTS', K.due, K.suspects, K.stuck, K.cancelled) > 0 then
@@ -65,6 +74,7 @@ if redis.call('EXISTS', K.due, K.suspects, K.stuck, K.cancelled) > 0 then
 end
 shouldWake = shouldWake and (status.dueInMs or status.suspects or status.stuck)
 commit()
-status.cursor, status.wakeId = cursor or '0-0', redis.call('HGET', K.state, 'wakeId') or '0-0'
+status.archivedThrough = isBehindRedis() and archive.onlyThrough or nil
+status.cursor, status.wakeId = cursor, redis.call('HGET', K.state, 'wakeId') or '0-0'
 status.counts, status.notices = counts, notices[1] and notices or nil
 return { cjson.encode(status), batchJson, bodies }

@@ -2,7 +2,8 @@
 -- One step of a backfill: give a group entries that it passed before their type was listed, and record how far that has
 -- got. The type's record then says that the group has it from `from` on.
 -- KEYS     as consuming/lib/group lists them
--- ARGV[1]  JSON { group, type, since: the type's as the caller saw it, progress: likewise, or '', from, through, ids }
+-- ARGV[1]  JSON { group, type, since: the type's as the caller saw it, progress: likewise, or '', from, through, ids,
+--                 keys: for each ID its key if the group keeps order, or else '', ledgered }
 -- Returns  how many entries it queued, or -1 if another backfill has come between; nothing written
 --#include control/lib/place
 
@@ -10,12 +11,20 @@ local field = 'backfill ' .. request.type
 local flags, since = string.match(redis.call('HGET', K.types, request.type) or '', '^(%a*) (.+)$')
 if since ~= request.since or (redis.call('HGET', K.state, field) or '') ~= request.progress then return -1 end
 
-local ids = {}
-for _, id in ipairs(request.ids) do
-  if not findPending(id) and redis.call('HEXISTS', K.deadLetters, id) == 0 then ids[#ids + 1] = id end
+local ids, archived = {}, {}
+for i, id in ipairs(request.ids) do
+  local open = ownerOf(id) or redis.call('HEXISTS', K.deadLetters, id) == 1
+  if not open and isArchived(id) then
+    archived[#archived + 1] = { id, waitingGate(gateOf(request.keys[i]), id), request.ledgered and UNKNOWN_FIELD or '' }
+  elseif not open then
+    ids[#ids + 1] = id
+  end
 end
 local queued = #ids > 0 and #claim(STRAYS, ids, 'FORCE', 'JUSTID') or 0
 if queued > 0 then redis.call('HSET', K.state, 'strays', 1) end
+addWaiting(archived)
+for _, entry in ipairs(archived) do dueIfFree(entry[2]) end
+queued = queued + #archived
 
 if request.through == since then
   redis.call('HSET', K.types, request.type, flags .. ' ' .. (request.from == '0-0' and '0-0' or previousId(request.from)))

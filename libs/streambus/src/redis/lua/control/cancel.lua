@@ -7,7 +7,7 @@
 
 local id = request.id
 local member, gate = findWaiting(id, request.gate or (request.key and gateOf(request.key)))
-local open = member or findPending(id) or (idBefore(readCursor(), id) and redis.call('XRANGE', K.stream, id, id)[1])
+local open = member or ownerOf(id) or (idBefore(readCursor(), id) and (isArchived(id) or redis.call('XRANGE', K.stream, id, id)[1]))
 if not open then return 'not-open' end
 if request.dryRun then return 'cancelled' end
 

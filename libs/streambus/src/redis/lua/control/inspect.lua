@@ -20,14 +20,14 @@ local function inspect(entry)
     letter = cjson.decode(letter)
     return { place = 'dead', attempts = letter.attempts, error = letter.error, at = letter.at }
   end
-  local note, pending = readNote(id), findPending(id)
+  local note, pending = readNote(id), ownerOf(id)
   local member, waitsAt = findWaiting(id, gate)
   if member then
     local stuck = string.sub(redis.call('HGET', K.gates, waitsAt) or '', 1, 1) == STUCK_HOLDER
     local dueAt = tonumber(redis.call('ZSCORE', K.due, waitsAt))
     return { place = 'waiting', attempts = note.attempts, error = note.error, at = dueAt, stuck = stuck }
   end
-  if pending then return { place = 'pending', attempts = note.attempts, error = note.error, owner = pending[2] } end
+  if pending then return { place = 'pending', attempts = note.attempts, error = note.error, owner = pending } end
   for _, reason in ipairs({ 'skipped', 'cancelled' }) do
     local at = redis.call('ZSCORE', K.dropped, reason .. ' ' .. id)
     if at then return { place = reason, at = tonumber(at) } end

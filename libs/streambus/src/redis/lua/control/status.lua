@@ -32,6 +32,14 @@ if unread and (lag == 0 or redis.REDIS_VERSION_NUM < 0x00070400) then
   lag, lagExact = whole and counted or math.max(lag, counted), whole
 end
 
+local unreadId = unread and unread[1]
+if archive and archive.onlyThrough and idBefore(cursor, archive.onlyThrough) then
+  local passed = tonumber(state.passed) or (cursor == '0-0' and archive.trimmed) or tonumber(info and info['entries-read'])
+  local trimmed, first = unpack(redis.call('HMGET', K.meta, 'trimmed', 'archivedFirst'))
+  lag, lagExact = redis.call('XLEN', K.stream) + math.max(1, trimmed - (passed or trimmed)), passed and true or false
+  unreadId = first and idBefore(cursor, first) and first or cursor
+end
+
 local pending = info and redis.call('XPENDING', K.stream, group) or { 0 }
 local pendingOf, members = {}, {}
 for _, row in ipairs(pending[4] or {}) do pendingOf[row[1]] = tonumber(row[2]) end
@@ -40,7 +48,7 @@ for name, record in pairs(toTable(redis.call('HGETALL', K.consumers))) do
 end
 
 local waitingSince = tonumber(redis.call('ZRANGE', K.blocked, 0, 0, 'WITHSCORES')[2])
-local oldest = math.min(now, unread and idMs(unread[1]) or now, pending[2] and idMs(pending[2]) or now, waitingSince or now)
+local oldest = math.min(now, unreadId and idMs(unreadId) or now, pending[2] and idMs(pending[2]) or now, waitingSince or now)
 
 return cjson.encode({
   state = state,
@@ -48,7 +56,7 @@ return cjson.encode({
   members = members,
   lag = lag,
   lagExact = lagExact,
-  pending = pending[1],
+  pending = pending[1] + redis.call('HLEN', K.lent),
   -- A handed-back entry is both, and counts as pending.
   waiting = math.max(0, redis.call('ZCARD', K.waiting) - redis.call('SCARD', K.handedBack)),
   dead = redis.call('ZCARD', K.dead),

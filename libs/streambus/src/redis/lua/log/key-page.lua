@@ -1,19 +1,22 @@
 #!lua flags=no-writes
 -- Read a page of one key's entries through the index.
--- KEYS     stream, index, meta
+-- KEYS     stream, index, meta, recent index
 -- ARGV[1]  key    ARGV[2]  first version, or 0 for the end to begin at    ARGV[3]  1 (oldest first) or -1    ARGV[4]  limit
--- Returns  { the key's version, the next page's first version or 0, 1 if retention has ever trimmed the stream or 0,
---            { { version, id, fields }, … }, entries of the stream that are not indexed, entries removed from outside },
+-- Returns  { the key's version, the next page's first version or 0, 1 if retention has ever lost entries of the stream or 0,
+--            { { version, id, fields }, … }, entries of the stream that are not indexed, entries removed from outside,
+--            the last ID that only the archive has | nil, the archive's last ID if the stream is behind it | nil },
 --          without fields for an entry that was removed
 --#include lib/now
 --#include lib/entry
 --#include lib/unindexed
+--#include lib/archive
 
 local PAGE_BYTES = 1048576
 
-local stream, index = KEYS[1], KEYS[2]
+local archive = readArchive(KEYS[3])
+local stream, index = KEYS[1], archive and KEYS[4] or KEYS[2]
 local key, version, step, limit = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
-local trimmed = redis.call('HEXISTS', KEYS[3], 'trimmedThrough')
+local trimmed = archive and math.min(archive.trimmed, 1) or redis.call('HEXISTS', KEYS[3], 'trimmedThrough')
 local newest, newestId = string.match(redis.call('HGET', index, ':' .. key) or '0 ', '^(%d+) (.*)$')
 newest = tonumber(newest)
 
@@ -51,4 +54,6 @@ while id and #entries < limit and bytes < PAGE_BYTES do
   version = version + step
   id = idOf(version)
 end
-return { newest, id and version or 0, trimmed, entries, countUnindexed(stream, index, KEYS[3]) }
+local unindexed, removed = countUnindexed(stream, index, KEYS[3])
+return { newest, id and version or 0, trimmed, entries, unindexed, removed, archive and archive.onlyThrough or false,
+  archive and archive.behind or false }

@@ -3,7 +3,9 @@
 -- KEYS     stream, meta
 -- ARGV     none, or: the position to read after, the last ID, most entries, most bytes
 -- Returns  { JSON { extent: an Extent (core/log/extent.ts), ids, ended }, bodies }
+--          It gives no entries if the first would have to come from the archive.
 --#include lib/bodies
+--#include lib/archive
 
 -- Entries are loaded this many at a time, since their size is known only afterwards.
 local STEP = 32
@@ -22,7 +24,17 @@ if redis.call('EXISTS', stream) == 1 then
   extent.newest = info['last-entry'] and info['last-entry'][1] or nil
 end
 
+local archive = readArchive(KEYS[2])
+if archive then
+  local events, first = unpack(redis.call('HMGET', KEYS[2], 'archivedEvents', 'archivedFirst'))
+  extent.archive = {
+    events = tonumber(events) or 0, first = first or nil, through = archive.through,
+    trimmed = archive.trimmed, trimmedThrough = archive.trimmedThrough,
+  }
+end
+
 local ids, read, ended = {}, 0, not after or after == extent.last or after == to
+ended = ended or (archive and archive.onlyThrough and idBefore(after, archive.onlyThrough)) or false
 while not ended and read < count and bytes > 0 do
   local step = math.min(STEP, count - read)
   local entries = redis.call('XRANGE', stream, '(' .. after, to, 'COUNT', step)

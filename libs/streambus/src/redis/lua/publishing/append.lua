@@ -1,32 +1,41 @@
 #!lua
 -- Append a batch of publish calls to one stream. Each call is stored whole or not at all.
--- KEYS     stream, index, dedup, once, meta, this publisher's last batch
+-- KEYS     stream, index, recent index, dedup, once, meta, this publisher's last batch
 -- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: version | 'any' },
---                 onces: { event: [token, ms] }, unchecked?: [call] }, with calls and events counted from 1
+--                 onces: { event: [token, ms] }, unchecked?: [call], imported?, archivedThrough?, looked? },
+--          with calls and events counted from 1
 -- ARGV[2…] the events, as publishing/lib/append describes; or, for many, that list as one JSON array
 -- Returns  JSON { outcome: 'appended', receipts: one line per event, refusals: { call: { reason, event?, actual? } } }
---          or { outcome: 'stale' | 'repartitioned' } (nothing written). A resent batch gets its first reply again.
+--          or { outcome: 'stale' | 'repartitioned' | 'unverified' } or { outcome: 'cold', keys, through } (nothing
+--          appended; see archiving/lib/guard). A resent batch gets its first reply again.
 --#include publishing/lib/append
 --#include publishing/lib/batches
 --#include lib/unindexed
 
-local batch, lastBatch = cjson.decode(ARGV[1]), KEYS[6]
-local turnedAway = replyWithoutWriting(batch, KEYS[5], lastBatch)
+local batch, meta, lastBatch = cjson.decode(ARGV[1]), KEYS[6], KEYS[7]
+local turnedAway = replyWithoutWriting(batch, meta, lastBatch)
 if turnedAway then return turnedAway end
+local archive = readArchive(meta)
+if isUnverified(archive, batch.archivedThrough) then return remember(batch, lastBatch, { outcome = 'unverified' }) end
 
-local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4] }
+local keys = { stream = KEYS[1], index = archive and KEYS[3] or KEYS[2], dedup = KEYS[4], once = KEYS[5] }
 local events, offset = ARGV, 1
 if #ARGV == 2 then events, offset = cjson.decode(ARGV[2]), 0 end
-local unchecked = {}
-if batch.unchecked and countUnindexed(keys.stream, keys.index, KEYS[5]) > 0 then
+local unchecked, anyCold = {}, nil
+if batch.unchecked and countUnindexed(keys.stream, keys.index, meta) > 0 then
   for _, call in ipairs(batch.unchecked) do unchecked[call] = true end
 end
-local append, finish = openAppender(keys, batch.dedupMs, events, offset, (#events - offset) / EVENT_WIDTH, batch.onces)
+local function coldOf(lacking)
+  anyCold = archive and archive.onlyThrough and #lacking > 0 or nil
+  return coldVersions(archive, lacking, batch.looked)
+end
+local append, finish = openAppender(keys, batch.dedupMs, events, offset, (#events - offset) / EVENT_WIDTH, batch.onces, coldOf)
+if not append then return remember(batch, lastBatch, { outcome = 'cold', keys = finish, through = archive.onlyThrough }) end
+
 local refusals, done, conditional = {}, 0, next(batch.expected) ~= nil
 for call, size in ipairs(batch.sizes) do
-  local refused = append(done + 1, done + size, conditional and batch.expected[tostring(call)], unchecked[call])
+  local refused = append(done + 1, done + size, conditional and batch.expected[tostring(call)], unchecked[call], batch.imported)
   if refused then refusals[tostring(call)] = refused end
   done = done + size
 end
-
-return rememberReply(batch, lastBatch, finish(), refusals)
+return remember(batch, lastBatch, { outcome = 'appended', receipts = table.concat(finish(), '\n'), refusals = refusals, anyCold = anyCold })

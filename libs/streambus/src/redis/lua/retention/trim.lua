@@ -1,20 +1,22 @@
 #!lua flags=allow-oom
 -- Remove a stream's oldest entries that are past its limits and that no reader needs, with their index records.
--- KEYS     stream, index, meta, needs, then GroupKeys.need of each group in the request
--- ARGV[1]  JSON { maxAgeMs?, maxLength?, groups: [name] }
+-- KEYS     stream, index, recent index, meta, needs, then GroupKeys.need of each group in the request
+-- ARGV[1]  JSON { maxAgeMs?, maxLength?, archived?, groups: [name] }
 -- Returns  JSON { outcome: 'done' | 'more' }
 --          or { outcome: 'other-groups', groups } (nothing written): name these too, so that their keys are declared
 --#include lib/now
 --#include lib/chunks
 --#include lib/entry
+--#include lib/archive
 --#include consuming/lib/need
 
 local MAX_ENTRIES, MAX_BYTES = 500, 4194304
 -- Entries are loaded this many at a time, since their size is known only afterwards.
 local PAGE = 25
 
-local stream, index, meta, needs = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local request = cjson.decode(ARGV[1])
+local stream, meta, needs = KEYS[1], KEYS[4], KEYS[5]
+local request, archive = cjson.decode(ARGV[1]), readArchive(meta)
+local index = archive and KEYS[3] or KEYS[2]
 local excess = request.maxLength and redis.call('XLEN', stream) - request.maxLength or 0
 local keptFromMs = request.maxAgeMs and nowMs() - request.maxAgeMs or 0
 
@@ -38,7 +40,13 @@ local function oldestNeed()
     if id and (not oldest or idBefore(id, oldest)) then oldest, neededBy = id, reader end
   end
   for i, group in ipairs(request.groups) do
-    need(groupNeed(stream, group, { unpack(KEYS, 3 * i + 2, 3 * i + 4) }), 'group ' .. group)
+    need(groupNeed(stream, group, { unpack(KEYS, 3 * i + 3, 3 * i + 5) }, archive ~= nil), 'group ' .. group)
+  end
+  if archive or request.archived then
+    -- Projections read on in the archive, so only that has a need.
+    local seen = archive and nowMs() < (tonumber(redis.call('HGET', meta, 'trimUntil')) or 0)
+    need(seen and nextId(archive.through) or '0-0', 'the archive')
+    return oldest, neededBy
   end
   local recorded = redis.call('HGETALL', needs)
   for i = 1, #recorded, 2 do need(recorded[i + 1], recorded[i]) end

@@ -53,4 +53,4 @@ callEach('HSET', once, onces)
 if #dues > 0 then redis.call('HSET', meta, 'lastSchedule', time .. '-' .. digits(count)) end
 -- An ACL user without channels can still schedule: schedulers that cannot subscribe look more often.
 if announce then redis.pcall('PUBLISH', batch.channel, batch.stream) end
-return rememberReply(batch, lastBatch, receipts, {})
+return remember(batch, lastBatch, { outcome = 'appended', receipts = table.concat(receipts, '\n'), refusals = {} })

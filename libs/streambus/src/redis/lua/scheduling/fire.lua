@@ -1,9 +1,10 @@
 #!lua flags=allow-oom
 -- Move some due schedules into their stream, earliest first. It runs at maxmemory, since it frees about what it takes.
--- KEYS     stream, index, dedup, once, schedule, refused schedule, scheduled events
--- ARGV[1]  the topic's dedup window in ms
+-- KEYS     stream, index, dedup, once, schedule, refused schedule, scheduled events, recent index, meta
+-- ARGV[1]  the topic's dedup window in ms    ARGV[2]  JSON { archivedThrough?, looked? }, as publishing/append takes them
 -- Returns  { ms until the next is due (0: call again; -1: none waits), stored, duplicates,
 --            { ID and 'changed' | 'unreadable' of each schedule that was moved to the refused ones } }
+--          or, with nothing written, JSON as publishing/append gives it for 'unverified' and 'cold'
 --#include lib/ids
 --#include publishing/lib/append
 
@@ -23,6 +24,8 @@ local function isEvent(record)
 end
 
 if #due > 0 then
+  local request, archive = cjson.decode(ARGV[2]), readArchive(KEYS[9])
+  if isUnverified(archive, request.archivedThrough) then return '{"outcome":"unverified"}' end
   -- Only to fail before the first write if the key has the wrong type.
   redis.call('ZCARD', refusedSchedule)
 
@@ -47,8 +50,10 @@ if #due > 0 then
     end
   end
 
-  local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4] }
-  local append, finish = openAppender(keys, tonumber(ARGV[1]), events, 0, #places, {})
+  local keys = { stream = KEYS[1], index = archive and KEYS[8] or KEYS[2], dedup = KEYS[3], once = KEYS[4] }
+  local function coldOf(lacking) return coldVersions(archive, lacking, request.looked) end
+  local append, finish = openAppender(keys, tonumber(ARGV[1]), events, 0, #places, {}, coldOf)
+  if not append then return cjson.encode({ outcome = 'cold', keys = finish, through = archive.onlyThrough }) end
   for n, place in ipairs(places) do
     if append(n, n) then refuse(place, 'changed') else done[#done + 1] = due[place] end
   end

@@ -24,6 +24,6 @@ local function ledgerVerdict(record, id)
   if string.byte(record) ~= 64 then return tonumber(record) + request.ledgerMs > now and 'done' or nil end
   local twin = string.sub(record, 2)
   if twin == id then return nil end
-  local pending = redis.call('XPENDING', K.stream, group, twin, twin, 1)[1]
-  return pending and (pending[2] == request.consumer or redis.call('HEXISTS', K.consumers, pending[2]) == 1) and 'running' or nil
+  local owner = ownerOf(twin)
+  return owner and (owner == request.consumer or redis.call('HEXISTS', K.consumers, owner) == 1) and 'running' or nil
 end

@@ -33,6 +33,7 @@ end
 local function evict(consumer, crashed)
   local pending, seen, waiting, ids, gates, isListed, buried = {}, {}, {}, {}, {}, {}, {}
   for _, row in ipairs(redis.call('XPENDING', K.stream, group, '-', '+', EVERYTHING, consumer)) do pending[row[1]] = true end
+  for id, owner in pairs(archive and toTable(redis.call('HGETALL', K.lent)) or {}) do pending[id] = owner == consumer or pending[id] end
   local recreatedAt = tonumber(redis.call('HGET', K.state, 'recreatedAt')) or 0
   local batches, suspects = takeBatches(consumer), {}
   for _, batch in ipairs(batches) do suspects[batch.solo or ''] = true end
@@ -54,7 +55,7 @@ local function evict(consumer, crashed)
         end
         ids[#ids + 1] = id
         unmark(id, field)
-      elseif redis.call('HGET', K.ledger, field) == '@' .. id and #redis.call('XPENDING', K.stream, group, id, id, 1) == 0 then
+      elseif redis.call('HGET', K.ledger, field) == '@' .. id and not ownerOf(id) then
         -- It was deleted, and a claim has dropped it from the pending list.
         unmark(id, field)
         redis.call('HDEL', K.notes, id)

@@ -16,7 +16,7 @@ local function takeRuns(runs, ids, fields, takesSuspect)
     for i = 1, run.length do
       place = place + 1
       local id, field, note = ids[place], fields[place], notes[place] and cjson.decode(notes[place])
-      local entry = entries[id]
+      local entry = entries[id] or (isArchived(id) and { id, {} })
       local verdict = not left and field ~= '' and (marked[field] and 'running' or records[place] and ledgerVerdict(records[place], id))
       local cancelled = not left and anyCancelled and redis.call('SREM', K.cancelled, id) == 1
       if left then

@@ -1,6 +1,7 @@
 --#include lib/now
 --#include lib/chunks
 --#include lib/ids
+--#include lib/archive
 
 -- Every script of a group takes the keys of GroupKeys.all, and in ARGV[1] a JSON request that names the `group`.
 local K = {
@@ -8,12 +9,26 @@ local K = {
   waiting = KEYS[7], blocked = KEYS[8], due = KEYS[9], suspects = KEYS[10], stuck = KEYS[11], notes = KEYS[12],
   dead = KEYS[13], deadLetters = KEYS[14], cancelled = KEYS[15], handedBack = KEYS[16], ledger = KEYS[17],
   wake = KEYS[18], recent = KEYS[19], held = KEYS[20], dropped = KEYS[21], deadByKey = KEYS[22],
+  lent = KEYS[23], meta = KEYS[24],
 }
 local request = cjson.decode(ARGV[1])
 local group, now = request.group, nowMs()
 
 -- Entries pending under this name belong to no consumer and have no place in `waiting` yet.
 local STRAYS = 'streambus-strays'
+
+local archive = readArchive(K.meta)
+
+-- Whether only the archive has the entry. It cannot be pending then, so `lent` records its consumer instead.
+local function isArchived(id)
+  return archive and archive.onlyThrough and not idBefore(archive.onlyThrough, id)
+end
+
+-- The consumer that has fetched an entry and not finished it, or nil.
+local function ownerOf(id)
+  local row = redis.pcall('XPENDING', K.stream, group, id, id, 1)[1]
+  return row and row[2] or (archive and redis.call('HGET', K.lent, id)) or nil
+end
 
 -- What this script has counted, and what its caller should log.
 local counts, notices = {}, {}
@@ -24,6 +39,7 @@ local function count(counter, amount)
 end
 
 local function acknowledge(ids)
+  if archive then callEach('HDEL', K.lent, ids) end
   for first = 1, #ids, CHUNK do
     redis.call('XACK', K.stream, group, unpack(ids, first, math.min(first + CHUNK - 1, #ids)))
   end

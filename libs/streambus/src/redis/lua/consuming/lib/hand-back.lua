@@ -15,9 +15,12 @@ local function releaseByClaim(ids)
 end
 
 -- Leaves entries pending without an owner and takes this delivery off their count. They are waiting already.
-local function handBack(ids)
-  if #ids == 0 then return end
-  local released = 0
+local function handBack(all)
+  if #all == 0 then return end
+  local ids, released = {}, 0
+  for _, id in ipairs(all) do
+    if isArchived(id) then released = released + redis.call('HDEL', K.lent, id) else ids[#ids + 1] = id end
+  end
   for first = 1, #ids, CHUNK do
     local chunk = { unpack(ids, first, math.min(first + CHUNK - 1, #ids)) }
     local reply = redis.pcall('XNACK', K.stream, group, 'SILENT', 'IDS', #chunk, unpack(chunk))

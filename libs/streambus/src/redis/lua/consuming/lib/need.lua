@@ -2,8 +2,9 @@
 
 -- The oldest ID that a group still needs: unread, pending, waiting or dead. It may err on the early side.
 --   keys  { state, blocked, dead }, as GroupKeys.need lists them
+-- A group that reads the archive needs only its pending entries of an `archived` stream.
 -- Gives the ID and the reason, or nil if the group has left no trace on this stream.
-local function groupNeed(stream, group, keys)
+local function groupNeed(stream, group, keys, archived)
   local oldest, reason
   local function need(id, why)
     if id and (not oldest or idBefore(id, oldest)) then oldest, reason = id, why end
@@ -20,6 +21,7 @@ local function groupNeed(stream, group, keys)
       need(pending and pending[1], 'pending')
     end
   end
+  if archived and redis.call('HEXISTS', keys[1], 'readsArchive') == 1 then return oldest, reason end
   need(cursor and nextId(cursor), 'unread')
   local waitingSince = redis.call('ZRANGE', keys[2], 0, 0, 'WITHSCORES')[2]
   need(waitingSince and string.format('%.0f-0', waitingSince), 'waiting')

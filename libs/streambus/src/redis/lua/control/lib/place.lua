@@ -9,12 +9,6 @@ local function findWaiting(id, gate)
   end
 end
 
--- An entry's row of XPENDING, or nil.
-local function findPending(id)
-  local rows = redis.pcall('XPENDING', K.stream, group, id, id, 1)
-  return rows[1]
-end
-
 -- The last ID that the group has read.
 local function readCursor()
   local info = groupInfo()

@@ -1,6 +1,7 @@
 --#include lib/now
 --#include lib/chunks
 --#include lib/entry
+--#include archiving/lib/guard
 
 -- An event takes this many places in a flat list: type, data, key, meta, dedup field and digest, with '' for none.
 local EVENT_WIDTH = 6
@@ -14,8 +15,10 @@ end
 --   events   the flat list, in which event n (from 1) of `count` follows place `offset + (n - 1) * EVENT_WIDTH`
 --   onces    by tostring(n): { token, milliseconds }
 -- A digest that begins with '~' matches any other of the same key.
--- Returns `append`, to call for each run of events in turn, and `finish`, which must follow and gives the receipts.
-local function openAppender(keys, dedupMs, events, offset, count, onces)
+--   coldOf   gives the versions of the keys that the index lacks, as `coldVersions` does
+-- Returns nil and those keys if that gives nil. Else `append`, to call for each run of events in turn, and `finish`,
+-- which must follow and gives the receipts.
+local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
   local now = nowMs()
   local hasOnces = next(onces) ~= nil
   local headFields, dedupFields, headKeys = {}, {}, {}
@@ -30,12 +33,18 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
     end
     if field ~= '' then dedupFields[#dedupFields + 1] = field end
   end
+  local lacking = {}
   for i, head in ipairs(hashValues(keys.index, headFields)) do
     if head then
       local version, id = string.match(head, '^(%d+) (.+)$')
       versions[headKeys[i]], lastIds[headKeys[i]] = tonumber(version), id
+    else
+      lacking[#lacking + 1] = headKeys[i]
     end
   end
+  local cold = coldOf(lacking)
+  if not cold then return nil, lacking end
+  for _, key in ipairs(next(cold) and lacking or {}) do versions[key] = cold[key] or 0 end
   for i, first in ipairs(hashValues(keys.dedup, dedupFields)) do
     if first and string.match(first, '^%d+') + dedupMs > now then firsts[dedupFields[i]] = first end
   end
@@ -57,7 +66,7 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
   end
 
   -- Why events `from` to `to` cannot be appended, if there is a reason.
-  local function refusal(from, to, expected)
+  local function refusal(from, to, expected, imported)
     local digests, keysOf, duplicates = from < to and {}, from < to and {}, 0
     for n = from, to do
       local at = offset + (n - 1) * EVENT_WIDTH
@@ -65,7 +74,7 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
       local once = hasOnces and onces[tostring(n)]
       if once and tokens[once[1]] then
         duplicates = duplicates + 1
-      elseif field ~= '' then
+      elseif field ~= '' and not imported then
         local stored = firsts[field] and string.match(firsts[field], '%S*$')
         local earlier = stored or (digests and digests[field])
         if earlier and (stored and isOfOtherKey(firsts[field], events[at + 3]) or not stored and keysOf[field] ~= events[at + 3]) then
@@ -91,7 +100,7 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
     local previous = versions[key]
     local version = previous == 0 and '1' or digits(previous + 1)
     local id = addEntry(keys.stream, eventType, data, key, version, meta)
-    if previous > 0 then
+    if lastIds[key] then
       local size = #indexWrites
       indexWrites[size + 1], indexWrites[size + 2] = (changed[key] or digits(previous)) .. ':' .. key, lastIds[key]
     end
@@ -101,8 +110,9 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
 
   -- Appends events `from` to `to`, or none of them and returns the refusal. With `expected` (a version or 'any') they
   -- share a key, and must be all new or all duplicates.
-  local function append(from, to, expected, unchecked)
-    local refused = unchecked and { reason = 'unchecked' } or refusal(from, to, expected)
+  -- Events that are `imported` are history, in which a business ID may have come twice.
+  local function append(from, to, expected, unchecked, imported)
+    local refused = unchecked and { reason = 'unchecked' } or refusal(from, to, expected, imported)
     if refused then
       for n = from, to do receipts[n] = '' end
       return refused
@@ -111,7 +121,7 @@ local function openAppender(keys, dedupMs, events, offset, count, onces)
       local at = offset + (n - 1) * EVENT_WIDTH
       local field = events[at + 5]
       local once = hasOnces and onces[tostring(n)]
-      local first = (once and tokens[once[1]]) or (firsts[field] and string.match(firsts[field], '^%S+ %S+'))
+      local first = (once and tokens[once[1]]) or (not imported and firsts[field] and string.match(firsts[field], '^%S+ %S+'))
       if first then
         receipts[n] = first .. ' duplicate'
       else

@@ -17,9 +17,9 @@ local function replyWithoutWriting(batch, meta, lastBatch)
   if partitions and partitions ~= batch.partitions then return '{"outcome":"repartitioned"}' end
 end
 
--- The reply for a written batch, which is also kept for a resend.
-local function rememberReply(batch, lastBatch, receipts, refusals)
-  local reply = cjson.encode({ outcome = 'appended', receipts = table.concat(receipts, '\n'), refusals = refusals })
+-- Gives a batch's reply as JSON, and keeps it: a resend, or a late copy, must come to the same.
+local function remember(batch, lastBatch, result)
+  local reply = cjson.encode(result)
   redis.call('HSET', lastBatch, 'sequence', digits(batch.sequence), 'reply', reply)
   redis.call('PEXPIRE', lastBatch, REMEMBER_MS)
   return reply

@@ -1,0 +1,96 @@
+import type { Command } from 'commander';
+import { plainText } from '../../core/plain-text.js';
+import { some } from '../../core/wording.js';
+import type { ExportOptions } from '../../ops/lines/export-lines.js';
+import type { RestoreOptions, RestoreResult } from '../../ops/restore.js';
+import { alarming, indent, paragraphs, table } from '../format.js';
+import { LineFile } from '../line-file.js';
+import { readLines } from '../read-lines.js';
+import type { Session } from '../session.js';
+import { bound, define } from '../usage.js';
+
+const CHUNK_LENGTH = 64 * 1024;
+
+export function addHistoryCommands(program: Command, session: Session): void {
+  define(
+    program,
+    'export <topic>',
+    "Print a topic's history as JSON Lines, with each event's ID, key, version, times and meta.",
+    ['export orders --archive "$DATABASE_URL" > orders.jsonl', 'export orders --key A1 --from 2026-01-01T00:00:00Z'],
+  )
+    .option('--from <bound>', 'begin at an ID or an ISO time with its zone', bound('from'))
+    .option('--to <bound>', 'end at an ID or an ISO time with its zone', bound('to'))
+    .option('--key <key>', "only this key's events")
+    .action(async (topic: string, options: ExportOptions) => {
+      let chunk = '';
+      for await (const line of session.admin.exportLines(topic, options)) {
+        chunk += `${plainText(line.replaceAll('\t', ' '))}\n`;
+        if (chunk.length < CHUNK_LENGTH) continue;
+        await session.terminal.write(chunk);
+        chunk = '';
+      }
+      await session.terminal.write(chunk);
+    });
+
+  define(
+    program,
+    'import',
+    'Store exported history with its versions and times. It can be run again without doubling anything. A bad line is named, the others go through, and the exit code is 1.',
+    ['import --file orders.jsonl', 'import --file - --topic orders-wide < orders.jsonl'],
+  )
+    .requiredOption('--file <file>', 'the file, or - for stdin')
+    .option('--topic <topic>', 'where all lines go; by default the topic that each names')
+    .action(async ({ file, topic }: { file: string; topic?: string }) => {
+      const { result, errors } = await readLines(session, await LineFile.open(file), 'Importing', (lines, hooks) =>
+        session.admin.importLines(lines, { ...hooks, topic }),
+      );
+      const { imported, existing, rejected } = result;
+      await session.report(
+        { ...result, errors },
+        `Imported ${some(imported, 'event')}, found ${existing.toLocaleString('en')} there already, rejected ${some(rejected, 'line')}.`,
+      );
+    });
+
+  define(program, 'restore', 'Bring a Redis that is empty, or behind the archive, up to the archive.', [
+    'restore --archive "$DATABASE_URL"',
+  ])
+    .option('--discard', 'drop events that Redis has and the archive lacks')
+    .action(async (options: RestoreOptions) => {
+      if (options.discard) await session.confirm('Events that Redis has and the archive lacks will be deleted.');
+      const result = await session.admin.restore(options);
+      await session.print(result, () => renderRestore(result));
+    });
+
+  define(program, 'accept-loss', 'Let ledgers and projections in Postgres go on without events that Redis has lost.', [
+    'accept-loss',
+  ]).action(async () => {
+    await session.confirm('Postgres will keep the effects of events that are no longer in any topic.');
+    const readers = await session.admin.acceptLoss();
+    await session.report(
+      { readers },
+      readers.length > 0 ? `These go on: ${readers.join(', ')}.` : 'No loss was recorded.',
+    );
+  });
+}
+
+function renderRestore({ streams, groups, lost }: RestoreResult): string {
+  return paragraphs(
+    table(streams, {
+      stream: (row) => row.stream,
+      state: (row) => (row.restored ? 'restored' : 'was whole'),
+      events: (row) => row.events,
+      'last ID': (row) => row.lastId,
+      'business IDs': (row) => row.businessIds,
+      discarded: (row) => alarming(row.discarded),
+    }),
+    groups.length > 0 &&
+      table(groups, {
+        group: (row) => row.group,
+        stream: (row) => row.stream,
+        'goes on after': (row) => row.position,
+        'may run again': (row) => row.again,
+        dead: (row) => alarming(row.dead),
+      }),
+    lost.length > 0 && `Not brought back:\n${indent(lost.join('\n'))}`,
+  );
+}

@@ -1,0 +1,94 @@
+import { type Clock, within } from '../clock.js';
+import { configError, StreamBusError } from '../errors.js';
+import { describeFailure } from '../failure.js';
+import type { StreamRef } from '../log/log.js';
+import { compareIds } from '../stream-id.js';
+import type { Archive, ArchiveStore, AsOf } from './ports.js';
+
+/** After a call has got no answer, others fail at once for this long, so that they hold nothing else up. */
+const SILENT_PAUSE_MS = 1_000;
+
+/** The way to one bus's archive, if it has one. Every call ends in bounded time, and fails only with a `StreamBusError`. */
+export class ArchiveAccess {
+  private store: ArchiveStore | undefined;
+  private prepared: Promise<void> | undefined;
+  private silentUntil = -Infinity;
+
+  /** `open` is called on first use, when the application's providers exist. */
+  constructor(
+    private readonly open: (() => Archive) | undefined,
+    private readonly clock: Clock,
+    private readonly patienceMs: number,
+  ) {}
+
+  get given(): boolean {
+    return this.open !== undefined;
+  }
+
+  /** Fails with `ARCHIVE_UNAVAILABLE`, or with `INVALID_CONFIG` if there is no archive. */
+  async use<Result>(work: (store: ArchiveStore) => Promise<Result>, patienceMs = this.patienceMs): Promise<Result> {
+    if (!this.open) {
+      throw configError(
+        'not-available',
+        'This needs the archive. Give StreamBusModule the "archive" option, or the CLI --archive URL.',
+      );
+    }
+    const silent = () => unavailable('it does not answer');
+    if (this.clock.now() < this.silentUntil) throw silent();
+    const store = (this.store ??= this.open().store);
+    try {
+      return await within(
+        this.clock,
+        patienceMs,
+        this.prepare(store).then(() => work(store)),
+        () => {
+          this.silentUntil = this.clock.now() + SILENT_PAUSE_MS;
+          return silent();
+        },
+      );
+    } catch (cause) {
+      throw cause instanceof StreamBusError ? cause : unavailable(describeFailure(cause).message, cause);
+    }
+  }
+
+  /** Like `use`, for a read that must have seen all of the stream that Redis has trimmed. */
+  async read<Found>(
+    stream: StreamRef,
+    trimmedThrough: string,
+    work: (store: ArchiveStore) => Promise<AsOf<Found>>,
+    patienceMs?: number,
+  ): Promise<AsOf<Found>> {
+    const found = await this.use(work, patienceMs);
+    if (compareIds(found.through, trimmedThrough) < 0) throw archiveBehind(stream, found.through, trimmedThrough);
+    return found;
+  }
+
+  private prepare(store: ArchiveStore): Promise<void> {
+    return (this.prepared ??= store.prepare().catch((error: unknown) => {
+      this.prepared = undefined;
+      throw error;
+    }));
+  }
+}
+
+export function archiveBehind({ name }: StreamRef, through: string, trimmedThrough: string): StreamBusError {
+  return new StreamBusError(
+    'HISTORY_TRIMMED',
+    `The archive has "${name}" up to ${through}, but Redis has trimmed it up to ${trimmedThrough}. It is another database, or an older backup: connect the right one, or recover it further.`,
+  );
+}
+
+function unavailable(reason: string, cause?: unknown): StreamBusError {
+  return new StreamBusError(
+    'ARCHIVE_UNAVAILABLE',
+    `The archive in Postgres is needed, and cannot be used: ${reason}. Try again once it is back.`,
+    { cause },
+  );
+}
+
+export function redisBehind(stream: string, through: string): StreamBusError {
+  return new StreamBusError(
+    'REDIS_BEHIND',
+    `Redis has gone backwards: the archive has "${stream}" up to ${through}, which Redis lacks. The topic takes no events and loads no aggregate until "streambus restore --archive URL" has run.`,
+  );
+}

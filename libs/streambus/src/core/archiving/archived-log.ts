@@ -1,0 +1,115 @@
+import { archivedOnlyThrough, type Extent } from '../log/extent.js';
+import { earlier } from '../log/intervals.js';
+import {
+  KEY_PAGE_ENTRIES,
+  type KeyEntry,
+  type KeyPage,
+  type KeyPageOptions,
+  type Log,
+  type LogQuery,
+  type Page,
+  type StreamRef,
+  type Watch,
+} from '../log/log.js';
+import { compareIds, previousId } from '../stream-id.js';
+import type { ArchiveAccess } from './archive-access.js';
+
+/**
+ * A topic's whole history: from Redis as far as that has it, and before that from the archive. Redis is always asked
+ * first, so whatever it says that it has trimmed is in the archive by the time that is asked.
+ */
+export class ArchivedLog implements Log {
+  constructor(
+    private readonly recent: Log,
+    private readonly archive: ArchiveAccess,
+  ) {}
+
+  streams(topic: string): Promise<StreamRef[]> {
+    return this.recent.streams(topic);
+  }
+
+  async extent(stream: StreamRef): Promise<Extent> {
+    return whole(await this.recent.extent(stream));
+  }
+
+  async page(stream: StreamRef, query: LogQuery): Promise<Page> {
+    const page = await this.recent.page(stream, query);
+    const boundary = archivedOnlyThrough(page.extent);
+    const extent = whole(page.extent);
+    if (boundary === undefined || compareIds(query.after, boundary) >= 0) return { ...page, extent };
+    const to = earlier(query.to, boundary);
+    const { entries, ended } = await this.archive.read(stream, boundary, (store) =>
+      store.page(stream, { ...query, to }),
+    );
+    const goesOn = to !== query.to && compareIds(boundary, extent.last) < 0;
+    if (entries.length === 0 && goesOn) return this.page(stream, { ...query, after: boundary });
+    return { entries, ended: ended && !goesOn, extent };
+  }
+
+  async entry(stream: StreamRef, id: string): Promise<string[] | undefined> {
+    const fields = await this.recent.entry(stream, id);
+    const boundary = fields ? undefined : archivedOnlyThrough(await this.recent.extent(stream));
+    if (boundary === undefined || compareIds(id, boundary) > 0) return fields;
+    const query = { after: previousId(id), to: id, count: 1, bytes: 1 };
+    return (await this.archive.read(stream, boundary, (store) => store.page(stream, query))).entries[0]?.fields;
+  }
+
+  async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {
+    const recent = await this.recent.keyPage(topic, key, options);
+    const { from = 0, order = 'oldest-first', limit = KEY_PAGE_ENTRIES } = options;
+    if (recent.archivedThrough === undefined || isWhole(recent, from, order)) return recent;
+    const stream = (await this.streams(topic))[recent.partition]!;
+    // Going back, the archive's part begins where that of Redis ends.
+    const oldest = order === 'newest-first' ? recent.entries.at(-1) : undefined;
+    const query = {
+      from: oldest ? oldest.version - 1 : from,
+      order,
+      limit: Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES),
+    };
+    const old = await this.archive.read(stream, recent.archivedThrough, (store) => store.keyPage(stream, key, query));
+    const version = Math.max(recent.version, old.version);
+    const entries = (oldest ? [...recent.entries, ...old.entries] : joined(old.entries, recent.entries)).slice(
+      0,
+      query.limit,
+    );
+    const following = entries.length === 0 ? 0 : entries.at(-1)!.version + (order === 'oldest-first' ? 1 : -1);
+    return {
+      ...recent,
+      version,
+      entries,
+      foreign: old.foreign,
+      next: following >= 1 && following <= version ? following : undefined,
+    };
+  }
+
+  shardOf(stream: StreamRef): Promise<string> {
+    return this.recent.shardOf(stream);
+  }
+
+  watch(): Watch {
+    return this.recent.watch();
+  }
+}
+
+function whole(extent: Extent): Extent {
+  if (!extent.archive) return extent;
+  const { archive, ...own } = extent;
+  const { trimmed, trimmedThrough } = archive;
+  const boundary = archivedOnlyThrough(extent);
+  const ends = boundary && { first: archive.first, newest: own.newest ?? boundary };
+  return { ...own, ...ends, length: own.length + own.trimmed - trimmed, trimmed, trimmedThrough };
+}
+
+/** Whether Redis alone has given all of a page. */
+function isWhole({ version, entries, next }: KeyPage, from: number, order: KeyPageOptions['order']): boolean {
+  if (version === 0) return false;
+  if (order === 'oldest-first') return from > version || entries[0]?.version === Math.max(from, 1);
+  return next !== undefined || entries.at(-1)?.version === 1;
+}
+
+/** The older entries, and the newer ones from where those end, unless there is a gap for a later page to fill. */
+function joined(older: KeyEntry[], newer: KeyEntry[]): KeyEntry[] {
+  if (older.length === 0) return newer;
+  const place = newer.findIndex(({ version }) => version === older.at(-1)!.version + 1);
+  return place < 0 ? older : [...older, ...newer.slice(place)];
+}

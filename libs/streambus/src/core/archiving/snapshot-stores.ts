@@ -1,0 +1,19 @@
+import type { SnapshotStore } from '../event-store/ports.js';
+import type { ArchiveAccess } from './archive-access.js';
+
+/** Keeps the snapshots of an archived topic in the archive, since their number grows with its keys. */
+export function snapshotsBeside(
+  inRedis: SnapshotStore,
+  archive: ArchiveAccess,
+  isArchived: (topic: string) => boolean,
+): SnapshotStore {
+  return {
+    async get(topic, aggregate, key) {
+      if (!isArchived(topic)) return inRedis.get(topic, aggregate, key);
+      // The load goes on without, and reports the failure if it needs the archive too.
+      return archive.use((store) => store.get(topic, aggregate, key)).catch(() => undefined);
+    },
+    set: (topic, ...rest) =>
+      isArchived(topic) ? archive.use((store) => store.set(topic, ...rest)) : inRedis.set(topic, ...rest),
+  };
+}

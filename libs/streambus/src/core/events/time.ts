@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import { timeOfId } from '../stream-id.js';
+import type { EventMeta } from './entry.js';
+
+/** In an event's stored meta. The `$` keeps it from a name that an application may use already. */
+export const OCCURRED_AT = '$occurredAt';
+
+/** When an event happened, and when it was stored. */
+export interface EventTimes {
+  /** When it was stored, by Redis's clock: the time in its ID. */
+  readonly recordedAt: Date;
+  /** What its publisher gave as `occurredAt`, or else `recordedAt`. */
+  readonly occurredAt: Date;
+}
+
+const LATEST_MS = Date.UTC(9999, 11, 31);
+const YEAR_ONE_MS = -62_135_596_800_000;
+
+const isoTime = z.iso.datetime({
+  offset: true,
+  error: 'expected an ISO time with its zone, such as "2030-01-31T09:00:00Z" or "2030-01-31T09:00:00+01:00"',
+});
+
+/** A Date, epoch milliseconds or an ISO time with its zone, parsed to epoch milliseconds. */
+export const time = z
+  .union([z.date(), z.number(), isoTime], {
+    error: 'expected a Date, epoch milliseconds or an ISO time with its offset, such as "2030-01-31T09:00:00Z"',
+  })
+  .transform((value) => (typeof value === 'number' ? Math.ceil(value) : new Date(value).getTime()))
+  .refine((ms) => ms >= YEAR_ONE_MS && ms <= LATEST_MS, { error: 'expected a time between the years 1 and 9999' });
+
+export function recordedAtOf(id: string): Date {
+  // Another program may choose IDs that are no time.
+  return new Date(Math.min(timeOfId(id), LATEST_MS));
+}
+
+export function occurredAtOf(id: string, meta: EventMeta): Date {
+  const stated = meta[OCCURRED_AT];
+  const ms = stated === undefined ? undefined : time.safeParse(stated).data;
+  return ms === undefined ? recordedAtOf(id) : new Date(ms);
+}

@@ -1,0 +1,118 @@
+import { hash } from 'node:crypto';
+import { z } from 'zod';
+import { hasCode, quote, StreamBusError } from '../../core/errors.js';
+import { digestOf } from '../../core/events/encode.js';
+import type { EncodedEvent } from '../../core/events/entry.js';
+import { readEnvelope } from '../../core/events/envelope.js';
+import { time } from '../../core/events/time.js';
+import type { Log } from '../../core/log/log.js';
+import { topicName } from '../../core/options.js';
+import type { EventSink } from '../../core/publishing/ports.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { encodeUnchecked } from './line-encoders.js';
+import { badLine, type Line } from './line.js';
+import type { PublishLinesOptions } from './publish-lines.js';
+import { type LineCounts, type Lines, storeLines } from './store-lines.js';
+
+/** What became of an import's lines. Blank ones are not counted. */
+export interface ImportResult {
+  /** Stored as new events. */
+  imported: number;
+  /** Found in the topic already, as after an earlier run. */
+  existing: number;
+  /** Passed to `onRejected`. */
+  rejected: number;
+}
+
+/** How to import lines. */
+export interface ImportOptions extends Pick<PublishLinesOptions, 'signal' | 'onRejected' | 'onWarning'> {
+  /** Where all lines go, whichever topic they name. A topic that is not recorded yet is made, with one partition. */
+  topic?: string;
+  /** Called after each batch, with the counts so far. */
+  onProgress?: (progress: ImportResult) => void;
+}
+
+/** A thousand years. */
+const FOR_EVER_MS = 1_000 * 365 * 24 * 3_600_000;
+
+const placeSchema = z.object({
+  id: z.union([z.string().min(1), z.number()], { error: '"id" must be text or a number' }).nullish(),
+  partition: z.unknown().optional(),
+  version: z
+    .int({ error: '"version" must be a whole number from 1' })
+    .min(1, { error: '"version" must be a whole number from 1' })
+    .nullish(),
+  recordedAt: z.unknown().optional(),
+});
+
+/** Stores history with its versions and times. A line that is stored already is passed over, however much later. */
+export async function importLines(env: BusEnv, lines: Lines, options: ImportOptions): Promise<ImportResult> {
+  const resultOf = ({ stored, duplicates, rejected }: LineCounts) => ({
+    imported: stored,
+    existing: duplicates,
+    rejected,
+  });
+  const counts = await storeLines(env, lines, {
+    ...options,
+    activity: 'The import',
+    fields: Object.keys(placeSchema.shape),
+    onProgress: (sofar) => options.onProgress?.(resultOf(sofar)),
+    store: (line, sink) => store(env.log, sink, line, options.topic ?? line.topic),
+  });
+  return resultOf(counts);
+}
+
+async function store(
+  log: Log,
+  sink: EventSink,
+  line: Line,
+  topic: string | null | undefined,
+): Promise<'stored' | 'duplicates'> {
+  const { data: place, error } = placeSchema.safeParse(line);
+  if (!place) throw badLine(`Its ${error.issues[0]!.message}.`);
+  if (!topicName.safeParse(topic).success) throw badLine('It names no valid "topic". Give it one, or pass --topic.');
+  if (line.occurredAt == null && place.recordedAt != null && !time.safeParse(place.recordedAt).success) {
+    throw badLine('Its "recordedAt" must be an ISO time with its zone, or epoch milliseconds.');
+  }
+  const event = encodeUnchecked({ ...line, occurredAt: line.occurredAt ?? place.recordedAt }, topic!);
+  const { id, partition, version } = place;
+  if (version == null) {
+    if (id == null) throw badLine('It needs a "key" and a "version", or else an "id", so that a second run knows it.');
+    const token = `import ${hash('sha256', JSON.stringify([line.topic, partition, id]), 'base64url').slice(0, 22)}`;
+    const [receipt] = await sink.append([{ ...event, once: { token, forMs: FOR_EVER_MS } }], { imported: true });
+    return receipt!.duplicate ? 'duplicates' : 'stored';
+  }
+  if (event.key === undefined) throw badLine('It has a "version", but no "key".');
+  try {
+    await sink.append([event], { expectedVersion: version - 1, imported: true });
+    return 'stored';
+  } catch (conflict) {
+    if (!hasCode(conflict, 'VERSION_CONFLICT')) throw conflict;
+    await assertStored(log, event, version, conflict.actual!);
+    return 'duplicates';
+  }
+}
+
+async function assertStored(
+  log: Log,
+  { topic, key, type, data }: EncodedEvent,
+  version: number,
+  actual: number,
+): Promise<void> {
+  const subject = `version ${version} of key ${quote(key!)}`;
+  if (actual < version) {
+    throw new StreamBusError(
+      'VERSION_CONFLICT',
+      `It is ${subject}, which has only reached ${actual}. A key's lines must go from 1 without a gap: mend the earlier one, and import again.`,
+    );
+  }
+  const [stored] = (await log.keyPage(topic, key!, { from: version, limit: 1 })).entries;
+  // Retention may have removed it since.
+  if (stored?.version !== version || !stored.fields) return;
+  const envelope = readEnvelope(stored.fields, {});
+  if (envelope.type === type && (envelope.data === data || digestOf(envelope.data!) === digestOf(data))) return;
+  throw new StreamBusError(
+    'VERSION_CONFLICT',
+    `Topic "${topic}" has another event as ${subject}. Import into a topic that does not have that key.`,
+  );
+}

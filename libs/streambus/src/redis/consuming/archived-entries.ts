@@ -1,0 +1,92 @@
+import { backoffMs, RECONNECT_BACKOFF } from '../../core/backoff.js';
+import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
+import type { Runner } from '../../core/consuming/runner.js';
+import type { LogEnv } from '../../core/env.js';
+import type { LogEntry, PageSize, StreamRef } from '../../core/log/log.js';
+import { Loop } from '../../core/loop.js';
+import { compareIds } from '../../core/stream-id.js';
+import { type Exchanged, type ExchangeRequest, hintsFor } from './exchange.js';
+
+const PAGE: PageSize = { count: 1_000, bytes: 2 * 1024 * 1024 };
+/** Enough to pass quickly over types that the group does not handle. */
+const MIN_OFFER = 100;
+
+/** Brings a consumer the entries that only the archive has. Redis still decides who runs which, and in what order. */
+export class ArchivedEntries {
+  readonly loop: Loop;
+  /** All the entries after `after`, up to `through`. */
+  private page: { after: string; through: string; entries: LogEntry[] } | undefined;
+  private wanted: { after: string; to: string } | undefined;
+
+  constructor(
+    private readonly stream: StreamRef,
+    private readonly runner: Runner,
+    private readonly env: LogEnv,
+    private readonly ring: () => void,
+  ) {
+    this.loop = new Loop('Reading the archive', () => this.runOnce(), env);
+  }
+
+  /** Takes an exchange's news, and begins to read if the group's next entries are archived and not at hand. */
+  follow({ cursor, archivedThrough }: Exchanged): void {
+    this.wanted =
+      archivedThrough === undefined || this.covers(cursor) ? undefined : { after: cursor, to: archivedThrough };
+    if (archivedThrough === undefined) this.page = undefined;
+    if (!this.wanted) return;
+    this.loop.start();
+    this.loop.wake();
+  }
+
+  /** The entries after the cursor, as far as they are at hand. */
+  offer({ cursor }: Exchanged, want: number): Pick<ExchangeRequest, 'offer' | 'hints'> | undefined {
+    if (!this.covers(cursor)) return undefined;
+    const left = this.page!.entries.filter(({ id }) => compareIds(id, cursor) > 0);
+    const offered = left.slice(0, Math.max(want, MIN_OFFER));
+    const through = offered.length < left.length ? offered.at(-1)!.id : this.page!.through;
+    const hints = hintsFor(
+      offered.map(({ id, fields }) => [id, fields]),
+      this.runner,
+    );
+    return { offer: { after: cursor, through, ids: offered.map(({ id }) => id) }, hints };
+  }
+
+  /** Gives deliveries their bodies, where those are at hand. */
+  fill(deliveries: Delivery[]): Delivery[] {
+    const bodies = this.page && new Map(this.page.entries.map(({ id, fields }) => [id, fields]));
+    return bodies ? deliveries.map((delivery) => withBody(delivery, bodies.get(delivery.id))) : deliveries;
+  }
+
+  /** Runs a delivery without a body, such as a retry. While the archive is away it goes back, at no cost. */
+  async run(delivery: Delivery): Promise<Outcome> {
+    const { trouble } = this.loop;
+    let fields: string[] | undefined;
+    try {
+      fields = await this.env.log.entry(this.stream, delivery.id);
+      trouble.succeeded();
+    } catch (error) {
+      trouble.failed(error);
+      return { outcome: 'hand-back', delayMs: backoffMs(RECONNECT_BACKOFF, trouble.failures) };
+    }
+    delivery.fields = fields ?? [];
+    return this.runner.run(delivery);
+  }
+
+  private covers(cursor: string): boolean {
+    return (
+      this.page !== undefined && compareIds(this.page.after, cursor) <= 0 && compareIds(cursor, this.page.through) < 0
+    );
+  }
+
+  private async runOnce(): Promise<number> {
+    const { wanted } = this;
+    if (!wanted || this.covers(wanted.after)) return Infinity;
+    const { entries, ended } = await this.env.log.page(this.stream, { ...wanted, ...PAGE });
+    this.page = { after: wanted.after, through: ended ? wanted.to : entries.at(-1)!.id, entries };
+    this.ring();
+    return Infinity;
+  }
+}
+
+function withBody(delivery: Delivery, fields: string[] | undefined): Delivery {
+  return fields ? { ...delivery, fields, size: fields.reduce((sum, text) => sum + text.length, 0) } : delivery;
+}
