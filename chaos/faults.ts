@@ -8,7 +8,7 @@ export interface Fault {
   name: string;
   /** How often it is chosen. Those that take long to recover from are rare. */
   weight: number;
-  strikes: 'a pod' | 'any process' | 'every pod' | 'Redis';
+  strikes: 'a pod' | 'any process' | 'every pod' | 'Redis' | 'Postgres';
   graceful?: true;
   /** Resolves once the cause has gone. Nothing is restarted but what it killed. */
   run(world: World, victim: Member<unknown>, random: ReturnType<typeof seeded>): Promise<void>;
@@ -94,6 +94,22 @@ export const FAULTS: Fault[] = [
       const former = await world.servers.primary();
       await world.servers.failOver();
       await demote(world, former);
+    },
+  },
+  {
+    name: 'Postgres crashed',
+    weight: 6,
+    strikes: 'Postgres',
+    run: ({ postgres }, _, random) => postgres.crash(() => last(random.below(3_000))),
+  },
+  {
+    name: "Postgres's connections ended",
+    weight: 6,
+    strikes: 'Postgres',
+    async run({ pool }) {
+      await pool.query(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()",
+      );
     },
   },
 ];

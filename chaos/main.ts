@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import Table from 'cli-table3';
-import { program } from 'commander';
+import { Option, program } from 'commander';
 import { seeded } from '../test/support/random.js';
 import { check } from './check/check.js';
 import { FAULTS } from './faults.js';
@@ -22,8 +22,9 @@ const flags = program
   .option('--rate <n>', 'events a second', atLeast(1), 1_000)
   .option('--pods <n>', 'consuming processes', atLeast(3), 3)
   .option('--mixed', 'every other process runs the released library')
+  .addOption(new Option('--archive', 'both topics are archived, with a window of 2 s').conflicts('mixed'))
   .parse()
-  .opts<{ seed: number; events: number; faults: number; rate: number; pods: number; mixed?: true }>();
+  .opts<{ seed: number; events: number; faults: number; rate: number; pods: number; mixed?: true; archive?: true }>();
 
 const folder = mkdtempSync(join(tmpdir(), 'streambus-chaos-'));
 const history = join(folder, 'history.jsonl');

@@ -4,20 +4,37 @@ import { PROJECTIONS } from './app/domain.js';
 import type { Outcome } from './check/check.js';
 import type { World } from './world.js';
 
+type Stored = Record<'id' | 'data' | 'key' | 'version', string>;
+
+const ARCHIVED = `SELECT id_ms || '-' || id_seq AS id, data, key, version FROM streambus_events WHERE topic = $1 ORDER BY id_ms, id_seq`;
+
 /** Reads the stores after a run. Streams and gates are read with plain commands, not through the library under test. */
-export async function readOutcome({ app, pool, servers }: World): Promise<Outcome> {
+export async function readOutcome({ app, pool, servers, archive }: World): Promise<Outcome> {
   const primary = await servers.primary();
 
-  async function* payloads(topic: string) {
+  async function* inRedis(topic: string): AsyncGenerator<Stored> {
     for (let from = '-'; ;) {
       const entries: [string, string[]][] = await ask(primary, 'xrange', `chaos:${topic}`, from, '+', 'COUNT', 5_000);
       if (entries.length === 0) return;
-      for (const [, fields] of entries) yield JSON.parse(fields[fields.indexOf('data') + 1]!);
+      for (const [id, [, , , data, , key, , version]] of entries)
+        yield { id, data: data!, key: key!, version: version! };
       from = `(${entries.at(-1)![0]}`;
     }
   }
 
-  const outcome: Outcome = { stored: {}, effects: {}, totals: {}, wallets: {}, groups: {} };
+  async function* payloads(topic: string) {
+    const recent: Stored[] = [];
+    for await (const entry of inRedis(topic)) recent.push(entry);
+    // Second, so that it has whatever was trimmed meanwhile.
+    const archived = archive ? (await pool.query<Stored>(ARCHIVED, [topic])).rows : [];
+    const copied = new Set(archived.map(({ id }) => id));
+    for (const { data, key, version } of [...archived, ...recent.filter(({ id }) => !copied.has(id))]) {
+      (outcome.versions[key] ??= []).push(Number(version));
+      yield JSON.parse(data);
+    }
+  }
+
+  const outcome: Outcome = { stored: {}, versions: {}, effects: {}, totals: {}, wallets: {}, groups: {} };
   for await (const { account, n } of payloads('payments')) (outcome.stored[account] ??= []).push(n);
   for await (const { wallet, command, n } of payloads('wallets')) (outcome.wallets[wallet] ??= []).push({ command, n });
   const { rows } = await pool.query('SELECT account, array_agg(n ORDER BY place) AS ns FROM effects GROUP BY account');

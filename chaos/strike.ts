@@ -10,7 +10,8 @@ export function* planFaults(seed: number): Generator<Fault[]> {
   for (const fault of FAULTS) yield [fault];
   for (;;) {
     const [first, second] = [random.pick(BY_WEIGHT), random.pick(BY_WEIGHT)];
-    const compatible = !first.graceful && !second.graceful && second.strikes !== 'Redis';
+    const compatible =
+      !first.graceful && !second.graceful && second.strikes !== 'Redis' && second.strikes !== 'Postgres';
     yield compatible && random.chance(0.5) ? [first, second] : [first];
   }
 }

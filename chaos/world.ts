@@ -1,7 +1,8 @@
 import { BusAdmin, Projections, type Receipt } from 'nestjs-streambus';
 import { compile } from '../scripts/lib/compile.mjs';
-import { freshDatabase, stopPostgres } from '../test/support/postgres.js';
+import { launchPostgres } from '../scripts/lib/postgres.mjs';
 import { startProxy } from '../test/support/proxy.js';
+import { ask } from '../test/support/replication.js';
 import { startSentinel } from '../test/support/sentinel.js';
 import { until } from '../test/support/until.js';
 import { boot } from './app/boot.js';
@@ -23,16 +24,16 @@ export interface WorldOptions {
   rate: number;
   /** Every other pod and publisher runs the released library. */
   mixed?: boolean;
+  archive?: boolean;
 }
 
 /** Redis under Sentinel, Postgres, pods and publishers. */
-export async function startWorld({ history, pods: podCount, rate, mixed = false }: WorldOptions) {
+export async function startWorld({ history, pods: podCount, rate, mixed = false, archive = false }: WorldOptions) {
   if (mixed) await compile({ release: true });
   // Redis writes the file before it replies. Only its process is killed, never the machine, so no fsync is needed.
   const servers = await startSentinel({ downAfterMs: 2_000, args: ['--appendonly', 'yes', '--appendfsync', 'no'] });
-  const database = await freshDatabase();
-  await database.pool.query('CREATE TABLE effects (place bigserial, account text, n int)');
-  const setting = { redis: servers.redis, database: database.url, history };
+  const postgres = await launchPostgres();
+  const setting = { redis: servers.redis, database: postgres.url, history, archive };
 
   async function member<Message>(program: string, n: number, own: (last?: Message) => object = () => ({})) {
     const links = await Promise.all(servers.nodes.map(startProxy));
@@ -60,8 +61,21 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false 
     ),
   );
   const { app, pool } = await boot(setting, Object.values(PROJECTIONS), { consume: false });
+  await pool.query('CREATE TABLE effects (place bigserial, account text, n int)');
+  const note = historyWriter(history);
   const members = [...pods, ...publishers];
-  for (const each of members) each.start();
+  for (const each of publishers) each.start();
+  if (archive) {
+    // The groups and projections begin in the archive, and a pod dies there.
+    const trimmed = async () =>
+      Number(await ask(await servers.primary(), 'hget', 'chaos:{chaos:payments}:meta', 'trimmed'));
+    await until('history has left Redis', async () => (await trimmed()) >= 4_000, STALLED);
+    note({ what: 'violence' });
+    pods[0]!.start();
+    await pods[0]!.reports('handles an event', Boolean);
+    await pods[0]!.child.kill();
+  }
+  for (const each of pods) each.start();
 
   const everyGroup = (what: string, holds: (oldestAgeMs: number) => boolean) =>
     until(
@@ -85,7 +99,9 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false 
     publishers,
     app,
     pool,
-    note: historyWriter(history),
+    postgres,
+    archive,
+    note,
     confirmed: () => publishers.reduce((sum, { last }) => sum + (last?.round ?? 0) * ACCOUNTS_EACH, 0),
 
     /** Until every process has worked since now, and no group or projection has anything older left to do. */
@@ -109,8 +125,7 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false 
       await Promise.all([app.close(), ...members.map(({ child }) => child.kill())]);
       await Promise.all([pool.end(), ...members.flatMap(({ links }) => links.map((link) => link.stop()))]);
       await Promise.all([...servers.sentinels, ...servers.nodes].map((server) => server.stop()));
-      await database.drop();
-      await stopPostgres();
+      await postgres.stop();
     },
   };
 }

@@ -2,7 +2,6 @@ import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { IsInt, IsString } from 'class-validator';
 import {
-  Aggregate,
   Apply,
   BusAdmin,
   ConsumerGroup,
@@ -40,14 +39,6 @@ export class Paid {
 }
 
 export const penceOf = (n: number) => (n % 97) + 1;
-
-@Aggregate({ topic: 'payments' })
-export class Account {
-  pence = 0;
-  @Apply(Paid) paid(event: Paid): void {
-    this.pence += event.pence;
-  }
-}
 
 class Balances {
   @Apply(Paid)

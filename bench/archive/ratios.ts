@@ -6,7 +6,7 @@ import { Server } from '../server.js';
 import { waitForZero } from '../wait.js';
 import { type App, BalancesInRedis, boot, secondsOf } from './app.js';
 const EVENTS = 100_000;
-const ROUNDS = 5;
+const ROUNDS = 3;
 const COLD = { archive: true, retention: { maxAge: '1ms' } } as const;
 
 const [server, postgres] = [await Server.start(), await launchPostgres()];
@@ -29,18 +29,19 @@ async function rebuild(app: App): Promise<number> {
 }
 
 async function round(n: number) {
-  const [plain, archived, history] = [placeOf(`plain-${n}`), placeOf(`archived-${n}`), placeOf(`history-${n}`)];
-  const publish = await using(boot(plain, {}), publishNewKeys);
-  const copy = await rateOf(() => using(boot(plain, { archive: true }), (app) => app.copied()));
+  const [trimmed, archived, history] = [placeOf(`trimmed-${n}`), placeOf(`archived-${n}`), placeOf(`history-${n}`)];
+  const publishTrimmed = await using(boot(trimmed, { retention: COLD.retention }), publishNewKeys);
   // With a cold past, so that every new key is looked for in the archive, which the same process fills meanwhile.
   await using(boot(archived, COLD), (app) => app.publish(0, 1_000, String).then(app.cooled));
-  const publishArchived = await using(boot(archived, { archive: true, retention: { maxAge: '1d' } }), publishNewKeys);
-  await using(boot(history, {}), (app) => app.publish(0, EVENTS, (event) => `key-${event % 1_000}`));
+  const publishArchived = await using(boot(archived, COLD), publishNewKeys);
+  const publish = await using(boot(history, {}), (app) =>
+    rateOf(() => app.publish(0, EVENTS, (event) => `key-${event % 1_000}`)),
+  );
   const fromRedis = await using(boot(history, {}, [BalancesInRedis]), rebuild);
-  await using(boot(history, COLD), (app) => app.cooled());
+  const copy = await using(boot(history, COLD), (app) => rateOf(app.copied).finally(app.cooled));
   const fromArchive = await using(boot(history, COLD, [BalancesInRedis]), rebuild);
   await server.flush();
-  return { publish, copy, publishArchived, fromRedis, fromArchive };
+  return { publish, publishTrimmed, copy, publishArchived, fromRedis, fromArchive };
 }
 
 try {
@@ -69,7 +70,7 @@ try {
   });
   console.table({
     'archiving, to publishing': row('copy', 'publish'),
-    'publishing new keys, to a plain topic': row('publishArchived', 'publish'),
+    'publishing new keys, to a plain topic': row('publishArchived', 'publishTrimmed'),
     'rebuilding, to from Redis': row('fromArchive', 'fromRedis'),
   });
 } finally {

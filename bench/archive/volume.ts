@@ -1,14 +1,23 @@
 // Years of history through a small Redis:  node scripts/run.mjs bench/archive/volume.ts [--events 5000000]
 import assert from 'node:assert/strict';
 import { program } from 'commander';
-import { BusAdmin, EventStore, Projections, type View } from 'nestjs-streambus';
+import { Aggregate, Apply, BusAdmin, EventStore, Projections, type View } from 'nestjs-streambus';
 import { launchPostgres } from '../../scripts/lib/postgres.mjs';
 import { launchRedis } from '../../scripts/lib/redis.mjs';
 import { startChild } from '../../test/support/child.js';
+import { Paid } from '../../test/support/events.js';
 import { ask } from '../../test/support/replication.js';
 import { percentile } from '../figures.js';
 import { waitForZero } from '../wait.js';
-import { Account, BalancesInPostgres, boot, penceOf, secondsOf } from './app.js';
+import { BalancesInPostgres, boot, penceOf, secondsOf } from './app.js';
+@Aggregate({ topic: 'payments' })
+class Account {
+  pence = 0;
+  @Apply(Paid) paid(event: Paid): void {
+    this.pence += event.pence;
+  }
+}
+
 const { events } = program
   .option('--events <n>', 'a multiple of 100,000', atLeast(100_000), 5_000_000)
   .parse()

@@ -52,4 +52,5 @@ class TotalsInRedis extends Totals {}
 class TotalsInPostgres extends Totals {}
 
 export const PROJECTIONS = { totals: TotalsInRedis, 'totals-in-postgres': TotalsInPostgres };
-export const WALLETS = ['w1', 'w2', 'w3'];
+/** All writers contend for one wallet for a second, and then leave it for seven, in which it can go cold. */
+export const walletOfTheMoment = () => `w${Math.floor(Date.now() / 1_000) % 8}`;

@@ -4,7 +4,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { BusAdmin, EventStore, StreamBus, StreamBusError } from 'nestjs-streambus';
 import { historyWriter } from '../history.js';
 import { boot, type Setting } from './boot.js';
-import { Drawn, Paid, Wallet, WALLETS } from './domain.js';
+import { Drawn, Paid, Wallet, walletOfTheMoment } from './domain.js';
 
 const setting = JSON.parse(process.argv[2]!) as Setting & { accounts: string[]; round: number; roundMs: number };
 const note = historyWriter(setting.history);
@@ -17,7 +17,10 @@ async function insist<Result>(call: () => Promise<Result>): Promise<Result> {
     try {
       return await call();
     } catch (error) {
-      if (!(error instanceof StreamBusError && ['TIMEOUT', 'REDIS_UNAVAILABLE'].includes(error.code))) throw error;
+      if (!(
+        error instanceof StreamBusError && ['TIMEOUT', 'REDIS_UNAVAILABLE', 'ARCHIVE_UNAVAILABLE'].includes(error.code)
+      ))
+        throw error;
       await pause(50);
     }
   }
@@ -46,8 +49,8 @@ async function yieldToBacklog(): Promise<number> {
 }
 
 async function draw(): Promise<void> {
-  for (let turn = 0; !ending.signal.aborted; turn++) {
-    const [wallet, command] = [WALLETS[turn % WALLETS.length]!, randomUUID().slice(-12)];
+  while (!ending.signal.aborted) {
+    const [wallet, command] = [walletOfTheMoment(), randomUUID().slice(-12)];
     const decide = ({ draws }: Wallet) => [new Drawn({ wallet, command, n: draws.get(command) ?? draws.size + 1 })];
     await insist(() => app.get(EventStore).execute(Wallet, wallet, decide));
     note({ what: 'drawn', wallet, command });

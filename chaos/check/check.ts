@@ -6,6 +6,8 @@ export interface Outcome {
   /** By account: its payments in the stream, and their effects in Postgres, each in order. */
   stored: Record<string, number[]>;
   effects: Record<string, number[]>;
+  /** By key, in the order of the entries. */
+  versions: Record<string, number[]>;
   /** By projection, then by account. */
   totals: Record<string, Record<string, number>>;
   wallets: Record<string, { command: string; n: number }[]>;
@@ -47,6 +49,10 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   for (const [name, { settled, left }] of Object.entries(outcome.groups)) {
     if (settled !== events) report('settled', `${name} settled ${settled} of ${events} events`);
     for (const [what, count] of Object.entries(left)) if (count > 0) report('stuck', `${name} has ${count} ${what}`);
+  }
+  for (const [key, versions] of Object.entries(outcome.versions)) {
+    const place = versions.findIndex((version, before) => version !== before + 1);
+    if (place >= 0) report('forked', `${key} has version ${versions[place]} in place ${place + 1}`);
   }
   checkWallets(outcome.wallets, drawn, report);
   return { events, repeatedRuns: runs.repeated, violations };

@@ -28,19 +28,21 @@ export async function locatePostgres() {
   throw new Error(`No Postgres found. Set DATABASE_URL, or run: ${install}`);
 }
 
-async function startInstalled(bin, dir, port, settings) {
+/** Makes a database in `dir`, and gives the function that starts its server. */
+async function prepareInstalled(bin, dir, port, settings) {
   // Postgres refuses to run as root.
   if (isRoot) chownSync(dir, nobody.uid, nobody.gid);
   const spawnOptions = { cwd: dir, env: { ...process.env, LC_ALL: 'C' }, ...(isRoot ? nobody : {}) };
   const init = ['-D', dir, '-U', 'postgres', '--auth=trust', '--encoding=UTF8', '--locale=C', '--no-sync'];
   await execute(join(bin, 'initdb'), init, spawnOptions);
-  return startServerProcess({
-    command: join(bin, 'postgres'),
-    args: ['-D', dir, '-p', String(port), '-h', '127.0.0.1', '-k', '', ...settings],
-    ready: /ready to accept connections/,
-    stopSignal,
-    spawnOptions,
-  });
+  return () =>
+    startServerProcess({
+      command: join(bin, 'postgres'),
+      args: ['-D', dir, '-p', String(port), '-h', '127.0.0.1', '-k', '', ...settings],
+      ready: /ready to accept connections/,
+      stopSignal,
+      spawnOptions,
+    });
 }
 
 function startContainer(port, settings) {
@@ -61,15 +63,24 @@ export async function launchPostgres() {
   const dir = mkdtempSync(join(tmpdir(), 'streambus-postgres-'));
   const removeDir = () => rmSync(dir, { recursive: true, force: true });
   const settings = ['-c', 'fsync=off', '-c', 'max_connections=200'];
-  const server = await (bin ? startInstalled(bin, dir, port, settings) : startContainer(port, settings)).catch(
-    (error) => {
-      removeDir();
-      throw error;
-    },
-  );
+  const failed = (error) => {
+    removeDir();
+    throw error;
+  };
+  const start = bin
+    ? await prepareInstalled(bin, dir, port, settings).catch(failed)
+    : () => startContainer(port, settings);
+  let server = await start().catch(failed);
   return {
     url: `postgres://postgres@127.0.0.1:${port}/postgres`,
     log: () => server.log(),
+    /** Ends it as a crash would, and starts it on the same files once `meanwhile` has resolved. */
+    async crash(meanwhile) {
+      if (!bin) throw new Error('A Postgres in Docker would lose its files. Install one.');
+      await server.kill('SIGQUIT');
+      await meanwhile();
+      server = await start();
+    },
     /** Ends the server and deletes its files. Safe to call twice. */
     async stop() {
       await server.kill();

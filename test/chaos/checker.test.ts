@@ -16,6 +16,7 @@ async function broken(runs: Note[], changes: Partial<Outcome> = {}) {
   const history = [...round(1), ...round(2), { what: 'drawn', wallet: 'w', command: 'x' } as const, ...runs];
   const { violations } = await check(history, {
     stored: { A: [1, 2] },
+    versions: { A: [1, 2] },
     effects: { A: [1, 2] },
     totals: { totals: { A: 3 } },
     wallets: draws(['x', 1]),
@@ -49,6 +50,7 @@ it.each<[string, Note[], string]>([
 it.each<[string, Partial<Outcome>, string]>([
   ['a confirmed event missing from the stream', { stored: { A: [1] } }, 'lost'],
   ['an event stored twice', { stored: { A: [1, 2, 2] } }, 'doubled'],
+  ['a version given out twice', { versions: { A: [1, 1] } }, 'forked'],
   ['a missing effect', { effects: {} }, 'lost'],
   ['a second effect', { effects: { A: [1, 1, 2] } }, 'doubled'],
   ['effects out of order', { effects: { A: [2, 1] } }, 'order'],

@@ -2,8 +2,8 @@ import { expect, it } from '@jest/globals';
 import { FAULTS } from '../../chaos/faults.js';
 import { runChild } from '../support/child.js';
 
-it('keeps every promise through each kind of fault', async () => {
-  const args = ['--seed', '1', '--events', '1000', '--faults', String(FAULTS.length), '--rate', '400'];
+it('keeps every promise through each kind of fault, with the archive on', async () => {
+  const args = ['--seed', '1', '--events', '1000', '--faults', String(FAULTS.length), '--rate', '400', '--archive'];
   const { code, stdout, stderr, messages } = await runChild('chaos/main.ts', { args });
   expect({ code, output: code === 0 ? '' : stdout + stderr }).toEqual({ code: 0, output: '' });
   expect(messages.at(-1)).toMatchObject({ faults: FAULTS.length, violations: 0 });

@@ -1,6 +1,8 @@
 import { expect, it } from '@jest/globals';
-import * as sql from '../../libs/streambus/src/postgres/projecting/statements.js';
+import { archiveTables } from '../../libs/streambus/src/postgres/archiving/archive-tables.js';
+import * as archived from '../../libs/streambus/src/postgres/archiving/statements.js';
 import { projectionTables } from '../../libs/streambus/src/postgres/projecting/projection-tables.js';
+import * as sql from '../../libs/streambus/src/postgres/projecting/statements.js';
 import { freshDatabase } from '../support/postgres.js';
 
 const ROWS = 20_000;
@@ -40,6 +42,33 @@ it.each(['never', 'before the rebuild', 'after it'])(
         statement,
         passedOver: 0,
       });
+    }
+  },
+);
+
+const mostRows = (node) => Math.max(node['Actual Rows'], ...(node.Plans ?? []).map(mostRows));
+
+it.each(['never', 'before the topic', 'after it'])(
+  'reads no more than it needs of the archive, with tables analysed %s',
+  async (analysed) => {
+    const { pool } = await freshDatabase();
+    for (const statement of archiveTables.steps.flat()) await pool.query(statement);
+    await pool.query('ALTER TABLE streambus_events SET (autovacuum_enabled = off)');
+    for (const topic of ['old', 'new']) {
+      await pool.query(
+        `INSERT INTO streambus_events SELECT n, 0, n, n / 100, now(), now(), 0, 'shop', $1, n % 100, 'paid', '{}' FROM generate_series(1, ${ROWS}) n`,
+        [topic],
+      );
+      if (analysed === (topic === 'old' ? 'before the topic' : 'after it')) await pool.query('ANALYZE');
+    }
+    for (const [statement, ...more] of [
+      [archived.VERSIONS, '7\x1fnobody'],
+      [archived.keyPage('oldest-first'), '7', '1', '50'],
+      [archived.PAGE, '99999', '0', '5', '0', '50', '99999'],
+    ]) {
+      const { rows } = await pool.query(`EXPLAIN (ANALYZE, FORMAT JSON) ${statement}`, ['shop', 'new', '0', ...more]);
+      const { Plan } = rows[0]['QUERY PLAN'][0];
+      expect(passedOver(Plan) + mostRows(Plan)).toBeLessThanOrEqual(300);
     }
   },
 );

@@ -22,7 +22,7 @@ export const archiveTables: Component = {
   fields text,
   PRIMARY KEY (namespace, topic, partition, id_ms, id_seq)
 )`,
-      'CREATE INDEX streambus_events_key ON streambus_events (key, namespace, topic, version) WHERE key IS NOT NULL',
+      `CREATE INDEX streambus_events_key ON streambus_events (key, (namespace || ' ' || topic), version) WHERE key IS NOT NULL`,
       `CREATE TABLE streambus_streams (
   namespace text NOT NULL,
   topic text NOT NULL,

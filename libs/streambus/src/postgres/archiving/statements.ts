@@ -1,10 +1,15 @@
 // In every statement $1 is the namespace. In those about a stream, $2 is its topic and $3 its partition.
 
 const TOPIC = 'namespace = $1::text AND topic = $2::text';
+// As the keys' index has it. Given the plain columns, a planner that does not know a topic yet scans all of it for each key.
+const TOPIC_OF_KEY = `namespace || ' ' || topic = $1::text || ' ' || $2::text`;
 const STREAM = `${TOPIC} AND partition = $3::text::integer`;
 const THROUGH = `(SELECT through FROM streambus_streams WHERE ${STREAM})`;
 const EXTENT = 'events::text, first, through, trimmed::text, trimmed_through';
 const SIZE = 'coalesce(octet_length(fields), octet_length(data) + coalesce(octet_length(meta), 0))';
+
+/** Hidden from the planner, which would otherwise sort all that is left wherever it expects few rows. */
+const limit = (parameter: number) => `LIMIT (SELECT $${parameter}::text::integer)`;
 
 /** The rows of `page` until their size has passed `bytes`, each with its place, and one row without a place that has `through` and `more`. */
 function entries(page: string, order: string, bytes: string, more = 'NULL'): string {
@@ -64,7 +69,7 @@ const AFTER = 'id_ms >= $6::text::bigint AND (id_ms, id_seq) > ($6::text::bigint
 
 /** $4 and $5 are the last ID, $6 and $7 the one to read after, $8 the most rows and $9 the bytes. */
 export const PAGE = entries(
-  `SELECT * FROM streambus_events WHERE ${STREAM} AND ${UP_TO} AND ${AFTER} ORDER BY id_ms, id_seq LIMIT $8::text::integer`,
+  `SELECT * FROM streambus_events WHERE ${STREAM} AND ${UP_TO} AND ${AFTER} ORDER BY id_ms, id_seq ${limit(8)}`,
   'id_ms, id_seq',
   '$9::text::bigint',
 );
@@ -73,7 +78,7 @@ export const COUNT_THROUGH = `
   SELECT position::text FROM streambus_events WHERE ${STREAM} AND ${UP_TO} ORDER BY id_ms DESC, id_seq DESC LIMIT 1`;
 
 const lastVersion = (key: string) =>
-  `SELECT version FROM streambus_events WHERE key = ${key} AND ${TOPIC} AND version IS NOT NULL ORDER BY version DESC LIMIT 1`;
+  `SELECT version FROM streambus_events WHERE key = ${key} AND ${TOPIC_OF_KEY} AND version IS NOT NULL ORDER BY version DESC LIMIT 1`;
 
 /**
  * $4 is the key, $5 the version to begin at, and $6 the most rows. The last row's `version` is the key's, followed by the
@@ -81,9 +86,9 @@ const lastVersion = (key: string) =>
  */
 export function keyPage(order: 'oldest-first' | 'newest-first'): string {
   const [from, by] = order === 'oldest-first' ? ['>=', 'version'] : ['<=', 'version DESC'];
-  const ofKey = `FROM streambus_events WHERE key = $4::text AND ${TOPIC}`;
+  const ofKey = `FROM streambus_events WHERE key = $4::text AND ${TOPIC_OF_KEY}`;
   const foreign = `SELECT id_ms || '-' || id_seq ${ofKey} AND version IS NULL ORDER BY version LIMIT 1`;
-  const page = `SELECT * ${ofKey} AND version ${from} $5::text::bigint ORDER BY ${by} LIMIT $6::text::integer`;
+  const page = `SELECT * ${ofKey} AND version ${from} $5::text::bigint ORDER BY ${by} ${limit(6)}`;
   return entries(
     page,
     by,

@@ -2,7 +2,7 @@ import type { ArchiveEntry } from '../../core/archiving/ports.js';
 import { hasCode } from '../../core/errors.js';
 import { readEnvelope } from '../../core/events/envelope.js';
 import { occurredAtOf } from '../../core/events/time.js';
-import type { LogEntry, Page, PageSize } from '../../core/log/log.js';
+import type { LogEntry, PageSize } from '../../core/log/log.js';
 import { Loop } from '../../core/loop.js';
 import { compareIds, MAX_ID, previousId } from '../../core/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
@@ -18,6 +18,13 @@ const LEASE_MS = 5_000;
 /** Redis trims only for 5 s after each comparison. */
 const VERIFY_EVERY_MS = 2_000;
 const WRITE_PATIENCE_MS = 30_000;
+
+interface Batch {
+  entries: ArchiveEntry[];
+  ended: boolean;
+}
+
+type Copying = Verified & { verifiedAt: number; ahead?: Promise<Batch> };
 
 export interface ArchiverParts {
   env: BusEnv;
@@ -37,7 +44,7 @@ export class StreamArchiver {
   /** Why the stream takes no events, or lacks history, if the last comparison found that. */
   fault: string | undefined;
   /** While it has the lease. */
-  private copying: (Verified & { verifiedAt: number; ahead?: Promise<Page> }) | undefined;
+  private copying: Copying | undefined;
   private noted = { at: -Infinity, json: '' };
 
   constructor(
@@ -70,7 +77,7 @@ export class StreamArchiver {
 
   private async step(): Promise<boolean> {
     const { stream } = this;
-    const { guard, clock, recent, timing } = this.parts.env;
+    const { guard, clock, timing } = this.parts.env;
     const { has, server, through, verified } = await this.hold(LEASE_MS);
     const inDoubt = guard.heard(stream, through) || !verified;
     if (!has) {
@@ -82,28 +89,32 @@ export class StreamArchiver {
       this.copying = { ...(await guard.verify(stream)), verifiedAt: clock.now() };
     }
     const { copying } = this;
-    const read = (after: string) => recent.page(stream, { after, to: MAX_ID, ...BATCH });
-    const { entries, ended } = await (copying.ahead ?? read(copying.archive.through));
-    copying.ahead = ended ? undefined : read(entries.at(-1)!.id);
-    // A failure reaches the next step, if there is one.
-    copying.ahead?.catch(() => {});
-    if (entries.length > 0 && !(await this.copy(copying, entries))) this.copying = undefined;
+    const batch = await (copying.ahead ?? this.read(copying.archive.through));
+    copying.ahead = undefined;
+    if (batch.entries.length > 0 && !(await this.copy(copying, batch))) this.copying = undefined;
     else if (clock.now() - this.noted.at >= timing.registryPollMs) await this.note();
-    return !ended || !this.copying;
+    return !batch.ended || !this.copying;
   }
 
-  private async copy(copying: Verified, entries: readonly LogEntry[]): Promise<boolean> {
+  private async copy(copying: Copying, { entries, ended }: Batch): Promise<boolean> {
     const { stream } = this;
     const { archive, guard } = this.parts.env;
-    const described = await this.describe(entries);
+
     // After the read, this proves that the entries are of the verified server, and as durable as a receipt says.
     const { has, server } = await this.hold(LEASE_MS, this.parts.durability);
     if (!has || server !== copying.server) return false;
     const { through: after, events, first = entries[0]!.id } = copying.archive;
-    if (!(await archive.use((store) => store.append(stream, { server, after }, described), WRITE_PATIENCE_MS)))
+    // Only now, so that Redis reads while Postgres writes. A failure reaches the next step, if there is one.
+    if (!ended) (copying.ahead = this.read(entries.at(-1)!.id)).catch(() => {});
+    if (!(await archive.use((store) => store.append(stream, { server, after }, entries), WRITE_PATIENCE_MS)))
       return false;
     copying.archive = { ...copying.archive, first, through: entries.at(-1)!.id, events: events + entries.length };
     return guard.record(stream, copying, after);
+  }
+
+  private async read(after: string): Promise<Batch> {
+    const { entries, ended } = await this.parts.env.recent.page(this.stream, { after, to: MAX_ID, ...BATCH });
+    return { entries: entries.length > 0 ? await this.describe(entries) : [], ended };
   }
 
   private async describe(entries: readonly LogEntry[]): Promise<ArchiveEntry[]> {
