@@ -3,7 +3,7 @@ export const LEFT_OUT = {
   all: [],
   // Those with child processes, clusters, packing, a browser or a compiler, and the long property tests.
   quick: [
-    '(browser|chaos|cli|compatibility|cqrs|dashboard|docs|format|package|shop|tooling|topologies)/',
+    '(browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|shop|tooling|topologies)/',
     'consuming/(bounds|crashes|deploys|model|shutdown)',
     'event-store/(race|builds)',
     'log/cluster',
@@ -13,7 +13,7 @@ export const LEFT_OUT = {
   ],
   // Those that bring their own servers, or give a server nothing to do that the others do not.
   servers: [
-    '(browser|chaos|cli|compatibility|core|cqrs|dashboard|docs|package|postgres|shop|testing|tooling|topologies)/',
+    '(browser|chaos|cli|compatibility|core|costs|cqrs|dashboard|docs|package|postgres|shop|testing|tooling|topologies)/',
     'consuming/(bounds|priority|wiring)',
     'event-store/(race|builds)',
     'log/cluster',

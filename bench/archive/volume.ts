@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { program } from 'commander';
 import { Aggregate, Apply, BusAdmin, EventStore, Projections, type View } from 'nestjs-streambus';
+import { atLeast } from '../../chaos/flags.js';
 import { launchPostgres } from '../../scripts/lib/postgres.mjs';
 import { launchRedis } from '../../scripts/lib/redis.mjs';
 import { startChild } from '../../test/support/child.js';

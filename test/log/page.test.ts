@@ -43,5 +43,5 @@ it('ends a page with the step that passes its bytes, however suddenly entries gr
   const readBack = await setUp();
   const entries = (count, bytes) => Array.from({ length: count }, () => ['data', 'x'.repeat(bytes)]);
   const pages = await readBack([...entries(32, 1), ...entries(70, 10_000)], { count: 1000, bytes: 100_000 });
-  expect(pages.map((page) => page.length)).toEqual([64, 32, 6]);
+  expect(pages.map((page) => page.length)).toEqual([42, 10, 10, 10, 10, 10, 10]);
 });

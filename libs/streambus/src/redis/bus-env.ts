@@ -11,6 +11,7 @@ import { ArchiveGuard } from './archiving/guard.js';
 import { switchArchiveOn } from './archiving/switch-on.js';
 import type { RedisSource } from './clients.js';
 import { Connections } from './connections.js';
+import { Doorbells } from './consuming/doorbells.js';
 import { RedisLog } from './log/redis-log.js';
 import type { RedisEnv } from './redis-env.js';
 import { Registry } from './registry.js';
@@ -24,6 +25,7 @@ export interface BusEnv extends RedisEnv {
   readonly recent: Log;
   readonly archive: ArchiveAccess;
   readonly guard: ArchiveGuard;
+  readonly doorbells: Doorbells;
   readonly probes: Probe[];
 }
 
@@ -55,6 +57,7 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
     recent,
     archive,
     guard: new ArchiveGuard(redis, archive),
+    doorbells: new Doorbells(env),
     probes: [],
   };
 }

@@ -14,7 +14,7 @@ import type { EventPublisher } from '../publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../publishing/ports.js';
 import type { Receipt } from '../publishing/receipt.js';
 import { Unchecked } from '../publishing/refusal.js';
-import { AggregateLoader, type Loaded } from './aggregate-loader.js';
+import { AggregateLoader, type Folded, type Loaded } from './aggregate-loader.js';
 import { type AggregateClass, aggregateOf } from './aggregate.js';
 import { unreadable } from './fold.js';
 import { assertNoForeign, unbrokenHistory } from './history.js';
@@ -74,6 +74,8 @@ export interface EventStoreParts {
   protect: (topic: string, aggregate: string) => Promise<void>;
   logger: Logger;
   clock: Clock;
+  /** The sink checks `expectedId`, so a command may begin from what this process remembers. */
+  recalls?: boolean;
 }
 
 const MAX_APPEND_EVENTS = 1_000;
@@ -119,6 +121,7 @@ export class EventStore {
     events: readonly object[],
     options: Pick<AppendOptions, 'meta' | 'occurredAt'>,
     conditions: AppendConditions,
+    onStored?: (encoded: EncodedEvent[], receipts: Receipt[]) => void,
   ): Promise<Receipt[]> {
     const { publisher, sink, foreign } = this.parts;
     if (!Array.isArray(events)) throw new StreamBusError('INVALID_EVENT', 'The event store takes an array of events.');
@@ -129,13 +132,15 @@ export class EventStore {
       );
     }
     const key = toKey(given);
-    return publisher.publish(events, { ...options, key }, (encoded) => {
+    return publisher.publish(events, { ...options, key }, async (encoded) => {
       assertOfTopic(encoded, topic);
-      return sink.append(encoded, conditions).catch(async (error: unknown) => {
+      const receipts = await sink.append(encoded, conditions).catch(async (error: unknown) => {
         if (!(error instanceof Unchecked)) throw error;
         await assertNoForeign(foreign, topic, key);
         return sink.append(encoded, { ...conditions, unchecked: false });
       });
+      onStored?.(encoded, receipts);
+      return receipts;
     });
   }
 
@@ -174,11 +179,8 @@ export class EventStore {
    * `HISTORY_TRIMMED` if an event is missing, and `INVALID_EVENT` if one is unreadable or has a newer schema.
    */
   async load<State extends object>(aggregate: AggregateClass<State>, key: string | number): Promise<Loaded<State>> {
-    const definition = aggregateOf(aggregate);
-    let loader = this.loaders.get(aggregate);
-    if (!loader) this.loaders.set(aggregate, (loader = new AggregateLoader(definition, this.parts)));
-    await this.parts.protect(definition.topic, aggregate.name);
-    return (await loader.load(toKey(key))) as Loaded<State>;
+    const { state, version } = await (await this.loaderOf(aggregate)).load(toKey(key));
+    return { state: state as State, version };
   }
 
   /**
@@ -193,10 +195,20 @@ export class EventStore {
   ): Promise<Receipt[]> {
     const { attempts, ...rest } = parseOptions(executeSchema, options, 'EventStore.execute');
     const { topic } = aggregateOf(aggregate);
+    const [loader, name] = [await this.loaderOf(aggregate), toKey(key)];
+    const append = (events: readonly object[], { version, history }: Folded, conditions?: AppendConditions) =>
+      this.store(topic, name, events, rest, { expectedVersion: version, ...conditions }, (encoded, receipts) => {
+        if (history && this.parts.recalls) loader.remember(name, history, encoded, receipts);
+      });
+    const recalled = options.attempts === undefined ? loader.recall(name) : undefined;
+    const early = recalled && (await tryRecalled(recalled, decide as Decide<object>, append));
+    if (early?.receipts) return early.receipts;
+
     const attempt = async (isLast: boolean): Promise<Receipt[] | undefined> => {
-      const { state, version } = await this.load(aggregate, key);
-      const events = await decide(state, version);
-      return this.store(topic, key, events, rest, { expectedVersion: version }).catch((error: unknown) => {
+      const loaded = await loader.load(name);
+      const stands = early?.decision && loaded.history?.id === recalled!.history!.id;
+      const events = await (stands ? early.decision! : decide(loaded.state as State, loaded.version));
+      return append(events, loaded).catch((error: unknown) => {
         if (isLast || !hasCode(error, 'VERSION_CONFLICT')) throw error;
         return undefined;
       });
@@ -211,6 +223,13 @@ export class EventStore {
     return (await attempt(attempts === 1)) ?? this.inTurn(`${topic}/${key}`, retry);
   }
 
+  private async loaderOf(aggregate: AggregateClass): Promise<AggregateLoader> {
+    const definition = aggregateOf(aggregate);
+    if (!this.loaders.has(aggregate)) this.loaders.set(aggregate, new AggregateLoader(definition, this.parts));
+    await this.parts.protect(definition.topic, aggregate.name);
+    return this.loaders.get(aggregate)!;
+  }
+
   // Only one can win a round, so n losers of one process that retried together would need n² attempts.
   private async inTurn<Result>(name: string, work: () => Promise<Result>): Promise<Result> {
     const turn = this.retrying.get(name)?.then(work, work) ?? work();
@@ -220,6 +239,30 @@ export class EventStore {
     } finally {
       if (this.retrying.get(name) === turn) this.retrying.delete(name);
     }
+  }
+}
+
+/**
+ * Decides from a state that may be out of date. Only new events prove that it was not, since Redis checks the key's last
+ * entry for them. Any other `decision` stands once a load has found that same entry.
+ */
+async function tryRecalled(
+  recalled: Folded,
+  decide: Decide<object>,
+  append: (events: readonly object[], on: Folded, conditions: AppendConditions) => Promise<Receipt[]>,
+): Promise<{ receipts?: Receipt[]; decision?: Promise<readonly object[]> }> {
+  const decision = (async () => decide(recalled.state, recalled.version))();
+  try {
+    const receipts = await append(await decision, recalled, { expectedId: recalled.history!.id, unchecked: true });
+    return receipts[0]?.duplicate === false ? { receipts } : { decision };
+  } catch (error) {
+    const decided = await decision.then(
+      () => true,
+      () => false,
+    );
+    // The events may be stored then.
+    if (decided && hasCode(error, 'TIMEOUT', 'REDIS_UNAVAILABLE')) throw error;
+    return { decision };
   }
 }
 

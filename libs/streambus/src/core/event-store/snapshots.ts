@@ -35,28 +35,33 @@ export class Snapshots {
     }
   }
 
-  async find(key: string): Promise<Snapshot | undefined> {
-    if (!this.codec) return undefined;
-    const stored = await this.store.get(this.aggregate.topic, this.aggregate.target.name, key);
+  async find(key: string): Promise<(Snapshot & { stored: string }) | undefined> {
+    return this.codec && this.open(key, await this.store.get(this.aggregate.topic, this.aggregate.target.name, key));
+  }
+
+  open(key: string, stored: string | undefined): (Snapshot & { stored: string }) | undefined {
     const [seal, version, id, text, removed] = stored?.split(' ') ?? [];
     if (text === undefined || seal !== this.seal(key, `${version} ${id} ${text} ${removed}`)) return undefined;
     try {
       const state = this.codec?.decode(text);
-      return state && { state, version: Number(version), id: id!, removed: Number(removed) };
+      return state && { state, version: Number(version), id: id!, removed: Number(removed), stored: stored! };
     } catch (error) {
       this.report(error, 'read');
       return undefined;
     }
   }
 
-  /** Never rejects. */
-  async save(key: string, { state, version, id, removed }: Snapshot): Promise<void> {
-    if (!this.codec) return;
+  /** Gives what it has stored. Never rejects. */
+  async save(key: string, { state, version, id, removed }: Snapshot): Promise<string | undefined> {
+    if (!this.codec) return undefined;
     try {
       const body = `${version} ${id} ${this.codec.encode(state)} ${removed}`;
-      await this.store.set(this.aggregate.topic, this.aggregate.target.name, key, `${this.seal(key, body)} ${body}`);
+      const stored = `${this.seal(key, body)} ${body}`;
+      await this.store.set(this.aggregate.topic, this.aggregate.target.name, key, stored);
+      return stored;
     } catch (error) {
       this.report(error, 'stored');
+      return undefined;
     }
   }
 

@@ -9,6 +9,7 @@ import { type Checkpoint, cover, cursorOf, type Span, withCursor } from './check
 import type { ProjectionContext, WritableView } from './context.js';
 import type { DocumentCache } from './document-cache.js';
 import { DraftView } from './draft-view.js';
+import { guessDocuments } from './guess.js';
 import { needsTableHooks, type ProjectionDefinition } from './projection.js';
 import { newerSchemaMessage } from './stall.js';
 import type { StoreReader } from './store.js';
@@ -169,14 +170,17 @@ export class Draft {
     return false;
   }
 
-  // Most documents are named after their event's key, so one round trip can serve many events.
   private guess(id: string): string[] {
-    const key = this.events[this.count]?.decoded.key;
-    if (key === undefined || !id.endsWith(key)) return [];
-    const prefix = id.slice(0, -key.length);
-    return this.events
-      .slice(this.count + 1, this.count + MAX_GUESSES)
-      .flatMap(({ decoded }) => (decoded.kind === 'event' && decoded.key !== undefined ? [prefix + decoded.key] : []));
+    const [current, ...following] = this.events
+      .slice(this.count, this.count + MAX_GUESSES)
+      .map(({ decoded }) => decoded);
+    return current?.kind === 'event'
+      ? guessDocuments(
+          id,
+          current,
+          following.filter((decoded) => decoded.kind === 'event'),
+        )
+      : [];
   }
 }
 

@@ -108,10 +108,18 @@ export async function markCaughtUp({ store, logger }: ProjectionEnv, generation:
   logger.info({ generation: generation.number }, 'The projection has caught up');
 }
 
-export async function recordNeeds(env: ProjectionEnv, generation: number, checkpoint: Checkpoint): Promise<void> {
+export async function recordNeeds(
+  env: ProjectionEnv,
+  generation: number,
+  checkpoint: Checkpoint,
+  recorded?: Checkpoint,
+): Promise<void> {
   const reader = env.readerOf(generation);
   const stretches = await remainingStretches(env, checkpoint);
-  await Promise.all(stretches.map(({ stream, place }) => env.records.needs.record(stream, reader, place.position)));
+  const moved = stretches.filter(
+    ({ stream, place }) => !recorded || cursorOf(recorded, stream.name).position !== place.position,
+  );
+  await Promise.all(moved.map(({ stream, place }) => env.records.needs.record(stream, reader, place.position)));
 }
 
 /** What lies after a checkpoint's places. */

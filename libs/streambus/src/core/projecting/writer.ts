@@ -6,6 +6,7 @@ import type { JobHost } from './jobs/job-run.js';
 import { JobRunner } from './jobs/job-runner.js';
 import type { JobRecord } from './jobs/job.js';
 import { kindOf } from './jobs/kinds.js';
+import type { OpenGeneration } from './open-generation.js';
 import type { Beat, WriterReport } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import { seenSweep } from './seen-sweep.js';
@@ -22,7 +23,7 @@ export class Writer implements JobHost {
   private readonly sweeps: Loop[] = [];
   private readonly stopping = new AbortController();
   private clockOffset = 0;
-  private needed: Checkpoint | undefined;
+  private needed: { opened: OpenGeneration; checkpoint: Checkpoint } | undefined;
 
   /** One that `follows` also applies live events. Any other only stands in for a job. */
   constructor(
@@ -69,9 +70,10 @@ export class Writer implements JobHost {
   async moveNeeds(): Promise<void> {
     const opened = this.follower.active?.opened;
     const checkpoint = opened?.checkpoint;
-    if (!opened || !checkpoint || checkpoint === this.needed) return;
-    await recordNeeds(this.env, opened.generation, checkpoint);
-    this.needed = checkpoint;
+    const recorded = this.needed?.opened === opened ? this.needed?.checkpoint : undefined;
+    if (!opened || !checkpoint || checkpoint === recorded) return;
+    await recordNeeds(this.env, opened.generation, checkpoint, recorded);
+    this.needed = { opened, checkpoint };
   }
 
   /** Resolves once the commits under way have ended. */

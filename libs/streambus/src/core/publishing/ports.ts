@@ -10,6 +10,8 @@ export interface AppendConditions {
    * duplicates.
    */
   expectedVersion?: number | 'any';
+  /** The key's last entry must also be this one, or '' for none. A Redis that has gone backwards may have another at that version. */
+  expectedId?: string;
   /** The caller has not looked for other programs' entries. If an event-sourced stream may have any, it fails as `Unchecked`. */
   unchecked?: boolean;
   /** The events are history, and are stored even if their business ID has been. A sink takes all such calls or none. */

@@ -22,34 +22,28 @@ export function storedKey(key: string): string {
 
 /** As APPEND takes them. An entry that the other columns could not give back exactly is also kept whole, in `fields`. */
 export function columnsOf(entries: readonly ArchiveEntry[]): string[] {
-  const columns: string[][] = Array.from({ length: 9 }, () => []);
-  for (const { id, fields, type, key, version, occurredAt } of entries) {
-    const valueOf = (field: string) => fields.find((_, place) => place % 2 === 1 && fields[place - 1] === field);
-    const plain = (text: string | undefined) => (text !== undefined && isPlain(text) ? text : undefined);
-    const [ms, sequence] = id.split('-');
-    const own = {
-      type: plain(type),
-      data: plain(valueOf('data')),
-      key: key && storedKey(key),
-      meta: plain(valueOf('meta')),
-    };
-    const usual = own.type && own.data && entryFields(own.type, own.data, own.key, version?.toString(), own.meta);
-    const exact = usual && usual.length === fields.length && usual.every((text, place) => text === fields[place]);
-    const occurredMs = occurredAt.getTime() === Number(ms) ? undefined : occurredAt.getTime();
-    const values = [
-      ms,
-      sequence,
-      occurredMs,
-      version,
-      own.key,
-      own.type,
-      own.data,
-      own.meta,
-      exact ? '' : JSON.stringify(fields),
-    ];
-    values.forEach((value, column) => columns[column]!.push(String(value ?? '')));
-  }
-  return columns.map((values) => values.join(SEPARATOR));
+  const rows = entries.map(valuesOf);
+  return rows[0]!.map((_, column) => rows.map((values) => values[column]).join(SEPARATOR));
+}
+
+function valuesOf(entry: ArchiveEntry): (string | number | undefined)[] {
+  const { id, fields, version, occurredAt } = entry;
+  const [type, data, meta] = [plain(entry.type), plain(valueOf(fields, 'data')), plain(valueOf(fields, 'meta'))];
+  const key = entry.key && storedKey(entry.key);
+  const usual = type && data && entryFields(type, data, key, version?.toString(), meta);
+  const exact = usual && usual.length === fields.length && usual.every((text, place) => text === fields[place]);
+  const [ms, sequence] = id.split('-');
+  const occurredMs = occurredAt.getTime() === Number(ms) ? undefined : occurredAt.getTime();
+  return [ms, sequence, occurredMs, version, key, type, data, meta, exact ? undefined : JSON.stringify(fields)];
+}
+
+function plain(text: string | undefined): string | undefined {
+  return text !== undefined && isPlain(text) ? text : undefined;
+}
+
+function valueOf(fields: readonly string[], name: string): string | undefined {
+  for (let place = 0; place < fields.length; place += 2) if (fields[place] === name) return fields[place + 1];
+  return undefined;
 }
 
 export function fieldsOfRow({ type, data, key, version, meta, fields }: EntryRow): string[] {

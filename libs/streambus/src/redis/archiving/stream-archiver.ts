@@ -13,7 +13,7 @@ import type { Durability } from '../publishing/durability.js';
 import type { Verified } from './guard.js';
 import { readNotes } from './notes.js';
 
-const BATCH: PageSize = { count: 2_000, bytes: 4 * 1024 * 1024 };
+const BATCH: PageSize = { count: 2_500, bytes: 4 * 1024 * 1024 };
 const LEASE_MS = 5_000;
 /** Redis trims only for 5 s after each comparison. */
 const VERIFY_EVERY_MS = 2_000;

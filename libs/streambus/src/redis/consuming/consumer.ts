@@ -72,7 +72,7 @@ export class Consumer implements Dispatchable {
     this.stuck = new Trouble('Reading on', logger, env.clock);
     this.membership = new Membership(target, policy, setup, env.clock, () => this.fenced());
     this.prefetch = new Prefetch(this.holdings, dispatcher, options.concurrency, parts.busyStreams);
-    this.doorbell = new Doorbell(target, env, logger, ring);
+    this.doorbell = new Doorbell(target, env, ring, () => this.outlook.yields());
     this.archived = new ArchivedEntries(target.stream, runner, { ...local, log: env.log }, ring);
     this.reporter = new Reporter(logger, runner.labels, env.probes);
     this.recovery = new Recovery(target, policy, this.membership, this.reporter, ring, local);
@@ -208,6 +208,7 @@ export class Consumer implements Dispatchable {
     };
     outlook.asking();
     if (body.want === 0) return body;
+    body.step = outlook.step;
     body.hints = this.hints;
     this.hints = undefined;
     const offered = outlook.status && this.archived.offer(outlook.status, body.want);

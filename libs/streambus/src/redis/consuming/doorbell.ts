@@ -1,82 +1,72 @@
-import type { Logger } from 'pino';
-import type { StreamEntry } from '../../core/events/entry.js';
-import { Loop } from '../../core/loop.js';
-import { compareIds } from '../../core/stream-id.js';
+import { later } from '../../core/log/intervals.js';
+import { compareIds, ZERO_ID } from '../../core/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Connection } from '../connection.js';
 import type { GroupStream } from './group-stream.js';
+import type { Listening } from './shared-read.js';
 
-/**
- * Tells an idle consumer that there is something to fetch. It blocks in a plain XREAD, which takes nothing: so a reply that
- * is lost, or a read that outlives the shutdown, costs no entry.
- */
+/** How long a consumer that yields lets the others try first. */
+const YIELD_MS = 20;
+
+/** Tells an idle consumer that there is something to fetch. */
 export class Doorbell {
-  private readonly connection: Connection;
-  private readonly loop: Loop;
-  private readonly blockMs: number;
-  private cursor = '0-0';
-  private wakeId = '0-0';
-  private listening: 'no' | 'wake-ups' | 'all' = 'no';
+  private cursor = ZERO_ID;
+  private listenings: (Listening & { streamKey: string })[] = [];
+  private cancelLook: (() => void) | undefined;
+  private stopped = false;
 
   constructor(
     private readonly target: GroupStream,
-    env: BusEnv,
-    logger: Logger,
+    private readonly env: BusEnv,
     private readonly ring: () => void,
-  ) {
-    const { clock, timing } = env;
-    this.blockMs = timing.doorbellBlockMs;
-    this.connection = env.connections.open({ blockMs: this.blockMs });
-    this.loop = new Loop('Waiting for events', () => this.runOnce(), { logger, clock, timing });
-  }
+    /** Whether other consumers are likely to take the next entry. */
+    private readonly yields: () => boolean,
+  ) {}
 
   /** Rings once, for the first entry or wake-up after these. */
-  listen(after: { cursor: string; wakeId: string }, what: 'wake-ups' | 'all'): void {
+  listen({ cursor, wakeId }: { cursor: string; wakeId: string }, what: 'wake-ups' | 'all'): void {
+    if (this.stopped) return;
     // The group may have been moved on from outside, past the cursor that exchanges record.
-    if (compareIds(after.cursor, this.cursor) > 0) this.cursor = after.cursor;
-    this.wakeId = after.wakeId;
-    this.listening = what;
-    this.loop.start();
-    this.loop.wake();
+    this.cursor = later(cursor, this.cursor);
+    this.stopListening();
+    const streamKey = this.target.stream.key;
+    this.listenings = [{ streamKey, key: this.target.keys.wake, after: wakeId, heard: () => this.ringNow() }];
+    if (what === 'all')
+      this.listenings.push({ streamKey, key: streamKey, after: this.cursor, heard: (id) => this.heardOf(id) });
+    for (const listening of this.listenings) this.env.doorbells.add(this, listening);
   }
 
   /** Forgets its place, as the stream may be another by now. */
   reset(): void {
-    this.cursor = '0-0';
+    this.cursor = ZERO_ID;
   }
 
-  async stop(): Promise<void> {
-    const stopped = this.loop.stop();
-    this.connection.close();
-    await stopped;
+  stop(): Promise<void> {
+    this.stopped = true;
+    this.cancelLook?.();
+    this.stopListening();
+    return this.env.doorbells.leave(this);
   }
 
-  private async runOnce(): Promise<number> {
-    if (this.listening === 'no') return Infinity;
-    const { keys, stream } = this.target;
-    const places =
-      this.listening === 'all' ? [stream.key, keys.wake, this.cursor, this.wakeId] : [keys.wake, this.wakeId];
-    const reply = await this.connection.call<[key: string, entries: StreamEntry[]][] | null>(
-      'XREAD',
-      'COUNT',
-      1,
-      'BLOCK',
-      this.blockMs,
-      'STREAMS',
-      ...places,
-    );
-    let news = false;
-    for (const [key, [entry]] of reply ?? []) {
-      // An exchange may have dealt with it while this read was blocked.
-      const place = key === keys.wake ? 'wakeId' : 'cursor';
-      if (compareIds(entry![0], this[place]) <= 0) continue;
-      this[place] = entry![0];
-      news = true;
-    }
-    if (news) {
-      this.listening = 'no';
-      this.ring();
-    }
-    return 0;
+  private heardOf(id: string): void {
+    this.cursor = later(id, this.cursor);
+    if (this.cancelLook || !this.yields()) return this.ringNow();
+    this.cancelLook = this.env.clock.after(YIELD_MS, () => void this.look());
+  }
+
+  /** An exchange that finds nothing costs Redis far more than this. */
+  private async look(): Promise<void> {
+    const cursor = await this.env.redis.call<string | null>('HGET', this.target.keys.state, 'cursor').catch(() => null);
+    this.cancelLook = undefined;
+    if (!cursor || compareIds(cursor, this.cursor) < 0) this.ringNow();
+    else if (this.listenings.length > 1) this.listen({ cursor, wakeId: this.listenings[0]!.after }, 'all');
+  }
+
+  private ringNow(): void {
+    this.stopListening();
+    if (!this.stopped) this.ring();
+  }
+
+  private stopListening(): void {
+    for (const listening of this.listenings.splice(0)) this.env.doorbells.delete(listening);
   }
 }

@@ -33,6 +33,8 @@ export interface ExchangeRequest extends Demand {
   settlement?: Settlement;
   /** Hand back whatever is still held, and end this consumer. */
   leave?: boolean;
+  /** How many entries to load at first. */
+  step?: number;
   /** By entry ID. */
   hints?: Record<string, Hint>;
   /** Archived entries: all those after `after`, up to `through`. Each has a hint. */
@@ -50,6 +52,9 @@ export interface Exchanged extends Report {
   wakeId: string;
   /** Whether another fetch may find more at once. Absent if nothing was fetched. */
   more?: boolean;
+  /** What to send as `step` next, if it has loaded any entries. */
+  step?: number;
+  consumers: number;
   /** The group's total so far. */
   succeeded: number;
   /** Entries of this fetch that wait behind a senior consumer's gates. */

@@ -3,6 +3,8 @@ import type { Exchanged } from './exchange.js';
 
 /** A consumer with a backlog does not listen to the doorbell, so this is how soon it hears of a pause or a cancel. */
 const BUSY_HEARTBEAT_MS = 250;
+const EAGER_CONSUMERS = 2;
+const FIRST_STEP = 4;
 
 /** What a consumer believes that Redis has for it, and when it should ask again. */
 export class Outlook {
@@ -12,6 +14,10 @@ export class Outlook {
   more = true;
   /** There is news that no exchange composed so far has looked at. */
   rung = false;
+  /** How many entries a script may load at once, going by the last that it saw. */
+  step = FIRST_STEP;
+  /** It was first to the latest entries. */
+  private first = true;
   private readonly deference = new Deference();
   private lastFetchGave = 0;
   private heartbeatAt = 0;
@@ -27,6 +33,11 @@ export class Outlook {
   /** It leaves the stream to the others, unless entries are stuck, whose types they may not know. */
   get deferring(): boolean {
     return this.deference.standingBack && !this.status?.stuck;
+  }
+
+  /** Whether to let others try for a new entry first. The last to get one does not, nor do a few more, by lot. */
+  yields(): boolean {
+    return !this.first && Math.random() * (this.status?.consumers ?? 1) >= EAGER_CONSUMERS;
   }
 
   /** When the next exchange is due, for a consumer that may fetch from `fetchAt` on. */
@@ -52,6 +63,8 @@ export class Outlook {
     const movedInArchive = status.archivedThrough !== undefined && status.cursor !== before?.cursor;
     const newlyWaiting = movedInArchive || (status.stuck && !before?.stuck) || (status.suspects && takesSuspect);
     this.more = !status.paused && ((status.more ?? !unchanged) || newlyWaiting === true);
+    if (delivered || status.cursor !== before?.cursor) this.first = Boolean(delivered);
+    this.step = status.step ?? this.step;
     this.status = status;
     this.lastFetchGave = delivered ?? this.lastFetchGave;
     this.dueAt = now + (status.dueInMs ?? Infinity);

@@ -50,18 +50,22 @@ export function appendArguments(
   const args: Argument[] = [''];
   const unchecked: number[] = [];
   const expected: Record<number, number | 'any'> = {};
+  const expectedIds: Record<number, string> = {};
   const onces: Record<number, [string, number]> = {};
   let count = 0;
-  const sizes = appends.map(({ events, conditions: { expectedVersion, unchecked: isUnchecked } }, index) => {
-    if (isUnchecked && eventSourced) unchecked.push(index + 1);
-    if (expectedVersion !== undefined) expected[index + 1] = expectedVersion;
-    for (const event of events) {
-      pushEvent(args, event);
-      count++;
-      if (event.once) onces[count] = [event.once.token, event.once.forMs];
-    }
-    return events.length;
-  });
+  const sizes = appends.map(
+    ({ events, conditions: { expectedVersion, expectedId, unchecked: isUnchecked } }, index) => {
+      if (isUnchecked && eventSourced) unchecked.push(index + 1);
+      if (expectedVersion !== undefined) expected[index + 1] = expectedVersion;
+      if (expectedId !== undefined) expectedIds[index + 1] = expectedId;
+      for (const event of events) {
+        pushEvent(args, event);
+        count++;
+        if (event.once) onces[count] = [event.once.token, event.once.forMs];
+      }
+      return events.length;
+    },
+  );
   args[0] = JSON.stringify({
     ...head,
     partitions,
@@ -69,6 +73,7 @@ export function appendArguments(
     imported: appends[0]?.conditions.imported,
     sizes,
     expected,
+    expectedIds,
     onces,
     unchecked: unchecked.length > 0 ? unchecked : undefined,
   });

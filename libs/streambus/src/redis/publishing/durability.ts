@@ -38,10 +38,11 @@ export interface DurableWrite {
 export class Durability {
   /** What a caller is told whose time ran out during the wait. */
   readonly unconfirmed: StreamBusError;
+  private readonly waits = new WeakMap<Redis, Promise<boolean>>();
 
   constructor(
     private readonly replicas: number,
-    private readonly fsync: boolean,
+    readonly fsync: boolean,
   ) {
     const copies = some(replicas, 'replica');
     const wanted = fsync ? `the disk of the primary${replicas > 0 ? ` and of ${copies}` : ''}` : copies;
@@ -61,7 +62,7 @@ export class Durability {
       });
       write.written();
       try {
-        while (!write.abandoned()) if (await this.wait(primary, WAIT_MS)) return reply;
+        while (!write.abandoned()) if (await this.sharedWait(primary)) return reply;
       } catch (error) {
         // A primary that has just been demoted refuses the wait with a plain ERR.
         throw replyCode(error) === undefined ? error : passing(error);
@@ -87,10 +88,23 @@ export class Durability {
     }
   }
 
+  /**
+   * A wait blocks its connection, so one for each write would add up. Replies come in order: a wait that is unanswered
+   * when a write has been answered was sent after that write, and covers it.
+   */
+  private sharedWait(primary: Redis): Promise<boolean> {
+    if (!this.waits.has(primary)) this.waits.set(primary, this.wait(primary, WAIT_MS));
+    return this.waits.get(primary)!;
+  }
+
   private async wait(primary: Redis, ms: number): Promise<boolean> {
-    if (!this.fsync) return (await primary.wait(this.replicas, ms)) >= this.replicas;
-    const [local, replicas] = (await primary.call('waitaof', 1, this.replicas, ms)) as [number, number];
-    return local === 1 && replicas >= this.replicas;
+    try {
+      if (!this.fsync) return (await primary.wait(this.replicas, ms)) >= this.replicas;
+      const [local, replicas] = (await primary.call('waitaof', 1, this.replicas, ms)) as [number, number];
+      return local === 1 && replicas >= this.replicas;
+    } finally {
+      this.waits.delete(primary);
+    }
   }
 }
 

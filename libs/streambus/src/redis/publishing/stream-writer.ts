@@ -15,6 +15,8 @@ import type { Durability } from './durability.js';
 // A batch is one script, which should hold Redis for a few milliseconds. One call is never split.
 const BATCH_EVENTS = 250;
 const BATCH_CHARACTERS = 1024 * 1024;
+/** A stream may get only one batch through for each sync of the disk, so those are this many times larger. */
+const SYNCED_BATCH_FACTOR = 10;
 
 export const RESEND_BACKOFF: Backoff = { delayMs: 20, maxDelayMs: 500 };
 
@@ -72,9 +74,14 @@ export class StreamWriter {
   }
 
   private takeBatch(): Append[] {
+    const factor = this.outlet.durability?.fsync ? SYNCED_BATCH_FACTOR : 1;
     let [taken, events, characters] = [0, 0, 0];
     for (const append of this.queue) {
-      if (events > 0 && (events + append.events.length > BATCH_EVENTS || characters >= BATCH_CHARACTERS)) break;
+      if (
+        events > 0 &&
+        (events + append.events.length > factor * BATCH_EVENTS || characters >= factor * BATCH_CHARACTERS)
+      )
+        break;
       taken++;
       if (append.abandoned) continue;
       events += append.events.length;

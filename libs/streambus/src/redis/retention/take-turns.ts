@@ -5,26 +5,28 @@ export type Step = () => Promise<boolean>;
 
 /** After this long the caller looks at the topics' options again. */
 const BUDGET_MS = 1_000;
+/** So that many idle streams cost a busy one few round trips, and other commands never queue behind many steps. */
+const AT_ONCE = 16;
 
 /**
- * Repeats the steps in turn, one at a time, and says whether work is left. A step that fails drops out, and its error is
+ * Repeats the steps in turn, a few at a time, and says whether work is left. A step that fails drops out, and its error is
  * thrown at the end: one broken stream must not let the others grow.
  */
 export async function takeTurns(steps: readonly Step[], clock: Clock, stopping: AbortSignal): Promise<boolean> {
   const deadline = clock.now() + BUDGET_MS;
-  const unfinished = new Set(steps);
+  const queue = [...steps];
   const errors: unknown[] = [];
-  do {
-    for (const step of unfinished) {
-      if (stopping.aborted) return false;
-      try {
-        if (!(await step())) unfinished.delete(step);
-      } catch (error) {
-        errors.push(error);
-        unfinished.delete(step);
-      }
+  let taken = 0;
+  async function work(): Promise<void> {
+    // Every step gets one turn, whatever the time.
+    while (queue.length > 0 && !stopping.aborted && (taken < steps.length || clock.now() < deadline)) {
+      const step = queue.shift()!;
+      taken++;
+      if (await step().catch((error: unknown) => void errors.push(error))) queue.push(step);
     }
-  } while (unfinished.size > 0 && clock.now() < deadline);
+  }
+  await Promise.all(Array.from({ length: AT_ONCE }, work));
+  if (stopping.aborted) return false;
   if (errors.length > 0) throw errors[0];
-  return unfinished.size > 0;
+  return queue.length > 0;
 }

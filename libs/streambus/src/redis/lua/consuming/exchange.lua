@@ -76,5 +76,6 @@ shouldWake = shouldWake and (status.dueInMs or status.suspects or status.stuck)
 commit()
 status.archivedThrough = isBehindRedis() and archive.onlyThrough or nil
 status.cursor, status.wakeId = cursor, redis.call('HGET', K.state, 'wakeId') or '0-0'
+status.step, status.consumers = loadedBytes and step, redis.call('HLEN', K.consumers)
 status.counts, status.notices = counts, notices[1] and notices or nil
 return { cjson.encode(status), batchJson, bodies }

@@ -5,10 +5,10 @@
 -- Returns  { JSON { extent: an Extent (core/log/extent.ts), ids, ended }, bodies }
 --          It gives no entries if the first would have to come from the archive.
 --#include lib/bodies
+--#include lib/loading
 --#include lib/archive
 
--- Entries are loaded this many at a time, since their size is known only afterwards.
-local STEP = 32
+local MAX_STEP = 32
 
 local stream, after, to, count, bytes = KEYS[1], ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
 local meta = redis.call('HMGET', KEYS[2], 'trimmed', 'trimmedThrough')
@@ -33,19 +33,19 @@ if archive then
   }
 end
 
-local ids, read, ended = {}, 0, not after or after == extent.last or after == to
+local ids, read, step, ended = {}, 0, 2, not after or after == extent.last or after == to
 ended = ended or (archive and archive.onlyThrough and idBefore(after, archive.onlyThrough)) or false
 while not ended and read < count and bytes > 0 do
-  local step = math.min(STEP, count - read)
-  local entries = redis.call('XRANGE', stream, '(' .. after, to, 'COUNT', step)
+  local asked = math.min(step, count - read)
+  local entries = redis.call('XRANGE', stream, '(' .. after, to, 'COUNT', asked)
   for i = 1, #entries do
-    local fields = entries[i][2]
     after = entries[i][1]
     ids[read + i] = after
-    addBody(fields)
-    for v = 1, #fields do bytes = bytes - #fields[v] end
+    addBody(entries[i][2])
   end
-  read = read + #entries
-  ended = #entries < step or after == extent.last or after == to
+  local size
+  size, step = measure(entries, step, MAX_STEP)
+  read, bytes = read + #entries, bytes - size
+  ended = #entries < asked or after == extent.last or after == to
 end
 return { cjson.encode({ extent = extent, ids = ids[1] and ids or nil, ended = ended }), bodies }

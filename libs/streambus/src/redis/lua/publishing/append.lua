@@ -1,7 +1,7 @@
 #!lua
 -- Append a batch of publish calls to one stream. Each call is stored whole or not at all.
 -- KEYS     stream, index, recent index, dedup, once, meta, this publisher's last batch
--- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: version | 'any' },
+-- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: version | 'any' }, expectedIds: { call: ID },
 --                 onces: { event: [token, ms] }, unchecked?: [call], imported?, archivedThrough?, looked? },
 --          with calls and events counted from 1
 -- ARGV[2…] the events, as publishing/lib/append describes; or, for many, that list as one JSON array
@@ -34,7 +34,8 @@ if not append then return remember(batch, lastBatch, { outcome = 'cold', keys = 
 
 local refusals, done, conditional = {}, 0, next(batch.expected) ~= nil
 for call, size in ipairs(batch.sizes) do
-  local refused = append(done + 1, done + size, conditional and batch.expected[tostring(call)], unchecked[call], batch.imported)
+  local name = conditional and tostring(call)
+  local refused = append(done + 1, done + size, name and batch.expected[name], unchecked[call], batch.imported, name and batch.expectedIds[name])
   if refused then refusals[tostring(call)] = refused end
   done = done + size
 end

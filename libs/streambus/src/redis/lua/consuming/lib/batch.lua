@@ -1,8 +1,8 @@
 --#include lib/bodies
+--#include lib/loading
 --#include consuming/lib/classify
 
--- Entries are loaded this many at a time, since their size is known only afterwards.
-local STEP = 100
+local MAX_STEP = 100
 -- How soon an entry is looked at again while another with its business ID runs.
 local TWIN_RETRY_MS = 200
 
@@ -10,6 +10,19 @@ local TWIN_RETRY_MS = 200
 local batchIds, batchGates, batchFields, delivered = {}, {}, {}, 0
 local batch = { at = now, ids = batchIds, gates = batchGates, fields = batchFields }
 local room, bytesLeft = request.want, request.bytes
+local step, loadedBytes = request.step or 1, nil
+
+-- Entries that are only passed over count too, so that no exchange loads more than a few steps' worth.
+local function loaded(entries)
+  local bytes
+  bytes, step = measure(entries, step, MAX_STEP)
+  loadedBytes = (loadedBytes or 0) + bytes
+  return entries
+end
+
+local function mayLoad()
+  return room > 0 and (loadedBytes or 0) < STEP_BYTES
+end
 
 local function deliver(entry, gate, field, size)
   delivered = delivered + 1

@@ -28,7 +28,8 @@ end
 
 -- Gives entries that reached the pending list in some other way their place in `waiting`. Returns whether any are left.
 local function adoptStrays()
-  local entries = redis.call('XREADGROUP', 'GROUP', group, STRAYS, 'COUNT', STEP, 'STREAMS', K.stream, '0')[1][2]
+  local asked = step
+  local entries = loaded(redis.call('XREADGROUP', 'GROUP', group, STRAYS, 'COUNT', asked, 'STREAMS', K.stream, '0')[1][2])
   classify = classify or classifier()
   local waiting, acknowledged = {}, {}
   for i, entry in ipairs(entries) do
@@ -54,7 +55,7 @@ local function adoptStrays()
     if not hadWaiting[i] then dueIfFree(entry[2]) end
   end
   acknowledge(acknowledged)
-  if #acknowledged < #entries or #entries == STEP then return true end
+  if #acknowledged < #entries or #entries == asked then return true end
   redis.call('HDEL', K.state, 'strays')
   return false
 end
@@ -140,26 +141,26 @@ end
 
 -- Delivers entries that the group has not read yet. Returns whether there may be more, and the last ID that it dealt with.
 local function fetchNew()
-  local cursor, step = nil, math.min(room, STEP)
+  local cursor, asked = nil, math.min(room, step)
   for _ = 1, MAX_STEPS do
     local reply
     if request.noAck then
-      reply = redis.call('XREADGROUP', 'GROUP', group, request.consumer, 'COUNT', step, 'NOACK', 'STREAMS', K.stream, '>')
+      reply = redis.call('XREADGROUP', 'GROUP', group, request.consumer, 'COUNT', asked, 'NOACK', 'STREAMS', K.stream, '>')
     else
-      reply = redis.call('XREADGROUP', 'GROUP', group, request.consumer, 'COUNT', step, 'STREAMS', K.stream, '>')
+      reply = redis.call('XREADGROUP', 'GROUP', group, request.consumer, 'COUNT', asked, 'STREAMS', K.stream, '>')
     end
     if not reply then return false, cursor end
     classify = classify or classifier()
-    local entries, roomBefore = reply[1][2], room
+    local entries, roomBefore = loaded(reply[1][2]), room
     local admitted = admit(entries)
     if admitted > 0 then cursor = entries[admitted][1] end
     if admitted < #entries then
       rewind(entries, admitted)
       return not stuckAt, cursor
     end
-    if #entries < step then return false, cursor end
-    if room == 0 then break end
-    step = math.min(room == roomBefore and step * 4 or room, STEP)
+    if #entries < asked then return false, cursor end
+    if not mayLoad() then break end
+    asked = math.min(room == roomBefore and asked * 4 or room, step)
   end
   return true, cursor
 end

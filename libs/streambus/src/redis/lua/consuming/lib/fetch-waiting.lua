@@ -4,7 +4,7 @@
 -- Delivers the first waiting entries of some gates. Each run is { gate, ids, fields, members, next }.
 local function takeRuns(runs, ids, fields, takesSuspect)
   local entries = {}
-  for _, entry in ipairs(claim(request.consumer, ids, 'FORCE', 'RETRYCOUNT', 1)) do entries[entry[1]] = entry end
+  for _, entry in ipairs(loaded(claim(request.consumer, ids, 'FORCE', 'RETRYCOUNT', 1))) do entries[entry[1]] = entry end
   local notes = redis.call('EXISTS', K.notes) == 1 and hashValues(K.notes, ids) or {}
   local records = request.ledgerMs and hashValues(K.ledger, fields) or {}
   local anyCancelled = redis.call('EXISTS', K.cancelled) == 1
@@ -75,13 +75,13 @@ local function takeGates(queue, gates, depth, takesSuspect)
   local holders, place = hashValues(K.gates, gates), 0
   while place < #gates and room > 0 do
     local runs, ids, fields, visited = {}, {}, {}, {}
-    while place < #gates and #ids < math.min(room, STEP) do
+    while place < #gates and #ids < math.min(room, step) do
       place = place + 1
       local gate = gates[place]
       visited[#visited + 1] = gate
       -- A gate that has found a holder since it was queued is queued again when it opens.
       if not holders[place] then
-        local limit = math.min(depth, room - #ids)
+        local limit = math.min(depth, step, room - #ids)
         local members = waitingBehind(gate, limit + 1)
         local length = math.min(#members, limit)
         for i = 1, length do
@@ -99,7 +99,7 @@ end
 -- Delivers waiting entries whose turn has come. Returns whether more may be there for this consumer.
 local function fetchWaiting()
   if redis.call('EXISTS', K.blocked, K.due, K.suspects, K.stuck) == 0 then return false end
-  local depth, unstuck = math.min(request.depth, STEP), {}
+  local depth, unstuck = request.depth, {}
   if request.suspect then takeGates(K.suspects, redis.call('ZRANGE', K.suspects, 0, 0), 1, true) end
   if request.knows then
     unstuck = unstick(request.knows, room)

@@ -66,7 +66,7 @@ local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
   end
 
   -- Why events `from` to `to` cannot be appended, if there is a reason.
-  local function refusal(from, to, expected, imported)
+  local function refusal(from, to, expected, imported, expectedId)
     local digests, keysOf, duplicates = from < to and {}, from < to and {}, 0
     for n = from, to do
       local at = offset + (n - 1) * EVENT_WIDTH
@@ -90,8 +90,9 @@ local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
     end
     if not expected or duplicates == to - from + 1 then return nil end
     if duplicates > 0 then return { reason = 'partly-duplicate' } end
-    local actual = versions[events[offset + (from - 1) * EVENT_WIDTH + 3]]
-    if expected ~= 'any' and expected ~= actual then return { reason = 'version', actual = actual } end
+    local key = events[offset + (from - 1) * EVENT_WIDTH + 3]
+    local moved = (expected ~= 'any' and expected ~= versions[key]) or (expectedId and expectedId ~= (lastIds[key] or ''))
+    if moved then return { reason = 'version', actual = versions[key] } end
   end
 
   -- Gives '<id> <version>', with version 0 for an event without a key.
@@ -111,8 +112,8 @@ local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
   -- Appends events `from` to `to`, or none of them and returns the refusal. With `expected` (a version or 'any') they
   -- share a key, and must be all new or all duplicates.
   -- Events that are `imported` are history, in which a business ID may have come twice.
-  local function append(from, to, expected, unchecked, imported)
-    local refused = unchecked and { reason = 'unchecked' } or refusal(from, to, expected, imported)
+  local function append(from, to, expected, unchecked, imported, expectedId)
+    local refused = unchecked and { reason = 'unchecked' } or refusal(from, to, expected, imported, expectedId)
     if refused then
       for n = from, to do receipts[n] = '' end
       return refused

@@ -1,0 +1,56 @@
+import { LRUCache } from 'lru-cache';
+
+const MAX_CHARACTERS = 8 * 1024 * 1024;
+/** Folding more than this again costs more than the round trips that it saves. */
+const MAX_HISTORY_CHARACTERS = 256 * 1024;
+const KEPT_MS = 10_000;
+
+/** All that a key's state was built from. */
+export interface History {
+  /** As it is stored. */
+  snapshot: string | undefined;
+  /** The fields of each entry after it. */
+  entries: (readonly string[])[];
+  version: number;
+  /** Of the last entry. */
+  id: string;
+}
+
+/** The histories of keys that this process has just written to. Each may be out of date. */
+export class RecentHistories {
+  private readonly byKey = new LRUCache<string, History>({
+    maxSize: MAX_CHARACTERS,
+    maxEntrySize: MAX_HISTORY_CHARACTERS,
+    sizeCalculation: ({ snapshot = '', entries }, key) =>
+      entries.reduce((sum, fields) => sum + sizeOf(fields), 200 + key.length + snapshot.length),
+    ttl: KEPT_MS,
+  });
+
+  /** A second caller gets nothing, since only one could append on top of it. */
+  take(key: string): History | undefined {
+    const history = this.byKey.get(key);
+    this.byKey.delete(key);
+    return history;
+  }
+
+  keep(key: string, history: History): void {
+    this.byKey.set(key, history);
+  }
+}
+
+/** Undefined once it would be too long to keep. */
+export function boundedEntries(): { add(fields: readonly string[]): void; all(): History['entries'] | undefined } {
+  const entries: History['entries'] = [];
+  let size = 0;
+  return {
+    add(fields) {
+      size += sizeOf(fields);
+      if (size <= MAX_HISTORY_CHARACTERS) entries.push(fields);
+    },
+    all: () => (size <= MAX_HISTORY_CHARACTERS ? entries : undefined),
+  };
+}
+
+function sizeOf(fields: readonly string[]): number {
+  return fields.reduce((sum, text) => sum + text.length + 20, 0);
+}

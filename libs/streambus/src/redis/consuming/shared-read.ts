@@ -1,0 +1,106 @@
+import type { StreamEntry } from '../../core/events/entry.js';
+import { earlier } from '../../core/log/intervals.js';
+import { Loop } from '../../core/loop.js';
+import { compareIds } from '../../core/stream-id.js';
+import type { Connection } from '../connection.js';
+import type { RedisEnv } from '../redis-env.js';
+import { replyCode } from '../redis-error.js';
+
+/** One listener's interest in a stream key. */
+export interface Listening {
+  readonly key: string;
+  readonly after: string;
+  /** Called once, with the first entry after `after`. */
+  heard(id: string): void;
+}
+
+/** How long the last connection blocks, so that a new key never waits long for a read. */
+const BRIEF_MS = 50;
+
+interface Link {
+  connection: Connection;
+  loop: Loop;
+  /** By key, while it blocks. */
+  positions?: Map<string, string>;
+}
+
+/**
+ * Waits on any number of stream keys with a few connections. A blocked XREAD cannot be changed, so a key that none covers
+ * starts another, for all keys. It takes nothing: a reply that is lost, or a read that outlives its use, costs no entry.
+ */
+export class SharedRead {
+  private readonly byKey = new Map<string, Set<Listening>>();
+  private readonly links: Link[];
+
+  constructor(
+    env: RedisEnv,
+    connections: number,
+    private readonly onCrossSlot: () => void,
+  ) {
+    this.links = Array.from({ length: connections }, (_, place) => {
+      const blockMs = place === connections - 1 ? BRIEF_MS : env.timing.doorbellBlockMs;
+      const link: Link = {
+        connection: env.connections.open({ blockMs }),
+        loop: new Loop('Waiting for events', () => this.read(link, blockMs), env),
+      };
+      return link;
+    });
+  }
+
+  get listenings(): Listening[] {
+    return [...this.byKey.values()].flatMap((listenings) => [...listenings]);
+  }
+
+  add(listening: Listening): void {
+    this.byKey.set(listening.key, (this.byKey.get(listening.key) ?? new Set()).add(listening));
+    const free = this.covers(listening.key, listening.after)
+      ? undefined
+      : this.links.find(({ positions }) => !positions);
+    free?.loop.start();
+    free?.loop.wake();
+  }
+
+  delete(listening: Listening): void {
+    const listenings = this.byKey.get(listening.key);
+    if (listenings?.delete(listening) && listenings.size === 0) this.byKey.delete(listening.key);
+  }
+
+  async stop(): Promise<void> {
+    const stopped = this.links.map(({ loop }) => loop.stop());
+    for (const { connection } of this.links) connection.close();
+    await Promise.all(stopped);
+  }
+
+  private covers(key: string, after: string): boolean {
+    return this.links.some(({ positions }) => positions?.has(key) && compareIds(positions.get(key)!, after) <= 0);
+  }
+
+  private async read(link: Link, blockMs: number): Promise<number> {
+    const positions = Array.from(this.byKey, ([key, listenings]): [string, string] => [
+      key,
+      Array.from(listenings, ({ after }) => after).reduce(earlier),
+    ]);
+    if (positions.every(([key, after]) => this.covers(key, after))) return Infinity;
+    link.positions = new Map(positions);
+    try {
+      const places = [...link.positions.keys(), ...link.positions.values()];
+      type Reply = [key: string, entries: StreamEntry[]][] | null;
+      const reply = await link.connection.call<Reply>('XREAD', 'COUNT', 1, 'BLOCK', blockMs, 'STREAMS', ...places);
+      for (const [key, [entry]] of reply ?? []) this.tell(key, entry![0]);
+    } catch (error) {
+      if (replyCode(error) !== 'CROSSSLOT') throw error;
+      this.onCrossSlot();
+    } finally {
+      link.positions = undefined;
+    }
+    return 0;
+  }
+
+  private tell(key: string, id: string): void {
+    for (const listening of this.byKey.get(key) ?? []) {
+      if (compareIds(id, listening.after) <= 0) continue;
+      this.delete(listening);
+      listening.heard(id);
+    }
+  }
+}
