@@ -9,6 +9,8 @@ export type Note =
   | { what: 'end' | 'fail'; account: string; n: number }
   | { what: 'reclaimed'; id: string; fromPid: number }
   | { what: 'stopping'; pid: number }
+  /** A call of the group that has a rate limit. */
+  | { what: 'batch'; at: number }
   /** From a fault that is not a graceful stop, until all have recovered from it. */
   | { what: 'violence' | 'calm' };
 
@@ -21,3 +23,6 @@ export function historyWriter(file: string): (note: Note) => void {
 export async function* readHistory(file: string): AsyncGenerator<Note> {
   for await (const line of createInterface({ input: createReadStream(file) })) yield JSON.parse(line) as Note;
 }
+
+/** What `'batch'` notes must keep to. */
+export const BATCH_LIMIT = { max: 60, per: 1_000 };

@@ -9,7 +9,7 @@ type Stored = Record<'id' | 'data' | 'key' | 'version', string>;
 const ARCHIVED = `SELECT id_ms || '-' || id_seq AS id, data, key, version FROM streambus_events WHERE topic = $1 ORDER BY id_ms, id_seq`;
 
 /** Reads the stores after a run. Streams and gates are read with plain commands, not through the library under test. */
-export async function readOutcome({ app, pool, servers, archive }: World): Promise<Outcome> {
+export async function readOutcome({ app, pool, servers, setting: { archive, flow } }: World): Promise<Outcome> {
   const primary = await servers.primary();
 
   async function* inRedis(topic: string): AsyncGenerator<Stored> {
@@ -37,8 +37,14 @@ export async function readOutcome({ app, pool, servers, archive }: World): Promi
   const outcome: Outcome = { stored: {}, versions: {}, effects: {}, totals: {}, wallets: {}, groups: {} };
   for await (const { account, n } of payloads('payments')) (outcome.stored[account] ??= []).push(n);
   for await (const { wallet, command, n } of payloads('wallets')) (outcome.wallets[wallet] ??= []).push({ command, n });
-  const { rows } = await pool.query('SELECT account, array_agg(n ORDER BY place) AS ns FROM effects GROUP BY account');
-  for (const { account, ns } of rows) outcome.effects[account] = ns;
+  const effectsIn = async (table: string): Promise<Record<string, number[]>> => {
+    const { rows } = await pool.query(
+      `SELECT account, array_agg(n ORDER BY place) AS ns FROM ${table} GROUP BY account`,
+    );
+    return Object.fromEntries(rows.map(({ account, ns }) => [account, ns]));
+  };
+  outcome.effects = await effectsIn('effects');
+  if (flow) outcome.shipped = await effectsIn('shipped');
   for (const name of Object.keys(PROJECTIONS)) {
     const { items } = await app.get(Projections).view<number>(name).list({ limit: 1_000 });
     outcome.totals[name] = Object.fromEntries(items.map(({ id, value }) => [id, value]));

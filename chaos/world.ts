@@ -33,7 +33,7 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false,
   // Redis writes the file before it replies. Only its process is killed, never the machine, so no fsync is needed.
   const servers = await startSentinel({ downAfterMs: 2_000, args: ['--appendonly', 'yes', '--appendfsync', 'no'] });
   const postgres = await launchPostgres();
-  const setting = { redis: servers.redis, database: postgres.url, history, archive };
+  const setting = { redis: servers.redis, database: postgres.url, history, archive, flow: !mixed };
 
   async function member<Message>(program: string, n: number, own: (last?: Message) => object = () => ({})) {
     const links = await Promise.all(servers.nodes.map(startProxy));
@@ -61,7 +61,9 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false,
     ),
   );
   const { app, pool } = await boot(setting, Object.values(PROJECTIONS), { consume: false });
-  await pool.query('CREATE TABLE effects (place bigserial, account text, n int)');
+  for (const table of ['effects', 'shipped'])
+    await pool.query(`CREATE TABLE ${table} (place bigserial, account text, n int)`);
+  await pool.query('CREATE TABLE announced (account text)');
   const note = historyWriter(history);
   const members = [...pods, ...publishers];
   for (const each of publishers) each.start();
@@ -82,7 +84,7 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false,
       what,
       async () => {
         const { groups } = await app.get(BusAdmin).status();
-        return groups.length === 2 && groups.every(({ oldestAgeMs }) => holds(oldestAgeMs));
+        return groups.length === (mixed ? 2 : 3) && groups.every(({ oldestAgeMs }) => holds(oldestAgeMs));
       },
       STALLED,
     );
@@ -100,7 +102,7 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false,
     app,
     pool,
     postgres,
-    archive,
+    setting,
     note,
     confirmed: () => publishers.reduce((sum, { last }) => sum + (last?.round ?? 0) * ACCOUNTS_EACH, 0),
 

@@ -23,6 +23,8 @@ export interface Place {
   redis: string;
   database: string;
   namespace: string;
+  /** For a run whose handlers fail on purpose. */
+  quiet?: boolean;
 }
 
 @EventType('paid', { topic: 'payments', key: 'account', businessId: 'paymentId' })
@@ -58,9 +60,13 @@ export class Billing {
   @Handle(Paid) paid(): void {}
 }
 
-export async function boot({ redis, database, namespace }: Place, payments: TopicOptions, providers: Type[] = []) {
+export async function boot(
+  { redis, database, namespace, quiet }: Place,
+  payments: TopicOptions,
+  providers: Type[] = [],
+) {
   const pool = new pg.Pool({ connectionString: database });
-  const logger = pino({ level: 'error' }, destination({ dest: process.stderr.fd, sync: true }));
+  const logger = pino({ level: quiet ? 'silent' : 'error' }, destination({ dest: process.stderr.fd, sync: true }));
   const archive = payments.archive && postgresArchive(pool);
 
   @Module({

@@ -14,6 +14,8 @@ export interface Setting {
   history: string;
   /** Both topics are archived, and leave Redis after two seconds. */
   archive: boolean;
+  /** There is a third group, with batches, a rate limit and a breaker. */
+  flow: boolean;
 }
 
 export async function boot(

@@ -50,7 +50,9 @@ function onLog(line: string): void {
   if (group === 'audit' && from) note({ what: 'reclaimed', id, fromPid: Number(from.split('-').at(-2)) });
 }
 
-const { app } = await boot(setting, [Audit, Billing, ...Object.values(PROJECTIONS)], {
+// The release could not load it.
+const more = setting.flow ? [(await import('./flow.js')).shipping(note)] : [];
+const { app } = await boot(setting, [Audit, Billing, ...more, ...Object.values(PROJECTIONS)], {
   shutdown: { drain: '50ms' },
   logger: pino({ level: 'warn' }, { write: onLog }),
 });

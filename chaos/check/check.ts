@@ -1,4 +1,4 @@
-import type { Note } from '../history.js';
+import { BATCH_LIMIT, type Note } from '../history.js';
 import { type Report, Runs } from './runs.js';
 
 /** What the stores hold after a run. */
@@ -6,6 +6,8 @@ export interface Outcome {
   /** By account: its payments in the stream, and their effects in Postgres, each in order. */
   stored: Record<string, number[]>;
   effects: Record<string, number[]>;
+  /** Likewise, from the group with batches. */
+  shipped?: Record<string, number[]>;
   /** By key, in the order of the entries. */
   versions: Record<string, number[]>;
   /** By projection, then by account. */
@@ -28,18 +30,22 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   const runs = new Runs(report);
   const confirmed = new Map<string, number>();
   const drawn: (Note & { what: 'drawn' })[] = [];
+  const batches: number[] = [];
   for await (const note of history) {
+    if (note.what === 'batch') batches.push(note.at);
     runs.add(note);
     if (note.what === 'confirmed') for (const account of note.accounts) confirmed.set(account, note.n);
     if (note.what === 'drawn') drawn.push(note);
   }
   runs.finish();
+  checkLimit(batches, report);
 
   let events = 0;
   for (const [account, count] of confirmed) {
     events += count;
     checkSequence(`the stream's ${account}`, outcome.stored[account], count, report);
     checkSequence(`the effects of ${account}`, outcome.effects[account], count, report);
+    if (outcome.shipped) checkSequence(`the batches of ${account}`, outcome.shipped[account], count, report);
     if (runs.ended.get(account) !== count) report('lost', `audit never finished ${account}/${count}`);
     for (const [name, totals] of Object.entries(outcome.totals)) {
       const exact = (count * (count + 1)) / 2;
@@ -56,6 +62,14 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   }
   checkWallets(outcome.wallets, drawn, report);
   return { events, repeatedRuns: runs.repeated, violations };
+}
+
+function checkLimit(starts: number[], report: Report): void {
+  const { max, per } = BATCH_LIMIT;
+  starts.sort((a, b) => a - b);
+  // The clock has whole milliseconds.
+  const over = starts.find((at, place) => (starts[place + max] ?? Infinity) - at < per - 1);
+  if (over !== undefined) report('limit', `over ${max} batches started within ${per} ms of ${over}`);
 }
 
 /** It must be 1 to `count`, once each and in order. */

@@ -40,6 +40,7 @@ it.each<[string, Note[]]>([
 
 it.each<[string, Note[], string]>([
   ['an event that overtakes', [start(1), start(2), end(1), end(2)], 'order'],
+  ['a rate limit that is passed', [...clean, ...Array(61).fill({ what: 'batch', at: 5 })], 'limit'],
   ['an event that never ends', [...first, start(2)], 'lost'],
   ['an attempt spent by a hand-back', [...first, stopping, start(2), start(2, 2), end(2)], 'attempts'],
   ['a stopped pod that left events to its lease', [...first, stopping, reclaimed, start(2, 2), end(2)], 'attempts'],
@@ -51,6 +52,7 @@ it.each<[string, Partial<Outcome>, string]>([
   ['a confirmed event missing from the stream', { stored: { A: [1] } }, 'lost'],
   ['an event stored twice', { stored: { A: [1, 2, 2] } }, 'doubled'],
   ['a version given out twice', { versions: { A: [1, 1] } }, 'forked'],
+  ['a batch out of order', { shipped: { A: [2, 1] } }, 'order'],
   ['a missing effect', { effects: {} }, 'lost'],
   ['a second effect', { effects: { A: [1, 1, 2] } }, 'doubled'],
   ['effects out of order', { effects: { A: [2, 1] } }, 'order'],

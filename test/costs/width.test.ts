@@ -2,7 +2,6 @@ import { setImmediate } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import { Apply, BusAdmin, Projection } from 'nestjs-streambus';
 import { systemClock } from '../../libs/streambus/src/core/clock.js';
-import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { takeTurns } from '../../libs/streambus/src/redis/retention/take-turns.js';
 import { payments, startProjecting, totals } from '../projecting/fixtures/projections.js';
 import { newNamespace, startApp, type TestApp } from '../support/app.js';
@@ -44,10 +43,6 @@ it('wakes only a few of 30 consumers for an event, and another when those have g
     for (const n of times(count, (place) => ranOn.length + place + 1)) {
       await bus.publish(paid(`account ${n}`));
       await until('it has run', () => ranOn.length === n);
-      // Past the look of those that yield.
-      await until('all listen again', () =>
-        pods.every((pod) => pod.get(Runtime).env.doorbells['reads'].get('events')?.listenings.length !== 0),
-      );
     }
   }
   await until('all have joined', async () => (await figuresOf(get(BusAdmin), 'billing')).consumers === 30);

@@ -17,9 +17,17 @@ export type { PublishOptions } from './core/publishing/event-publisher.js';
 export type { OutboxReceipt, Receipt } from './core/publishing/receipt.js';
 
 // Consuming
-export { ConsumerGroup, Handle, type HandleOptions } from './core/consuming/decorators.js';
+export type { DeadLetter, EventPlace } from './core/consuming/dead-letter.js';
+export {
+  ConsumerGroup,
+  Handle,
+  HandleBatch,
+  type HandleBatchOptions,
+  type HandleOptions,
+  OnDeadLetter,
+} from './core/consuming/decorators.js';
 export type { ConsumerGroupOptions } from './core/consuming/group-options.js';
-export type { HandlerContext, NackMode } from './core/consuming/handler-context.js';
+export type { BatchContext, BatchItem, HandlerContext, NackMode } from './core/consuming/handler-context.js';
 
 // Projecting
 export { Projection, type ProjectionOptions } from './core/projecting/projection.js';
@@ -61,7 +69,7 @@ export { BusAdmin, type BusAdminOptions, type BusStatus } from './ops/bus-admin.
 export type { TopicChanges } from './ops/topic-admin.js';
 export type { TopicStatus } from './ops/topic-status.js';
 export type { ConsumerStatus, GroupStatus } from './ops/groups/group-status.js';
-export type { DeadLetter, DeadLetterChoice, DeadLetterFilter, DeadLetterQuery } from './ops/groups/dead-letters.js';
+export type { DeadLetterChoice, DeadLetterFilter, DeadLetterQuery } from './ops/groups/dead-letters.js';
 export type { CompletedEvent, PendingEntry } from './ops/groups/listings.js';
 export type { PageQuery } from './ops/groups/paging.js';
 export type { BackfillOptions, BackfillResult } from './ops/groups/backfill.js';
@@ -81,3 +89,6 @@ export type { TraceStep } from './ops/trace/group-step.js';
 
 // Health
 export { BusHealth, type HealthReport } from './ops/bus-health.js';
+export type { FlowStatus } from './core/consuming/flow/ports.js';
+export type { DeadLetterCount, RedriveOptions } from './ops/groups/dead-letters.js';
+export type { WaitingRetry } from './ops/groups/listings.js';

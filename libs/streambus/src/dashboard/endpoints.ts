@@ -58,6 +58,7 @@ export const endpoints = {
   skip: change({ group: text, letters }, (admin, input) => admin.skip(input.group, input.letters)),
   pause: change({ group: text }, (admin, { group }) => admin.pause(group)),
   resume: change({ group: text }, (admin, { group }) => admin.resume(group)),
+  closeBreaker: change({ group: text }, (admin, { group }) => admin.closeBreaker(group)),
   cancel: change({ group: text, ref: text }, (admin, { group, ref }) => admin.cancel(group, ref)),
   cancelSchedule: change({ id: text }, (admin, { id }) => admin.cancelSchedule(id)),
   startJob: change({ name: text, job }, (admin, input) => admin.projections.submit(input.name, input.job)),

@@ -20,6 +20,13 @@ const GROUP_GAUGES: Table<GroupStatus> = {
   oldest_age_seconds: ['The age of the oldest unread, pending or waiting event.', (row) => row.oldestAgeMs / 1_000],
   consumers: ['Live processes.', (row) => row.consumers],
   paused: ['1 while the group is paused.', (row) => row.paused],
+  rate_limited: ['1 while events wait for the rate limit.', (row) => row.flow?.state === 'limited'],
+  backing_off: ['1 while the group is backing off.', (row) => row.flow?.state === 'backing-off'],
+  breaker_open: ['1 while the breaker is open.', (row) => row.flow?.state === 'open'],
+  flow_since_seconds: [
+    'The epoch time since which one of those holds, or 0.',
+    (row) => (row.flow ? Date.parse(row.flow.since) / 1_000 : 0),
+  ],
 };
 
 const PROJECTION_GAUGES: Table<ProjectionStatus> = {

@@ -1,4 +1,4 @@
-import { groupMark, handleMark } from '../core/consuming/decorators.js';
+import { deadLetterMark, groupMark, handleMark } from '../core/consuming/decorators.js';
 import type { GroupPart } from '../core/consuming/group-definition.js';
 import { configError } from '../core/errors.js';
 import type { Discovered, Discovery } from './discovery.js';
@@ -28,10 +28,11 @@ function partOf(found: Discovered): GroupPart | undefined {
   const className = found.target.name;
   const group = groupMark.of(found.target);
   const methods = handleMark.of(found.target);
-  if (!group && methods.length > 0) {
+  const onDeadLetter = deadLetterMark.of(found.target).map(({ method }) => found.invoker(method));
+  if (!group && methods.length + onDeadLetter.length > 0) {
     throw configError(
       'bad-wiring',
-      `${className} has @Handle methods but is in no group. Add @ConsumerGroup to the class.`,
+      `${className} has ${methods.length > 0 ? '@Handle' : '@OnDeadLetter'} methods but is in no group. Add @ConsumerGroup to the class.`,
     );
   }
   const handlers = methods.map(({ method, value }) => ({
@@ -39,5 +40,5 @@ function partOf(found: Discovered): GroupPart | undefined {
     method: String(method),
     invoke: handlerInvoker(found, method),
   }));
-  return group && { className, ...group, handlers };
+  return group && { className, ...group, handlers, onDeadLetter };
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { type Archive, archiveSchema } from '../core/archiving/ports.js';
+import type { DeadLetter } from '../core/consuming/dead-letter.js';
 import { configError } from '../core/errors.js';
 import { dedupField } from '../core/events/entry.js';
 import type { Bound } from '../core/log/range.js';
@@ -13,10 +14,24 @@ import { diagnose, type Diagnosis } from './doctor/doctor.js';
 import { GroupAdmin } from './group-admin.js';
 import { backfill, type BackfillOptions, type BackfillResult } from './groups/backfill.js';
 import { cancelEvent } from './groups/cancel.js';
-import { type DeadLetter, type DeadLetterChoice, type DeadLetterQuery, DeadLetters } from './groups/dead-letters.js';
+import {
+  type DeadLetterChoice,
+  type DeadLetterCount,
+  type DeadLetterFilter,
+  type DeadLetterQuery,
+  DeadLetters,
+  type RedriveOptions,
+} from './groups/dead-letters.js';
 import type { GroupStatus } from './groups/group-status.js';
 import { forgetLedger, type LedgerRecord, readLedger } from './groups/ledger-records.js';
-import { type CompletedEvent, listPending, listRecent, type PendingEntry } from './groups/listings.js';
+import {
+  type CompletedEvent,
+  listPending,
+  listRecent,
+  listRetries,
+  type PendingEntry,
+  type WaitingRetry,
+} from './groups/listings.js';
 import type { PageQuery } from './groups/paging.js';
 import { RecordedGroup } from './groups/recorded-group.js';
 import { removeTopics, removeType } from './groups/removal.js';
@@ -175,8 +190,26 @@ export class BusAdmin {
   }
 
   /** Runs dead letters again in this group alone, with fresh attempts; by default all of them. Gives how many. */
-  async redrive(group: string, letters: DeadLetterChoice = {}): Promise<number> {
-    return new DeadLetters(this.env, await this.group(group)).release(letters, 'redrive');
+  async redrive(group: string, letters: DeadLetterChoice = {}, options: RedriveOptions = {}): Promise<number> {
+    return new DeadLetters(this.env, await this.group(group)).release(letters, 'redrive', options);
+  }
+
+  /** How many dead letters have each error, the most frequent first. It reads through them all. */
+  async countDeadLetters(group: string, filter: DeadLetterFilter = {}): Promise<DeadLetterCount[]> {
+    return new DeadLetters(this.env, await this.group(group)).countByError(filter);
+  }
+
+  /** The events that wait for a retry, the earliest due first. */
+  async retries(group: string, query: Pick<PageQuery, 'limit'> = {}): Promise<WaitingRetry[]> {
+    return listRetries(this.env, await this.group(group), query);
+  }
+
+  /** Closes the group's breaker without waiting for a probe, and says whether it was open. */
+  async closeBreaker(group: string): Promise<boolean> {
+    const { flow } = await this.group(group);
+    const { open } = await flow.breaker(undefined, { action: 'look' });
+    await flow.breaker(undefined, { action: 'close' });
+    return open !== undefined;
   }
 
   /**

@@ -45,7 +45,7 @@ export function toBusError(error: unknown): StreamBusError {
   if (reply === 'OOM') {
     return new StreamBusError(
       'REDIS_UNAVAILABLE',
-      'Redis is at its maxmemory. Raise it, or give topics a "retention".',
+      'Redis is at its maxmemory. Raise it, or shorten a topic\'s "retention" or "dedup" or a group\'s "ledger.ttl". "streambus doctor" says which holds the most.',
       { ...details, reason: 'out-of-memory' },
     );
   }

@@ -14,7 +14,7 @@ export function GroupPage({ status, history, route }: { status: Status; history:
   const rows = status.groups.filter(({ name }) => name === route.name);
   const [first] = rows;
   if (!first) return <Problem>This namespace has no such group.</Problem>;
-  const { name, paused, delivery, order } = first;
+  const { name, paused, delivery, order, flow } = first;
   const tabs = {
     'Dead letters': <DeadLetters key="all" group={name} count={total(rows, 'dead')} />,
     'Held keys': <DeadLetters key="holding" group={name} count={total(rows, 'heldKeys')} holding />,
@@ -28,6 +28,10 @@ export function GroupPage({ status, history, route }: { status: Status; history:
     await change(paused ? 'resume' : 'pause', { group: name });
     return `${paused ? 'Resumed' : 'Paused'} ${name}.`;
   };
+  const closeBreaker = async () => {
+    await change('closeBreaker', { group: name });
+    return `Closed the breaker of ${name}.`;
+  };
   const types = rows.flatMap((row) => row.types).join(', ');
   return (
     <>
@@ -36,7 +40,9 @@ export function GroupPage({ status, history, route }: { status: Status; history:
         <Action run={toggle} confirm={paused ? undefined : `Stop ${name} on every pod? Running handlers finish.`}>
           {paused ? 'Resume' : 'Pause'}
         </Action>
+        {flow?.state === 'open' && <Action run={closeBreaker}>Close breaker</Action>}
       </Heading>
+      {flow && <Problem>{`${name} is ${flow.state} since ${flow.since}: ${flow.reason}`}</Problem>}
       <Tiles
         alarming={['Dead letters', 'Lost']}
         figures={{

@@ -7,9 +7,9 @@ import { Charts } from '../parts/charts.js';
 import { Table } from '../parts/table.js';
 import { href } from '../route.js';
 
-export function stateOfGroup({ paused, consumers }: Group): string {
+export function stateOfGroup({ paused, consumers, flow }: Group): string {
   if (paused) return 'paused';
-  return consumers > 0 ? 'live' : 'idle';
+  return consumers > 0 ? (flow?.state ?? 'live') : 'idle';
 }
 
 export function Overview({ status, history }: { status: Status; history: Sample[] }) {

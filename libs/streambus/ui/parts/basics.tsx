@@ -10,9 +10,9 @@ export interface Parent {
 
 const TONES = {
   good: ['ok', 'done', 'live'],
-  busy: ['running', 'rebuilding', 'catching-up', 'queued'],
-  warn: ['warning', 'waiting', 'retrying', 'paused', 'idle', 'silent'],
-  bad: ['danger', 'dead', 'stalled', 'failed'],
+  busy: ['running', 'rebuilding', 'catching-up', 'queued', 'limited'],
+  warn: ['warning', 'waiting', 'retrying', 'paused', 'idle', 'silent', 'backing-off'],
+  bad: ['danger', 'dead', 'stalled', 'failed', 'open'],
 };
 
 export function toneOf(state: string): string {

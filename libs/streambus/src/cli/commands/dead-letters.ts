@@ -1,9 +1,16 @@
 import type { Command } from 'commander';
+import type { DeadLetter } from '../../core/consuming/dead-letter.js';
 import { some } from '../../core/wording.js';
-import type { DeadLetter, DeadLetterChoice, DeadLetterFilter, DeadLetterQuery } from '../../ops/groups/dead-letters.js';
+import type {
+  DeadLetterChoice,
+  DeadLetterFilter,
+  DeadLetterQuery,
+  RedriveOptions,
+} from '../../ops/groups/dead-letters.js';
 import { block, clip, grid, paragraphs, relative, table } from '../format.js';
+import { withProgress } from '../progress.js';
 import type { Session } from '../session.js';
-import { afterOption, checkEventRefs, define, limitOption, UsageError } from '../usage.js';
+import { afterOption, checkEventRefs, define, limitOption, UsageError, wholeNumber } from '../usage.js';
 
 export function addDeadLetterCommands(program: Command, session: Session): void {
   const dlq = define(program, 'dlq', "List, redrive or skip a group's dead letters.", [
@@ -36,10 +43,39 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
       'Run dead letters again, in this group alone. Without IDs, all that match.',
       ['dlq redrive billing 1766692800000-0', 'dlq redrive billing --error "gateway timeout"'],
     ),
-  ).action(async (group: string, ids: string[], filter: DeadLetterFilter) => {
-    const redriven = await session.admin.redrive(group, choose(ids, filter));
-    await session.report({ redriven }, `Redrove ${some(redriven, 'dead letter')}.${checkAllFound(ids, redriven)}`);
-  });
+  )
+    .option('--rate <n>', 'at most this many a second', wholeNumber(1))
+    .option('--limit <n>', 'at most this many in all', wholeNumber(1))
+    .action(async (group: string, ids: string[], { rate, limit, ...filter }: DeadLetterFilter & RedriveOptions) => {
+      const { admin } = session;
+      const choice = choose(ids, filter);
+      const chosen =
+        rate &&
+        (ids.length || (await admin.countDeadLetters(group, filter)).reduce((sum, { count }) => sum + count, 0));
+      const total = Math.min(chosen ?? 0, limit ?? Infinity);
+      const redriven = await withProgress('Redriving', 'dead letters', (progress) =>
+        admin.redrive(group, choice, {
+          rate,
+          limit,
+          signal: session.interruption(),
+          onProgress: (done) => progress.update(done, total),
+        }),
+      );
+      await session.report(
+        { redriven },
+        `Redrove ${some(redriven, 'dead letter')}.${redriven === limit ? '' : checkAllFound(ids, redriven)}`,
+      );
+    });
+
+  withFilters(define(dlq, 'count <group>', 'Count dead letters by their error.', ['dlq count billing'])).action(
+    async (group: string, filter: DeadLetterFilter) => {
+      const counts = await session.admin.countDeadLetters(group, filter);
+      if (counts.length === 0) return session.report(counts, 'No dead letters.');
+      return session.print(counts, () =>
+        table(counts, { count: ({ count }) => count, error: ({ error }) => clip(error ?? '(others)', 150) }),
+      );
+    },
+  );
 
   withFilters(
     define(

@@ -3,7 +3,7 @@ import ms from 'ms';
 import { some } from '../../core/wording.js';
 import type { BackfillOptions } from '../../ops/groups/backfill.js';
 import type { PageQuery } from '../../ops/groups/paging.js';
-import { paragraphs, relative, table } from '../format.js';
+import { clip, paragraphs, relative, table } from '../format.js';
 import { withProgress } from '../progress.js';
 import type { Session } from '../session.js';
 import { afterOption, appOption, bound, checkEventRefs, define, limitOption } from '../usage.js';
@@ -31,6 +31,25 @@ function addListings(program: Command, session: Session): void {
           }),
           entries.length === query.limit && `For the next page, add --after ${entries.at(-1)!.ref}`,
         ),
+      );
+    });
+
+  define(program, 'retries <group>', 'List the events that wait for a retry, the earliest due first.', [
+    'retries billing',
+  ])
+    .addOption(limitOption(50))
+    .action(async (group: string, query: PageQuery) => {
+      const retries = await session.admin.retries(group, query);
+      if (retries.length === 0) return session.report(retries, 'Nothing waits for a retry.');
+      return session.print(retries, () =>
+        table(retries, {
+          event: (retry) => retry.ref,
+          type: (retry) => retry.type,
+          key: ({ key }) => key && clip(key, 40),
+          attempts: (retry) => retry.attempts,
+          due: (retry) => relative(retry.dueAt),
+          error: (retry) => clip(retry.error, 100),
+        }),
       );
     });
 
@@ -64,6 +83,17 @@ function addControls(program: Command, session: Session): void {
   define(program, 'resume <group>', 'Let a paused group go on.', ['resume billing']).action(async (group: string) => {
     await session.admin.resume(group);
     await session.report({ group, paused: false }, `Resumed ${group}.`);
+  });
+
+  const breaker = define(program, 'breaker', "Close a group's breaker.", ['breaker close billing']);
+  define(breaker, 'close <group>', 'Close an open breaker without waiting for a probe.', [
+    'breaker close billing',
+  ]).action(async (group: string) => {
+    const closed = await session.admin.closeBreaker(group);
+    await session.report(
+      { group, closed },
+      closed ? `Closed the breaker of ${group}.` : `The breaker of ${group} was not open.`,
+    );
   });
 
   define(program, 'cancel <group> <id>', "Drop a group's waiting event, or abort its running one.", [

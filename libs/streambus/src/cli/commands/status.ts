@@ -72,12 +72,15 @@ function render(status: BusStatus): string {
   );
 }
 
-function stateOf({ paused, consumers }: GroupStatus): string {
+function stateOf({ paused, consumers, flow }: GroupStatus): string {
   if (paused) return 'paused';
-  return consumers > 0 ? 'live' : 'idle';
+  return consumers > 0 ? (flow?.state ?? 'live') : 'idle';
 }
 
 function* remarks({ topics, groups, projections }: BusStatus): Generator<string> {
+  for (const [name, flow] of new Map(groups.map((group) => [group.name, group.flow]))) {
+    if (flow) yield `${name} is ${flow.state} since ${flow.since}: ${clip(flow.reason, 300)}`;
+  }
   for (const { name, heldKeys, stuckKeys } of groups) {
     if (heldKeys > 0) yield `${name} holds ${some(heldKeys, 'key')} behind dead letters: streambus dlq list ${name}`;
     if (stuckKeys > 0) yield `${name} has ${some(stuckKeys, 'key')} waiting for a process that knows a type or schema.`;

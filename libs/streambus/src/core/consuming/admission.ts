@@ -1,3 +1,4 @@
+import type { Allowance } from './flow/flow.js';
 import type { GroupOptions } from './group-options.js';
 
 /**
@@ -18,6 +19,9 @@ export interface Situation {
   restsUntil: number;
   /** The group is faster without it. */
   deferring: boolean;
+  flow: Allowance;
+  /** New events wait, and late work has had its half of the time. */
+  lateYields: boolean;
 }
 
 export interface Admission {
@@ -25,21 +29,28 @@ export interface Admission {
   fetchAt: number;
   /** It may start an entry that it holds. */
   start: boolean;
+  /** The same, for a late one. */
+  startLate: boolean;
+  /** A run that has begun, and has had to wait since, may still call its handler. */
+  proceed: boolean;
   /** It may go on holding entries that it has not started. Otherwise they go back. */
   keep: boolean;
 }
 
 /** The one place that says whether a consumer may fetch, start and keep entries. */
 export function admit(
-  { phase, delivery, paused, leaseEndsAt, restsUntil, deferring }: Situation,
+  { phase, delivery, paused, leaseEndsAt, restsUntil, deferring, flow, lateYields }: Situation,
   now: number,
 ): Admission {
-  const keep = (phase === 'running' || phase === 'joining') && !paused;
-  const fetchAt = keep && phase === 'running' && !deferring ? restsUntil : Infinity;
+  const { heldUntil, full } = flow;
+  const working = (phase === 'running' || phase === 'joining') && !paused;
+  const keep = working && now >= heldUntil;
+  const fetchAt = working && phase === 'running' && !deferring ? Math.max(restsUntil, heldUntil) : Infinity;
   // Entries read with NOACK cannot go back and are nobody else's, so they run on through a pause and the drain.
-  const start =
+  const proceed =
     delivery === 'at-most-once'
       ? phase === 'joining' || phase === 'running' || phase === 'draining'
       : keep && now < leaseEndsAt;
-  return { fetchAt, start, keep };
+  const start = proceed && !full;
+  return { fetchAt, start, startLate: start && !lateYields, proceed, keep };
 }

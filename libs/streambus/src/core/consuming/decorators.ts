@@ -1,8 +1,10 @@
 import type { EventMethodDecorator } from '../events/apply.js';
 import type { EventClass, IdentifierOf, UserValue } from '../events/event-type.js';
 import { ClassMark, MethodMark } from '../marks.js';
+import type { Duration } from '../options.js';
+import type { DeadLetter } from './dead-letter.js';
 import type { ConsumerGroupOptions } from './group-options.js';
-import type { HandlerContext } from './handler-context.js';
+import type { BatchContext, BatchItem, HandlerContext } from './handler-context.js';
 
 /** The options of `@Handle`. */
 export interface HandleOptions<Event> {
@@ -10,9 +12,18 @@ export interface HandleOptions<Event> {
   businessId?: (keyof Event & string) | IdentifierOf<Event>;
 }
 
+/** The options of `@HandleBatch`. */
+export interface HandleBatchOptions<Event> extends HandleOptions<Event> {
+  /** The most events in one call. Default 100, at most 5,000. */
+  size?: number;
+  /** How long the first event waits for the batch to fill. Default 0. */
+  wait?: Duration;
+}
+
 // What the decorators were given, unchecked: faults belong to the boot.
 export const groupMark = new ClassMark<{ name: unknown; options: unknown }>();
-export const handleMark = new MethodMark<{ eventClass: unknown; options: unknown }>();
+export const handleMark = new MethodMark<{ eventClass: unknown; options: unknown; batched?: true }>();
+export const deadLetterMark = new MethodMark<true>();
 
 /**
  * Makes a provider a consumer group: every event that it handles reaches one pod at least once, in its key's order.
@@ -31,4 +42,20 @@ export function Handle<Event extends object>(
   options: HandleOptions<NoInfer<Event>> = {},
 ): EventMethodDecorator<Event, HandlerContext<UserValue>> {
   return (prototype, method) => handleMark.add(prototype, method, { eventClass, options });
+}
+
+/**
+ * Like `@Handle`, for many events at once. Those of one key come in order. If it throws, it is called again with smaller
+ * and smaller parts, so that only the event at fault spends an attempt.
+ */
+export function HandleBatch<Event extends object>(
+  eventClass: EventClass<Event>,
+  options: HandleBatchOptions<NoInfer<Event>> = {},
+): EventMethodDecorator<BatchItem<Event, UserValue>[], BatchContext<UserValue>> {
+  return (prototype, method) => handleMark.add(prototype, method, { eventClass, options, batched: true });
+}
+
+/** Marks a method of a `@ConsumerGroup` that is called at least once for each of the group's dead letters, until it returns. */
+export function OnDeadLetter(): EventMethodDecorator<DeadLetter, never> {
+  return (prototype, method) => deadLetterMark.add(prototype, method, true);
 }

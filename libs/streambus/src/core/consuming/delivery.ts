@@ -1,4 +1,6 @@
+import type { DecodedEvent } from '../events/decode.js';
 import type { Failure } from '../failure.js';
+import type { BatchHandler } from './group-definition.js';
 
 /** The ledger field of an entry that an earlier process could not read. */
 export const UNKNOWN_FIELD = '?';
@@ -27,6 +29,12 @@ export interface Delivery {
   readonly reclaimed: boolean;
   /** It may have killed a process. */
   readonly suspect: boolean;
+  /** It is a retry, or has waited for long, as after a redrive or a backfill. */
+  readonly late?: boolean;
+  /** When it first failed, by this process's clock. */
+  readonly failingSince?: number;
+  /** If it can join a batch, for which it waits until `until`. */
+  gathering?: { handler: BatchHandler; decoded: DecodedEvent; until: number };
 }
 
 /** What came of a delivery. After any but the first three, the key's later entries go back to Redis too. */

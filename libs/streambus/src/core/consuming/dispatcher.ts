@@ -1,14 +1,21 @@
 import type { Clock } from '../clock.js';
 import { overdueTurn } from '../isolation.js';
 import type { Delivery, Outcome } from './delivery.js';
+import { Fairness } from './fairness.js';
 import type { GroupOptions } from './group-options.js';
-import type { Holdings } from './holdings.js';
+import type { Holdings, Lane } from './holdings.js';
 import { type Contender, Priority } from './priority.js';
 
 /** A consumer, as the dispatcher sees it. */
 export interface Dispatchable extends Contender {
   readonly holdings: Holdings;
+  /** It has new events, here or in Redis. */
+  readonly hasNew: boolean;
+  /** Starts its next entry. Only while it is `ready`. */
+  startNext(): Lane;
   run(delivery: Delivery): Promise<Outcome>;
+  /** Gives an outcome for each. */
+  runBatch(deliveries: Delivery[]): Promise<Outcome[]>;
   /** Called after each outcome has been noted in the holdings. */
   finished(outcome: Outcome): void;
 }
@@ -24,6 +31,8 @@ interface Worker {
 /** Runs a group's entries on up to `concurrency` workers, and measures how long they take. */
 export class Dispatcher {
   private readonly workers = new Set<Worker>();
+  private readonly fairness: Fairness;
+  private consumers: readonly Dispatchable[] = [];
   private priority: Priority<Dispatchable> | undefined;
   private averageMs: number | undefined;
   private awaitsTurn = false;
@@ -32,13 +41,21 @@ export class Dispatcher {
   constructor(
     private readonly options: Pick<GroupOptions, 'concurrency' | 'priority' | 'leaseMs'>,
     private readonly clock: Clock,
-  ) {}
+  ) {
+    this.fairness = new Fairness(options.concurrency, clock);
+  }
+
+  /** Late entries should leave the next slot to new events. */
+  get lateYields(): boolean {
+    return !this.fairness.hasShare && this.consumers.some(({ hasNew }) => hasNew);
+  }
 
   get hasFreeSlot(): boolean {
     return this.workers.size < this.options.concurrency;
   }
 
   serve(consumers: readonly Dispatchable[]): void {
+    this.consumers = consumers;
     this.priority = new Priority(consumers, this.options.priority);
   }
 
@@ -98,18 +115,35 @@ export class Dispatcher {
     const worker: Worker = { since: this.clock.now() };
     this.workers.add(worker);
     for (let consumer: Dispatchable | undefined = first; consumer; consumer = this.next()) {
-      const lane = consumer.holdings.start();
+      const lane = consumer.startNext();
       const delivery = (worker.delivery = lane.running!);
-      const outcome = await consumer.run(delivery);
-      consumer.holdings.finish(lane, outcome);
-      consumer.finished(outcome);
+      if (delivery.late) this.fairness.started();
+      if (delivery.gathering) await runBatch(consumer, lane);
+      else {
+        const outcome = await consumer.run(delivery);
+        consumer.holdings.finish(lane, outcome);
+        consumer.finished(outcome);
+      }
 
       const now = this.clock.now();
       const tookMs = now - worker.since;
       this.averageMs = this.averageMs === undefined ? tookMs : this.averageMs + (tookMs - this.averageMs) * SMOOTHING;
       worker.since = now;
+      if (delivery.late) this.fairness.ended(tookMs);
     }
     this.workers.delete(worker);
     if (this.isIdle) for (const resolve of this.onIdle.splice(0)) resolve();
+  }
+}
+
+async function runBatch(consumer: Dispatchable, first: Lane): Promise<void> {
+  const { handler } = first.running!.gathering!;
+  const lanes = consumer.holdings.gather(first, handler.size, ({ gathering }) => gathering?.handler === handler);
+  const outcomes = await consumer.runBatch(lanes.flatMap(({ running, alongside }) => [running!, ...alongside!]));
+  let next = 0;
+  for (const lane of lanes) {
+    const [outcome, ...following] = outcomes.slice(next, (next += 1 + lane.alongside!.length));
+    consumer.holdings.finish(lane, outcome!, following);
+    consumer.finished(outcome!);
   }
 }

@@ -1,18 +1,27 @@
 import { z } from 'zod';
 import { configError, type StreamBusError } from '../errors.js';
 import { definitionOf, type EventDefinition, type IdentifierOf, identifierSource } from '../events/event-type.js';
-import { name as nameSchema, parseOptions } from '../options.js';
+import { name as nameSchema, parseOptions, timerDuration } from '../options.js';
+import type { DeadLetter } from './dead-letter.js';
 import { type GroupOptions, parseGroupOptions } from './group-options.js';
-import type { HandlerContext } from './handler-context.js';
+import type { BatchContext, BatchItem, HandlerContext } from './handler-context.js';
 
-export type Invoke = (event: object, context: HandlerContext) => unknown;
+export type Invoke<Context = HandlerContext> = (event: object, context: Context) => unknown;
+export type DeadLetterListener = (letter: DeadLetter) => unknown;
+
+export interface BatchHandler {
+  size: number;
+  waitMs: number;
+  invoke(items: BatchItem<object>[], context: BatchContext): unknown;
+}
 
 /** One class's share of a group, as its decorators give it. */
 export interface GroupPart {
   className: string;
   name: unknown;
   options: unknown;
-  handlers: { method: string; eventClass: unknown; options: unknown; invoke: Invoke }[];
+  handlers: { method: string; eventClass: unknown; options: unknown; invoke: Invoke; batched?: true }[];
+  onDeadLetter?: DeadLetterListener[];
 }
 
 /** All that a group does with one event type. */
@@ -22,6 +31,8 @@ export interface Handler {
   readonly businessIdOf: IdentifierOf<object> | undefined;
   /** They run one after the other, and succeed or are retried together. */
   readonly invokes: readonly Invoke[];
+  /** If it has one, `invokes` gives it a batch of one. */
+  readonly batch?: BatchHandler;
 }
 
 export interface GroupDefinition {
@@ -29,9 +40,14 @@ export interface GroupDefinition {
   readonly options: GroupOptions;
   /** By topic, then by type. */
   readonly handlers: ReadonlyMap<string, ReadonlyMap<string, Handler>>;
+  readonly onDeadLetter: readonly DeadLetterListener[];
 }
 
 const handleSchema = z.strictObject({ businessId: identifierSource.optional() });
+const batchSchema = handleSchema.extend({
+  size: z.int().min(1).max(5_000).default(100),
+  wait: timerDuration.default(0),
+});
 
 /** Joins the parts of each name into a group. Fails with `INVALID_CONFIG`, naming the class at fault. */
 export function defineGroups(parts: readonly GroupPart[]): GroupDefinition[] {
@@ -54,17 +70,15 @@ export function sharedTypesOf({ handlers }: GroupDefinition): Map<string, string
 function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
   const options = parseGroupOptions(name, parts);
   const handlers = new Map<string, Map<string, Handler>>();
-  for (const { className, handlers: methods } of parts) {
-    if (methods.length === 0)
+  const onDeadLetter = parts.flatMap((part) => part.onDeadLetter ?? []);
+  for (const { className, handlers: methods, onDeadLetter: listeners } of parts) {
+    if (methods.length === 0 && !listeners?.length)
       throw miswired(`@ConsumerGroup on ${className} has no handler. Mark a method with @Handle`);
-    for (const { method, eventClass, options: handleOptions, invoke } of methods) {
-      const subject = `@Handle on ${className}.${method}`;
-      const definition = definitionOf(eventClass, subject);
-      const handler = {
-        definition,
-        businessIdOf: parseOptions(handleSchema, handleOptions, subject).businessId,
-        invokes: [invoke],
-      };
+    for (const method of methods) {
+      const subject = `@Handle${method.batched ? 'Batch' : ''} on ${className}.${method.method}`;
+      const handler = handlerOf(method, subject);
+      const { definition } = handler;
+      if (handler.batch) assertBatchable(options, subject);
       const ofTopic = handlers.get(definition.topic) ?? new Map<string, Handler>();
       const earlier = ofTopic.get(definition.type);
       handlers.set(
@@ -73,13 +87,42 @@ function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
       );
     }
   }
+  if (handlers.size === 0) throw miswired(`Group "${name}" has no handler. Mark a method with @Handle`);
+  if (onDeadLetter.length > 0 && options.delivery === 'at-most-once')
+    throw miswired(
+      `Group "${name}" has an @OnDeadLetter, but delivery 'at-most-once' makes no dead letters. Remove one of them`,
+    );
   const stray = Object.keys(options.priority?.weights ?? {}).find((topic) => !handlers.has(topic));
   if (stray !== undefined) {
     throw miswired(
       `Group "${name}" has a "priority" weight for "${stray}", but handles only the topics ${[...handlers.keys()].join(', ')}`,
     );
   }
-  return { name, options, handlers };
+  return { name, options, handlers, onDeadLetter };
+}
+
+function handlerOf({ eventClass, options, invoke, batched }: GroupPart['handlers'][number], subject: string): Handler {
+  const definition = definitionOf(eventClass, subject);
+  if (!batched)
+    return { definition, businessIdOf: parseOptions(handleSchema, options, subject).businessId, invokes: [invoke] };
+  const { businessId, size, wait } = parseOptions(batchSchema, options, subject);
+  return {
+    definition,
+    businessIdOf: businessId,
+    invokes: [(event, ctx) => invoke([{ event, ctx }], ctx)],
+    batch: { size, waitMs: wait, invoke: invoke as Invoke<BatchContext> },
+  };
+}
+
+function assertBatchable({ delivery, rateLimit }: GroupOptions, subject: string): void {
+  if (delivery === 'at-most-once')
+    throw miswired(
+      `${subject} cannot work with delivery 'at-most-once', which cannot run part of a batch again. Use @Handle`,
+    );
+  if (rateLimit?.by === 'key')
+    throw miswired(
+      `${subject} cannot work with a "rateLimit" by key, since a batch has many keys. Use @Handle, or limit the group`,
+    );
 }
 
 function chain(first: Handler, second: Handler, subject: string): Handler {
@@ -87,6 +130,8 @@ function chain(first: Handler, second: Handler, subject: string): Handler {
   if (first.definition !== second.definition) {
     throw miswired(`${subject}: its group already reads ${type} as ${eventClass.name}. Use one class for a type`);
   }
+  if (first.batch || second.batch)
+    throw miswired(`${subject}: its group has another handler of ${type}. Give the @HandleBatch a group of its own`);
   if (first.businessIdOf || second.businessIdOf) {
     throw miswired(
       `${subject}: its group has another handler of ${type}, and they share one ledger record. Give the one with "businessId" a group of its own`,

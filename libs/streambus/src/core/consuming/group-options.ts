@@ -2,7 +2,15 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Backoff } from '../backoff.js';
 import { configError } from '../errors.js';
-import { type Duration, duration, durationOrForever, parseOptions, timerDuration, topicName } from '../options.js';
+import {
+  type Duration,
+  duration,
+  durationOrForever,
+  parseOptions,
+  positiveDuration,
+  timerDuration,
+  topicName,
+} from '../options.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
 import { parseId } from '../stream-id.js';
 import type { TransactionalLedger } from './ledger.js';
@@ -16,7 +24,17 @@ export interface ConsumerGroupOptions {
   /** Where a new group begins: `'start'`, `'now'` or its first ID. Default `'start'`; required if the topic has events over a day old. */
   from?: 'start' | 'now' | `${number}-${number}` | (string & {});
   /** `attempts` (10) counts the first run. The wait doubles from `delay` (`'1s'`) to `maxDelay` (`'5m'`), with jitter. */
-  retry?: { attempts?: number; delay?: Duration; maxDelay?: Duration };
+  retry?: {
+    attempts?: number;
+    /** In place of `attempts`: how long after its first failure an event is still retried. */
+    for?: Duration;
+    delay?: Duration;
+    maxDelay?: Duration;
+  };
+  /** No window of `per` starts more than `max` runs, over all pods. `by: 'key'` limits each key instead. Default: none. */
+  rateLimit?: { max: number; per: Duration; by?: 'group' | 'key' };
+  /** Stops the group after `failures` (5) in a row, and runs one event each `probeEvery` (`'30s'`) until one succeeds. Default: off. */
+  breaker?: boolean | { failures?: number; probeEvery?: Duration };
   /** Whether a key's later events wait for its dead letter to be redriven or skipped (the default), or pass it. */
   onDead?: 'hold' | 'continue';
   /** Silence after which another pod takes a process's events. A live process renews it. Default `'30s'`. */
@@ -31,12 +49,26 @@ export interface ConsumerGroupOptions {
   priority?: { weights: Record<string, number>; strict?: boolean };
 }
 
+export interface RateLimit {
+  max: number;
+  perMs: number;
+  by: 'group' | 'key';
+}
+
+export interface BreakerOptions {
+  failures: number;
+  probeMs: number;
+}
+
 export interface GroupOptions {
   concurrency: number;
   order: 'key' | 'none';
   /** `'start'`, `'now'` or a full ID. */
   from: string | undefined;
-  retry: Backoff & { attempts: number };
+  /** With `forMs`, `attempts` only bounds how often an event may kill its process. */
+  retry: Backoff & { attempts: number; forMs?: number };
+  rateLimit: RateLimit | undefined;
+  breaker: BreakerOptions | undefined;
   onDead: 'hold' | 'continue';
   leaseMs: number;
   timeoutMs: number | undefined;
@@ -55,7 +87,21 @@ const statedSchema = z
         error: 'expected "start", "now" or a stream ID',
       })
       .transform((from) => parseId(from) ?? from),
-    retry: z.strictObject({ attempts: z.int().min(1), delay: duration, maxDelay: duration }).partial(),
+    retry: z
+      .strictObject({ attempts: z.int().min(1), for: positiveDuration, delay: duration, maxDelay: duration })
+      .partial()
+      .refine((retry) => retry.attempts === undefined || retry.for === undefined, {
+        error: 'expected "attempts" or "for", not both',
+      }),
+    rateLimit: z.strictObject({
+      max: z.int().min(1).max(100_000),
+      per: positiveDuration,
+      by: z.enum(['group', 'key']).default('group'),
+    }),
+    breaker: z.preprocess(
+      (given) => (given === true ? {} : given === false ? undefined : given),
+      z.strictObject({ failures: z.int().min(2).default(5), probeEvery: positiveDuration.default(30_000) }).optional(),
+    ),
     onDead: z.enum(['hold', 'continue']),
     lease: timerDuration.refine((ms) => ms >= 20, { error: 'expected at least 20 ms' }),
     timeout: timerDuration.refine((ms) => ms > 0, { error: 'expected a duration above zero' }),
@@ -103,6 +149,10 @@ export function parseGroupOptions(
     const message = `@ConsumerGroup on ${statedBy.get('delivery')}: option "${unworkable}" cannot work with delivery 'at-most-once', which never runs an event again. Remove one of them.`;
     throw configError('bad-option', message);
   }
+  if (stated.breaker && stated.retry?.attempts === 1) {
+    const message = `@ConsumerGroup on ${statedBy.get('breaker')}: option "breaker" cannot work with "retry.attempts" of 1, which makes dead letters before it opens. Allow more attempts.`;
+    throw configError('bad-option', message);
+  }
   return withDefaults(stated);
 }
 
@@ -113,19 +163,28 @@ function agree(a: unknown, b: unknown): boolean {
   return isDeepStrictEqual(comparable(a), comparable(b));
 }
 
-function needingAcknowledgement({ retry, onDead, ledger }: Stated): string | undefined {
+function needingAcknowledgement({ retry, onDead, ledger, rateLimit, breaker }: Stated): string | undefined {
   if (retry && retry.attempts !== 1) return 'retry';
   if (onDead) return 'onDead';
+  if (rateLimit) return 'rateLimit';
+  if (breaker) return 'breaker';
   return ledger && ledger.store ? 'ledger.store' : undefined;
 }
 
-function withDefaults({ retry = {}, ledger = {}, ...stated }: Stated): GroupOptions {
+function withDefaults({ retry = {}, ledger = {}, rateLimit, breaker, ...stated }: Stated): GroupOptions {
   const delayMs = retry.delay ?? Math.min(1_000, retry.maxDelay ?? Infinity);
   return {
     concurrency: stated.concurrency ?? 16,
     order: stated.order ?? 'key',
     from: stated.from,
-    retry: { attempts: retry.attempts ?? 10, delayMs, maxDelayMs: retry.maxDelay ?? Math.max(300_000, delayMs) },
+    retry: {
+      attempts: retry.attempts ?? 10,
+      delayMs,
+      maxDelayMs: retry.maxDelay ?? Math.max(300_000, delayMs),
+      ...(retry.for && { forMs: retry.for }),
+    },
+    rateLimit: rateLimit && { max: rateLimit.max, perMs: rateLimit.per, by: rateLimit.by },
+    breaker: breaker && { failures: breaker.failures, probeMs: breaker.probeEvery },
     onDead: stated.onDead ?? 'hold',
     leaseMs: stated.lease ?? 30_000,
     timeoutMs: stated.timeout,

@@ -35,4 +35,15 @@ export interface HandlerContext<Tx = unknown> extends EventTimes {
   readonly tx: Tx;
   /** Ends this run by throwing. `delay` replaces the usual wait before the next one. */
   nack(mode: NackMode, options?: { delay?: Duration }): never;
+  /** Ends this run by throwing, at no attempt cost, and holds the whole group on every pod for that long. */
+  backOff(duration: Duration): never;
 }
+
+/** One event of a batch, with the context that a single handler would get. */
+export interface BatchItem<Event, Tx = unknown> {
+  readonly event: Event;
+  readonly ctx: HandlerContext<Tx>;
+}
+
+/** What the events of a batch share. `signal` aborts when that of any item does. */
+export type BatchContext<Tx = unknown> = Pick<HandlerContext<Tx>, 'signal' | 'tx' | 'logger' | 'backOff'>;

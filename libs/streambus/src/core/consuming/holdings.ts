@@ -1,9 +1,12 @@
 import { type Delivery, emptySettlement, type Outcome, type Settlement } from './delivery.js';
+import { ReadyLanes } from './ready-lanes.js';
 
 /** The entries held behind one gate. They run one at a time, in order. */
 export class Lane {
   queue: Delivery[] = [];
   running: Delivery | undefined;
+  /** The entries after it that are in the same batch. */
+  alongside: Delivery[] | undefined;
   /** The running entry was held under a name that Redis has since fenced, so its outcome counts for nothing. */
   disowned = false;
   /** An entry has gone back to Redis, so all later ones must follow it, even those that have yet to arrive. */
@@ -19,18 +22,21 @@ export class Holdings {
   /** Entries queued or running, and their size. */
   count = 0;
   bytes = 0;
+  /** How many of them are late. */
+  lateCount = 0;
+  private runningCount = 0;
   private readonly lanes = new Map<string, Lane>();
   private readonly busy = new Set<Lane>();
-  /** From `nextReady` on: lanes whose first entry may start. */
-  private ready: Lane[] = [];
-  private nextReady = 0;
+  private readonly fresh = new ReadyLanes<Lane>();
+  private readonly late = new ReadyLanes<Lane>();
   /** Lanes that have emptied, or begun to return their entries, since the last settlement. */
   private resting: Lane[] = [];
   private settlement: Settlement | undefined;
   private suspect: Delivery | undefined;
 
-  get hasReady(): boolean {
-    return this.nextReady < this.ready.length;
+  /** The entry that `start` would take, of the late ones or the others. */
+  peek(late: boolean): Delivery | undefined {
+    return (late ? this.late : this.fresh).first?.queue[0];
   }
 
   get hasSettlement(): boolean {
@@ -42,12 +48,13 @@ export class Holdings {
   }
 
   get queued(): number {
-    return this.count - this.busy.size;
+    return this.count - this.runningCount;
   }
 
   add(delivery: Delivery): void {
     this.count++;
     this.bytes += delivery.size;
+    if (delivery.late) this.lateCount++;
     if (delivery.suspect) this.suspect = delivery;
     // Entries read with NOACK cannot go back, so they never share a lane with those that can.
     const name = delivery.batch || delivery.gate === '' ? delivery.gate : `\0${delivery.gate}`;
@@ -57,29 +64,42 @@ export class Holdings {
       if (name !== '') this.lanes.set(name, lane);
     }
     lane.holdsGate = name !== '' && delivery.batch !== undefined;
-    if (lane.queue.push(delivery) === 1 && !lane.running && !lane.returning) this.ready.push(lane);
+    if (lane.queue.push(delivery) === 1 && !lane.running && !lane.returning) this.makeReady(lane);
   }
 
-  /** Starts the next entry, which is then the lane's `running` one. Only while `hasReady`. */
-  start(): Lane {
-    const lane = this.ready[this.nextReady++]!;
-    if (this.nextReady * 2 >= this.ready.length) {
-      this.ready = this.ready.slice(this.nextReady);
-      this.nextReady = 0;
-    }
-    lane.running = lane.queue.shift();
-    this.busy.add(lane);
-    return lane;
+  /** Starts the entry that `peek` gives, which is then its lane's `running` one. */
+  start(late: boolean): Lane {
+    return this.begin((late ? this.late : this.fresh).shift());
   }
 
-  finish(lane: Lane, outcome: Outcome): void {
-    const delivery = lane.running!;
-    lane.running = undefined;
+  /** Adds ready entries that fit to one that has just started, up to `size` in all. Gives their lanes, with `first`. */
+  gather(first: Lane, size: number, fits: (delivery: Delivery) => boolean): Lane[] {
+    const lanes: Lane[] = [];
+    let room = size;
+    const extend = (lane: Lane) => {
+      const unfit = lane.queue.findIndex((delivery) => !fits(delivery));
+      lane.alongside = lane.queue.splice(0, Math.min(room - 1, unfit < 0 ? Infinity : unfit));
+      this.runningCount += lane.alongside.length;
+      room -= 1 + lane.alongside.length;
+      lanes.push(lane);
+    };
+    extend(first);
+    (first.running!.late ? this.late : this.fresh).keep((lane) => {
+      const joins = room > 0 && fits(lane.queue[0]!);
+      if (joins) extend(this.begin(lane));
+      return !joins;
+    });
+    return lanes;
+  }
+
+  /** `following` has the outcomes of the entries alongside. */
+  finish(lane: Lane, outcome: Outcome, following?: readonly Outcome[]): void {
+    this.end(lane, lane.running!, outcome);
+    lane.alongside?.forEach((delivery, place) => this.end(lane, delivery, following![place]!));
+    lane.running = lane.alongside = undefined;
     this.busy.delete(lane);
-    if (lane.disowned) this.release(delivery);
-    else lane.returning = this.record(delivery, outcome);
     lane.disowned = false;
-    if (lane.queue.length > 0 && !lane.returning) this.ready.push(lane);
+    if (lane.queue.length > 0 && !lane.returning) this.makeReady(lane);
     else this.rest(lane);
   }
 
@@ -92,6 +112,7 @@ export class Holdings {
       if (gate !== '') this.lanes.set(gate, lane);
       lane.holdsGate = true;
       this.count++;
+      if (delivery.late) this.lateCount++;
       this.record(delivery, { outcome: 'wait' });
       this.rest(lane);
     }
@@ -99,7 +120,7 @@ export class Holdings {
 
   /** Drops queued entries that an operator has cancelled. */
   cancel(ids: ReadonlySet<string>): void {
-    for (const lane of [...this.busy, ...this.ready.slice(this.nextReady)]) {
+    for (const lane of [...this.busy, ...this.ready]) {
       const cancelled = lane.queue.filter(({ id }) => ids.has(id));
       if (cancelled.length === 0) continue;
       lane.queue = lane.queue.filter(({ id }) => !ids.has(id));
@@ -115,7 +136,7 @@ export class Holdings {
 
   /** Gives back queued entries until `keep` are left, the latest first. */
   shed(keep: number, outcome: Outcome): void {
-    for (const lane of [...this.busy, ...this.ready.slice(this.nextReady).toReversed()]) {
+    for (const lane of [...this.busy, ...this.ready.toReversed()]) {
       this.trim(lane, Math.max(0, lane.queue.length - (this.queued - keep)), outcome);
     }
     this.restEmptied();
@@ -123,7 +144,7 @@ export class Holdings {
 
   /** Forgets everything, after Redis has given it to others. A running entry keeps its lane shut until it ends. */
   disown(): void {
-    for (const lane of new Set([...this.lanes.values(), ...this.ready.slice(this.nextReady), ...this.busy])) {
+    for (const lane of new Set([...this.lanes.values(), ...this.ready, ...this.busy])) {
       if ((lane.running ?? lane.queue[0])?.batch === undefined && !lane.holdsGate) continue;
       for (const delivery of lane.queue.splice(0)) this.release(delivery);
       lane.returning = lane.holdsGate = false;
@@ -148,6 +169,27 @@ export class Holdings {
     const { settlement } = this;
     this.settlement = undefined;
     return settlement;
+  }
+
+  private get ready(): Lane[] {
+    return [...this.fresh.all, ...this.late.all];
+  }
+
+  private makeReady(lane: Lane): void {
+    (lane.queue[0]!.late ? this.late : this.fresh).push(lane);
+  }
+
+  private begin(lane: Lane): Lane {
+    lane.running = lane.queue.shift();
+    this.runningCount++;
+    this.busy.add(lane);
+    return lane;
+  }
+
+  private end(lane: Lane, delivery: Delivery, outcome: Outcome): void {
+    this.runningCount--;
+    if (lane.disowned) this.release(delivery);
+    else if (this.record(delivery, outcome)) lane.returning = true;
   }
 
   /** Notes the outcome for Redis, and says whether the entries behind this one must go back. */
@@ -176,10 +218,8 @@ export class Holdings {
   }
 
   private restEmptied(): void {
-    const lanes = this.ready.slice(this.nextReady);
-    for (const lane of lanes) if (lane.queue.length === 0) this.rest(lane);
-    this.ready = lanes.filter((lane) => lane.queue.length > 0);
-    this.nextReady = 0;
+    for (const lane of this.ready) if (lane.queue.length === 0) this.rest(lane);
+    for (const lanes of [this.fresh, this.late]) lanes.keep((lane) => lane.queue.length > 0);
   }
 
   private rest(lane: Lane): void {
@@ -191,6 +231,7 @@ export class Holdings {
   private release(delivery: Delivery): void {
     this.count--;
     this.bytes -= delivery.size;
+    if (delivery.late) this.lateCount--;
     if (delivery === this.suspect) this.suspect = undefined;
   }
 

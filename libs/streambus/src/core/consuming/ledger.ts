@@ -26,6 +26,16 @@ export interface TransactionalLedger<Tx = unknown> {
    * @internal
    */
   runOnce(record: HandledEvent, ttlMs: number, work: (tx: Tx) => Promise<void>): Promise<'ran' | 'duplicate'>;
+  /**
+   * Like `runOnce`, for several records of one type in one transaction. It says which of them are new, to `work` too. That
+   * is not called if none is.
+   * @internal
+   */
+  runAllOnce(
+    records: readonly HandledEvent[],
+    ttlMs: number,
+    work: (tx: Tx, claimed: boolean[]) => Promise<void>,
+  ): Promise<boolean[]>;
   /** @internal Removes a bounded number of the group's records older than `ttlMs`, and says whether more are left. */
   sweep(scope: Pick<HandledEvent, 'namespace' | 'group'>, ttlMs: number): Promise<boolean>;
 }

@@ -6,6 +6,8 @@ const AHEAD_MS = 100;
 /** Work that would take this long to reach goes back for other pods. */
 const TOO_FAR_AHEAD_MS = 1_000;
 const MAX_HELD = 1_000;
+/** With batches: enough for some to run while the next fills. */
+const HELD_BATCHES = 4;
 const MAX_HELD_BYTES = 16 * 1024 * 1024;
 /** One exchange is one script, which should hold Redis for a few milliseconds. */
 const MAX_BATCH = 400;
@@ -17,6 +19,8 @@ export interface Demand {
   bytes: number;
   /** The most waiting entries of one key. */
   depth: number;
+  /** The most waiting entries to give while new ones are unread. Absent for no limit. */
+  share?: number;
 }
 
 export const NO_DEMAND: Demand = { want: 0, bytes: 0, depth: 0 };
@@ -31,6 +35,8 @@ export class Prefetch {
     private readonly concurrency: number,
     /** How many of the group's streams have work. They share its bounds. */
     private readonly busyStreams: () => number,
+    /** Of its largest batch handler, or 1. */
+    private readonly batchSize = 1,
   ) {}
 
   fetched(count: number, bytes: number): void {
@@ -38,27 +44,30 @@ export class Prefetch {
   }
 
   demand(): Demand {
-    const { holdings, concurrency } = this;
+    const { holdings, concurrency, batchSize } = this;
     const streams = Math.max(1, this.busyStreams());
     const depth = this.depth();
-    const most = Math.ceil(Math.max(MAX_HELD, 2 * concurrency) / streams);
-    const limit = Math.min(most, Math.ceil((concurrency * Math.max(2, depth)) / streams));
+    const most = Math.ceil(Math.max(MAX_HELD, 2 * concurrency, HELD_BATCHES * batchSize) / streams);
+    const limit = Math.min(most, Math.ceil((concurrency * Math.max(2 * batchSize, depth)) / streams));
     // Slots stand empty because all that is held waits behind running entries. Other keys must not wait for those.
     const room = this.starving()
       ? Math.min(Math.max(limit - holdings.count, concurrency), most + concurrency - holdings.count)
       : limit - holdings.count;
     const bytes = Math.min(MAX_BATCH_BYTES, Math.ceil(MAX_HELD_BYTES / streams) - holdings.bytes);
     if (room <= 0 || bytes <= 0) return NO_DEMAND;
-    return { want: Math.min(room, MAX_BATCH, Math.ceil(bytes / (this.entrySize || 1))), bytes, depth };
+    const share = Math.max(0, Math.ceil(limit / 2) - holdings.lateCount);
+    return { share, want: Math.min(room, MAX_BATCH, Math.ceil(bytes / (this.entrySize || 1))), bytes, depth };
   }
 
   /** Gives back entries that this process would not reach soon. Call it right before taking a settlement. */
   shedSurplus(): void {
-    const { holdings, dispatcher, concurrency } = this;
+    const { holdings, dispatcher, batchSize } = this;
+    const concurrency = this.concurrency * batchSize;
     if (holdings.queued === 0) return;
     const slow = dispatcher.runningFor(AHEAD_MS);
     const depth = this.starving() ? this.depth() : Infinity;
-    if (slow.size > 0 || depth < Infinity) holdings.trimBusyLanes((running) => (slow.has(running) ? 0 : depth));
+    if (slow.size > 0 || depth < Infinity)
+      holdings.trimBusyLanes((running) => (slow.has(running) ? batchSize - 1 : depth));
     const runMs = dispatcher.runMs();
     if (holdings.queued > concurrency && (holdings.queued / concurrency) * runMs > TOO_FAR_AHEAD_MS) {
       holdings.shed(concurrency, { outcome: 'wait' });
@@ -66,10 +75,11 @@ export class Prefetch {
   }
 
   private depth(): number {
-    return Math.min(MAX_HELD, Math.max(1, Math.floor(AHEAD_MS / this.dispatcher.runMs())));
+    return this.batchSize * Math.min(MAX_HELD, Math.max(1, Math.floor(AHEAD_MS / this.dispatcher.runMs())));
   }
 
   private starving(): boolean {
-    return this.dispatcher.hasFreeSlot && !this.holdings.hasReady;
+    const { dispatcher, holdings } = this;
+    return dispatcher.hasFreeSlot && !holdings.peek(false) && (!holdings.peek(true) || dispatcher.lateYields);
   }
 }

@@ -5,7 +5,7 @@ import type { Cause } from '../events/causation.js';
 import type { DecodedEvent } from '../events/decode.js';
 import type { EventMeta } from '../events/entry.js';
 import { occurredAtOf, recordedAtOf } from '../events/time.js';
-import { duration, type Duration, parseOptions } from '../options.js';
+import { duration, type Duration, parseOptions, timerDuration } from '../options.js';
 import type { HandlerContext, NackMode } from './handler-context.js';
 
 /** The group and stream that an event came from. */
@@ -31,15 +31,17 @@ const INTERRUPTIONS: Record<Interruption, string> = {
 
 const nackSchema = z.object({ mode: z.enum(['silent', 'fail', 'fatal']), delay: duration.optional() });
 
-/** What `ctx.nack` throws. */
+const backOffSchema = z.object({ duration: timerDuration });
+
+/** What `ctx.nack` and `ctx.backOff` throw. */
 export class Nack extends Error {
   override readonly name = 'Nack';
 
   constructor(
-    readonly mode: NackMode,
+    readonly mode: NackMode | 'back-off',
     readonly delayMs: number | undefined,
   ) {
-    super(`The handler called nack('${mode}')`);
+    super(mode === 'back-off' ? 'The handler called backOff' : `The handler called nack('${mode}')`);
   }
 }
 
@@ -108,6 +110,15 @@ export class Run implements HandlerContext, Cause {
     return (mode, options) => {
       const parsed = parseOptions(nackSchema, { mode, delay: options?.delay }, 'ctx.nack');
       throw (this.#shared.nack = new Nack(parsed.mode, parsed.delay));
+    };
+  }
+
+  get backOff(): (duration: Duration) => never {
+    return (given) => {
+      throw (this.#shared.nack = new Nack(
+        'back-off',
+        parseOptions(backOffSchema, { duration: given }, 'ctx.backOff').duration,
+      ));
     };
   }
 

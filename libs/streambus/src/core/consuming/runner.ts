@@ -11,9 +11,10 @@ import { isolated } from '../isolation.js';
 import type { GroupLabels, Probe } from '../telemetry.js';
 import type { Witness } from '../witness.js';
 import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
+import type { Flow, Ticket } from './flow/flow.js';
 import type { Handler } from './group-definition.js';
 import type { GroupOptions } from './group-options.js';
-import type { TransactionalLedger } from './ledger.js';
+import type { HandledEvent, TransactionalLedger } from './ledger.js';
 import { type Interruption, type Origin, Run } from './run.js';
 
 const SUCCEEDED: Outcome = { outcome: 'succeeded' };
@@ -30,6 +31,9 @@ export interface RunnerParts {
   sharedTypes?: ReadonlyMap<string, readonly string[]>;
   ledger: TransactionalLedger | undefined;
   witness?: Pick<Witness, 'note'>;
+  flow?: Flow;
+  /** Whether a run that has had to wait may still call its handler. */
+  mayProceed?: () => boolean;
   probes: readonly Probe[];
   clock: Clock;
 }
@@ -37,10 +41,11 @@ export interface RunnerParts {
 /** Takes a delivery of one stream through its handler, and says what came of it. */
 export class Runner {
   readonly labels: GroupLabels;
-  private readonly runs = new Set<Run>();
+  /** What `interrupt` reaches, each with its ticket if it has one. */
+  readonly runs = new Map<Pick<Run, 'id' | 'interrupt'>, Ticket | undefined>();
   private readonly reportedStuck = new Set<string>();
 
-  constructor(private readonly parts: RunnerParts) {
+  constructor(readonly parts: RunnerParts) {
     this.labels = { group: parts.origin.group, topic: parts.origin.topic, delivery: parts.options.delivery };
   }
 
@@ -67,16 +72,23 @@ export class Runner {
       if (delivery.batch) return { outcome: 'wait' };
     }
 
-    const { origin } = this.parts;
+    const { origin, flow, mayProceed } = this.parts;
     const run = new Run(origin, delivery.id, decoded, decoded.businessId, delivery.attempt);
     let outcome: Outcome;
-    this.runs.add(run);
+    this.runs.set(run, undefined);
+    const ticket = flow?.guards ? await flow.admit(run, mayProceed!) : undefined;
+    if (ticket && 'outcome' in ticket) {
+      this.runs.delete(run);
+      return ticket;
+    }
+    if (ticket) this.runs.set(run, ticket);
     try {
       outcome = await isolated(() => currentCause.run(run, this.handle, run, decoded, delivery));
     } catch (error) {
-      outcome = this.failed(run, delivery, error);
+      outcome = await this.failed(run, delivery, error, ticket);
     }
     this.runs.delete(run);
+    if (ticket) await ticket.ended(outcome === SUCCEEDED);
     if (delivery.reclaimed)
       run.logger.info({ deliveries: run.attempt, result: outcome.outcome }, 'Ran a reclaimed event');
     return outcome;
@@ -84,43 +96,50 @@ export class Runner {
 
   /** Aborts the signals of running handlers: all, or those of these IDs. */
   interrupt(reason: Interruption, ids?: ReadonlySet<string>): void {
-    for (const run of this.runs) if (!ids || ids.has(run.id)) run.interrupt(reason);
+    for (const run of this.runs.keys()) if (!ids || ids.has(run.id)) run.interrupt(reason);
   }
 
-  private readonly handle = (run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> => {
-    const { ledger, origin, options, sharedTypes } = this.parts;
-    if (!ledger) return this.invoke(run, decoded, delivery);
-    const { namespace, group, topic } = origin;
-    const { type, businessId } = decoded;
-    const handled = {
+  /** What a ledger outside Redis records of a run. */
+  recordOf({ type, businessId, causationId }: Run): HandledEvent {
+    const { namespace, group, topic } = this.parts.origin;
+    return {
       namespace,
       group,
       topic,
       type,
-      businessId: businessId ?? run.causationId,
-      topicsOfType: sharedTypes?.get(type),
+      businessId: businessId ?? causationId,
+      topicsOfType: this.parts.sharedTypes?.get(type),
     };
+  }
+
+  /** Runs `work` inside the probes. */
+  probed(run: Run, work: () => Promise<void>): Promise<void> {
+    let handle = work;
+    for (const probe of this.parts.probes) {
+      const inner = handle;
+      if (probe.aroundHandler) handle = () => probe.aroundHandler!(this.labels, run, inner);
+    }
+    return handle();
+  }
+
+  private readonly handle = (run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> => {
+    const { ledger, origin, options } = this.parts;
+    if (!ledger) return this.invoke(run, decoded, delivery);
     const work = async (tx: unknown) => {
       run.tx = tx;
       await this.invoke(run, decoded, delivery);
       // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
       if (run.interruption === 'fenced') throw run.signal.reason;
     };
-    return ledger.runOnce(handled, options.ledger ? options.ledger.ttlMs : Infinity, work).then((result) => {
+    return ledger.runOnce(this.recordOf(run), options.ledger ? options.ledger.ttlMs : Infinity, work).then((result) => {
       this.parts.witness?.note(origin.stream, run.id);
       return result === 'duplicate' ? DUPLICATE : SUCCEEDED;
     });
   };
 
   private invoke(run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> {
-    const { probes } = this.parts;
-    if (probes.length === 0) return this.invokeHandlers(run, decoded, delivery);
-    let handle = async (): Promise<void> => void (await this.invokeHandlers(run, decoded, delivery));
-    for (const probe of probes) {
-      const inner = handle;
-      if (probe.aroundHandler) handle = () => probe.aroundHandler!(this.labels, run, inner);
-    }
-    return handle().then(() => SUCCEEDED);
+    if (this.parts.probes.length === 0) return this.invokeHandlers(run, decoded, delivery);
+    return this.probed(run, async () => void (await this.invokeHandlers(run, decoded, delivery))).then(() => SUCCEEDED);
   }
 
   /** The timeout covers the handlers alone: neither the wait for a ledger's connection nor its commit. */
@@ -130,6 +149,7 @@ export class Runner {
     const { tx } = run;
     const cancelTimeout =
       options.timeoutMs === undefined ? undefined : clock.after(options.timeoutMs, () => this.timeOut(run));
+    this.runs.get(run)?.started();
     try {
       if (invokes.length === 1) await invokes[0]!(decoded.event, run);
       else {
@@ -156,24 +176,32 @@ export class Runner {
     run.interrupt('timeout');
   }
 
-  private failed(run: Run, delivery: Delivery, thrown: unknown): Outcome {
+  private async failed(run: Run, delivery: Delivery, thrown: unknown, ticket: Ticket | undefined): Promise<Outcome> {
     const { interruption, nacked, attempt: attempts, type, key } = run;
     if (interruption === 'cancelled') return { outcome: 'cancelled' };
     if (interruption === 'shutdown' || interruption === 'fenced') return { outcome: 'hand-back' };
-    if (nacked?.mode === 'silent' && delivery.batch)
+    if (nacked?.mode === 'back-off') await this.parts.flow?.backOff(run, nacked.delayMs!);
+    if ((nacked?.mode === 'silent' || nacked?.mode === 'back-off') && delivery.batch)
       return { outcome: 'hand-back', delayMs: nacked.delayMs ?? SILENT_NACK_DELAY_MS };
 
     const { retry } = this.parts.options;
     const { message: error, stack } = describeFailure(nacked ?? (interruption ? run.signal.reason : thrown));
     const permanent = nacked ? nacked.mode === 'fatal' : thrown instanceof PermanentError;
-    if (!delivery.batch || permanent || attempts >= retry.attempts) {
+    const now = this.parts.clock.now();
+    const leftMs = (delivery.failingSince ?? now) + (retry.forMs ?? Infinity) - now;
+    const isLast = retry.forMs === undefined ? attempts >= retry.attempts : leftMs <= 0;
+    if (!permanent && (await ticket?.failed(error, isLast))) {
+      run.logger.warn({ error, stack }, 'Handler failed as others do; that costs no attempt');
+      return { outcome: 'wait' };
+    }
+    if (!delivery.batch || permanent || isLast) {
       run.logger.error(
         { error, stack },
         delivery.batch ? 'Handler failed for the last time' : 'Handler failed; at-most-once drops the event',
       );
       return { outcome: 'dead', attempts, type, key, error, stack };
     }
-    const delayMs = nacked?.delayMs ?? backoffMs(retry, attempts);
+    const delayMs = nacked?.delayMs ?? Math.ceil(Math.min(backoffMs(retry, attempts), leftMs));
     run.logger.warn({ error, stack, retryInMs: delayMs }, 'Handler failed; the event will be retried');
     return { outcome: 'retry', attempts, error, delayMs };
   }
@@ -200,7 +228,7 @@ export function ledgerFieldOf({ type, businessId }: DecodedEvent): string {
 }
 
 /** A handler that returns has still failed if it called `nack` or ran out of time. */
-function assertCompleted(run: Run): void {
+export function assertCompleted(run: Run): void {
   if (run.nacked) throw run.nacked;
   if (run.interruption === 'timeout') throw run.signal.reason;
 }

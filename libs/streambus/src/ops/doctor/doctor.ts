@@ -3,6 +3,7 @@ import { readServerFacts } from '../../redis/control/server-facts.js';
 import { checkArchive } from './archive-checks.js';
 import type { Finding } from './finding.js';
 import { checkForeignEntries } from './foreign-entries.js';
+import { explainMemory } from './memory-holders.js';
 import { checkNamespace, type NamespaceFigures } from './namespace-checks.js';
 import { checkServer } from './server-checks.js';
 
@@ -19,6 +20,8 @@ export async function diagnose(env: BusEnv, status: () => Promise<NamespaceFigur
   // On a server that is too old, nothing can be read.
   if (!findings.some(({ check }) => check === 'version')) {
     const figures = await status();
+    const full = findings.findIndex(({ check, level }) => check === 'memory' && level === 'warning');
+    if (full >= 0) findings[full] = await explainMemory(env, findings[full]!);
     findings.push(
       ...checkNamespace(figures),
       ...(await checkForeignEntries(env)),

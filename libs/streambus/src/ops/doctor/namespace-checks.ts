@@ -40,6 +40,14 @@ function* checkGroup(group: GroupStatus): Generator<Finding> {
     const message = `${subject} is paused, with ${some(backlog, 'event')} to do.`;
     yield warning('consumers', message, `streambus resume ${name}`);
   }
+  if (group.flow?.state === 'open') {
+    const message = `${subject} has had its breaker open since ${group.flow.since}: ${group.flow.reason}`;
+    yield warning(
+      'consumers',
+      message,
+      `Mend what it calls. A probe then closes it, or: streambus breaker close ${name}`,
+    );
+  }
   if (backlog > 0 && group.consumers === 0) {
     const message = `${subject} has ${some(backlog, 'event')} to do and no consumer.`;
     yield warning('consumers', message, `Start its application. If it is abandoned: streambus group remove ${name}`);

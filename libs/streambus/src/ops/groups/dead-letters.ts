@@ -1,38 +1,16 @@
 import { z } from 'zod';
+import { sleep } from '../../core/clock.js';
+import type { DeadLetter } from '../../core/consuming/dead-letter.js';
 import { configError, quote, StreamBusError } from '../../core/errors.js';
-import { fieldsToRecord } from '../../core/events/entry.js';
 import { parseOptions } from '../../core/options.js';
 import { compareIds, previousId } from '../../core/stream-id.js';
+import { some } from '../../core/wording.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import { deadLetterOf, type DeadRow } from '../../redis/consuming/dead-row.js';
 import type { GroupControl } from '../../redis/control/group-control.js';
-import type { DeadRow } from '../../redis/control/replies.js';
-import { businessIdOf, isoTime, readEntry } from '../entries.js';
+import { businessIdOf, readEntry } from '../entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
-import { type EventPlace, type Located, placeOf, type RecordedGroup } from './recorded-group.js';
-
-/** An event that a group has given up on. It stays until it is redriven or skipped. */
-export interface DeadLetter extends EventPlace {
-  /** Null where the entry does not say. */
-  type: string | null;
-  /** As for `type`. */
-  key: string | null;
-  /** As for `type`. */
-  businessId: string | null;
-  /** Attempts spent since it was published or last redriven. */
-  attempts: number;
-  /** The last failure's message, cut to 2,000 characters. */
-  error: string;
-  /** Null if no `Error` was thrown. */
-  stack: string | null;
-  /** When it became dead, as an ISO time. */
-  at: string;
-  /** Its key's later events wait for it, and `waiting` of them are there. */
-  holdsKey: boolean;
-  /** 0 unless it holds its key. */
-  waiting: number;
-  /** The entry as it is stored. Empty if it was deleted from outside the bus. */
-  fields: Record<string, string>;
-}
+import { type Located, placeOf, type RecordedGroup } from './recorded-group.js';
 
 /** Chooses dead letters. All that are given must match. `type` and `error` are found by reading through the rest. */
 export interface DeadLetterFilter {
@@ -52,10 +30,31 @@ export type DeadLetterQuery = DeadLetterFilter & PageQuery;
 /** Dead letters by ID or `ref`, or all that match a filter. */
 export type DeadLetterChoice = readonly string[] | DeadLetterFilter;
 
+/** How much to redrive, and how fast. */
+export interface RedriveOptions {
+  /** The most dead letters a second. Default: as fast as Redis takes them. */
+  rate?: number;
+  /** The most dead letters in all, the oldest of each stream first. */
+  limit?: number;
+  /** Ends it with `CANCELLED`. What is redriven stays so. */
+  signal?: AbortSignal;
+  /** Gets the number so far. */
+  onProgress?: (redriven: number) => void;
+}
+
+/** How many dead letters have one error. */
+export interface DeadLetterCount {
+  /** Null for the rest, past 1,000 different ones. */
+  error: string | null;
+  count: number;
+}
+
 type Release = 'redrive' | 'skip';
 
 const STEP = 200;
 
+const MAX_ERRORS = 1_000;
+const paceSchema = z.object({ rate: z.number().positive().default(Infinity), limit: z.int().min(1).default(Infinity) });
 const filterSchema = z
   .strictObject({ type: z.string(), key: z.string(), error: z.string(), holding: z.boolean() })
   .partial();
@@ -92,13 +91,41 @@ export class DeadLetters {
   }
 
   /** Gives how many it has redriven, or skipped. An ID that is no dead letter is not counted. */
-  async release(choice: DeadLetterChoice, action: Release): Promise<number> {
+  async release(choice: DeadLetterChoice, action: Release, options: RedriveOptions = {}): Promise<number> {
+    const { clock } = this.env;
+    const { signal, onProgress } = options;
+    const { rate, limit } = parseOptions(paceSchema, options, 'Redriving');
+    const step = Math.min(STEP, Math.ceil(rate / 10));
     const request = { redrive: action === 'redrive', ledgered: this.group.record.ledger === 'redis' };
-    let released = 0;
+    let [released, nextAt] = [0, 0];
     for await (const [target, ids] of isList(choice) ? this.named(choice) : this.matching(choice, action)) {
-      released += await target.releaseDead({ ...request, ids });
+      while (ids.length > 0 && released < limit) {
+        if (nextAt > clock.now()) await sleep(clock, nextAt - clock.now(), signal);
+        if (signal?.aborted)
+          throw new StreamBusError('CANCELLED', `The redrive was cancelled after ${some(released, 'dead letter')}.`);
+        const part = ids.splice(0, Math.min(step, limit - released));
+        nextAt = clock.now() + (1_000 * part.length) / rate;
+        released += await target.releaseDead({ ...request, ids: part });
+        onProgress?.(released);
+      }
+      if (released >= limit) break;
     }
     return released;
+  }
+
+  /** The most frequent first. */
+  async countByError(input: DeadLetterFilter): Promise<DeadLetterCount[]> {
+    const filter = parseOptions(filterSchema, input, 'Counting dead letters');
+    const counts = new Map<string | null, number>();
+    for (const target of this.group.targets) {
+      for await (const rows of this.scan(target, filter, undefined)) {
+        for (const { letter } of rows) {
+          const error = counts.has(letter.error) || counts.size < MAX_ERRORS ? letter.error : null;
+          counts.set(error, (counts.get(error) ?? 0) + 1);
+        }
+      }
+    }
+    return Array.from(counts, ([error, count]) => ({ error, count })).toSorted((a, b) => b.count - a.count);
   }
 
   private locate(ref: string): Promise<Located | undefined> {
@@ -155,21 +182,9 @@ export class DeadLetters {
     return (filter.type ?? found?.type) === found?.type && (filter.key ?? found?.key) === found?.key;
   }
 
-  private async describe(target: GroupControl, { id, letter, behind }: DeadRow): Promise<DeadLetter> {
-    const entry = await readEntry(this.env, target.stream, id);
-    return {
-      ...placeOf(target, id),
-      type: letter.type ?? entry?.type ?? null,
-      key: letter.key ?? entry?.key ?? null,
-      businessId: businessIdOf(entry),
-      attempts: letter.attempts,
-      error: letter.error,
-      stack: letter.stack ?? null,
-      at: isoTime(letter.at),
-      holdsKey: behind >= 0,
-      waiting: Math.max(behind, 0),
-      fields: fieldsToRecord(entry?.fields ?? []),
-    };
+  private async describe({ stream }: GroupControl, row: DeadRow): Promise<DeadLetter> {
+    const entry = await readEntry(this.env, stream, row.id);
+    return deadLetterOf(stream, row, entry && { ...entry, businessId: businessIdOf(entry) });
   }
 }
 

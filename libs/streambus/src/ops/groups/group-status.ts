@@ -1,3 +1,4 @@
+import type { FlowStatus } from '../../core/consuming/flow/ports.js';
 import type { GroupCounter } from '../../core/telemetry.js';
 import type { Gauge } from '../../redis/control/replies.js';
 import type { RecordedGroup } from './recorded-group.js';
@@ -26,6 +27,8 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
   onDead: 'hold' | 'continue';
   /** An operator has paused it on every pod. */
   paused: boolean;
+  /** Why it starts less than it could, or null. The same for all its topics. */
+  flow: FlowStatus | null;
   /** Live processes. */
   consumers: number;
   /** One for each process and partition, silent ones included. */
@@ -55,11 +58,16 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
 }
 
 /** One row for each topic of the group. */
-export function readGroupStatus(group: RecordedGroup): Promise<GroupStatus[]> {
-  return Promise.all(group.record.topics.map((topic) => readTopic(group, topic)));
+export async function readGroupStatus(group: RecordedGroup): Promise<GroupStatus[]> {
+  const { topics, breaker = false } = group.record;
+  const [flow, rows] = await Promise.all([
+    group.flow.status(breaker),
+    Promise.all(topics.map((topic) => readTopic(group, topic))),
+  ]);
+  return rows.map((row) => ({ ...row, flow }));
 }
 
-async function readTopic({ name, record, targets }: RecordedGroup, topic: string): Promise<GroupStatus> {
+async function readTopic({ name, record, targets }: RecordedGroup, topic: string): Promise<Omit<GroupStatus, 'flow'>> {
   const own = targets.filter(({ stream }) => stream.topic.name === topic);
   const streams = await Promise.all(own.map((target) => target.figures()));
   const sum = (gauge: Gauge) => streams.reduce((total, stream) => total + stream[gauge], 0);

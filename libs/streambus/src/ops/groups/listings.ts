@@ -1,8 +1,10 @@
+import type { EventPlace } from '../../core/consuming/dead-letter.js';
 import { parseOptions } from '../../core/options.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import type { GroupControl } from '../../redis/control/group-control.js';
 import { businessIdOf, isoTime, readEntry } from '../entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
-import { type EventPlace, placeOf, type RecordedGroup } from './recorded-group.js';
+import { placeOf, type RecordedGroup } from './recorded-group.js';
 
 /** An entry that a group has fetched and not finished. */
 export interface PendingEntry extends EventPlace {
@@ -44,10 +46,44 @@ export async function listRecent(env: BusEnv, group: RecordedGroup, query: PageQ
   );
   const latest = streams.flat().toSorted((a, b) => b.atMs - a.atMs);
   return Promise.all(
-    latest.slice(0, limit).map(async ({ target, id, atMs }) => {
-      const entry = await readEntry(env, target.stream, id);
-      const names = { type: entry?.type ?? null, key: entry?.key ?? null, businessId: businessIdOf(entry) };
-      return { ...placeOf(target, id), ...names, at: isoTime(atMs) };
-    }),
+    latest
+      .slice(0, limit)
+      .map(async ({ target, id, atMs }) => ({ ...(await describe(env, target, id)), at: isoTime(atMs) })),
   );
+}
+
+/** An event that has failed, and will run again. */
+export interface WaitingRetry extends Omit<CompletedEvent, 'at'> {
+  /** Attempts spent so far. */
+  attempts: number;
+  /** The last failure's message. */
+  error: string;
+  /** When it may run again, as an ISO time. */
+  dueAt: string;
+}
+
+export async function listRetries(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<WaitingRetry[]> {
+  const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing retries');
+  const streams = await Promise.all(
+    group.targets.map(async (target) => (await target.retries(limit)).map((row) => ({ target, ...row }))),
+  );
+  const earliest = streams.flat().toSorted((a, b) => a.dueMs - b.dueMs);
+  return Promise.all(
+    earliest.slice(0, limit).map(async ({ target, id, dueMs, attempts, error }) => ({
+      ...(await describe(env, target, id)),
+      attempts,
+      error,
+      dueAt: isoTime(dueMs),
+    })),
+  );
+}
+
+async function describe(env: BusEnv, target: GroupControl, id: string): Promise<Omit<CompletedEvent, 'at'>> {
+  const entry = await readEntry(env, target.stream, id);
+  return {
+    ...placeOf(target, id),
+    type: entry?.type ?? null,
+    key: entry?.key ?? null,
+    businessId: businessIdOf(entry),
+  };
 }

@@ -1,19 +1,10 @@
+import type { EventPlace } from '../../core/consuming/dead-letter.js';
 import { quote, StreamBusError } from '../../core/errors.js';
 import { parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import { RedisFlowStore } from '../../redis/consuming/flow-store.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
 import { GroupControl } from '../../redis/control/group-control.js';
-
-/** Where an event is stored. */
-export interface EventPlace {
-  /** The entry's stream ID. */
-  id: string;
-  topic: string;
-  /** From 0, and always 0 on a topic that has no partitions. */
-  partition: number;
-  /** `topic[:partition]/id`: it names the event even where its ID alone would not. */
-  ref: string;
-}
 
 export interface Located {
   target: GroupControl;
@@ -26,6 +17,7 @@ export class RecordedGroup {
     readonly name: string,
     readonly record: GroupRecord,
     readonly targets: readonly GroupControl[],
+    readonly flow: RedisFlowStore,
   ) {}
 
   /** Fails with `NOT_FOUND`. */
@@ -47,6 +39,7 @@ export class RecordedGroup {
       name,
       record,
       streams.map((stream) => new GroupControl(env.redis, stream, name)),
+      new RedisFlowStore(env, name, () => streams),
     );
   }
 

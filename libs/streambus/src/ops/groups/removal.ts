@@ -29,6 +29,7 @@ export async function removeTopics(env: BusEnv, group: RecordedGroup, topics: re
       );
     }
   }
+  if (targets.length === group.targets.length) await group.flow.remove();
   // Last, so that a removal that was cut short can be run again.
   await env.registry.update<GroupRecord, GroupRecord | undefined>('group', group.name, (record) => {
     const left = record?.topics.filter((topic) => !topics.includes(topic)) ?? [];

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { EventPlace } from '../../core/consuming/dead-letter.js';
 import { dedupField, fieldsToRecord } from '../../core/events/entry.js';
 import { type Envelope, readEnvelope } from '../../core/events/envelope.js';
 import { parseOptions } from '../../core/options.js';
@@ -9,7 +10,7 @@ import { GroupControl } from '../../redis/control/group-control.js';
 import { StreamControl } from '../../redis/control/stream-control.js';
 import type { Stream } from '../../redis/keys.js';
 import { businessIdOf, isoTime, readEntry } from '../entries.js';
-import { type EventPlace, placeOf, RecordedGroup } from '../groups/recorded-group.js';
+import { placeOf, RecordedGroup } from '../groups/recorded-group.js';
 import { groupSteps, type TraceStep } from './group-step.js';
 import { projectionSteps } from './projection-step.js';
 

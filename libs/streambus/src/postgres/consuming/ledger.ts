@@ -30,6 +30,14 @@ const CLAIM = `
   )
   SELECT txid_current()::text AS txid FROM claimed`;
 
+// $5 is the business IDs with commas between them. In one order, so that two batches cannot wait for each other.
+const CLAIM_ALL = `
+  INSERT INTO streambus_ledger AS ledger (namespace, group_name, type, business_id)
+  SELECT $1::text, $2::text, $4::text, decode(id, 'hex') FROM unnest(string_to_array($5::text, ',')) AS id ORDER BY id
+  ON CONFLICT (namespace, group_name, type, business_id)
+  DO UPDATE SET handled_at = now() WHERE ledger.handled_at < ${EXPIRED_BEFORE}
+  RETURNING encode(business_id, 'hex') AS id, txid_current()::text AS txid`;
+
 // $4 is a JSON array of types.
 const HAS_ANY = `
   SELECT txid_current()::text AS txid FROM streambus_ledger
@@ -71,6 +79,45 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
       await database.assertStillOpen(tx, claim.txid);
       return 'ran';
     });
+  }
+
+  runAllOnce(
+    records: readonly HandledEvent[],
+    ttlMs: number,
+    work: (tx: Tx, claimed: boolean[]) => Promise<void>,
+  ): Promise<boolean[]> {
+    const { database } = this;
+    return database.runner.run(async (tx) => {
+      const txids = await this.claimAll(tx, records, ttlMs);
+      const [txid] = txids.values();
+      // Of several with one business ID, the first.
+      const claimed = records.map(({ businessId }) => txids.delete(toHex(businessId)));
+      if (txid === undefined) return claimed;
+      await work(tx, claimed);
+      await database.assertStillOpen(tx, txid);
+      return claimed;
+    });
+  }
+
+  /** Gives the transaction's ID by each business ID that it has claimed, in hex. */
+  private async claimAll(tx: Tx, records: readonly HandledEvent[], ttlMs: number): Promise<Map<string, string>> {
+    const byId = new Map(records.map((record) => [toHex(record.businessId), record]));
+    const { namespace, group, type, topicsOfType } = records[0]!;
+    if (!topicsOfType) {
+      const params = [namespace, group, String(ttlMs), type, [...byId.keys()].join()];
+      return new Map(
+        (await this.database.rows<{ id: string; txid: string }>(tx, CLAIM_ALL, params)).map(({ id, txid }) => [
+          id,
+          txid,
+        ]),
+      );
+    }
+    const txids = new Map<string, string>();
+    for (const id of [...byId.keys()].toSorted()) {
+      const claim = await this.claim(tx, byId.get(id)!, ttlMs);
+      if (claim) txids.set(id, claim.txid);
+    }
+    return txids;
   }
 
   /**

@@ -2,17 +2,20 @@ import { once } from 'node:events';
 import type { Logger } from 'pino';
 import { type Condition, STALLED_AFTER_MS } from '../../core/activity.js';
 import { type Admission, admit, type Phase } from '../../core/consuming/admission.js';
+import { BatchRunner } from '../../core/consuming/batch-runner.js';
 import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
 import type { Dispatchable, Dispatcher } from '../../core/consuming/dispatcher.js';
-import type { Handler } from '../../core/consuming/group-definition.js';
+import type { Flow } from '../../core/consuming/flow/flow.js';
+import type { DeadLetterListener, Handler } from '../../core/consuming/group-definition.js';
 import type { GroupOptions } from '../../core/consuming/group-options.js';
-import { Holdings } from '../../core/consuming/holdings.js';
+import { Holdings, type Lane } from '../../core/consuming/holdings.js';
 import { type Demand, NO_DEMAND, Prefetch } from '../../core/consuming/prefetch.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import { suspectTurn } from '../../core/consuming/suspect-turn.js';
 import { Loop } from '../../core/loop.js';
 import { Trouble } from '../../core/trouble.js';
 import type { BusEnv } from '../bus-env.js';
+import { Announcer } from './announcer.js';
 import { ArchivedEntries } from './archived-entries.js';
 import { Doorbell } from './doorbell.js';
 import { type Exchanged, type ExchangeReply, hintsFor, policyOf } from './exchange.js';
@@ -34,7 +37,9 @@ export interface ConsumerParts {
   setup: GroupSetup;
   options: GroupOptions;
   handlers: ReadonlyMap<string, Handler>;
+  onDeadLetter: readonly DeadLetterListener[];
   runner: Runner;
+  flow: Flow;
   dispatcher: Dispatcher;
   busyStreams: () => number;
 }
@@ -50,6 +55,8 @@ export class Consumer implements Dispatchable {
   private readonly doorbell: Doorbell;
   private readonly recovery: Recovery;
   private readonly archived: ArchivedEntries;
+  private readonly batches: BatchRunner | undefined;
+  private readonly announcer: Announcer | undefined;
   private readonly reporter: Reporter;
   private readonly stuck: Trouble;
   private readonly left = new AbortController();
@@ -57,29 +64,60 @@ export class Consumer implements Dispatchable {
   private exchanging: Promise<void> | undefined;
   private hints: ExchangeBody['hints'];
   private restsUntil = 0;
+  /** What made it `ready`. */
+  private chosen: Delivery | undefined;
 
   constructor(private readonly parts: ConsumerParts) {
-    const { env, logger, target, setup, options, runner, dispatcher } = parts;
-    const policy = policyOf(options, target.stream.topic);
+    const { env, logger, target, setup, options, runner, dispatcher, handlers, onDeadLetter } = parts;
+    const policy = policyOf(options, target.stream.topic, onDeadLetter.length > 0);
+    const batchSizes = [...handlers.values()].flatMap(({ batch }) => batch?.size ?? []);
+    const { ring } = this;
     const local = { logger, clock: env.clock, timing: env.timing };
-    const ring = () => {
-      this.outlook.rung = true;
-      this.loop.wake();
-    };
+
     this.topic = target.stream.topic.name;
     this.outlook = new Outlook(Math.min(options.leaseMs / 3, env.timing.consumerHeartbeatMs));
     this.loop = new Loop('Consuming', () => this.runOnce(), local);
     this.stuck = new Trouble('Reading on', logger, env.clock);
     this.membership = new Membership(target, policy, setup, env.clock, () => this.fenced());
-    this.prefetch = new Prefetch(this.holdings, dispatcher, options.concurrency, parts.busyStreams);
+    this.prefetch = new Prefetch(
+      this.holdings,
+      dispatcher,
+      options.concurrency,
+      parts.busyStreams,
+      Math.max(1, ...batchSizes),
+    );
+    if (batchSizes.length > 0) this.batches = new BatchRunner(runner);
+    if (policy.announces) this.announcer = new Announcer(target, onDeadLetter, runner, { ...local, log: env.log });
     this.doorbell = new Doorbell(target, env, ring, () => this.outlook.yields());
     this.archived = new ArchivedEntries(target.stream, runner, { ...local, log: env.log }, ring);
-    this.reporter = new Reporter(logger, runner.labels, env.probes);
+    this.reporter = new Reporter(logger, runner.labels, env.probes, () => this.announcer?.loop.wake());
     this.recovery = new Recovery(target, policy, this.membership, this.reporter, ring, local);
   }
 
   get ready(): boolean {
-    return this.holdings.hasReady && this.admission().start;
+    return this.nextDelivery() !== undefined;
+  }
+
+  get hasNew(): boolean {
+    return this.holdings.peek(false) !== undefined || this.outlook.newWaits;
+  }
+
+  get mayProceed(): boolean {
+    return this.admission().proceed;
+  }
+
+  /** Something has changed that a fetch should look at. */
+  readonly ring = (): void => {
+    this.outlook.rung = true;
+    this.loop.wake();
+  };
+
+  startNext(): Lane {
+    return this.holdings.start(this.chosen?.late === true);
+  }
+
+  runBatch(deliveries: Delivery[]): Promise<Outcome[]> {
+    return this.batches!.run(deliveries);
   }
 
   get expecting(): boolean {
@@ -104,6 +142,7 @@ export class Consumer implements Dispatchable {
   start(): void {
     this.loop.start();
     this.recovery.loop.start();
+    this.announcer?.loop.start();
   }
 
   /** Stops reading, and hands back what has not started. Running handlers are still settled. */
@@ -134,7 +173,9 @@ export class Consumer implements Dispatchable {
     this.phase = 'left';
     suspectTurn.end(this);
     await Promise.all(
-      [this.loop, this.recovery.loop, this.archived.loop, this.doorbell].map((worker) => worker.stop()),
+      [this.loop, this.recovery.loop, this.archived.loop, this.doorbell, this.announcer?.loop].map(async (worker) =>
+        worker?.stop(),
+      ),
     );
   }
 
@@ -155,7 +196,11 @@ export class Consumer implements Dispatchable {
       const { status, more } = this.outlook;
       if (status && !more && this.phase === 'running')
         this.doorbell.listen(status, status.paused || status.stuckAt || status.archivedThrough ? 'wake-ups' : 'all');
-      return this.holdings.queued > 0 ? Math.min(waitMs, TICK_MS) : waitMs;
+      if (this.holdings.queued === 0) return waitMs;
+      // Time alone can fill a batch, or end a wait for fairness or for the pace to rise.
+      this.parts.dispatcher.dispatch();
+      const gatherMs = (this.holdings.peek(false)?.gathering?.until ?? 0) - this.now();
+      return Math.min(waitMs, TICK_MS, gatherMs > 0 ? gatherMs : Infinity);
     }
     try {
       await (this.exchanging = this.exchange());
@@ -168,16 +213,35 @@ export class Consumer implements Dispatchable {
     return 0;
   }
 
+  private nextDelivery(): Delivery | undefined {
+    const [late, fresh] = [this.holdings.peek(true), this.holdings.peek(false)];
+    if (!late && !fresh) return undefined;
+    const { start, startLate } = this.admission();
+    const next = (startLate ? late : undefined) ?? (start ? fresh : undefined);
+    const fills =
+      next?.gathering && this.holdings.queued < next.gathering.handler.size && this.now() < next.gathering.until;
+    return (this.chosen = fills && this.parts.flow.probes === undefined ? undefined : next);
+  }
+
   private admission(): Admission {
     const { phase, restsUntil, outlook } = this;
     const { delivery } = this.parts.options;
     const { leaseEndsAt } = this.membership;
     const paused = outlook.status?.paused === true;
-    return admit({ phase, delivery, paused, leaseEndsAt, restsUntil, deferring: outlook.deferring }, this.now());
+    const { flow, dispatcher } = this.parts;
+    const lateYields = this.holdings.lateCount > 0 && dispatcher.lateYields;
+    return admit(
+      { phase, delivery, paused, leaseEndsAt, restsUntil, deferring: outlook.deferring, flow, lateYields },
+      this.now(),
+    );
   }
 
-  private demand(): Demand {
-    return this.admission().fetchAt <= this.now() ? this.prefetch.demand() : NO_DEMAND;
+  private demand(): Demand & { probe?: true } {
+    if (this.admission().fetchAt > this.now()) return NO_DEMAND;
+    const { probes } = this.parts.flow;
+    if (probes === undefined) return this.prefetch.demand();
+    // Probes take new and waiting entries in turn, so that no few keys can keep the breaker open.
+    return this.holdings.count > 0 ? NO_DEMAND : { want: 1, bytes: 1, depth: 1, share: probes % 2, probe: true };
   }
 
   private giveBackSurplus(): void {
@@ -190,7 +254,7 @@ export class Consumer implements Dispatchable {
     if (membership.inDoubt || !membership.joined || holdings.hasSettlement || this.phase === 'leaving') return 0;
     const { fetchAt } = this.admission();
     const now = this.now();
-    const full = fetchAt <= now && this.prefetch.demand().want === 0;
+    const full = fetchAt <= now && this.demand().want === 0;
     return this.outlook.exchangeAt(full ? Infinity : fetchAt) - now;
   }
 
@@ -232,7 +296,11 @@ export class Consumer implements Dispatchable {
     if (this.phase === 'joining') this.phase = 'running';
     if (status.outcome === 'exchanged') {
       const bytesBefore = holdings.bytes;
-      for (const delivery of this.archived.fill(deliveries)) holdings.add(delivery);
+      if (status.heldMs) this.parts.flow.heard(status.heldMs);
+      for (const delivery of this.archived.fill(deliveries)) {
+        this.batches?.prepare(delivery);
+        holdings.add(delivery);
+      }
       this.archived.follow(status);
       this.prefetch.fetched(deliveries.length, holdings.bytes - bytesBefore);
       const takesSuspect = !holdings.hasSuspect && suspectTurn.isFreeFor(this);

@@ -1,3 +1,4 @@
+import type { Clock } from '../../core/clock.js';
 import { type Batch, type Delivery, type Settlement, UNKNOWN_FIELD } from '../../core/consuming/delivery.js';
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
@@ -22,6 +23,8 @@ export interface Policy {
   ledgerMs: number | undefined;
   /** Every entry needs a hint. */
   foreign: boolean;
+  /** Dead letters are kept for an `@OnDeadLetter`. */
+  announces: boolean;
 }
 
 export interface ExchangeRequest extends Demand {
@@ -43,6 +46,8 @@ export interface ExchangeRequest extends Demand {
   knows?: Record<string, number>;
   /** It may be given one entry that is suspected of killing processes. */
   suspect?: boolean;
+  /** It is for a breaker's probe. */
+  probe?: boolean;
 }
 
 export interface Exchanged extends Report {
@@ -60,6 +65,10 @@ export interface Exchanged extends Report {
   /** Entries of this fetch that wait behind a senior consumer's gates. */
   contended?: number;
   paused?: boolean;
+  /** The group is backing off, or its breaker has just opened. */
+  heldMs?: number;
+  /** It has been given new entries, and more are unread. */
+  newWaits?: boolean;
   dueInMs?: number;
   suspects?: boolean;
   stuck?: boolean;
@@ -78,7 +87,9 @@ interface StoredBatch {
   fields: string[];
   /** How many, from the first, are pending. The rest were read with NOACK. */
   tracked: number;
-  notes?: Record<string, { attempts: number; reclaimed?: boolean }>;
+  notes?: Record<string, { attempts: number; reclaimed?: boolean; failingMs?: number }>;
+  /** The places of those that are late, from 0. */
+  late?: number[];
   /** The ID of the suspect among them. */
   solo?: string;
 }
@@ -89,8 +100,13 @@ export interface ExchangeReply {
   deliveries: Delivery[];
 }
 
-export function policyOf({ leaseMs, retry, onDead, order, delivery, ledger }: GroupOptions, topic: Topic): Policy {
+export function policyOf(
+  { leaseMs, retry, onDead, order, delivery, ledger }: GroupOptions,
+  topic: Topic,
+  announces = false,
+): Policy {
   return {
+    announces,
     leaseMs,
     attempts: retry.attempts,
     hold: onDead === 'hold',
@@ -101,7 +117,12 @@ export function policyOf({ leaseMs, retry, onDead, order, delivery, ledger }: Gr
   };
 }
 
-export async function exchange(target: GroupStream, policy: Policy, request: ExchangeRequest): Promise<ExchangeReply> {
+export async function exchange(
+  target: GroupStream,
+  policy: Policy,
+  request: ExchangeRequest,
+  clock: Clock,
+): Promise<ExchangeReply> {
   const [status, batchJson, bodies = []] = await target.script<[string, (string | null)?, Bodies?]>(
     'consuming/exchange',
     { ...policy, ...request },
@@ -109,7 +130,7 @@ export async function exchange(target: GroupStream, policy: Policy, request: Exc
   const stored = batchJson ? (JSON.parse(batchJson) as StoredBatch) : undefined;
   return {
     status: JSON.parse(status) as ExchangeReply['status'],
-    deliveries: stored ? toDeliveries(stored, fieldsOf(bodies), request.sequence) : [],
+    deliveries: stored ? toDeliveries(stored, fieldsOf(bodies), request.sequence, clock.now()) : [],
   };
 }
 
@@ -124,10 +145,12 @@ export function hintsFor(entries: readonly StreamEntry[], runner: Runner): Recor
 }
 
 function toDeliveries(
-  { ids, gates, fields: ledgerFields, tracked, notes, solo }: StoredBatch,
+  { ids, gates, fields: ledgerFields, tracked, notes, solo, late }: StoredBatch,
   entries: string[][],
   sequence: number,
+  now: number,
 ): Delivery[] {
+  const latePlaces = late && new Set(late);
   const batch: Batch = { sequence, left: tracked };
   return ids.map((id, place) => {
     const fields = entries[place] ?? [];
@@ -144,6 +167,9 @@ function toDeliveries(
       attempt: note ? note.attempts + 1 : 1,
       reclaimed: note?.reclaimed === true,
       suspect: id === solo,
+      late: latePlaces?.has(place),
+      failingSince: note?.failingMs === undefined ? undefined : now - note.failingMs,
+      gathering: undefined,
     };
   });
 }

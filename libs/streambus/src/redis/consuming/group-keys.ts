@@ -24,6 +24,8 @@ const THINGS = [
   'dropped',
   'deadByKey',
   'lent',
+  'frames',
+  'unannounced',
 ] as const;
 
 type NamedKeys = Readonly<Record<(typeof THINGS)[number], string>>;

@@ -11,6 +11,7 @@ export interface GroupRecord {
   ledger: 'redis' | 'store' | 'off';
   /** How long the ledger remembers. Absent for ever. */
   ledgerTtlMs?: number;
+  breaker?: true;
 }
 
 export function groupRecord(
@@ -29,5 +30,6 @@ export function groupRecord(
     attempts: retry.attempts,
     ledger: ledger ? (ledger.store ? 'store' : 'redis') : 'off',
     ledgerTtlMs: ttlMs === Infinity ? undefined : ttlMs,
+    breaker: options.breaker && true,
   };
 }

@@ -1,6 +1,7 @@
 import type { Activity, Condition } from '../../core/activity.js';
 import { finishesWithin } from '../../core/clock.js';
 import { Dispatcher } from '../../core/consuming/dispatcher.js';
+import { Flow } from '../../core/consuming/flow/flow.js';
 import { type GroupDefinition, type Handler, sharedTypesOf } from '../../core/consuming/group-definition.js';
 import { ledgerSweep } from '../../core/consuming/ledger-sweep.js';
 import type { TransactionalLedger } from '../../core/consuming/ledger.js';
@@ -12,6 +13,7 @@ import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../keys.js';
 import { RedisLosses } from '../losses.js';
 import { Consumer } from './consumer.js';
+import { RedisFlowStore } from './flow-store.js';
 import { type GroupRecord, groupRecord } from './group-record.js';
 import { GroupSetup } from './group-setup.js';
 import { GroupStream } from './group-stream.js';
@@ -26,7 +28,8 @@ export class Group implements Activity {
   /** With a ledger outside Redis. */
   readonly witness: Witness | undefined;
   private readonly dispatcher: Dispatcher;
-  private readonly streams = new Map<string, { consumer: Consumer; setup: GroupSetup }>();
+  private readonly flow: Flow;
+  private readonly streams = new Map<string, { consumer: Consumer; setup: GroupSetup; stream: Stream }>();
   private readonly sweep: Loop | undefined;
 
   constructor(
@@ -38,6 +41,10 @@ export class Group implements Activity {
     const ttlMs = options.ledger ? options.ledger.ttlMs : Infinity;
     this.name = `group ${group}`;
     this.dispatcher = new Dispatcher(options, env.clock);
+    const store = new RedisFlowStore(env, group, () => Array.from(this.streams.values(), ({ stream }) => stream));
+    this.flow = new Flow(options, store, { ...env, logger: env.logger.child({ group }) }, () => {
+      for (const consumer of this.consumers) consumer.ring();
+    });
     if (ledger) {
       const witnessed = { name: this.name, topics: [...definition.handlers.keys()], positions: ledger.positions };
       this.witness = new Witness(
@@ -65,7 +72,8 @@ export class Group implements Activity {
     const recorded = await registry.read<GroupRecord>('group', name);
     for (const [topic, ofTopic] of handlers) {
       for (const stream of topics.streams(await topics.resolve(topic))) {
-        if (!this.streams.has(stream.key)) this.streams.set(stream.key, this.consumerOf(stream, ofTopic));
+        if (!this.streams.has(stream.key))
+          this.streams.set(stream.key, { ...this.consumerOf(stream, ofTopic), stream });
         await this.streams.get(stream.key)!.setup.ensure(recorded?.topics.includes(topic));
       }
     }
@@ -78,6 +86,7 @@ export class Group implements Activity {
   open(): void {
     this.dispatcher.serve(this.consumers);
     for (const consumer of this.consumers) consumer.start();
+    this.flow.start();
     this.sweep?.start();
   }
 
@@ -103,7 +112,7 @@ export class Group implements Activity {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.sweep?.stop(), ...this.consumers.map((consumer) => consumer.stop())]);
+    await Promise.all([this.sweep?.stop(), this.flow.stop(), ...this.consumers.map((consumer) => consumer.stop())]);
   }
 
   condition(): Condition {
@@ -118,8 +127,8 @@ export class Group implements Activity {
     stream: Stream,
     handlers: ReadonlyMap<string, Handler>,
   ): { consumer: Consumer; setup: GroupSetup } {
-    const { env, dispatcher, ledger } = this;
-    const { name: group, options } = this.definition;
+    const { env, dispatcher, ledger, flow } = this;
+    const { name: group, options, onDeadLetter } = this.definition;
     const logger = env.logger.child({ stream: stream.key, group });
     const target = new GroupStream(env.redis, stream, group);
     const setup = new GroupSetup(target, handlers, options.from, env.archive.given, logger);
@@ -143,10 +152,14 @@ export class Group implements Activity {
       handlers,
       decoder,
       ledger,
+      flow,
+      mayProceed: () => consumer.mayProceed,
       probes: env.probes,
       clock: env.clock,
     });
-    const consumer = new Consumer({
+    const consumer: Consumer = new Consumer({
+      flow,
+      onDeadLetter,
       env,
       logger,
       target,

@@ -63,7 +63,7 @@ export class Membership {
         sequence: ++this.sequence,
       });
       const sentAt = this.clock.now();
-      const reply = await exchange(this.target, this.policy, request);
+      const reply = await exchange(this.target, this.policy, request, this.clock);
       const { outcome } = reply.status;
       if (outcome === 'no-group') this.setUp = false;
       // A resend of `leave` finds the name gone, as was asked.

@@ -16,6 +16,8 @@ export class Outlook {
   rung = false;
   /** How many entries a script may load at once, going by the last that it saw. */
   step = FIRST_STEP;
+  /** The last fetch gave new entries, and left more unread. */
+  newWaits = false;
   /** It was first to the latest entries. */
   private first = true;
   private readonly deference = new Deference();
@@ -58,12 +60,13 @@ export class Outlook {
   /** `delivered` is undefined if the request wanted nothing. */
   answered(status: Exchanged, now: number, delivered: number | undefined, takesSuspect: boolean): void {
     const before = this.status;
-    const unchanged = !this.more && !before?.paused && status.wakeId === before?.wakeId;
+    const unchanged = !this.more && !before?.paused && !status.heldMs && status.wakeId === before?.wakeId;
     // A consumer that did not know its group to be in the archive, or where, has offered nothing of use.
     const movedInArchive = status.archivedThrough !== undefined && status.cursor !== before?.cursor;
     const newlyWaiting = movedInArchive || (status.stuck && !before?.stuck) || (status.suspects && takesSuspect);
     this.more = !status.paused && ((status.more ?? !unchanged) || newlyWaiting === true);
     if (delivered || status.cursor !== before?.cursor) this.first = Boolean(delivered);
+    if (delivered !== undefined || status.paused) this.newWaits = status.newWaits === true;
     this.step = status.step ?? this.step;
     this.status = status;
     this.lastFetchGave = delivered ?? this.lastFetchGave;

@@ -39,7 +39,7 @@ export class Recovery {
 
   async runOnce(stopping?: AbortSignal): Promise<number> {
     const { clock, timing } = this.env;
-    const { leaseMs, attempts, hold } = this.policy;
+    const { leaseMs, attempts, hold, announces } = this.policy;
     if (this.loop.trouble.failures > 0) this.failedAt = clock.now();
     const graceLeftMs = Math.max(this.failedAt, this.consumer.failedAt) + timing.reconnectGraceMs - clock.now();
     let reply: RecoverReply = { cursor: '0-0' };
@@ -49,6 +49,7 @@ export class Recovery {
         leaseMs,
         attempts,
         hold,
+        announces,
         cursor: reply.cursor,
         since: reply.since,
         reclaim: graceLeftMs <= 0,

@@ -19,10 +19,12 @@ export class Reporter {
     private readonly logger: Logger,
     private readonly labels: GroupLabels,
     private readonly probes: readonly Probe[],
+    private readonly onDead: () => void,
   ) {}
 
   report({ counts = {}, notices = [] }: Report): void {
     for (const notice of notices) this.log(notice);
+    if (counts.dead) this.onDead();
     for (const probe of this.probes) {
       for (const [counter, amount] of Object.entries(counts))
         probe.counted?.(this.labels, counter as GroupCounter, amount);

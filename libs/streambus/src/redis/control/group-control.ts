@@ -1,10 +1,11 @@
 import { ZERO_ID } from '../../core/stream-id.js';
 import type { Connection } from '../connection.js';
+import { type DeadRow, deadRow } from '../consuming/dead-row.js';
 import type { GroupKeys } from '../consuming/group-keys.js';
 import { GroupStream } from '../consuming/group-stream.js';
 import type { Stream } from '../keys.js';
 import { replyCode } from '../redis-error.js';
-import type { DeadRow, GroupPlace, KeyFacts, StreamFigures } from './replies.js';
+import type { GroupPlace, KeyFacts, StreamFigures } from './replies.js';
 
 const STEP = 500;
 /** Stands in for "no owner" on servers without XNACK, as in lua/consuming/lib/hand-back.lua. */
@@ -113,8 +114,19 @@ export class GroupControl {
   }
 
   async deadLetters(query: { after?: string; limit: number; holding?: boolean; key?: string }): Promise<DeadRow[]> {
-    const reply = await this.target.script<[id: string, json: string, behind: number][]>('control/list-dead', query);
-    return reply.map(([id, json, behind]) => ({ id, behind, letter: JSON.parse(json) as DeadRow['letter'] }));
+    const reply = await this.target.script<Parameters<typeof deadRow>[]>('control/list-dead', query);
+    return reply.map((row) => deadRow(...row));
+  }
+
+  /** The first entries that wait for a retry, the earliest due first. */
+  async retries(limit: number): Promise<{ id: string; dueMs: number; attempts: number; error: string }[]> {
+    const found: [string, number, number, string][] = [];
+    for (let [offset, looked] = [0, STEP]; looked === STEP && found.length < limit; offset += STEP) {
+      const reply = await this.target.script<[number, typeof found]>('control/list-retries', { offset, limit: STEP });
+      looked = reply[0];
+      found.push(...reply[1]);
+    }
+    return found.slice(0, limit).map(([id, dueMs, attempts, error]) => ({ id, dueMs, attempts, error }));
   }
 
   /** Gives how many of the IDs were dead letters. */

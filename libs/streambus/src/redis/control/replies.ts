@@ -27,13 +27,6 @@ export interface StreamFigures extends Record<Gauge | 'oldestAgeMs', number> {
   lagExact: boolean;
 }
 
-export interface DeadRow {
-  id: string;
-  /** Events that wait behind it; negative if it holds no key. */
-  behind: number;
-  letter: { type?: string; key?: string; attempts: number; error: string; stack?: string; at: number };
-}
-
 /** Where a group stands in a stream: all up to `cursor` is finished, except for the entries listed. */
 export interface GroupPlace {
   cursor: string;

@@ -13,7 +13,7 @@ local DAY_MS = 86400000
 local KEY_TYPES = {
   stream = 'stream', wake = 'stream', recent = 'list', cancelled = 'set', handedBack = 'set',
   waiting = 'zset', blocked = 'zset', due = 'zset', suspects = 'zset', stuck = 'zset', dead = 'zset',
-  held = 'zset', dropped = 'zset', deadByKey = 'zset',
+  held = 'zset', dropped = 'zset', deadByKey = 'zset', unannounced = 'zset',
 }
 
 -- Here, once, so that no exchange fails halfway.

@@ -29,26 +29,32 @@ if request.replaces then evict(request.replaces, false) end
 if request.settlement then settle(consumer, request.settlement) end
 if request.leave then evict(consumer, false) end
 
-local paused, strays, cursor, succeeded = unpack(redis.call('HMGET', K.state, 'paused', 'strays', 'cursor', 'succeeded'))
+local paused, strays, cursor, succeeded, heldUntil =
+  unpack(redis.call('HMGET', K.state, 'paused', 'strays', 'cursor', 'succeeded', 'heldUntil'))
 -- What a stream that is behind its archive still has may have been handled already.
 paused = paused or (archive and archive.behind)
 cursor = cursor or '0-0'
 local function isBehindRedis() return archive and archive.onlyThrough and idBefore(cursor, archive.onlyThrough) end
 local status = { outcome = 'exchanged', paused = paused and true or nil, succeeded = tonumber(succeeded) or 0 }
+status.heldMs = heldUntil and heldUntil - now > 0 and heldUntil - now or nil
 local tracked = 0
-if room > 0 and not paused then
+if room > 0 and not paused and not status.heldMs then
   strays = strays and adoptStrays()
-  local more = fetchWaiting()
+  local more, shared = fetchWaiting(cursor)
   tracked = delivered
   if room > 0 and not strays then
     local moreNew, readThrough = (isBehindRedis() and fetchArchived or fetchNew)(cursor)
-    more = more or moreNew
+    more, status.newWaits = more or moreNew, moreNew and delivered > tracked or nil
     if readThrough then
       cursor = readThrough
       redis.call('HSET', K.state, 'cursor', cursor)
     end
   else
     more = not stuckAt
+  end
+  if shared and not status.newWaits then
+    takeDue()
+    more = more or room == 0
   end
   status.more, status.unread, status.stuckAt, status.contended = more, unread, stuckAt, contended
 end

@@ -2,7 +2,7 @@
 -- Read a page of dead letters, oldest first, without their entries.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, limit, after?, key?: only those that may have it, or else holding?: only those that hold theirs }
--- Returns  { { id, the letter as JSON, the number waiting behind it or -1 if it holds no key }, … }
+-- Returns  { { id, the letter as JSON, its frames or nil, the number waiting behind it or -1 if it holds no key }, … }
 --#include consuming/lib/gates
 
 local after = request.after and sortable(request.after) or ''
@@ -24,11 +24,7 @@ local members = request.key and ofKey(request.key)
 local rows = {}
 for i, member in ipairs(members) do
   local id = fromSortable(member)
-  local json, behind = redis.call('HGET', K.deadLetters, id), -1
-  if redis.call('ZSCORE', K.held, member) then
-    local gate = cjson.decode(json).gate
-    behind = redis.call('ZLEXCOUNT', K.waiting, '[' .. gate .. '\0', '(' .. gate .. '\1')
-  end
-  rows[i] = { id, json, behind }
+  local json = redis.call('HGET', K.deadLetters, id)
+  rows[i] = { id, json, surroundingsOf(id, cjson.decode(json)) }
 end
 return rows

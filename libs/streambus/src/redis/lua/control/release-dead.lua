@@ -25,6 +25,7 @@ for _, id in ipairs(request.ids) do
     if holder == DEAD_HOLDER .. id or (request.redrive and not holder) then opened[#opened + 1] = letter.gate end
   end
 end
+if redis.call('EXISTS', K.dead, K.unannounced) == 0 then redis.call('UNLINK', K.frames) end
 addWaiting(waiting)
 openGates(opened)
 commit()

@@ -1,6 +1,10 @@
 --#include consuming/lib/batch
 --#include consuming/lib/unstick
 
+-- An entry is young for this long. After that it is late if the group has read on by GAP_MS, or is slow to take its turn.
+local YOUNG_MS, GAP_MS, OVERDUE_MS = 2000, 1000, 250
+local lateBeforeMs = 0
+
 -- Delivers the first waiting entries of some gates. Each run is { gate, ids, fields, members, next }.
 local function takeRuns(runs, ids, fields, takesSuspect)
   local entries = {}
@@ -38,9 +42,13 @@ local function takeRuns(runs, ids, fields, takesSuspect)
           local last = #marks
           marks[last + 1], marks[last + 2] = field, '@' .. id
         end
+        if note or idMs(id) < lateBeforeMs then
+          batch.late = batch.late or {}
+          batch.late[#batch.late + 1] = delivered - 1
+        end
         if note then
           batch.notes = batch.notes or {}
-          batch.notes[id] = { attempts = note.attempts, reclaimed = note.reclaimed }
+          batch.notes[id] = { attempts = note.attempts, reclaimed = note.reclaimed, failingMs = note.since and now - note.since }
           if note.suspect then batch.solo = id end
           claim(request.consumer, { id }, 'RETRYCOUNT', note.attempts + 1, 'JUSTID')
         end
@@ -96,15 +104,36 @@ local function takeGates(queue, gates, depth, takesSuspect)
   end
 end
 
--- Delivers waiting entries whose turn has come. Returns whether more may be there for this consumer.
-local function fetchWaiting()
-  if redis.call('EXISTS', K.blocked, K.due, K.suspects, K.stuck) == 0 then return false end
-  local depth, unstuck = request.depth, {}
+local function takeDue()
+  if room > 0 then takeGates(K.due, redis.call('ZRANGEBYSCORE', K.due, '-inf', digits(now), 'LIMIT', 0, room), request.depth, false) end
+end
+
+-- Delivers young entries that only waited behind their key, so that they do not queue behind all that is late.
+local function takeYoung()
+  local young, gates = redis.call('ZRANGEBYSCORE', K.blocked, digits(now - YOUNG_MS), '+inf', 'LIMIT', 0, MAX_STEP), {}
+  for i, dueAt in ipairs(#young > 0 and redis.call('ZMSCORE', K.due, unpack(young)) or {}) do
+    local member = dueAt and tonumber(dueAt) <= now and waitingBehind(young[i], 1)[1]
+    if member and redis.call('HEXISTS', K.notes, (readMember(member, young[i]))) == 0 then gates[#gates + 1] = young[i] end
+  end
+  takeGates(K.due, gates, request.depth, false)
+end
+
+-- Delivers waiting entries whose turn has come, up to the request's `share`. Returns whether more may be there for this
+-- consumer, and whether the share has left some that `takeDue` can give once there are no new ones.
+local function fetchWaiting(cursor)
+  if redis.call('EXISTS', K.blocked, K.due, K.suspects, K.stuck) == 0 then return false, false end
+  local firstDue, unstuck = tonumber(redis.call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]) or now, {}
+  lateBeforeMs = math.min(now - YOUNG_MS, firstDue < now - OVERDUE_MS and now or idMs(cursor) - GAP_MS)
   if request.suspect then takeGates(K.suspects, redis.call('ZRANGE', K.suspects, 0, 0), 1, true) end
   if request.knows then
     unstuck = unstick(request.knows, room)
-    takeGates(K.due, unstuck, depth, false)
+    takeGates(K.due, unstuck, request.depth, false)
   end
-  if room > 0 then takeGates(K.due, redis.call('ZRANGEBYSCORE', K.due, '-inf', digits(now), 'LIMIT', 0, room), depth, false) end
-  return #unstuck > 0
+  local spare = request.share and not request.noAck and math.max(room - request.share, 0) or 0
+  room = room - spare
+  takeDue()
+  local shared = room == 0 and spare > 0 and bytesLeft > 0
+  if bytesLeft > 0 then room = room + spare end
+  if shared and not request.probe then takeYoung() end
+  return #unstuck > 0, shared
 end

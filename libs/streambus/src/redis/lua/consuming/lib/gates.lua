@@ -76,7 +76,7 @@ local function unmark(id, field)
   if field ~= '' and redis.call('HGET', K.ledger, field) == '@' .. id then redis.call('HDEL', K.ledger, field) end
 end
 
--- What is known of an entry's earlier runs: { gate, attempts, crashes, suspect, reclaimed, error }.
+-- What is known of an entry's earlier runs: { gate, attempts, crashes, suspect, reclaimed, error, since }.
 local function readNote(id)
   local json = redis.call('HGET', K.notes, id)
   return json and cjson.decode(json) or { attempts = 0 }
@@ -90,9 +90,17 @@ end
 -- Makes an entry a dead letter. With `hold`, returns true if the letter has become its gate's holder.
 local function bury(id, letter, hold)
   letter.at = now
+  local start = letter.stack and string.find(letter.stack, '\n    at ', 1, true)
+  if start then
+    local frames = string.sub(letter.stack, start)
+    letter.stack, letter.frames = string.sub(letter.stack, 1, start - 1), string.sub(redis.sha1hex(frames), 1, 16)
+    redis.call('HSETNX', K.frames, letter.frames, frames)
+  end
+  local json = cjson.encode(letter)
+  if request.announces then redis.call('ZADD', K.unannounced, digits(now), id .. ' ' .. json) end
   redis.call('ZADD', K.dead, 0, sortable(id))
   redis.call('ZADD', K.deadByKey, 0, keyPrefix(letter) .. sortable(id))
-  redis.call('HSET', K.deadLetters, id, cjson.encode(letter))
+  redis.call('HSET', K.deadLetters, id, json)
   redis.call('HDEL', K.notes, id)
   count('dead', 1)
   local holds = hold and not isOwnGate(letter.gate)
@@ -102,6 +110,13 @@ local function bury(id, letter, hold)
   end
   notices[#notices + 1] = { kind = 'dead', id = id, attempts = letter.attempts, error = letter.error, holds = holds }
   return holds
+end
+
+-- Gives a letter's frames or false, and how many entries wait behind it, or -1 if it holds no key.
+local function surroundingsOf(id, letter)
+  local holds, gate = redis.call('ZSCORE', K.held, sortable(id)), letter.gate
+  local behind = holds and redis.call('ZLEXCOUNT', K.waiting, '[' .. gate .. '\0', '(' .. gate .. '\1') or -1
+  return letter.frames and redis.call('HGET', K.frames, letter.frames) or false, behind
 end
 
 local DROPPED_KEPT = 10000

@@ -9,7 +9,7 @@ local K = {
   waiting = KEYS[7], blocked = KEYS[8], due = KEYS[9], suspects = KEYS[10], stuck = KEYS[11], notes = KEYS[12],
   dead = KEYS[13], deadLetters = KEYS[14], cancelled = KEYS[15], handedBack = KEYS[16], ledger = KEYS[17],
   wake = KEYS[18], recent = KEYS[19], held = KEYS[20], dropped = KEYS[21], deadByKey = KEYS[22],
-  lent = KEYS[23], meta = KEYS[24],
+  lent = KEYS[23], frames = KEYS[24], unannounced = KEYS[25], meta = KEYS[26],
 }
 local request = cjson.decode(ARGV[1])
 local group, now = request.group, nowMs()

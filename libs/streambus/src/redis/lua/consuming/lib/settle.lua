@@ -47,6 +47,7 @@ local function settleReturned(returned, opened)
     if outcome == 'retry' then
       local note = readNote(id)
       note.gate, note.attempts, note.error, note.reclaimed = gate, entry.attempts, entry.error, nil
+      note.since = note.since or now
       redis.call('HSET', K.notes, id, cjson.encode(note))
     elseif outcome == 'stuck' then
       local needs = string.format('%s %06d', entry.type, entry.schema)

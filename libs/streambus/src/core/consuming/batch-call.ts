@@ -1,0 +1,99 @@
+import type { DecodedEvent } from '../events/decode.js';
+import { describeFailure } from '../failure.js';
+import { isolated } from '../isolation.js';
+import type { Delivery, Outcome } from './delivery.js';
+import type { Ticket } from './flow/flow.js';
+import { type Interruption, Run } from './run.js';
+import { assertCompleted, type Runner } from './runner.js';
+
+/** One call of a batch handler, with several events. They succeed together or not at all. */
+export class BatchCall {
+  private readonly items: { event: object; ctx: Run }[];
+  private readonly lead: Run;
+  private ticket: Ticket | undefined;
+
+  constructor(
+    private readonly runner: Runner,
+    readonly deliveries: readonly Delivery[],
+    events: readonly DecodedEvent[],
+  ) {
+    this.items = events.map((decoded, place) => {
+      const { id, attempt } = deliveries[place]!;
+      return { event: decoded.event, ctx: new Run(runner.parts.origin, id, decoded, decoded.businessId, attempt) };
+    });
+    this.lead = this.items[0]!.ctx;
+  }
+
+  interrupt(reason: Interruption): void {
+    if (!this.lead.interruption) for (const { ctx } of this.items) ctx.interrupt(reason);
+  }
+
+  /** `'refused'` means that the group starts nothing now. Never rejects. */
+  async run(): Promise<Outcome[] | 'failed' | 'refused'> {
+    const { flow, mayProceed, origin } = this.runner.parts;
+    const ticket = flow?.guards ? await flow.admit(this.lead, mayProceed!) : undefined;
+    if (ticket && 'outcome' in ticket) return 'refused';
+    this.ticket = ticket;
+    try {
+      const ran = await isolated(() => this.handle());
+      await ticket?.ended(ran.includes(true));
+      return ran.map((isNew) => ({ outcome: isNew ? 'succeeded' : 'duplicate' }));
+    } catch (error) {
+      const backing = this.items.find(({ ctx }) => ctx.nacked?.mode === 'back-off')?.ctx;
+      if (backing) await flow?.backOff(backing, backing.nacked!.delayMs!);
+      else
+        origin.logger.warn(
+          { size: this.items.length, error: describeFailure(error).message },
+          'A batch failed; narrowing it down',
+        );
+      await ticket?.ended(false);
+      return backing ? 'refused' : 'failed';
+    }
+  }
+
+  /** Says of each item whether it ran, or was a duplicate. */
+  private async handle(): Promise<boolean[]> {
+    const { runner, items, lead } = this;
+    const { ledger, options, origin, witness } = runner.parts;
+    if (!ledger) return this.invoke(items).then(() => items.map(() => true));
+    const records = items.map(({ ctx }) => runner.recordOf(ctx));
+    const ran = await ledger.runAllOnce(
+      records,
+      options.ledger ? options.ledger.ttlMs : Infinity,
+      async (tx, claimed) => {
+        for (const { ctx } of items) ctx.tx = tx;
+        await this.invoke(items.filter((_, place) => claimed[place]));
+        if (lead.interruption === 'fenced') throw lead.signal.reason;
+      },
+    );
+    for (const { ctx } of items) witness?.note(origin.stream, ctx.id);
+    return ran;
+  }
+
+  /** Probes see a run for each event. The handler runs inside the first one's. */
+  private async invoke(items: BatchCall['items']): Promise<void> {
+    const { runner } = this;
+    if (runner.parts.probes.length === 0) return this.invokeHandler(items);
+    let settle!: (call: Promise<void>) => void;
+    const shared = new Promise<void>((resolve) => (settle = resolve));
+    const first = () => {
+      settle(this.invokeHandler(items));
+      return shared;
+    };
+    await Promise.all(items.map(({ ctx }, place) => runner.probed(ctx, place === 0 ? first : () => shared)));
+  }
+
+  private async invokeHandler(items: BatchCall['items']): Promise<void> {
+    const { options, clock, origin } = this.runner.parts;
+    const { signal, tx, backOff } = this.lead;
+    const cancelTimeout =
+      options.timeoutMs === undefined ? undefined : clock.after(options.timeoutMs, () => this.interrupt('timeout'));
+    this.ticket?.started();
+    try {
+      await this.deliveries[0]!.gathering!.handler.invoke([...items], { signal, tx, backOff, logger: origin.logger });
+    } finally {
+      cancelTimeout?.();
+    }
+    for (const { ctx } of this.items) assertCompleted(ctx);
+  }
+}

@@ -1,0 +1,85 @@
+import type { DecodedEvent } from '../events/decode.js';
+import { BatchCall } from './batch-call.js';
+import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
+import type { Interruption } from './run.js';
+import type { Runner } from './runner.js';
+
+const WAIT: Outcome = { outcome: 'wait' };
+
+/** Takes many deliveries of one stream through a batch handler. */
+export class BatchRunner {
+  constructor(private readonly runner: Runner) {}
+
+  /** Marks a delivery that can join a batch. Any other runs alone. */
+  prepare(delivery: Delivery): void {
+    const { handlers, clock } = this.runner.parts;
+    if (delivery.suspect || delivery.fields.length === 0 || delivery.ledgerField === UNKNOWN_FIELD) return;
+    const decoded = this.runner.read(delivery.fields);
+    if (decoded.kind !== 'event') return;
+    const handler = handlers.get(decoded.type)!.batch;
+    if (handler) delivery.gathering = { handler, decoded, until: clock.now() + handler.waitMs };
+  }
+
+  /** Gives an outcome for each. Never rejects. */
+  async run(deliveries: readonly Delivery[]): Promise<Outcome[]> {
+    const narrowing = new Narrowing(this.runner);
+    const watchers = deliveries.map((delivery) => ({
+      id: delivery.id,
+      interrupt: (reason: Interruption) => narrowing.interrupt(delivery, reason),
+    }));
+    for (const watcher of watchers) this.runner.runs.set(watcher, undefined);
+    await narrowing.run(deliveries, true);
+    for (const watcher of watchers) this.runner.runs.delete(watcher);
+    return deliveries.map((delivery) => narrowing.outcomeOf(delivery));
+  }
+}
+
+/** Runs a batch, and after a failure each half in turn, until the event at fault stands alone. */
+class Narrowing {
+  private readonly outcomes = new Map<Delivery, Outcome>();
+  private readonly cancelled = new Set<Delivery>();
+  /** Gates whose later entries must wait for one that has gone back. */
+  private readonly shut = new Set<string>();
+  private call: BatchCall | undefined;
+  private stopped: Outcome | undefined;
+
+  constructor(private readonly runner: Runner) {}
+
+  outcomeOf(delivery: Delivery): Outcome {
+    return (
+      this.outcomes.get(delivery) ?? (this.cancelled.has(delivery) ? { outcome: 'cancelled' } : (this.stopped ?? WAIT))
+    );
+  }
+
+  interrupt(delivery: Delivery, reason: Interruption): void {
+    if (reason === 'cancelled') this.cancelled.add(delivery);
+    else this.stopped = { outcome: 'hand-back' };
+    if (this.call?.deliveries.includes(delivery)) this.call.interrupt(reason);
+  }
+
+  async run(part: readonly Delivery[], isWhole = false): Promise<void> {
+    if (!isWhole && this.runner.parts.mayProceed?.() === false) this.stopped ??= WAIT;
+    const open = part.filter((delivery) => !this.shut.has(delivery.gate) && !this.cancelled.has(delivery));
+    if (this.stopped || open.length === 0) return;
+    if (open.length === 1) return this.runAlone(open[0]!);
+    // The handler may have changed its events, so a second call gets fresh ones.
+    const events = open.map(({ gathering, fields }) =>
+      isWhole ? gathering!.decoded : (this.runner.read(fields) as DecodedEvent),
+    );
+    const result = await (this.call = new BatchCall(this.runner, open, events)).run();
+    this.call = undefined;
+    if (result === 'refused') this.stopped ??= WAIT;
+    else if (result !== 'failed') open.forEach((delivery, place) => this.outcomes.set(delivery, result[place]!));
+    else {
+      await this.run(open.slice(0, open.length >> 1));
+      await this.run(open.slice(open.length >> 1));
+    }
+  }
+
+  private async runAlone(delivery: Delivery): Promise<void> {
+    const result = await this.runner.run(delivery);
+    this.outcomes.set(delivery, result);
+    if (delivery.gate !== '' && !['succeeded', 'duplicate', 'cancelled'].includes(result.outcome))
+      this.shut.add(delivery.gate);
+  }
+}

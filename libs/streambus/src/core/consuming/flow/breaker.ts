@@ -1,0 +1,90 @@
+import type { Env } from '../../env.js';
+import { Loop } from '../../loop.js';
+import type { BreakerOptions } from '../group-options.js';
+import type { BreakerRequest, BreakerState, FlowStore } from './ports.js';
+
+const CLOSED_LOOK_MS = 1_000;
+const OPEN_LOOK_MS = 250;
+/** The streams are held this long when it opens, which makes every pod stop and look. */
+const NOTICE_MS = 300;
+/** After it has closed, the runs at once double at most this often. */
+const DOUBLING_MS = 200;
+
+/** One process's view of its group's breaker. */
+export class Breaker {
+  readonly loop: Loop;
+  private state: BreakerState | undefined;
+  private probeAt = 0;
+  private succeeded = false;
+  private ramp: { since: number; successes: number } | undefined;
+
+  constructor(
+    private readonly options: BreakerOptions,
+    private readonly store: FlowStore,
+    private readonly env: Env,
+    private readonly onChange: () => void,
+  ) {
+    this.loop = new Loop('Watching the breaker', () => this.runOnce(), env);
+  }
+
+  get open(): BreakerState['open'] {
+    return this.state?.open;
+  }
+
+  /** Until when nothing may start. */
+  get shutUntil(): number {
+    if (!this.state) return Infinity;
+    return this.state.open ? this.probeAt : 0;
+  }
+
+  /** How many runs may be under way. */
+  get slots(): number {
+    if (this.open) return 1;
+    if (!this.ramp) return Infinity;
+    return Math.min(1 + this.ramp.successes, 2 ** Math.floor((this.env.clock.now() - this.ramp.since) / DOUBLING_MS));
+  }
+
+  async runOnce(): Promise<number> {
+    await this.ask({ action: 'look' });
+    return this.open ? OPEN_LOOK_MS : CLOSED_LOOK_MS;
+  }
+
+  /** Whether this run is the interval's probe. */
+  async probe(key: string): Promise<boolean> {
+    return (await this.ask({ action: 'probe', key })).granted === true;
+  }
+
+  async noteSuccess(wasProbe: boolean): Promise<void> {
+    if (wasProbe) return void (await this.ask({ action: 'close' }));
+    if (this.ramp) this.ramp.successes++;
+    // Other pods' failures must soon stop counting as a row.
+    if (!this.succeeded && this.state?.streak) this.loop.wake();
+    this.succeeded = true;
+  }
+
+  /** Says whether the failure is the outage's and not the event's, so that it costs no attempt. */
+  async noteFailure(key: string, error: string, isLast: boolean): Promise<boolean> {
+    const { open, widespread, granted } = await this.ask({ action: 'fail', key, error });
+    if (granted) await this.store.hold(NOTICE_MS);
+    return open !== undefined || (isLast && widespread === true);
+  }
+
+  private async ask(request: BreakerRequest): Promise<BreakerState> {
+    const { clock, logger } = this.env;
+    const { succeeded } = this;
+    this.succeeded = false;
+    const state = await this.store.breaker(this.options, { ...request, succeeded });
+    const before = this.state;
+    this.state = state;
+    this.probeAt = clock.now() + (state.open?.probeInMs ?? 0);
+    if (state.open && !before?.open) {
+      logger.error({ error: state.open.error }, 'The breaker is open; the group waits, and probes');
+      this.loop.wake();
+    } else if (before?.open && !state.open) {
+      logger.info('The breaker has closed');
+      this.ramp = { since: clock.now(), successes: 0 };
+    }
+    if (!before || before.open?.probes !== state.open?.probes) this.onChange();
+    return state;
+  }
+}

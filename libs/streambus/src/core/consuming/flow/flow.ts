@@ -1,0 +1,118 @@
+import type { Env } from '../../env.js';
+import type { Outcome } from '../delivery.js';
+import type { GroupOptions } from '../group-options.js';
+import type { Run } from '../run.js';
+import { Breaker } from './breaker.js';
+import type { FlowStore } from './ports.js';
+import { RateLimiter } from './rate-limiter.js';
+
+/** How long an event goes back for that was not to be the probe, so that another key is tried. */
+const PASSED_OVER_MS = 100;
+
+/** What the flow allows a consumer, by its process's clock. */
+export interface Allowance {
+  /** The group is backing off, or its breaker is open. */
+  heldUntil: number;
+  /** As many runs are under way as a breaker that has been open allows. */
+  full: boolean;
+}
+
+/** One run's leave to call its handler. */
+export interface Ticket {
+  /** The handler is being called. */
+  started(): void;
+  /** Says whether the failure is an outage's, and costs no attempt. Never rejects. */
+  failed(error: string, isLast: boolean): Promise<boolean>;
+  /** Always comes last. Never rejects. */
+  ended(succeeded: boolean): Promise<void>;
+}
+
+/** A group's rate limit, breaker and backing off, in one process. */
+export class Flow implements Allowance {
+  private readonly limiter: RateLimiter | undefined;
+  private readonly breaker: Breaker | undefined;
+  private backOffUntil = 0;
+  private running = 0;
+
+  constructor(
+    { rateLimit, breaker }: GroupOptions,
+    private readonly store: FlowStore,
+    private readonly env: Env,
+    onChange: () => void,
+  ) {
+    this.limiter = rateLimit && new RateLimiter(rateLimit, store, env);
+    this.breaker = breaker && new Breaker(breaker, store, env, onChange);
+  }
+
+  /** Whether runs need a ticket. */
+  get guards(): boolean {
+    return this.limiter !== undefined || this.breaker !== undefined;
+  }
+
+  get heldUntil(): number {
+    return Math.max(this.backOffUntil, this.breaker?.shutUntil ?? 0);
+  }
+
+  get full(): boolean {
+    return this.breaker !== undefined && this.running >= this.breaker.slots;
+  }
+
+  /** How many probes there have been, while the breaker is open. */
+  get probes(): number | undefined {
+    return this.breaker?.open?.probes;
+  }
+
+  start(): void {
+    this.breaker?.loop.start();
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.limiter?.stop(), this.breaker?.loop.stop()]);
+  }
+
+  /** A stream has said that it is held for this long. */
+  heard(heldMs: number): void {
+    this.backOffUntil = Math.max(this.backOffUntil, this.env.clock.now() + heldMs);
+    this.breaker?.loop.wake();
+  }
+
+  /** Never rejects: if Redis is away, only this process holds back. */
+  async backOff({ logger, causationId }: Run, ms: number): Promise<void> {
+    if (this.env.clock.now() >= this.backOffUntil) logger.warn({ forMs: ms }, 'The group is backing off');
+    this.heard(ms);
+    await this.store.hold(ms, `The handler of ${causationId} called backOff`).catch(() => {});
+  }
+
+  /** Waits until the run may call its handler, or else gives the outcome with which it goes back. */
+  async admit(run: Run, mayProceed: () => boolean): Promise<Ticket | Outcome> {
+    const { limiter, breaker } = this;
+    const wanted = () => !run.interruption && mayProceed();
+    const key = run.key ?? run.causationId;
+    this.running++;
+    const taken = await limiter?.take(run.key ?? '', wanted);
+    let permit = typeof taken === 'function' ? taken : undefined;
+    const release = (used: boolean) => {
+      permit?.(used);
+      permit = undefined;
+    };
+    const refuse = (delayMs: number): Outcome => {
+      release(false);
+      this.running--;
+      return run.interruption === 'cancelled' ? { outcome: 'cancelled' } : { outcome: 'wait', delayMs };
+    };
+    if (typeof taken === 'object') return refuse(taken.delayMs);
+    if (!wanted()) return refuse(0);
+    const isProbe = breaker?.open !== undefined;
+    if (isProbe && !((await breaker.probe(key).catch(() => false)) && !run.interruption)) return refuse(PASSED_OVER_MS);
+    return {
+      started: () => release(true),
+      // Without Redis's answer it may be an outage's.
+      failed: async (error, isLast) => (await breaker?.noteFailure(key, error, isLast).catch(() => true)) ?? false,
+      ended: async (succeeded) => {
+        release(false);
+        if (succeeded) await breaker?.noteSuccess(isProbe).catch(() => {});
+        this.running--;
+      },
+    };
+  }
+}

@@ -1,0 +1,48 @@
+import type { BreakerOptions, RateLimit } from '../group-options.js';
+
+/** Why a group starts less than it could. */
+export interface FlowStatus {
+  /** `'limited'` by its `rateLimit`, `'backing-off'` after `ctx.backOff`, or with its breaker `'open'`. */
+  state: 'limited' | 'backing-off' | 'open';
+  /** In words. For an open breaker, the error that opened it, or its last probe's. */
+  reason: string;
+  /** An ISO time. */
+  since: string;
+}
+
+export interface PermitRequest {
+  want: number;
+  /** Of a limit by key. */
+  key?: string;
+  /** How long the caller has waited. Whoever has waited longest is served first. */
+  waitedMs?: number;
+  /** Permits whose runs have started by now, and permits that will not be used. */
+  used: string[];
+  unused: string[];
+}
+
+export type BreakerRequest = {
+  /** A run has succeeded since the caller's last request. */
+  succeeded?: boolean;
+} & ({ action: 'look' | 'close' } | { action: 'probe'; key: string } | { action: 'fail'; key: string; error: string });
+
+export interface BreakerState {
+  open?: { error: string; probeInMs: number; probes: number };
+  /** The failures in a row so far, and whether they were on several keys. */
+  streak: number;
+  widespread?: boolean;
+  /** This request has opened it, or has been given the probe. */
+  granted?: boolean;
+}
+
+/** What all pods of a group share of its flow. */
+export interface FlowStore {
+  /** A permit takes a place in the window for `PERMIT_MS` longer, until it is reported. `waitMs` is until the next is free. */
+  permits(limit: RateLimit, request: PermitRequest): Promise<{ permits: string[]; waitMs: number }>;
+  breaker(options: BreakerOptions, request: BreakerRequest): Promise<BreakerState>;
+  /** Has every stream give nothing for this long, and tell its consumers so. With a `reason`, status shows it. */
+  hold(ms: number, reason?: string): Promise<void>;
+}
+
+/** How long a run has to start once its permit was asked for. */
+export const PERMIT_MS = 1_000;

@@ -1,0 +1,84 @@
+import type { BusEnv } from '../../redis/bus-env.js';
+import { groupKeys } from '../../redis/consuming/group-keys.js';
+import { memoryOf } from '../../redis/control/memory.js';
+import { ProjectionKeys } from '../../redis/projecting/keys.js';
+import { RecordedGroup } from '../groups/recorded-group.js';
+import { ProjectionAdmin } from '../projection-admin.js';
+import type { Finding } from './finding.js';
+
+const NAMED = 3;
+
+interface Holder {
+  what: string;
+  remedy: string;
+  keys: string[];
+}
+
+/** Adds to a warning about memory what in this namespace takes the most, and the option that frees it. */
+export async function explainMemory(env: BusEnv, finding: Finding): Promise<Finding> {
+  const sized = await Promise.all(
+    (await holdersOf(env)).map(async (holder) => ({ ...holder, bytes: await memoryOf(env.redis, holder.keys) })),
+  );
+  const largest = sized
+    .filter(({ bytes }) => bytes > 0)
+    .toSorted((a, b) => b.bytes - a.bytes)
+    .slice(0, NAMED);
+  if (largest.length === 0) return finding;
+  const sizes = largest.map(({ what, bytes }) => `${what} (${(bytes / 2 ** 20).toFixed(1)} MB)`);
+  return {
+    ...finding,
+    message: `${finding.message} The largest here are ${sizes.join(', ')}.`,
+    remedy: `Give Redis more memory, or ${largest[0]!.remedy}`,
+  };
+}
+
+async function holdersOf(env: BusEnv): Promise<Holder[]> {
+  const holders: Holder[] = [];
+  for (const topic of await env.topics.list()) {
+    const [streams, set] = [env.topics.streams(topic), `streambus topic set ${topic.name}`];
+    holders.push(
+      {
+        what: `the events of "${topic.name}"`,
+        remedy: `limit the topic: ${set} --max-age 30d`,
+        keys: streams.flatMap(({ key, index, recentIndex }) => [key, index, recentIndex]),
+      },
+      {
+        what: `the business IDs of "${topic.name}"`,
+        remedy: `shorten its "dedup": ${set} --dedup 1d`,
+        keys: streams.map(({ dedup }) => dedup),
+      },
+    );
+  }
+  for (const { name, targets } of await RecordedGroup.list(env)) {
+    const keys = targets.map(({ stream }) => groupKeys(stream, name));
+    holders.push(
+      {
+        what: `the ledger of "${name}"`,
+        remedy: `shorten "ledger.ttl" of group "${name}", or keep its ledger in Postgres.`,
+        keys: keys.map(({ ledger }) => ledger),
+      },
+      {
+        what: `the dead letters of "${name}"`,
+        remedy: `redrive or skip them: streambus dlq count ${name}`,
+        keys: keys.flatMap(({ deadLetters, dead, deadByKey, waiting }) => [deadLetters, dead, deadByKey, waiting]),
+      },
+    );
+  }
+  for (const { name, generation, store } of await new ProjectionAdmin(env).status()) {
+    if (store !== 'redis' || generation == null) continue;
+    const [, documents, order, seen] = new ProjectionKeys(env.namespace, name).generation(generation);
+    holders.push(
+      {
+        what: `the documents of "${name}"`,
+        remedy: `give projection "${name}" a "store" in Postgres.`,
+        keys: [documents, order],
+      },
+      {
+        what: `the business IDs of projection "${name}"`,
+        remedy: `give projection "${name}" a "dedup".`,
+        keys: [seen],
+      },
+    );
+  }
+  return holders;
+}

@@ -1,0 +1,15 @@
+#!lua flags=allow-oom
+-- Settle the dead letters that a process has announced, and lend it the next. Each is scored by when it may be lent.
+-- KEYS     as consuming/lib/group lists them
+-- ARGV[1]  JSON { group, done: [member], failed: [member], retryMs, leaseMs, limit }
+-- Returns  { { member, its frames or nil, the number waiting behind it or -1 if it holds no key }, … }
+--#include consuming/lib/gates
+callEach('ZREM', K.unannounced, request.done)
+for _, member in ipairs(request.failed) do redis.call('ZADD', K.unannounced, 'XX', digits(now + request.retryMs), member) end
+local rows = {}
+for i, member in ipairs(redis.call('ZRANGEBYSCORE', K.unannounced, '-inf', digits(now), 'LIMIT', 0, request.limit)) do
+  redis.call('ZADD', K.unannounced, digits(now + request.leaseMs), member)
+  local id, json = string.match(member, '^(%S+) (.+)$')
+  rows[i] = { member, surroundingsOf(id, cjson.decode(json)) }
+end
+return rows

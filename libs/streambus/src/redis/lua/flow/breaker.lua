@@ -1,0 +1,34 @@
+#!lua flags=allow-oom
+-- Note what a run has come to, or ask for the probe, and give the breaker's state.
+-- KEYS     flow
+-- ARGV[1]  JSON: a BreakerRequest (core/consuming/flow/ports.ts), and { failures, probeMs }
+-- Returns  JSON: a BreakerState
+--#include lib/now
+
+-- The last probe's key is tried again only if no other has come forward in this time.
+local OTHER_KEY_MS = 300
+local flow, request, now = KEYS[1], cjson.decode(ARGV[1]), nowMs()
+local stored = redis.call('HGET', flow, 'breaker')
+local state, granted = stored and cjson.decode(stored) or {}, nil
+local key = request.key and redis.sha1hex(request.key)
+
+if request.action == 'close' or (request.succeeded and not state.since) then state = {} end
+if request.action == 'fail' then
+  state.error = request.error
+  if not state.since then
+    state.streak, state.widespread = (state.streak or 0) + 1, state.widespread or (state.key and state.key ~= key) or nil
+    state.key = key
+    granted = state.widespread and state.streak >= request.failures or nil
+    if granted then state.since, state.probeAt, state.probes = now, now + request.probeMs, 0 end
+  end
+elseif request.action == 'probe' and state.since and now >= state.probeAt + (state.key == key and OTHER_KEY_MS or 0) then
+  state.key, state.probeAt, state.probes, granted = key, now + request.probeMs, state.probes + 1, true
+end
+
+if not next(state) then
+  if stored then redis.call('HDEL', flow, 'breaker') end
+elseif request.action ~= 'look' then
+  redis.call('HSET', flow, 'breaker', cjson.encode(state))
+end
+local open = state.since and { error = state.error, probeInMs = math.max(0, state.probeAt - now), probes = state.probes }
+return cjson.encode({ open = open, streak = state.streak or 0, widespread = state.widespread, granted = granted })

@@ -1,0 +1,13 @@
+#!lua flags=no-writes
+-- Say why a group starts less than it could.
+-- KEYS     flow
+-- ARGV[1]  1 if it has a breaker
+-- Returns  { state, reason, since }, or nil
+--#include lib/now
+local flow, now = KEYS[1], nowMs()
+local breaker = cjson.decode(ARGV[1] == '1' and redis.call('HGET', flow, 'breaker') or '{}')
+if breaker.since then return { 'open', breaker.error, breaker.since } end
+for _, kind in ipairs({ { 'backing-off', 'backOff' }, { 'limited', 'limited' } }) do
+  local ends, reason, since = unpack(redis.call('HMGET', flow, kind[2] .. 'Until', kind[2] .. 'Reason', kind[2] .. 'Since'))
+  if ends and tonumber(ends) > now then return { kind[1], reason, tonumber(since) } end
+end
