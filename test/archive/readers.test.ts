@@ -109,7 +109,10 @@ it('observes, tails and traces what only the archive has', async () => {
   await admin.tail('payments', {
     from: '-',
     signal: stop.signal,
-    onEvent: ({ id }) => void (tailed.push(id), stop.abort()),
+    onEvent: ({ id }) => {
+      tailed.push(id);
+      stop.abort();
+    },
   });
   expect(tailed[0]).toBe(receipts[0].id);
   expect(JSON.stringify(await admin.trace('payments', 'B'))).toContain(receipts.at(-1)!.id);

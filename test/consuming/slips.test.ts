@@ -33,7 +33,9 @@ it('names a group, projection or listener that is not provided, or only by a req
     providers: [Sound, { provide: Scoped, scope: Scope.REQUEST, useFactory: () => new Scoped() }],
   });
   const named = warnings(logs, /does not run/).map((message) => message.split(' ')[0]);
-  expect(named.toSorted()).toEqual([Deaf, Forgotten, Scoped, Unlisted].map(({ name }) => name));
+  expect(named.toSorted((a, b) => a.localeCompare(b))).toEqual(
+    [Deaf, Forgotten, Scoped, Unlisted].map(({ name }) => name),
+  );
   expect(warnings((await startApp()).logs, /does not run/)).toEqual([]);
 });
 

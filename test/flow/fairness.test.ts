@@ -10,7 +10,7 @@ it.each([1, 8])('lets new events pass a storm of retries, with a concurrency of 
     'billing',
     { concurrency, retry: { attempts: 1000, delay: 1, maxDelay: 1 } },
     async ({ account }, { attempt }) => {
-      if (account.startsWith('healthy')) return void healthy++;
+      if (account.startsWith('healthy')) return healthy++;
       if (attempt > 1) await work(20).then(() => retries++);
       throw new Error('Still broken');
     },

@@ -14,7 +14,7 @@ it('archives, reads through and restores on a Cluster', async () => {
   const cluster = await startCluster();
   const options = { redis: cluster.redis, topics: { payments: { ...ARCHIVED, partitions: 4 } } };
   const first = await startArchived(options);
-  const accounts = [...'ABCDEFGH'];
+  const accounts = 'ABCDEFGH'.split('');
   await first.bus.publishAll(accounts.flatMap((account) => payments(account, 1, 5)));
   await first.cool();
   await first.close();

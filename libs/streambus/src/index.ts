@@ -17,7 +17,7 @@ export type { PublishOptions } from './core/publishing/event-publisher.js';
 export type { OutboxReceipt, Receipt } from './core/publishing/receipt.js';
 
 // Consuming
-export type { DeadLetter, EventPlace } from './core/consuming/dead-letter.js';
+export type { DeadLetter } from './core/consuming/dead-letter.js';
 export {
   ConsumerGroup,
   Handle,

@@ -68,7 +68,7 @@ class Registration {
   }
 
   /** Nest calls no shutdown hook when a provider fails the boot, so the next application has to clear up. */
-  private giveWayTo(env: BusEnv): void {
+  giveWayTo(env: BusEnv): void {
     if (env !== this.runtime.env && !this.runtime.supervisor.booted) this.remove();
   }
 

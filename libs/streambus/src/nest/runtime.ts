@@ -20,7 +20,7 @@ export class Runtime {
   readonly scheduleSink: RedisSink;
   private readonly closing = new AbortController();
   /** Aborts once the bus has closed, as after a failed boot too. */
-  readonly closed = this.closing.signal;
+  readonly closed: AbortSignal = this.closing.signal;
   private readonly consumerNames = new Set<string>();
 
   constructor(

@@ -48,7 +48,7 @@ const LOST = [
 
 /** Brings every stream that is behind its archive up to it. It can be run again, and beside running processes. */
 export async function restore(env: BusEnv, { discard = false }: RestoreOptions): Promise<RestoreResult> {
-  const archived = await env.archive.use((store) => store.streams());
+  const archived = await env.archive.ask((store) => store.streams());
   if (archived.length === 0) {
     throw new StreamBusError(
       'NOT_FOUND',
@@ -165,7 +165,7 @@ class Restoration {
     const cursor = earlier(place.cursor, stored.through);
     const unfinished = (place.unfinished ?? []).filter(([id]) => compareIds(id, cursor) <= 0);
     const dead = (place.dead ?? []).filter(({ id }) => compareIds(id, cursor) <= 0);
-    const read = await env.archive.use((store) => store.countThrough(stream, cursor));
+    const read = await env.archive.ask((store) => store.countThrough(stream, cursor));
     const passed = cursor === stored.through ? undefined : stored.trimmed + read;
     await new GroupControl(env.redis, stream, name).setPlace({ ...place, cursor, unfinished, dead }, { passed });
     await env.registry.update<GroupRecord>('group', name, (current) => ({
@@ -183,7 +183,7 @@ class Restoration {
 
   private async *archivedAfter(start: string, to = MAX_ID): AsyncGenerator<LogEntry[]> {
     for (let after = start; ;) {
-      const { entries, ended } = await this.env.archive.use((store) => store.page(this.stream, { after, to, ...PAGE }));
+      const { entries, ended } = await this.env.archive.ask((store) => store.page(this.stream, { after, to, ...PAGE }));
       yield entries;
       if (ended) return;
       after = entries.at(-1)!.id;

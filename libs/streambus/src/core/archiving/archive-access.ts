@@ -26,7 +26,7 @@ export class ArchiveAccess {
   }
 
   /** Fails with `ARCHIVE_UNAVAILABLE`, or with `INVALID_CONFIG` if there is no archive. */
-  async use<Result>(work: (store: ArchiveStore) => Promise<Result>, patienceMs = this.patienceMs): Promise<Result> {
+  async ask<Result>(work: (store: ArchiveStore) => Promise<Result>, patienceMs = this.patienceMs): Promise<Result> {
     if (!this.open) {
       throw configError(
         'not-available',
@@ -51,14 +51,14 @@ export class ArchiveAccess {
     }
   }
 
-  /** Like `use`, for a read that must have seen all of the stream that Redis has trimmed. */
+  /** Like `ask`, for a read that must have seen all of the stream that Redis has trimmed. */
   async read<Found>(
     stream: StreamRef,
     trimmedThrough: string,
     work: (store: ArchiveStore) => Promise<AsOf<Found>>,
     patienceMs?: number,
   ): Promise<AsOf<Found>> {
-    const found = await this.use(work, patienceMs);
+    const found = await this.ask(work, patienceMs);
     if (compareIds(found.through, trimmedThrough) < 0) throw archiveBehind(stream, found.through, trimmedThrough);
     return found;
   }

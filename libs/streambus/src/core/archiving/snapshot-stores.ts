@@ -11,9 +11,9 @@ export function snapshotsBeside(
     async get(topic, aggregate, key) {
       if (!isArchived(topic)) return inRedis.get(topic, aggregate, key);
       // The load goes on without, and reports the failure if it needs the archive too.
-      return archive.use((store) => store.get(topic, aggregate, key)).catch(() => undefined);
+      return archive.ask((store) => store.get(topic, aggregate, key)).catch(() => undefined);
     },
     set: (topic, ...rest) =>
-      isArchived(topic) ? archive.use((store) => store.set(topic, ...rest)) : inRedis.set(topic, ...rest),
+      isArchived(topic) ? archive.ask((store) => store.set(topic, ...rest)) : inRedis.set(topic, ...rest),
   };
 }

@@ -139,7 +139,7 @@ export class Runner {
 
   private invoke(run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> {
     if (this.parts.probes.length === 0) return this.invokeHandlers(run, decoded, delivery);
-    return this.probed(run, async () => void (await this.invokeHandlers(run, decoded, delivery))).then(() => SUCCEEDED);
+    return this.probed(run, () => this.invokeHandlers(run, decoded, delivery).then(() => {})).then(() => SUCCEEDED);
   }
 
   /** The timeout covers the handlers alone: neither the wait for a ledger's connection nor its commit. */

@@ -41,7 +41,7 @@ export async function checkArchive(env: BusEnv, topics: readonly TopicStatus[]):
 async function compare(env: BusEnv, behind: Map<string, string | undefined>): Promise<Finding[]> {
   const findings: Finding[] = [];
   try {
-    const archived = await env.archive.use((store) => store.streams());
+    const archived = await env.archive.ask((store) => store.streams());
     for (const { topic, partition, through } of archived) {
       const partitions = archived.filter((other) => other.topic === topic).length;
       const stream = new Stream(env.namespace, topicFrom(topic, { partitions }), partition);

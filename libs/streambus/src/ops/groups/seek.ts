@@ -46,5 +46,5 @@ async function placeBefore(
   if (id !== ZERO_ID && compareIds(cursor, extent.trimmedThrough) < 0)
     throw new HistoryTrimmed(stream.name, cursor, extent);
   if (!archive.given || compareIds(cursor, archivedOnlyThrough(inRedis) ?? ZERO_ID) >= 0) return { cursor };
-  return { cursor, passed: extent.trimmed + (await archive.use((store) => store.countThrough(stream, cursor))) };
+  return { cursor, passed: extent.trimmed + (await archive.ask((store) => store.countThrough(stream, cursor))) };
 }

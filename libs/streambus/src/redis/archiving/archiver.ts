@@ -28,7 +28,7 @@ export class Archiver implements Activity {
   async prepare(): Promise<void> {
     const { archive, guard } = this.parts.env;
     try {
-      await archive.use(async () => {});
+      await archive.ask(async () => {});
       for (const stream of await this.streams()) await guard.verify(stream);
     } catch (error) {
       // The loops report anything else, and Redis alone can serve much meanwhile.

@@ -50,7 +50,7 @@ export class ArchiveGuard {
   async verify(stream: Stream): Promise<Verified> {
     for (;;) {
       const { server, start, through } = await switchStreamOn(this.redis, stream);
-      const verified = { server, archive: await this.archive.use((store) => store.bind(stream, server, start)) };
+      const verified = { server, archive: await this.archive.ask((store) => store.bind(stream, server, start)) };
       if (await this.record(stream, verified, through)) return verified;
     }
   }

@@ -106,7 +106,7 @@ export class StreamArchiver {
     const { through: after, events, first = entries[0]!.id } = copying.archive;
     // Only now, so that Redis reads while Postgres writes. A failure reaches the next step, if there is one.
     if (!ended) (copying.ahead = this.read(entries.at(-1)!.id)).catch(() => {});
-    if (!(await archive.use((store) => store.append(stream, { server, after }, entries), WRITE_PATIENCE_MS)))
+    if (!(await archive.ask((store) => store.append(stream, { server, after }, entries), WRITE_PATIENCE_MS)))
       return false;
     copying.archive = { ...copying.archive, first, through: entries.at(-1)!.id, events: events + entries.length };
     return guard.record(stream, copying, after);
@@ -143,7 +143,7 @@ export class StreamArchiver {
     const json = JSON.stringify(await readNotes(env, this.stream));
     // Places that were read after Redis had lost its data must not replace the last true ones.
     if (json !== this.noted.json && (await this.hold(LEASE_MS)).verified)
-      await env.archive.use((store) => store.note(this.stream, json));
+      await env.archive.ask((store) => store.note(this.stream, json));
     this.noted = { at: env.clock.now(), json };
   }
 

@@ -55,7 +55,10 @@ export class Breaker {
   }
 
   async noteSuccess(wasProbe: boolean): Promise<void> {
-    if (wasProbe) return void (await this.ask({ action: 'close' }));
+    if (wasProbe) {
+      await this.ask({ action: 'close' });
+      return;
+    }
     if (this.ramp) this.ramp.successes++;
     // Other pods' failures must soon stop counting as a row.
     if (!this.succeeded && this.state?.streak) this.loop.wake();

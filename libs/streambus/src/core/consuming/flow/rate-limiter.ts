@@ -13,8 +13,8 @@ export type Permit = (used: boolean) => void;
 
 interface Waiter {
   since: number;
-  wanted(): boolean;
-  resolve(permit: Permit | { delayMs: number }): void;
+  wanted: () => boolean;
+  resolve: (permit: Permit | { delayMs: number }) => void;
 }
 
 /**
@@ -72,7 +72,10 @@ export class RateLimiter {
   }
 
   private dropUnwanted(): void {
-    this.waiters = this.waiters.filter(({ wanted, resolve }) => wanted() || void resolve({ delayMs: 0 }));
+    for (const waiter of this.waiters.splice(0)) {
+      if (waiter.wanted()) this.waiters.push(waiter);
+      else waiter.resolve({ delayMs: 0 });
+    }
   }
 
   private async takeFor(key: string): Promise<Permit | { delayMs: number }> {
