@@ -71,7 +71,7 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false,
     // The groups and projections begin in the archive, and a pod dies there.
     const trimmed = async () =>
       Number(await ask(await servers.primary(), 'hget', 'chaos:{chaos:payments}:meta', 'trimmed'));
-    await until('history has left Redis', async () => (await trimmed()) >= 4_000, STALLED);
+    await until('history has left Redis', async () => (await trimmed()) >= 5 * rate, STALLED);
     note({ what: 'violence' });
     pods[0]!.start();
     await pods[0]!.reports('handles an event', Boolean);

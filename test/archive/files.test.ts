@@ -75,3 +75,12 @@ it("exports another program's entries without loss", async () => {
     expect.stringContaining('"fields":["note","no event"]'),
   ]);
 });
+
+it.each(['2020-01-01 01:00:00+01', '2020-01-01T01:00:00+0100', '2020-01-01 00:00:00Z'])(
+  'imports the time %s',
+  async (recordedAt) => {
+    const admin = (await startApp()).get(BusAdmin);
+    await admin.importLines([line('A', 1, { recordedAt })]);
+    expect(await linesOf(admin)).toEqual([expect.stringContaining('"occurredAt":"2020-01-01T00:00:00.000Z"')]);
+  },
+);

@@ -52,6 +52,8 @@ export interface ArchiveStore extends SnapshotStore {
   /** Keeps what a restore needs beside the entries. */
   note(stream: StreamRef, notes: string): Promise<void>;
   page(stream: StreamRef, query: LogQuery): Promise<AsOf<Omit<Page, 'extent'>>>;
+  /** Those of these IDs that it has, as far as they fit in `bytes`. */
+  find(stream: StreamRef, ids: readonly string[], bytes: number): Promise<LogEntry[]>;
   /** How many entries it has up to and with an ID. */
   countThrough(stream: StreamRef, id: string): Promise<number>;
   keyPage(

@@ -42,7 +42,7 @@ export function parseLine(text: string): Line {
   if (text.trimStart().startsWith('[')) {
     throw badLine("It begins a JSON array. Write one event on each line, as jq -c '.[]' does.");
   }
-  const result = lineSchema.safeParse(parseJson(text.trim()));
+  const result = lineSchema.safeParse(withIsoTimes(parseJson(text.trim())));
   if (!result.success) {
     const { path, message } = result.error.issues[0]!;
     throw badLine(`${path.length > 0 ? `Its "${String(path[0])}"` : 'It'} ${message}.`);
@@ -72,6 +72,17 @@ export function wholeFileFault(first: string): StreamBusError | undefined {
 
 export function badLine(message: string): StreamBusError {
   return new StreamBusError('INVALID_EVENT', message);
+}
+
+/** Databases write a time as `2026-01-31 09:00:00+00`. */
+function withIsoTimes(line: unknown): unknown {
+  if (!isPayload(line)) return line;
+  for (const field of ['occurredAt', 'recordedAt']) {
+    const parts =
+      typeof line[field] === 'string' && /^([\d-]{10})[ T]([\d:.]+)(?:Z|([+-]\d\d):?(\d\d)?)$/.exec(line[field]);
+    if (parts) line[field] = `${parts[1]}T${parts[2]}${parts[3] ?? '+00'}:${parts[4] ?? '00'}`;
+  }
+  return line;
 }
 
 function parseJson(text: string): unknown {

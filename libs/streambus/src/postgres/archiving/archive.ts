@@ -1,6 +1,6 @@
 import type { Archive, ArchivedStream, ArchiveEntry, ArchiveStore, AsOf } from '../../core/archiving/ports.js';
 import type { ArchiveExtent } from '../../core/log/extent.js';
-import type { KeyPageOptions, LogQuery, Page, StreamRef } from '../../core/log/log.js';
+import type { KeyPageOptions, LogEntry, LogQuery, Page, StreamRef } from '../../core/log/log.js';
 import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
 import { ZERO_ID } from '../../core/stream-id.js';
@@ -87,6 +87,12 @@ class PostgresArchive implements ArchiveStore {
     const last = entries.at(-1)?.id;
     // A page that is short may have been cut by its bytes, and then the next one tells.
     return { entries, ended: last === undefined || last === to || last === through, through };
+  }
+
+  async find(stream: StreamRef, ids: readonly string[], bytes: number): Promise<LogEntry[]> {
+    const parts = [0, 1].map((part) => ids.map((id) => boundOf(id)[part]).join(SEPARATOR));
+    const { rows } = await this.entries(sql.FIND, this.about(stream, ...parts, bytes));
+    return rows.map((row) => ({ id: row.id!, fields: fieldsOfRow(row) }));
   }
 
   async countThrough(stream: StreamRef, id: string): Promise<number> {

@@ -74,6 +74,14 @@ export const PAGE = entries(
   '$9::text::bigint',
 );
 
+/** $4 and $5 are the parts of the IDs, and $6 the bytes. */
+export const FIND = entries(
+  `SELECT one.* FROM unnest(${list(4, 'bigint')}, ${list(5, 'bigint')}) AS asked (ms, seq),
+  LATERAL (SELECT * FROM streambus_events WHERE ${STREAM} AND id_ms = ms AND id_seq = seq LIMIT 1) AS one`,
+  'id_ms, id_seq',
+  '$6::text::bigint',
+);
+
 export const COUNT_THROUGH = `
   SELECT position::text FROM streambus_events WHERE ${STREAM} AND ${UP_TO} ORDER BY id_ms DESC, id_seq DESC LIMIT 1`;
 

@@ -1,4 +1,6 @@
+import type { ArchiveAccess } from '../../core/archiving/archive-access.js';
 import { backoffMs, RECONNECT_BACKOFF } from '../../core/backoff.js';
+import { finishesWithin } from '../../core/clock.js';
 import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import type { LogEnv } from '../../core/env.js';
@@ -10,6 +12,7 @@ import { type Exchanged, type ExchangeRequest, hintsFor } from './exchange.js';
 const PAGE: PageSize = { count: 1_000, bytes: 2 * 1024 * 1024 };
 /** Enough to pass quickly over types that the group does not handle. */
 const MIN_OFFER = 100;
+const FILL_MS = 1_000;
 
 /** Brings a consumer the entries that only the archive has. Redis still decides who runs which, and in what order. */
 export class ArchivedEntries {
@@ -21,7 +24,7 @@ export class ArchivedEntries {
   constructor(
     private readonly stream: StreamRef,
     private readonly runner: Runner,
-    private readonly env: LogEnv,
+    private readonly env: LogEnv & { archive: ArchiveAccess },
     private readonly ring: () => void,
   ) {
     this.loop = new Loop('Reading the archive', () => this.runOnce(), env);
@@ -50,10 +53,25 @@ export class ArchivedEntries {
     return { offer: { after: cursor, through, ids: offered.map(({ id }) => id) }, hints };
   }
 
-  /** Gives deliveries their bodies, where those are at hand. */
-  fill(deliveries: Delivery[]): Delivery[] {
-    const bodies = this.page && new Map(this.page.entries.map(({ id, fields }) => [id, fields]));
-    return bodies ? deliveries.map((delivery) => withBody(delivery, bodies.get(delivery.id))) : deliveries;
+  /** Gives deliveries their bodies, from the page at hand or with one query. What that leaves is for `run`. */
+  async fill(deliveries: Delivery[]): Promise<Delivery[]> {
+    const { archive, clock } = this.env;
+    const bodies = new Map(this.page?.entries.map(({ id, fields }) => [id, fields]));
+    const lacking = deliveries.filter(({ id, fields }) => fields.length === 0 && !bodies.has(id)).map(({ id }) => id);
+    if (lacking.length > 0) {
+      const finding = archive
+        .ask((store) => store.find(this.stream, lacking, PAGE.bytes))
+        .then((found) => {
+          for (const { id, fields } of found) bodies.set(id, fields);
+        });
+      // The lease is not renewed meanwhile.
+      await finishesWithin(
+        clock,
+        Math.min(FILL_MS, this.runner.parts.options.leaseMs / 4),
+        finding.catch(() => {}),
+      );
+    }
+    return deliveries.map((delivery) => withBody(delivery, bodies.get(delivery.id)));
   }
 
   /** Runs a delivery without a body, such as a retry. While the archive is away it goes back, at no cost. */

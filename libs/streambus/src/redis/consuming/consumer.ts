@@ -89,7 +89,7 @@ export class Consumer implements Dispatchable {
     if (batchSizes.length > 0) this.batches = new BatchRunner(runner);
     if (policy.announces) this.announcer = new Announcer(target, onDeadLetter, runner, { ...local, log: env.log });
     this.doorbell = new Doorbell(target, env, ring, () => this.outlook.yields());
-    this.archived = new ArchivedEntries(target.stream, runner, { ...local, log: env.log }, ring);
+    this.archived = new ArchivedEntries(target.stream, runner, { ...local, log: env.log, archive: env.archive }, ring);
     this.reporter = new Reporter(logger, runner.labels, env.probes, () => this.announcer?.loop.wake());
     this.recovery = new Recovery(target, policy, this.membership, this.reporter, ring, local);
   }
@@ -260,7 +260,10 @@ export class Consumer implements Dispatchable {
 
   private async exchange(): Promise<void> {
     const reply = await this.membership.exchange(() => this.compose());
-    if (reply) this.accept(reply, reply.request);
+    if (!reply) return;
+    if (reply.status.outcome === 'exchanged' && reply.deliveries.some(({ fields }) => fields.length === 0))
+      reply.deliveries = await this.archived.fill(reply.deliveries);
+    this.accept(reply, reply.request);
   }
 
   private compose(): ExchangeBody {
@@ -297,7 +300,7 @@ export class Consumer implements Dispatchable {
     if (status.outcome === 'exchanged') {
       const bytesBefore = holdings.bytes;
       if (status.heldMs) this.parts.flow.heard(status.heldMs);
-      for (const delivery of this.archived.fill(deliveries)) {
+      for (const delivery of deliveries) {
         this.batches?.prepare(delivery);
         holdings.add(delivery);
       }
