@@ -88,7 +88,7 @@ const statedSchema = z
       })
       .transform((from) => parseId(from) ?? from),
     retry: z
-      .strictObject({ attempts: z.int().min(1), for: positiveDuration, delay: duration, maxDelay: duration })
+      .strictObject({ attempts: z.int().min(1), delay: duration, maxDelay: duration, for: positiveDuration })
       .partial()
       .refine((retry) => retry.attempts === undefined || retry.for === undefined, {
         error: 'expected "attempts" or "for", not both',

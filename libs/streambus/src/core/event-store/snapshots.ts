@@ -20,6 +20,7 @@ export class Snapshots {
   /** Undefined once snapshots are off. */
   private codec: StateCodec | undefined;
   private fingerprint = '';
+  private asked = false;
 
   constructor(
     private readonly aggregate: AggregateDefinition,
@@ -36,7 +37,12 @@ export class Snapshots {
   }
 
   async find(key: string): Promise<(Snapshot & { stored: string }) | undefined> {
-    return this.codec && this.open(key, await this.store.get(this.aggregate.topic, this.aggregate.target.name, key));
+    if (!this.codec) return undefined;
+    const get = () => this.store.get(this.aggregate.topic, this.aggregate.target.name, key);
+    // Looking into the code can hold the process up for so long that its connection counts as silent.
+    const stored = await (this.asked ? get() : get().catch(get));
+    this.asked = true;
+    return this.open(key, stored);
   }
 
   open(key: string, stored: string | undefined): (Snapshot & { stored: string }) | undefined {
