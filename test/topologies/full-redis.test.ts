@@ -50,7 +50,10 @@ it('refuses publishes at maxmemory, while a group and a projection go on and ret
 it('stays ready and hears broadcasts at maxmemory, though Redis refuses its heartbeat', async () => {
   const server = await startRedis({ flavour: '8.8' });
   const { bus, get } = await startApp({ redis: server.url, providers: [Listener] });
-  await until('it listens for schedules too', async () => (await ask(server, 'pubsub', 'channels')).length === 2);
+  await until(
+    'it listens for schedules too',
+    async () => (await ask(server, 'pubsub', 'channels', '*::[bs]*')).length === 2,
+  );
   await ask(server, 'config', 'set', 'maxmemory', '1');
   await until('both subscriptions have been refused', async () =>
     /cmdstat_subscribe:.*rejected_calls=([2-9]|\d\d)/.test(await ask(server, 'info', 'commandstats')),

@@ -28,13 +28,14 @@ export class Doorbells {
 
   // Wake-ups are many and rare, so they stay out of the read that each event ends.
   private nameOf({ key, streamKey }: OfStream): string {
-    if (this.sharded) return streamKey;
+    if (this.sharded) return `"${streamKey}"`;
     return key === streamKey ? 'events' : 'wake-ups';
   }
 
   private readOf(listening: OfStream): SharedRead {
     const name = this.nameOf(listening);
-    if (!this.reads.has(name)) this.reads.set(name, new SharedRead(this.env, this.sharded ? 2 : 3, () => this.shard()));
+    if (!this.reads.has(name))
+      this.reads.set(name, new SharedRead(name, this.env, this.sharded ? 2 : 3, () => this.shard()));
     return this.reads.get(name)!;
   }
 

@@ -1,7 +1,9 @@
 import type { StreamEntry } from '../../core/events/entry.js';
 import { earlier } from '../../core/log/intervals.js';
 import { Loop } from '../../core/loop.js';
+import { silentLogger } from '../../core/silent-logger.js';
 import { compareIds } from '../../core/stream-id.js';
+import { Trouble } from '../../core/trouble.js';
 import type { Connection } from '../connection.js';
 import type { RedisEnv } from '../redis-env.js';
 import { replyCode } from '../redis-error.js';
@@ -31,17 +33,21 @@ interface Link {
 export class SharedRead {
   private readonly byKey = new Map<string, Set<Listening>>();
   private readonly links: Link[];
+  /** One for all links, which fail alike. */
+  private readonly trouble: Trouble;
 
   constructor(
+    subject: string,
     env: RedisEnv,
     connections: number,
     private readonly onCrossSlot: () => void,
   ) {
+    this.trouble = new Trouble(`Waiting for ${subject}`, env.logger, env.clock);
     this.links = Array.from({ length: connections }, (_, place) => {
       const blockMs = place === connections - 1 ? BRIEF_MS : env.timing.doorbellBlockMs;
       const link: Link = {
         connection: env.connections.open({ blockMs }),
-        loop: new Loop('Waiting for events', () => this.read(link, blockMs), env),
+        loop: new Loop(subject, (stopping) => this.read(link, blockMs, stopping), { ...env, logger: silentLogger }),
       };
       return link;
     });
@@ -75,7 +81,7 @@ export class SharedRead {
     return this.links.some(({ positions }) => positions?.has(key) && compareIds(positions.get(key)!, after) <= 0);
   }
 
-  private async read(link: Link, blockMs: number): Promise<number> {
+  private async read(link: Link, blockMs: number, stopping: AbortSignal): Promise<number> {
     const positions = Array.from(this.byKey, ([key, listenings]): [string, string] => [
       key,
       Array.from(listenings, ({ after }) => after).reduce(earlier),
@@ -86,10 +92,12 @@ export class SharedRead {
       const places = [...link.positions.keys(), ...link.positions.values()];
       type Reply = [key: string, entries: StreamEntry[]][] | null;
       const reply = await link.connection.call<Reply>('XREAD', 'COUNT', 1, 'BLOCK', blockMs, 'STREAMS', ...places);
+      this.trouble.succeeded();
       for (const [key, [entry]] of reply ?? []) this.tell(key, entry![0]);
     } catch (error) {
-      if (replyCode(error) !== 'CROSSSLOT') throw error;
-      this.onCrossSlot();
+      if (replyCode(error) === 'CROSSSLOT') this.onCrossSlot();
+      else if (!stopping.aborted) this.trouble.failed(error);
+      throw error;
     } finally {
       link.positions = undefined;
     }
