@@ -9,6 +9,8 @@ const running: Situation = {
   leaseEndsAt: NOW + 1,
   restsUntil: 0,
   deferring: false,
+  flow: { heldUntil: 0, full: false },
+  lateYields: false,
 };
 
 it.each<[string, Partial<Situation>, fetchAt: number, start: boolean, keep: boolean]>([
@@ -18,6 +20,8 @@ it.each<[string, Partial<Situation>, fetchAt: number, start: boolean, keep: bool
   ['resting after a hand-back', { restsUntil: NOW + 50 }, NOW + 50, true, true],
   ['deferring', { deferring: true }, Infinity, true, true],
   ['past its lease', { leaseEndsAt: NOW }, 0, false, true],
+  ['held by its flow', { flow: { heldUntil: NOW + 9, full: false } }, NOW + 9, false, false],
+  ['at the pace that its breaker allows', { flow: { heldUntil: 0, full: true } }, 0, false, true],
   ['draining', { phase: 'draining' }, Infinity, false, false],
   ['aborting', { phase: 'aborting' }, Infinity, false, false],
   ['leaving', { phase: 'leaving' }, Infinity, false, false],
@@ -27,5 +31,9 @@ it.each<[string, Partial<Situation>, fetchAt: number, start: boolean, keep: bool
   ['at most once, and draining', { delivery: 'at-most-once', phase: 'draining' }, Infinity, true, false],
   ['at most once, and aborting', { delivery: 'at-most-once', phase: 'aborting' }, Infinity, false, false],
 ])('admits work to a consumer that is %s', (_, situation, fetchAt, start, keep) => {
-  expect(admit({ ...running, ...situation }, NOW)).toEqual({ fetchAt, start, keep });
+  expect(admit({ ...running, ...situation }, NOW)).toMatchObject({ fetchAt, start, startLate: start, keep });
+});
+
+it('lets new entries start while late ones yield', () => {
+  expect(admit({ ...running, lateYields: true }, NOW)).toMatchObject({ start: true, startLate: false });
 });

@@ -67,7 +67,7 @@ export interface Exchanged extends Report {
   paused?: boolean;
   /** The group is backing off, or its breaker has just opened. */
   heldMs?: number;
-  /** It has been given new entries, and more are unread. */
+  /** It has been given new entries, and more are unread. Absent if it had no room for any. */
   newWaits?: boolean;
   dueInMs?: number;
   suspects?: boolean;

@@ -16,7 +16,7 @@ export class Outlook {
   rung = false;
   /** How many entries a script may load at once, going by the last that it saw. */
   step = FIRST_STEP;
-  /** The last fetch gave new entries, and left more unread. */
+  /** The last fetch that looked for new entries gave some, and left more unread. */
   newWaits = false;
   /** It was first to the latest entries. */
   private first = true;
@@ -66,7 +66,7 @@ export class Outlook {
     const newlyWaiting = movedInArchive || (status.stuck && !before?.stuck) || (status.suspects && takesSuspect);
     this.more = !status.paused && ((status.more ?? !unchanged) || newlyWaiting === true);
     if (delivered || status.cursor !== before?.cursor) this.first = Boolean(delivered);
-    if (delivered !== undefined || status.paused) this.newWaits = status.newWaits === true;
+    this.newWaits = !status.paused && (status.newWaits ?? this.newWaits);
     this.step = status.step ?? this.step;
     this.status = status;
     this.lastFetchGave = delivered ?? this.lastFetchGave;

@@ -44,7 +44,7 @@ if room > 0 and not paused and not status.heldMs then
   tracked = delivered
   if room > 0 and not strays then
     local moreNew, readThrough = (isBehindRedis() and fetchArchived or fetchNew)(cursor)
-    more, status.newWaits = more or moreNew, moreNew and delivered > tracked or nil
+    more, status.newWaits = more or moreNew, moreNew and delivered > tracked
     if readThrough then
       cursor = readThrough
       redis.call('HSET', K.state, 'cursor', cursor)
