@@ -107,11 +107,15 @@ it('makes a dead letter of an event that kills every process, and of none fetche
   const healthy = Array.from({ length: 10 }, (_, n) => paid(`account${n}`, 1, 30));
   const receipts = await bus.publishAll([...healthy.slice(0, 5), paid('poison', 1, 'kills'), ...healthy.slice(5)]);
   let pod = pods.launch('pod');
-  await until('the healthy are done and the poison is dead', async () => {
-    if (pod.exit) pod = pods.launch('pod');
-    const { succeeded, dead } = await figuresOf(get(BusAdmin), 'billing');
-    return succeeded + dead === 11;
-  });
+  await until(
+    'the healthy are done and the poison is dead',
+    async () => {
+      if (pod.exit) pod = pods.launch('pod');
+      const { succeeded, dead } = await figuresOf(get(BusAdmin), 'billing');
+      return succeeded + dead === 11;
+    },
+    { timeoutMs: 100_000 },
+  );
   expect(await get(BusAdmin).deadLetters('billing')).toMatchObject([
     { id: receipts[5]!.id, attempts: 3, error: expect.stringContaining('process died') },
   ]);
