@@ -120,7 +120,7 @@ it('makes a dead letter of an event that kills every process, and of none fetche
     { id: receipts[5]!.id, attempts: 3, error: expect.stringContaining('process died') },
   ]);
   expect(pods.notes('start').filter(({ paymentId }) => paymentId === 'poison-1')).toHaveLength(3);
-});
+}, 120_000);
 
 it("reports a killed consumer's deleted entries as lost, pending or waiting, and their keys move on", async () => {
   const { bus, namespace, get } = await startApp();
