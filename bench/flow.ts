@@ -7,10 +7,12 @@ import {
   BusAdmin,
   ConsumerGroup,
   type ConsumerGroupOptions,
+  EventType,
   Handle,
   HandleBatch,
   type HandlerContext,
   PermanentError,
+  StreamBus,
 } from 'nestjs-streambus';
 import { postgresLedger } from 'nestjs-streambus/postgres';
 import pg from 'pg';
@@ -118,6 +120,31 @@ function healthyP99(backlog: number): Promise<string> {
   });
 }
 
+/** The same beside a backfill of 2,000 events of 500 ms. */
+function healthyBesideBackfill(): Promise<string> {
+  @EventType('noted', { topic: 'payments' })
+  class Noted {}
+  const waits: number[] = [];
+  @ConsumerGroup('billing', { from: 'now' })
+  class Both {
+    @Handle(Paid) paid(_: Paid, { recordedAt }: HandlerContext): void {
+      waits.push(Date.now() - recordedAt.getTime());
+    }
+    @Handle(Noted) noted(): Promise<void> {
+      return pause(500);
+    }
+  }
+  return trial(async (app, run) => {
+    await app.get(StreamBus).publishAll(Array.from({ length: 2_000 }, () => new Noted()));
+    await run(Both);
+    assert.equal((await app.get(BusAdmin).backfill('billing', { type: 'noted' })).queued, 2_000);
+    for (let n = 0; n < 3_000; n += 20)
+      await Promise.all([pause(100), app.publish(n, n + 20, (each) => `healthy-${each % 500}`)]);
+    await waitForZero('healthy events', () => 3_000 - waits.length);
+    return `${percentile(waits, 99)} ms`;
+  });
+}
+
 function limitedRate(): Promise<string> {
   return trial(async (app, run) => {
     const starts: number[] = [];
@@ -158,6 +185,7 @@ try {
   console.log(`Batches into Postgres, distinct keys: ${await batches(Infinity)}`);
   console.log(`Healthy p99 beside retries: ${await healthyP99(0)}`);
   console.log(`Healthy p99 beside a redrive of 5,000: ${await healthyP99(5_000)}`);
+  console.log(`Healthy p99 beside a backfill: ${await healthyBesideBackfill()}`);
   console.log(`Three pods limited to 10 a second: ${await limitedRate()}`);
   console.log(`An outage with 100,000 keys waiting: ${await outage()}`);
 } finally {
