@@ -36,7 +36,7 @@ export class Prefetch {
     /** How many of the group's streams have work. They share its bounds. */
     private readonly busyStreams: () => number,
     /** Of its largest batch handler, or 1. */
-    private readonly batchSize = 1,
+    private readonly batchSize: number,
   ) {}
 
   fetched(count: number, bytes: number): void {

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { sizeOfFields } from '../events/entry.js';
 
 const MAX_CHARACTERS = 8 * 1024 * 1024;
 /** Folding more than this again costs more than the round trips that it saves. */
@@ -52,5 +53,5 @@ export function boundedEntries(): { add(fields: readonly string[]): void; all():
 }
 
 function sizeOf(fields: readonly string[]): number {
-  return fields.reduce((sum, text) => sum + text.length + 20, 0);
+  return sizeOfFields(fields) + 20 * fields.length;
 }

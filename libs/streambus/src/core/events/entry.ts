@@ -54,3 +54,10 @@ export function fieldsToRecord(fields: readonly string[]): Record<string, string
   // Unlike assignment, this keeps a field named __proto__.
   return Object.fromEntries(pairs);
 }
+
+/** In characters. */
+export function sizeOfFields(fields: readonly string[]): number {
+  let size = 0;
+  for (const text of fields) size += text.length;
+  return size;
+}

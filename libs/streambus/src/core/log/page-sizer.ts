@@ -1,3 +1,4 @@
+import { sizeOfFields } from '../events/entry.js';
 import type { LogEntry, PageSize } from './log.js';
 
 const FIRST_COUNT = 8;
@@ -9,7 +10,7 @@ export class PageSizer {
   size: PageSize = { count: FIRST_COUNT, bytes: PAGE_BYTES };
 
   saw(entries: readonly LogEntry[]): void {
-    const sizes = entries.map(({ fields }) => fields.reduce((sum, field) => sum + field.length, 0));
+    const sizes = entries.map(({ fields }) => sizeOfFields(fields));
     const count = Math.min(MAX_COUNT, this.size.count * 2, Math.ceil(PAGE_BYTES / Math.max(1, ...sizes)));
     this.size = { count, bytes: PAGE_BYTES };
   }

@@ -4,6 +4,7 @@ import { finishesWithin } from '../../core/clock.js';
 import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import type { LogEnv } from '../../core/env.js';
+import { sizeOfFields } from '../../core/events/entry.js';
 import type { LogEntry, PageSize, StreamRef } from '../../core/log/log.js';
 import { Loop } from '../../core/loop.js';
 import { compareIds } from '../../core/stream-id.js';
@@ -106,5 +107,5 @@ export class ArchivedEntries {
 }
 
 function withBody(delivery: Delivery, fields: string[] | undefined): Delivery {
-  return fields ? { ...delivery, fields, size: fields.reduce((sum, text) => sum + text.length, 0) } : delivery;
+  return fields ? { ...delivery, fields, size: sizeOfFields(fields) } : delivery;
 }

@@ -3,7 +3,7 @@ import { type Batch, type Delivery, type Settlement, UNKNOWN_FIELD } from '../..
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
 import { ledgerFieldOf, type Runner } from '../../core/consuming/runner.js';
-import type { StreamEntry } from '../../core/events/entry.js';
+import { sizeOfFields, type StreamEntry } from '../../core/events/entry.js';
 import type { Topic } from '../../core/topic.js';
 import { type Bodies, fieldsOf } from '../bodies.js';
 import type { GroupStream } from './group-stream.js';
@@ -103,7 +103,7 @@ export interface ExchangeReply {
 export function policyOf(
   { leaseMs, retry, onDead, order, delivery, ledger }: GroupOptions,
   topic: Topic,
-  announces = false,
+  announces: boolean,
 ): Policy {
   return {
     announces,
@@ -155,14 +155,13 @@ function toDeliveries(
   return ids.map((id, place) => {
     const fields = entries[place] ?? [];
     const note = notes?.[id];
-    let size = 0;
-    for (const text of fields) size += text.length;
+
     return {
       id,
       fields,
       gate: gates[place]!,
       ledgerField: ledgerFields[place]!,
-      size,
+      size: sizeOfFields(fields),
       batch: place < tracked ? batch : undefined,
       attempt: note ? note.attempts + 1 : 1,
       reclaimed: note?.reclaimed === true,
