@@ -5,6 +5,7 @@ export const FIGURES = {
   rate: ['events/s', 0],
   nodeCpuUs: ['Node µs/event', 1],
   redisCpuUs: ['Redis µs/event', 1],
+  busiestPercent: ['busiest primary, %', 0],
   p50Ms: ['p50 ms', 2],
   p95Ms: ['p95 ms', 2],
   p99Ms: ['p99 ms', 2],

@@ -1,6 +1,8 @@
 import type { ContenderName } from './contenders/contender.js';
 import type { Figure } from './figures.js';
-import type { Row } from './row.js';
+import type { Row, Target } from './row.js';
+import { consumeOnCluster } from './trials/cluster.js';
+import { commands } from './trials/commands.js';
 import { consume, consumeAtBest } from './trials/consume.js';
 import { delivery } from './trials/delivery.js';
 import { latency } from './trials/latency.js';
@@ -18,12 +20,27 @@ const RAW_LOOPS = ['raw loop', 'raw, same entries'];
 const SPEED: Figure[] = ['rate', 'nodeCpuUs', 'redisCpuUs', 'events'];
 const SPEED_OF_PEERS: Figure[] = [...SPEED, 'concurrency'];
 
-const AGAINST_RELEASE: Record<string, (bus: ContenderName) => Trial> = {
-  consume: (bus) => consume(bus, { events: STREAM }),
-  'two pods': (bus) => consume(bus, { events: STREAM, keys: 1_000, pods: 2 }),
-  publish: (bus) => publish(bus, STREAM),
-  rebuild: (bus) => rebuild(bus, STREAM),
-};
+/** Rows with the released library as a peer. Each entrant's figures are held against those of its released twin. */
+function againstRelease(
+  row: Pick<Row, 'name' | 'title' | 'figures'>,
+  works: Record<string, [trial: (bus: ContenderName) => Trial, ...targets: Omit<Target, 'of' | 'to'>[]]>,
+): Row {
+  const named = Object.entries(works);
+  return {
+    ...row,
+    entrants: Object.fromEntries(
+      named.flatMap(([name, [trial]]) => [
+        [name, trial('bus')],
+        [`${name}, released`, trial('release')],
+      ]),
+    ),
+    targets: named.flatMap(([of, [, ...targets]]) =>
+      targets.map((target) => ({ ...target, of, to: `${of}, released` })),
+    ),
+  };
+}
+
+const faster = (atLeast: number) => ({ figure: 'rate', atLeast }) as const;
 
 /** Unless a row says otherwise: events of about 200 bytes with distinct keys, an empty handler and default options. */
 export function allRows(retailFile: string | undefined): Row[] {
@@ -53,17 +70,41 @@ export function allRows(retailFile: string | undefined): Row[] {
         { figure: 'rate', of: 'streambus', to: 'GroupMQ', atLeast: 5 },
       ],
     },
+    againstRelease(
+      { name: 'release', title: 'Today against the release', figures: SPEED },
+      {
+        consume: [(bus) => consume(bus, { events: STREAM }), faster(1.4), { figure: 'redisCpuUs', atMost: 0.6 }],
+        'two pods': [(bus) => consume(bus, { events: STREAM, keys: 1_000, pods: 2 }), faster(1.25)],
+        ...(retailFile && {
+          'real orders': [(bus) => consume(bus, { events: STREAM / 2, file: retailFile }), faster(1.25)],
+        }),
+        publishAll: [(bus) => publish(bus, STREAM), faster(1.4)],
+        'publish calls': [(bus) => publish(bus, STREAM, 'each'), faster(1.4)],
+        rebuild: [(bus) => rebuild(bus, STREAM), faster(1.3)],
+        commands: [(bus) => commands(bus, 600), faster(2.5)],
+      },
+    ),
+    againstRelease(
+      {
+        name: 'trickle',
+        title: '1,000 events/s against the release',
+        figures: ['redisCpuUs', 'nodeCpuUs', 'p50Ms', 'p99Ms'],
+      },
+      {
+        latency: [
+          (bus) => latency(bus, 9_000),
+          { figure: 'redisCpuUs', atMost: 0.5 },
+          { figure: 'p50Ms', atMost: 1 },
+          { figure: 'p99Ms', atMost: 1 },
+        ],
+      },
+    ),
     {
-      name: 'release',
-      title: 'Today against the release',
-      figures: SPEED,
-      entrants: Object.fromEntries(
-        Object.entries(AGAINST_RELEASE).flatMap(([name, trial]) => [
-          [name, trial('bus')],
-          [`${name}, released`, trial('release')],
-        ]),
-      ),
-      targets: Object.keys(AGAINST_RELEASE).map((of) => ({ figure: 'rate', of, to: `${of}, released`, atLeast: 0.9 })),
+      name: 'cluster',
+      title: 'Consume on a Cluster of three primaries',
+      figures: ['redisCpuUs', 'busiestPercent', 'events'],
+      entrants: { 'one stream': consumeOnCluster(STREAM, 1), '12 partitions': consumeOnCluster(STREAM, 12) },
+      targets: [{ figure: 'redisCpuUs', of: '12 partitions', to: 'one stream', atMost: 1.3 }],
     },
     {
       name: 'unordered',
@@ -148,10 +189,14 @@ export function allRows(retailFile: string | undefined): Row[] {
       figures: ['storedBytes', 'events'],
       entrants: {
         streambus: memory('bus', { events: STREAM / 2 }),
+        released: memory('release', { events: STREAM / 2 }),
         'streambus, 1,000 keys': memory('bus', { events: STREAM / 2, keys: 1_000 }),
         'BullMQ, waiting': memory('bullmq', { events: STREAM / 2 }),
       },
-      targets: [{ figure: 'storedBytes', of: 'streambus', to: 'BullMQ, waiting', atMost: 1 }],
+      targets: [
+        { figure: 'storedBytes', of: 'streambus', to: 'BullMQ, waiting', atMost: 1 },
+        { figure: 'storedBytes', of: 'streambus', to: 'released' },
+      ],
     },
     {
       name: 'scripts',

@@ -1,10 +1,11 @@
 // What the archive costs:  node scripts/run.mjs bench/archive/ratios.ts
 import { BusAdmin, Projections } from 'nestjs-streambus';
 import { launchPostgres } from '../../scripts/lib/postgres.mjs';
+import { startChild } from '../../test/support/child.js';
 import { percentile } from '../figures.js';
 import { Server } from '../server.js';
 import { waitForZero } from '../wait.js';
-import { type App, BalancesInRedis, boot, secondsOf } from './app.js';
+import { type App, BalancesInRedis, boot, type Place, secondsOf } from './app.js';
 const EVENTS = 100_000;
 const ROUNDS = 3;
 const COLD = { archive: true, retention: { maxAge: '1ms' } } as const;
@@ -28,12 +29,23 @@ async function rebuild(app: App): Promise<number> {
   });
 }
 
+/** Publishes while another process archives. */
+async function besideArchiver(place: Place): Promise<number> {
+  await using(boot(place, COLD), (app) => app.publish(0, 1_000, String).then(app.cooled));
+  const pod = startChild(new URL('pod.ts', import.meta.url), {
+    args: [JSON.stringify({ place, topic: COLD, bare: true })],
+  });
+  await pod.waitFor('it has booted', Boolean);
+  return using(boot(place, COLD), publishNewKeys).finally(() => pod.kill());
+}
+
 async function round(n: number) {
   const [trimmed, archived, history] = [placeOf(`trimmed-${n}`), placeOf(`archived-${n}`), placeOf(`history-${n}`)];
   const publishTrimmed = await using(boot(trimmed, { retention: COLD.retention }), publishNewKeys);
   // With a cold past, so that every new key is looked for in the archive, which the same process fills meanwhile.
   await using(boot(archived, COLD), (app) => app.publish(0, 1_000, String).then(app.cooled));
   const publishArchived = await using(boot(archived, COLD), publishNewKeys);
+  const publishBeside = await besideArchiver(placeOf(`beside-${n}`));
   const publish = await using(boot(history, {}), (app) =>
     rateOf(() => app.publish(0, EVENTS, (event) => `key-${event % 1_000}`)),
   );
@@ -41,7 +53,7 @@ async function round(n: number) {
   const copy = await using(boot(history, COLD), (app) => rateOf(app.copied).finally(app.cooled));
   const fromArchive = await using(boot(history, COLD, [BalancesInRedis]), rebuild);
   await server.flush();
-  return { publish, publishTrimmed, copy, publishArchived, fromRedis, fromArchive };
+  return { publish, publishTrimmed, copy, publishArchived, publishBeside, fromRedis, fromArchive };
 }
 
 try {
@@ -70,7 +82,8 @@ try {
   });
   console.table({
     'archiving, to publishing': row('copy', 'publish'),
-    'publishing new keys, to a plain topic': row('publishArchived', 'publishTrimmed'),
+    'publishing new keys, to a plain topic': row('publishBeside', 'publishTrimmed'),
+    'the same while it archives them too': row('publishArchived', 'publishTrimmed'),
     'rebuilding, to from Redis': row('fromArchive', 'fromRedis'),
   });
 } finally {

@@ -1,6 +1,7 @@
 import { BusAdmin, ConsumerGroup, type ConsumerGroupOptions, Handle, StreamBus } from 'nestjs-streambus';
 import type { Payload } from '../workload.js';
 import { startApp } from './bus-app.js';
+import { runCommands } from './bus-commands.js';
 import { startCounter } from './bus-counter.js';
 import { EVENTS, toEvent } from './bus-events.js';
 import type { Contender, Handler } from './contender.js';
@@ -45,4 +46,5 @@ export const contender: Contender = {
   },
 
   count: startCounter,
+  command: runCommands,
 };

@@ -8,6 +8,9 @@ export type ContenderName = 'bus' | 'release' | 'bullmq' | 'groupmq' | 'raw' | '
 export interface Place {
   url: string;
   namespace: string;
+  /** For the bus: the nodes of a Cluster to use instead, and the topic's partitions. */
+  cluster?: { host: string; port: number }[];
+  partitions?: number;
 }
 
 export interface Producer {
@@ -50,6 +53,8 @@ export interface Contender {
   /** Resolves to the function that stops it. */
   consume(place: Place, how: Consuming, handle: Handler): Promise<() => Promise<void>>;
   count?(place: Place, how: Counting): Promise<Counter>;
+  /** Runs commands on one aggregate, one after the other, and gives its version. */
+  command?(place: Place, count: number, onWarm: () => void): Promise<number>;
 }
 
 /** On demand, so that a process holds the code of one contender alone. */

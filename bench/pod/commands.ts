@@ -68,6 +68,12 @@ export class Commands {
     return { ...meter(), total: await this.counter.total() };
   }
 
+  async command(place: Place, count: number): Promise<Spent & { version: number }> {
+    let meter!: () => Spent;
+    const version = await this.contender.command!(place, count, () => (meter = startMeter()));
+    return { ...meter(), version };
+  }
+
   stop(): Promise<void> {
     return this.stopWork();
   }

@@ -43,6 +43,11 @@ export class Holdings {
     return this.settlement !== undefined;
   }
 
+  /** The settlement has entries that go back. */
+  get hasReturns(): boolean {
+    return this.settlement !== undefined && this.settlement.returned.length > 0;
+  }
+
   get hasSuspect(): boolean {
     return this.suspect !== undefined;
   }

@@ -41,6 +41,7 @@ export class Priority<Consumer extends Contender> {
 
   /** Undefined if nothing may start. With weights that includes waiting for a topic's next batch, or fast handlers would share by fetch. */
   next(): Consumer | undefined {
+    if (this.consumers.length === 1) return this.consumers.find(({ ready }) => ready);
     let best: Share<Consumer> | undefined;
     for (const share of this.shares) {
       if (!share.consumers.some(this.contends)) continue;

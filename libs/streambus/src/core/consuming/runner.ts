@@ -62,6 +62,21 @@ export class Runner {
     }
   }
 
+  /** What a script needs to know of an entry. The payload is read only if the envelope does not tell. Never throws. */
+  identify(fields: readonly string[]): { type: string | undefined; key: string | undefined; field: string } {
+    const { type, key, meta } = this.parts.decoder.envelope(fields);
+    const handler = type === undefined ? undefined : this.parts.handlers.get(type);
+    if (handler && !handler.businessIdOf && (key !== undefined || !handler.definition.keyOf)) {
+      const { businessId } = meta;
+      if (typeof businessId === 'string' && businessId !== '')
+        return { type, key, field: dedupField(type!, businessId.toWellFormed()) };
+      if (businessId === undefined && !handler.definition.businessIdOf) return { type, key, field: '' };
+    }
+    const entry = this.read(fields);
+    const field = entry.kind === 'event' ? ledgerFieldOf(entry) : entry.kind === 'invalid' ? '' : UNKNOWN_FIELD;
+    return { type: entry.type, key: entry.key, field };
+  }
+
   /** Never rejects. */
   async run(delivery: Delivery): Promise<Outcome> {
     const decoded = this.read(delivery.fields);

@@ -61,8 +61,13 @@ export class EntryDecoder {
   }
 
   /** Never throws. */
+  envelope(fields: readonly string[]): Envelope {
+    return readEnvelope(fields, this.format);
+  }
+
+  /** Never throws. */
   decode(fields: readonly string[]): Decoded {
-    const envelope = readEnvelope(fields, this.format);
+    const envelope = this.envelope(fields);
     const { type } = envelope;
     let { key } = envelope;
     if (type === undefined) return { kind: 'invalid', type, key, error: invalid(envelope.fault!) };

@@ -1,4 +1,6 @@
 const TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/gi;
+// Spelt out, V8 finds it by skipping, several times as fast as \d{16}.
+const LONG_NUMBER = new RegExp('\\d'.repeat(16));
 const MARK = '\0rounded';
 
 /**
@@ -6,7 +8,7 @@ const MARK = '\0rounded';
  * JavaScript has written itself never counts, however large.
  */
 export function roundedPath(json: string): string | undefined {
-  if (!/\d{16}/.test(json)) return undefined;
+  if (!LONG_NUMBER.test(json)) return undefined;
   const marked = json.replaceAll(TOKENS, (token) => (isRounded(token) ? JSON.stringify(MARK) : token));
   return marked === json ? undefined : pathOfMark(JSON.parse(marked))?.replace(/^\./, '').slice(0, 200);
 }

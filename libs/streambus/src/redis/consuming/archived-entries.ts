@@ -1,25 +1,31 @@
 import type { ArchiveAccess } from '../../core/archiving/archive-access.js';
-import { backoffMs, RECONNECT_BACKOFF } from '../../core/backoff.js';
+import { type Backoff, backoffMs } from '../../core/backoff.js';
 import { finishesWithin } from '../../core/clock.js';
 import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
+import type { Demand } from '../../core/consuming/prefetch.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import type { LogEnv } from '../../core/env.js';
-import { sizeOfFields } from '../../core/events/entry.js';
-import type { LogEntry, PageSize, StreamRef } from '../../core/log/log.js';
+import { sizeOfFields, type StreamEntry } from '../../core/events/entry.js';
+import type { PageSize, StreamRef } from '../../core/log/log.js';
 import { Loop } from '../../core/loop.js';
 import { compareIds } from '../../core/stream-id.js';
-import { type Exchanged, type ExchangeRequest, hintsFor } from './exchange.js';
+import { DEFAULT_TIMING } from '../../core/timing.js';
+import { Trouble } from '../../core/trouble.js';
+import type { Exchanged } from './exchange.js';
+import { entriesAfter, type Offer, offerOf } from './offer.js';
 
 const PAGE: PageSize = { count: 1_000, bytes: 2 * 1024 * 1024 };
-/** Enough to pass quickly over types that the group does not handle. */
-const MIN_OFFER = 100;
+
 const FILL_MS = 1_000;
 
 /** Brings a consumer the entries that only the archive has. Redis still decides who runs which, and in what order. */
 export class ArchivedEntries {
   readonly loop: Loop;
+  /** Of single entries. It stands apart from the loop's, since another pod may take the entry that would clear it. */
+  private readonly trouble: Trouble;
+  private failedAt = -Infinity;
   /** All the entries after `after`, up to `through`. */
-  private page: { after: string; through: string; entries: LogEntry[] } | undefined;
+  private page: { after: string; through: string; entries: StreamEntry[] } | undefined;
   private wanted: { after: string; to: string } | undefined;
 
   constructor(
@@ -29,6 +35,17 @@ export class ArchivedEntries {
     private readonly ring: () => void,
   ) {
     this.loop = new Loop('Reading the archive', () => this.runOnce(), env);
+    this.trouble = new Trouble('Reading an archived event', env.logger, env.clock);
+  }
+
+  /** Why the archive cannot be read, while this consumer still tries to. */
+  get failure(): string | undefined {
+    const isRecent = this.env.clock.now() - this.failedAt < 2 * this.backoff.maxDelayMs;
+    return this.loop.trouble.reason ?? (isRecent ? this.trouble.reason : undefined);
+  }
+
+  private get backoff(): Backoff {
+    return (this.env.timing ?? DEFAULT_TIMING).reconnectBackoff;
   }
 
   /** Takes an exchange's news, and begins to read if the group's next entries are archived and not at hand. */
@@ -42,22 +59,20 @@ export class ArchivedEntries {
   }
 
   /** The entries after the cursor, as far as they are at hand. */
-  offer({ cursor }: Exchanged, want: number): Pick<ExchangeRequest, 'offer' | 'hints'> | undefined {
+  offer({ cursor }: Exchanged, demand: Demand): Offer | undefined {
     if (!this.covers(cursor)) return undefined;
-    const left = this.page!.entries.filter(({ id }) => compareIds(id, cursor) > 0);
-    const offered = left.slice(0, Math.max(want, MIN_OFFER));
-    const through = offered.length < left.length ? offered.at(-1)!.id : this.page!.through;
-    const hints = hintsFor(
-      offered.map(({ id, fields }) => [id, fields]),
+    const { through, entries } = this.page!;
+    return offerOf(
+      { source: 'archive', after: cursor, through, entries: entriesAfter(entries, cursor) },
+      demand,
       this.runner,
     );
-    return { offer: { after: cursor, through, ids: offered.map(({ id }) => id) }, hints };
   }
 
   /** Gives deliveries their bodies, from the page at hand or with one query. What that leaves is for `run`. */
   async fill(deliveries: Delivery[]): Promise<Delivery[]> {
     const { archive, clock } = this.env;
-    const bodies = new Map(this.page?.entries.map(({ id, fields }) => [id, fields]));
+    const bodies = new Map(this.page?.entries);
     const lacking = deliveries.filter(({ id, fields }) => fields.length === 0 && !bodies.has(id)).map(({ id }) => id);
     if (lacking.length > 0) {
       const finding = archive
@@ -77,14 +92,15 @@ export class ArchivedEntries {
 
   /** Runs a delivery without a body, such as a retry. While the archive is away it goes back, at no cost. */
   async run(delivery: Delivery): Promise<Outcome> {
-    const { trouble } = this.loop;
+    const { trouble } = this;
     let fields: string[] | undefined;
     try {
       fields = await this.env.log.entry(this.stream, delivery.id);
       trouble.succeeded();
     } catch (error) {
       trouble.failed(error);
-      return { outcome: 'hand-back', delayMs: backoffMs(RECONNECT_BACKOFF, trouble.failures) };
+      this.failedAt = this.env.clock.now();
+      return { outcome: 'hand-back', delayMs: backoffMs(this.backoff, trouble.failures) };
     }
     delivery.fields = fields ?? [];
     return this.runner.run(delivery);
@@ -100,7 +116,8 @@ export class ArchivedEntries {
     const { wanted } = this;
     if (!wanted || this.covers(wanted.after)) return Infinity;
     const { entries, ended } = await this.env.log.page(this.stream, { ...wanted, ...PAGE });
-    this.page = { after: wanted.after, through: ended ? wanted.to : entries.at(-1)!.id, entries };
+    const through = ended ? wanted.to : entries.at(-1)!.id;
+    this.page = { after: wanted.after, through, entries: entries.map(({ id, fields }) => [id, fields]) };
     this.ring();
     return Infinity;
   }

@@ -18,17 +18,20 @@ import type { BusEnv } from '../bus-env.js';
 import { Announcer } from './announcer.js';
 import { ArchivedEntries } from './archived-entries.js';
 import { Doorbell } from './doorbell.js';
-import { type Exchanged, type ExchangeReply, hintsFor, policyOf } from './exchange.js';
+import { type Exchanged, type ExchangeReply, policyOf } from './exchange.js';
 import type { GroupSetup } from './group-setup.js';
 import type { GroupStream } from './group-stream.js';
 import { type ExchangeBody, Membership } from './membership.js';
 import { Outlook } from './outlook.js';
+import { ReadAhead } from './read-ahead.js';
 import { Recovery } from './recovery.js';
 import { Reporter } from './report.js';
 
 /** How often a consumer with queued entries asks itself whether to give some back. */
 const TICK_MS = 50;
 const REST_AFTER_NACK_MS = 100;
+/** How long successes wait for the next fetch to take them along, which saves an exchange for each event of a trickle. */
+const LINGER_MS = 3;
 
 export interface ConsumerParts {
   env: BusEnv;
@@ -55,6 +58,7 @@ export class Consumer implements Dispatchable {
   private readonly doorbell: Doorbell;
   private readonly recovery: Recovery;
   private readonly archived: ArchivedEntries;
+  private readonly readAhead: ReadAhead;
   private readonly batches: BatchRunner | undefined;
   private readonly announcer: Announcer | undefined;
   private readonly reporter: Reporter;
@@ -62,10 +66,9 @@ export class Consumer implements Dispatchable {
   private readonly left = new AbortController();
   private phase: Phase = 'joining';
   private exchanging: Promise<void> | undefined;
-  private hints: ExchangeBody['hints'];
+  /** When it first had a settlement that it has not sent. */
+  private owedSince: number | undefined;
   private restsUntil = 0;
-  /** What made it `ready`. */
-  private chosen: Delivery | undefined;
 
   constructor(private readonly parts: ConsumerParts) {
     const { env, logger, target, setup, options, runner, dispatcher, handlers, onDeadLetter } = parts;
@@ -90,6 +93,7 @@ export class Consumer implements Dispatchable {
     if (policy.announces) this.announcer = new Announcer(target, onDeadLetter, runner, { ...local, log: env.log });
     this.doorbell = new Doorbell(target, env, ring, () => this.outlook.yields());
     this.archived = new ArchivedEntries(target.stream, runner, { ...local, log: env.log, archive: env.archive }, ring);
+    this.readAhead = new ReadAhead(target, runner, env);
     this.reporter = new Reporter(logger, runner.labels, env.probes, () => this.announcer?.loop.wake());
     this.recovery = new Recovery(target, policy, this.membership, this.reporter, ring, local);
   }
@@ -113,7 +117,7 @@ export class Consumer implements Dispatchable {
   };
 
   startNext(): Lane {
-    return this.holdings.start(this.chosen?.late === true);
+    return this.holdings.start(this.holdings.lateCount > 0 && this.startsLate());
   }
 
   runBatch(deliveries: Delivery[]): Promise<Outcome[]> {
@@ -182,8 +186,7 @@ export class Consumer implements Dispatchable {
   condition(): Condition {
     const overdueMs = Math.max(this.loop.overdueMs, this.recovery.loop.overdueMs);
     return {
-      notReady:
-        this.loop.trouble.reason ?? this.archived.loop.trouble.reason ?? (this.outlook.status ? undefined : 'joining'),
+      notReady: this.loop.trouble.reason ?? this.archived.failure ?? (this.outlook.status ? undefined : 'joining'),
       notLive: overdueMs > STALLED_AFTER_MS ? `reading ${this.parts.target.stream.name} has stopped` : undefined,
     };
   }
@@ -207,6 +210,7 @@ export class Consumer implements Dispatchable {
     } catch (error) {
       // Other streams of the group may have been waiting for this one's batch.
       this.outlook.failed();
+      this.readAhead.reset();
       setImmediate(() => this.parts.dispatcher.dispatch());
       throw error;
     }
@@ -220,7 +224,12 @@ export class Consumer implements Dispatchable {
     const next = (startLate ? late : undefined) ?? (start ? fresh : undefined);
     const fills =
       next?.gathering && this.holdings.queued < next.gathering.handler.size && this.now() < next.gathering.until;
-    return (this.chosen = fills && this.parts.flow.probes === undefined ? undefined : next);
+    return fills && this.parts.flow.probes === undefined ? undefined : next;
+  }
+
+  private startsLate(): boolean {
+    const { holdings } = this;
+    return holdings.peek(true) !== undefined && (holdings.peek(false) === undefined || this.admission().startLate);
   }
 
   private admission(): Admission {
@@ -251,14 +260,23 @@ export class Consumer implements Dispatchable {
 
   private untilNextExchange(): number {
     const { membership, holdings } = this;
-    if (membership.inDoubt || !membership.joined || holdings.hasSettlement || this.phase === 'leaving') return 0;
+    if (membership.inDoubt || !membership.joined || this.phase === 'leaving') return 0;
+    if (holdings.hasSettlement && !this.mayLinger()) return 0;
     const { fetchAt } = this.admission();
     const now = this.now();
     const full = fetchAt <= now && this.demand().want === 0;
-    return this.outlook.exchangeAt(full ? Infinity : fetchAt) - now;
+    const settleAt = holdings.hasSettlement ? (this.owedSince ??= now) + LINGER_MS : Infinity;
+    return Math.min(settleAt, this.outlook.exchangeAt(full ? Infinity : fetchAt)) - now;
+  }
+
+  /** Nothing that is known of waits for the settlement. */
+  private mayLinger(): boolean {
+    const { more, status } = this.outlook;
+    return this.phase === 'running' && !more && !status?.anyWaiting && !this.holdings.hasReturns;
   }
 
   private async exchange(): Promise<void> {
+    if (this.readAhead.isDue && !this.membership.inDoubt && this.demand().want > 0) await this.readAhead.read();
     const reply = await this.membership.exchange(() => this.compose());
     if (!reply) return;
     if (reply.status.outcome === 'exchanged' && reply.deliveries.some(({ fields }) => fields.length === 0))
@@ -274,12 +292,10 @@ export class Consumer implements Dispatchable {
       leave: this.phase === 'leaving',
     };
     outlook.asking();
+    this.owedSince = undefined;
     if (body.want === 0) return body;
     body.step = outlook.step;
-    body.hints = this.hints;
-    this.hints = undefined;
-    const offered = outlook.status && this.archived.offer(outlook.status, body.want);
-    if (offered) Object.assign(body, offered, { hints: { ...body.hints, ...offered.hints } });
+    body.offer = (outlook.status && this.archived.offer(outlook.status, body)) ?? this.readAhead.offer(body);
     if (outlook.status?.stuck) {
       body.knows = Object.fromEntries(
         [...this.parts.handlers].map(([type, { definition }]) => [type, definition.schema]),
@@ -305,6 +321,7 @@ export class Consumer implements Dispatchable {
         holdings.add(delivery);
       }
       this.archived.follow(status);
+      this.readAhead.follow(status);
       this.prefetch.fetched(deliveries.length, holdings.bytes - bytesBefore);
       const takesSuspect = !holdings.hasSuspect && suspectTurn.isFreeFor(this);
       outlook.answered(status, this.now(), request.want > 0 ? deliveries.length : undefined, takesSuspect);
@@ -320,9 +337,9 @@ export class Consumer implements Dispatchable {
     else this.parts.dispatcher.dispatch();
   }
 
-  private obey({ unread, cancelled, stuckAt, more }: Exchanged): void {
+  private obey({ wantsOffer, strays, cancelled, stuckAt, more }: Exchanged): void {
     const { runner } = this.parts;
-    if (unread) this.hints = hintsFor(unread, runner);
+
     if (cancelled) {
       const ids = new Set(cancelled);
       runner.interrupt('cancelled', ids);
@@ -332,7 +349,7 @@ export class Consumer implements Dispatchable {
       this.stuck.failed(
         `Entry ${stuckAt.id} has no "key" field, and this process does not know ${stuckAt.type} to derive it`,
       );
-    else if (more !== undefined && !unread) this.stuck.succeeded();
+    else if (more !== undefined && !wantsOffer && !strays) this.stuck.succeeded();
   }
 
   private fenced(): void {
@@ -343,6 +360,7 @@ export class Consumer implements Dispatchable {
     this.parts.runner.interrupt('fenced');
     this.holdings.disown();
     this.doorbell.reset();
+    this.readAhead.reset();
     this.outlook.more = true;
   }
 

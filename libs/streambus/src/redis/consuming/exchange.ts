@@ -1,16 +1,13 @@
 import type { Clock } from '../../core/clock.js';
-import { type Batch, type Delivery, type Settlement, UNKNOWN_FIELD } from '../../core/consuming/delivery.js';
+import type { Batch, Delivery, Settlement } from '../../core/consuming/delivery.js';
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
-import { ledgerFieldOf, type Runner } from '../../core/consuming/runner.js';
-import { sizeOfFields, type StreamEntry } from '../../core/events/entry.js';
+import { sizeOfFields } from '../../core/events/entry.js';
 import type { Topic } from '../../core/topic.js';
 import { type Bodies, fieldsOf } from '../bodies.js';
 import type { GroupStream } from './group-stream.js';
+import type { Offer } from './offer.js';
 import type { Report } from './report.js';
-
-/** What only the application's code can tell of an entry. Each is empty if the entry has none. */
-type Hint = [type: string, key: string, ledgerField: string];
 
 /** A group's options, as its scripts take them. */
 export interface Policy {
@@ -21,7 +18,7 @@ export interface Policy {
   noAck: boolean;
   /** How long the Redis ledger remembers; absent if the group does not use it. */
   ledgerMs: number | undefined;
-  /** Every entry needs a hint. */
+  /** Only the application's code can place its entries. */
   foreign: boolean;
   /** Dead letters are kept for an `@OnDeadLetter`. */
   announces: boolean;
@@ -29,7 +26,7 @@ export interface Policy {
 
 export interface ExchangeRequest extends Demand {
   consumer: string;
-  /** From 1, without gaps. A request whose reply was lost is sent again unchanged. */
+  /** From 1, without gaps. A request whose reply was lost is sent again, without its offer. */
   sequence: number;
   /** This process's former name, whose entries go back at no cost. */
   replaces?: string;
@@ -38,10 +35,7 @@ export interface ExchangeRequest extends Demand {
   leave?: boolean;
   /** How many entries to load at first. */
   step?: number;
-  /** By entry ID. */
-  hints?: Record<string, Hint>;
-  /** Archived entries: all those after `after`, up to `through`. Each has a hint. */
-  offer?: { after: string; through: string; ids: string[] };
+  offer?: Offer;
   /** The newest schema of each type that this process knows, while entries wait for one. */
   knows?: Record<string, number>;
   /** It may be given one entry that is suspected of killing processes. */
@@ -69,14 +63,19 @@ export interface Exchanged extends Report {
   heldMs?: number;
   /** It has been given new entries, and more are unread. Absent if it had no room for any. */
   newWaits?: boolean;
+  /** Some entries wait, in this group and stream. */
+  anyWaiting?: boolean;
   dueInMs?: number;
   suspects?: boolean;
   stuck?: boolean;
   cancelled?: string[];
   /** The next entries, up to this ID, are in the archive alone. */
   archivedThrough?: string;
-  /** The next entries, which need hints. */
-  unread?: StreamEntry[];
+  /** The next entry must be offered. */
+  wantsOffer?: boolean;
+  /** Strays come before all else, and must be offered. */
+  strays?: boolean;
+
   /** The next entry, which only a process that knows its type can place. */
   stuckAt?: { id: string; type: string };
 }
@@ -96,7 +95,7 @@ interface StoredBatch {
 
 export interface ExchangeReply {
   status: Exchanged | { outcome: 'repeated' | 'fenced' | 'no-group' };
-  /** After `'repeated'` they have no fields. */
+  /** One that only the archive has has no fields, nor has any after `'repeated'`. */
   deliveries: Delivery[];
 }
 
@@ -123,25 +122,20 @@ export async function exchange(
   request: ExchangeRequest,
   clock: Clock,
 ): Promise<ExchangeReply> {
+  const { offer } = request;
   const [status, batchJson, bodies = []] = await target.script<[string, (string | null)?, Bodies?]>(
     'consuming/exchange',
-    { ...policy, ...request },
+    { ...policy, ...request, offer: offer && { ...offer, entries: undefined } },
   );
   const stored = batchJson ? (JSON.parse(batchJson) as StoredBatch) : undefined;
+  const offered = offer && new Map(offer.entries);
+  const entries = offered
+    ? fieldsOf(bodies).map((own, place) => offered.get(stored!.ids[place]!) ?? own)
+    : fieldsOf(bodies);
   return {
     status: JSON.parse(status) as ExchangeReply['status'],
-    deliveries: stored ? toDeliveries(stored, fieldsOf(bodies), request.sequence, clock.now()) : [],
+    deliveries: stored ? toDeliveries(stored, entries, request.sequence, clock.now()) : [],
   };
-}
-
-export function hintsFor(entries: readonly StreamEntry[], runner: Runner): Record<string, Hint> {
-  const hints: Record<string, Hint> = {};
-  for (const [id, fields] of entries) {
-    const entry = runner.read(fields);
-    const field = entry.kind === 'event' ? ledgerFieldOf(entry) : entry.kind === 'invalid' ? '' : UNKNOWN_FIELD;
-    hints[id] = [entry.type ?? '', entry.key ?? '', field];
-  }
-  return hints;
 }
 
 function toDeliveries(

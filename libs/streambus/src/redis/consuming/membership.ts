@@ -76,6 +76,8 @@ export class Membership {
       return undefined;
     } catch (error) {
       this.failedAt = this.clock.now();
+      // The next server may not have the offered entries.
+      if (this.unanswered) this.unanswered.offer = undefined;
       // A script that failed may have been applied in part, so it cannot be sent again.
       if (!isPassing(error) && this.unanswered) this.giveUpName();
       throw error;

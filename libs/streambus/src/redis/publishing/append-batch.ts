@@ -8,8 +8,8 @@ import type { ArchiveDemand, Looked } from '../archiving/guard.js';
 import type { Argument } from '../connection.js';
 import type { Stream } from '../keys.js';
 
-/** ElastiCache Serverless takes 3,999 in a request, with the command and its keys. */
-const MAX_ARGUMENTS = 3_900;
+/** JSON never holds it raw. One joined argument costs both sides less than one for each text. */
+const SEPARATOR = '\x1f';
 
 /** The events of one publish call that go to one stream. */
 export interface Append {
@@ -47,7 +47,8 @@ export function appendArguments(
   head: BatchHead,
   { partitions, dedupMs, eventSourced }: Topic,
 ): Argument[] {
-  const args: Argument[] = [''];
+  const texts: string[] = [];
+  let json: true | undefined;
   const unchecked: number[] = [];
   const expected: Record<number, number | 'any'> = {};
   const expectedIds: Record<number, string> = {};
@@ -59,15 +60,17 @@ export function appendArguments(
       if (expectedVersion !== undefined) expected[index + 1] = expectedVersion;
       if (expectedId !== undefined) expectedIds[index + 1] = expectedId;
       for (const event of events) {
-        pushEvent(args, event);
+        pushEvent(texts, event);
+        if (event.key?.includes(SEPARATOR) || event.businessId?.includes(SEPARATOR)) json = true;
         count++;
         if (event.once) onces[count] = [event.once.token, event.once.forMs];
       }
       return events.length;
     },
   );
-  args[0] = JSON.stringify({
+  const request = JSON.stringify({
     ...head,
+    json,
     partitions,
     dedupMs,
     imported: appends[0]?.conditions.imported,
@@ -77,7 +80,7 @@ export function appendArguments(
     onces,
     unchecked: unchecked.length > 0 ? unchecked : undefined,
   });
-  return args.length > MAX_ARGUMENTS ? [args[0], JSON.stringify(args.slice(1))] : args;
+  return [request, json ? JSON.stringify(texts) : [...texts, ''].join(SEPARATOR)];
 }
 
 /** What each append of a stored batch comes to. */

@@ -2,15 +2,25 @@
 -- Append a batch of publish calls to one stream. Each call is stored whole or not at all.
 -- KEYS     stream, index, recent index, dedup, once, meta, this publisher's last batch
 -- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: version | 'any' }, expectedIds: { call: ID },
---                 onces: { event: [token, ms] }, unchecked?: [call], imported?, archivedThrough?, looked? },
+--                 onces: { event: [token, ms] }, unchecked?: [call], json?, imported?, archivedThrough?, looked? },
 --          with calls and events counted from 1
--- ARGV[2…] the events, as publishing/lib/append describes; or, for many, that list as one JSON array
+-- ARGV[2]  the events, as publishing/lib/append lists them: each text followed by U+001F, or as JSON if one holds that
 -- Returns  JSON { outcome: 'appended', receipts: one line per event, refusals: { call: { reason, event?, actual? } } }
 --          or { outcome: 'stale' | 'repartitioned' | 'unverified' } or { outcome: 'cold', keys, through } (nothing
 --          appended; see archiving/lib/guard). A resent batch gets its first reply again.
 --#include publishing/lib/append
 --#include publishing/lib/batches
 --#include lib/unindexed
+
+local function split(text)
+  local parts, size, from, find, sub = {}, 0, 1, string.find, string.sub
+  while from <= #text do
+    local stop = find(text, '\31', from, true)
+    size = size + 1
+    parts[size], from = sub(text, from, stop - 1), stop + 1
+  end
+  return parts
+end
 
 local batch, meta, lastBatch = cjson.decode(ARGV[1]), KEYS[6], KEYS[7]
 local turnedAway = replyWithoutWriting(batch, meta, lastBatch)
@@ -19,8 +29,7 @@ local archive = readArchive(meta)
 if isUnverified(archive, batch.archivedThrough) then return remember(batch, lastBatch, { outcome = 'unverified' }) end
 
 local keys = { stream = KEYS[1], index = archive and KEYS[3] or KEYS[2], dedup = KEYS[4], once = KEYS[5] }
-local events, offset = ARGV, 1
-if #ARGV == 2 then events, offset = cjson.decode(ARGV[2]), 0 end
+local events = batch.json and cjson.decode(ARGV[2]) or split(ARGV[2])
 local unchecked, anyCold = {}, nil
 if batch.unchecked and countUnindexed(keys.stream, keys.index, meta) > 0 then
   for _, call in ipairs(batch.unchecked) do unchecked[call] = true end
@@ -29,7 +38,7 @@ local function coldOf(lacking)
   anyCold = archive and archive.onlyThrough and #lacking > 0 or nil
   return coldVersions(archive, lacking, batch.looked)
 end
-local append, finish = openAppender(keys, batch.dedupMs, events, offset, (#events - offset) / EVENT_WIDTH, batch.onces, coldOf)
+local append, finish = openAppender(keys, batch.dedupMs, events, batch.onces, coldOf)
 if not append then return remember(batch, lastBatch, { outcome = 'cold', keys = finish, through = archive.onlyThrough }) end
 
 local refusals, done, conditional = {}, 0, next(batch.expected) ~= nil

@@ -1,6 +1,6 @@
 --#include lib/bodies
 --#include lib/loading
---#include consuming/lib/classify
+--#include consuming/lib/gates
 
 local MAX_STEP = 100
 -- How soon an entry is looked at again while another with its business ID runs.
@@ -11,6 +11,9 @@ local batchIds, batchGates, batchFields, delivered = {}, {}, {}, 0
 local batch = { at = now, ids = batchIds, gates = batchGates, fields = batchFields }
 local room, bytesLeft = request.want, request.bytes
 local step, loadedBytes = request.step or 1, nil
+-- The ledger fields of this batch: as a set, and with what to write to each.
+local running, marks, marksSize = {}, {}, 0
+local anyCancelled
 
 -- Entries that are only passed over count too, so that no exchange loads more than a few steps' worth.
 local function loaded(entries)
@@ -20,23 +23,53 @@ local function loaded(entries)
   return entries
 end
 
-local function mayLoad()
-  return room > 0 and (loadedBytes or 0) < STEP_BYTES
+local function isRunning(id)
+  local owner = ownerOf(id)
+  return owner and (owner == request.consumer or redis.call('HEXISTS', K.consumers, owner) == 1)
 end
 
-local function deliver(entry, gate, field, size)
-  delivered = delivered + 1
-  batchIds[delivered], batchGates[delivered], batchFields[delivered] = entry[1], gate, field
-  addBody(entry[2])
-  room, bytesLeft = room - 1, bytesLeft - size
+-- Judges an entry whose turn has come, new or waiting, by its ledger field and that field's record. Gives 'ended' if it is
+-- cancelled or a duplicate, which is then counted; 'twin' while another with its business ID runs; or nil if it may run.
+local function judge(id, field, record)
+  if anyCancelled == nil then anyCancelled = redis.call('EXISTS', K.cancelled) == 1 end
+  if anyCancelled and redis.call('SREM', K.cancelled, id) == 1 then
+    drop(id, 'cancelled')
+    return 'ended'
+  end
+  if not record and not running[field] then return nil end
+  local other = record and string.match(record, '^@(.+)')
+  local twin = running[field] or (other and other ~= id and isRunning(other))
+  if twin and not request.noAck then return 'twin' end
+  if twin or (not other and tonumber(record) + request.ledgerMs > now) then
+    count('duplicates', 1)
+    return 'ended'
+  end
+end
+
+-- An entry that is not `tracked` runs at most once, so its business ID is spent before the handler runs.
+local function deliver(id, gate, field, tracked, entry)
+  delivered, room = delivered + 1, room - 1
+  batchIds[delivered], batchGates[delivered], batchFields[delivered] = id, gate, field
+  if field ~= '' and field ~= UNKNOWN_FIELD then
+    running[field], marks[marksSize + 1], marks[marksSize + 2] = true, field, tracked and '@' .. id or digits(now)
+    marksSize = marksSize + 2
+  end
+  -- One that this script has not loaded is the caller's own offer, or in the archive.
+  addBody(entry and entry[2] or {})
+  bytesLeft = bytesLeft - (entry and sizeOf(entry) or 0)
   if bytesLeft <= 0 then room = 0 end
 end
 
--- What a ledger record means for entry `id`: 'done', 'running' (another entry with its business ID is) or nil.
-local function ledgerVerdict(record, id)
-  if string.byte(record) ~= 64 then return tonumber(record) + request.ledgerMs > now and 'done' or nil end
-  local twin = string.sub(record, 2)
-  if twin == id then return nil end
-  local owner = ownerOf(twin)
-  return owner and (owner == request.consumer or redis.call('HEXISTS', K.consumers, owner) == 1) and 'running' or nil
+-- Records the batch, of which the first `tracked` entries must be settled. Gives it as JSON, or false if it is empty.
+local function storeBatch(name, tracked)
+  if delivered == 0 then return false end
+  batch.tracked = tracked
+  local json, lent = cjson.encode(batch), {}
+  if tracked > 0 then redis.call('HSET', K.batches, name, json) end
+  for i = 1, archive and tracked or 0 do
+    if isArchived(batchIds[i]) then lent[#lent + 1], lent[#lent + 2] = batchIds[i], request.consumer end
+  end
+  callEach('HSET', K.lent, lent)
+  callEach('HSET', K.ledger, marks)
+  return json
 end

@@ -11,37 +11,28 @@ local function takeRuns(runs, ids, fields, takesSuspect)
   for _, entry in ipairs(loaded(claim(request.consumer, ids, 'FORCE', 'RETRYCOUNT', 1))) do entries[entry[1]] = entry end
   local notes = redis.call('EXISTS', K.notes) == 1 and hashValues(K.notes, ids) or {}
   local records = request.ledgerMs and hashValues(K.ledger, fields) or {}
-  local anyCancelled = redis.call('EXISTS', K.cancelled) == 1
   if redis.call('EXISTS', K.handedBack) == 1 then callEach('SREM', K.handedBack, ids) end
-  local gone, acknowledged, holders, marks, marked, emptied, oldest, place = {}, {}, {}, {}, {}, {}, {}, 0
+  local gone, acknowledged, holders, emptied, oldest, place = {}, {}, {}, {}, {}, 0
 
   for _, run in ipairs(runs) do
     local gate, taken, left, queue, delayMs = run.gate, 0, nil, K.due, 0
     for i = 1, run.length do
       place = place + 1
       local id, field, note = ids[place], fields[place], notes[place] and cjson.decode(notes[place])
-      local entry = entries[id] or (isArchived(id) and { id, {} })
-      local verdict = not left and field ~= '' and (marked[field] and 'running' or records[place] and ledgerVerdict(records[place], id))
-      local cancelled = not left and anyCancelled and redis.call('SREM', K.cancelled, id) == 1
+      local lost = not entries[id] and not isArchived(id)
+      local verdict = not left and not lost and judge(id, field, records[place])
       if left then
         acknowledged[#acknowledged + 1] = id
-      elseif not entry or cancelled or verdict == 'done' then
-        if not entry then reportLost(id) elseif cancelled then drop(id, 'cancelled') else count('duplicates', 1) end
+      elseif lost or verdict == 'ended' then
+        if lost then reportLost(id) end
         if note then redis.call('HDEL', K.notes, id) end
         acknowledged[#acknowledged + 1], gone[#gone + 1] = id, run.members[i]
-      elseif room == 0 or verdict == 'running' or (note and note.suspect and not takesSuspect) then
+      elseif room == 0 or verdict or (note and note.suspect and not takesSuspect) then
         left, acknowledged[#acknowledged + 1] = id, id
-        if verdict == 'running' then delayMs = TWIN_RETRY_MS elseif room > 0 then queue = K.suspects end
+        if verdict then delayMs = TWIN_RETRY_MS elseif room > 0 then queue = K.suspects end
       else
-        local size, values = 0, entry[2]
-        for v = 2, #values, 2 do size = size + #values[v] end
-        deliver(entry, isOwnGate(gate) and '' or gate, field, size)
+        deliver(id, isOwnGate(gate) and '' or gate, field, true, entries[id])
         taken, gone[#gone + 1] = taken + 1, run.members[i]
-        if field ~= '' and field ~= UNKNOWN_FIELD then
-          marked[field] = true
-          local last = #marks
-          marks[last + 1], marks[last + 2] = field, '@' .. id
-        end
         if note or idMs(id) < lateBeforeMs then
           batch.late = batch.late or {}
           batch.late[#batch.late + 1] = delivered - 1
@@ -75,7 +66,6 @@ local function takeRuns(runs, ids, fields, takesSuspect)
   callEach('ZREM', K.blocked, emptied)
   callEach('ZADD', K.blocked, oldest)
   callEach('HSET', K.gates, holders)
-  callEach('HSET', K.ledger, marks)
 end
 
 -- Takes gates off `queue` in order, while there is room, and delivers up to `depth` entries of each.

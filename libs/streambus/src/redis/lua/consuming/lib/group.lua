@@ -72,8 +72,11 @@ local function groupInfo()
   end
 end
 
--- Ends every script: stores the counts, and wakes idle consumers if there is new work for them.
+-- Ends every script: stores the counts, and wakes idle consumers if there is new work for them. Gives that wake-up's ID.
 local function commit()
   for counter, amount in pairs(counts) do redis.call('HINCRBY', K.state, counter, amount) end
-  if shouldWake then redis.call('HSET', K.state, 'wakeId', redis.call('XADD', K.wake, 'MAXLEN', 1, '*', 'wake', '')) end
+  if not shouldWake then return nil end
+  local wakeId = redis.call('XADD', K.wake, 'MAXLEN', 1, '*', 'wake', '')
+  redis.call('HSET', K.state, 'wakeId', wakeId)
+  return wakeId
 end

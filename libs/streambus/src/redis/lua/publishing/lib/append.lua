@@ -12,26 +12,31 @@ end
 
 -- Appends events to a stream, and keeps its index and dedup records.
 --   keys     { stream, index, dedup, once }
---   events   the flat list, in which event n (from 1) of `count` follows place `offset + (n - 1) * EVENT_WIDTH`
+--   events   the flat list, in which event n (from 1) follows place `(n - 1) * EVENT_WIDTH`
 --   onces    by tostring(n): { token, milliseconds }
 -- A digest that begins with '~' matches any other of the same key.
 --   coldOf   gives the versions of the keys that the index lacks, as `coldVersions` does
 -- Returns nil and those keys if that gives nil. Else `append`, to call for each run of events in turn, and `finish`,
 -- which must follow and gives the receipts.
-local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
+local function openAppender(keys, dedupMs, events, onces, coldOf)
   local now = nowMs()
   local hasOnces = next(onces) ~= nil
   local headFields, dedupFields, headKeys = {}, {}, {}
   local versions, lastIds, firsts, tokens = {}, {}, {}, {}
+  -- Whether any event may be a repeat. In most batches none is, and most checks can be left out.
+  local seen, anyRepeat, keyCount, fieldCount = {}, hasOnces, 0, 0
 
   -- Everything is read before anything is written, so a key of the wrong type fails the script cleanly.
-  for at = offset, offset + (count - 1) * EVENT_WIDTH, EVENT_WIDTH do
+  for at = 0, #events - 1, EVENT_WIDTH do
     local key, field = events[at + 3], events[at + 5]
     if key ~= '' and not versions[key] then
-      local place = #headKeys + 1
-      versions[key], headKeys[place], headFields[place] = 0, key, ':' .. key
+      keyCount = keyCount + 1
+      versions[key], headKeys[keyCount], headFields[keyCount] = 0, key, ':' .. key
     end
-    if field ~= '' then dedupFields[#dedupFields + 1] = field end
+    if field ~= '' then
+      fieldCount, anyRepeat = fieldCount + 1, anyRepeat or seen[field]
+      seen[field], dedupFields[fieldCount] = true, field
+    end
   end
   local lacking = {}
   for i, head in ipairs(hashValues(keys.index, headFields)) do
@@ -46,14 +51,14 @@ local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
   if not cold then return nil, lacking end
   for _, key in ipairs(next(cold) and lacking or {}) do versions[key] = cold[key] or 0 end
   for i, first in ipairs(hashValues(keys.dedup, dedupFields)) do
-    if first and string.match(first, '^%d+') + dedupMs > now then firsts[dedupFields[i]] = first end
+    if first and string.match(first, '^%d+') + dedupMs > now then firsts[dedupFields[i]], anyRepeat = first, true end
   end
   for _, once in pairs(onces) do
     local expiry, first = string.match(redis.call('HGET', keys.once, once[1]) or '', '^(%d+) (.+)$')
     if expiry and tonumber(expiry) > now then tokens[once[1]] = first end
   end
 
-  local receipts, changed, indexWrites, dedupWrites, onceWrites = {}, {}, {}, {}, {}
+  local receipts, changed, indexWrites, dedupWrites, onceWrites, dedupSize = {}, {}, {}, {}, {}, 0
 
   -- Whether a dedup record is of another key. Without a mark its entry tells, for as long as that is kept.
   local function isOfOtherKey(record, key)
@@ -68,8 +73,8 @@ local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
   -- Why events `from` to `to` cannot be appended, if there is a reason.
   local function refusal(from, to, expected, imported, expectedId)
     local digests, keysOf, duplicates = from < to and {}, from < to and {}, 0
-    for n = from, to do
-      local at = offset + (n - 1) * EVENT_WIDTH
+    for n = from, anyRepeat and to or 0 do
+      local at = (n - 1) * EVENT_WIDTH
       local field, digest = events[at + 5], events[at + 6]
       local once = hasOnces and onces[tostring(n)]
       if once and tokens[once[1]] then
@@ -90,7 +95,7 @@ local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
     end
     if not expected or duplicates == to - from + 1 then return nil end
     if duplicates > 0 then return { reason = 'partly-duplicate' } end
-    local key = events[offset + (from - 1) * EVENT_WIDTH + 3]
+    local key = events[(from - 1) * EVENT_WIDTH + 3]
     local moved = (expected ~= 'any' and expected ~= versions[key]) or (expectedId and expectedId ~= (lastIds[key] or ''))
     if moved then return { reason = 'version', actual = versions[key] } end
   end
@@ -119,7 +124,7 @@ local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
       return refused
     end
     for n = from, to do
-      local at = offset + (n - 1) * EVENT_WIDTH
+      local at = (n - 1) * EVENT_WIDTH
       local field = events[at + 5]
       local once = hasOnces and onces[tostring(n)]
       local first = (once and tokens[once[1]]) or (not imported and firsts[field] and string.match(firsts[field], '^%S+ %S+'))
@@ -132,8 +137,9 @@ local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
           -- Without `expected` the key follows from the payload, so an equal digest vouches for it.
           local key, digest = events[at + 3], events[at + 6]
           local mark = key ~= '' and (expected or string.byte(digest) == 126) and ' #' .. keyMark(key) or ''
-          local record, size = receipt .. mark .. ' ' .. digest, #dedupWrites
-          firsts[field], dedupWrites[size + 1], dedupWrites[size + 2] = record, field, record
+          local record = receipt .. mark .. ' ' .. digest
+          dedupWrites[dedupSize + 1], dedupWrites[dedupSize + 2], dedupSize = field, record, dedupSize + 2
+          if anyRepeat then firsts[field] = record end
         end
         if once then
           local size = #onceWrites
@@ -145,11 +151,9 @@ local function openAppender(keys, dedupMs, events, offset, count, onces, coldOf)
 
   -- Gives, by event: '<id> <version>', the same followed by ' duplicate', or '' if it was refused.
   local function finish()
+    local size = #indexWrites
     for i, key in ipairs(headKeys) do
-      if changed[key] then
-        local size = #indexWrites
-        indexWrites[size + 1], indexWrites[size + 2] = headFields[i], changed[key] .. ' ' .. lastIds[key]
-      end
+      if changed[key] then indexWrites[size + 1], indexWrites[size + 2], size = headFields[i], changed[key] .. ' ' .. lastIds[key], size + 2 end
     end
     callEach('HSET', keys.index, indexWrites)
     callEach('HSET', keys.dedup, dedupWrites)
