@@ -30,7 +30,7 @@ const collectGarbage = runInNewContext('gc') as () => void;
 const server = await Server.start();
 const times = <Made>(count: number, make: (n: number) => Made) => Array.from({ length: count }, (_, n) => make(n));
 const eventClasses = times(Math.max(...WIDTHS), (n) => {
-  @EventType('noted', { topic: `topic-${n}`, key: 'key' })
+  @EventType(`noted-${n}`, { topic: `topic-${n}`, key: 'key' })
   class Noted {
     constructor(readonly key: string) {}
   }
@@ -70,7 +70,7 @@ async function measure(shape: typeof NARROW) {
   let runs = 0;
   const options = { partitions: shape.partitions, retention: { maxAge: '1s' as const } };
   const topics = Object.fromEntries(times(shape.topics, (n) => [`topic-${n}`, options]));
-  const [providers, before] = [readers(shape, () => runs++), heapMb()];
+  const providers = readers(shape, () => runs++);
   const apps: INestApplicationContext[] = [];
   for (let n = 0; n < shape.pods; n++) {
     const bus = StreamBusModule.forRoot({
@@ -98,7 +98,7 @@ async function measure(shape: typeof NARROW) {
   const status = await scriptsDuring(() => app.get(BusAdmin).status());
   const figures = {
     connections: Number(/connected_clients:(\d+)/.exec(await ask(server, 'info', 'clients'))![1]),
-    'heap MB': heapMb() - before,
+    'heap MB': heapMb(),
     'idle scripts/s': (idle.calls * 1_000) / IDLE_MS,
     'idle ms/s': (idle.ms * 1_000) / IDLE_MS,
     'scripts/event': busy.calls / EVENTS,

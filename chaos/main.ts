@@ -23,8 +23,22 @@ const flags = program
   .option('--pods <n>', 'consuming processes', atLeast(3), 3)
   .option('--mixed', 'every other process runs the released library')
   .addOption(new Option('--archive', 'both topics are archived, with a window of 2 s').conflicts('mixed'))
+  .addOption(
+    new Option('--checkouts <n>', 'and until this many orders have gone through a saga')
+      .argParser(atLeast(1))
+      .conflicts('mixed'),
+  )
   .parse()
-  .opts<{ seed: number; events: number; faults: number; rate: number; pods: number; mixed?: true; archive?: true }>();
+  .opts<{
+    seed: number;
+    events: number;
+    faults: number;
+    rate: number;
+    pods: number;
+    mixed?: true;
+    archive?: true;
+    checkouts?: number;
+  }>();
 
 const folder = mkdtempSync(join(tmpdir(), 'streambus-chaos-'));
 const history = join(folder, 'history.jsonl');
@@ -37,7 +51,7 @@ async function run(): Promise<void> {
   const random = seeded(flags.seed);
   await world.recovered();
   for (const together of planFaults(flags.seed)) {
-    if (faults >= flags.faults && world.confirmed() >= flags.events) break;
+    if (faults >= flags.faults && world.confirmed() >= flags.events && world.ordered()) break;
     console.error(
       `${world.confirmed()} events, ${faults} faults. Now: ${together.map(({ name }) => name).join(' + ')}`,
     );

@@ -4,20 +4,25 @@ import { PROJECTIONS } from './app/domain.js';
 import type { Outcome } from './check/check.js';
 import type { World } from './world.js';
 
-type Stored = Record<'id' | 'data' | 'key' | 'version', string>;
+type Stored = Record<'id' | 'data' | 'key' | 'version', string> & { type?: string };
 
 const ARCHIVED = `SELECT id_ms || '-' || id_seq AS id, data, key, version FROM streambus_events WHERE topic = $1 ORDER BY id_ms, id_seq`;
 
 /** Reads the stores after a run. Streams and gates are read with plain commands, not through the library under test. */
-export async function readOutcome({ app, pool, servers, setting: { archive, flow } }: World): Promise<Outcome> {
+export async function readOutcome({
+  app,
+  pool,
+  servers,
+  setting: { archive, flow, checkouts },
+}: World): Promise<Outcome> {
   const primary = await servers.primary();
 
   async function* inRedis(topic: string): AsyncGenerator<Stored> {
     for (let from = '-'; ;) {
       const entries: [string, string[]][] = await ask(primary, 'xrange', `chaos:${topic}`, from, '+', 'COUNT', 5_000);
       if (entries.length === 0) return;
-      for (const [id, [, , , data, , key, , version]] of entries)
-        yield { id, data: data!, key: key!, version: version! };
+      for (const [id, [, type, , data, , key, , version]] of entries)
+        yield { id, type, data: data!, key: key!, version: version! };
       from = `(${entries.at(-1)![0]}`;
     }
   }
@@ -49,8 +54,14 @@ export async function readOutcome({ app, pool, servers, setting: { archive, flow
     const { items } = await app.get(Projections).view<number>(name).list({ limit: 1_000 });
     outcome.totals[name] = Object.fromEntries(items.map(({ id, value }) => [id, value]));
   }
-  for (const { name, lag, pending, waiting, dead, succeeded, duplicates } of (await app.get(BusAdmin).status())
+  if (checkouts > 0) {
+    const decisions = Object.fromEntries(Array.from({ length: checkouts }, (_, n) => [`order ${n}`, [] as string[]]));
+    for await (const { key, type } of inRedis('decisions')) decisions[key]!.push(type!);
+    outcome.decisions = decisions;
+  }
+  for (const { name, topic, lag, pending, waiting, dead, succeeded, duplicates } of (await app.get(BusAdmin).status())
     .groups) {
+    if (topic !== 'payments') continue;
     const gates = await ask(primary, 'hlen', `chaos:{chaos:payments}:gates:${name}`);
     outcome.groups[name] = { settled: succeeded + duplicates, left: { lag, pending, waiting, dead, gates } };
   }

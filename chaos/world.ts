@@ -8,6 +8,7 @@ import { until } from '../test/support/until.js';
 import { boot } from './app/boot.js';
 import { PROJECTIONS } from './app/domain.js';
 import { historyWriter } from './history.js';
+import { placeOrders } from './orders.js';
 import { Member } from './member.js';
 
 const PUBLISHERS = 2;
@@ -25,15 +26,17 @@ export interface WorldOptions {
   /** Every other pod and publisher runs the released library. */
   mixed?: boolean;
   archive?: boolean;
+  checkouts?: number;
 }
 
 /** Redis under Sentinel, Postgres, pods and publishers. */
-export async function startWorld({ history, pods: podCount, rate, mixed = false, archive = false }: WorldOptions) {
+export async function startWorld(options: WorldOptions) {
+  const { history, pods: podCount, rate, mixed = false, archive = false, checkouts = 0 } = options;
   if (mixed) await compile({ release: true });
   // Redis writes the file before it replies. Only its process is killed, never the machine, so no fsync is needed.
   const servers = await startSentinel({ downAfterMs: 2_000, args: ['--appendonly', 'yes', '--appendfsync', 'no'] });
   const postgres = await launchPostgres();
-  const setting = { redis: servers.redis, database: postgres.url, history, archive, flow: !mixed };
+  const setting = { redis: servers.redis, database: postgres.url, history, archive, flow: !mixed, checkouts };
 
   async function member<Message>(program: string, n: number, own: (last?: Message) => object = () => ({})) {
     const links = await Promise.all(servers.nodes.map(startProxy));
@@ -79,11 +82,22 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false,
   }
   for (const each of pods) each.start();
 
+  const ending = new AbortController();
+  let ordered = false;
+  // A failure shows as a run that does not end.
+  void placeOrders(app, checkouts, ending.signal).then(() => (ordered = true), console.error);
+
+  async function checkedOut(): Promise<boolean> {
+    const { sagas, groups } = await app.get(BusAdmin).status();
+    const own = groups.filter(({ topic }) => topic !== 'payments');
+    return !sagas?.[0]?.open && own.every(({ oldestAgeMs }) => oldestAgeMs === 0);
+  }
+
   const everyGroup = (what: string, holds: (oldestAgeMs: number) => boolean) =>
     until(
       what,
       async () => {
-        const { groups } = await app.get(BusAdmin).status();
+        const groups = (await app.get(BusAdmin).status()).groups.filter(({ topic }) => topic === 'payments');
         return groups.length === (mixed ? 2 : 3) && groups.every(({ oldestAgeMs }) => holds(oldestAgeMs));
       },
       STALLED,
@@ -104,6 +118,7 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false,
     postgres,
     setting,
     note,
+    ordered: () => ordered,
     confirmed: () => publishers.reduce((sum, { last }) => sum + (last?.round ?? 0) * ACCOUNTS_EACH, 0),
 
     /** Until every process has worked since now, and no group or projection has anything older left to do. */
@@ -120,10 +135,13 @@ export async function startWorld({ history, pods: podCount, rate, mixed = false,
       for (const { child } of publishers) child.send('end');
       await until('the publishers end', () => publishers.every(({ child }) => child.exit), STALLED);
       await everyGroup('the groups finish', (oldestAgeMs) => oldestAgeMs === 0);
+      // Twice, since the groups are read one by one while work passes between them.
+      await until('the checkouts end', async () => (await checkedOut()) && checkedOut(), STALLED);
       await projected();
     },
 
     async stop(): Promise<void> {
+      ending.abort();
       await Promise.all([app.close(), ...members.map(({ child }) => child.kill())]);
       await Promise.all([pool.end(), ...members.flatMap(({ links }) => links.map((link) => link.stop()))]);
       await Promise.all([...servers.sentinels, ...servers.nodes].map((server) => server.stop()));

@@ -3,7 +3,7 @@ import { Redis } from 'ioredis';
 import pg from 'pg';
 import { config } from './config.js';
 
-type Table = 'invoices' | 'credit-notes' | 'parcels';
+type Table = 'invoices' | 'credit-notes' | 'parcels' | 'refunds-due' | 'days';
 
 /** Stands for your own database. The bus has let its handlers finish before it is closed. */
 export abstract class Database {

@@ -6,6 +6,8 @@ import { postgresArchive } from 'nestjs-streambus/postgres';
 import { destination, pino } from 'pino';
 import { Billing } from './billing/billing.group.js';
 import { BusErrorFilter } from './bus-error.filter.js';
+import { BackOffice } from './checkout/back-office.group.js';
+import { Checkout } from './checkout/checkout.saga.js';
 import { config } from './config.js';
 import { databaseProvider, pool } from './database.js';
 import { OrdersController } from './orders/orders.controller.js';
@@ -21,7 +23,10 @@ import { Shipping } from './shipping/shipping.group.js';
       namespace: config.namespace,
       ...(pool && {
         archive: postgresArchive(pool),
-        topics: { orders: { archive: true, retention: { maxAge: '1d' } } },
+        topics: {
+          orders: { archive: true, retention: { maxAge: '1d' } },
+          'saga.checkout': { archive: true, retention: { maxAge: '1d' } },
+        },
       }),
       logger: pino({ level: 'warn' }, destination({ dest: process.stderr.fd, sync: true })),
     }),
@@ -32,6 +37,8 @@ import { Shipping } from './shipping/shipping.group.js';
   providers: [
     Billing,
     Shipping,
+    Checkout,
+    BackOffice,
     Revenue,
     RevenueService,
     databaseProvider,

@@ -16,6 +16,8 @@ export interface Setting {
   archive: boolean;
   /** There is a third group, with batches, a rate limit and a breaker. */
   flow: boolean;
+  /** How many orders go through the checkout saga. */
+  checkouts: number;
 }
 
 export async function boot(

@@ -50,12 +50,17 @@ function onLog(line: string): void {
   if (group === 'audit' && from) note({ what: 'reclaimed', id, fromPid: Number(from.split('-').at(-2)) });
 }
 
-// The release could not load it.
+// The release could not load them.
 const more = setting.flow ? [(await import('./flow.js')).shipping(note)] : [];
-const { app } = await boot(setting, [Audit, Billing, ...more, ...Object.values(PROJECTIONS)], {
-  shutdown: { drain: '50ms' },
-  logger: pino({ level: 'warn' }, { write: onLog }),
-});
+const saga = setting.checkouts > 0 && (await import('./checkout.js'));
+const { app } = await boot(
+  setting,
+  [Audit, Billing, ...more, ...(saga ? [saga.Checkout, saga.Partners] : []), ...Object.values(PROJECTIONS)],
+  {
+    shutdown: { drain: '50ms' },
+    logger: pino({ level: 'warn' }, { write: onLog }),
+  },
+);
 app.enableShutdownHooks();
 setInterval(() => {
   if (handled) process.send!({ handledAt: Date.now() });

@@ -1,8 +1,9 @@
 // Publishes rounds of payments and draws on the wallets, and repeats each until it is confirmed. Any message ends it.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
-import { BusAdmin, EventStore, StreamBus, StreamBusError } from 'nestjs-streambus';
+import { BusAdmin, EventStore, StreamBus } from 'nestjs-streambus';
 import { historyWriter } from '../history.js';
+import { insist } from './insist.js';
 import { boot, type Setting } from './boot.js';
 import { Drawn, Paid, Wallet, walletOfTheMoment } from './domain.js';
 
@@ -11,20 +12,6 @@ const note = historyWriter(setting.history);
 const { app } = await boot(setting, [], { publishTimeout: '2s' });
 const ending = new AbortController();
 process.once('message', () => ending.abort());
-
-async function insist<Result>(call: () => Promise<Result>): Promise<Result> {
-  for (;;) {
-    try {
-      return await call();
-    } catch (error) {
-      if (!(
-        error instanceof StreamBusError && ['TIMEOUT', 'REDIS_UNAVAILABLE', 'ARCHIVE_UNAVAILABLE'].includes(error.code)
-      ))
-        throw error;
-      await pause(50);
-    }
-  }
-}
 
 async function pay(): Promise<void> {
   const { accounts, roundMs } = setting;

@@ -8,6 +8,8 @@ export interface Outcome {
   effects: Record<string, number[]>;
   /** Likewise, from the group with batches. */
   shipped?: Record<string, number[]>;
+  /** By order: what the checkout saga has published. */
+  decisions?: Record<string, string[]>;
   /** By key, in the order of the entries. */
   versions: Record<string, number[]>;
   /** By projection, then by account. */
@@ -20,6 +22,7 @@ export interface Verdict {
   events: number;
   /** Runs of an event that had already succeeded, which at-least-once delivery allows after a crash. */
   repeatedRuns: number;
+  checkouts?: { shipped: number; refunded: number };
   violations: { promise: string; detail: string }[];
 }
 
@@ -61,7 +64,18 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
     if (place >= 0) report('forked', `${key} has version ${versions[place]} in place ${place + 1}`);
   }
   checkWallets(outcome.wallets, drawn, report);
-  return { events, repeatedRuns: runs.repeated, violations };
+  const checkouts = outcome.decisions && checkCheckouts(outcome.decisions, report);
+  return { events, repeatedRuns: runs.repeated, ...(checkouts && { checkouts }), violations };
+}
+
+function checkCheckouts(decisions: Record<string, string[]>, report: Report): Verdict['checkouts'] {
+  const ends = { shipped: 0, refunded: 0 };
+  for (const [order, types] of Object.entries(decisions)) {
+    if (types.join() === 'charge,ship,close') ends.shipped++;
+    else if (types.join() === 'charge,ship,refund') ends.refunded++;
+    else report('saga', `${order} has had ${types.join(', ') || 'nothing'}`);
+  }
+  return ends;
 }
 
 function checkLimit(starts: number[], report: Report): void {

@@ -1,7 +1,8 @@
 import { expect, it } from '@jest/globals';
-import { Projections } from 'nestjs-streambus';
+import { BusHealth, Projections } from 'nestjs-streambus';
 import { firstValueFrom, take, toArray } from 'rxjs';
 import { Projectors } from '../../libs/streambus/src/nest/projecting/projectors.js';
+import { GroupAdmin } from '../../libs/streambus/src/ops/group-admin.js';
 import { history, refunded } from '../event-store/fixtures/account.js';
 import { payments, sumTo, totals } from '../projecting/fixtures/projections.js';
 import { Paid, paid, Refunded } from '../support/events.js';
@@ -154,4 +155,26 @@ it('gives handlers, projections and reads both times', async () => {
   expect(seen.toSorted((a, b) => a.occurredAt - b.occurredAt)).toMatchObject([times[0], times[0], times[1], times[1]]);
 
   await expect(bus.publish(paid('A', 3), { occurredAt: new Date(NaN) })).rejects.toThrow('occurredAt');
+});
+
+it('is ready again when another pod has taken the archived retry that it could not read', async () => {
+  let failures = 0;
+  const providers = [
+    group(
+      'billing',
+      { retry: { delay: '1h' } },
+      (_event, { attempt }) => attempt === 1 && ++failures && Promise.reject(new Error('Not now')),
+    ),
+  ];
+  const { bus, get, env, admin, cool, namespace, database } = await startArchived({ providers });
+  const trouble = () => get(BusHealth).readiness().problems['group billing'];
+  await bus.publish(paid('A'));
+  await until('it has failed', () => failures === 1);
+  await cool();
+  env.archive.ask = env.archive.read = () => Promise.reject(new Error('Postgres is away'));
+  await new GroupAdmin(env).hurry('billing');
+  await until('it is not ready', trouble);
+  await startArchived({ providers, namespace, database });
+  await until('the other pod has run it', async () => (await figuresOf(admin, 'billing')).succeeded === 1);
+  await until('its group is ready', () => !trouble());
 });

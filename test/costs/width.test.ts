@@ -3,6 +3,8 @@ import { expect, it } from '@jest/globals';
 import { Apply, BusAdmin, Projection } from 'nestjs-streambus';
 import { systemClock } from '../../libs/streambus/src/core/clock.js';
 import { takeTurns } from '../../libs/streambus/src/redis/retention/take-turns.js';
+import { Trimmer } from '../../libs/streambus/src/redis/retention/trimmer.js';
+import { settle } from 'nestjs-streambus/testing';
 import { payments, startProjecting, totals } from '../projecting/fixtures/projections.js';
 import { newNamespace, startApp, type TestApp } from '../support/app.js';
 import { paid, Paid, Refunded } from '../support/events.js';
@@ -134,4 +136,21 @@ it('confirms thousands of publishes over many topics with a few syncs of the dis
     Promise.all([...payments('A', 1, 2000), ...times(50, (n) => paid(`${n}`))].map((event) => bus.publish(event))),
   );
   expect(waits).toBeLessThanOrEqual(6);
+});
+
+it("looks at a stream's groups once for the status, and once to trim it", async () => {
+  const { redis, callsDuring } = await startMetered();
+  const providers = times(30, (n) => group(`group-${n}`, { lease: '1h' }, () => {}));
+  const { bus, app, get, namespace, close } = await startApp({ redis, providers, timing: QUIET });
+  await bus.publishAll(payments('A', 1, 3));
+  await settle(app, { timeout: '30s' });
+  await get(BusAdmin).setTopic('payments', { retention: { maxLength: 1 } });
+  await close();
+  const admin = BusAdmin.connect({ redis, namespace });
+  await admin.env.topics.resolve('payments');
+  const looks = await callsDuring('xinfo\\|groups', () =>
+    admin.status().then(() => new Trimmer(admin.env).runOnce(new AbortController().signal)),
+  );
+  expect((await admin.status().finally(() => admin.close())).topics[0].length).toBe(1);
+  expect(looks).toBeLessThan(10);
 });

@@ -59,7 +59,18 @@ export {
   type StoredEvent,
 } from './core/event-store/event-store.js';
 
+// Sagas
+export {
+  DurableSaga,
+  type DurableSagaOptions,
+  On,
+  OnDeadline,
+  type SagaContext,
+  StartOn,
+} from './core/sagas/decorators.js';
+
 // Messaging
+export type { RepeatOptions } from './core/scheduling/recurrence.js';
 export type { ScheduleOptions, ScheduleReceipt } from './core/scheduling/schedule.js';
 export { type BroadcastContext, OnBroadcast } from './core/broadcasting/on-broadcast.js';
 export type { Observed, ObserveOptions } from './core/observing/observe.js';
@@ -69,12 +80,21 @@ export { BusAdmin, type BusAdminOptions, type BusStatus } from './ops/bus-admin.
 export type { TopicChanges } from './ops/topic-admin.js';
 export type { TopicStatus } from './ops/topic-status.js';
 export type { ConsumerStatus, GroupStatus } from './ops/groups/group-status.js';
-export type { DeadLetterChoice, DeadLetterFilter, DeadLetterQuery } from './ops/groups/dead-letters.js';
-export type { CompletedEvent, PendingEntry } from './ops/groups/listings.js';
+export type {
+  DeadLetterChoice,
+  DeadLetterCount,
+  DeadLetterFilter,
+  DeadLetterQuery,
+  RedriveOptions,
+} from './ops/groups/dead-letters.js';
+export type { CompletedEvent, PendingEntry, WaitingRetry } from './ops/groups/listings.js';
+export type { FlowStatus } from './core/consuming/flow/ports.js';
 export type { PageQuery } from './ops/groups/paging.js';
 export type { BackfillOptions, BackfillResult } from './ops/groups/backfill.js';
 export type { LedgerRecord } from './ops/groups/ledger-records.js';
 export type { ScheduledEvent, SchedulePage, ScheduleQuery } from './ops/schedule-admin.js';
+export type { RecurringEvent } from './ops/recurring.js';
+export type { SagaHistory, SagaInstance, SagaStatus } from './ops/saga-admin.js';
 export type { Trace, TracedEvent, TraceQuery } from './ops/trace/trace.js';
 export type { Diagnosis } from './ops/doctor/doctor.js';
 export type { Finding } from './ops/doctor/finding.js';
@@ -89,6 +109,3 @@ export type { TraceStep } from './ops/trace/group-step.js';
 
 // Health
 export { BusHealth, type HealthReport } from './ops/bus-health.js';
-export type { FlowStatus } from './core/consuming/flow/ports.js';
-export type { DeadLetterCount, RedriveOptions } from './ops/groups/dead-letters.js';
-export type { WaitingRetry } from './ops/groups/listings.js';

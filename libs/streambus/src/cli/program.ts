@@ -10,7 +10,9 @@ import { addHistoryCommands } from './commands/history.js';
 import { addLedgerCommands } from './commands/ledger.js';
 import { addProjectionCommands } from './commands/projections.js';
 import { addPublish } from './commands/publish.js';
+import { addRecurringCommands } from './commands/recurring.js';
 import { addReplayCommands } from './commands/replay.js';
+import { addSagaCommands } from './commands/sagas.js';
 import { addScheduleCommands } from './commands/schedules.js';
 import { addStatus } from './commands/status.js';
 import { addTail } from './commands/tail.js';
@@ -23,9 +25,9 @@ import { examplesText, UsageError } from './usage.js';
 
 const SECTIONS = {
   'Look:': [addStatus, addTrace, addDoctor, addTail, addDashboard],
-  'Groups:': [addDeadLetterCommands, addGroupCommands, addLedgerCommands],
+  'Groups:': [addDeadLetterCommands, addGroupCommands, addLedgerCommands, addSagaCommands],
   'Projections:': [addReplayCommands, addProjectionCommands],
-  'Topics:': [addPublish, addScheduleCommands, addTopicCommands],
+  'Topics:': [addPublish, addScheduleCommands, addRecurringCommands, addTopicCommands],
   'History:': [addHistoryCommands],
 };
 

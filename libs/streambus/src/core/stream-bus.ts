@@ -1,13 +1,23 @@
 import type { Logger } from 'pino';
 import type { Observable } from 'rxjs';
 import type { Broadcaster } from './broadcasting/broadcast.js';
-import { configError, StreamBusError } from './errors.js';
+import { configError, quote, StreamBusError } from './errors.js';
 import type { EventClass } from './events/event-type.js';
+import { isPayload } from './events/shape.js';
 import { type Observed, type ObserveOptions, type Observers, toObservation } from './observing/observe.js';
+import { parseOptions } from './options.js';
 import type { EventPublisher, PublishOptions } from './publishing/event-publisher.js';
 import type { EventSink, Outbox } from './publishing/ports.js';
 import type { OutboxReceipt, Receipt } from './publishing/receipt.js';
-import { dueOf, type ScheduleOptions, type ScheduleReceipt, type Schedules } from './scheduling/schedule.js';
+import { parseRecurrence, type RepeatOptions, seriesName } from './scheduling/recurrence.js';
+import type { Repeats } from './scheduling/repeater.js';
+import {
+  dueOf,
+  scheduleName,
+  type ScheduleOptions,
+  type ScheduleReceipt,
+  type Schedules,
+} from './scheduling/schedule.js';
 
 /** Writes to the outbox in this database transaction, instead of to Redis. It needs the module's `outbox` option. */
 export interface InTransaction {
@@ -22,8 +32,9 @@ export type PublishAllOptions = Omit<PublishOptions, 'businessId'>;
 export interface StreamBusParts {
   publisher: EventPublisher;
   sink: EventSink;
-  outbox: () => Pick<Outbox, 'add'> | undefined;
+  outbox: () => Pick<Outbox, 'add' | 'schedule'> | undefined;
   schedules: Schedules;
+  repeats: Repeats;
   broadcaster: Broadcaster;
   observers: Observers;
   logger: Logger;
@@ -66,21 +77,50 @@ export class StreamBus {
     return this.store(events, options);
   }
 
+  /** Writes the schedule to the outbox in `tx`, so that it counts only once that has committed. Cancel it by its `name`. */
+  schedule(event: object, options: ScheduleOptions & InTransaction): Promise<OutboxReceipt>;
   /**
    * Validates the event now, and publishes it once when it is due by Redis's clock, from whichever process is running
    * then. Its business ID is checked at that time. Fails as `publish` does, and with `INVALID_CONFIG` for a bad time.
    */
-  async schedule(event: object, options: ScheduleOptions): Promise<ScheduleReceipt> {
-    const due = dueOf(options, this.parts.logger);
-    return this.parts.publisher.publish([event], options, ([encoded]) => this.parts.schedules.add(encoded!, due));
+  schedule(event: object, options: ScheduleOptions): Promise<ScheduleReceipt>;
+  async schedule(event: object, options: ScheduleOptions): Promise<ScheduleReceipt | OutboxReceipt> {
+    const { publisher, schedules, logger } = this.parts;
+    const timing = { due: dueOf(options, logger), name: options.name };
+    if (!('tx' in options))
+      return publisher.publish([event], options, ([encoded]) => schedules.add({ ...encoded!, ...timing }));
+    const outbox = this.outboxFor(options.tx);
+    return publisher.publish([event], options, ([encoded]) => outbox.schedule({ ...encoded!, ...timing }, options.tx));
   }
 
   /**
-   * Removes a schedule. True means that its event will never be published; false that it has been, or was cancelled
+   * Creates or replaces the recurring event of this name, so every process may call it at boot. Each occurrence is
+   * published once, with its due time as `occurredAt` and `<name>@<due time>` as its business ID. Fails as `publish`
+   * does, and with `INVALID_CONFIG` for a bad name, cron text or time zone.
+   */
+  async repeat(name: string, event: object, options: RepeatOptions): Promise<void> {
+    const { publisher, repeats } = this.parts;
+    parseOptions(seriesName, name, 'The name of a recurring event');
+    const timing = parseRecurrence(options, `Recurring event ${quote(name)}`);
+    await publisher.publish([event], { meta: options.meta }, ([encoded]) =>
+      repeats.define(name, { event: encoded!, ...timing }),
+    );
+  }
+
+  /** Ends a recurring event, and says whether there was one of this name. */
+  async stopRepeating(name: string): Promise<boolean> {
+    return this.parts.repeats.remove(parseOptions(seriesName, name, 'The name of a recurring event'));
+  }
+
+  /**
+   * Removes a schedule, by its ID or its name. True means that its event will never be published; false that it has been, or was cancelled
    * before. Fails with `NOT_FOUND` for text that is no schedule ID, or with `TIMEOUT` or `REDIS_UNAVAILABLE`.
    */
-  async cancel(scheduleId: string): Promise<boolean> {
-    return this.parts.schedules.cancel(scheduleId);
+  async cancel(scheduleId: string | { name: string }): Promise<boolean> {
+    const { schedules } = this.parts;
+    if (!isPayload(scheduleId)) return schedules.cancel(scheduleId);
+    const found = await schedules.idOf(parseOptions(scheduleName, scheduleId.name, 'The name of a schedule'));
+    return found !== undefined && schedules.cancel(found);
   }
 
   /**
@@ -109,16 +149,18 @@ export class StreamBus {
     const { publisher, sink } = this.parts;
     if (!('tx' in options)) return publisher.publish(events, options, (encoded) => sink.append(encoded));
 
-    // Publishing at once instead would announce work that may yet roll back.
-    if (!options.tx)
-      throw configError('bad-option', 'The "tx" option is empty. Pass the transaction, or leave "tx" out.');
-    const outbox = this.parts.outbox();
-    if (!outbox) {
-      throw configError(
-        'not-available',
-        'Publishing with "tx" needs the "outbox" option of StreamBusModule, such as postgresOutbox(pool).',
-      );
-    }
+    const outbox = this.outboxFor(options.tx);
     return publisher.publish(events, options, (encoded) => outbox.add(encoded, options.tx));
+  }
+
+  private outboxFor(tx: unknown): Pick<Outbox, 'add' | 'schedule'> {
+    // Publishing at once instead would announce work that may yet roll back.
+    if (!tx) throw configError('bad-option', 'The "tx" option is empty. Pass the transaction, or leave "tx" out.');
+    const outbox = this.parts.outbox();
+    if (outbox) return outbox;
+    throw configError(
+      'not-available',
+      'Publishing with "tx" needs the "outbox" option of StreamBusModule, such as postgresOutbox(pool).',
+    );
   }
 }

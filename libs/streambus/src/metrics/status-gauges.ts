@@ -1,6 +1,8 @@
 import { Gauge, type Registry } from 'prom-client';
 import type { GroupStatus } from '../ops/groups/group-status.js';
 import type { ProjectionStatus } from '../ops/projection-status.js';
+import type { RecurringEvent } from '../ops/recurring.js';
+import type { SagaStatus } from '../ops/saga-admin.js';
 import { ARCHIVE_READER, type TopicStatus } from '../ops/topic-status.js';
 import type { BusEnv } from '../redis/bus-env.js';
 import { GROUP_LABELS } from './metrics-probe.js';
@@ -43,6 +45,18 @@ const ARCHIVE_GAUGES: Table<TopicStatus> = {
   ],
 };
 
+const SAGA_GAUGES: Table<SagaStatus> = {
+  open_instances: ['Instances that have begun and not ended.', (row) => row.open],
+  oldest_start_seconds: [
+    'The epoch time at which the oldest open instance began, or 0.',
+    (row) => (row.oldestAt ? Date.parse(row.oldestAt) / 1_000 : 0),
+  ],
+};
+
+const RECURRING_GAUGES: Table<RecurringEvent> = {
+  overdue_seconds: ['How long its next occurrence has been due, or 0.', (row) => row.overdueMs / 1_000],
+};
+
 /** Gauges of the whole namespace, read at each scrape. While Redis does not answer they are absent, never stale. */
 export function addStatusGauges(registry: Registry, env: BusEnv): void {
   const bus = env.namespace;
@@ -71,14 +85,22 @@ export function addStatusGauges(registry: Registry, env: BusEnv): void {
       status?.groups.map((row) => [{ group: row.name, topic: row.topic, delivery: row.delivery }, valueOf(row)]),
     );
   }
-  for (const [name, [help, valueOf]] of Object.entries(ARCHIVE_GAUGES)) {
-    add(`archive_${name}`, help, ['bus', 'topic'], (status) =>
-      status?.archived.map((row) => [{ topic: row.name }, valueOf(row)]),
-    );
+  function addNamed<Row extends { name: string }>(
+    prefix: string,
+    label: string,
+    table: Table<Row>,
+    rowsOf: (status: Status) => Row[],
+  ) {
+    for (const [name, [help, valueOf]] of Object.entries(table))
+      add(
+        `${prefix}_${name}`,
+        help,
+        ['bus', label],
+        (status) => status && rowsOf(status).map((row) => [{ [label]: row.name }, valueOf(row)]),
+      );
   }
-  for (const [name, [help, valueOf]] of Object.entries(PROJECTION_GAUGES)) {
-    add(`projection_${name}`, help, ['bus', 'projection'], (status) =>
-      status?.projections.map((row) => [{ projection: row.name }, valueOf(row)]),
-    );
-  }
+  addNamed('archive', 'topic', ARCHIVE_GAUGES, ({ archived }) => archived);
+  addNamed('projection', 'projection', PROJECTION_GAUGES, ({ projections }) => projections);
+  addNamed('saga', 'saga', SAGA_GAUGES, ({ sagas }) => sagas);
+  addNamed('recurring', 'name', RECURRING_GAUGES, ({ recurring }) => recurring);
 }

@@ -3,11 +3,15 @@ import { Trouble } from '../core/trouble.js';
 import type { BusStatus } from '../ops/bus-admin.js';
 import { GroupAdmin } from '../ops/group-admin.js';
 import { ProjectionAdmin } from '../ops/projection-admin.js';
+import { listRecurring } from '../ops/recurring.js';
+import { SagaAdmin } from '../ops/saga-admin.js';
 import { TopicAdmin } from '../ops/topic-admin.js';
 import type { TopicStatus } from '../ops/topic-status.js';
 import type { BusEnv } from '../redis/bus-env.js';
 
-export type Status = Pick<BusStatus, 'groups' | 'projections'> & { archived: TopicStatus[] };
+export type Status = Required<Pick<BusStatus, 'groups' | 'projections' | 'sagas' | 'recurring'>> & {
+  archived: TopicStatus[];
+};
 
 /** Well under Prometheus's scrape timeout: a silent Redis must not cost the application its other metrics. */
 const PATIENCE_MS = 2_000;
@@ -34,10 +38,12 @@ export class StatusReader {
         new GroupAdmin(env).status(),
         new ProjectionAdmin(env).status(),
         new TopicAdmin(env).status(({ archive }) => archive === true),
+        new SagaAdmin(env).status(),
+        listRecurring(env),
       ]);
-      const [groups, projections, archived] = await within(env.clock, PATIENCE_MS, all, late);
+      const [groups, projections, archived, sagas, recurring] = await within(env.clock, PATIENCE_MS, all, late);
       trouble.succeeded();
-      return { groups, projections, archived };
+      return { groups, projections, archived, sagas, recurring };
     } catch (error) {
       trouble.failed(error);
       return undefined;

@@ -1,11 +1,15 @@
 import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
-import { defineGroups } from '../core/consuming/group-definition.js';
+import { defineGroups, type GroupPart } from '../core/consuming/group-definition.js';
+import { EventPublisher } from '../core/publishing/event-publisher.js';
 import { Group } from '../redis/consuming/group.js';
+import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
+import { redisTime } from '../redis/time.js';
 import { Discovery } from './discovery.js';
 import { discoverGroupParts } from './group-discovery.js';
 import { Runtime } from './runtime.js';
+import { discoverSagas } from './saga-discovery.js';
 
-/** Runs the application's consumer groups. */
+/** Runs the application's consumer groups and sagas. */
 @Injectable()
 export class GroupHost implements OnModuleInit {
   /** Those that this process runs. */
@@ -14,11 +18,12 @@ export class GroupHost implements OnModuleInit {
   constructor(
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(Discovery) private readonly discovery: Discovery,
+    @Inject(EventPublisher) private readonly publisher: EventPublisher,
   ) {}
 
   onModuleInit(): void {
     const { runtime } = this;
-    for (const definition of defineGroups(discoverGroupParts(this.discovery))) {
+    for (const definition of defineGroups([...discoverGroupParts(this.discovery), ...this.sagas()])) {
       if (!runtime.consumes(definition.name)) continue;
       this.names.push(definition.name);
       const { ledger } = definition.options;
@@ -27,6 +32,19 @@ export class GroupHost implements OnModuleInit {
       runtime.supervisor.add(group);
       if (group.witness) runtime.supervisor.add(group.witness);
     }
+  }
+
+  private sagas(): GroupPart[] {
+    const { env, sink, schedules } = this.runtime;
+    return discoverSagas(this.discovery, {
+      publisher: this.publisher,
+      sink,
+      schedules,
+      reader: env.log,
+      open: new RedisOpenInstances(env),
+      dedupMsOf: (topic) => env.topics.peek(topic)!.dedupMs,
+      now: async () => Math.floor(await redisTime(env.redis)),
+    });
   }
 }
 

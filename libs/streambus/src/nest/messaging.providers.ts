@@ -6,7 +6,7 @@ import { findBroadcastListeners } from './broadcast-listeners.js';
 import { Discovery } from './discovery.js';
 import { Runtime } from './runtime.js';
 
-/** Runs the scheduler, the broadcast listeners and the observers, whatever the `consume` option says. */
+/** Runs the scheduler, the recurring events, the broadcast listeners and the observers, whatever the `consume` option says. */
 @Injectable()
 class MessagingHost implements OnModuleInit {
   constructor(
@@ -16,10 +16,11 @@ class MessagingHost implements OnModuleInit {
   ) {}
 
   onModuleInit(): void {
-    const { env, supervisor } = this.runtime;
+    const { env, supervisor, recurring } = this.runtime;
     const listeners = findBroadcastListeners(this.discovery);
     if (listeners.length > 0) supervisor.add(new BroadcastReceiver(listeners, env));
     supervisor.add(new Scheduler(env));
+    supervisor.add(recurring);
     supervisor.add(this.observers);
   }
 }

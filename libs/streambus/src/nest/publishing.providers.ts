@@ -4,7 +4,6 @@ import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { Outbox } from '../core/publishing/ports.js';
 import { StreamBus } from '../core/stream-bus.js';
 import { RedisBroadcaster } from '../redis/broadcasting/redis-broadcaster.js';
-import { RedisSchedules } from '../redis/scheduling/redis-schedules.js';
 import { Discovery } from './discovery.js';
 import { Runtime } from './runtime.js';
 
@@ -24,9 +23,8 @@ export class OutboxHost implements OnModuleInit {
   }
 
   onModuleInit(): void {
-    const { env, sink, supervisor } = this.runtime;
-    const relay = this.outbox()?.relay({ sink, logger: env.logger, clock: env.clock });
-    if (relay) supervisor.add(relay);
+    const { env, sink, schedules, supervisor } = this.runtime;
+    for (const relay of this.outbox()?.relays({ ...env, sink, schedules }) ?? []) supervisor.add(relay);
   }
 }
 
@@ -37,7 +35,7 @@ export const publishingProviders: Provider[] = [
     provide: StreamBus,
     inject: [Runtime, EventPublisher, OutboxHost, LogObservers],
     useFactory: (
-      { env, sink, scheduleSink, settings }: Runtime,
+      { env, sink, schedules, recurring, settings }: Runtime,
       publisher: EventPublisher,
       host: OutboxHost,
       observers: LogObservers,
@@ -46,7 +44,8 @@ export const publishingProviders: Provider[] = [
         publisher,
         sink,
         outbox: () => host.outbox(),
-        schedules: new RedisSchedules(env, scheduleSink, settings.publishTimeout),
+        schedules,
+        repeats: recurring,
         broadcaster: new RedisBroadcaster(env, settings.publishTimeout),
         observers,
         logger: env.logger,

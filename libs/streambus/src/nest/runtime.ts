@@ -5,6 +5,8 @@ import { Archiver } from '../redis/archiving/archiver.js';
 import { type BusEnv, createBusEnv } from '../redis/bus-env.js';
 import { RedisSink } from '../redis/publishing/redis-sink.js';
 import { RegistryWatch } from '../redis/registry-watch.js';
+import { RecurringEvents } from '../redis/scheduling/recurring-events.js';
+import { RedisSchedules } from '../redis/scheduling/redis-schedules.js';
 import { INTO_SCHEDULE } from '../redis/scheduling/schedule-destination.js';
 import { ServerCheck } from '../redis/server-check.js';
 import type { Settings } from './module-options.js';
@@ -18,6 +20,8 @@ export class Runtime {
   readonly supervisor: Supervisor;
   readonly sink: RedisSink;
   readonly scheduleSink: RedisSink;
+  readonly schedules: RedisSchedules;
+  readonly recurring: RecurringEvents;
   private readonly closing = new AbortController();
   /** Aborts once the bus has closed, as after a failed boot too. */
   readonly closed: AbortSignal = this.closing.signal;
@@ -32,6 +36,8 @@ export class Runtime {
     const publishing = { timeoutMs: settings.publishTimeout, durability: settings.durability };
     this.sink = new RedisSink(this.env, publishing);
     this.scheduleSink = new RedisSink(this.env, publishing, INTO_SCHEDULE);
+    this.schedules = new RedisSchedules(this.env, this.scheduleSink, settings.publishTimeout);
+    this.recurring = new RecurringEvents(this.env, this.sink, settings.publishTimeout);
     this.supervisor = new Supervisor(this.env);
     this.supervisor.add(new ServerCheck(this.env, settings.durability), { first: true });
     this.supervisor.add(new RegistryWatch(this.env, () => this.supervisor.prepareAgain()), { first: true });

@@ -9,12 +9,15 @@ import { ignoredTransforms, type Slip, twinClasses, unreadSubclasses } from '../
 import { Loop } from '../core/loop.js';
 import { type Class, lineage } from '../core/marks.js';
 import { projectionMark } from '../core/projecting/projection.js';
+import { sagaMark } from '../core/sagas/decorators.js';
+import { sagaTopic } from '../core/sagas/history.js';
 import { Discovery } from './discovery.js';
 import { Runtime } from './runtime.js';
 
 const READERS = [
   ['@ConsumerGroup', groupMark],
   ['@Projection', projectionMark],
+  ['@DurableSaga', sagaMark],
   ['@OnBroadcast', broadcastMark],
 ] as const;
 
@@ -35,7 +38,7 @@ export class WiringCheck implements OnModuleInit {
     const provided = this.discovery.all().map(({ target }) => target);
     this.warn([
       ...unapplied(provided),
-      ...this.options(),
+      ...this.options(provided),
       ...this.unprovided(provided),
       ...subclasses(provided),
       ...twinClasses(),
@@ -55,9 +58,10 @@ export class WiringCheck implements OnModuleInit {
     for (const { fields, message } of slips) this.runtime.env.logger.warn(fields, message);
   }
 
-  private *options(): Generator<Slip> {
+  private *options(provided: readonly Class[]): Generator<Slip> {
+    const ofSagas = provided.map((target) => sagaTopic(String(sagaMark.of(target)?.name)));
     for (const topic of Object.keys(this.runtime.settings.topics ?? {})) {
-      if (hasLoadedTypes(topic)) continue;
+      if (hasLoadedTypes(topic) || ofSagas.includes(topic)) continue;
       yield {
         fields: { topic },
         message: 'The "topics" option names a topic that no loaded @EventType has. Check its spelling',

@@ -5,11 +5,14 @@ import { configError } from '../core/errors.js';
 import { dedupField } from '../core/events/entry.js';
 import type { Bound } from '../core/log/range.js';
 import { name, parseOptions } from '../core/options.js';
+import { removeSeries } from '../core/scheduling/repeater.js';
 import { silentLogger } from '../core/silent-logger.js';
 import type { Resolve, StoreSource } from '../core/store-source.js';
 import { type BusEnv, createBusEnv } from '../redis/bus-env.js';
 import { type RedisSource, redisSourceSchema } from '../redis/clients.js';
 import { RedisLosses } from '../redis/losses.js';
+import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
+import { RedisSeriesStore } from '../redis/scheduling/series-store.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
 import { GroupAdmin } from './group-admin.js';
 import { backfill, type BackfillOptions, type BackfillResult } from './groups/backfill.js';
@@ -41,7 +44,9 @@ import { importLines, type ImportOptions, type ImportResult } from './lines/impo
 import { publishLines, type PublishLinesOptions, type PublishLinesResult } from './lines/publish-lines.js';
 import { ProjectionAdmin } from './projection-admin.js';
 import type { ProjectionStatus } from './projection-status.js';
+import { listRecurring, type RecurringEvent } from './recurring.js';
 import { restore, type RestoreOptions, type RestoreResult } from './restore.js';
+import { SagaAdmin, type SagaHistory, type SagaInstance, type SagaStatus } from './saga-admin.js';
 import { ScheduleAdmin, type ScheduleCount, type SchedulePage, type ScheduleQuery } from './schedule-admin.js';
 import { tail, type TailOptions } from './tail.js';
 import { TopicAdmin, type TopicChanges } from './topic-admin.js';
@@ -67,6 +72,9 @@ export interface BusStatus {
   groups: GroupStatus[];
   /** In alphabetical order. */
   projections: ProjectionStatus[];
+  /** In alphabetical order. Absent if there is none, like `recurring`. */
+  sagas?: SagaStatus[];
+  recurring?: RecurringEvent[];
 }
 
 const optionsSchema = z.strictObject({ redis: redisSourceSchema, namespace: name, archive: archiveSchema });
@@ -107,17 +115,26 @@ export class BusAdmin {
   /** Every topic, group and projection of the namespace. */
   async status(): Promise<BusStatus> {
     const { env } = this;
-    const [topics, schedules, groups, projections] = await Promise.all([
+    const [topics, schedules, groups, projections, sagas, recurring] = await Promise.all([
       new TopicAdmin(env).status(),
       new ScheduleAdmin(env).counts(),
       new GroupAdmin(env).status(),
       this.projections.status(),
+      new SagaAdmin(env).status(),
+      listRecurring(env),
     ]);
     const withSchedules = topics.map((topic) => {
       const { scheduled = 0, refused = 0 } = schedules.find((count) => count.topic === topic.name) ?? {};
       return { ...topic, scheduled, refused };
     });
-    return { namespace: env.namespace, topics: withSchedules, groups, projections };
+    return {
+      namespace: env.namespace,
+      topics: withSchedules,
+      groups,
+      projections,
+      ...(sagas.length > 0 && { sagas }),
+      ...(recurring.length > 0 && { recurring }),
+    };
   }
 
   /** Checks Redis's settings and the namespace. What Redis will not show is a finding of level `'unknown'`. */
@@ -270,6 +287,7 @@ export class BusAdmin {
   async removeGroup(group: string): Promise<void> {
     const found = await this.group(group);
     await removeTopics(this.env, found, found.record.topics);
+    if (found.record.saga) await new RedisOpenInstances(this.env).clear(group);
   }
 
   /** Changes a topic's recorded options. Fails with `INVALID_CONFIG` for a change that would move its events. */
@@ -285,6 +303,26 @@ export class BusAdmin {
   /** Says whether the schedule was still there. */
   cancelSchedule(scheduleId: string): Promise<boolean> {
     return new ScheduleAdmin(this.env).cancel(scheduleId);
+  }
+
+  /** The recurring events, in alphabetical order. */
+  recurring(): Promise<RecurringEvent[]> {
+    return listRecurring(this.env);
+  }
+
+  /** Ends a recurring event until `repeat` is next called for it, and says whether there was one. */
+  stopRepeating(series: string): Promise<boolean> {
+    return removeSeries(new RedisSeriesStore(this.env), series);
+  }
+
+  /** A saga's open instances, oldest first: 100 by default, and at most 1,000. */
+  sagaInstances(saga: string, query: Pick<PageQuery, 'limit'> = {}): Promise<SagaInstance[]> {
+    return new SagaAdmin(this.env).list(saga, query);
+  }
+
+  /** One instance, open or ended, with its steps. Fails with `NOT_FOUND` if it has not begun. */
+  sagaInstance(saga: string, id: string): Promise<SagaHistory> {
+    return new SagaAdmin(this.env).show(saga, id);
   }
 
   private async setPaused(group: string, paused: boolean): Promise<void> {

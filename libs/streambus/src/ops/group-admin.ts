@@ -1,6 +1,10 @@
 import type { BusEnv } from '../redis/bus-env.js';
+import { GroupRows } from '../redis/control/group-rows.js';
 import { type GroupStatus, readGroupStatus } from './groups/group-status.js';
 import { RecordedGroup } from './groups/recorded-group.js';
+
+/** Up to here it is cheaper for each script to look at all groups by itself. */
+const FEW_GROUPS = 8;
 
 /** What the library's own parts need of all groups. Operators go through `BusAdmin`. */
 export class GroupAdmin {
@@ -8,7 +12,9 @@ export class GroupAdmin {
 
   /** One row for each group and topic, in alphabetical order. */
   async status(): Promise<GroupStatus[]> {
-    return (await Promise.all((await RecordedGroup.list(this.env)).map(readGroupStatus))).flat();
+    const groups = await RecordedGroup.list(this.env);
+    const shared = groups.length > FEW_GROUPS ? new GroupRows(this.env.redis) : undefined;
+    return (await Promise.all(groups.map((group) => readGroupStatus(group, shared)))).flat();
   }
 
   /** How many of the group's keys will run again by themselves, now or after a delay. */

@@ -13,6 +13,7 @@ import { GroupControl } from '../redis/control/group-control.js';
 import { StreamControl } from '../redis/control/stream-control.js';
 import { Stream } from '../redis/keys.js';
 import { redisTime } from '../redis/time.js';
+import { SagaAdmin } from './saga-admin.js';
 
 /** The options of `BusAdmin.restore`. */
 export interface RestoreOptions {
@@ -41,7 +42,7 @@ const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
 
 const LOST = [
   'Events that had not been archived yet, and topics without an archive.',
-  'Schedules, and the tokens of "unique", the outbox and imports.',
+  'Schedules and recurring events, and the tokens of "unique", sagas, the outbox and imports. Sagas keep their deadlines.',
   "Groups' counters, and their ledgers in Redis.",
   'Projections stored in Redis. They fill themselves again.',
 ];
@@ -115,7 +116,8 @@ class Restoration {
       discarded: this.unarchived.count,
     };
     result.streams.push(summary);
-    if (!this.behind) return;
+    // An earlier restore may have been interrupted before this.
+    if (!this.behind) return new SagaAdmin(env).reopen(stream);
     const control = new StreamControl(env.redis, stream);
     // Nothing is appended or fetched while the stream is behind, so all else comes before it.
     const groups = await this.groups();
@@ -125,6 +127,7 @@ class Restoration {
       summary.businessIds += await control.recordPublished(entries);
     await control.restore(stored);
     await env.guard.verify(stream);
+    await new SagaAdmin(env).reopen(stream);
     for (const { name, place } of groups)
       await new GroupControl(env.redis, stream, name).setPaused(place.paused === true);
   }

@@ -8,6 +8,7 @@ import type { EventRef } from '../core/topic.js';
 import type { BusEnv } from '../redis/bus-env.js';
 import type { Stream } from '../redis/keys.js';
 import { cancelSchedule } from '../redis/scheduling/cancel-schedule.js';
+import { GIVEN_NAME } from '../redis/scheduling/redis-schedules.js';
 import { ScheduleControl } from '../redis/scheduling/schedule-control.js';
 
 /** How many schedules a topic has. */
@@ -32,6 +33,8 @@ export interface ScheduledEvent {
   type: string;
   key?: string;
   businessId?: string;
+  /** What `schedule` was given as `name`. */
+  name?: string;
   /** The payload as JSON. */
   data: string;
 }
@@ -152,10 +155,17 @@ function toScheduledEvent(row: Row, state: ScheduledEvent['state']): ScheduledEv
   return { scheduleId: scheduleIdOf(row), topic: row.topic, dueAt, state, ...readRecord(row.record) };
 }
 
-function readRecord(record: string): Pick<ScheduledEvent, 'type' | 'key' | 'businessId' | 'data'> {
+function readRecord(record: string): Pick<ScheduledEvent, 'type' | 'key' | 'businessId' | 'name' | 'data'> {
   try {
-    const [type = '', data = '', key, meta] = JSON.parse(record) as string[];
-    return { type, key: key || undefined, businessId: (JSON.parse(meta || '{}') as EventMeta).businessId, data };
+    const [type = '', data = '', key, meta, , , , name] = JSON.parse(record) as string[];
+    const { businessId } = JSON.parse(meta || '{}') as EventMeta;
+    return {
+      type,
+      key: key || undefined,
+      businessId,
+      ...(name?.startsWith(GIVEN_NAME) && { name: name.slice(GIVEN_NAME.length) }),
+      data,
+    };
   } catch {
     // Still listed, so that it can be cancelled.
     return { type: '', data: '' };

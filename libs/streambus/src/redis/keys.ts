@@ -71,6 +71,16 @@ export class Stream implements StreamRef {
     return this.beside('schedule-events');
   }
 
+  /** Hash: a schedule's name gives its member of those sets. */
+  get scheduleNames(): string {
+    return this.beside('schedule-names');
+  }
+
+  /** Sorted set: the IDs of a saga's open instances, scored by the time of their start. */
+  get openInstances(): string {
+    return this.beside('open-instances');
+  }
+
   /** Hash: by reader, such as `projection revenue 3`, the oldest ID that it needs. Retention keeps that ID and all later. */
   get needs(): string {
     return this.beside('needs');

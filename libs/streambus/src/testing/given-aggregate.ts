@@ -54,13 +54,17 @@ export function givenAggregate<State extends object>(
       const { store } = await arrange();
       await store.execute(aggregate, key, decide);
       const { state } = await store.load(aggregate, key);
-      const stated = Object.keys(expected).map((name) => [name, state[name as keyof State]]);
-      assert.deepEqual(Object.fromEntries(stated), { ...expected });
+      assertHas(state, expected);
     },
   });
   return { when, thenState: (state) => when(() => []).thenState(state) };
 }
 
-function comparable({ type, data }: EncodedEvent): object {
+export function comparable({ type, data }: EncodedEvent): object {
   return { type, data: JSON.parse(data) as unknown };
+}
+
+export function assertHas(state: object, expected: object): void {
+  const stated = Object.keys(expected).map((name) => [name, Reflect.get(state, name) as unknown]);
+  assert.deepEqual(Object.fromEntries(stated), { ...expected });
 }

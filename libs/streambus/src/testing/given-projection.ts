@@ -6,7 +6,7 @@ import type { Class } from '../core/marks.js';
 import { defineProjection, projectionMark } from '../core/projecting/projection.js';
 import { View } from '../core/projecting/view.js';
 import { silentLogger } from '../core/silent-logger.js';
-import { ProjectionReader } from './readers.js';
+import { ProjectionReader } from './projection-reader.js';
 import { Recording } from './recording.js';
 
 /** A projection with its events. A check rejects with an `AssertionError`, `INVALID_EVENT` or `APPLY_FAILED`. */
@@ -37,7 +37,7 @@ async function project(projection: object, events: readonly object[]): Promise<R
   const definition = defineProjection(target, (method) => (projection as Methods)[method]!.bind(projection));
   const recording = new Recording();
   await recording.append(events.map((event) => encodeEvent(event)));
-  const reader = new ProjectionReader(definition, recording.entries, silentLogger);
+  const reader = new ProjectionReader(definition, recording.entries, { logger: silentLogger });
   await reader.readThrough(recording.entries.length);
 
   const view = new View(definition.name, async () => reader.target, systemClock);

@@ -1,58 +1,87 @@
 import type { OnModuleDestroy, OnModuleInit } from '@nestjs/common';
 import type { ListenerDefinition } from '../core/broadcasting/broadcast-listener.js';
 import { systemClock } from '../core/clock.js';
-import { defineGroups } from '../core/consuming/group-definition.js';
+import { defineGroups, type GroupPart } from '../core/consuming/group-definition.js';
 import { quote, StreamBusError } from '../core/errors.js';
 import { EntryDecoder } from '../core/events/decode.js';
 import type { EncodedEvent } from '../core/events/entry.js';
 import type { EventDefinition } from '../core/events/event-type.js';
+import { describeFailure } from '../core/failure.js';
+import type { ProjectionDefinition } from '../core/projecting/projection.js';
 import { View } from '../core/projecting/view.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { Outbox } from '../core/publishing/ports.js';
+import { refuseUniqueInTx } from '../core/publishing/refusal.js';
+import type { SagaParts } from '../core/sagas/saga.js';
+import { Repeater } from '../core/scheduling/repeater.js';
 import { StreamBus } from '../core/stream-bus.js';
-import { findBroadcastListeners } from '../nest/broadcast-listeners.js';
-import type { Discovery } from '../nest/discovery.js';
-import { discoverGroupParts } from '../nest/group-discovery.js';
-import { discoverProjections } from '../nest/projecting/projectors.js';
-import { GroupReader, ProjectionReader, type ReaderEnv } from './readers.js';
+import { GroupReader } from './group-reader.js';
+import type { OfflineEnv } from './offline-env.js';
+import { ProjectionReader } from './projection-reader.js';
 import { RecordedObservers } from './recorded-observers.js';
-import { RecordedSchedules } from './recorded-schedules.js';
-import { toFields, Recording } from './recording.js';
+import { RecordedSchedules, RecordedSeries } from './recorded-schedules.js';
+import { Recording, toFields } from './recording.js';
 
 const MAX_CAUSED = 10_000;
 
+/** What reads in an application. */
+export interface Readers {
+  groups: GroupPart[];
+  projections: ProjectionDefinition[];
+  listeners: ListenerDefinition[];
+}
+
 /** Joins the real `StreamBus` to a recording, and the recording to the application's handlers. */
 export class OfflineBus implements OnModuleInit, OnModuleDestroy {
-  readonly recording = new Recording();
-  readonly schedules = new RecordedSchedules();
+  readonly recording: Recording;
+  readonly schedules: RecordedSchedules;
   readonly broadcasts: EncodedEvent[] = [];
+  readonly publisher = new EventPublisher([]);
   readonly bus: StreamBus;
+  private readonly series: RecordedSeries;
+  private readonly repeater: Repeater;
   private found: ReturnType<OfflineBus['discover']> | undefined;
   private delivered = 0;
   private heard = 0;
   private turn: Promise<void> = Promise.resolve();
 
   constructor(
-    private readonly discovery: Discovery,
-    readonly env: ReaderEnv,
+    readonly env: OfflineEnv,
+    private readonly findReaders: (parts: SagaParts) => Readers,
   ) {
-    const { recording, schedules } = this;
-    const outbox: Pick<Outbox, 'add'> = {
-      add: async (events) => (await recording.append(events)).map(({ topic, id }) => ({ topic, outboxId: id })),
+    const { clock, logger, realistic } = env;
+    const recording = (this.recording = new Recording(env));
+    const schedules = (this.schedules = new RecordedSchedules(clock));
+    this.series = new RecordedSeries(clock);
+    this.repeater = new Repeater({ store: this.series, sink: recording, clock });
+    const outbox: Pick<Outbox, 'add' | 'schedule'> = {
+      async add(events) {
+        if (realistic) refuseUniqueInTx(events);
+        return (await recording.append(events)).map(({ topic, id }) => ({ topic, outboxId: id }));
+      },
+      async schedule(event) {
+        refuseUniqueInTx([event]);
+        return { topic: event.topic, outboxId: (await schedules.add(event)).scheduleId };
+      },
     };
     const send = async (event: EncodedEvent) => {
       this.broadcasts.push(event);
       return Math.min(1, this.listenersOf(event).length);
     };
     this.bus = new StreamBus({
-      publisher: new EventPublisher([]),
+      publisher: this.publisher,
       sink: recording,
       outbox: () => outbox,
       schedules,
+      repeats: this.repeater,
       broadcaster: { send },
       observers: new RecordedObservers(recording),
-      logger: env.logger,
+      logger,
     });
+  }
+
+  get groups(): readonly GroupReader[] {
+    return this.readers.groups;
   }
 
   /** Bad wiring fails here, as it fails a real boot. */
@@ -78,15 +107,48 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
     return (this.turn = this.turn.then(deliver, deliver));
   }
 
+  /** Moves the clock on, stopping for each schedule, occurrence and retry. */
+  async advance(ms: number): Promise<void> {
+    const { clock } = this.env;
+    const end = clock.now() + ms;
+    await this.deliver();
+    for (let inInstant = 0; ; inInstant++) {
+      const [schedule] = this.schedules.list();
+      const [series] = await this.series.upcoming();
+      const next = Math.min(
+        schedule?.dueMs ?? Infinity,
+        series?.nextMs ?? Infinity,
+        ...this.groups.map(({ dueMs }) => dueMs),
+      );
+      if (next > end) return clock.moveTo(end);
+      if (next > clock.now()) inInstant = 0;
+      if (inInstant === MAX_CAUSED) throw endless();
+      clock.moveTo(next);
+      if (next === schedule?.dueMs) await this.fire(schedule);
+      else if (next === series?.nextMs) await this.repeater.runOnce();
+      await this.deliver();
+    }
+  }
+
+  /** Publishes a schedule, unless it has been cancelled. */
+  async fire({ scheduleId, encoded }: { scheduleId: string; encoded: EncodedEvent }): Promise<void> {
+    if (!this.schedules.take(scheduleId)) return;
+    await this.recording.append([{ ...encoded, once: undefined }]).catch((error: unknown) => {
+      if (!this.env.realistic) throw error;
+      this.env.logger.error(
+        { scheduleId, error: describeFailure(error).message },
+        'A scheduled event was not published',
+      );
+    });
+  }
+
   private async deliverAll(): Promise<void> {
     const { projections, groups } = this.readers;
     const { entries } = this.recording;
     const limit = entries.length + this.broadcasts.length + MAX_CAUSED;
+    for (const group of groups) await group.runDue();
     while (this.delivered < entries.length || this.heard < this.broadcasts.length) {
-      if (this.delivered + this.heard >= limit) {
-        const message = `Handlers have caused ${MAX_CAUSED} more events in one delivery. Look for one that publishes what it handles.`;
-        throw new StreamBusError('TIMEOUT', message);
-      }
+      if (this.delivered + this.heard >= limit) throw endless();
       if (this.heard < this.broadcasts.length) {
         await this.hear(this.broadcasts[this.heard++]!);
       } else {
@@ -115,16 +177,31 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   }
 
   private discover() {
-    const { discovery, env } = this;
-    const { entries } = this.recording;
+    const { env, recording, schedules, publisher } = this;
+    const { entries } = recording;
+    // A recording gives a key's whole history at once, so nothing needs the list of open instances.
+    const open = { async add() {}, async remove() {}, has: async () => true };
+    const now = async () => env.clock.now();
+    const { groups, projections, listeners } = this.findReaders({
+      ...env,
+      publisher,
+      sink: recording,
+      reader: recording,
+      schedules,
+      open,
+      now,
+    });
     return {
-      groups: defineGroups(discoverGroupParts(discovery)).map((group) => new GroupReader(group, entries, env)),
-      projections: new Map(
-        discoverProjections(discovery).map((one) => [one.name, new ProjectionReader(one, entries, env.logger)]),
-      ),
-      listeners: findBroadcastListeners(discovery),
+      groups: defineGroups(groups).map((group) => new GroupReader(group, entries, env, [])),
+      projections: new Map(projections.map((one) => [one.name, new ProjectionReader(one, entries, env)])),
+      listeners,
     };
   }
+}
+
+function endless(): StreamBusError {
+  const message = `Handlers have caused ${MAX_CAUSED} more events in one delivery. Look for one that publishes what it handles.`;
+  return new StreamBusError('TIMEOUT', message);
 }
 
 /** A fresh copy of the event, as a reader with this class gets it. Fails with `INVALID_EVENT`. */

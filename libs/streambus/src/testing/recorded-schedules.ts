@@ -1,32 +1,54 @@
-import type { EncodedEvent } from '../core/events/entry.js';
+import type { Series, SeriesStore } from '../core/scheduling/repeater.js';
 import {
-  type Due,
+  type DueEvent,
   parseScheduleId,
   scheduleIdOf,
   type ScheduleReceipt,
   type Schedules,
 } from '../core/scheduling/schedule.js';
 import { uniqueNameOf } from './recording.js';
+import { Remembered, type TestClock } from './test-clock.js';
 
 interface RecordedSchedule {
   scheduleId: string;
-  encoded: EncodedEvent;
+  encoded: DueEvent;
   dueMs: number;
 }
 
-/** Schedules that never come due by themselves. */
+/** Schedules that come due only when a test says so. */
 export class RecordedSchedules implements Schedules {
   private readonly waiting = new Map<string, RecordedSchedule>();
-  private readonly uniques = new Map<string | undefined, string>();
+  private readonly uniques: Remembered<string>;
+  private readonly names = new Map<string | undefined, string>();
   private count = 0;
 
-  async add(encoded: EncodedEvent, due: Due): Promise<ScheduleReceipt> {
+  constructor(private readonly clock: TestClock) {
+    this.uniques = new Remembered(clock);
+  }
+
+  async add(encoded: DueEvent): Promise<ScheduleReceipt> {
+    const { due, name, once, topic } = encoded;
     const first = this.uniques.get(uniqueNameOf(encoded));
     if (first) return { scheduleId: first, duplicate: true };
-    const scheduleId = scheduleIdOf({ topic: encoded.topic, partition: 0, id: `${++this.count}-0` });
-    this.waiting.set(scheduleId, { scheduleId, encoded, dueMs: 'atMs' in due ? due.atMs : Date.now() + due.delayMs });
-    if (encoded.once) this.uniques.set(uniqueNameOf(encoded), scheduleId);
+    const scheduleId = scheduleIdOf({ topic, partition: 0, id: `${++this.count}-0` });
+    this.take(this.names.get(name) ?? '');
+    if (name !== undefined) this.names.set(name, scheduleId);
+    if (due)
+      this.waiting.set(scheduleId, {
+        scheduleId,
+        encoded,
+        dueMs: 'atMs' in due ? due.atMs : this.clock.now() + due.delayMs,
+      });
+    this.uniques.set(uniqueNameOf(encoded), scheduleId, once?.forMs ?? 0);
     return { scheduleId, duplicate: false };
+  }
+
+  addWithinStream(events: readonly DueEvent[]): Promise<unknown> {
+    return Promise.all(events.map((event) => this.add(event)));
+  }
+
+  async idOf(name: string): Promise<string | undefined> {
+    return this.names.get(name);
   }
 
   async cancel(scheduleId: string): Promise<boolean> {
@@ -44,5 +66,30 @@ export class RecordedSchedules implements Schedules {
   /** Earliest first. */
   list(): RecordedSchedule[] {
     return [...this.waiting.values()].toSorted((a, b) => a.dueMs - b.dueMs);
+  }
+}
+
+export class RecordedSeries implements SeriesStore {
+  private readonly series = new Map<string, Series>();
+
+  constructor(private readonly clock: TestClock) {}
+
+  async now(): Promise<number> {
+    return this.clock.now();
+  }
+
+  async get(name: string): Promise<string | undefined> {
+    return JSON.stringify(this.series.get(name));
+  }
+
+  async swap(name: string, expected: string | undefined, next: Series | undefined): Promise<boolean> {
+    if (JSON.stringify(this.series.get(name)) !== expected) return false;
+    if (next) this.series.set(name, next);
+    else this.series.delete(name);
+    return true;
+  }
+
+  async upcoming(): Promise<{ name: string; nextMs: number }[]> {
+    return Array.from(this.series, ([name, { nextMs }]) => ({ name, nextMs })).sort((a, b) => a.nextMs - b.nextMs);
   }
 }

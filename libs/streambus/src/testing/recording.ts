@@ -9,6 +9,8 @@ import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../core/publishing/ports.js';
 import type { Receipt } from '../core/publishing/receipt.js';
 import { type Refusal, refusalError } from '../core/publishing/refusal.js';
+import { type OfflineEnv, offlineEnv } from './offline-env.js';
+import { Remembered } from './test-clock.js';
 
 export interface Recorded {
   readonly encoded: EncodedEvent;
@@ -17,13 +19,17 @@ export interface Recorded {
   readonly fields: string[];
 }
 
-/** What was published, in one list. It has one partition and no clock, so nothing that it remembers expires. */
+/** What was published, in one list. It has one partition. */
 export class Recording implements EventSink, KeyReader {
   readonly entries: Recorded[] = [];
   readonly added = new Subject<void>();
   /** By the names that `businessNameOf` and `uniqueNameOf` give. */
-  private readonly firsts = new Map<string, Recorded>();
+  private readonly firsts: Remembered<Recorded>;
   private readonly histories = new Map<string, Recorded[]>();
+
+  constructor(private readonly env: OfflineEnv = offlineEnv()) {
+    this.firsts = new Remembered(env.clock);
+  }
 
   async append(events: readonly EncodedEvent[], { expectedVersion }: AppendConditions = {}): Promise<Receipt[]> {
     const refusal = this.refusalOf(events, expectedVersion);
@@ -39,11 +45,10 @@ export class Recording implements EventSink, KeyReader {
     return receipts;
   }
 
-  async keyPage(topic: string, key: string, { from = 1 }: KeyPageOptions = {}): Promise<KeyPage> {
+  async keyPage(topic: string, key: string, { from, order }: KeyPageOptions = {}): Promise<KeyPage> {
     const history = this.historyOf({ topic, key });
-    const entries = history
-      .slice(from - 1)
-      .map(({ receipt, fields }) => ({ version: receipt.version!, id: receipt.id, fields }));
+    const chosen = order === 'newest-first' ? history.slice(0, from).toReversed() : history.slice((from ?? 1) - 1);
+    const entries = chosen.map(({ receipt, fields }) => ({ version: receipt.version!, id: receipt.id, fields }));
     return {
       partition: 0,
       version: history.length,
@@ -59,12 +64,12 @@ export class Recording implements EventSink, KeyReader {
     const inCall = new Map<string, EncodedEvent>();
     for (const [place, event] of events.entries()) {
       const name = businessNameOf(event);
-      if (name === undefined) continue;
+      if (name === undefined || this.firsts.get(uniqueNameOf(event))) continue;
       const earlier = this.firsts.get(name)?.encoded ?? inCall.get(name);
       if (earlier && earlier.key !== event.key) return { reason: 'other-key', event: place };
       if (earlier && earlier.digest !== event.digest && !event.ignoreChanges)
         return { reason: 'changed', event: place };
-      if (earlier && !this.firsts.has(name) && expected !== undefined) return { reason: 'partly-duplicate' };
+      if (earlier && !this.firsts.get(name) && expected !== undefined) return { reason: 'partly-duplicate' };
       inCall.set(name, event);
     }
     const duplicates = events.filter((event) => this.firstOf(event)).length;
@@ -75,21 +80,25 @@ export class Recording implements EventSink, KeyReader {
   }
 
   private firstOf(event: EncodedEvent): Recorded | undefined {
-    return namesOf(event)
-      .map((name) => this.firsts.get(name))
-      .find(Boolean);
+    return this.firsts.get(uniqueNameOf(event)) ?? this.firsts.get(businessNameOf(event));
   }
 
   private add(encoded: EncodedEvent): Recorded {
     const history = encoded.key === undefined ? undefined : this.historyOf(encoded);
     const version = history && history.length + 1;
-    const place = { id: `${this.entries.length + 1}-0`, topic: encoded.topic, partition: 0 };
+    const place = { id: this.nextId(), topic: encoded.topic, partition: 0 };
     const receipt = { ...place, ...(version && { version }), duplicate: false };
     const recorded = { encoded, receipt, fields: toFields(encoded, version) };
     this.entries.push(recorded);
     history?.push(recorded);
-    for (const name of namesOf(encoded)) this.firsts.set(name, recorded);
+    this.firsts.set(uniqueNameOf(encoded), recorded, encoded.once?.forMs ?? 0);
+    this.firsts.set(businessNameOf(encoded), recorded, this.env.dedupMsOf(encoded.topic));
     return recorded;
+  }
+
+  private nextId(): string {
+    const { realistic, clock } = this.env;
+    return realistic ? `${clock.now()}-${this.entries.length}` : `${this.entries.length + 1}-0`;
   }
 
   private historyOf({ topic, key }: Pick<EncodedEvent, 'topic' | 'key'>): Recorded[] {
@@ -100,9 +109,9 @@ export class Recording implements EventSink, KeyReader {
 }
 
 /** The real event store on a recording. It keeps no snapshots, so every load folds the whole history. */
-export function eventStoreOn(recording: Recording, logger: Logger): EventStore {
+export function eventStoreOn(recording: Recording, logger: Logger, publisher = new EventPublisher([])): EventStore {
   return new EventStore({
-    publisher: new EventPublisher([]),
+    publisher,
     sink: recording,
     reader: recording,
     snapshots: { get: async () => undefined, async set() {} },
@@ -123,8 +132,4 @@ export function uniqueNameOf({ topic, once }: EncodedEvent): string | undefined 
 
 function businessNameOf({ topic, type, businessId }: EncodedEvent): string | undefined {
   return businessId === undefined ? undefined : `business ${topic} ${dedupField(type, businessId)}`;
-}
-
-function namesOf(event: EncodedEvent): string[] {
-  return [uniqueNameOf(event), businessNameOf(event)].filter((name) => name !== undefined);
 }

@@ -1,5 +1,10 @@
+import type { DeadLetter } from '../core/consuming/dead-letter.js';
+import { quote, StreamBusError } from '../core/errors.js';
 import type { EncodedEvent, EventMeta } from '../core/events/entry.js';
 import { definitionOf, definitionsOfTopic, type EventClass } from '../core/events/event-type.js';
+import { type Duration, duration, parseOptions } from '../core/options.js';
+import { isSagaEntry } from '../core/sagas/history.js';
+import type { GroupReader } from './group-reader.js';
 import { type OfflineBus, readAs } from './offline-bus.js';
 
 /**
@@ -10,16 +15,21 @@ export class TestBus {
   /** @internal */
   constructor(private readonly offline: OfflineBus) {}
 
+  /** Where the clock stands. */
+  get now(): Date {
+    return new Date(this.offline.env.clock.now());
+  }
+
   /** The stored events, oldest first. A duplicate is not stored. */
   published<Event extends object = object>(eventClass?: EventClass<Event>): Event[] {
-    return choose(this.offline.recording.entries, eventClass).map(({ event }) => event);
+    return choose(this.own(this.offline.recording.entries), eventClass).map(({ event }) => event);
   }
 
   /** The schedules that wait, earliest first. */
   scheduled<Event extends object = object>(
     eventClass?: EventClass<Event>,
   ): { scheduleId: string; event: Event; meta: EventMeta; dueAt: Date }[] {
-    return choose(this.offline.schedules.list(), eventClass).map(({ scheduleId, event, meta, dueMs }) => {
+    return choose(this.own(this.offline.schedules.list()), eventClass).map(({ scheduleId, event, meta, dueMs }) => {
       return { scheduleId, event, meta, dueAt: new Date(dueMs) };
     });
   }
@@ -32,7 +42,7 @@ export class TestBus {
 
   /**
    * Publishes `events`, then gives projections, groups and listeners all that they have not had, and what that causes,
-   * one event at a time. Rejects with the first failure; if the group would retry it, the next call is that retry.
+   * one event at a time. Unless the module is `realistic`, it rejects with the first failure; if the group would retry it, the next call is that retry.
    */
   async deliver(...events: object[]): Promise<void> {
     await this.offline.bus.publishAll(events);
@@ -44,13 +54,51 @@ export class TestBus {
    * Schedules that those cause wait for the next call. Fails as `deliver` does.
    */
   async deliverScheduled(): Promise<void> {
-    const { schedules, recording } = this.offline;
     await this.offline.deliver();
-    for (const { scheduleId, encoded } of schedules.list()) {
-      if (!schedules.take(scheduleId)) continue;
-      await recording.append([{ ...encoded, once: undefined }]);
+    for (const schedule of this.offline.schedules.list()) {
+      await this.offline.fire(schedule);
       await this.offline.deliver();
     }
+  }
+
+  /**
+   * Moves the clock on, and delivers in order all that comes due: schedules, deadlines, recurring events and retries.
+   * Fails as `deliver` does.
+   */
+  async advance(by: Duration): Promise<void> {
+    await this.offline.advance(parseOptions(duration, by, 'TestBus.advance'));
+  }
+
+  /** The dead letters of a group or a saga, or of all, oldest first. */
+  deadLetters(group?: string): DeadLetter[] {
+    return this.groups(group).flatMap((reader) => reader.deadLetters());
+  }
+
+  /** Runs those dead letters again with fresh attempts, delivers, and gives how many there were. */
+  redrive(group?: string): Promise<number> {
+    return this.release(group, 'redrive');
+  }
+
+  /** Discards those dead letters, delivers what waited behind them, and gives how many there were. */
+  skip(group?: string): Promise<number> {
+    return this.release(group, 'skip');
+  }
+
+  private async release(group: string | undefined, action: 'redrive' | 'skip'): Promise<number> {
+    const count = this.groups(group).reduce((sum, reader) => sum + reader.release(action), 0);
+    await this.offline.deliver();
+    return count;
+  }
+
+  private groups(name: string | undefined): readonly GroupReader[] {
+    const found = this.offline.groups.filter(({ definition }) => name === undefined || definition.name === name);
+    if (name === undefined || found.length > 0) return found;
+    throw new StreamBusError('NOT_FOUND', `The testing module has no group or saga ${quote(name)}. Provide its class.`);
+  }
+
+  /** Leaves out the entries of sagas' histories. */
+  private own<Item extends { encoded: EncodedEvent }>(items: readonly Item[]): Item[] {
+    return items.filter(({ encoded }) => !isSagaEntry(encoded));
   }
 }
 

@@ -1,28 +1,21 @@
 import { type DynamicModule, Module, type Provider } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
-import type { Logger } from 'pino';
 import { configError } from '../core/errors.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import type { Class } from '../core/marks.js';
-import { silentLogger } from '../core/silent-logger.js';
 import { StreamBus } from '../core/stream-bus.js';
+import { findBroadcastListeners } from '../nest/broadcast-listeners.js';
 import { Discovery } from '../nest/discovery.js';
+import { discoverGroupParts } from '../nest/group-discovery.js';
 import { Projections } from '../nest/projecting/projections.js';
+import { discoverProjections } from '../nest/projecting/projectors.js';
+import { discoverSagas } from '../nest/saga-discovery.js';
 import { BusAdmin } from '../ops/bus-admin.js';
 import { BusHealth } from '../ops/bus-health.js';
 import { OfflineBus } from './offline-bus.js';
+import { offlineEnv, type StreamBusTestingOptions } from './offline-env.js';
 import { eventStoreOn } from './recording.js';
 import { TestBus } from './test-bus.js';
-
-/** The options of `StreamBusTestingModule`. */
-export interface StreamBusTestingOptions {
-  /** Goes into `ctx.idempotencyKey`. Default `'test'`. */
-  namespace?: string;
-  /** The parent of `ctx.logger`. Default: silence. */
-  logger?: Logger;
-  /** `ctx.tx` of the groups that have a Postgres ledger. */
-  tx?: unknown;
-}
 
 /**
  * Takes the place of `StreamBusModule` in a test, and needs no Redis. `StreamBus`, `EventStore` and `Projections.view` work
@@ -31,17 +24,22 @@ export interface StreamBusTestingOptions {
 @Module({})
 export class StreamBusTestingModule {
   /** Global, like `StreamBusModule`. Each application gets an empty recording. */
-  static forRoot({ namespace = 'test', logger = silentLogger, tx }: StreamBusTestingOptions = {}): DynamicModule {
+  static forRoot(options: StreamBusTestingOptions = {}): DynamicModule {
     const providers: Provider[] = [
       Discovery,
       {
         provide: OfflineBus,
         inject: [Discovery],
-        useFactory: (discovery: Discovery) => new OfflineBus(discovery, { namespace, logger, tx }),
+        useFactory: (discovery: Discovery) =>
+          new OfflineBus(offlineEnv(options), (parts) => ({
+            groups: [...discoverGroupParts(discovery), ...discoverSagas(discovery, parts)],
+            projections: discoverProjections(discovery),
+            listeners: findBroadcastListeners(discovery),
+          })),
       },
       provide(TestBus, (offline) => new TestBus(offline)),
       provide(StreamBus, ({ bus }) => bus),
-      provide(EventStore, ({ recording }) => eventStoreOn(recording, logger)),
+      provide(EventStore, ({ recording, env, publisher }) => eventStoreOn(recording, env.logger, publisher)),
       provide(Projections, (offline) => ({ ...needingRedis(Projections), view: (name: string) => offline.view(name) })),
       provide(BusAdmin, () => needingRedis(BusAdmin)),
       provide(BusHealth, () => needingRedis(BusHealth)),

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { ScheduleQuery } from '../../ops/schedule-admin.js';
+import type { ScheduledEvent, ScheduleQuery } from '../../ops/schedule-admin.js';
 import { paragraphs, relative, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define, limitOption } from '../usage.js';
@@ -19,6 +19,7 @@ export function addScheduleCommands(program: Command, session: Session): void {
         paragraphs(
           table(page.items, {
             schedule: (item) => item.scheduleId,
+            ...(page.items.some(({ name }) => name) && { name: ({ name }: ScheduledEvent) => name }),
             type: (item) => item.type,
             key: (item) => item.key,
             'business ID': (item) => item.businessId,

@@ -5,9 +5,10 @@ import { some } from '../../core/wording.js';
 import type { BusStatus } from '../../ops/bus-admin.js';
 import type { GroupStatus } from '../../ops/groups/group-status.js';
 import type { TopicStatus } from '../../ops/topic-status.js';
-import { alarming, clip, paragraphs, state, table } from '../format.js';
+import { alarming, clip, paragraphs, relative, state, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define } from '../usage.js';
+import { recurringTable } from './recurring.js';
 
 export function addStatus(program: Command, session: Session): void {
   define(program, 'status', 'Show every topic, group and projection.', [
@@ -20,7 +21,7 @@ export function addStatus(program: Command, session: Session): void {
 }
 
 function render(status: BusStatus): string {
-  const { namespace, topics, groups, projections } = status;
+  const { namespace, topics, groups, projections, sagas, recurring } = status;
   if (topics.length === 0) return `Namespace "${namespace}" holds nothing. Check --namespace and --redis.`;
   return paragraphs(
     table(topics, {
@@ -68,6 +69,13 @@ function render(status: BusStatus): string {
         lag: (projection) => projection.lag,
         store: (projection) => projection.store,
       }),
+    sagas &&
+      table(sagas, {
+        saga: ({ name }) => name,
+        open: ({ open }) => open,
+        oldest: ({ oldestAt }) => oldestAt && relative(oldestAt),
+      }),
+    recurring && recurringTable(recurring),
     [...remarks(status)].map(plainText).join('\n'),
   );
 }

@@ -22,6 +22,7 @@ export interface GroupPart {
   options: unknown;
   handlers: { method: string; eventClass: unknown; options: unknown; invoke: Invoke; batched?: true }[];
   onDeadLetter?: DeadLetterListener[];
+  saga?: true;
 }
 
 /** All that a group does with one event type. */
@@ -41,6 +42,8 @@ export interface GroupDefinition {
   /** By topic, then by type. */
   readonly handlers: ReadonlyMap<string, ReadonlyMap<string, Handler>>;
   readonly onDeadLetter: readonly DeadLetterListener[];
+  /** It runs the saga of its name. */
+  readonly saga: boolean;
 }
 
 const handleSchema = z.strictObject({ businessId: identifierSource.optional() });
@@ -68,6 +71,11 @@ export function sharedTypesOf({ handlers }: GroupDefinition): Map<string, string
 }
 
 function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
+  const saga = parts.some((part) => part.saga);
+  if (saga && parts.length > 1)
+    throw miswired(
+      `${parts.map(({ className }) => className).join(' and ')} are both named "${name}". Give the saga a name of its own`,
+    );
   const options = parseGroupOptions(name, parts);
   const handlers = new Map<string, Map<string, Handler>>();
   const onDeadLetter = parts.flatMap((part) => part.onDeadLetter ?? []);
@@ -98,7 +106,7 @@ function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
       `Group "${name}" has a "priority" weight for "${stray}", but handles only the topics ${[...handlers.keys()].join(', ')}`,
     );
   }
-  return { name, options, handlers, onDeadLetter };
+  return { name, options, handlers, onDeadLetter, saga };
 }
 
 function handlerOf({ eventClass, options, invoke, batched }: GroupPart['handlers'][number], subject: string): Handler {

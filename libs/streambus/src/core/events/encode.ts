@@ -105,6 +105,11 @@ function encodeMeta(
   meta.schema = schema > 1 ? schema : undefined;
   if (given !== undefined || occurredAtMs !== undefined)
     meta[OCCURRED_AT] = occurredAtMs === undefined ? undefined : new Date(occurredAtMs).toISOString();
+  return metaJson(businessId, meta);
+}
+
+/** A meta as it is stored: empty if it holds nothing. */
+export function metaJson(businessId: string | undefined, meta: EventMeta): string {
   const json = JSON.stringify(meta);
   if (businessId === undefined) return json === '{}' ? '' : json;
   // It comes first, where a group's fetch finds it without parsing the rest. An object would put a name like "1" before it.

@@ -48,11 +48,16 @@ export function entryFields(type: string, data: string, key?: string, version?: 
     : ['type', type, 'data', data, 'key', key, 'version', version, 'meta', meta];
 }
 
-export function fieldsToRecord(fields: readonly string[]): Record<string, string> {
+/** A flat list of names and values, as Redis gives them. */
+export function pairsOf(flat: readonly string[]): [string, string][] {
   const pairs: [string, string][] = [];
-  for (let i = 0; i < fields.length; i += 2) pairs.push([fields[i]!, fields[i + 1]!]);
+  for (let i = 0; i < flat.length; i += 2) pairs.push([flat[i]!, flat[i + 1]!]);
+  return pairs;
+}
+
+export function fieldsToRecord(fields: readonly string[]): Record<string, string> {
   // Unlike assignment, this keeps a field named __proto__.
-  return Object.fromEntries(pairs);
+  return Object.fromEntries(pairsOf(fields));
 }
 
 /** In characters. */

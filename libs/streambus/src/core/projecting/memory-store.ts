@@ -24,6 +24,9 @@ export class MemoryProjectionStore implements ProjectionStore {
   private catalogJson: string | undefined;
   private readonly generations = new Map<number, Stored>();
 
+  /** A test may give it a `tx` to pass on. */
+  constructor(private readonly tx?: unknown) {}
+
   async prepare(): Promise<void> {}
 
   async catalog(): Promise<string | undefined> {
@@ -54,7 +57,7 @@ export class MemoryProjectionStore implements ProjectionStore {
 
   async commit(generation: number, build: (reader: StoreReader) => Promise<Commit>): Promise<'committed' | 'fenced'> {
     const commit = await build({
-      tx: undefined,
+      tx: this.tx,
       documents: async (ids) => ids.map((id) => this.generations.get(generation)?.documents.get(id)),
       seen: async (ids) => ids.map((id) => this.generations.get(generation)?.seen.get(id)),
     });

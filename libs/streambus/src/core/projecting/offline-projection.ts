@@ -13,7 +13,7 @@ import type { ViewTarget } from './view.js';
 /** A projection on a memory store that is handed its entries, with no Redis: the same rules, for tests. */
 export class OfflineProjection {
   readonly target: ViewTarget;
-  private readonly store = new MemoryProjectionStore();
+  private readonly store: MemoryProjectionStore;
   private readonly streams = new Map<string, ProjectedStream>();
   private opened: Promise<OpenGeneration> | undefined;
   private queue: Promise<unknown> = Promise.resolve();
@@ -21,7 +21,10 @@ export class OfflineProjection {
   constructor(
     readonly definition: ProjectionDefinition,
     private readonly logger: Logger,
+    /** For the projection's own tables. */
+    private readonly tx?: unknown,
   ) {
+    this.store = new MemoryProjectionStore(tx);
     for (const [topic, events] of definition.events) {
       const decoder = new EntryDecoder({}, events);
       this.streams.set(topic, {
@@ -55,6 +58,7 @@ export class OfflineProjection {
     const { number } = await updateCatalog(store, (catalog) =>
       addGeneration(catalog, { version: definition.version, types: [...definition.appliers.keys()], role: 'active' }),
     );
+    await definition.tables?.setup(number, this.tx);
     await store.create(number, JSON.stringify({ streams: {}, invalid: 0 } satisfies Checkpoint));
     return (await OpenGeneration.open({ definition, store, logger, clock: systemClock }, number))!;
   }

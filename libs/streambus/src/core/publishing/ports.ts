@@ -1,7 +1,8 @@
-import type { Activity } from '../activity.js';
-import type { EncodedEvent } from '../events/entry.js';
-import type { Clock } from '../clock.js';
 import type { Logger } from 'pino';
+import type { Activity } from '../activity.js';
+import type { Clock } from '../clock.js';
+import type { EncodedEvent } from '../events/entry.js';
+import type { DueEvent, Schedules } from '../scheduling/schedule.js';
 import type { OutboxReceipt, Receipt } from './receipt.js';
 
 export interface AppendConditions {
@@ -35,8 +36,10 @@ export interface Outbox {
   readonly storeFor?: 'outbox';
   /** @internal */
   add(events: readonly EncodedEvent[], tx: unknown): Promise<OutboxReceipt[]>;
+  /** @internal */
+  schedule(event: DueEvent, tx: unknown): Promise<OutboxReceipt>;
   /** @internal Whether a committed event still waits for the relay. */
   hasWaiting(): Promise<boolean>;
   /** @internal */
-  relay(env: { sink: EventSink; logger: Logger; clock: Clock }): Activity;
+  relays(env: { sink: EventSink; schedules: Schedules; logger: Logger; clock: Clock }): Activity[];
 }

@@ -1,4 +1,4 @@
-import { quote, StreamBusError } from '../errors.js';
+import { configError, quote, StreamBusError } from '../errors.js';
 import type { EncodedEvent } from '../events/entry.js';
 import type { AppendConditions } from './ports.js';
 
@@ -49,4 +49,10 @@ export function refusalError(
     `${subject} is at version ${actual}, not the expected ${expected}. Reload it and retry the command.`,
     { expected, actual },
   );
+}
+
+/** An event has one token, and the outbox's relay needs it to publish the row once. */
+export function refuseUniqueInTx(events: readonly EncodedEvent[]): void {
+  if (events.some(({ once }) => once))
+    throw configError('bad-option', 'The options "unique" and "tx" do not combine. Use a business ID.');
 }

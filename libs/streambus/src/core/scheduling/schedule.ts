@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { quote, StreamBusError } from '../errors.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import { time } from '../events/time.js';
+import { fits, MAX_IDENTIFIER_BYTES } from '../limits.js';
 import { type Duration, duration, parseOptions } from '../options.js';
 import { type EventRef, parseEventRef } from '../topic.js';
 
@@ -16,6 +17,8 @@ export type ScheduleOptions = ({ delay: Duration; at?: never } | { at: Date | nu
   occurredAt?: Date | number | string;
   /** Drops this schedule if an equal payload of its type was scheduled with `unique` within this time, and not cancelled. */
   unique?: Duration;
+  /** Replaces the waiting schedule of this name, in any topic. Up to 512 bytes. */
+  name?: string;
 };
 
 /** A stored schedule. */
@@ -28,10 +31,21 @@ export interface ScheduleReceipt {
 
 export type Due = { delayMs: number } | { atMs: number };
 
+/** An event on its way to the schedules. Without `due` it only removes the schedule of its name from its stream. */
+export interface DueEvent extends EncodedEvent {
+  due: Due | undefined;
+  name?: string;
+}
+
 /** Where events wait for their time. */
 export interface Schedules {
-  add(event: EncodedEvent, due: Due): Promise<ScheduleReceipt>;
+  /** Its name counts in the whole namespace. */
+  add(event: DueEvent): Promise<ScheduleReceipt>;
+  /** For names that only one stream can have. */
+  addWithinStream(events: readonly DueEvent[]): Promise<unknown>;
   cancel(scheduleId: string): Promise<boolean>;
+  /** The ID of the last schedule that was given the name, while that may wait. */
+  idOf(name: string): Promise<string | undefined>;
 }
 
 // It keeps a due time within what a Date and a Redis score hold exactly.
@@ -40,20 +54,33 @@ const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
 /** In 1973. Epoch seconds stay below it until the year 5138. */
 const EARLIEST_LIKELY_MS = 1e11;
 
+export const scheduleName = z
+  .string()
+  .refine((text) => text !== '' && text.isWellFormed() && fits(text, MAX_IDENTIFIER_BYTES), {
+    error: `expected text of 1 to ${MAX_IDENTIFIER_BYTES} bytes`,
+  });
+
+export const scheduleDelay = duration.refine((ms) => ms <= MAX_DELAY_MS, { error: 'expected at most 100 years' });
+
 const optionsSchema = z
   .strictObject(
     {
-      delay: duration.refine((ms) => ms <= MAX_DELAY_MS, { error: 'expected at most 100 years' }).optional(),
+      delay: scheduleDelay.optional(),
       at: time.refine((ms) => ms >= 0, { error: 'expected a time between the years 1970 and 9999' }).optional(),
       occurredAt: z.unknown().optional(),
       businessId: z.unknown().optional(),
       meta: z.unknown().optional(),
       unique: z.unknown().optional(),
+      name: scheduleName.optional(),
+      tx: z.unknown().optional(),
     },
     { error: (issue) => (issue.code === 'invalid_type' ? 'expected { delay } or { at }' : undefined) },
   )
   .refine(({ delay, at }) => (delay === undefined) !== (at === undefined), {
     error: 'expected either "delay" or "at"',
+  })
+  .refine(({ name, unique }) => name === undefined || unique === undefined, {
+    error: 'expected "name" or "unique", not both',
   });
 
 /** Fails with `INVALID_CONFIG`. */

@@ -1,5 +1,6 @@
 import type { FlowStatus } from '../../core/consuming/flow/ports.js';
 import type { GroupCounter } from '../../core/telemetry.js';
+import type { GroupRows } from '../../redis/control/group-rows.js';
 import type { Gauge } from '../../redis/control/replies.js';
 import type { RecordedGroup } from './recorded-group.js';
 
@@ -58,18 +59,22 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
 }
 
 /** One row for each topic of the group. */
-export async function readGroupStatus(group: RecordedGroup): Promise<GroupStatus[]> {
+export async function readGroupStatus(group: RecordedGroup, shared?: GroupRows): Promise<GroupStatus[]> {
   const { topics, breaker = false } = group.record;
   const [flow, rows] = await Promise.all([
     group.flow.status(breaker),
-    Promise.all(topics.map((topic) => readTopic(group, topic))),
+    Promise.all(topics.map((topic) => readTopic(group, topic, shared))),
   ]);
   return rows.map((row) => ({ ...row, flow }));
 }
 
-async function readTopic({ name, record, targets }: RecordedGroup, topic: string): Promise<Omit<GroupStatus, 'flow'>> {
+async function readTopic(
+  { name, record, targets }: RecordedGroup,
+  topic: string,
+  shared?: GroupRows,
+): Promise<Omit<GroupStatus, 'flow'>> {
   const own = targets.filter(({ stream }) => stream.topic.name === topic);
-  const streams = await Promise.all(own.map((target) => target.figures()));
+  const streams = await Promise.all(own.map(async (target) => target.figures(await shared?.of(target.stream, name))));
   const sum = (gauge: Gauge) => streams.reduce((total, stream) => total + stream[gauge], 0);
   const counted = (counter: GroupCounter | 'skipped') =>
     streams.reduce((total, { state }) => total + Number(state[counter] ?? 0), 0);

@@ -1,12 +1,14 @@
 import type { Activity } from '../../core/activity.js';
-import { configError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { type Duration, parseOptions, positiveDuration } from '../../core/options.js';
 import type { Outbox } from '../../core/publishing/ports.js';
 import type { OutboxReceipt } from '../../core/publishing/receipt.js';
+import { refuseUniqueInTx } from '../../core/publishing/refusal.js';
+import type { DueEvent, Schedules } from '../../core/scheduling/schedule.js';
 import type { StoreSource } from '../../core/store-source.js';
 import { openDatabase, type PostgresOptions, postgresOptionsSchema, type PostgresSource } from '../database.js';
 import { OutboxRows } from './outbox-rows.js';
+import { intoSchedules, schedulesNamespace, toOutboxRow } from './outbox-schedules.js';
 import { Relay, type RelayEnv, type RelayTimes } from './relay.js';
 
 /** Options of `postgresOutbox`. */
@@ -23,29 +25,39 @@ const optionsSchema = postgresOptionsSchema.extend({
 });
 
 class PostgresOutbox<Tx> implements Outbox {
-  private localRelay: Relay<Tx> | undefined;
+  private readonly localRelays = new Map<OutboxRows<Tx>, Relay<Tx>>();
 
   constructor(
     private readonly rows: OutboxRows<Tx>,
+    private readonly scheduleRows: OutboxRows<Tx>,
     private readonly times: RelayTimes,
   ) {}
 
-  async add(events: readonly EncodedEvent[], tx: unknown): Promise<OutboxReceipt[]> {
-    // An event has one token, and the relay needs it to publish the row once.
-    if (events.some((event) => event.once)) {
-      throw configError('bad-option', 'The options "unique" and "tx" do not combine. Use a business ID.');
-    }
-    const ids = await this.rows.insert(tx as Tx, events);
-    this.localRelay?.expectCommit();
+  add(events: readonly EncodedEvent[], tx: unknown): Promise<OutboxReceipt[]> {
+    return this.insert(this.rows, events, tx as Tx);
+  }
+
+  async schedule(event: DueEvent, tx: unknown): Promise<OutboxReceipt> {
+    return (await this.insert(this.scheduleRows, [toOutboxRow(event)], tx as Tx))[0]!;
+  }
+
+  async hasWaiting(): Promise<boolean> {
+    return (await this.rows.hasWaiting()) || this.scheduleRows.hasWaiting();
+  }
+
+  relays(env: RelayEnv & { schedules: Schedules }): Activity[] {
+    const { rows, scheduleRows, times } = this;
+    const sink = intoSchedules(env.schedules);
+    this.localRelays.set(rows, new Relay(rows, times, env));
+    this.localRelays.set(scheduleRows, new Relay(scheduleRows, times, { ...env, sink }, 'outbox relay of schedules'));
+    return [...this.localRelays.values()];
+  }
+
+  private async insert(rows: OutboxRows<Tx>, events: readonly EncodedEvent[], tx: Tx): Promise<OutboxReceipt[]> {
+    refuseUniqueInTx(events);
+    const ids = await rows.insert(tx, events);
+    this.localRelays.get(rows)?.expectCommit();
     return events.map(({ topic }, index) => ({ topic, outboxId: ids[index]! }));
-  }
-
-  hasWaiting(): Promise<boolean> {
-    return this.rows.hasWaiting();
-  }
-
-  relay(env: RelayEnv): Activity {
-    return (this.localRelay = new Relay(this.rows, this.times, env));
   }
 }
 
@@ -61,8 +73,12 @@ export function postgresOutbox<Tx = unknown>(
   const { createTables, pollInterval, dedup } = parseOptions(optionsSchema, options, 'postgresOutbox');
   return {
     open(resolve, namespace) {
-      const rows = new OutboxRows(openDatabase(source, resolve, 'postgresOutbox'), namespace, createTables);
-      return new PostgresOutbox(rows, { pollIntervalMs: pollInterval, dedupMs: dedup });
+      const database = openDatabase(source, resolve, 'postgresOutbox');
+      const rowsOf = (name: string) => new OutboxRows(database, name, createTables);
+      return new PostgresOutbox(rowsOf(namespace), rowsOf(schedulesNamespace(namespace)), {
+        pollIntervalMs: pollInterval,
+        dedupMs: dedup,
+      });
     },
   };
 }

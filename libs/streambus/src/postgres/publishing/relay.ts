@@ -2,15 +2,16 @@ import type { Logger } from 'pino';
 import { type Activity, type Condition, STALLED_AFTER_MS } from '../../core/activity.js';
 import { type Clock, finishesWithin } from '../../core/clock.js';
 import { hasCode } from '../../core/errors.js';
+import type { EncodedEvent } from '../../core/events/entry.js';
 import { describeFailure } from '../../core/failure.js';
 import { Loop } from '../../core/loop.js';
-import type { EventSink } from '../../core/publishing/ports.js';
 import type { OutboxRows, WaitingEvent } from './outbox-rows.js';
 
 const SHORTEST_WAIT_MS = 10;
+const EVENTS_RELAY = 'outbox relay';
 
 export interface RelayEnv {
-  sink: EventSink;
+  sink: { append(events: readonly EncodedEvent[]): Promise<unknown> };
   logger: Logger;
   clock: Clock;
 }
@@ -25,7 +26,6 @@ export interface RelayTimes {
  * and ever more rarely otherwise. LISTEN would need a connection of its own, and NOTIFY makes all commits queue.
  */
 export class Relay<Tx> implements Activity {
-  readonly name = 'outbox relay';
   private readonly loop: Loop;
   private waitMs = SHORTEST_WAIT_MS;
   private started = false;
@@ -35,13 +35,14 @@ export class Relay<Tx> implements Activity {
     private readonly rows: OutboxRows<Tx>,
     private readonly times: RelayTimes,
     private readonly env: RelayEnv,
+    readonly name = EVENTS_RELAY,
   ) {
     this.loop = new Loop(this.name, () => this.pass(), env);
   }
 
   async prepare(): Promise<void> {
     await this.rows.prepare();
-    const sql = await this.rows.pinTrigger();
+    const sql = this.name === EVENTS_RELAY && (await this.rows.pinTrigger());
     if (sql)
       this.env.logger.warn(
         { sql },

@@ -1,3 +1,4 @@
+import type { GroupDefinition } from '../../core/consuming/group-definition.js';
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 
 /** A group as the registry stores it: the options of its latest boot, and every topic that any boot has read. */
@@ -12,18 +13,18 @@ export interface GroupRecord {
   /** How long the ledger remembers. Absent for ever. */
   ledgerTtlMs?: number;
   breaker?: true;
+  saga?: true;
 }
 
 export function groupRecord(
-  options: GroupOptions,
-  topics: readonly string[],
+  { options, handlers, saga }: GroupDefinition,
   earlier: GroupRecord | undefined,
 ): GroupRecord {
   const { delivery, order, onDead, retry, ledger } = options;
   // Records of a ledger that has been turned off still expire.
   const ttlMs = ledger ? ledger.ttlMs : earlier?.ledgerTtlMs;
   return {
-    topics: [...new Set([...(earlier?.topics ?? []), ...topics])].toSorted(),
+    topics: [...new Set([...(earlier?.topics ?? []), ...handlers.keys()])].toSorted(),
     delivery,
     order,
     onDead,
@@ -31,5 +32,6 @@ export function groupRecord(
     ledger: ledger ? (ledger.store ? 'store' : 'redis') : 'off',
     ledgerTtlMs: ttlMs === Infinity ? undefined : ttlMs,
     breaker: options.breaker && true,
+    saga: saga || undefined,
   };
 }

@@ -66,7 +66,7 @@ export class Group implements Activity {
   }
 
   async prepare(): Promise<void> {
-    const { name, options, handlers } = this.definition;
+    const { name, handlers } = this.definition;
     const { registry, topics } = this.env;
 
     const recorded = await registry.read<GroupRecord>('group', name);
@@ -78,7 +78,7 @@ export class Group implements Activity {
       }
     }
     // Only now, since a group that is recorded but missing counts as lost, and comes back from the start.
-    await registry.update<GroupRecord>('group', name, (earlier) => groupRecord(options, [...handlers.keys()], earlier));
+    await registry.update<GroupRecord>('group', name, (earlier) => groupRecord(this.definition, earlier));
     // After Redis, so that retention keeps the group's events while its store is down.
     await this.ledger?.prepare();
   }

@@ -30,8 +30,9 @@ export class GroupControl {
     return this.target.script('control/now', {});
   }
 
-  figures(): Promise<StreamFigures> {
-    return this.target.json('control/status', {});
+  /** `row` spares the script a look at every other group. */
+  figures(row?: object): Promise<StreamFigures> {
+    return this.target.json('control/status', { row });
   }
 
   async setPaused(paused: boolean): Promise<void> {

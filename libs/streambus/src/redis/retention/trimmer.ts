@@ -1,10 +1,11 @@
+import { hash } from 'node:crypto';
 import type { Activity } from '../../core/activity.js';
 import { Loop } from '../../core/loop.js';
 import { hasRetention } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import { groupKeys } from '../consuming/group-keys.js';
 import type { GroupRecord } from '../consuming/group-record.js';
-import type { Stream } from '../keys.js';
+import { namespaceKey, type Stream } from '../keys.js';
 import { type Step, takeTurns } from './take-turns.js';
 
 const INTERVAL_MS = 1_000;
@@ -15,9 +16,10 @@ type TrimReply = { outcome: 'done' | 'more' } | { outcome: 'other-groups'; group
 export class Trimmer implements Activity {
   readonly name = 'retention';
   private readonly loop: Loop;
+  private isBehind = false;
 
   constructor(private readonly env: BusEnv) {
-    this.loop = new Loop('Trimming topics', (stopping) => this.runOnce(stopping), env);
+    this.loop = new Loop('Trimming topics', (stopping) => this.inTurn(stopping), env);
   }
 
   start(): void {
@@ -39,6 +41,23 @@ export class Trimmer implements Activity {
       return topics.streams(topic).map((stream) => this.stepOf(stream, [...groups]));
     });
     return (await takeTurns(steps, clock, stopping)) ? 0 : INTERVAL_MS;
+  }
+
+  /** Of the processes that use the same topics, one trims in each interval. */
+  private async inTurn(stopping: AbortSignal): Promise<number> {
+    const { topics, redis, namespace } = this.env;
+    const names = topics
+      .used()
+      .filter(hasRetention)
+      .map(({ name }) => name);
+    if (names.length === 0) return INTERVAL_MS;
+    const turn = namespaceKey(namespace, `trimming:${hash('sha1', names.toSorted().join())}`);
+    // A full Redis refuses the SET, and must be trimmed all the more.
+    const hasTurn =
+      this.isBehind || (await redis.call('SET', turn, '', 'NX', 'PX', INTERVAL_MS * 0.9).catch(() => true));
+    const waitMs = hasTurn ? await this.runOnce(stopping) : INTERVAL_MS;
+    this.isBehind = waitMs === 0;
+    return waitMs;
   }
 
   private stepOf(stream: Stream, groups: string[]): Step {

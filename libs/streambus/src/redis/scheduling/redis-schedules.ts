@@ -1,9 +1,20 @@
-import type { EncodedEvent } from '../../core/events/entry.js';
 import type { EventSink } from '../../core/publishing/ports.js';
-import { type Due, scheduleIdOf, type ScheduleReceipt, type Schedules } from '../../core/scheduling/schedule.js';
+import {
+  type Due,
+  type DueEvent,
+  scheduleIdOf,
+  type ScheduleReceipt,
+  type Schedules,
+} from '../../core/scheduling/schedule.js';
 import type { BusEnv } from '../bus-env.js';
+import { namespaceKey } from '../keys.js';
+import { persist } from '../persist.js';
 import { cancelSchedule } from './cancel-schedule.js';
-import type { DueEvent } from './schedule-destination.js';
+
+/** Begins the stored name of an application's schedule, which keeps it from those of deadlines. */
+export const GIVEN_NAME = '= ';
+/** How long after its due time a name still leads to its schedule, which waits on while no process runs. */
+const NAME_SLACK_MS = 7 * 24 * 3_600_000;
 
 /** Stores schedules through a sink of their own, which gives them a publish's order, batching and safe resends. */
 export class RedisSchedules implements Schedules {
@@ -13,13 +24,41 @@ export class RedisSchedules implements Schedules {
     private readonly timeoutMs: number,
   ) {}
 
-  async add(event: EncodedEvent, due: Due): Promise<ScheduleReceipt> {
-    const scheduled: DueEvent = { ...event, due };
-    const receipt = (await this.sink.append([scheduled]))[0]!;
-    return { scheduleId: scheduleIdOf(receipt), duplicate: receipt.duplicate };
+  async add(event: DueEvent): Promise<ScheduleReceipt> {
+    const { name, due } = event;
+    const receipt = (await this.sink.append([{ ...event, name: name && GIVEN_NAME + name } as DueEvent]))[0]!;
+    const scheduleId = scheduleIdOf(receipt);
+    if (name !== undefined && due) await this.takeName(name, scheduleId, due);
+    return { scheduleId, duplicate: receipt.duplicate };
+  }
+
+  addWithinStream(events: readonly DueEvent[]): Promise<unknown> {
+    return this.sink.append(events);
+  }
+
+  async idOf(name: string): Promise<string | undefined> {
+    return (await this.persist(() => this.env.redis.call<string | null>('GET', this.keyOf(name)))) ?? undefined;
   }
 
   cancel(scheduleId: string): Promise<boolean> {
     return cancelSchedule(this.env, scheduleId, this.timeoutMs);
+  }
+
+  /** A stream replaces its own schedule of a name atomically. This removes one that another stream has. */
+  private async takeName(name: string, scheduleId: string, due: Due): Promise<void> {
+    const keptMs = ('atMs' in due ? Math.max(0, due.atMs - Date.now()) : due.delayMs) + NAME_SLACK_MS;
+    const swap = (expected: string) =>
+      this.env.redis.script<string>('scheduling/take-name', [this.keyOf(name)], [expected, scheduleId, keptMs]);
+    // The former one is cancelled first, so that a crash in between leaves it where the next call finds it.
+    for (let former = ''; (former = await this.persist(() => swap(former))) !== scheduleId;) await this.cancel(former);
+  }
+
+  private keyOf(name: string): string {
+    return namespaceKey(this.env.namespace, `schedule-name:${name}`);
+  }
+
+  private persist<Result>(attempt: () => Promise<Result>): Promise<Result> {
+    const doubt = 'an earlier schedule of that name may still wait. Call it again.';
+    return persist(this.env.clock, { timeoutMs: this.timeoutMs, what: "a schedule's name", doubt }, attempt);
   }
 }

@@ -1,13 +1,8 @@
-import type { EncodedEvent } from '../../core/events/entry.js';
-import type { Due } from '../../core/scheduling/schedule.js';
+import type { DueEvent } from '../../core/scheduling/schedule.js';
 import type { Argument } from '../connection.js';
 import { namespaceKey } from '../keys.js';
 import { pushEvent } from '../publishing/append-batch.js';
 import type { Destination } from '../publishing/destination.js';
-
-export interface DueEvent extends EncodedEvent {
-  due: Due;
-}
 
 /** Carries `topic:partition` whenever that stream has a new earliest schedule. */
 export function scheduleChannel(namespace: string): string {
@@ -17,7 +12,7 @@ export function scheduleChannel(namespace: string): string {
 /** For a sink that is given only `DueEvent`s. Its receipts hold the IDs of schedules. */
 export const INTO_SCHEDULE: Destination = {
   script: 'scheduling/add',
-  keys: (stream) => [stream.schedule, stream.scheduledEvents, stream.once],
+  keys: (stream) => [stream.schedule, stream.scheduledEvents, stream.once, stream.scheduleNames],
   arguments(batch, { sequence }, { partitions }, { namespace, topic, partition }) {
     const head = { sequence, partitions, channel: scheduleChannel(namespace), stream: `${topic.name}:${partition}` };
     const events = batch.flatMap((append) => append.events as DueEvent[]);
@@ -26,11 +21,13 @@ export const INTO_SCHEDULE: Destination = {
 };
 
 function scheduleArguments(event: DueEvent): Argument[] {
-  const { due, once } = event;
+  const { due, once, name = '' } = event;
+  if (!due) return ['', '', '', 0, name];
   const record: Argument[] = [];
   pushEvent(record, event);
   // A publish's token names an entry, and this one a schedule, so the two are kept apart.
   const token = once ? `scheduled ${once.token}` : '';
-  if (once) record.push(token);
-  return ['atMs' in due ? due.atMs : `+${due.delayMs}`, JSON.stringify(record), token, once?.forMs ?? 0];
+  if (once || name) record.push(token);
+  if (name) record.push(name);
+  return ['atMs' in due ? due.atMs : `+${due.delayMs}`, JSON.stringify(record), token, once?.forMs ?? 0, name];
 }

@@ -43,7 +43,7 @@ export class StreamScheduler {
     const { key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, recentIndex, meta, topic } = stream;
     const reply = await env.redis.script<FireReply | string>(
       'scheduling/fire',
-      [key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, recentIndex, meta],
+      [key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, recentIndex, meta, stream.scheduleNames],
       [topic.dedupMs, JSON.stringify({ archivedThrough: env.guard.archivedThrough(stream, topic), looked })],
     );
     if (typeof reply !== 'string') return reply;

@@ -15,9 +15,7 @@
 local consumer, sequence = request.consumer, request.sequence
 local batchName = consumer .. ' ' .. digits(sequence)
 
-local probe = redis.pcall('XPENDING', K.stream, group, '0-1', '0-1', 1)
-if probe.err and not string.find(probe.err, 'NOGROUP') then return probe end
-if probe.err or redis.call('EXISTS', K.types) == 0 then return { '{"outcome":"no-group"}' } end
+if not groupExists() or redis.call('EXISTS', K.types) == 0 then return { '{"outcome":"no-group"}' } end
 
 local lastSequence = tonumber(string.match(redis.call('HGET', K.consumers, consumer) or '0', '^%d+'))
 if sequence ~= lastSequence and sequence ~= lastSequence + 1 then return { '{"outcome":"fenced"}' } end

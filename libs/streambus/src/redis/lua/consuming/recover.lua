@@ -66,7 +66,7 @@ local function removeEmptyConsumers(members)
 end
 
 -- The next exchange finds that out too, and creates it.
-if not groupInfo() then return reply({}) end
+if not groupExists() then return reply({}) end
 
 local members, nextExpiry = toTable(redis.call('HGETALL', K.consumers)), nil
 if request.cursor == '0-0' and members[request.consumer] then renew() end

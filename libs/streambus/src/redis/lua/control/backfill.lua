@@ -25,6 +25,8 @@ if queued > 0 then redis.call('HSET', K.state, 'strays', 1) end
 addWaiting(archived)
 for _, entry in ipairs(archived) do dueIfFree(entry[2]) end
 queued = queued + #archived
+local lateThrough = redis.call('HGET', K.state, 'lateThrough')
+if queued > 0 and idBefore(lateThrough or '0-0', request.through) then redis.call('HSET', K.state, 'lateThrough', request.through) end
 
 if request.through == since then
   redis.call('HSET', K.types, request.type, flags .. ' ' .. (request.from == '0-0' and '0-0' or previousId(request.from)))

@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- Read a group's figures on one stream.
 -- KEYS     as consuming/lib/group lists them
--- ARGV[1]  JSON { group }
+-- ARGV[1]  JSON { group, row?: its row of an XINFO GROUPS that the caller has just read for all groups }
 -- Returns  JSON: a StreamFigures (redis/control/replies.ts)
 --#include consuming/lib/group
 
@@ -22,7 +22,8 @@ local function countAfter(cursor)
   return counted, false
 end
 
-local info, state = groupInfo(), toTable(redis.call('HGETALL', K.state))
+local state = toTable(redis.call('HGETALL', K.state))
+local info = request.row and request.row['last-delivered-id'] == state.cursor and groupExists() and request.row or groupInfo()
 local cursor = info and info['last-delivered-id'] or state.cursor or '0-0'
 local unread = redis.call('XRANGE', K.stream, '(' .. cursor, '+', 'COUNT', 1)[1]
 local lag, lagExact = unread and info and info.lag or 0, true

@@ -1,14 +1,15 @@
 #!lua
 -- Store a batch of schedules for one stream, and announce it if one of them is now the earliest.
--- KEYS     schedule, scheduled events, once, meta, this writer's last batch
+-- KEYS     schedule, scheduled events, once, names, meta, this writer's last batch
 -- ARGV[1]  JSON { sequence, partitions, channel, stream }
--- ARGV[2…] per schedule: its due time, or '+' and its delay; its record; its `unique` token or ''; that token's ms
+-- ARGV[2…] per schedule: its due time, or '+' and its delay; its record; its `unique` token or ''; that token's ms;
+--          its name or ''. It replaces the waiting one of its name. With '' for a due time it only removes that.
 -- Returns  as publishing/append does, with '<id> 0' or '<id> 0 duplicate' per schedule
 --#include lib/chunks
 --#include lib/ids
 --#include publishing/lib/batches
 
-local schedule, events, once, meta, lastBatch = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local schedule, events, once, names, meta, lastBatch = unpack(KEYS)
 local batch = cjson.decode(ARGV[1])
 local turnedAway = replyWithoutWriting(batch, meta, lastBatch)
 if turnedAway then return turnedAway end
@@ -21,8 +22,16 @@ local time, count = string.match(redis.call('HGET', meta, 'lastSchedule') or '0-
 if tonumber(time) < now then time, count = digits(now), -1 end
 
 local receipts, dues, records, onces, tokens, announce = {}, {}, {}, {}, {}, false
-for at = 2, #ARGV, 4 do
-  local when, record, token = ARGV[at], ARGV[at + 1], ARGV[at + 2]
+-- By name, the member that has it now, or false; and the members that have lost theirs.
+local named, replaced = {}, {}
+
+local function rename(name, member)
+  if named[name] == nil then named[name] = redis.call('HGET', names, name) end
+  replaced[#replaced + 1], named[name] = named[name] or nil, member
+end
+
+for at = 2, #ARGV, 5 do
+  local when, record, token, _, name = unpack(ARGV, at, at + 4)
   local first = tokens[token]
   if token ~= '' and not first then
     local expiry, receipt = string.match(redis.call('HGET', once, token) or '', '^(%d+) (.+)$')
@@ -30,6 +39,9 @@ for at = 2, #ARGV, 4 do
   end
   if first then
     receipts[#receipts + 1] = first .. ' duplicate'
+  elseif when == '' then
+    receipts[#receipts + 1] = '0-0 0'
+    rename(name, false)
   else
     count = count + 1
     local id = time .. '-' .. digits(count)
@@ -38,6 +50,7 @@ for at = 2, #ARGV, 4 do
     dues[size + 1], dues[size + 2], records[size + 1], records[size + 2] = digits(due), member, member, record
     receipts[#receipts + 1] = id .. ' 0'
     announce = announce or due < earliest
+    if name ~= '' then rename(name, member) end
     if token ~= '' then
       tokens[token] = id .. ' 0'
       table.insert(onces, token)
@@ -50,6 +63,12 @@ end
 callEach('HSET', events, records)
 callEach('ZADD', schedule, dues)
 callEach('HSET', once, onces)
+for _, member in ipairs(replaced) do
+  if redis.call('ZREM', schedule, member) == 1 then redis.call('HDEL', events, member) end
+end
+for name, member in pairs(named) do
+  if member then redis.call('HSET', names, name, member) else redis.call('HDEL', names, name) end
+end
 if #dues > 0 then redis.call('HSET', meta, 'lastSchedule', time .. '-' .. digits(count)) end
 -- An ACL user without channels can still schedule: schedulers that cannot subscribe look more often.
 if announce then redis.pcall('PUBLISH', batch.channel, batch.stream) end

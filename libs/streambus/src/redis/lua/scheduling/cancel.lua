@@ -1,9 +1,10 @@
 #!lua flags=allow-oom
 -- Remove a waiting or refused schedule, and free its `unique` token.
--- KEYS     schedule, refused schedule, scheduled events, once, this call's mark
+-- KEYS     schedule, refused schedule, scheduled events, once, this call's mark, names
 -- ARGV[1]  the schedule's ID    ARGV[2]  how long to keep the mark, in ms
 -- Returns  'cancelled' (also for a resend of the call that did it) | 'gone' (nothing written)
 --#include lib/ids
+--#include scheduling/lib/names
 
 local schedule, refusedSchedule, records, once, mark = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local id, member = ARGV[1], sortable(ARGV[1])
@@ -17,5 +18,6 @@ local token = type(record) == 'table' and record[7]
 if token and string.match(redis.call('HGET', once, token) or '', '^%d+ (%S+)') == id then redis.call('HDEL', once, token) end
 redis.call('ZREM', waiting and schedule or refusedSchedule, member)
 redis.call('HDEL', records, member)
+freeName(KEYS[6], record, member)
 redis.call('SET', mark, '', 'PX', ARGV[2])
 return 'cancelled'

@@ -1,12 +1,13 @@
 #!lua flags=allow-oom
 -- Move some due schedules into their stream, earliest first. It runs at maxmemory, since it frees about what it takes.
--- KEYS     stream, index, dedup, once, schedule, refused schedule, scheduled events, recent index, meta
+-- KEYS     stream, index, dedup, once, schedule, refused schedule, scheduled events, recent index, meta, names
 -- ARGV[1]  the topic's dedup window in ms    ARGV[2]  JSON { archivedThrough?, looked? }, as publishing/append takes them
 -- Returns  { ms until the next is due (0: call again; -1: none waits), stored, duplicates,
 --            { ID and 'changed' | 'unreadable' of each schedule that was moved to the refused ones } }
 --          or, with nothing written, JSON as publishing/append gives it for 'unverified' and 'cold'
 --#include lib/ids
 --#include publishing/lib/append
+--#include scheduling/lib/names
 
 local MAX_EVENTS, MAX_BYTES = 250, 1048576
 
@@ -29,7 +30,7 @@ if #due > 0 then
   -- Only to fail before the first write if the key has the wrong type.
   redis.call('ZCARD', refusedSchedule)
 
-  local events, places, refused, done, bytes, taken = {}, {}, {}, {}, 0, 0
+  local events, places, named, refused, done, bytes, taken = {}, {}, {}, {}, {}, 0, 0
   local function refuse(place, reason)
     table.insert(refused, due[place + 1])
     table.insert(refused, due[place])
@@ -44,7 +45,7 @@ if #due > 0 then
     bytes, taken = bytes + #json, taken + 1
     if isEvent(record) then
       for i = 1, EVENT_WIDTH do events[#places * EVENT_WIDTH + i] = record[i] end
-      places[#places + 1] = place
+      places[#places + 1], named[due[place]] = place, record[8] and record
     else
       refuse(place, 'unreadable')
     end
@@ -64,6 +65,7 @@ if #due > 0 then
 
   callEach('ZADD', refusedSchedule, refused)
   callEach('HDEL', records, done)
+  for member, record in pairs(named) do freeName(KEYS[10], record, member) end
   redis.call('ZREMRANGEBYRANK', schedule, 0, taken - 1)
 end
 

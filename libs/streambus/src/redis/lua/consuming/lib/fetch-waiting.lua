@@ -2,8 +2,9 @@
 --#include consuming/lib/unstick
 
 -- An entry is young for this long. After that it is late if the group has read on by GAP_MS, or is slow to take its turn.
+-- What a backfill has given is late at any age.
 local YOUNG_MS, GAP_MS, OVERDUE_MS = 2000, 1000, 250
-local lateBeforeMs = 0
+local lateBeforeMs, youngFromMs = 0, now - YOUNG_MS
 
 -- Delivers the first waiting entries of some gates. Each run is { gate, ids, fields, members, next }.
 local function takeRuns(runs, ids, fields, takesSuspect)
@@ -100,7 +101,7 @@ end
 
 -- Delivers young entries that only waited behind their key, so that they do not queue behind all that is late.
 local function takeYoung()
-  local young, gates = redis.call('ZRANGEBYSCORE', K.blocked, digits(now - YOUNG_MS), '+inf', 'LIMIT', 0, MAX_STEP), {}
+  local young, gates = redis.call('ZRANGEBYSCORE', K.blocked, digits(youngFromMs), '+inf', 'LIMIT', 0, MAX_STEP), {}
   for i, dueAt in ipairs(#young > 0 and redis.call('ZMSCORE', K.due, unpack(young)) or {}) do
     local member = dueAt and tonumber(dueAt) <= now and waitingBehind(young[i], 1)[1]
     if member and redis.call('HEXISTS', K.notes, (readMember(member, young[i]))) == 0 then gates[#gates + 1] = young[i] end
@@ -113,7 +114,9 @@ end
 local function fetchWaiting(cursor)
   if redis.call('EXISTS', K.blocked, K.due, K.suspects, K.stuck) == 0 then return false, false end
   local firstDue, unstuck = tonumber(redis.call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]) or now, {}
-  lateBeforeMs = math.min(now - YOUNG_MS, firstDue < now - OVERDUE_MS and now or idMs(cursor) - GAP_MS)
+  local backfilledMs = idMs(redis.call('HGET', K.state, 'lateThrough') or '0-0') + 1
+  lateBeforeMs = math.max(backfilledMs, math.min(youngFromMs, firstDue < now - OVERDUE_MS and now or idMs(cursor) - GAP_MS))
+  youngFromMs = math.max(youngFromMs, backfilledMs)
   if request.suspect then takeGates(K.suspects, redis.call('ZRANGE', K.suspects, 0, 0), 1, true) end
   if request.knows then
     unstuck = unstick(request.knows, room)

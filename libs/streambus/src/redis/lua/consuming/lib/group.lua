@@ -64,7 +64,13 @@ local function toTable(flat)
   return values
 end
 
--- This group's row of XINFO GROUPS, or nil.
+local function groupExists()
+  local probe = redis.pcall('XPENDING', K.stream, group, '0-1', '0-1', 1)
+  if probe.err and not string.find(probe.err, 'NOGROUP') then error(probe) end
+  return not probe.err
+end
+
+-- This group's row of XINFO GROUPS, or nil. It costs as much as the stream has groups.
 local function groupInfo()
   if redis.call('EXISTS', K.stream) == 0 then return nil end
   for _, row in ipairs(redis.call('XINFO', 'GROUPS', K.stream)) do

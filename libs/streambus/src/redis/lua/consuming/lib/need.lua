@@ -1,5 +1,18 @@
 --#include lib/ids
 
+-- By group, the last ID that it has read. A script reads them once, however many groups it asks about.
+local cursors
+local function cursorsOf(stream)
+  if cursors then return cursors end
+  cursors = {}
+  for _, row in ipairs(redis.call('EXISTS', stream) == 1 and redis.call('XINFO', 'GROUPS', stream) or {}) do
+    for i = 1, #row, 2 do
+      if row[i] == 'last-delivered-id' then cursors[row[2]] = row[i + 1] end
+    end
+  end
+  return cursors
+end
+
 -- The oldest ID that a group still needs: unread, pending, waiting or dead. It may err on the early side.
 --   keys  { state, blocked, dead }, as GroupKeys.need lists them
 -- A group that reads the archive needs only its pending entries of an `archived` stream.
@@ -10,17 +23,11 @@ local function groupNeed(stream, group, keys, archived)
     if id and (not oldest or idBefore(id, oldest)) then oldest, reason = id, why end
   end
 
+  local cursor = cursorsOf(stream)[group]
+  local pending = cursor and redis.call('XPENDING', stream, group, '-', '+', 1)[1]
+  need(pending and pending[1], 'pending')
   -- A destroyed group comes back at its stored cursor.
-  local cursor = redis.call('HGET', keys[1], 'cursor')
-  for _, row in ipairs(redis.call('EXISTS', stream) == 1 and redis.call('XINFO', 'GROUPS', stream) or {}) do
-    if row[2] == group then
-      for i = 1, #row, 2 do
-        if row[i] == 'last-delivered-id' then cursor = row[i + 1] end
-      end
-      local pending = redis.call('XPENDING', stream, group, '-', '+', 1)[1]
-      need(pending and pending[1], 'pending')
-    end
-  end
+  cursor = cursor or redis.call('HGET', keys[1], 'cursor')
   if archived and redis.call('HEXISTS', keys[1], 'readsArchive') == 1 then return oldest, reason end
   need(cursor and nextId(cursor), 'unread')
   local waitingSince = redis.call('ZRANGE', keys[2], 0, 0, 'WITHSCORES')[2]

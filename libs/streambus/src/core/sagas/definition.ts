@@ -1,0 +1,79 @@
+import { z } from 'zod';
+import { configError, quote } from '../errors.js';
+import { hasHiddenState } from '../event-store/code/code-graph.js';
+import { definitionOf, type EventDefinition, type IdentifierOf, identifierSource } from '../events/event-type.js';
+import type { Class } from '../marks.js';
+import { duration, parseOptions } from '../options.js';
+import { scheduleName } from '../scheduling/schedule.js';
+import { sagaMark, stepMark } from './decorators.js';
+
+type Method = string | symbol;
+export type Role = 'start' | 'on';
+
+/** All that a saga does with one event type. */
+export interface SagaInput {
+  definition: EventDefinition;
+  steps: Partial<Record<Role, { method: Method; correlate: IdentifierOf<object> }>>;
+}
+
+export interface SagaDefinition {
+  target: Class;
+  name: string;
+  keepEarlyMs: number;
+  groupOptions: object;
+  /** By `topic type`. */
+  inputs: ReadonlyMap<string, SagaInput>;
+  /** By name. */
+  deadlines: ReadonlyMap<string, Method>;
+}
+
+const shortName = z
+  .string()
+  .regex(/^[\w.-]{1,100}$/, { error: 'expected 1 to 100 letters, digits or the characters _ . -' });
+const ofGroup = z.unknown().optional();
+const optionsSchema = z.strictObject({
+  keepEarly: duration.prefault('1d'),
+  from: ofGroup,
+  concurrency: ofGroup,
+  retry: ofGroup,
+  lease: ofGroup,
+  timeout: ofGroup,
+});
+
+/** Undefined for a class that is no saga. Fails with `INVALID_CONFIG`. */
+export function sagaOf(target: Class): SagaDefinition | undefined {
+  const declared = sagaMark.of(target);
+  const steps = stepMark.of(target);
+  const refuse = (fault: string) => configError('bad-wiring', `${target.name} ${fault}.`);
+  if (!declared && steps.length > 0) throw refuse('has steps of a saga. Add @DurableSaga to the class');
+  if (!declared) return undefined;
+  const subject = `@DurableSaga on ${target.name}`;
+  const { name } = parseOptions(z.object({ name: shortName }), declared, subject);
+  const { keepEarly: keepEarlyMs, ...groupOptions } = parseOptions(optionsSchema, declared.options, subject);
+  if (!steps.some(({ value }) => value.role === 'start')) throw refuse('can never begin. Mark a method with @StartOn');
+  if (hasHiddenState(target.prototype as object))
+    throw refuse('has #private fields, which cannot be stored. Use "private"');
+
+  const [inputs, deadlines] = [new Map<string, SagaInput>(), new Map<string, Method>()];
+  for (const { method, value } of steps) {
+    const place = `${target.name}.${String(method)}`;
+    if (value.role === 'deadline') {
+      const deadline = parseOptions(scheduleName, value.name, `The name of @OnDeadline on ${place}`);
+      if (deadlines.has(deadline)) throw refuse(`has two methods for the deadline ${quote(deadline)}. Keep one`);
+      deadlines.set(deadline, method);
+      continue;
+    }
+    const decorator = value.role === 'start' ? '@StartOn' : '@On';
+    const definition = definitionOf(value.eventClass, `${decorator} on ${place}`);
+    const correlate = parseOptions(identifierSource, value.correlate, `The correlation of ${decorator} on ${place}`);
+    const input = inputs.get(inputName(definition)) ?? { definition, steps: {} };
+    if (input.steps[value.role]) throw refuse(`has two ${decorator} methods for ${definition.type}. Merge them`);
+    input.steps[value.role] = { method, correlate };
+    inputs.set(inputName(definition), input);
+  }
+  return { target, name, keepEarlyMs, groupOptions, inputs, deadlines };
+}
+
+export function inputName({ topic, type }: { topic: string; type: string }): string {
+  return `${topic} ${type}`;
+}

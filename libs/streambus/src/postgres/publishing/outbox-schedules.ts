@@ -1,0 +1,32 @@
+import type { EncodedEvent } from '../../core/events/entry.js';
+import type { DueEvent, Schedules } from '../../core/scheduling/schedule.js';
+import type { RelayEnv } from './relay.js';
+
+/**
+ * Schedules wait in the outbox under a namespace of their own, which no real one can be. A released relay would publish
+ * them at once, and a new column would turn its pods away. Their time and name stand in `meta`, around the event's own.
+ */
+export function schedulesNamespace(namespace: string): string {
+  return `${namespace} schedules`;
+}
+
+/** A delay counts from this call, however long the commit and the relay take. */
+export function toOutboxRow({ due, name, ...event }: DueEvent): EncodedEvent {
+  const atMs = 'atMs' in due! ? due.atMs : Date.now() + due!.delayMs;
+  return { ...event, meta: JSON.stringify({ due: { atMs }, name, meta: event.meta }) };
+}
+
+/** What the relay of those rows writes to. */
+export function intoSchedules(schedules: Schedules): RelayEnv['sink'] {
+  return {
+    async append(rows) {
+      const events = rows.map((row) => ({
+        ...row,
+        ...(JSON.parse(row.meta) as Pick<DueEvent, 'due' | 'name' | 'meta'>),
+      }));
+      await schedules.addWithinStream(events.filter(({ name }) => name === undefined));
+      // One at a time, so that the last of a name stands.
+      for (const event of events) if (event.name !== undefined) await schedules.add(event);
+    },
+  };
+}

@@ -1,0 +1,99 @@
+import assert from 'node:assert/strict';
+import { configError } from '../core/errors.js';
+import { encodeEvent } from '../core/events/encode.js';
+import type { Duration } from '../core/options.js';
+import { sagaOf } from '../core/sagas/definition.js';
+import { STEP, type Step } from '../core/sagas/history.js';
+import { Saga } from '../core/sagas/saga.js';
+import { SagaStates } from '../core/sagas/state.js';
+import { assertHas, comparable } from './given-aggregate.js';
+import { OfflineBus } from './offline-bus.js';
+import { offlineEnv } from './offline-env.js';
+import { TestBus } from './test-bus.js';
+
+/** Each check runs the scenario anew, and rejects with an `AssertionError` or with a step's own failure. */
+export interface SagaOutcome<State> {
+  /** What came after `given` has published exactly these events, in this order. */
+  thenEvents(events: readonly object[]): Promise<void>;
+  /** The instance of the last step has these fields. */
+  thenState(state: Partial<State>): Promise<void>;
+  /** It has exactly the deadlines of these names. */
+  thenDeadlines(names: readonly string[]): Promise<void>;
+  thenEnded(ended?: boolean): Promise<void>;
+  /** A step failed, with an error that matches as in `assert.rejects`. */
+  thenThrows(error: assert.AssertPredicate): Promise<void>;
+}
+
+/** A saga that has had some events. */
+export interface SagaScenario<State> extends SagaOutcome<State> {
+  /** These events follow. */
+  when(...events: object[]): SagaScenario<State>;
+  /** This much time passes, with its deadlines. */
+  after(time: Duration): SagaScenario<State>;
+}
+
+type Act = (bus: TestBus) => Promise<void>;
+
+/** Begins a given/when/then test of a `@DurableSaga` class, without Redis or Nest. `inject` goes to its constructor. */
+export function givenSaga<State extends object>(
+  saga: new (...args: never[]) => State,
+  history: readonly object[] = [],
+  { inject = [] }: { inject?: readonly unknown[] } = {},
+): SagaScenario<State> {
+  const states = new SagaStates(saga, () => ({
+    instance: Reflect.construct(saga, inject) as object,
+    injected: inject,
+  }));
+
+  async function arrange() {
+    const definition = sagaOf(saga);
+    if (!definition) throw configError('bad-option', 'givenSaga takes a class that has @DurableSaga.');
+    const offline = new OfflineBus(offlineEnv({ now: Date.now() }), (parts) => ({
+      groups: [new Saga(definition, states, parts).group],
+      projections: [],
+      listeners: [],
+    }));
+    const bus = new TestBus(offline);
+    for (const event of history) await bus.deliver(event);
+    const steps = () =>
+      offline.recording.entries.flatMap(({ encoded }) =>
+        encoded.type === STEP ? [JSON.parse(encoded.data) as Step] : [],
+      );
+    return { bus, steps, given: steps().length };
+  }
+
+  function scenario(acts: readonly Act[]): SagaScenario<State> {
+    async function play(arranged?: Awaited<ReturnType<typeof arrange>>) {
+      const { bus, steps, given } = arranged ?? (await arrange());
+      for (const act of acts) await act(bus);
+      return { caused: steps().slice(given), last: steps().at(-1) };
+    }
+    const last = async () => (await play()).last ?? assert.fail(`No event has begun an instance of ${saga.name}.`);
+    return {
+      when: (...events) =>
+        scenario([
+          ...acts,
+          ...events.map(
+            (event): Act =>
+              (bus) =>
+                bus.deliver(event),
+          ),
+        ]),
+      after: (time) => scenario([...acts, (bus) => bus.advance(time)]),
+      async thenEvents(events) {
+        const published = (await play()).caused.flatMap((step) => step.published);
+        assert.deepEqual(
+          published.map(comparable),
+          Array.from(events, (event) => comparable(encodeEvent(event))),
+        );
+      },
+      thenState: async (expected) => assertHas(states.open((await last()).state).instance, expected),
+      thenDeadlines: async (names) =>
+        assert.deepEqual((await last()).deadlines.map(({ name }) => name).toSorted(), names.toSorted()),
+      thenEnded: async (ended = true) => assert.equal((await last()).ended, ended),
+      // A faulty history must not pass for the failure that is expected.
+      thenThrows: async (error) => assert.rejects(play(await arrange()), error),
+    };
+  }
+  return scenario([]);
+}

@@ -1,0 +1,51 @@
+import type { Logger } from 'pino';
+import { z } from 'zod';
+import { time } from '../core/events/time.js';
+import { parseOptions, topicName } from '../core/options.js';
+import { silentLogger } from '../core/silent-logger.js';
+import { topicFrom, type TopicOptions, topicOptionsSchema } from '../core/topic.js';
+import { TestClock } from './test-clock.js';
+
+/** What the parts of a bus without Redis share. */
+export interface OfflineEnv {
+  namespace: string;
+  logger: Logger;
+  clock: TestClock;
+  realistic: boolean;
+  tx?: unknown;
+  dedupMsOf(topic: string): number;
+}
+
+const optionsSchema = z.object({
+  realistic: z.boolean().default(false),
+  now: time.optional(),
+  topics: z.record(topicName, topicOptionsSchema).default({}),
+});
+
+/** The options of `StreamBusTestingModule`. */
+export interface StreamBusTestingOptions {
+  /** Goes into `ctx.idempotencyKey`. Default `'test'`. */
+  namespace?: string;
+  /** The parent of `ctx.logger`. Default: silence. */
+  logger?: Logger;
+  /** `ctx.tx` of the groups that have a Postgres ledger, and of the projections that are stored in Postgres. */
+  tx?: unknown;
+  /**
+   * Fail as production does: a handler's error is retried by the clock and ends in a dead letter that holds its key, and
+   * IDs carry the clock's time. Default `false`: the error rejects the delivery.
+   */
+  realistic?: boolean;
+  /** Where the clock stands at first. Default: the present. */
+  now?: Date | number | string;
+  /** As `StreamBusModule` takes them. Only `dedup` has an effect, since nothing is trimmed. */
+  topics?: Record<string, TopicOptions>;
+}
+
+/** Fails with `INVALID_CONFIG`. */
+export function offlineEnv(options: StreamBusTestingOptions = {}): OfflineEnv {
+  const { namespace = 'test', logger = silentLogger, tx } = options;
+  const { realistic, now, topics } = parseOptions(optionsSchema, options, 'StreamBusTestingModule');
+  const clock = new TestClock(now ?? (realistic ? Date.now() : undefined));
+  const dedupMsOf = (topic: string) => topicFrom(topic, topics[topic]?.stated ?? {}).dedupMs;
+  return { namespace, logger, tx, realistic, clock, dedupMsOf };
+}
