@@ -19,7 +19,12 @@ async function using<Result>(booting: Promise<App>, work: (app: App) => Promise<
   return work(app).finally(app.close);
 }
 
-const publishNewKeys = (app: App) => rateOf(() => app.publish(1_000, 1_000 + EVENTS, (n) => `key-${n}`));
+async function publishNewKeys(app: App): Promise<number> {
+const rate = await rateOf(() => app.publish(1_000, 1_000 + EVENTS, (n) => `key-${n}`));
+const { archive } = await app.status();
+if (archive) console.log(`${archive.lag} of ${EVENTS} events were left to archive when publishing ended.`);
+return rate;
+}
 
 async function rebuild(app: App): Promise<number> {
   await waitForZero('events to project', async () => (await app.get(BusAdmin).status()).projections[0]!.lag);

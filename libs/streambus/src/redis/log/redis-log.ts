@@ -11,10 +11,12 @@ import {
   type StreamRef,
   type Watch,
 } from '../../core/log/log.js';
+import { compareIds } from '../../core/stream-id.js';
 import { type Bodies, fieldsOf } from '../bodies.js';
 import type { Argument, Connection } from '../connection.js';
 import { Stream } from '../keys.js';
 import type { RedisEnv } from '../redis-env.js';
+import { BacklogReader } from './backlog-reader.js';
 import { RedisWatch } from './redis-watch.js';
 import { Sharding } from './sharding.js';
 
@@ -33,10 +35,12 @@ type KeyPageReply = [
 export class RedisLog implements Log {
   /** Pages are read ahead, and would hold up the commands of the shared connection. */
   private readonly paging: Connection;
+  private readonly backlog: BacklogReader;
   private readonly sharding: Sharding;
 
   constructor(private readonly env: RedisEnv) {
     this.paging = env.connections.open();
+    this.backlog = new BacklogReader(this.paging);
     this.sharding = new Sharding(env.redis);
   }
 
@@ -49,8 +53,18 @@ export class RedisLog implements Log {
     return (await this.read(this.env.redis, stream, [])).extent;
   }
 
-  page(stream: StreamRef, { after, to, count, bytes }: LogQuery): Promise<Page> {
-    return this.read(this.paging, stream, [after, to, count, bytes]);
+  async page(stream: StreamRef, query: LogQuery): Promise<Page> {
+    const { after, to, count, bytes } = query;
+    const { key } = Stream.of(this.env.namespace, stream);
+    const first = await this.backlog.read(key, query);
+    const [start, end] = [first.entries[0]?.id, first.entries.at(-1)?.id ?? after];
+    let page = await this.read(this.paging, stream, [end, to, count - first.entries.length, bytes - first.bytes]);
+    // The extent is of a later moment than those entries, and would call them missing if they have gone since.
+    if (start && !holdsAllAfter(page.extent, after))
+      page = await this.read(this.paging, stream, [after, to, count, bytes]);
+    else page.entries = first.entries.concat(page.entries);
+    this.backlog.saw(key, page);
+    return page;
   }
 
   async entry(stream: StreamRef, id: string): Promise<string[] | undefined> {
@@ -95,4 +109,13 @@ export class RedisLog implements Log {
     const { ids = [], ended, extent } = JSON.parse(json) as Omit<Page, 'entries'> & { ids?: string[] };
     return { entries: fieldsOf(bodies).map((fields, place) => ({ id: ids[place]!, fields })), ended, extent };
   }
+}
+
+function holdsAllAfter(extent: Extent, position: string): boolean {
+  const { first, deleted, trimmedThrough } = extent;
+  const reachesBack =
+    first !== undefined &&
+    (compareIds(first, position) <= 0 ||
+      (trimmedThrough === position && extent.added - extent.trimmed === extent.length));
+  return reachesBack && compareIds(deleted, position) <= 0;
 }

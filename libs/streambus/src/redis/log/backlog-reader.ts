@@ -1,0 +1,43 @@
+import { LRUCache } from 'lru-cache';
+import { sizeOfFields, type StreamEntry } from '../../core/events/entry.js';
+import type { LogEntry, LogQuery, Page } from '../../core/log/log.js';
+import type { Connection } from '../connection.js';
+
+/** An entry's size is known only once it is read, so this bounds what a sudden run of large ones can cost. */
+const MAX_STEP = 250;
+
+/**
+ * Reads on with plain commands where a page has ended with more to come. That costs Redis a fifth of what a script does,
+ * but tells nothing of the stream's extent.
+ */
+export class BacklogReader {
+  /** By stream key and position: the largest entry of the page that ended there. */
+  private readonly largest = new LRUCache<string, number>({ max: 1_000 });
+
+  constructor(private readonly redis: Connection) {}
+
+  saw(key: string, { entries, ended }: Page): void {
+    if (!ended) this.largest.set(`${key} ${entries.at(-1)!.id}`, largestOf(entries));
+  }
+
+  /** Nothing, unless the query goes on from such a page. */
+  async read(key: string, { after, to, count, bytes }: LogQuery): Promise<{ entries: LogEntry[]; bytes: number }> {
+    const read = { entries: [] as LogEntry[], bytes: 0 };
+    let largest = this.largest.get(`${key} ${after}`);
+    while (largest !== undefined && read.entries.length < count && read.bytes < bytes) {
+      const [from, fitting] = [read.entries.at(-1)?.id ?? after, Math.ceil((bytes - read.bytes) / largest)];
+      if (from === to) break;
+      const asked = Math.min(MAX_STEP, count - read.entries.length, fitting);
+      const reply = await this.redis.call<StreamEntry[]>('XRANGE', key, `(${from}`, to, 'COUNT', asked);
+      const step = reply.map(([id, fields]) => ({ id, fields }));
+      read.entries.push(...step);
+      for (const { fields } of step) read.bytes += sizeOfFields(fields);
+      largest = step.length < asked ? undefined : largestOf(step);
+    }
+    return read;
+  }
+}
+
+function largestOf(entries: readonly LogEntry[]): number {
+  return entries.reduce((most, { fields }) => Math.max(most, sizeOfFields(fields)), 1);
+}
