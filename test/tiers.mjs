@@ -6,15 +6,17 @@ export const LEFT_OUT = {
     '(browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|shop|tooling|topologies)/',
     'consuming/(bounds|crashes|deploys|model|shutdown)',
     'event-store/(race|builds)',
+    'fitting/recipes',
     'flow/kills',
     'log/cluster',
     'messaging/schedule',
+    'sagas/test-kit',
     'postgres/.*-crashes',
     'projecting/(kills|model)',
   ],
   // Those that bring their own servers, or give a server nothing to do that the others do not.
   servers: [
-    '(browser|chaos|cli|compatibility|core|costs|cqrs|dashboard|docs|package|postgres|shop|testing|tooling|topologies)/',
+    '(browser|chaos|cli|compatibility|core|costs|cqrs|dashboard|docs|fitting|package|postgres|shop|testing|tooling|topologies)/',
     'consuming/(bounds|priority|wiring)',
     'event-store/(race|builds)',
     'flow/kills',
@@ -22,5 +24,6 @@ export const LEFT_OUT = {
     'messaging/enhancers',
     'monitoring/',
     'projecting/(kills|model|own-tables|ranges)',
+    'sagas/test-kit',
   ],
 };

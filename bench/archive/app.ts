@@ -13,7 +13,7 @@ import {
   StreamBusModule,
   type TopicOptions,
 } from 'nestjs-streambus';
-import { postgresArchive, postgresProjectionStore } from 'nestjs-streambus/postgres';
+import { postgresArchive, postgresKeyStore, postgresProjectionStore } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 import { destination, pino } from 'pino';
 import { ask } from '../../test/support/replication.js';
@@ -25,6 +25,8 @@ export interface Place {
   namespace: string;
   /** For a run whose handlers fail on purpose. */
   quiet?: boolean;
+  /** It has a key store for personal data. */
+  keys?: boolean;
 }
 
 @EventType('paid', { topic: 'payments', key: 'account', businessId: 'paymentId' })
@@ -61,7 +63,7 @@ export class Billing {
 }
 
 export async function boot(
-  { redis, database, namespace, quiet }: Place,
+  { redis, database, namespace, quiet, keys }: Place,
   payments: TopicOptions,
   providers: Type[] = [],
 ) {
@@ -78,6 +80,7 @@ export async function boot(
         publishTimeout: '1m',
         topics: { payments },
         ...(archive && { archive }),
+        ...(keys && { personalData: { keys: postgresKeyStore(pool) } }),
       }),
     ],
     providers: [...providers, { provide: pg.Pool, useValue: pool }],

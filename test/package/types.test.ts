@@ -5,7 +5,10 @@ const PRELUDE = `
   import {
     Aggregate, Apply, ConsumerGroup, EventStore, EventType, Handle, type HandlerContext, OnBroadcast, Projection,
     type ProjectionContext, Projections, StreamBus, StreamBusError, StreamBusModule,
+    On, type SagaContext,
   } from 'nestjs-streambus';
+  import * as v from 'valibot';
+  import { z } from 'zod';
   class Placed { orderId!: string; pence!: number; }
   class Shipped { orderId!: string; carrier!: string; }
   declare const bus: StreamBus, store: EventStore, projections: Projections, error: StreamBusError;
@@ -38,6 +41,22 @@ const mistakes: Record<string, [program: string, complaint: string]> = {
   ],
   "a handler's business ID that is no property": [
     "class A { @Handle(Placed, { businessId: '«orderId|carrier»' }) on(event: Placed) {} }",
+    'carrier',
+  ],
+  'a class that differs from its zod schema': [
+    "@EventType('a', { topic: 't', validate: z.object({ at: z.coerce.date() }) }) class A { at!: «Date|string»; is() {} }",
+    'differ',
+  ],
+  'a class that lacks a field of its valibot schema': [
+    "@EventType('a', { topic: 't', key: 'id', validate: v.object({ id: v.string(), n: v.number() }) }) class A { id!: string; «n!: number;|» }",
+    'differ',
+  ],
+  'a class with a field that its schema drops': [
+    "@EventType('a', { topic: 't', validate: z.object({ id: z.string() }) }) class A { id!: string; «|n!: number;» }",
+    'differ',
+  ],
+  "a saga's correlation by a field that its event lacks": [
+    'class A { @On(Placed, (event) => event.«orderId|carrier») on(event: Placed, ctx: SagaContext) {} }',
     'carrier',
   ],
   'an event without a topic': ["@EventType('a', { «topic: 't'|» }) class A {}", 'topic'],

@@ -3,6 +3,8 @@ export { type StreamBusAsyncOptions, StreamBusModule, type StreamBusOptionsFacto
 export type { StreamBusOptions } from './nest/module-options.js';
 export type { DurabilityOptions } from './redis/publishing/durability.js';
 export type { RedisSource } from './redis/clients.js';
+export type { PersonalDataOptions } from './redis/personal/personal-data.js';
+export type { ContextOptions } from './core/context.js';
 export type { Duration } from './core/options.js';
 export type { TopicOptions } from './core/topic.js';
 export { PermanentError, StreamBusError, type StreamBusErrorCode, type StreamBusErrorReason } from './core/errors.js';
@@ -11,6 +13,8 @@ export { PermanentError, StreamBusError, type StreamBusErrorCode, type StreamBus
 export { type EventClass, EventType, type EventTypeOptions } from './core/events/event-type.js';
 export type { EventMeta } from './core/events/entry.js';
 export type { EventTimes } from './core/events/time.js';
+export { Personal } from './core/events/personal.js';
+export { SubjectErased } from './core/personal/subject-erased.js';
 export { Apply } from './core/events/apply.js';
 export { type InTransaction, type PublishAllOptions, StreamBus } from './core/stream-bus.js';
 export type { PublishOptions } from './core/publishing/event-publisher.js';
@@ -41,6 +45,8 @@ export type {
   ProjectionJob,
   RebuildOptions,
   RebuildResult,
+  RepairOptions,
+  RepairResult,
   ReplayOptions,
 } from './core/projecting/jobs/job.js';
 export type { Bound } from './core/log/range.js';
@@ -55,6 +61,7 @@ export {
   type Decide,
   EventStore,
   type ExecuteOptions,
+  type LoadOptions,
   type ReadOptions,
   type StoredEvent,
 } from './core/event-store/event-store.js';

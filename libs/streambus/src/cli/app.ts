@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { DynamicModule, INestApplicationContext, Type } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
+import type { DynamicModule, INestApplicationContext, Provider, Type } from '@nestjs/common';
+import { ModuleRef, NestFactory } from '@nestjs/core';
 import { destination, pino } from 'pino';
 import { configError, type StreamBusError } from '../core/errors.js';
 import { describeFailure } from '../core/failure.js';
@@ -11,7 +11,11 @@ import { Runtime } from '../nest/runtime.js';
 class CliModule {}
 
 /** Boots the root module that a file exports, without a server. Fails with `INVALID_CONFIG`. */
-export async function bootApp(file: string, settings: Partial<Settings>): Promise<INestApplicationContext> {
+export async function bootApp(
+  file: string,
+  settings: Partial<Settings>,
+  providers: Provider[] = [],
+): Promise<INestApplicationContext> {
   const override = { ...settings, logger: pino({ level: 'warn' }, destination({ dest: 2, sync: true })) };
   const checkBus = (runtime?: Runtime) => {
     if (runtime) return true;
@@ -25,12 +29,33 @@ export async function bootApp(file: string, settings: Partial<Settings>): Promis
     global: true,
     imports: [await loadModule(file)],
     providers: [
+      ...providers,
       { provide: SETTINGS_OVERRIDE, useFactory: () => override },
       { provide: checkBus, useFactory: checkBus, inject: [{ token: Runtime, optional: true }] },
     ],
     exports: [SETTINGS_OVERRIDE],
   };
   return NestFactory.createApplicationContext(root, { logger: false, abortOnError: false });
+}
+
+/** Gives `inspect` the application's providers, and ends its boot there: the bus never starts, and no bootstrap hook runs. */
+export async function inspectApp<Result>(
+  file: string,
+  settings: Partial<Settings>,
+  inspect: (app: ModuleRef) => Promise<Result>,
+): Promise<Result> {
+  const done = new Error('The inspection has ended');
+  let result!: Result;
+  const useFactory = (app: ModuleRef) => ({
+    async onModuleInit() {
+      result = await inspect(app).finally(() => app.get(Runtime, { strict: false }).close());
+      throw done;
+    },
+  });
+  await bootApp(file, settings, [{ provide: useFactory, useFactory, inject: [ModuleRef] }]).catch(
+    (error: unknown) => error === done || Promise.reject(error),
+  );
+  return result;
 }
 
 async function loadModule(file: string): Promise<Type> {

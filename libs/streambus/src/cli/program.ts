@@ -2,6 +2,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { StreamBusError } from '../core/errors.js';
 import { describeFailure } from '../core/failure.js';
 import { replyCode } from '../redis/redis-error.js';
+import { addCheck } from './commands/check.js';
 import { addDashboard } from './commands/dashboard.js';
 import { addDeadLetterCommands } from './commands/dead-letters.js';
 import { addDoctor } from './commands/doctor.js';
@@ -28,7 +29,7 @@ const SECTIONS = {
   'Groups:': [addDeadLetterCommands, addGroupCommands, addLedgerCommands, addSagaCommands],
   'Projections:': [addReplayCommands, addProjectionCommands],
   'Topics:': [addPublish, addScheduleCommands, addRecurringCommands, addTopicCommands],
-  'History:': [addHistoryCommands],
+  'History:': [addHistoryCommands, addCheck],
 };
 
 /** The program with all its commands, and the session in which they run. It opens nothing. */
@@ -71,6 +72,7 @@ function createProgram(version: string): Command {
     )
     .addOption(new Option('--namespace <name>', "the application's namespace").env('STREAMBUS_NAMESPACE'))
     .addOption(new Option('--archive <url>', 'the Postgres that holds the archive').env('STREAMBUS_ARCHIVE'))
+    .addOption(new Option('--keys <url>', 'the key store of personal data: a Postgres, or redis').env('STREAMBUS_KEYS'))
     .option('--json', 'print one JSON document on stdout, for an error too')
     .option('-y, --yes', 'discard work without asking')
     .addHelpText('after', `${examplesText(examples)}\n\nExit codes: 0 done, 1 failed, 2 wrong usage.`)

@@ -3,15 +3,15 @@ import type { Command } from 'commander';
 import { StreamBusError } from '../core/errors.js';
 import { name } from '../core/options.js';
 import { plainText } from '../core/plain-text.js';
+import type { Settings } from '../nest/module-options.js';
 import { BusAdmin } from '../ops/bus-admin.js';
-import { openArchive } from './archive.js';
 import { redisOf, type ServerOptions } from './server.js';
+import { openStores, type StoreFlags } from './stores.js';
 import { Terminal } from './terminal.js';
 import { UsageError } from './usage.js';
 
-interface GlobalOptions extends ServerOptions {
+interface GlobalOptions extends ServerOptions, StoreFlags {
   namespace?: string;
-  archive?: string;
   json?: true;
   yes?: true;
 }
@@ -21,12 +21,12 @@ export class Session {
   readonly terminal = new Terminal();
   exitCode = 0;
   private opened: BusAdmin | undefined;
-  private archive: Awaited<ReturnType<typeof openArchive>> | undefined;
+  private stores: Awaited<ReturnType<typeof openStores>> | undefined;
   private closeApp: (() => Promise<void>) | undefined;
 
   constructor(private readonly program: Command) {
     program.hook('preAction', async () => {
-      if (this.options.archive) this.archive = await openArchive(this.options.archive);
+      this.stores = await openStores(this.options);
     });
   }
 
@@ -40,13 +40,22 @@ export class Session {
     return (this.opened ??= BusAdmin.connect({
       redis: redisOf(this.options),
       namespace,
-      archive: this.archive?.archive,
+      ...this.stores?.options,
     }));
   }
 
   /** With a file, boots that application, running only the projections named, and gives its own `BusAdmin`. */
   async adminOf(appFile: string | undefined, projections: string[]): Promise<BusAdmin> {
     if (appFile === undefined) return this.admin;
+    const settings = this.appSettings(projections);
+    const { bootApp } = await import('./app.js');
+    const app = await bootApp(appFile, settings);
+    this.closeApp = () => app.close();
+    return app.get(BusAdmin);
+  }
+
+  /** What the flags override of an application that is about to be loaded. */
+  appSettings(projections: string[]): Partial<Settings> {
     const namespace = this.namespace();
     // The application may reach the server of REDIS_URL in its own way, such as through Sentinel.
     const { sentinel } = this.options;
@@ -54,15 +63,7 @@ export class Session {
     if (namespace) process.env.STREAMBUS_NAMESPACE = namespace;
     if (redis && !sentinel) process.env.REDIS_URL = this.options.redis;
     this.terminal.reserveStdout();
-    const { bootApp } = await import('./app.js');
-    const app = await bootApp(appFile, {
-      consume: projections,
-      ...(namespace && { namespace }),
-      ...(redis && { redis }),
-      ...(this.archive && { archive: this.archive.archive }),
-    });
-    this.closeApp = () => app.close();
-    return app.get(BusAdmin);
+    return { consume: projections, ...(namespace && { namespace }), ...(redis && { redis }), ...this.stores?.options };
   }
 
   /** Prints the command's result: `value` with --json, and otherwise `text`, which must be safe for a terminal. */
@@ -101,7 +102,7 @@ export class Session {
   async close(): Promise<void> {
     this.opened?.close();
     await this.closeApp?.();
-    await this.archive?.close();
+    await this.stores?.close();
   }
 
   private namespace(): string | undefined {

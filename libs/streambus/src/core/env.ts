@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { Clock } from './clock.js';
 import type { Log } from './log/log.js';
+import type { PersonalData } from './personal/personal-data.js';
 import type { Timing } from './timing.js';
 
 /** What all background work needs. */
@@ -12,4 +13,5 @@ export interface Env {
 
 export interface LogEnv extends Env {
   readonly log: Log;
+  readonly personal?: PersonalData;
 }

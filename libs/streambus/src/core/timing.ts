@@ -19,6 +19,8 @@ export interface Timing {
   readonly registryPollMs: number;
   /** How long an archiver that has caught up waits for more. */
   readonly archivePollMs: number;
+  /** How long a process uses its keys of personal data without asking for erasures. It must be the same in all. */
+  readonly keyTrustMs: number;
 }
 
 export const DEFAULT_TIMING: Timing = {
@@ -32,4 +34,5 @@ export const DEFAULT_TIMING: Timing = {
   subscriptionHeartbeatMs: 2_000,
   registryPollMs: 2_000,
   archivePollMs: 250,
+  keyTrustMs: 1_000,
 };

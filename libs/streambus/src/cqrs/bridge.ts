@@ -4,16 +4,19 @@ import { CommandBus, EventBus, UnhandledExceptionBus } from '@nestjs/cqrs';
 import { merge, Subject } from 'rxjs';
 import { groupMark } from '../core/consuming/decorators.js';
 import type { GroupPart, Invoke } from '../core/consuming/group-definition.js';
+import { Run } from '../core/consuming/run.js';
 import { configError } from '../core/errors.js';
-import { type EventClass, isEventClass, loadedDefinitions } from '../core/events/event-type.js';
+import { type EventClass, type EventDefinition, isEventClass, loadedDefinitions } from '../core/events/event-type.js';
 import { describeFailure } from '../core/failure.js';
 import type { Class } from '../core/marks.js';
+import { SubjectErased } from '../core/personal/subject-erased.js';
+import { isSagaEntry } from '../core/sagas/history.js';
 import type { StreamBus } from '../core/stream-bus.js';
 import type { Discovered, Discovery } from '../nest/discovery.js';
 import { HandlerSupplier } from '../nest/group-discovery.js';
 import { handlerInvoker } from '../nest/handler-invoker.js';
 import type { Runtime } from '../nest/runtime.js';
-import { DurablePublisher } from './durable-publisher.js';
+import { durably } from './durable-publisher.js';
 import { namedEvents, storedEventsOf } from './event-handlers.js';
 import { LooseEnds } from './loose-ends.js';
 import { type CqrsSettings, MODULE_NAME } from './options.js';
@@ -22,7 +25,7 @@ import { findSagas, sagaNames, SagaRunner } from './sagas.js';
 /** Connects the application's `EventBus` to the bus: its publishing on one side, its handlers and sagas on the other. */
 export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDestroy {
   private readonly logger = new Logger(MODULE_NAME);
-  private readonly looseEnds = new LooseEnds((cause, error) => this.report(cause, error));
+  readonly looseEnds = new LooseEnds((cause, error) => this.report(cause, error));
   /** Stored events, for those who subscribe to `EventBus` themselves. */
   private readonly delivered = new Subject<object>();
   private sagas: SagaRunner[] = [];
@@ -40,6 +43,8 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
   }
 
   onModuleInit(): void {
+    // With nothing to store, the buses stay as they are.
+    if (storedDefinitions().length === 0) return void this.instancesOf(EventBus);
     const [commandBus] = this.instancesOf(CommandBus);
     this.sagas = findSagas(this.discovery).map((saga) => new SagaRunner(saga, commandBus, this.looseEnds));
     const connected = this.instancesOf(EventBus).map((eventBus) => this.connect(eventBus));
@@ -65,6 +70,8 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
     for (const saga of this.sagas) saga.stop();
   }
 
+  readonly eventBus = (): EventBus => this.instancesOf(EventBus)[0];
+
   covers(found: Discovered): boolean {
     return namedEvents(found).length > 0;
   }
@@ -83,7 +90,7 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
       }));
 
     const handled = handlers.filter(({ name }) => name === group.name).flatMap((part) => part.handlers);
-    const wanted = events ?? (all.some((found) => sagaNames(found).length > 0) ? loadedDefinitions() : []);
+    const wanted = events ?? (all.some((found) => sagaNames(found).length > 0) ? storedDefinitions() : []);
     const streamed = new Set([...handled, ...wanted].map(({ eventClass }) => eventClass as EventClass));
     const own = this.handlersOf([...streamed], (event) => this.stream(event));
     return [...handlers, { className: MODULE_NAME, ...group, handlers: own }].filter(
@@ -93,6 +100,7 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
 
   private handlersOf(eventClasses: readonly EventClass[], handle: Invoke): GroupPart['handlers'] {
     const invoke: Invoke = async (event, context) => {
+      Run.onGiveUp(context as Run, (exception) => this.announce(event, exception));
       await this.registered;
       await this.looseEnds.tie(() => handle(event, context));
     };
@@ -109,7 +117,7 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
 
   /** Resolves once `CqrsModule` has registered its command handlers. Groups may begin to read before that. */
   private connect(eventBus: EventBus): Promise<void> {
-    eventBus.publisher = new DurablePublisher(this.bus, eventBus.publisher, this.looseEnds);
+    eventBus.publisher = durably(this.bus, eventBus.publisher, this.looseEnds);
     // Handlers listen to `subject$` and everyone else to `source`, so no handler gets a stored event twice.
     // oxlint-disable-next-line typescript/no-deprecated
     eventBus.source = merge(eventBus.subject$, this.delivered);
@@ -128,9 +136,13 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
     });
   }
 
-  private report(cause: object, exception: unknown): void {
+  private report(cause: object | string, exception: unknown): void {
     const { message, stack } = describeFailure(exception);
     this.logger.error(`A publish, saga or command that no stored event waits for has failed: ${message}`, stack);
+    this.announce(cause, exception);
+  }
+
+  private announce(cause: object | string, exception: unknown): void {
     for (const bus of this.instancesOf(UnhandledExceptionBus)) bus.publish({ cause, exception });
   }
 
@@ -141,4 +153,11 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
     if (first) return [first, ...rest];
     throw configError('bad-wiring', `${MODULE_NAME} found no ${type.name}. Import CqrsModule.forRoot() beside it.`);
   }
+}
+
+/** The application's own. */
+function storedDefinitions(): EventDefinition[] {
+  return loadedDefinitions().filter(
+    ({ eventClass, topic, type }) => eventClass !== SubjectErased && !isSagaEntry({ topic, type }),
+  );
 }

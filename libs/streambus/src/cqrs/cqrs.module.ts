@@ -1,14 +1,16 @@
 import {
-  ConfigurableModuleBuilder,
   type ConfigurableModuleAsyncOptions,
+  ConfigurableModuleBuilder,
   type DynamicModule,
   Global,
   Module,
 } from '@nestjs/common';
 import { DiscoveryModule, DiscoveryService } from '@nestjs/core';
+import { EventStore } from '../core/event-store/event-store.js';
 import { StreamBus } from '../core/stream-bus.js';
 import { Discovery } from '../nest/discovery.js';
 import { Runtime } from '../nest/runtime.js';
+import { AggregateRepository } from './aggregate-repository.js';
 import { Bridge } from './bridge.js';
 import { parseCqrsOptions, type StreamBusCqrsOptions } from './options.js';
 
@@ -32,7 +34,14 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModule
         runtime?: Runtime,
       ) => new Bridge(parseCqrsOptions(options), bus, discovery, providers, runtime),
     },
+    {
+      provide: AggregateRepository,
+      inject: [EventStore, Bridge],
+      useFactory: (store: EventStore, { eventBus, looseEnds }: Bridge) =>
+        new AggregateRepository(store, eventBus, looseEnds),
+    },
   ],
+  exports: [AggregateRepository],
 })
 class StreamBusCqrsCoreModule extends ConfigurableModuleClass {}
 

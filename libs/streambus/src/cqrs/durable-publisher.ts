@@ -3,8 +3,20 @@ import { isEvent } from '../core/events/event-type.js';
 import type { StreamBus } from '../core/stream-bus.js';
 import type { LooseEnds } from './loose-ends.js';
 
+/** The publisher that the `EventBus` had, with all its own members, but for what `DurablePublisher` does in its place. */
+export function durably(bus: StreamBus, inMemory: IEventPublisher, looseEnds: LooseEnds): IEventPublisher {
+  const durable = new DurablePublisher(bus, inMemory, looseEnds);
+  return new Proxy(inMemory, {
+    get(target, member) {
+      const owner = member === 'publish' || member === 'publishAll' ? durable : target;
+      const value: unknown = Reflect.get(owner, member);
+      return typeof value === 'function' && member !== 'constructor' ? (value.bind(owner) as unknown) : value;
+    },
+  });
+}
+
 /** Stores `@EventType` events, and leaves the others to the publisher that the `EventBus` had. */
-export class DurablePublisher implements IEventPublisher {
+class DurablePublisher implements IEventPublisher {
   constructor(
     private readonly bus: StreamBus,
     private readonly inMemory: IEventPublisher,
@@ -21,7 +33,7 @@ export class DurablePublisher implements IEventPublisher {
     const durable = events.filter(isEvent);
     const others = events.filter((event): boolean => !isEvent(event));
     const stored = durable[0] && this.watched(durable[0], this.bus.publishAll(durable, optionsOf(dispatcher)));
-    if (others.length === 0) return stored ?? Promise.resolve([]);
+    if (stored && others.length === 0) return stored;
     const sent: unknown = this.inMemory.publishAll
       ? this.inMemory.publishAll(others, dispatcher, asyncContext)
       : others.map((event): unknown => this.inMemory.publish(event, dispatcher, asyncContext));

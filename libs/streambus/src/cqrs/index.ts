@@ -1,2 +1,3 @@
+export { AggregateRepository, type StoredRoot } from './aggregate-repository.js';
 export { StreamBusCqrsModule } from './cqrs.module.js';
 export type { StreamBusCqrsOptions } from './options.js';

@@ -11,7 +11,7 @@ export class LooseEnds {
   private readonly current = new AsyncLocalStorage<Ends>();
 
   /** `report` gets a failure that no event waits for. */
-  constructor(private readonly report: (cause: object, error: unknown) => void) {}
+  constructor(private readonly report: (cause: object | string, error: unknown) => void) {}
 
   /** Runs `handle` and waits for all that was added meanwhile. Fails with the first failure. */
   async tie(handle: () => unknown): Promise<void> {
@@ -26,8 +26,8 @@ export class LooseEnds {
     if (ends.failures.length > 0) throw ends.failures[0];
   }
 
-  /** `cause` is the event or command that the work is about. Its failure never becomes an unhandled rejection. */
-  add(cause: object, work: Promise<unknown>): void {
+  /** `cause` is the event, the command or the saga's name that the work is about. Its failure never becomes an unhandled rejection. */
+  add(cause: object | string, work: Promise<unknown>): void {
     const current = this.current.getStore();
     const ends = current?.open ? current : undefined;
     const settled = work.then(

@@ -8,7 +8,10 @@ import type { LooseEnds } from './loose-ends.js';
 const SAGA_METADATA = '__saga__';
 
 /** One `@Saga` property. Given events, it gives commands. */
-export type SagaDefinition = (events: Observable<object>) => Observable<ICommand>;
+export interface SagaDefinition {
+  name: string;
+  run(events: Observable<object>): Observable<ICommand>;
+}
 
 export function sagaNames({ target }: Discovered): string[] {
   return (Reflect.getMetadata(SAGA_METADATA, target) ?? []) as string[];
@@ -20,12 +23,13 @@ export function findSagas(discovery: Discovery): SagaDefinition[] {
     sagaNames(found).map((name): SagaDefinition => {
       const miswired = (fault: string) => configError('bad-wiring', `@Saga on ${found.target.name}.${name} ${fault}.`);
       if (!found.wrapper.isDependencyTreeStatic()) throw miswired('is request-scoped. Make its class a singleton');
-      const instance = found.wrapper.instance as Record<string, SagaDefinition | undefined>;
-      return (events) => {
+      const instance = found.wrapper.instance as Record<string, SagaDefinition['run'] | undefined>;
+      const run: SagaDefinition['run'] = (events) => {
         const commands = instance[name]?.(events);
         if (!isObservable(commands)) throw miswired('gives no Observable. Return one of commands');
         return commands.pipe(filter(Boolean));
       };
+      return { name, run };
     }),
   );
 }
@@ -45,11 +49,11 @@ export class SagaRunner {
   start(): void {
     this.stop();
     this.events = new Subject();
-    this.subscription = this.saga(this.events).subscribe({
+    this.subscription = this.saga.run(this.events).subscribe({
       next: (command) => this.looseEnds.add(command, this.execute(command)),
       error: (error: unknown) => {
         this.broken = true;
-        this.looseEnds.add(this.saga, Promise.reject(error));
+        this.looseEnds.add(this.saga.name, Promise.reject(error));
       },
     });
   }
@@ -68,7 +72,7 @@ export class SagaRunner {
   /** Passes an event to a subscription of its own, and waits for that to end. Its commands run in order. */
   async runAlone(event: object): Promise<void> {
     let running: Promise<unknown> | undefined;
-    const results = this.saga(of(event)).pipe(concatMap((command) => (running = this.execute(command))));
+    const results = this.saga.run(of(event)).pipe(concatMap((command) => (running = this.execute(command))));
     await lastValueFrom(results, { defaultValue: undefined }).finally(() => running);
   }
 

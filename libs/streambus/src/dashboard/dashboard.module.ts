@@ -37,6 +37,8 @@ export interface StreamBusDashboardOptions {
   unprotected?: boolean;
   /** Refuses every change. Payloads are still shown. Default `false`. */
   readOnly?: boolean;
+  /** Lets it use the application's key store, and so show personal fields instead of `[hidden]`. Default `false`. */
+  showPersonalData?: boolean;
 }
 
 /** What the responses of Express and Fastify have in common. */
@@ -64,6 +66,7 @@ const optionsSchema = z.strictObject({
   token: tokenSchema.optional(),
   unprotected: z.boolean().optional(),
   readOnly: z.boolean().optional(),
+  showPersonalData: z.boolean().optional(),
 });
 
 /** Mounts the dashboard in an application on Express or Fastify. Import it beside `StreamBusModule`. */
@@ -86,7 +89,10 @@ export class StreamBusDashboardModule {
       private readonly dashboard: Dashboard;
 
       constructor(@Inject(BusAdmin) admin: BusAdmin) {
-        this.dashboard = new Dashboard(admin, { token, readOnly });
+        this.dashboard = new Dashboard(
+          settings.showPersonalData ? new BusAdmin({ ...admin.env, reveals: true }) : admin,
+          { token, readOnly },
+        );
       }
 
       @Get()

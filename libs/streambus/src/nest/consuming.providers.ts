@@ -1,5 +1,5 @@
 import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
-import { defineGroups, type GroupPart } from '../core/consuming/group-definition.js';
+import { defineGroups, type GroupDefinition, type GroupPart } from '../core/consuming/group-definition.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
 import { Group } from '../redis/consuming/group.js';
 import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
@@ -23,15 +23,22 @@ export class GroupHost implements OnModuleInit {
 
   onModuleInit(): void {
     const { runtime } = this;
-    for (const definition of defineGroups([...discoverGroupParts(this.discovery), ...this.sagas()])) {
+    const definitions = this.definitions();
+    const storedNames = definitions.map(({ storedAs }) => storedAs);
+    for (const definition of definitions) {
       if (!runtime.consumes(definition.name)) continue;
       this.names.push(definition.name);
       const { ledger } = definition.options;
       const store = ledger ? ledger.store?.open(this.discovery.resolve, runtime.env.namespace) : undefined;
-      const group = new Group(definition, runtime.env, store);
+      const group = new Group(definition, runtime.env, store, storedNames);
       runtime.supervisor.add(group);
       if (group.witness) runtime.supervisor.add(group.witness);
     }
+  }
+
+  /** All that the application has, whichever this process runs. */
+  definitions(): GroupDefinition[] {
+    return defineGroups([...discoverGroupParts(this.discovery), ...this.sagas()]);
   }
 
   private sagas(): GroupPart[] {
@@ -42,7 +49,8 @@ export class GroupHost implements OnModuleInit {
       schedules,
       reader: env.log,
       open: new RedisOpenInstances(env),
-      dedupMsOf: (topic) => env.topics.peek(topic)!.dedupMs,
+      personal: env.personal,
+      topicOf: (topic) => env.topics.peek(topic)!,
       now: async () => Math.floor(await redisTime(env.redis)),
     });
   }

@@ -54,6 +54,7 @@ export const eventStoreProviders: Provider[] = [
           (topic) => env.topics.peek(topic)?.archive === true,
         ),
         foreign: new RedisForeignEntries(env),
+        personal: env.personal,
         recalls: true,
         protect,
         logger: env.logger,

@@ -1,6 +1,7 @@
 import { destination, type Logger, pino } from 'pino';
 import { z } from 'zod';
 import { type Archive, archiveSchema } from '../core/archiving/ports.js';
+import { type ContextOptions, contextSchema } from '../core/context.js';
 import { configError } from '../core/errors.js';
 import { type Duration, name, parseOptions, timerDuration, topicName } from '../core/options.js';
 import type { Outbox } from '../core/publishing/ports.js';
@@ -9,6 +10,7 @@ import { isStoreSource, type StoreSource } from '../core/store-source.js';
 import { type TopicOptions, topicOptionsSchema } from '../core/topic.js';
 import type { BusEnvOptions } from '../redis/bus-env.js';
 import { type RedisSource, redisSourceSchema } from '../redis/clients.js';
+import { type PersonalDataOptions, personalDataSchema } from '../redis/personal/personal-data.js';
 import { type DurabilityOptions, durabilitySchema } from '../redis/publishing/durability.js';
 
 /** The options of `StreamBusModule`. A bad one fails the boot with `INVALID_CONFIG`. */
@@ -31,6 +33,10 @@ export interface StreamBusOptions {
   outbox?: StoreSource<Outbox>;
   /** Where the topics with `archive: true` keep their whole history, such as `postgresArchive(pool)`. */
   archive?: StoreSource<Archive>;
+  /** Where the keys of `@Personal` fields are kept. */
+  personalData?: PersonalDataOptions;
+  /** Carries a tenant or a user from each publisher to the handlers of its events. */
+  context?: ContextOptions;
   /** A pino logger, or `false` for silence. By default the bus logs JSON to stdout. */
   logger?: Logger | false;
 }
@@ -46,6 +52,8 @@ const optionsSchema = z.strictObject(
     durability: durabilitySchema,
     outbox: z.custom<StoreSource<Outbox>>(isStoreSource, { error: 'expected postgresOutbox(...)' }).optional(),
     archive: archiveSchema,
+    personalData: personalDataSchema,
+    context: contextSchema,
     logger: z
       .custom<Logger | false>(
         (value) => value === false || typeof (value as Partial<Logger> | null)?.child === 'function',
@@ -68,13 +76,13 @@ export type Settings = z.output<typeof optionsSchema> & Pick<BusEnvOptions, 'clo
 /** Provided globally by a program that boots someone else's module, as the CLI and the tests do: a `Partial<Settings>` that wins. */
 export const SETTINGS_OVERRIDE = Symbol('streambus settings override');
 
-export function parseModuleOptions(options: unknown): Settings {
-  const settings = parseOptions(optionsSchema, options, 'StreamBusModule');
+export function parseModuleOptions(options: unknown, subject = 'StreamBusModule'): Settings {
+  const settings = parseOptions(optionsSchema, options, subject);
   const [archived] = Object.entries(settings.topics).find(([, { stated }]) => stated.archive) ?? [];
   if (archived === undefined || settings.archive) return settings;
   throw configError(
     'bad-option',
-    `StreamBusModule: topic "${archived}" has "archive", so the module needs one too, such as postgresArchive(pool).`,
+    `${subject}: topic "${archived}" has "archive", so the module needs one too, such as postgresArchive(pool).`,
   );
 }
 

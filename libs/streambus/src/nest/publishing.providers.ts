@@ -30,7 +30,7 @@ export class OutboxHost implements OnModuleInit {
 
 export const publishingProviders: Provider[] = [
   OutboxHost,
-  { provide: EventPublisher, inject: [Runtime], useFactory: ({ env }: Runtime) => new EventPublisher(env.probes) },
+  { provide: EventPublisher, inject: [Runtime], useFactory: ({ env }: Runtime) => new EventPublisher(env) },
   {
     provide: StreamBus,
     inject: [Runtime, EventPublisher, OutboxHost, LogObservers],

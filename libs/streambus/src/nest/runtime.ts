@@ -2,7 +2,7 @@ import { configError } from '../core/errors.js';
 import type { Resolve } from '../core/store-source.js';
 import { Supervisor } from '../core/supervisor.js';
 import { Archiver } from '../redis/archiving/archiver.js';
-import { type BusEnv, createBusEnv } from '../redis/bus-env.js';
+import { type BusEnv, createBusEnv, storesOf } from '../redis/bus-env.js';
 import { RedisSink } from '../redis/publishing/redis-sink.js';
 import { RegistryWatch } from '../redis/registry-watch.js';
 import { RecurringEvents } from '../redis/scheduling/recurring-events.js';
@@ -31,8 +31,8 @@ export class Runtime {
     readonly settings: Settings,
     resolve: Resolve,
   ) {
-    const { archive, namespace } = settings;
-    this.env = createBusEnv({ ...settings, openArchive: archive && (() => archive.open(resolve, namespace)) });
+    const { archive } = settings;
+    this.env = createBusEnv({ ...settings, ...storesOf(settings, resolve) });
     const publishing = { timeoutMs: settings.publishTimeout, durability: settings.durability };
     this.sink = new RedisSink(this.env, publishing);
     this.scheduleSink = new RedisSink(this.env, publishing, INTO_SCHEDULE);
@@ -41,6 +41,8 @@ export class Runtime {
     this.supervisor = new Supervisor(this.env);
     this.supervisor.add(new ServerCheck(this.env, settings.durability), { first: true });
     this.supervisor.add(new RegistryWatch(this.env, () => this.supervisor.prepareAgain()), { first: true });
+    if (this.env.personal.given)
+      this.supervisor.add({ name: 'key store', prepare: () => this.env.personal.keys.confirm() });
     if (archive) this.supervisor.add(new Archiver(this.env, settings.durability));
     for (const sink of [this.sink, this.scheduleSink]) this.supervisor.add(sink.watch);
   }

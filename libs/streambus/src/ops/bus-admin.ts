@@ -8,12 +8,14 @@ import { name, parseOptions } from '../core/options.js';
 import { removeSeries } from '../core/scheduling/repeater.js';
 import { silentLogger } from '../core/silent-logger.js';
 import type { Resolve, StoreSource } from '../core/store-source.js';
-import { type BusEnv, createBusEnv } from '../redis/bus-env.js';
+import { type BusEnv, createBusEnv, storesOf } from '../redis/bus-env.js';
 import { type RedisSource, redisSourceSchema } from '../redis/clients.js';
 import { RedisLosses } from '../redis/losses.js';
+import { type PersonalDataOptions, personalDataSchema } from '../redis/personal/personal-data.js';
 import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
 import { RedisSeriesStore } from '../redis/scheduling/series-store.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
+import { erase } from './erase.js';
 import { GroupAdmin } from './group-admin.js';
 import { backfill, type BackfillOptions, type BackfillResult } from './groups/backfill.js';
 import { cancelEvent } from './groups/cancel.js';
@@ -61,6 +63,8 @@ export interface BusAdminOptions {
   namespace: string;
   /** Such as `postgresArchive(pool)`. Without it, what only the archive has cannot be read. */
   archive?: StoreSource<Archive>;
+  /** For `erase` and imports. With it, personal fields are shown instead of `[hidden]`. */
+  personalData?: PersonalDataOptions;
 }
 
 /** A namespace at one moment. */
@@ -77,10 +81,15 @@ export interface BusStatus {
   recurring?: RecurringEvent[];
 }
 
-const optionsSchema = z.strictObject({ redis: redisSourceSchema, namespace: name, archive: archiveSchema });
+const optionsSchema = z.strictObject({
+  redis: redisSourceSchema,
+  namespace: name,
+  archive: archiveSchema,
+  personalData: personalDataSchema,
+});
 
 const noProviders: Resolve = () => {
-  throw configError('bad-option', 'BusAdmin.connect has no providers. Give postgresArchive the pool itself.');
+  throw configError('bad-option', 'BusAdmin.connect has no providers. Give its stores the pool itself.');
 };
 
 /**
@@ -100,9 +109,9 @@ export class BusAdmin {
 
   /** For a script without a Nest application. It connects on first use, and `close` ends it. */
   static connect(options: BusAdminOptions): BusAdmin {
-    const { archive, ...settings } = parseOptions(optionsSchema, options, 'BusAdmin');
-    const openArchive = archive && (() => archive.open(noProviders, settings.namespace));
-    const admin = new BusAdmin(createBusEnv({ ...settings, openArchive, logger: silentLogger }));
+    const settings = parseOptions(optionsSchema, options, 'BusAdmin');
+    const env = createBusEnv({ ...settings, ...storesOf(settings, noProviders), logger: silentLogger });
+    const admin = new BusAdmin({ ...env, reveals: env.personal.given });
     admin.ownsConnection = true;
     return admin;
   }
@@ -174,6 +183,14 @@ export class BusAdmin {
   /** Brings a Redis that is empty, or behind the archive, up to it. Fails with `NOT_FOUND` if the archive has nothing. */
   restore(options: RestoreOptions = {}): Promise<RestoreResult> {
     return restore(this.env, options);
+  }
+
+  /**
+   * Destroys the key of a subject's `@Personal` fields, for good, and publishes `SubjectErased`. Once it has resolved, they
+   * read as null in every process. Says whether the subject had a key. If it fails, call it again.
+   */
+  erase(subject: string | number): Promise<boolean> {
+    return erase(this.env, subject);
   }
 
   /** Lets ledgers and projections in Postgres go on without the events that Redis has lost. Gives those readers' names. */

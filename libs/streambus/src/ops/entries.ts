@@ -3,9 +3,14 @@ import type { StreamRef } from '../core/log/log.js';
 import type { BusEnv } from '../redis/bus-env.js';
 
 /** What an entry says of itself. Undefined if it has been deleted or trimmed. */
-export async function readEntry({ log }: BusEnv, stream: StreamRef, id: string): Promise<Envelope | undefined> {
-  const fields = await log.entry(stream, id);
-  return fields && readEnvelope(fields, stream.topic);
+export async function readEntry(env: BusEnv, stream: StreamRef, id: string): Promise<Envelope | undefined> {
+  const fields = await env.log.entry(stream, id);
+  return fields && readEnvelope(await shown(env, fields), stream.topic);
+}
+
+/** An entry as an operator may see it. */
+export async function shown({ reveals, personal }: BusEnv, fields: string[]): Promise<string[]> {
+  return reveals ? (await personal.open([fields]))[0]! : fields;
 }
 
 /** The business ID that the publisher recorded. Another program's entry may have one that only its class can derive. */

@@ -13,10 +13,18 @@ import {
   type RebuildOptions,
   type RebuildResult,
   rebuildResult,
+  type RepairOptions,
+  type RepairResult,
   type ReplayOptions,
   replayResult,
 } from '../core/projecting/jobs/job.js';
-import { rebuildRequest, replayRequest, rollbackRequest, skipRequest } from '../core/projecting/jobs/requests.js';
+import {
+  rebuildRequest,
+  repairRequest,
+  replayRequest,
+  rollbackRequest,
+  skipRequest,
+} from '../core/projecting/jobs/requests.js';
 import type { ProjectionRecord } from '../core/projecting/ports.js';
 import type { Projector } from '../core/projecting/projector.js';
 import type { StoreKind } from '../core/projecting/store.js';
@@ -67,6 +75,14 @@ export class ProjectionAdmin {
     return rebuildResult(await this.run(name, rollbackRequest(options), options));
   }
 
+  /** Runs a repair of one key to its end. Fails as `Projections.repair` does. */
+  async repair(name: string, key: string | number, options: RepairOptions = {}): Promise<RepairResult> {
+    const job = await this.run(name, repairRequest({ ...options, key }), options);
+    // Its record has the documents, which may be personal.
+    if (options.dryRun) await this.records(name).jobs.forget(job.id);
+    return { ...replayResult(job), ...job.repaired! };
+  }
+
   /** Passes over the event that the projection is stalled on, given as `id` or `topic[:partition]/id`. */
   async skip(name: string, event: string): Promise<void> {
     await this.run(name, skipRequest(event), {});
@@ -75,10 +91,19 @@ export class ProjectionAdmin {
   /** Records a job without waiting for it. Fails with `NOT_FOUND` at once if no process holds the projection. */
   async submit(
     name: string,
-    job: ({ kind: 'replay' } & ReplayOptions) | ({ kind: 'rebuild' } & RebuildOptions) | { kind: 'rollback' },
+    job:
+      | ({ kind: 'replay' } & ReplayOptions)
+      | ({ kind: 'rebuild' } & RebuildOptions)
+      | { kind: 'rollback' }
+      | ({ kind: 'repair'; key: string } & RepairOptions),
   ): Promise<ProjectionJob> {
     const { kind, ...options } = job;
-    const request = { replay: replayRequest, rebuild: rebuildRequest, rollback: rollbackRequest }[kind](options);
+    const request = {
+      replay: replayRequest,
+      rebuild: rebuildRequest,
+      rollback: rollbackRequest,
+      repair: repairRequest,
+    }[kind](options as never);
     const { lease, hasWriter } = await readStanding(this.env, name, await this.record(name));
     if (hasWriter) return describeJob(await this.records(name).jobs.submit(lease, request));
     throw new StreamBusError(

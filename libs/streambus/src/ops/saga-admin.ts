@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { quote, StreamBusError } from '../core/errors.js';
 import { payloadOf, readEnvelope } from '../core/events/envelope.js';
 import { toKey } from '../core/events/identifier.js';
-import type { LogEntry, PageSize } from '../core/log/log.js';
+import { type LogEntry, type PageSize, pagesOf } from '../core/log/log.js';
 import { parseOptions } from '../core/options.js';
 import {
   DEADLINE,
@@ -16,7 +16,7 @@ import {
   STEP,
   type Step,
 } from '../core/sagas/history.js';
-import { MAX_ID, timeOfId, ZERO_ID } from '../core/stream-id.js';
+import { timeOfId } from '../core/stream-id.js';
 import { some } from '../core/wording.js';
 import type { BusEnv } from '../redis/bus-env.js';
 import type { GroupRecord } from '../redis/consuming/group-record.js';
@@ -24,7 +24,7 @@ import type { Stream } from '../redis/keys.js';
 import { RedisSink } from '../redis/publishing/redis-sink.js';
 import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
 import { INTO_SCHEDULE } from '../redis/scheduling/schedule-destination.js';
-import { isoTime } from './entries.js';
+import { isoTime, shown } from './entries.js';
 
 /** A saga's open instances. Its lag and dead letters are those of the group of its name. */
 export interface SagaStatus {
@@ -80,7 +80,7 @@ export class SagaAdmin {
     await this.find(name);
     const read = async ({ id }: { id: string }) => {
       const { last } = await readInstance(this.env.log, name, id);
-      return last && !last.payload.ended ? [instanceOf(id, last.payload)] : [];
+      return last && !last.payload.ended ? [await this.instanceOf(id, last)] : [];
     };
     return (await Promise.all((await this.open.oldest(name, limit)).map(read))).flat();
   }
@@ -99,7 +99,7 @@ export class SagaAdmin {
     const byVersion = new Map(entries.map((entry) => [entry.version, entry]));
     const later = entries.filter(({ type, version }) => type !== STEP && version > last.cause).toReversed();
     return {
-      ...instanceOf(id, last),
+      ...(await this.instanceOf(id, steps.at(-1)!)),
       steps: steps.map(({ id: entryId, payload: { cause, methods, published } }) => ({
         at: isoTime(timeOfId(entryId)),
         on: triggerOf(byVersion.get(cause)),
@@ -128,14 +128,14 @@ export class SagaAdmin {
       if ((await readInstance(log, name, id)).last!.payload.ended) await this.open.remove(name, id);
     };
     try {
-      for (let after = ZERO_ID, ended = false; !ended;) {
-        const page = await log.page(stream, { after, to: MAX_ID, ...PAGE });
-        await Promise.all(page.entries.map(reopen));
-        [after, ended] = [page.entries.at(-1)?.id ?? after, page.ended];
-      }
+      for await (const entries of pagesOf(log, stream, PAGE)) await Promise.all(entries.map(reopen));
     } finally {
       await schedules.close();
     }
+  }
+
+  private async instanceOf(id: string, { fields }: HistoryEntry): Promise<SagaInstance> {
+    return instanceOf(id, payloadOf(readEnvelope(await shown(this.env, [...fields]), {})) as Step);
   }
 
   private async names(): Promise<string[]> {

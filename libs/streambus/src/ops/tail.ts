@@ -7,7 +7,7 @@ import { type Bound, parseRange } from '../core/log/range.js';
 import { previousId, timeOfId } from '../core/stream-id.js';
 import type { BusEnv } from '../redis/bus-env.js';
 import type { Stream } from '../redis/keys.js';
-import { businessIdOf, isoTime } from './entries.js';
+import { businessIdOf, isoTime, shown } from './entries.js';
 import { placeOf } from './groups/recorded-group.js';
 import type { TracedEvent } from './trace/trace.js';
 
@@ -41,7 +41,9 @@ export async function tail(env: BusEnv, topic: string, options: TailOptions): Pr
     await Promise.all(
       streams.map(async (stream, partition) => {
         for await (const entries of reader.follow(stream, starts[partition]!, signal)) {
-          for (const entry of entries) if (!signal.aborted) await options.onEvent(describe(stream, entry));
+          for (const entry of entries)
+            if (!signal.aborted)
+              await options.onEvent(describe(stream, { ...entry, fields: await shown(env, entry.fields) }));
         }
       }),
     );

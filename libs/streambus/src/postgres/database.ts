@@ -109,3 +109,8 @@ export function toHex(text: string): string {
 export function fromHex(hex: string): string {
   return Buffer.from(hex, 'hex').toString();
 }
+
+/** For a commit on whose strength Redis trims, or stores ciphertext. The timeout frees its rows from a frozen process. */
+export const BEGIN_CHANGE = `
+  SELECT set_config('idle_in_transaction_session_timeout', '5s', true),
+    CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`;

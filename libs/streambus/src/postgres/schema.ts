@@ -3,6 +3,7 @@ import { parseOptions } from '../core/options.js';
 import { archiveTables } from './archiving/archive-tables.js';
 import { ledgerTables } from './consuming/ledger-tables.js';
 import { statementsAfter } from './migrations.js';
+import { keyTables } from './personal/key-tables.js';
 import { positionTables } from './positions.js';
 import { projectionTables } from './projecting/projection-tables.js';
 import { outboxTables } from './publishing/outbox-tables.js';
@@ -13,10 +14,11 @@ const components = {
   projections: projectionTables,
   archive: archiveTables,
   positions: positionTables,
+  keys: keyTables,
 };
 
 /** A Postgres store whose tables are versioned on their own. */
-export type PostgresComponent = 'ledger' | 'outbox' | 'projections' | 'archive' | 'positions';
+export type PostgresComponent = 'ledger' | 'outbox' | 'projections' | 'archive' | 'positions' | 'keys';
 
 const argumentsSchema = z.strictObject({
   component: z.enum(Object.keys(components) as PostgresComponent[]),

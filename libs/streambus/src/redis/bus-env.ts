@@ -3,7 +3,11 @@ import { ArchiveAccess } from '../core/archiving/archive-access.js';
 import { ArchivedLog } from '../core/archiving/archived-log.js';
 import type { Archive } from '../core/archiving/ports.js';
 import { type Clock, systemClock } from '../core/clock.js';
+import type { ContextOptions } from '../core/context.js';
 import type { Log } from '../core/log/log.js';
+import type { PersonalData } from '../core/personal/personal-data.js';
+import type { KeyStore } from '../core/personal/ports.js';
+import type { Resolve, StoreSource } from '../core/store-source.js';
 import type { Probe } from '../core/telemetry.js';
 import { DEFAULT_TIMING, type Timing } from '../core/timing.js';
 import type { TopicSettings } from '../core/topic.js';
@@ -13,6 +17,7 @@ import type { RedisSource } from './clients.js';
 import { Connections } from './connections.js';
 import { Doorbells } from './consuming/doorbells.js';
 import { RedisLog } from './log/redis-log.js';
+import { personalDataOf, type PersonalDataOptions } from './personal/personal-data.js';
 import type { RedisEnv } from './redis-env.js';
 import { Registry } from './registry.js';
 import { Topics } from './topics.js';
@@ -25,8 +30,12 @@ export interface BusEnv extends RedisEnv {
   readonly recent: Log;
   readonly archive: ArchiveAccess;
   readonly guard: ArchiveGuard;
+  readonly personal: PersonalData;
+  /** Operators are shown personal data. */
+  readonly reveals?: boolean;
   readonly doorbells: Doorbells;
   readonly probes: Probe[];
+  readonly context?: ContextOptions;
 }
 
 export interface BusEnvOptions {
@@ -36,8 +45,26 @@ export interface BusEnvOptions {
   topics?: Record<string, TopicSettings>;
   /** Called on first use. */
   openArchive?: () => Archive;
+  openKeys?: 'redis' | (() => KeyStore);
+  context?: ContextOptions;
   clock?: Clock;
   timing?: Partial<Timing>;
+}
+
+/** How to open the stores that options name. */
+export function storesOf(
+  {
+    namespace,
+    archive,
+    personalData,
+  }: { namespace: string; archive?: StoreSource<Archive>; personalData?: PersonalDataOptions },
+  resolve: Resolve,
+): Pick<BusEnvOptions, 'openArchive' | 'openKeys'> {
+  const keys = personalData?.keys;
+  return {
+    openArchive: archive && (() => archive.open(resolve, namespace)),
+    openKeys: typeof keys === 'object' ? () => keys.open(resolve, namespace) : keys,
+  };
 }
 
 /** Connects nothing until it is used. `connections.close()` ends it. */
@@ -57,7 +84,9 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
     recent,
     archive,
     guard: new ArchiveGuard(redis, archive),
+    personal: personalDataOf(env, options.openKeys),
     doorbells: new Doorbells(env),
     probes: [],
+    context: options.context,
   };
 }

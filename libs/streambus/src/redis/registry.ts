@@ -3,13 +3,13 @@ import type { TopicRecord } from '../core/topic.js';
 import type { Connection } from './connection.js';
 import { namespaceKey } from './keys.js';
 
-/** The newest that this release reads. A namespace has format 2 only once it has an archived topic. */
+/** The newest that this release reads. A namespace has format 2 only once it has an archived topic or personal data. */
 const FORMAT_VERSION = 2;
 
-export type RecordKind = 'topic' | 'group' | 'projection';
+export type RecordKind = 'topic' | 'group' | 'projection' | 'renamed' | 'store';
 
 function formatFor(kind: RecordKind, record: unknown): number {
-  return kind === 'topic' && (record as TopicRecord | undefined)?.archive ? 2 : 1;
+  return kind === 'store' || (kind === 'topic' && (record as TopicRecord | undefined)?.archive) ? 2 : 1;
 }
 
 /** What a namespace holds: one JSON record for each topic, group and projection. Reads refuse a newer format. */

@@ -3,6 +3,7 @@ import { type AggregateClass, aggregateOf } from '../core/event-store/aggregate.
 import type { Decide } from '../core/event-store/event-store.js';
 import { encodeEvent } from '../core/events/encode.js';
 import type { EncodedEvent } from '../core/events/entry.js';
+import { plainData } from '../core/events/personal-fields.js';
 import { silentLogger } from '../core/silent-logger.js';
 import { eventStoreOn, Recording } from './recording.js';
 
@@ -60,8 +61,8 @@ export function givenAggregate<State extends object>(
   return { when, thenState: (state) => when(() => []).thenState(state) };
 }
 
-export function comparable({ type, data }: EncodedEvent): object {
-  return { type, data: JSON.parse(data) as unknown };
+export function comparable(event: EncodedEvent): object {
+  return { type: event.type, data: JSON.parse(plainData(event)) as unknown };
 }
 
 export function assertHas(state: object, expected: object): void {

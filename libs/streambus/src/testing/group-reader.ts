@@ -1,9 +1,9 @@
 import type { DeadLetter } from '../core/consuming/dead-letter.js';
 import type { Outcome } from '../core/consuming/delivery.js';
 import type { GroupDefinition } from '../core/consuming/group-definition.js';
-import { ledgerFieldOf, Runner } from '../core/consuming/runner.js';
+import { Runner } from '../core/consuming/runner.js';
 import { StreamBusError } from '../core/errors.js';
-import { EntryDecoder } from '../core/events/decode.js';
+import { EntryDecoder, ledgerFieldOf } from '../core/events/decode.js';
 import type { Probe } from '../core/telemetry.js';
 import { topicFrom } from '../core/topic.js';
 import { deadLetterOf, type DeadRow } from '../redis/consuming/dead-row.js';
@@ -39,10 +39,9 @@ export class GroupReader {
     readonly definition: GroupDefinition,
     private readonly entries: readonly Recorded[],
     private readonly env: OfflineEnv,
-    probes: readonly Probe[],
   ) {
-    const { namespace, logger, tx, clock } = env;
-    const { name: group, options } = definition;
+    const { namespace, logger, tx, clock, context } = env;
+    const { storedAs: group, options } = definition;
     const probe: Probe = {
       aroundHandler: (_labels, context, handle) => {
         if (options.ledger && options.ledger.store) Object.assign(context, { tx });
@@ -58,7 +57,7 @@ export class GroupReader {
       const decoder = new EntryDecoder({}, new Map([...handlers].map(([type, one]) => [type, one.definition])));
       this.runners.set(
         topic,
-        new Runner({ origin, options, handlers, decoder, ledger: undefined, probes: [...probes, probe], clock }),
+        new Runner({ origin, options, handlers, decoder, ledger: undefined, probes: [probe], context, clock }),
       );
     }
   }
@@ -73,7 +72,7 @@ export class GroupReader {
     while (this.position < count) {
       const recorded = this.entries[this.position++]!;
       const { topic, type } = recorded.encoded;
-      if (this.definition.handlers.get(topic)?.has(type))
+      if (this.runners.get(topic)?.parts.decoder.definitionOf(type))
         await this.run(this.laneOf(recorded), (queue) => queue.push(recorded));
     }
   }

@@ -2,6 +2,7 @@ import type { HandlerContext } from '../core/consuming/handler-context.js';
 import { Run } from '../core/consuming/run.js';
 import { encodeEvent } from '../core/events/encode.js';
 import { readEnvelope } from '../core/events/envelope.js';
+import { definitionOfEvent } from '../core/events/event-type.js';
 import { silentLogger } from '../core/silent-logger.js';
 import { toFields } from './recording.js';
 
@@ -21,10 +22,17 @@ export interface HandlerContextOptions<Tx = unknown> extends Partial<HandlerCont
 export function handlerContext<Tx = unknown>(options: HandlerContextOptions<Tx> = {}): HandlerContext<Tx> {
   const { event, namespace = 'test', group = 'test', logger = silentLogger, ...stated } = options;
   const encoded = event && encodeEvent(event, { businessId: stated.businessId });
-  const { topic = 'test', type = 'test', key, businessId } = encoded ?? {};
+  const { topic = 'test', type: storedType, key, businessId } = encoded ?? {};
+  const type = event ? definitionOfEvent(event).type : 'test';
   const meta = encoded ? readEnvelope(toFields(encoded), {}).meta : {};
   const origin = { namespace, group, topic, partition: 0, stream: topic, logger };
-  const run = new Run(origin, '1-0', { type, key, version: key === undefined ? undefined : 1, meta }, businessId, 1);
+  const run = new Run(
+    origin,
+    '1-0',
+    { type, storedType, key, version: key === undefined ? undefined : 1, meta },
+    businessId,
+    1,
+  );
   for (const [field, value] of Object.entries(stated)) {
     // Some fields are getters, which assignment cannot replace.
     if (value !== undefined) Object.defineProperty(run, field, { value, enumerable: true });

@@ -2,6 +2,7 @@ import type { OnModuleDestroy, OnModuleInit } from '@nestjs/common';
 import type { ListenerDefinition } from '../core/broadcasting/broadcast-listener.js';
 import { systemClock } from '../core/clock.js';
 import { defineGroups, type GroupPart } from '../core/consuming/group-definition.js';
+import { inContext } from '../core/context.js';
 import { quote, StreamBusError } from '../core/errors.js';
 import { EntryDecoder } from '../core/events/decode.js';
 import type { EncodedEvent } from '../core/events/entry.js';
@@ -36,7 +37,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   readonly recording: Recording;
   readonly schedules: RecordedSchedules;
   readonly broadcasts: EncodedEvent[] = [];
-  readonly publisher = new EventPublisher([]);
+  readonly publisher: EventPublisher;
   readonly bus: StreamBus;
   private readonly series: RecordedSeries;
   private readonly repeater: Repeater;
@@ -52,6 +53,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
     const { clock, logger, realistic } = env;
     const recording = (this.recording = new Recording(env));
     const schedules = (this.schedules = new RecordedSchedules(clock));
+    this.publisher = new EventPublisher({ probes: [], context: env.context });
     this.series = new RecordedSeries(clock);
     this.repeater = new Repeater({ store: this.series, sink: recording, clock });
     const outbox: Pick<Outbox, 'add' | 'schedule'> = {
@@ -162,13 +164,13 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   private async hear(broadcast: EncodedEvent): Promise<void> {
     const calls = this.listenersOf(broadcast).map(async (listener) => {
       const { event, type, meta } = readAs(listener.event, broadcast);
-      await listener.invoke(event, { type, meta });
+      await inContext(this.env.context, meta, async () => void (await listener.invoke(event, { type, meta })));
     });
     for (const outcome of await Promise.allSettled(calls)) if (outcome.status === 'rejected') throw outcome.reason;
   }
 
   private listenersOf({ topic, type }: EncodedEvent): ListenerDefinition[] {
-    return this.readers.listeners.filter(({ event }) => event.topic === topic && event.type === type);
+    return this.readers.listeners.filter(({ event }) => event.topic === topic && event.names.includes(type));
   }
 
   // On first use, since `compile()` alone calls no lifecycle hook.
@@ -192,7 +194,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
       now,
     });
     return {
-      groups: defineGroups(groups).map((group) => new GroupReader(group, entries, env, [])),
+      groups: defineGroups(groups).map((group) => new GroupReader(group, entries, env)),
       projections: new Map(projections.map((one) => [one.name, new ProjectionReader(one, entries, env)])),
       listeners,
     };

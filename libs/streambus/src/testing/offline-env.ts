@@ -1,9 +1,10 @@
 import type { Logger } from 'pino';
 import { z } from 'zod';
+import { type ContextOptions, contextSchema } from '../core/context.js';
 import { time } from '../core/events/time.js';
 import { parseOptions, topicName } from '../core/options.js';
 import { silentLogger } from '../core/silent-logger.js';
-import { topicFrom, type TopicOptions, topicOptionsSchema } from '../core/topic.js';
+import { type Topic, topicFrom, type TopicOptions, topicOptionsSchema } from '../core/topic.js';
 import { TestClock } from './test-clock.js';
 
 /** What the parts of a bus without Redis share. */
@@ -13,12 +14,14 @@ export interface OfflineEnv {
   clock: TestClock;
   realistic: boolean;
   tx?: unknown;
-  dedupMsOf(topic: string): number;
+  context?: ContextOptions;
+  topicOf(name: string): Topic;
 }
 
 const optionsSchema = z.object({
   realistic: z.boolean().default(false),
   now: time.optional(),
+  context: contextSchema,
   topics: z.record(topicName, topicOptionsSchema).default({}),
 });
 
@@ -39,13 +42,15 @@ export interface StreamBusTestingOptions {
   now?: Date | number | string;
   /** As `StreamBusModule` takes them. Only `dedup` has an effect, since nothing is trimmed. */
   topics?: Record<string, TopicOptions>;
+  /** As `StreamBusModule` takes it. */
+  context?: ContextOptions;
 }
 
 /** Fails with `INVALID_CONFIG`. */
 export function offlineEnv(options: StreamBusTestingOptions = {}): OfflineEnv {
   const { namespace = 'test', logger = silentLogger, tx } = options;
-  const { realistic, now, topics } = parseOptions(optionsSchema, options, 'StreamBusTestingModule');
+  const { realistic, now, topics, context } = parseOptions(optionsSchema, options, 'StreamBusTestingModule');
   const clock = new TestClock(now ?? (realistic ? Date.now() : undefined));
-  const dedupMsOf = (topic: string) => topicFrom(topic, topics[topic]?.stated ?? {}).dedupMs;
-  return { namespace, logger, tx, realistic, clock, dedupMsOf };
+  const topicOf = (name: string) => topicFrom(name, { dedupMs: topics[name]?.stated.dedupMs });
+  return { namespace, logger, tx, realistic, clock, context, topicOf };
 }

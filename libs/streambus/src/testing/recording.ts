@@ -1,9 +1,11 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { Subject } from 'rxjs';
 import { systemClock } from '../core/clock.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import type { KeyReader } from '../core/event-store/ports.js';
 import { dedupField, type EncodedEvent, entryFields } from '../core/events/entry.js';
+import { plainData } from '../core/events/personal-fields.js';
 import type { KeyPage, KeyPageOptions } from '../core/log/log.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../core/publishing/ports.js';
@@ -60,6 +62,14 @@ export class Recording implements EventSink, KeyReader {
     };
   }
 
+  /** Makes what it has of a subject's personal values null. */
+  erase(subject: string): void {
+    for (const { encoded, receipt, fields } of this.entries) {
+      eraseFrom(encoded, subject);
+      fields.splice(0, Infinity, ...toFields(encoded, receipt.version));
+    }
+  }
+
   private refusalOf(events: readonly EncodedEvent[], expected: number | 'any' | undefined): Refusal | undefined {
     const inCall = new Map<string, EncodedEvent>();
     for (const [place, event] of events.entries()) {
@@ -67,8 +77,7 @@ export class Recording implements EventSink, KeyReader {
       if (name === undefined || this.firsts.get(uniqueNameOf(event))) continue;
       const earlier = this.firsts.get(name)?.encoded ?? inCall.get(name);
       if (earlier && earlier.key !== event.key) return { reason: 'other-key', event: place };
-      if (earlier && earlier.digest !== event.digest && !event.ignoreChanges)
-        return { reason: 'changed', event: place };
+      if (earlier && differs(earlier, event) && !event.ignoreChanges) return { reason: 'changed', event: place };
       if (earlier && !this.firsts.get(name) && expected !== undefined) return { reason: 'partly-duplicate' };
       inCall.set(name, event);
     }
@@ -92,7 +101,7 @@ export class Recording implements EventSink, KeyReader {
     this.entries.push(recorded);
     history?.push(recorded);
     this.firsts.set(uniqueNameOf(encoded), recorded, encoded.once?.forMs ?? 0);
-    this.firsts.set(businessNameOf(encoded), recorded, this.env.dedupMsOf(encoded.topic));
+    this.firsts.set(businessNameOf(encoded), recorded, this.env.topicOf(encoded.topic).dedupMs);
     return recorded;
   }
 
@@ -108,8 +117,12 @@ export class Recording implements EventSink, KeyReader {
   }
 }
 
+export function eraseFrom({ personal = [] }: EncodedEvent, subject: string): void {
+  for (const part of personal) if (part.subject === subject) part.values.fill(null);
+}
+
 /** The real event store on a recording. It keeps no snapshots, so every load folds the whole history. */
-export function eventStoreOn(recording: Recording, logger: Logger, publisher = new EventPublisher([])): EventStore {
+export function eventStoreOn(recording: Recording, logger: Logger, publisher = new EventPublisher()): EventStore {
   return new EventStore({
     publisher,
     sink: recording,
@@ -122,14 +135,23 @@ export function eventStoreOn(recording: Recording, logger: Logger, publisher = n
   });
 }
 
-export function toFields({ type, data, key, meta }: EncodedEvent, version?: number): string[] {
-  return entryFields(type, data, key, version?.toString(), meta || undefined);
+/** Nothing is encrypted. */
+export function toFields(encoded: EncodedEvent, version?: number): string[] {
+  const { type, key, meta } = encoded;
+  return entryFields(type, plainData(encoded), key, version?.toString(), meta || undefined);
 }
 
-export function uniqueNameOf({ topic, once }: EncodedEvent): string | undefined {
-  return once && `unique ${topic} ${once.token}`;
+export function uniqueNameOf({ topic, once, personal = [] }: EncodedEvent): string | undefined {
+  return once && `unique ${topic} ${once.token} ${JSON.stringify(personal)}`;
 }
 
-function businessNameOf({ topic, type, businessId }: EncodedEvent): string | undefined {
-  return businessId === undefined ? undefined : `business ${topic} ${dedupField(type, businessId)}`;
+function differs(earlier: EncodedEvent, event: EncodedEvent): boolean {
+  const erased = earlier.personal?.some(({ values }) => values.includes(null));
+  return earlier.digest !== event.digest || (!erased && !isDeepStrictEqual(earlier.personal, event.personal));
+}
+
+function businessNameOf({ topic, type, aliases = [], businessId }: EncodedEvent): string | undefined {
+  return businessId === undefined
+    ? undefined
+    : `business ${topic} ${dedupField([type, ...aliases].toSorted()[0]!, businessId)}`;
 }

@@ -1,11 +1,14 @@
 import type { DeadLetter } from '../core/consuming/dead-letter.js';
 import { quote, StreamBusError } from '../core/errors.js';
 import type { EncodedEvent, EventMeta } from '../core/events/entry.js';
-import { definitionOf, definitionsOfTopic, type EventClass } from '../core/events/event-type.js';
+import { byEveryName, definitionOf, definitionsOfTopic, type EventClass } from '../core/events/event-type.js';
+import { toKey } from '../core/events/identifier.js';
 import { type Duration, duration, parseOptions } from '../core/options.js';
+import { SubjectErased } from '../core/personal/subject-erased.js';
 import { isSagaEntry } from '../core/sagas/history.js';
 import type { GroupReader } from './group-reader.js';
 import { type OfflineBus, readAs } from './offline-bus.js';
+import { eraseFrom } from './recording.js';
 
 /**
  * What a test gets from `StreamBusTestingModule`: the record of what was sent, and deliveries on request. The lists
@@ -69,6 +72,14 @@ export class TestBus {
     await this.offline.advance(parseOptions(duration, by, 'TestBus.advance'));
   }
 
+  /** Makes the subject's `@Personal` fields null in what is stored or scheduled, and delivers `SubjectErased`. */
+  async erase(subject: string | number): Promise<void> {
+    const name = toKey(subject);
+    this.offline.recording.erase(name);
+    for (const { encoded } of this.offline.schedules.list()) eraseFrom(encoded, name);
+    await this.deliver(new SubjectErased(name));
+  }
+
   /** The dead letters of a group or a saga, or of all, oldest first. */
   deadLetters(group?: string): DeadLetter[] {
     return this.groups(group).flatMap((reader) => reader.deadLetters());
@@ -108,10 +119,13 @@ function choose<Item extends { encoded: EncodedEvent }, Event extends object>(
 ) {
   const wanted = eventClass && definitionOf(eventClass, 'TestBus');
   return items
-    .filter(({ encoded }) => !wanted || (encoded.topic === wanted.topic && encoded.type === wanted.type))
+    .filter(({ encoded }) => !wanted || (encoded.topic === wanted.topic && wanted.names.includes(encoded.type)))
     .map((item) => {
       const { topic, type } = item.encoded;
-      const { event, meta } = readAs(wanted ?? definitionsOfTopic(topic).get(type)!, item.encoded);
+      const { event, meta } = readAs(
+        wanted ?? byEveryName(definitionsOfTopic(topic).values()).get(type)!,
+        item.encoded,
+      );
       return { ...item, event: event as Event, meta };
     });
 }

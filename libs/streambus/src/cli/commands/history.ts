@@ -7,7 +7,7 @@ import { alarming, indent, paragraphs, table } from '../format.js';
 import { LineFile } from '../line-file.js';
 import { readLines } from '../read-lines.js';
 import type { Session } from '../session.js';
-import { bound, define } from '../usage.js';
+import { appOption, bound, define } from '../usage.js';
 
 const CHUNK_LENGTH = 64 * 1024;
 
@@ -40,9 +40,12 @@ export function addHistoryCommands(program: Command, session: Session): void {
   )
     .requiredOption('--file <file>', 'the file, or - for stdin')
     .option('--topic <topic>', 'where all lines go; by default the topic that each names')
-    .action(async ({ file, topic }: { file: string; topic?: string }) => {
-      const { result, errors } = await readLines(session, await LineFile.open(file), 'Importing', (lines, hooks) =>
-        session.admin.importLines(lines, { ...hooks, topic }),
+    .addOption(appOption('whose classes say which fields to encrypt as personal'))
+    .action(async ({ file: path, topic, app }: { file: string; topic?: string; app?: string }) => {
+      const file = await LineFile.open(path);
+      const admin = await session.adminOf(app, []);
+      const { result, errors } = await readLines(session, file, 'Importing', (lines, hooks) =>
+        admin.importLines(lines, { ...hooks, topic }),
       );
       const { imported, existing, rejected } = result;
       await session.report(
@@ -59,6 +62,24 @@ export function addHistoryCommands(program: Command, session: Session): void {
       if (options.discard) await session.confirm('Events that Redis has and the archive lacks will be deleted.');
       const result = await session.admin.restore(options);
       await session.print(result, () => renderRestore(result));
+    });
+
+  define(program, 'erase <subject>', "Destroy the key of a subject's personal data, for good.", [
+    'erase c-17 --keys "$DATABASE_URL"',
+  ])
+    .addOption(appOption('whose key store to use'))
+    .action(async (subject: string, { app }: { app?: string }) => {
+      const admin = await session.adminOf(app, []);
+      await session.confirm(
+        `The personal data of ${subject} will be unreadable everywhere, and cannot be brought back.`,
+      );
+      const erased = await admin.erase(subject);
+      await session.report(
+        { erased },
+        erased
+          ? `Erased ${subject}.`
+          : `${subject} has no key: it has been erased before, or never had personal data. Check its spelling.`,
+      );
     });
 
   define(program, 'accept-loss', 'Let ledgers and projections in Postgres go on without events that Redis has lost.', [

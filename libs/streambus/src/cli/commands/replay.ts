@@ -1,7 +1,9 @@
 import { type Command, Option } from 'commander';
 import type { ReplayResult } from '../../core/projecting/checkpoint.js';
 import type { JobOptions, RebuildOptions, ReplayOptions } from '../../core/projecting/jobs/job.js';
+import { some } from '../../core/wording.js';
 import type { ProjectionAdmin } from '../../ops/projection-admin.js';
+import { grid, paragraphs } from '../format.js';
 import { withProgress } from '../progress.js';
 import type { Session } from '../session.js';
 import { appOption, bound, define, wholeNumber } from '../usage.js';
@@ -64,6 +66,34 @@ export function addReplayCommands(program: Command, session: Session): void {
       );
       const undo = `To return: streambus rollback ${name}`;
       await session.report(result, `${counts(result)} Readers now see generation ${result.generation}. ${undo}`);
+    });
+
+  define(
+    program,
+    'repair <projection>',
+    "Fold one key's events again, and swap its documents. The projection must be perKey.",
+    ['repair balances --key c-17 --dry-run'],
+  )
+    .requiredOption('--key <key>', 'the key')
+    .option('--dry-run', 'show the documents before and after, and change nothing')
+    .addOption(holderOption())
+    .action(async (name: string, { app, key, dryRun }: WithApp & { key: string; dryRun?: true }) => {
+      const result = await runJob('Repairing', { name, app }, (admin, job) =>
+        admin.repair(name, key, { ...job, dryRun }),
+      );
+      const shown = (document: unknown) => JSON.stringify(document) ?? 'none';
+      await session.print(result, () =>
+        paragraphs(
+          ...(result.documents ?? []).map(({ id, before, after }) =>
+            grid([
+              ['Document', id],
+              ['Before', shown(before)],
+              ['After', shown(after)],
+            ]),
+          ),
+          `${counts(result)} ${dryRun ? 'Dry run: it would change' : 'Changed'} ${some(result.changed, 'document')}.`,
+        ),
+      );
     });
 
   define(program, 'rollback <projection>', 'Return to the generation before the last rebuild.', ['rollback revenue'])

@@ -1,9 +1,10 @@
 import type { Logger } from 'pino';
 import type { Clock } from '../clock.js';
+import { type ContextOptions, inContext } from '../context.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { EventDefinition } from '../events/event-type.js';
-import { describeFailure } from '../failure.js';
 import { isolated } from '../isolation.js';
+import { discreetly, type PersonalData } from '../personal/personal-data.js';
 import { SparseLog } from '../sparse-log.js';
 import { fieldsOfMessage } from './broadcast.js';
 import type { BroadcastContext } from './on-broadcast.js';
@@ -31,7 +32,7 @@ export class BroadcastListener {
 
   constructor(
     private readonly definition: ListenerDefinition,
-    env: { logger: Logger; clock: Clock },
+    private readonly env: { logger: Logger; clock: Clock; personal: PersonalData; context?: ContextOptions },
   ) {
     const { name, event } = definition;
     this.decoder = new EntryDecoder({}, new Map([[event.type, event]]));
@@ -66,15 +67,18 @@ export class BroadcastListener {
   }
 
   private async run(message: string): Promise<void> {
-    const decoded = this.decoder.decode(fieldsOfMessage(message));
-    if (decoded.kind !== 'event') {
-      const error = decoded.kind === 'invalid' ? decoded.error.message : decoded.kind;
-      return this.log.error({ error }, 'A broadcast was dropped: it cannot be read');
-    }
+    let fields = fieldsOfMessage(message);
     try {
-      await this.definition.invoke(decoded.event, { type: decoded.type, meta: decoded.meta });
+      if (this.decoder.readsPersonal) fields = (await this.env.personal.open([fields], this.decoder))[0]!;
+      const decoded = this.decoder.decode(fields);
+      if (decoded.kind !== 'event') {
+        const error = decoded.kind === 'invalid' ? decoded.error.message : decoded.kind;
+        return this.log.error({ error }, 'A broadcast was dropped: it cannot be read');
+      }
+      const { event, type, meta } = decoded;
+      await inContext(this.env.context, meta, async () => void (await this.definition.invoke(event, { type, meta })));
     } catch (thrown) {
-      const { message: error, stack } = describeFailure(thrown);
+      const { message: error, stack } = discreetly(thrown, [fields]);
       this.log.error({ error, stack }, 'A broadcast listener failed');
     }
   }

@@ -1,6 +1,6 @@
 import type { DecodedEvent } from '../events/decode.js';
-import { describeFailure } from '../failure.js';
 import { isolated } from '../isolation.js';
+import { discreetly } from '../personal/personal-data.js';
 import type { Delivery, Outcome } from './delivery.js';
 import type { Ticket } from './flow/flow.js';
 import { type Interruption, Run } from './run.js';
@@ -43,7 +43,13 @@ export class BatchCall {
       if (backing) await flow?.backOff(backing, backing.nacked!.delayMs!);
       else
         origin.logger.warn(
-          { size: this.items.length, error: describeFailure(error).message },
+          {
+            size: this.items.length,
+            error: discreetly(
+              error,
+              this.deliveries.map(({ fields }) => fields),
+            ).message,
+          },
           'A batch failed; narrowing it down',
         );
       await ticket?.ended(false);
@@ -73,7 +79,7 @@ export class BatchCall {
   /** Probes see a run for each event. The handler runs inside the first one's. */
   private async invoke(items: BatchCall['items']): Promise<void> {
     const { runner } = this;
-    if (runner.parts.probes.length === 0) return this.invokeHandler(items);
+    if (!runner.isWrapped) return this.invokeHandler(items);
     let settle!: (call: Promise<void>) => void;
     const shared = new Promise<void>((resolve) => (settle = resolve));
     const first = () => {

@@ -1,3 +1,4 @@
+import { contextOf } from '../context.js';
 import type { DecodedEvent } from '../events/decode.js';
 import { BatchCall } from './batch-call.js';
 import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
@@ -12,12 +13,18 @@ export class BatchRunner {
 
   /** Marks a delivery that can join a batch. Any other runs alone. */
   prepare(delivery: Delivery): void {
-    const { handlers, clock } = this.runner.parts;
+    const { handlers, clock, context } = this.runner.parts;
     if (delivery.suspect || delivery.fields.length === 0 || delivery.ledgerField === UNKNOWN_FIELD) return;
     const decoded = this.runner.read(delivery.fields);
     if (decoded.kind !== 'event') return;
     const handler = handlers.get(decoded.type)!.batch;
-    if (handler) delivery.gathering = { handler, decoded, until: clock.now() + handler.waitMs };
+    if (handler)
+      delivery.gathering = {
+        handler,
+        decoded,
+        until: clock.now() + handler.waitMs,
+        context: context ? contextOf(decoded.meta) : '',
+      };
   }
 
   /** Gives an outcome for each. Never rejects. */
@@ -54,7 +61,7 @@ class Narrowing {
   interrupt(delivery: Delivery, reason: Interruption): void {
     if (reason === 'cancelled') this.cancelled.add(delivery);
     else this.stopped = { outcome: 'hand-back' };
-    if (this.call?.deliveries.includes(delivery)) this.call.interrupt(reason);
+    if (this.call?.deliveries.some(({ id }) => id === delivery.id)) this.call.interrupt(reason);
   }
 
   async run(part: readonly Delivery[], isWhole = false): Promise<void> {
@@ -62,11 +69,17 @@ class Narrowing {
     const open = part.filter((delivery) => !this.shut.has(delivery.gate) && !this.cancelled.has(delivery));
     if (this.stopped || open.length === 0) return;
     if (open.length === 1) return this.runAlone(open[0]!);
+    const isPersonal = this.runner.parts.decoder.readsPersonal;
+    // Run alone, each meets the key store's failure, or its own damage, in the usual way.
+    const given = isPersonal ? await this.runner.open(open).catch(() => undefined) : open;
     // The handler may have changed its events, so a second call gets fresh ones.
-    const events = open.map(({ gathering, fields }) =>
-      isWhole ? gathering!.decoded : (this.runner.read(fields) as DecodedEvent),
+    const events = given?.map(({ gathering, fields }) =>
+      isWhole && !isPersonal ? gathering!.decoded : this.runner.read(fields),
     );
-    const result = await (this.call = new BatchCall(this.runner, open, events)).run();
+    const isSound = events?.every((decoded) => decoded.kind === 'event') && !this.stopped;
+    const result = isSound
+      ? await (this.call = new BatchCall(this.runner, given!, events as DecodedEvent[])).run()
+      : 'failed';
     this.call = undefined;
     if (result === 'refused') this.stopped ??= WAIT;
     else if (result !== 'failed') open.forEach((delivery, place) => this.outcomes.set(delivery, result[place]!));

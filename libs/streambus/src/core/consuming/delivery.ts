@@ -33,8 +33,8 @@ export interface Delivery {
   readonly late?: boolean;
   /** When it first failed, by this process's clock. */
   readonly failingSince?: number;
-  /** If it can join a batch, for which it waits until `until`. */
-  gathering?: { handler: BatchHandler; decoded: DecodedEvent; until: number };
+  /** If it can join a batch, for which it waits until `until`. A batch runs in one `context`. */
+  gathering?: { handler: BatchHandler; decoded: DecodedEvent; until: number; context: string };
 }
 
 /** What came of a delivery. After any but the first three, the key's later entries go back to Redis too. */

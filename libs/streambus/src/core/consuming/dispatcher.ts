@@ -137,8 +137,12 @@ export class Dispatcher {
 }
 
 async function runBatch(consumer: Dispatchable, first: Lane): Promise<void> {
-  const { handler } = first.running!.gathering!;
-  const lanes = consumer.holdings.gather(first, handler.size, ({ gathering }) => gathering?.handler === handler);
+  const { handler, context } = first.running!.gathering!;
+  const lanes = consumer.holdings.gather(
+    first,
+    handler.size,
+    ({ gathering }) => gathering?.handler === handler && gathering.context === context,
+  );
   const outcomes = await consumer.runBatch(lanes.flatMap(({ running, alongside }) => [running!, ...alongside!]));
   let next = 0;
   for (const lane of lanes) {

@@ -38,6 +38,8 @@ export interface Handler {
 
 export interface GroupDefinition {
   readonly name: string;
+  /** Its first name, under which everything of it is stored. */
+  readonly storedAs: string;
   readonly options: GroupOptions;
   /** By topic, then by type. */
   readonly handlers: ReadonlyMap<string, ReadonlyMap<string, Handler>>;
@@ -59,7 +61,15 @@ export function defineGroups(parts: readonly GroupPart[]): GroupDefinition[] {
     const { name } = parseOptions(z.object({ name: nameSchema }), part, `@ConsumerGroup on ${part.className}`);
     byName.set(name, [...(byName.get(name) ?? []), part]);
   }
-  return [...byName].map(([name, own]) => defineGroup(name, own));
+  const groups = [...byName].map(([name, own]) => defineGroup(name, own));
+  for (const { name, storedAs } of groups) {
+    const twin = groups.find((other) => other.storedAs === storedAs && other.name !== name);
+    if (twin)
+      throw miswired(
+        `Groups "${name}" and "${twin.name}" are both stored as "${storedAs}". Remove one, or its "formerly"`,
+      );
+  }
+  return groups;
 }
 
 /** The types that the group handles on more than one topic, each with those topics. */
@@ -106,7 +116,7 @@ function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
       `Group "${name}" has a "priority" weight for "${stray}", but handles only the topics ${[...handlers.keys()].join(', ')}`,
     );
   }
-  return { name, options, handlers, onDeadLetter, saga };
+  return { name, storedAs: options.formerly ?? name, options, handlers, onDeadLetter, saga };
 }
 
 function handlerOf({ eventClass, options, invoke, batched }: GroupPart['handlers'][number], subject: string): Handler {

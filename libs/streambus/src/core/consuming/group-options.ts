@@ -6,6 +6,7 @@ import {
   type Duration,
   duration,
   durationOrForever,
+  name,
   parseOptions,
   positiveDuration,
   timerDuration,
@@ -17,6 +18,8 @@ import type { TransactionalLedger } from './ledger.js';
 
 /** The options of `@ConsumerGroup`. */
 export interface ConsumerGroupOptions {
+  /** The group's first name, after a rename. It stays stored under that, with its place, ledger and dead letters. */
+  formerly?: string;
   /** Handlers running at once in this process. Default 16. */
   concurrency?: number;
   /** `'none'` lets one key's events overlap. Default `'key'`. */
@@ -61,6 +64,7 @@ export interface BreakerOptions {
 }
 
 export interface GroupOptions {
+  formerly: string | undefined;
   concurrency: number;
   order: 'key' | 'none';
   /** `'start'`, `'now'` or a full ID. */
@@ -79,6 +83,7 @@ export interface GroupOptions {
 
 const statedSchema = z
   .strictObject({
+    formerly: name,
     concurrency: z.int().min(1).max(2_000),
     order: z.enum(['key', 'none']),
     from: z
@@ -123,6 +128,10 @@ const statedSchema = z
   .partial();
 
 type Stated = z.output<typeof statedSchema>;
+
+export function isGroupOption(option: string): boolean {
+  return Object.hasOwn(statedSchema.shape, option);
+}
 
 /** The options of a group, from what each of its classes states. Fails with `INVALID_CONFIG` if they disagree. */
 export function parseGroupOptions(
@@ -174,6 +183,7 @@ function needingAcknowledgement({ retry, onDead, ledger, rateLimit, breaker }: S
 function withDefaults({ retry = {}, ledger = {}, rateLimit, breaker, ...stated }: Stated): GroupOptions {
   const delayMs = retry.delay ?? Math.min(1_000, retry.maxDelay ?? Infinity);
   return {
+    formerly: stated.formerly,
     concurrency: stated.concurrency ?? 16,
     order: stated.order ?? 'key',
     from: stated.from,

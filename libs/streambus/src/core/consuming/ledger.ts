@@ -5,7 +5,9 @@ export interface HandledEvent {
   namespace: string;
   group: string;
   topic: string;
+  /** The type's oldest name, and its others, under which the work may have been recorded too. */
   type: string;
+  aliases?: readonly string[];
   /** The business ID, or `topic[:partition]/id` for an event without one. */
   businessId: string;
   /** All the topics on which the group handles the type, if there are several. */

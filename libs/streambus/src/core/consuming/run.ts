@@ -11,6 +11,7 @@ import type { HandlerContext, NackMode } from './handler-context.js';
 /** The group and stream that an event came from. */
 export interface Origin {
   readonly namespace: string;
+  /** The name under which the group is stored. */
   readonly group: string;
   readonly topic: string;
   readonly partition: number;
@@ -51,6 +52,7 @@ interface Shared {
   logger?: Logger;
   interruption?: Interruption;
   nack?: Nack;
+  onGiveUp?: (thrown: unknown) => void;
 }
 
 /** One run of a handler, and the context that it gets. What few handlers use is made on demand. */
@@ -63,16 +65,21 @@ export class Run implements HandlerContext, Cause {
   readonly meta: EventMeta;
   tx: unknown;
   readonly #origin: Origin;
+  readonly #storedType: string;
+  readonly #fields: readonly string[];
   #shared: Shared = {};
 
   constructor(
     origin: Origin,
     readonly id: string,
-    event: { type: string; key: string | undefined; version: number | undefined; meta: EventMeta },
+    event: { type: string; storedType?: string; key: string | undefined; version: number | undefined; meta: EventMeta },
     readonly businessId: string | undefined,
     readonly attempt: number,
+    fields: readonly string[] = [],
   ) {
     this.#origin = origin;
+    this.#storedType = event.storedType ?? event.type;
+    this.#fields = fields;
     this.topic = origin.topic;
     this.partition = origin.partition;
     this.type = event.type;
@@ -97,7 +104,13 @@ export class Run implements HandlerContext, Cause {
     const { namespace, group } = this.#origin;
     return hash(
       'sha256',
-      JSON.stringify([namespace, group, this.topic, this.type, this.businessId ?? `${this.partition}:${this.id}`]),
+      JSON.stringify([
+        namespace,
+        group,
+        this.topic,
+        this.#storedType,
+        this.businessId ?? `${this.partition}:${this.id}`,
+      ]),
     );
   }
 
@@ -141,10 +154,24 @@ export class Run implements HandlerContext, Cause {
 
   /** The context of a further handler, which has its own copy of the event and shares this one's fate. */
   sibling(event: DecodedEvent, tx: unknown): Run {
-    const run = new Run(this.#origin, this.id, event, event.businessId, this.attempt);
+    const run = new Run(this.#origin, this.id, event, event.businessId, this.attempt, this.#fields);
     run.#shared = this.#shared;
     run.tx = tx;
     return run;
+  }
+
+  /** Its entry, as it is stored. */
+  static fieldsOf(run: Run): readonly string[] {
+    return run.#fields;
+  }
+
+  /** Has `listener` called if this run's failure is the event's last. */
+  static onGiveUp(run: Run, listener: (thrown: unknown) => void): void {
+    run.#shared.onGiveUp = listener;
+  }
+
+  static giveUp(run: Run, thrown: unknown): void {
+    run.#shared.onGiveUp?.(thrown);
   }
 
   /** Aborts the signal. The first reason stands. */

@@ -1,14 +1,21 @@
 import { AsyncResource } from 'node:async_hooks';
 import { backoffMs } from '../backoff.js';
 import type { Clock } from '../clock.js';
-import { PermanentError, type StreamBusError } from '../errors.js';
+import { type ContextOptions, inContext } from '../context.js';
+import { hasCode, PermanentError, type StreamBusError } from '../errors.js';
 import { currentCause } from '../events/causation.js';
-import type { DecodedEvent, EntryDecoder, InvalidEntry, UnknownEvent } from '../events/decode.js';
-import { dedupField } from '../events/entry.js';
+import {
+  type DecodedEvent,
+  type EntryDecoder,
+  type InvalidEntry,
+  ledgerFieldOf,
+  type UnknownEvent,
+} from '../events/decode.js';
 import { deriveIdentifier } from '../events/identifier.js';
-import { describeFailure } from '../failure.js';
 import { isolated } from '../isolation.js';
+import { discreetly, isSealed, type PersonalData } from '../personal/personal-data.js';
 import type { GroupLabels, Probe } from '../telemetry.js';
+import { Trouble } from '../trouble.js';
 import type { Witness } from '../witness.js';
 import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
 import type { Flow, Ticket } from './flow/flow.js';
@@ -20,9 +27,14 @@ import { type Interruption, type Origin, Run } from './run.js';
 const SUCCEEDED: Outcome = { outcome: 'succeeded' };
 const DUPLICATE: Outcome = { outcome: 'duplicate' };
 const SILENT_NACK_DELAY_MS = 250;
+const KEYS_RETRY_MS = 1_000;
 
 export interface RunnerParts {
   origin: Origin;
+  /** The group's name today, if it has been renamed. */
+  name?: string;
+  personal?: PersonalData;
+  context?: ContextOptions;
   options: GroupOptions;
   /** By type. */
   handlers: ReadonlyMap<string, Handler>;
@@ -43,10 +55,17 @@ export class Runner {
   readonly labels: GroupLabels;
   /** What `interrupt` reaches, each with its ticket if it has one. */
   readonly runs = new Map<Pick<Run, 'id' | 'interrupt'>, Ticket | undefined>();
+  /** Of the key store, while personal data cannot be opened. */
+  readonly keysTrouble: Trouble;
   private readonly reportedStuck = new Set<string>();
 
   constructor(readonly parts: RunnerParts) {
-    this.labels = { group: parts.origin.group, topic: parts.origin.topic, delivery: parts.options.delivery };
+    this.labels = {
+      group: parts.name ?? parts.origin.group,
+      topic: parts.origin.topic,
+      delivery: parts.options.delivery,
+    };
+    this.keysTrouble = new Trouble('Opening personal data', parts.origin.logger, parts.clock);
   }
 
   /** An entry as this group sees it: its business ID is the one that the ledger records. Never throws. */
@@ -65,11 +84,12 @@ export class Runner {
   /** What a script needs to know of an entry. The payload is read only if the envelope does not tell. Never throws. */
   identify(fields: readonly string[]): { type: string | undefined; key: string | undefined; field: string } {
     const { type, key, meta } = this.parts.decoder.envelope(fields);
-    const handler = type === undefined ? undefined : this.parts.handlers.get(type);
+    const definition = this.parts.decoder.definitionOf(type);
+    const handler = definition && this.parts.handlers.get(definition.type);
     if (handler && !handler.businessIdOf && (key !== undefined || !handler.definition.keyOf)) {
       const { businessId } = meta;
       if (typeof businessId === 'string' && businessId !== '')
-        return { type, key, field: dedupField(type!, businessId.toWellFormed()) };
+        return { type, key, field: ledgerFieldOf({ definition, businessId: businessId.toWellFormed() }) };
       if (businessId === undefined && !handler.definition.businessIdOf) return { type, key, field: '' };
     }
     const entry = this.read(fields);
@@ -77,18 +97,56 @@ export class Runner {
     return { type: entry.type, key: entry.key, field };
   }
 
+  /** Has the keys of these deliveries fetched together. */
+  expect(deliveries: readonly Delivery[]): void {
+    if (this.parts.decoder.readsPersonal) this.parts.personal?.expect(deliveries.map(({ fields }) => fields));
+  }
+
+  /** The deliveries with their personal data, or undefined while the key store fails. Fails with `INVALID_EVENT`. */
+  async open(deliveries: readonly Delivery[]): Promise<Delivery[] | undefined> {
+    const { personal, decoder } = this.parts;
+    try {
+      const opened = await personal?.open(
+        deliveries.map(({ fields }) => fields),
+        decoder,
+      );
+      this.keysTrouble.succeeded();
+      return deliveries.map((delivery, place) => ({ ...delivery, fields: opened?.[place] ?? delivery.fields }));
+    } catch (error) {
+      if (hasCode(error, 'INVALID_EVENT')) throw error;
+      this.keysTrouble.failed(error);
+      return undefined;
+    }
+  }
+
   /** Never rejects. */
-  async run(delivery: Delivery): Promise<Outcome> {
+  run(delivery: Delivery): Promise<Outcome> {
+    return this.parts.decoder.readsPersonal && isSealed(delivery.fields)
+      ? this.runSealed(delivery)
+      : this.runOpen(delivery, delivery);
+  }
+
+  private async runSealed(stored: Delivery): Promise<Outcome> {
+    try {
+      const [opened] = (await this.open([stored])) ?? [];
+      return opened ? await this.runOpen(opened, stored) : { outcome: 'hand-back', delayMs: KEYS_RETRY_MS };
+    } catch (error) {
+      const { type, key } = this.identify(stored.fields);
+      return this.unreadable(stored, { kind: 'invalid', type, key, error: error as StreamBusError });
+    }
+  }
+
+  private async runOpen(delivery: Delivery, stored: Delivery): Promise<Outcome> {
     const decoded = this.read(delivery.fields);
     if (decoded.kind !== 'event') return this.unreadable(delivery, decoded);
     if (delivery.ledgerField === UNKNOWN_FIELD) {
       // The ledger has not been asked about it yet. It is, when the entry is fetched again.
-      delivery.ledgerField = ledgerFieldOf(decoded);
+      stored.ledgerField = ledgerFieldOf(decoded);
       if (delivery.batch) return { outcome: 'wait' };
     }
 
     const { origin, flow, mayProceed } = this.parts;
-    const run = new Run(origin, delivery.id, decoded, decoded.businessId, delivery.attempt);
+    const run = new Run(origin, delivery.id, decoded, decoded.businessId, delivery.attempt, stored.fields);
     let outcome: Outcome;
     this.runs.set(run, undefined);
     const ticket = flow?.guards ? await flow.admit(run, mayProceed!) : undefined;
@@ -117,24 +175,31 @@ export class Runner {
   /** What a ledger outside Redis records of a run. */
   recordOf({ type, businessId, causationId }: Run): HandledEvent {
     const { namespace, group, topic } = this.parts.origin;
+    const [oldest, ...aliases] = this.parts.handlers.get(type)!.definition.names;
     return {
       namespace,
       group,
       topic,
-      type,
+      type: oldest!,
+      aliases: aliases.length > 0 ? aliases : undefined,
       businessId: businessId ?? causationId,
       topicsOfType: this.parts.sharedTypes?.get(type),
     };
   }
 
-  /** Runs `work` inside the probes. */
+  /** Runs `work` inside the probes and the application's context. */
   probed(run: Run, work: () => Promise<void>): Promise<void> {
-    let handle = work;
+    const { context } = this.parts;
+    let handle = context ? () => inContext(context, run.meta, work) : work;
     for (const probe of this.parts.probes) {
       const inner = handle;
       if (probe.aroundHandler) handle = () => probe.aroundHandler!(this.labels, run, inner);
     }
     return handle();
+  }
+
+  get isWrapped(): boolean {
+    return this.parts.probes.length > 0 || this.parts.context !== undefined;
   }
 
   private readonly handle = (run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> => {
@@ -153,7 +218,7 @@ export class Runner {
   };
 
   private invoke(run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> {
-    if (this.parts.probes.length === 0) return this.invokeHandlers(run, decoded, delivery);
+    if (!this.isWrapped) return this.invokeHandlers(run, decoded, delivery);
     return this.probed(run, () => this.invokeHandlers(run, decoded, delivery).then(() => {})).then(() => SUCCEEDED);
   }
 
@@ -200,7 +265,9 @@ export class Runner {
       return { outcome: 'hand-back', delayMs: nacked.delayMs ?? SILENT_NACK_DELAY_MS };
 
     const { retry } = this.parts.options;
-    const { message: error, stack } = describeFailure(nacked ?? (interruption ? run.signal.reason : thrown));
+    const { message: error, stack } = discreetly(nacked ?? (interruption ? run.signal.reason : thrown), [
+      delivery.fields,
+    ]);
     const permanent = nacked ? nacked.mode === 'fatal' : thrown instanceof PermanentError;
     const now = this.parts.clock.now();
     const leftMs = (delivery.failingSince ?? now) + (retry.forMs ?? Infinity) - now;
@@ -214,6 +281,7 @@ export class Runner {
         { error, stack },
         delivery.batch ? 'Handler failed for the last time' : 'Handler failed; at-most-once drops the event',
       );
+      Run.giveUp(run, thrown);
       return { outcome: 'dead', attempts, type, key, error, stack };
     }
     const delayMs = nacked?.delayMs ?? Math.ceil(Math.min(backoffMs(retry, attempts), leftMs));
@@ -236,10 +304,6 @@ export class Runner {
     if (!batch) logger.error({ id, type, attempt, error }, 'Entry cannot be read; at-most-once drops it');
     return { outcome: 'dead', attempts: attempt, type, key, error };
   }
-}
-
-export function ledgerFieldOf({ type, businessId }: DecodedEvent): string {
-  return businessId === undefined ? '' : dedupField(type, businessId);
 }
 
 /** A handler that returns has still failed if it called `nack` or ran out of time. */

@@ -10,6 +10,7 @@ import { definitionsOfTopic } from '../events/event-type.js';
 import { toKey } from '../events/identifier.js';
 import { type EventTimes, occurredAtOf, recordedAtOf, time } from '../events/time.js';
 import { parseOptions } from '../options.js';
+import type { PersonalData } from '../personal/personal-data.js';
 import type { EventPublisher } from '../publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../publishing/ports.js';
 import type { Receipt } from '../publishing/receipt.js';
@@ -30,8 +31,15 @@ export interface AppendOptions {
   occurredAt?: Date | number | string;
 }
 
-/** The options of `EventStore.read`. */
-export interface ReadOptions {
+/** Where a key's history ends, for its state at an earlier point. With both, the earlier end counts. */
+export interface LoadOptions {
+  /** The last version. */
+  toVersion?: number;
+  /** It stops before the first event that occurred later: a Date, epoch milliseconds or an ISO time with its zone. */
+  asOf?: Date | number | string;
+}
+
+/** The options of `EventStore.read`. */ export interface ReadOptions extends LoadOptions {
   /** The first version to give. Default 1. */
   fromVersion?: number;
 }
@@ -70,6 +78,7 @@ export interface EventStoreParts {
   reader: KeyReader;
   snapshots: SnapshotStore;
   foreign: ForeignEntries;
+  personal?: PersonalData;
   /** Records that an aggregate depends on the topic's whole history. Fails with `INVALID_CONFIG` if it cannot. */
   protect: (topic: string, aggregate: string) => Promise<void>;
   logger: Logger;
@@ -88,7 +97,8 @@ const appendSchema = z.strictObject({
     .default('any'),
   ...described,
 });
-const readSchema = z.strictObject({ fromVersion: z.int().min(1).default(1) });
+const loadSchema = z.strictObject({ toVersion: z.int().min(0).optional(), asOf: time.optional() });
+const readSchema = loadSchema.extend({ fromVersion: z.int().min(1).default(1) });
 const executeSchema = z.strictObject({ attempts: z.int().min(1).default(100), ...described });
 
 /** Each key's history, and decisions made from it. Inject it anywhere. */
@@ -149,12 +159,17 @@ export class EventStore {
    * was removed, `INVALID_EVENT` at one that this process cannot read, and `NOT_FOUND` for a topic that nothing names.
    */
   async *read(topic: string, key: string | number, options: ReadOptions = {}): AsyncIterableIterator<StoredEvent> {
-    const { reader } = this.parts;
-    const range = { topic, key: toKey(key), from: parseOptions(readSchema, options, 'EventStore.read').fromVersion };
+    const { reader, personal } = this.parts;
+    const { fromVersion, ...end } = parseOptions(readSchema, options, 'EventStore.read');
+    // An earlier event that occurred later ends the history too.
+    const range = { topic, key: toKey(key), from: end.asOf === undefined ? fromVersion : 1, ...end };
     const decoder = new EntryDecoder({}, definitionsOfTopic(topic));
     const first = await reader.keyPage(topic, range.key, { from: range.from });
     for await (const entries of unbrokenHistory(reader, range, first)) {
-      for (const { id, version, fields } of entries) {
+      if (decoder.readsPersonal) personal?.expect(entries.map(({ fields }) => fields));
+      for (const { id, version, fields: stored } of entries) {
+        if (version < fromVersion) continue;
+        const fields = decoder.readsPersonal ? ((await personal?.open([stored], decoder))?.[0] ?? stored) : stored;
         const decoded = decoder.decode(fields);
         if (decoded.kind === 'event') {
           yield storedEvent({ id, version, type: decoded.type, event: decoded.event, meta: decoded.meta });
@@ -178,8 +193,13 @@ export class EventStore {
    * A new instance of the aggregate with the key's events applied. Rather than give a wrong state it fails, with
    * `HISTORY_TRIMMED` if an event is missing, and `INVALID_EVENT` if one is unreadable or has a newer schema.
    */
-  async load<State extends object>(aggregate: AggregateClass<State>, key: string | number): Promise<Loaded<State>> {
-    const { state, version } = await (await this.loaderOf(aggregate)).load(toKey(key));
+  async load<State extends object>(
+    aggregate: AggregateClass<State>,
+    key: string | number,
+    options?: LoadOptions,
+  ): Promise<Loaded<State>> {
+    const end = options && parseOptions(loadSchema, options, 'EventStore.load');
+    const { state, version } = await (await this.loaderOf(aggregate)).load(toKey(key), end);
     return { state: state as State, version };
   }
 
@@ -221,6 +241,11 @@ export class EventStore {
       }
     };
     return (await attempt(attempts === 1)) ?? this.inTurn(`${topic}/${key}`, retry);
+  }
+
+  /** Keeps retention off a topic that something decides from. @internal */
+  protect(topic: string, aggregate: string): Promise<void> {
+    return this.parts.protect(topic, aggregate);
   }
 
   private async loaderOf(aggregate: AggregateClass): Promise<AggregateLoader> {

@@ -7,16 +7,13 @@ type Methods = Record<string | symbol, (event: object) => unknown>;
 
 /** Builds an aggregate's state from one key's events, given in order. It needs no storage. */
 export class Fold<State extends object = object> {
-  private readonly decoder: EntryDecoder;
-
   constructor(
     private readonly aggregate: AggregateDefinition,
+    private readonly reading: { decoder: EntryDecoder; onPassed(type: string): void },
     private readonly key: string,
     readonly state = new aggregate.target() as State,
     public version = 0,
-  ) {
-    this.decoder = new EntryDecoder({}, aggregate.events);
-  }
+  ) {}
 
   /**
    * Takes the key's next entry. A type without an `@Apply` only raises the version. Fails with `INVALID_EVENT` if the
@@ -24,7 +21,7 @@ export class Fold<State extends object = object> {
    */
   apply(fields: readonly string[]): void {
     const { target, topic, methods } = this.aggregate;
-    const decoded = this.decoder.decode(fields);
+    const decoded = this.reading.decoder.decode(fields);
     if (decoded.kind === 'event') {
       const method = methods.get(decoded.type)!;
       const result = (this.state as Methods)[method]!(decoded.event);
@@ -33,7 +30,9 @@ export class Fold<State extends object = object> {
         result.catch(() => {});
         throw asyncApplyError(target, method);
       }
-    } else if (decoded.kind !== 'unknown-type') {
+    } else if (decoded.kind === 'unknown-type') {
+      this.reading.onPassed(decoded.type);
+    } else {
       throw unreadable(decoded, topic, this.key, this.version + 1);
     }
     this.version++;

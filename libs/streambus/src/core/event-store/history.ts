@@ -1,6 +1,14 @@
 import { quote, StreamBusError } from '../errors.js';
+import { readEnvelope } from '../events/envelope.js';
+import { occurredAtOf } from '../events/time.js';
 import type { KeyEntry, KeyPage } from '../log/log.js';
 import type { ForeignEntries, KeyReader } from './ports.js';
+
+/** Where a history is to end, if before its last event. */
+export interface HistoryEnd {
+  toVersion?: number;
+  asOf?: number;
+}
 
 export type WholeEntry = KeyEntry & { fields: string[] };
 
@@ -10,19 +18,22 @@ export type WholeEntry = KeyEntry & { fields: string[] };
  */
 export async function* unbrokenHistory(
   reader: KeyReader,
-  { topic, key, from }: { topic: string; key: string; from: number },
+  { topic, key, from, toVersion = Infinity, asOf }: HistoryEnd & { topic: string; key: string; from: number },
   first: KeyPage,
 ): AsyncGenerator<WholeEntry[]> {
+  const last = Math.min(first.version, toVersion);
   let next = from;
-  for (let page = first; next <= first.version;) {
-    const entries = page.entries.filter(({ version }) => version >= next && version <= first.version);
+  for (let page = first; next <= last;) {
+    const entries = page.entries.filter(({ version }) => version >= next && version <= last);
     if (page !== first && entries.length === 0) throw missing(topic, key, next);
-    for (const { version, fields } of entries) {
+    for (const [place, { id, version, fields }] of entries.entries()) {
       if (version !== next || !fields) throw missing(topic, key, next);
+      if (asOf !== undefined && occurredAtOf(id, readEnvelope(fields, {}).meta).getTime() > asOf)
+        return yield entries.slice(0, place) as WholeEntry[];
       next++;
     }
     yield entries as WholeEntry[];
-    if (next <= first.version) page = await reader.keyPage(topic, key, { from: next });
+    if (next <= last) page = await reader.keyPage(topic, key, { from: next });
   }
 }
 

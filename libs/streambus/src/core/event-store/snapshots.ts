@@ -90,8 +90,8 @@ const graphs = new WeakMap<AggregateDefinition, CodeGraph>();
 function codeOf(aggregate: AggregateDefinition): CodeGraph {
   const { target, version, events, methods } = aggregate;
   const applied = () =>
-    [...events.values()].map(({ type, schema, upcast, eventClass, keyOf, businessIdOf }) => [
-      type,
+    [...events.values()].map(({ type, names, schema, upcast, eventClass, keyOf, businessIdOf }) => [
+      names,
       methods.get(type),
       schema,
       upcast,

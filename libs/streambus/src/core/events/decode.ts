@@ -1,12 +1,14 @@
 import { configError, hasCode, quote, StreamBusError } from '../errors.js';
 import { describeFailure } from '../failure.js';
 import type { Topic } from '../topic.js';
-import type { EventMeta } from './entry.js';
+import { dedupField, type EventMeta } from './entry.js';
 import { type EntryFormat, type Envelope, payloadOf, readEnvelope } from './envelope.js';
-import type { EventDefinition } from './event-type.js';
+import { byEveryName, type EventDefinition } from './event-type.js';
 import { deriveIdentifier, toIdentifier } from './identifier.js';
+import { personalPaths, SEALED, swapValues } from './personal-fields.js';
 import { roundedPath } from './rounding.js';
 import { hydrate, isPayload, type Payload } from './shape.js';
+import { outputOf } from './standard-schema.js';
 import { assertValid } from './validation.js';
 
 const STORED_REMEDY = 'A stored event cannot change: relax the rule, mend it in an "upcast", or skip it.';
@@ -16,7 +18,9 @@ export interface DecodedEvent {
   definition: EventDefinition;
   /** An instance of the definition's class, upcast and validated. */
   event: object;
+  /** Its name today, and the one that the entry has. */
   type: string;
+  storedType: string;
   key: string | undefined;
   version: number | undefined;
   businessId: string | undefined;
@@ -44,10 +48,21 @@ export type Decoded = DecodedEvent | UnknownEvent | InvalidEntry;
 
 /** Reads a topic's entries, whichever program wrote them, into instances of the given event classes. */
 export class EntryDecoder {
+  /** Whether it reads a class with `@Personal` fields. */
+  readonly readsPersonal: boolean;
+  private readonly definitions: ReadonlyMap<string, EventDefinition>;
+
   constructor(
     private readonly format: EntryFormat,
-    private readonly definitions: ReadonlyMap<string, EventDefinition>,
-  ) {}
+    definitions: ReadonlyMap<string, EventDefinition>,
+  ) {
+    this.definitions = byEveryName(definitions.values());
+    this.readsPersonal = [...definitions.values()].some(({ subjectOf }) => subjectOf);
+  }
+
+  definitionOf(type: string | undefined): EventDefinition | undefined {
+    return this.definitions.get(type!);
+  }
 
   /** Fails with `INVALID_CONFIG` if the topic is recorded as needing a `decode` function that this process lacks. */
   static for(topic: Topic, definitions: ReadonlyMap<string, EventDefinition>): EntryDecoder {
@@ -77,12 +92,12 @@ export class EntryDecoder {
     if (!definition) return { kind: 'unknown-type', type, schema, key };
     if (schema > definition.schema) return { kind: 'newer-schema', type, schema, key };
     try {
-      const event = hydrate(this.upcast(envelope, definition, schema), definition.shape);
+      const event = hydrate(checked(definition, this.upcast(envelope, definition, schema), envelope), definition.shape);
       // The key comes before the other checks, so that an invalid event still holds back its key's later ones.
       key ??= deriveKey(definition, event);
       if (envelope.fault) throw invalid(envelope.fault);
       if (envelope.data !== undefined && !envelope.decoded) assertUnrounded(envelope.data);
-      assertValid(event, type, STORED_REMEDY);
+      assertValid(event, type, STORED_REMEDY, true);
       const businessId =
         toIdentifier(envelope.meta.businessId, 'business ID', type) ??
         deriveIdentifier(definition.businessIdOf, event, 'business ID', type);
@@ -90,7 +105,8 @@ export class EntryDecoder {
         kind: 'event',
         definition,
         event,
-        type,
+        type: definition.type,
+        storedType: type,
         key,
         version: envelope.version,
         businessId,
@@ -120,12 +136,23 @@ export class EntryDecoder {
   }
 }
 
+/** Where ledgers and projections record an event: under its type's oldest name. Empty if it has no business ID. */
+export function ledgerFieldOf({ definition, businessId }: Pick<DecodedEvent, 'definition' | 'businessId'>): string {
+  return businessId === undefined ? '' : dedupField(definition.names[0]!, businessId);
+}
+
+function checked({ validate, type, shape }: EventDefinition, payload: Payload, { meta }: Envelope): Payload {
+  if (!validate) return payload;
+  if (meta[SEALED]) swapValues(payload, personalPaths(payload, shape), () => null);
+  return outputOf(validate, payload, type, STORED_REMEDY);
+}
+
 function deriveKey(definition: EventDefinition, event: object): string | undefined {
   try {
     return deriveIdentifier(definition.keyOf, event, 'key', definition.type);
   } catch (error) {
     // A failed rule explains a missing key better than the key function's own error.
-    assertValid(event, definition.type, STORED_REMEDY);
+    assertValid(event, definition.type, STORED_REMEDY, true);
     throw error;
   }
 }

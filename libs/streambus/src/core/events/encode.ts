@@ -7,7 +7,9 @@ import type { EncodedEvent, EventMeta } from './entry.js';
 import { definitionOfEvent, type EventDefinition } from './event-type.js';
 import { deriveIdentifier, toIdentifier } from './identifier.js';
 import { toJson, tooLarge } from './json-safety.js';
+import { HIDDEN, personalPaths, SEALED, swapValues } from './personal-fields.js';
 import { hydrate, isPayload, type Payload } from './shape.js';
+import { outputOf } from './standard-schema.js';
 import { OCCURRED_AT } from './time.js';
 import { assertValid } from './validation.js';
 
@@ -32,14 +34,15 @@ export function encodeEvent(event: unknown, options: EncodeOptions = {}): Encode
 
 /** Like `encodeEvent`, for a payload that is no instance of its class. */
 export function encodeAs(definition: EventDefinition, event: unknown, options: EncodeOptions): EncodedEvent {
-  const { type, topic, shape } = definition;
-  const data = toJson(event as object, shape, `Invalid ${type} event`);
+  const { type, topic, shape, names, storeAs, subjectOf, validate } = definition;
+  const data = toJson(event as object, shape, `Invalid ${type} event`, validate !== undefined);
 
   // What is judged is the copy that readers will get, so nothing passes here and fails there.
   const payload = JSON.parse(data) as Payload;
   const compared = definition.businessIdOf || options.businessId !== undefined || options.uniqueMs !== undefined;
-  const digest = compared ? hashOf(payload) : '';
-  const copy = hydrate(payload, shape);
+  const personal = subjectOf && takePersonal(definition, payload);
+  const digest = compared ? (personal?.digest ?? hashOf(payload)) : '';
+  const copy = hydrate(validate ? outputOf(validate, payload, type) : payload, shape);
   assertValid(copy, type);
 
   const given = toIdentifier(options.key, 'key', type);
@@ -59,8 +62,12 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
   }
   return {
     topic,
-    type,
-    data,
+    type: storeAs,
+    ...(names.length > 1 && { aliases: names.filter((name) => name !== storeAs) }),
+    ...(personal && {
+      personal: [{ subject: subjectOfEvent(definition, copy), paths: personal.paths, values: personal.values }],
+    }),
+    data: personal?.data ?? data,
     key,
     businessId,
     meta,
@@ -69,8 +76,39 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
     once:
       options.uniqueMs === undefined
         ? undefined
-        : { token: `${type} ${digest.slice(0, UNIQUE_DIGEST_LENGTH)}`, forMs: options.uniqueMs },
+        : { token: `${names[0]} ${digest.slice(0, UNIQUE_DIGEST_LENGTH)}`, forMs: options.uniqueMs },
   };
+}
+
+/** The payload as it is stored, its digest, and the values that it lacks. It leaves the payload as it was. */
+function takePersonal({ shape, validate, type }: EventDefinition, payload: Payload) {
+  const paths = personalPaths(payload, shape);
+  if (paths.length === 0) return undefined;
+  const values = swapValues(payload, paths, () => HIDDEN);
+  const stored = { paths, values, data: JSON.stringify(payload), digest: hashOf(payload) };
+  if (validate) {
+    swapValues(payload, paths, () => null);
+    outputOf(
+      validate,
+      structuredClone(payload),
+      type,
+      'A @Personal field reads as null after an erasure, so its schema must take that.',
+    );
+  }
+  // Copies, since hydration works in place.
+  swapValues(payload, paths, (place) =>
+    typeof values[place] === 'object' ? structuredClone(values[place]) : values[place],
+  );
+  return stored;
+}
+
+export function subjectOfEvent({ subjectOf, type }: EventDefinition, event: object): string {
+  const subject = deriveIdentifier(subjectOf, event, 'subject', type);
+  if (subject !== undefined) return subject;
+  throw new StreamBusError(
+    'INVALID_EVENT',
+    `This ${type} event has personal data, but no subject, so it could never be erased. Give it one.`,
+  );
 }
 
 /** The digest that a stored payload was published with. Undefined if it is not JSON. */
@@ -100,7 +138,7 @@ function encodeMeta(
     toJson(given, undefined, `Invalid meta of this ${type} event`);
     const stated = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
     // A forwarded `ctx.meta` holds the business ID, schema and time of another event.
-    meta = { ...meta, ...stated, businessId: undefined };
+    meta = { ...meta, ...stated, businessId: undefined, [SEALED]: undefined };
   }
   meta.schema = schema > 1 ? schema : undefined;
   if (given !== undefined || occurredAtMs !== undefined)

@@ -16,10 +16,21 @@ export interface EventMeta {
   [name: string]: unknown;
 }
 
+export type Path = (string | number)[];
+
+/** The values that have been taken out of a payload, and whose they are. */
+export interface PersonalValues {
+  subject: string;
+  paths: Path[];
+  values: unknown[];
+}
+
 /** An event that has passed validation, in its stored form. */
 export interface EncodedEvent {
   topic: string;
+  /** The name that is stored, and the type's others, under which its business ID may have been. */
   type: string;
+  aliases?: readonly string[];
   /** The payload as JSON. */
   data: string;
   key?: string;
@@ -32,6 +43,8 @@ export interface EncodedEvent {
   ignoreChanges?: boolean;
   /** Any other event with this token is a duplicate for `forMs`. */
   once?: { token: string; forMs: number };
+  /** What `data` lacks, until it is sealed into `meta`. It must never be stored. */
+  personal?: PersonalValues[];
 }
 
 /** Names one occurrence of an event: in a topic's dedup records, a group's ledger, and what a projection has seen. */

@@ -1,6 +1,8 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { z } from 'zod';
 import { configError, StreamBusError } from '../errors.js';
 import { callback, parseOptions, topicName } from '../options.js';
+import { holdsPersonal } from './personal-fields.js';
 import { type Shape, shapeOf } from './shape.js';
 
 /** A class whose instances are events. The library never calls its constructor. */
@@ -14,7 +16,12 @@ export type UserValue = any;
 export type IdentifierOf<Event> = (event: Event) => string | number | undefined | null;
 
 /** The options of `@EventType`. */
-export interface EventTypeOptions<Event = UserValue, Key extends string = string, Id extends string = string> {
+export interface EventTypeOptions<
+  Event = UserValue,
+  Key extends string = string,
+  Id extends string = string,
+  Output = unknown,
+> {
   /** The topic that stores these events. It exists once an event names it. */
   topic: string;
   /** Events of one key keep their order. Default: none, so they are unordered. */
@@ -27,17 +34,31 @@ export interface EventTypeOptions<Event = UserValue, Key extends string = string
   schema?: number;
   /** By schema: lifts a stored payload of that schema to the next. */
   upcast?: Record<number, (old: UserValue) => unknown>;
+  /** The type's earlier names, oldest first. Readers and ledgers take them all as this type. */
+  formerly?: readonly string[];
+  /** The name under which new events are stored. Default: the oldest, which processes from before a rename still read. */
+  storeAs?: string;
+  /** Whose data its `@Personal` fields are. */
+  subject?: string | IdentifierOf<Event>;
+  /** A Standard Schema, such as zod's or valibot's. Readers get its output, whose type the class must have. */
+  validate?: StandardSchemaV1<unknown, Output>;
 }
 
 export interface EventDefinition {
   readonly eventClass: EventClass;
   readonly type: string;
+  /** All the type's names. The first is the oldest, under which ledgers record it. */
+  readonly names: readonly string[];
+  readonly storeAs: string;
   readonly topic: string;
   readonly schema: number;
   readonly upcast: Readonly<Record<string, (old: unknown) => unknown>>;
   readonly ignoreChanges: boolean;
   readonly keyOf: IdentifierOf<object> | undefined;
   readonly businessIdOf: IdentifierOf<object> | undefined;
+  /** Present if it has `@Personal` fields. */
+  readonly subjectOf?: IdentifierOf<object>;
+  readonly validate?: StandardSchemaV1;
   readonly shape: Shape;
 }
 
@@ -51,15 +72,30 @@ export const identifierSource = z
 /** A type has no space, so `<type> <business ID>` can be read only one way. */
 export const TYPE_PATTERN = /^[^\s\p{C}]{1,200}$/u;
 
+const typeName = z.string().regex(TYPE_PATTERN, { error: 'expected 1 to 200 characters without spaces' });
+
 const declarationSchema = z
   .strictObject({
-    type: z.string().regex(TYPE_PATTERN, { error: 'expected 1 to 200 characters without spaces' }),
+    type: typeName,
+    formerly: z.array(typeName).default([]),
+    storeAs: typeName.optional(),
+    subject: identifierSource.optional(),
+    validate: z
+      .custom<StandardSchemaV1>(
+        (value) => typeof (value as StandardSchemaV1 | null)?.['~standard']?.validate === 'function',
+        { error: 'expected a Standard Schema' },
+      )
+      .optional(),
     topic: topicName,
     key: identifierSource.optional(),
     businessId: identifierSource.optional(),
     onChanged: z.enum(['fail', 'ignore']).default('fail'),
     schema: z.int().min(1).max(999_999).default(1),
     upcast: z.record(z.string(), callback<(old: unknown) => unknown>()).default({}),
+  })
+  .refine(({ type, formerly, storeAs = type }) => storeAs === type || formerly.includes(storeAs), {
+    path: ['storeAs'],
+    error: 'expected the type, or one of "formerly"',
   })
   .refine(({ schema, upcast }) => Object.keys(upcast).every((from) => Number(from) >= 1 && Number(from) < schema), {
     path: ['upcast'],
@@ -76,6 +112,7 @@ const declarationSchema = z
 
 interface Declared {
   type: string;
+  formerly?: readonly string[];
   topic?: string;
   schema?: number;
 }
@@ -91,14 +128,31 @@ type HavingProperties<Class extends EventClass, Names> = [Names] extends [keyof 
     ? unknown
     : { 'is no property of this event': Exclude<Names, keyof InstanceType<Class>> };
 
+type Agreeing<Class extends EventClass, Output> = unknown extends Output
+  ? unknown
+  : [InstanceType<Class>, Output] extends [Output, DataOf<InstanceType<Class>>]
+    ? unknown
+    : { 'the class and the output of its "validate" schema differ': Output };
+
+type DataOf<Instance> = {
+  [Name in keyof Instance as Instance[Name] extends (...args: never[]) => unknown ? never : Name]: Instance[Name];
+};
+
 /**
  * Makes a class an event. `type` is what is stored, so the class can be renamed freely. Bad options fail with
  * `INVALID_CONFIG` at boot, or at the first publish of a class that nothing in the process handles.
  */
-export function EventType<Event extends object = UserValue, Key extends string = never, Id extends string = never>(
+export function EventType<
+  Event extends object = UserValue,
+  Key extends string = never,
+  Id extends string = never,
+  Output = unknown,
+>(
   type: string,
-  options: EventTypeOptions<Event, Key, Id>,
-): <Class extends EventClass<Event>>(target: Class & HavingProperties<Class, Key | Id>) => void {
+  options: EventTypeOptions<Event, Key, Id, Output>,
+): <Class extends EventClass<Event>>(
+  target: Class & HavingProperties<Class, Key | Id> & Agreeing<Class, Output>,
+) => void {
   return (target) => {
     const declared = { ...options, type };
     declarations.set(target, declared);
@@ -124,14 +178,24 @@ export function definitionOf(eventClass: unknown, usedBy = 'The bus'): EventDefi
         : 'something that is not a class. Look for an import cycle or a type-only import';
     throw configError('bad-wiring', `${usedBy} was given ${remedy}.`);
   }
-  const { key, businessId, onChanged, ...rest } = parseOptions(
+  const { key, businessId, onChanged, formerly, storeAs, subject, ...rest } = parseOptions(
     declarationSchema,
     declarations.get(eventClass),
     `@EventType on ${eventClass.name}`,
   );
+  const isPersonal = holdsPersonal(eventClass);
+  if (isPersonal && !subject)
+    throw configError(
+      'bad-wiring',
+      `${eventClass.name} has @Personal fields. Give its @EventType a "subject", which says whose they are.`,
+    );
+  const names = [...new Set([...formerly, rest.type])];
   const definition: EventDefinition = {
     ...rest,
     eventClass,
+    names,
+    storeAs: storeAs ?? names[0]!,
+    subjectOf: isPersonal ? subject : undefined,
     ignoreChanges: onChanged === 'ignore',
     keyOf: key,
     businessIdOf: businessId,
@@ -160,7 +224,19 @@ export function definitionsOfTopic(topic: string): Map<string, EventDefinition> 
     const definition = definitionOf(eventClass);
     if (definition.schema >= (byType.get(definition.type)?.schema ?? 0)) byType.set(definition.type, definition);
   }
+  for (const { names, type } of [...byType.values()]) for (const name of names) if (name !== type) byType.delete(name);
   return byType;
+}
+
+/** The same definitions, under each of their names. */
+export function byEveryName(definitions: Iterable<EventDefinition>): Map<string, EventDefinition> {
+  return new Map([...definitions].flatMap((definition) => definition.names.map((name) => [name, definition] as const)));
+}
+
+/** For a type of which no class is loaded. It has no rules. */
+export function uncheckedDefinition(topic: string, type: string, schema = 1): EventDefinition {
+  const unchecked = { eventClass: Object, shape: shapeOf(Object), upcast: {}, ignoreChanges: false };
+  return { ...unchecked, type, names: [type], storeAs: type, topic, schema, keyOf: undefined, businessIdOf: undefined };
 }
 
 export function hasLoadedTypes(topic: string): boolean {
@@ -169,7 +245,9 @@ export function hasLoadedTypes(topic: string): boolean {
 
 /** The topics on which this process has loaded a class for the type. */
 export function topicsOfType(type: string): string[] {
-  const declaring = [...loaded.values()].filter(([, declared]) => declared.type === type);
+  const declaring = [...loaded.values()].filter(
+    ([, declared]) => declared.type === type || declared.formerly?.includes(type),
+  );
   return [...new Set(declaring.map(([eventClass]) => definitionOf(eventClass).topic))];
 }
 

@@ -3,7 +3,7 @@ import { describeFailure } from '../failure.js';
 import { fits, MAX_IDENTIFIER_BYTES } from '../limits.js';
 import type { IdentifierOf } from './event-type.js';
 
-type Role = 'key' | 'business ID';
+type Role = 'key' | 'business ID' | 'subject';
 
 /** A key or business ID as text; undefined for none. Fails with `INVALID_EVENT` where two could be mistaken for one. */
 export function toIdentifier(value: unknown, role: Role, type: string): string | undefined {

@@ -13,8 +13,8 @@ interface Fault {
  * Fails with `INVALID_EVENT` if reading the JSON back would give something else, and with `EVENT_TOO_LARGE` as
  * soon as it is sure to be over the limit. `subject` starts the message.
  */
-export function toJson(value: object, shape: Shape | undefined, subject: string): string {
-  const walk = new Walk(subject);
+export function toJson(value: object, shape: Shape | undefined, subject: string, takesDates = false): string {
+  const walk = new Walk(subject, takesDates);
   const fault = walk.check(value, shape, 1);
   const { tags } = walk;
   if (!fault)
@@ -42,7 +42,10 @@ class Walk {
   tags: Map<unknown, Payload> | undefined;
   private leastBytes = 0;
 
-  constructor(private readonly subject: string) {}
+  constructor(
+    private readonly subject: string,
+    private readonly takesDates: boolean,
+  ) {}
 
   check(value: unknown, shape: Shape | undefined, depth: number): Fault | undefined {
     this.leastBytes += typeof value === 'string' ? value.length + 2 : 1;
@@ -55,6 +58,7 @@ class Walk {
     }
     if (Array.isArray(value)) return this.checkItems(value, (item) => this.check(item, undefined, depth + 1));
     if (types.isDate(value)) {
+      if (this.takesDates) return Number.isNaN(value.getTime()) ? changed('an invalid Date') : undefined;
       return { what: 'is a Date, which would come back as text. Declare it with @IsDate(), or pass text', path: [] };
     }
     const payload = value as Payload;

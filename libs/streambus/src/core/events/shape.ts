@@ -4,6 +4,7 @@ import { defaultMetadataStorage } from 'class-transformer/cjs/storage.js';
 import { getMetadataStorage, ValidationTypes } from 'class-validator';
 import { configError } from '../errors.js';
 import { type Class, lineage } from '../marks.js';
+import { personalProperties } from './personal.js';
 
 export type Payload = Record<string, unknown>;
 
@@ -11,6 +12,7 @@ export type Payload = Record<string, unknown>;
 export interface Shape {
   readonly prototype: object;
   readonly dates: ReadonlySet<string>;
+  readonly personal: ReadonlySet<string>;
   /** By property: the shape of a nested value. */
   readonly nested: ReadonlyMap<string, (value: Payload, parent: Payload) => Shape | undefined>;
   /** By property, where a `@Type` has a discriminator: its name, and its value for each subclass. */
@@ -58,7 +60,7 @@ function hydrateNested(
 }
 
 // Text that is no ISO time with a zone stays text and fails @IsDate, where `new Date` would guess.
-function toDates(value: unknown): unknown {
+export function toDates(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(toDates);
   const match = typeof value === 'string' && ISO_TIME.exec(value);
   return match && isRealDay(match[1]!, Number(match[2])) ? new Date(match[0]) : value;
@@ -102,7 +104,7 @@ function readShape(target: Class): Shape {
       );
     }
   }
-  return { prototype, dates, nested, discriminators, scalars };
+  return { prototype, dates, personal: personalProperties(target), nested, discriminators, scalars };
 }
 
 const TEXT_RULES = new Set<string | undefined>([

@@ -7,6 +7,9 @@ import {
 } from 'class-validator';
 import { StreamBusError } from '../errors.js';
 import { describeFailure } from '../failure.js';
+import type { Class } from '../marks.js';
+import { HIDDEN } from './personal-fields.js';
+import { personalProperties } from './personal.js';
 import type { Payload } from './shape.js';
 
 // `validateSync` scans the rules of every class on each call, so its cost grows with the application, and a rule that
@@ -25,6 +28,7 @@ interface PropertyPlan {
   conditions: ((object: object, value: unknown) => unknown)[];
   rules: Rule[];
   nested: boolean;
+  personal: boolean;
 }
 
 interface Plan {
@@ -42,15 +46,19 @@ const MAX_FAULTS_SHOWN = 5;
 const plans = new WeakMap<object, Plan>();
 
 /** Fails with `INVALID_EVENT` unless the instance, hydrated from JSON, meets its class's rules. */
-export function assertValid(instance: object, type: string, remedy = 'Correct the payload.'): void {
+export function assertValid(instance: object, type: string, remedy = 'Correct the payload.', isStored = false): void {
   const faults: Fault[] = [];
   try {
-    checkObject(instance, faults);
+    checkObject(instance, faults, isStored);
   } catch (cause) {
     const message = `Invalid ${type} event: a rule threw: ${describeFailure(cause).message}. Correct the rule, if it is at fault. ${remedy}`;
     throw new StreamBusError('INVALID_EVENT', message, { cause });
   }
-  if (faults.length === 0) return;
+  if (faults.length > 0) throw invalidEvent(type, faults, remedy);
+}
+
+/** Each path begins with a dot. */
+export function invalidEvent(type: string, faults: readonly Fault[], remedy: string): StreamBusError {
   const shown = faults
     .slice(0, MAX_FAULTS_SHOWN)
     .map(({ path, message }) =>
@@ -59,15 +67,16 @@ export function assertValid(instance: object, type: string, remedy = 'Correct th
         : `${path.slice(1)}: ${message}`,
     );
   if (faults.length > shown.length) shown.push('and more');
-  throw new StreamBusError('INVALID_EVENT', `Invalid ${type} event: ${shown.join('; ')}. ${remedy}`, {
+  return new StreamBusError('INVALID_EVENT', `Invalid ${type} event: ${shown.join('; ')}. ${remedy}`, {
     path: faults[0]!.path.slice(1),
   });
 }
 
-function checkObject(instance: object, faults: Fault[]): void {
+function checkObject(instance: object, faults: Fault[], isStored: boolean): void {
   const { targetName, properties } = planFor(Object.getPrototypeOf(instance) as object);
-  for (const { property, conditions, rules, nested } of properties) {
+  for (const { property, conditions, rules, nested, personal } of properties) {
     const value = (instance as Payload)[property];
+    if (personal && isStored && (value === null || value === HIDDEN)) continue;
     if (conditions.length > 0 && !conditions.every((applies) => applies(instance, value))) continue;
     const known = faults.length;
     for (const rule of rules) {
@@ -79,19 +88,19 @@ function checkObject(instance: object, faults: Fault[]): void {
           : passes(rule, value, details);
       if (!passed) faults.push({ path: '', message: wordFailure(rule, details) });
     }
-    if (nested) checkNested(value, faults);
+    if (nested) checkNested(value, faults, isStored);
     if (faults.length > known) prefix(faults, known, `.${property}`);
   }
 }
 
-function checkNested(value: unknown, faults: Fault[]): void {
+function checkNested(value: unknown, faults: Fault[], isStored: boolean): void {
   if (Array.isArray(value)) {
     for (let index = 0; index < value.length && faults.length <= MAX_FAULTS_SHOWN; index++) {
       const known = faults.length;
-      checkNested(value[index], faults);
+      checkNested(value[index], faults, isStored);
       if (faults.length > known) prefix(faults, known, `[${index}]`);
     }
-  } else if (typeof value === 'object' && value !== null) checkObject(value, faults);
+  } else if (typeof value === 'object' && value !== null) checkObject(value, faults, isStored);
   else if (value !== undefined) faults.push({ path: '', message: '$property must be an object or an array' });
 }
 
@@ -145,6 +154,7 @@ function buildPlan({ constructor }: object): Plan {
           })),
       ),
       nested: ofType(ValidationTypes.NESTED_VALIDATION).length > 0,
+      personal: personalProperties(constructor as Class).has(property),
     };
   });
   return { targetName: constructor.name, properties };

@@ -1,4 +1,4 @@
-import { previousId } from '../stream-id.js';
+import { MAX_ID, previousId, ZERO_ID } from '../stream-id.js';
 import type { Topic } from '../topic.js';
 import type { Extent } from './extent.js';
 import type { Interval } from './intervals.js';
@@ -107,4 +107,13 @@ export interface KeyPage {
 
 export async function hasEntries(log: Log, stream: StreamRef, [from, to]: Interval): Promise<boolean> {
   return (await log.page(stream, { after: previousId(from), to, count: 1, bytes: 1 })).entries.length > 0;
+}
+
+/** All that a stream has, in pages that are not empty. */
+export async function* pagesOf(log: Log, stream: StreamRef, size: PageSize): AsyncGenerator<LogEntry[]> {
+  for (let after = ZERO_ID, ended = false; !ended;) {
+    const page = await log.page(stream, { after, to: MAX_ID, ...size });
+    if (page.entries.length > 0) yield page.entries;
+    [after, ended] = [page.entries.at(-1)?.id ?? after, page.ended];
+  }
 }

@@ -63,7 +63,11 @@ export class LogObservers implements Observers, Activity {
         const decoder = EntryDecoder.for(stream.topic, observation.definitions);
         for await (const entries of this.reader.follow(stream, after, signal)) {
           let turnEnd = this.env.clock.now() + TURN_MS;
-          for (const { id, fields } of entries) {
+          if (decoder.readsPersonal) this.env.personal?.expect(entries.map(({ fields }) => fields));
+          for (const { id, fields: stored } of entries) {
+            const fields = decoder.readsPersonal
+              ? ((await this.env.personal?.open([stored], decoder))?.[0] ?? stored)
+              : stored;
             if (signal.aborted) return;
             const observed = this.read(decoder, stream, id, fields);
             if (observed) new AsyncResource('streambus-observer').runInAsyncScope(() => subscriber.next(observed));

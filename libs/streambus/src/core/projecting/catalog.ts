@@ -1,4 +1,4 @@
-import type { ProjectionStore } from './store.js';
+import type { ProjectionStore, TableHook } from './store.js';
 
 /** A version has one `active` generation, which its processes read, and at most one `building` and one `previous`. */
 export type Role = 'active' | 'building' | 'previous' | 'dropping';
@@ -41,6 +41,7 @@ export async function readCatalog(store: ProjectionStore): Promise<Catalog> {
 export async function updateCatalog<Result>(
   store: ProjectionStore,
   change: (catalog: Catalog) => Result,
+  alongside?: TableHook,
 ): Promise<Result> {
   for (;;) {
     const before = await store.catalog();
@@ -48,7 +49,7 @@ export async function updateCatalog<Result>(
     const result = change(catalog);
     const after = JSON.stringify(catalog);
     if (after === (before ?? JSON.stringify(parseCatalog(undefined)))) return result;
-    if (await store.swapCatalog(before, after)) return result;
+    if (await store.swapCatalog(before, after, alongside)) return result;
   }
 }
 

@@ -30,6 +30,8 @@ export interface Checkpoint {
   invalid: number;
   /** An `@Apply` has used `ctx.tx`. */
   usedTx?: true;
+  /** It has applied an entry that has a key and no version, as another program's has. */
+  foreign?: true;
   /** How far the latest job has come, so that it resumes with exact counts. */
   job?: { id: string; read: number; applied: number; positions: Record<string, string> };
 }

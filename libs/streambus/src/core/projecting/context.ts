@@ -42,4 +42,6 @@ export interface ProjectionTables<Tx = unknown> {
   setup(generation: number, tx: Tx): unknown;
   /** Removes them, once nobody can return to the generation. */
   drop(generation: number, tx: Tx): unknown;
+  /** Runs in the transaction that has readers see this generation, on a rollback too. Point your SQL views at its tables. */
+  activate?(tx: Tx, generation: number): unknown;
 }

@@ -43,3 +43,8 @@ function unstorable(id: string, what: string): StreamBusError {
     `Document ${quote(id)} has ${what}, which JSON cannot hold. Use text, finite numbers, booleans, arrays and objects.`,
   );
 }
+
+/** Whether a `perKey` projection may write the document for an event of the key. */
+export function isOfKey(id: string, key: string): boolean {
+  return id === key || id.startsWith(`${key}:`);
+}

@@ -21,6 +21,7 @@ export class DraftView {
     private readonly cache: DocumentCache,
     private readonly reader: StoreReader,
     private readonly guess: (id: string) => string[],
+    private readonly assertWritable?: (id: string) => void,
   ) {}
 
   readonly writable: WritableView = {
@@ -45,6 +46,7 @@ export class DraftView {
   }
 
   private write(id: string, json: string | undefined): void {
+    this.assertWritable?.(id);
     this.size += (json?.length ?? 0) - (this.writes.get(id)?.length ?? 0);
     this.writes.set(id, json);
   }

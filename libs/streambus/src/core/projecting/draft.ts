@@ -1,6 +1,6 @@
 import type { Clock } from '../clock.js';
-import type { DecodedEvent } from '../events/decode.js';
-import { dedupField } from '../events/entry.js';
+import { quote } from '../errors.js';
+import { type DecodedEvent, ledgerFieldOf } from '../events/decode.js';
 import { occurredAtOf, recordedAtOf } from '../events/time.js';
 import { isolated } from '../isolation.js';
 import { contains, later } from '../log/intervals.js';
@@ -8,6 +8,7 @@ import { timeOfId } from '../stream-id.js';
 import { type Checkpoint, cover, cursorOf, type Span, withCursor } from './checkpoint.js';
 import type { ProjectionContext, WritableView } from './context.js';
 import type { DocumentCache } from './document-cache.js';
+import { isOfKey } from './document.js';
 import { DraftView } from './draft-view.js';
 import { guessDocuments } from './guess.js';
 import { needsTableHooks, type ProjectionDefinition } from './projection.js';
@@ -51,6 +52,7 @@ export class Draft {
   private readonly newest = new Map<string, string>();
   /** How many events there are up to the last that has used the transaction. */
   private throughLastTx = 0;
+  private foreign = false;
 
   constructor(
     private readonly target: DraftTarget,
@@ -58,7 +60,12 @@ export class Draft {
     private readonly mode: ApplyMode,
     private readonly reader: StoreReader,
   ) {
-    this.view = new DraftView(target.cache, reader, (id) => this.guess(id));
+    this.view = new DraftView(
+      target.cache,
+      reader,
+      (id) => this.guess(id),
+      target.definition.perKey ? (id) => this.assertOwn(id) : undefined,
+    );
   }
 
   async run(): Promise<void> {
@@ -67,7 +74,7 @@ export class Draft {
     const due = events.map((event) => this.isDue(event));
     const businessIds = events.map((event, index) => (due[index] ? businessIdOf(event) : undefined));
     const asked = businessIds.filter((id) => id !== undefined);
-    const firstEntries = asked.length > 0 ? await this.reader.seen(asked) : [];
+    const firstEntries = asked.length > 0 ? await this.firstEntries(asked) : [];
     const deadline = clock.now() + MAX_DRAFT_MS;
     let answered = 0;
     try {
@@ -84,6 +91,7 @@ export class Draft {
           }
           if (businessId !== undefined) this.seen.set(businessId, event.id);
           this.newest.set(event.stream.name, event.id);
+          this.foreign ||= decoded.key !== undefined && decoded.version === undefined;
           this.applied++;
         }
         this.count++;
@@ -103,7 +111,11 @@ export class Draft {
     for (const { stream, after, id, passed } of this.events.slice(0, this.count)) {
       spans.set(stream.name, { after: spans.get(stream.name)?.after ?? after, id, passed });
     }
-    let next: Checkpoint = { ...this.target.checkpoint, ...(this.usedTx && { usedTx: true }) };
+    let next: Checkpoint = {
+      ...this.target.checkpoint,
+      ...(this.usedTx && { usedTx: true }),
+      ...(this.foreign && { foreign: true }),
+    };
     next.invalid += this.invalid.length;
     for (const [stream, span] of spans) {
       const cursor = cover(cursorOf(next, stream), span, this.mode.leading);
@@ -131,6 +143,35 @@ export class Draft {
     if (generation > 1 && !definition.tables) throw needsTableHooks(definition);
     this.throughLastTx = this.count + 1;
     return this.reader.tx;
+  }
+
+  /** A generation may have seen a business ID under another name of its type. */
+  private async firstEntries(fields: string[]): Promise<(string | undefined)[]> {
+    const found = await this.reader.seen(fields);
+    for (const ofTopic of this.target.definition.events.values()) {
+      for (const {
+        names: [oldest, ...aliases],
+      } of ofTopic.values()) {
+        for (const alias of aliases) {
+          const places = [...fields.keys()].filter((place) => !found[place] && fields[place]!.startsWith(`${oldest} `));
+          const others =
+            places.length > 0
+              ? await this.reader.seen(places.map((place) => alias + fields[place]!.slice(oldest!.length)))
+              : [];
+          places.forEach((place, n) => (found[place] = others[n]));
+        }
+      }
+    }
+    return found;
+  }
+
+  private assertOwn(id: string): void {
+    const { key } = this.events[this.count]!.decoded;
+    if (key !== undefined && isOfKey(id, key)) return;
+    const own = key === undefined ? 'its event has no key' : `its event's key is ${quote(key)}`;
+    throw new Error(
+      `It is "perKey", but writes outside its key: the document is ${quote(id)}, and ${own}. Name documents <key> or <key>:<anything>, or remove "perKey".`,
+    );
   }
 
   private async verify(): Promise<void> {
@@ -225,7 +266,5 @@ class Context implements ProjectionContext {
 }
 
 function businessIdOf({ decoded }: StreamEvent): string | undefined {
-  return decoded.kind === 'event' && decoded.businessId !== undefined
-    ? dedupField(decoded.type, decoded.businessId)
-    : undefined;
+  return (decoded.kind === 'event' && ledgerFieldOf(decoded)) || undefined;
 }

@@ -19,18 +19,26 @@ import { Fenced, OpenGeneration } from './open-generation.js';
 import { hasWriter } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import type { ProjectionDefinition } from './projection.js';
+import type { TableHook } from './store.js';
 
 const SKIPS_NAMED = 100;
 
-export function typesOf({ appliers }: ProjectionDefinition): string[] {
-  return [...appliers.keys()].toSorted();
+/** By their oldest names, or by those that a generation has recorded. */
+export function typesOf({ events }: ProjectionDefinition, recorded: readonly string[] = []): string[] {
+  const definitions = [...events.values()].flatMap((ofTopic) => [...ofTopic.values()]);
+  return definitions.map(({ names }) => names.find((name) => recorded.includes(name)) ?? names[0]!).toSorted();
+}
+
+/** The projection's `activate` for a generation, if it has one. */
+export function activation({ activate }: ProjectionDefinition, generation: number): TableHook | undefined {
+  return activate && (async (tx) => void (await activate(tx, generation)));
 }
 
 /** The generation that this version reads. Fails with `INVALID_CONFIG` if it was filled from other event types. */
 export function checkedActive(catalog: Catalog, definition: ProjectionDefinition): Generation | undefined {
   const { name, version } = definition;
   const active = findGeneration(catalog, version, 'active');
-  const types = typesOf(definition).join(', ');
+  const types = typesOf(definition, active?.types).join(', ');
   if (!active || active.types.join(', ') === types) return active;
   throw configError(
     'contradicts-record',
@@ -49,7 +57,7 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
   );
   // A first generation takes what history there is. One that replaces another must have all of it.
   const { from } = definition;
-  if (generation.readable) await ensureCreated(env, generation.number, from === 'start' ? 'oldest' : from);
+  if (generation.readable) await ensureCreated(env, generation.number, from === 'start' ? 'oldest' : from, true);
   else if (await ensureCreated(env, generation.number, from === 'now' ? 'start' : from)) await reportSkips(env);
   return generation;
 }
@@ -76,7 +84,12 @@ async function reportSkips(env: ProjectionEnv): Promise<void> {
 }
 
 /** Gives a catalogued generation its first checkpoint and tables, unless it has them, and says whether it was new. */
-export async function ensureCreated(env: ProjectionEnv, generation: number, from: string): Promise<boolean> {
+export async function ensureCreated(
+  env: ProjectionEnv,
+  generation: number,
+  from: string,
+  isRead = false,
+): Promise<boolean> {
   const { store, definition } = env;
   if ((await store.checkpoint(generation)) !== undefined) return false;
   const cursors = await Promise.all(
@@ -87,6 +100,7 @@ export async function ensureCreated(env: ProjectionEnv, generation: number, from
   const checkpoint: Checkpoint = { streams: Object.fromEntries(cursors), invalid: 0 };
   await store.create(generation, JSON.stringify(checkpoint), async (tx) => {
     await definition.tables?.setup(generation, tx);
+    if (isRead) await definition.activate?.(tx, generation);
   });
   await recordNeeds(env, generation, (await readCheckpoint(store, generation)) ?? checkpoint);
   return true;
@@ -99,11 +113,21 @@ export async function openGeneration(env: ProjectionEnv, generation: number): Pr
   return opened;
 }
 
-export async function markCaughtUp({ store, logger }: ProjectionEnv, generation: Generation): Promise<void> {
-  await updateCatalog(store, (catalog) => {
-    const active = findGeneration(catalog, generation.version, 'active');
-    if (active?.number === generation.number) active.ready = active.readable = true;
-  });
+export async function markCaughtUp(
+  { store, logger, definition }: ProjectionEnv,
+  generation: Generation,
+): Promise<void> {
+  // A first generation has been read since it was made. One whose version is deployed again takes the readers back.
+  const switches =
+    !generation.readable || (await readCatalog(store)).generations.some(({ version }) => version > generation.version);
+  await updateCatalog(
+    store,
+    (catalog) => {
+      const active = findGeneration(catalog, generation.version, 'active');
+      if (active?.number === generation.number) active.ready = active.readable = true;
+    },
+    switches ? activation(definition, generation.number) : undefined,
+  );
   generation.ready = generation.readable = true;
   logger.info({ generation: generation.number }, 'The projection has caught up');
 }

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { Clock } from '../clock.js';
-import { Draft, type ApplyMode, type DraftTarget } from './draft.js';
 import type { Checkpoint } from './checkpoint.js';
 import { DocumentCache } from './document-cache.js';
+import { type ApplyMode, Draft, type DraftTarget } from './draft.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { Commit, ProjectionStore, StoreReader } from './store.js';
-import type { StreamEvent } from './stream-event.js';
+import { type StreamEvent, withPersonalData } from './stream-event.js';
 
 const MAX_DRY_RUN_IDS = 500_000;
 
@@ -58,10 +58,11 @@ export class OpenGeneration implements DraftTarget {
    */
   async apply(events: readonly StreamEvent[], mode: ApplyMode): Promise<{ count: number; applied: number }> {
     this.cache.shrink();
+    const opened = await withPersonalData(events);
     let draft: Draft | undefined;
     try {
       await this.commit(async (reader) => {
-        draft = new Draft(this, events, mode, reader);
+        draft = new Draft(this, opened, mode, reader);
         await draft.run();
         if (mode.dryRun) return { checkpoint: this.checkpoint };
         return { checkpoint: draft.checkpoint(), documents: draft.view.writes, seen: draft.seen };
@@ -82,6 +83,11 @@ export class OpenGeneration implements DraftTarget {
   /** Commits a checkpoint alone. */
   save(checkpoint: Checkpoint): Promise<void> {
     return this.commit(async () => ({ checkpoint }));
+  }
+
+  /** Commits what `build` gives, and leaves the checkpoint. */
+  rewrite(build: (reader: StoreReader) => Promise<Partial<Pick<Commit, 'documents' | 'seen'>>>): Promise<void> {
+    return this.commit(async (reader) => ({ ...(await build(reader)), checkpoint: this.checkpoint }));
   }
 
   private async commit(

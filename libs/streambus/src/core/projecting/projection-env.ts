@@ -4,6 +4,7 @@ import type { Clock } from '../clock.js';
 import type { LogEnv } from '../env.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { Log } from '../log/log.js';
+import type { PersonalData } from '../personal/personal-data.js';
 import type { Timing } from '../timing.js';
 import type { GenerationParts } from './open-generation.js';
 import type { Applicant, ProjectionRecords } from './ports.js';
@@ -21,6 +22,7 @@ export class ProjectionEnv implements GenerationParts, LogEnv {
   readonly applicant: Applicant;
   /** Each process has a copy of its own, and so a lease of its own. */
   readonly local: boolean;
+  readonly personal: PersonalData | undefined;
   private known: { signature: string; streams: ProjectedStream[] } | undefined;
 
   constructor(
@@ -33,6 +35,7 @@ export class ProjectionEnv implements GenerationParts, LogEnv {
     const writer = randomUUID();
     this.name = name;
     this.log = env.log;
+    this.personal = env.personal;
     this.clock = env.clock;
     this.timing = env.timing;
     this.logger = env.logger.child({ projection: name, version });
@@ -50,7 +53,10 @@ export class ProjectionEnv implements GenerationParts, LogEnv {
       const { topic } = ofTopic[0]!;
       const decoder = EntryDecoder.for(topic, events.get(topic.name)!);
       const decode = (fields: readonly string[]) => decoder.decode(fields);
-      return ofTopic.map(({ name, partition }) => ({ name, topic, partition, decode }));
+      const personal = decoder.readsPersonal ? this.personal : undefined;
+      personal?.assertGiven();
+      const open = personal && ((entries: readonly (readonly string[])[]) => personal.open(entries, decoder));
+      return ofTopic.map(({ name, partition }) => ({ name, topic, partition, decode, open }));
     });
     this.known = { signature, streams };
     return streams;

@@ -23,6 +23,8 @@ export interface ProjectionOptions {
   from?: string | Date;
   /** The order of events does not matter, so a replay may fill a gap behind applied ones. Default false. */
   commutative?: boolean;
+  /** Each document's ID is its event's key, or begins with `<key>:`. One key can then be repaired alone. Default false. */
+  perKey?: boolean;
   /** Every write is an overwrite, so a replay with `force` may apply events again. Default false. */
   reapply?: boolean;
   /** An entry of an applied type that fails validation stalls the projection (default), or is logged and passed over. */
@@ -53,6 +55,7 @@ const optionsSchema = z.strictObject({
     .transform((from) => from!)
     .prefault('start'),
   commutative: z.boolean().default(false),
+  perKey: z.boolean().default(false),
   reapply: z.boolean().default(false),
   onInvalid: z.enum(['stall', 'skip']).default('stall'),
   dedup: durationOrForever.prefault('forever'),
@@ -69,6 +72,7 @@ export interface ProjectionDefinition extends z.output<typeof optionsSchema> {
   /** By type. */
   appliers: ReadonlyMap<string, (event: object, context: ProjectionContext) => unknown>;
   tables: Record<'setup' | 'drop', (generation: number, tx: unknown) => unknown> | undefined;
+  activate: ((tx: unknown, generation: number) => unknown) | undefined;
 }
 
 export const projectionMark = new ClassMark<ProjectionOptions & { name: string }>();
@@ -97,14 +101,14 @@ export function defineProjection(target: Class, bind: (method: string | symbol) 
   }
   if (appliers.size === 0) throw refuse('it has no @Apply method. Add one');
 
-  const [setup, drop] = ['setup', 'drop'].map((hook) =>
+  const [setup, drop, activate] = ['setup', 'drop', 'activate'].map((hook) =>
     typeof options.store === 'object' && typeof Reflect.get(target.prototype as object, hook) === 'function'
-      ? (bind(hook) as (generation: number, tx: unknown) => unknown)
+      ? (bind(hook) as (first: unknown, second: unknown) => unknown)
       : undefined,
   );
   if (!setup !== !drop)
     throw refuse('it has only one of setup(generation, tx) and drop(generation, tx). Add the other');
-  return { ...options, events, appliers, tables: setup && drop && { setup, drop } };
+  return { ...options, events, appliers, tables: setup && drop && { setup, drop }, activate: setup && activate };
 }
 
 export function needsTableHooks({ name: projection }: ProjectionDefinition): StreamBusError {

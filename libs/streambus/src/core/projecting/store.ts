@@ -53,8 +53,8 @@ export interface ProjectionStore {
   /** Called at boot, by several pods at once, and again until it succeeds. */
   prepare(): Promise<void>;
   catalog(): Promise<string | undefined>;
-  /** Replaces the catalog, unless it is no longer `expected`. */
-  swapCatalog(expected: string | undefined, next: string): Promise<boolean>;
+  /** Replaces the catalog, unless it is no longer `expected`. A store with transactions runs `alongside` in the same. */
+  swapCatalog(expected: string | undefined, next: string, alongside?: TableHook): Promise<boolean>;
   /** Changes nothing if the generation exists. */
   create(generation: number, checkpoint: string, setup: TableHook): Promise<void>;
   /** Sets the fence, which shuts out every earlier writer. Undefined if there is no such generation. */

@@ -1,11 +1,13 @@
 import { z } from 'zod';
+import { type ContextOptions, withContext } from '../context.js';
 import { reworded, StreamBusError } from '../errors.js';
-import { encodeEvent, type EncodeOptions } from '../events/encode.js';
+import { encodeEvent } from '../events/encode.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import { isPayload } from '../events/shape.js';
 import { time } from '../events/time.js';
 import { MAX_CALL_BYTES, MAX_CALL_EVENTS } from '../limits.js';
 import { type Duration, parseOptions, positiveDuration } from '../options.js';
+import type { PersonalData } from '../personal/personal-data.js';
 import type { Probe } from '../telemetry.js';
 
 /** The options of `StreamBus.publish`. */
@@ -24,33 +26,33 @@ const optionsSchema = z.object({ unique: positiveDuration.optional(), occurredAt
 
 /** The part of every kind of publish that comes before storage: limits, validation, encoding and probes. */
 export class EventPublisher {
-  constructor(private readonly probes: readonly Probe[]) {}
+  /** Without `personal`, as in the test kit, personal values stay beside their payload. */
+  constructor(
+    private readonly parts: { probes: readonly Probe[]; personal?: PersonalData; context?: ContextOptions } = {
+      probes: [],
+    },
+  ) {}
 
-  /** Encodes all events, then passes them to `store` in the same tick, so that calls keep their order. */
+  /** Encodes all events, then passes them to `store` after those of earlier calls: in the same tick, unless keys must be fetched. */
   async publish<Result>(
     events: readonly object[],
-    options: PublishOptions & { key?: string },
+    options: PublishOptions & { key?: string; encode?: typeof encodeEvent },
     store: (encoded: EncodedEvent[]) => Promise<Result>,
   ): Promise<Result> {
-    const { businessId, key } = options;
+    const { probes, personal, context } = this.parts;
+    const { businessId, key, encode = encodeEvent } = options;
     const plain = options.unique === undefined && options.occurredAt === undefined;
     const { unique: uniqueMs, occurredAt: occurredAtMs } = plain ? {} : parseOptions(optionsSchema, options, 'publish');
-    if (this.probes.length === 0)
-      return store(encodeAll(events, { businessId, key, uniqueMs, occurredAtMs, meta: options.meta }));
+    const own = withContext(options.meta, context);
+    const send = (meta: EventMeta | undefined) => {
+      const encoded = encodeAll(events, (event) => encode(event, { businessId, key, uniqueMs, occurredAtMs, meta }));
+      return personal ? personal.sealing(encoded, store) : store(encoded);
+    };
+    if (probes.length === 0) return send(own);
 
     const added: EventMeta = {};
-    const { meta = {} } = options;
-    let run = () =>
-      store(
-        encodeAll(events, {
-          businessId,
-          key,
-          uniqueMs,
-          occurredAtMs,
-          meta: isPayload(meta) ? { ...meta, ...added } : meta,
-        }),
-      );
-    for (const probe of this.probes) {
+    let run = () => send(own === undefined || isPayload(own) ? { ...own, ...added } : own);
+    for (const probe of probes) {
       const inner = run;
       if (probe.aroundPublish) run = () => probe.aroundPublish!(events, added, inner);
     }
@@ -58,21 +60,21 @@ export class EventPublisher {
   }
 }
 
-function encodeAll(events: readonly object[], options: EncodeOptions): EncodedEvent[] {
+function encodeAll(events: readonly object[], encode: (event: object) => EncodedEvent): EncodedEvent[] {
   if (events.length > MAX_CALL_EVENTS) throw tooMany(`${MAX_CALL_EVENTS} events`);
   let size = 0;
   // Unlike `map`, this visits the holes of a sparse array.
   return Array.from(events, (event, index) => {
-    const encoded = events.length === 1 ? encodeEvent(event, options) : encodeNth(event, index, options);
+    const encoded = events.length === 1 ? encode(event) : encodeNth(event, index, encode);
     size += encoded.data.length + encoded.meta.length;
     if (size > MAX_CALL_BYTES) throw tooMany(`${MAX_CALL_BYTES / 2 ** 20} MiB`);
     return encoded;
   });
 }
 
-function encodeNth(event: object, index: number, options: EncodeOptions): EncodedEvent {
+function encodeNth(event: object, index: number, encode: (event: object) => EncodedEvent): EncodedEvent {
   try {
-    return encodeEvent(event, options);
+    return encode(event);
   } catch (error) {
     if (!(error instanceof StreamBusError)) throw error;
     throw reworded(error, `At index ${index}: ${error.message} Nothing was published.`);

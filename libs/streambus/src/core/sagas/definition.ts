@@ -66,14 +66,16 @@ export function sagaOf(target: Class): SagaDefinition | undefined {
     const decorator = value.role === 'start' ? '@StartOn' : '@On';
     const definition = definitionOf(value.eventClass, `${decorator} on ${place}`);
     const correlate = parseOptions(identifierSource, value.correlate, `The correlation of ${decorator} on ${place}`);
-    const input = inputs.get(inputName(definition)) ?? { definition, steps: {} };
+    const inputOf = inputName({ topic: definition.topic, type: definition.names[0]! });
+    const input = inputs.get(inputOf) ?? { definition, steps: {} };
     if (input.steps[value.role]) throw refuse(`has two ${decorator} methods for ${definition.type}. Merge them`);
     input.steps[value.role] = { method, correlate };
-    inputs.set(inputName(definition), input);
+    inputs.set(inputOf, input);
   }
   return { target, name, keepEarlyMs, groupOptions, inputs, deadlines };
 }
 
+/** By the type's oldest name, so that a rename changes nothing. */
 export function inputName({ topic, type }: { topic: string; type: string }): string {
   return `${topic} ${type}`;
 }

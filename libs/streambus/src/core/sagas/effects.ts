@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import type { EventSink } from '../publishing/ports.js';
 import type { Schedules } from '../scheduling/schedule.js';
+import type { Topic } from '../topic.js';
 import { deadlineSchedule, type HistoryEntry, sagaTopic, type Step } from './history.js';
 
 /** Lists a saga's open instances, and keeps retention off their history. */
@@ -14,18 +15,18 @@ export interface EffectParts {
   sink: EventSink;
   schedules: Pick<Schedules, 'addWithinStream'>;
   open: OpenInstances;
-  /** How long a topic remembers what was published to it. */
-  dedupMsOf(topic: string): number;
+  /** For a topic that the saga reads. */
+  topicOf(name: string): Topic;
 }
 
 /** Carries out a stored step. It can be done again, at once or after a crash, and nothing happens twice. */
 export async function carryOut(
-  { sink, schedules, open, dedupMsOf }: EffectParts,
+  { sink, schedules, open, topicOf }: EffectParts,
   saga: string,
   id: string,
   { payload: step, meta, id: entryId }: Pick<HistoryEntry<Step>, 'payload' | 'meta' | 'id'>,
 ): Promise<void> {
-  const forMs = dedupMsOf(sagaTopic(saga));
+  const forMs = topicOf(sagaTopic(saga)).dedupMs;
   const mark = hash('sha256', JSON.stringify([saga, id, entryId]), 'base64url').slice(0, 22);
   const events = step.published.map((event, place) => ({ ...event, once: { token: `step ${mark} ${place}`, forMs } }));
   const changes = [

@@ -4,6 +4,7 @@ import { metaJson } from '../events/encode.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
 import { EventType } from '../events/event-type.js';
+import { SEALED } from '../events/personal-fields.js';
 import { OCCURRED_AT } from '../events/time.js';
 import type { KeyPage, KeyPageOptions } from '../log/log.js';
 import type { DueEvent } from '../scheduling/schedule.js';
@@ -18,9 +19,8 @@ export const STEP = 'saga.step';
 export interface Received {
   topic: string;
   type: string;
-  /** Its payload and meta as JSON. */
-  data: string;
-  meta: string;
+  /** Its entry, as it is stored. */
+  fields: readonly string[];
   roles: Role[];
 }
 
@@ -53,6 +53,7 @@ export interface HistoryEntry<Payload = unknown> {
   type: string | undefined;
   payload: Payload;
   meta: EventMeta;
+  fields: readonly string[];
 }
 
 const FIRST_PAGE = 4;
@@ -95,6 +96,7 @@ export async function* historyOf(reader: KeyReader, name: string, id: string): A
         type: envelope.type,
         payload: payloadOf(envelope),
         meta: envelope.meta,
+        fields: entry.fields,
       };
     }
     options = page.next === undefined ? undefined : { from: page.next };
@@ -117,7 +119,7 @@ export async function readInstance(reader: KeyReader, name: string, id: string, 
 
 /** The schedule of a deadline. Its name is the step's own, so a late repeat of one step cannot replace another's. */
 export function deadlineSchedule(saga: string, id: string, deadline: Deadline, meta: EventMeta): DueEvent {
-  const { businessId: _step, ...kept } = meta;
+  const { businessId: _step, [SEALED]: _state, ...kept } = meta;
   return {
     topic: sagaTopic(saga),
     type: DEADLINE,

@@ -1,13 +1,18 @@
 import { hash } from 'node:crypto';
 import type { GroupPart, Invoke } from '../consuming/group-definition.js';
 import type { HandlerContext } from '../consuming/handler-context.js';
+import { Run } from '../consuming/run.js';
 import { configError, hasCode, PermanentError, quote } from '../errors.js';
 import type { KeyReader } from '../event-store/ports.js';
 import { EntryDecoder } from '../events/decode.js';
-import { entryFields, type EventMeta } from '../events/entry.js';
+import { encodeEvent } from '../events/encode.js';
+import type { EventMeta, PersonalValues } from '../events/entry.js';
+import { payloadOf, readEnvelope } from '../events/envelope.js';
 import { toKey } from '../events/identifier.js';
+import { withPersonal } from '../events/personal-fields.js';
 import { occurredAtOf, recordedAtOf } from '../events/time.js';
 import { describeFailure } from '../failure.js';
+import { isSealed, type PersonalData, revealedIn, withoutValues } from '../personal/personal-data.js';
 import type { EventPublisher } from '../publishing/event-publisher.js';
 import { timeOfId } from '../stream-id.js';
 import { type Call, Decision } from './decision.js';
@@ -22,11 +27,13 @@ import {
   RECEIVED,
   type Step,
 } from './history.js';
+import { personalInState } from './personal-state.js';
 import type { SagaStates } from './state.js';
 
 export interface SagaParts extends EffectParts {
   publisher: EventPublisher;
   reader: KeyReader;
+  personal?: PersonalData;
   /** By the clock of the schedules. */
   now(): Promise<number>;
 }
@@ -73,16 +80,15 @@ export class Saga {
 
   private async copy({ definition, steps }: SagaInput, event: object, run: HandlerContext): Promise<void> {
     const { publisher, sink } = this.parts;
-    const { topic, type } = definition;
+    const [topic, type] = [definition.topic, definition.names[0]!];
     const rolesById = new Map<string, Role[]>();
     for (const [role, { method, correlate }] of Object.entries(steps)) {
       const id = this.instanceId(() => correlate(event), method, type);
       rolesById.set(id, [...(rolesById.get(id) ?? []), role as Role]);
     }
-    const { meta, occurredAt, businessId } = run;
-    const [copy] = await publisher.publish([event], { meta, occurredAt, businessId }, async (encoded) => encoded);
+    const { meta, occurredAt } = run;
     for (const [key, roles] of rolesById) {
-      const received = new this.classes.Received({ topic, type, data: copy!.data, meta: copy!.meta, roles });
+      const received = new this.classes.Received({ topic, type, fields: Run.fieldsOf(run as Run), roles });
       const once = hash('sha256', run.idempotencyKey + key, 'base64url').slice(0, 22);
       await publisher.publish([received], { key, businessId: once, meta, occurredAt }, (encoded) =>
         sink.append(encoded),
@@ -108,18 +114,25 @@ export class Saga {
     // Only a start can matter to an ID that is not open, however many events that has had.
     const goOn = 'roles' in entry && entry.roles.includes('start') ? undefined : () => open.has(name, id);
     let step: Step | undefined;
+    // The personal values that the instance has been given, which stay encrypted wherever its state holds them.
+    const known: PersonalValues[] = [];
+    const encode: typeof encodeEvent = (event, options) =>
+      withPersonal(encodeEvent(event, options), personalInState(step!.state.fields, known, ['state', 'fields']));
     for (let decidedAfter = -1; ;) {
       const { last, since, version } = await readInstance(reader, name, id, goOn);
       if (last?.payload.cause === run.version) return carryOut(this.parts, name, id, last!);
       if (last && (last.payload.ended || last.payload.cause > run.version!)) return;
       // A decision stands while only further events have come between.
-      if (decidedAfter !== (last?.version ?? 0)) step = await this.decide(entry, run, last?.payload, since);
+      if (decidedAfter !== (last?.version ?? 0))
+        step = await this.decide(entry, run, last && (await this.opened(last, known)), since, known).catch(
+          (error: unknown) => Promise.reject(withoutValues(error, known)),
+        );
       if (!step) return;
       decidedAfter = last?.version ?? 0;
       try {
         const stored = await publisher.publish(
           [new this.classes.Step(step)],
-          { key: id, meta: run.meta },
+          { key: id, meta: run.meta, encode },
           async (encoded) => {
             const [receipt] = await sink.append(encoded, { expectedVersion: version });
             return { id: receipt!.id, meta: JSON.parse(encoded[0]!.meta || '{}') as EventMeta };
@@ -138,6 +151,7 @@ export class Saga {
     run: HandlerContext,
     before: Step | undefined,
     since: HistoryEntry[],
+    known: PersonalValues[],
   ) {
     const decision = new Decision(this.definition, { ...this.parts, states: this.states }, run, before);
     const startedBy = [...(before?.startedBy ?? [])];
@@ -145,9 +159,9 @@ export class Saga {
       const starts = entry.roles.includes('start') && !startedBy.includes(inputName(entry));
       if (!starts && !(before && entry.roles.includes('on'))) return undefined;
       if (starts) startedBy.push(inputName(entry));
-      await decision.call(this.callOf(entry, starts ? 'start' : 'on', run.id));
+      await decision.call(await this.callOf(entry, starts ? 'start' : 'on', run.id, known));
       for (const early of before ? [] : this.early(since, run))
-        if (!decision.ended) await decision.call(this.callOf(early.payload, 'on', early.id));
+        if (!decision.ended) await decision.call(await this.callOf(early.payload, 'on', early.id, known));
     } else {
       if (!before?.deadlines.some(({ name, setAt }) => name === entry.name && setAt === entry.setAt)) return undefined;
       const method = this.definition.deadlines.get(entry.name) ?? this.lacking(`@OnDeadline(${quote(entry.name)})`);
@@ -168,12 +182,26 @@ export class Saga {
     );
   }
 
-  private callOf(received: Received, role: Role, id: string): Call {
-    const { type, data } = received;
+  private async opened({ fields, payload }: HistoryEntry<Step>, known: PersonalValues[]): Promise<Step> {
+    return isSealed(fields) ? (payloadOf(readEnvelope(await this.open(fields, known), {})) as Step) : payload;
+  }
+
+  private async open(
+    fields: readonly string[],
+    known: PersonalValues[],
+    decoder?: EntryDecoder,
+  ): Promise<readonly string[]> {
+    const opened = (await this.parts.personal?.open([fields], decoder))?.[0] ?? fields;
+    known.push(...revealedIn(opened));
+    return opened;
+  }
+
+  private async callOf(received: Received, role: Role, id: string, known: PersonalValues[]): Promise<Call> {
+    const { topic, type, fields } = received;
     const input = this.definition.inputs.get(inputName(received));
     const { method } = input?.steps[role] ?? this.lacking(`${role === 'start' ? '@StartOn' : '@On'} for ${type}`);
-    const decoder = new EntryDecoder({}, new Map([[type, input!.definition]]));
-    const decoded = decoder.decode(entryFields(type, data, undefined, undefined, received.meta));
+    const decoder = new EntryDecoder(this.parts.topicOf(topic), new Map([[type, input!.definition]]));
+    const decoded = decoder.decode(decoder.readsPersonal ? await this.open(fields, known, decoder) : fields);
     if (decoded.kind === 'invalid') throw new PermanentError(decoded.error.message);
     if (decoded.kind !== 'event') return this.lacking(`class for schema ${decoded.schema} of ${type}`);
     const { event, meta } = decoded;

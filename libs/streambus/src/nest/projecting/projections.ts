@@ -1,6 +1,13 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { ReplayResult } from '../../core/projecting/checkpoint.js';
-import type { JobOptions, RebuildOptions, RebuildResult, ReplayOptions } from '../../core/projecting/jobs/job.js';
+import type {
+  JobOptions,
+  RebuildOptions,
+  RebuildResult,
+  RepairOptions,
+  RepairResult,
+  ReplayOptions,
+} from '../../core/projecting/jobs/job.js';
 import type { Projector } from '../../core/projecting/projector.js';
 import { View, type ViewTarget } from '../../core/projecting/view.js';
 import { streamName } from '../../core/topic.js';
@@ -52,6 +59,14 @@ export class Projections {
   /** Brings the generation from before the last rebuild up to date, and switches readers back. `NOT_FOUND` if it is gone. */
   rollback(name: string, options: JobOptions = {}): Promise<RebuildResult> {
     return this.admin.rollback(name, options);
+  }
+
+  /**
+   * Folds one key's events again with today's code, and swaps its documents in one commit, beside live traffic. Fails with
+   * `INVALID_CONFIG` unless the projection is `perKey` and has no tables of its own, and with `HISTORY_TRIMMED`.
+   */
+  repair(name: string, key: string | number, options: RepairOptions = {}): Promise<RepairResult> {
+    return this.admin.repair(name, key, options);
   }
 
   /** Passes over the event that the projection is stalled on, and leaves a gap. `NOT_FOUND` if it is not the next one. */

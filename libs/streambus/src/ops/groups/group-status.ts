@@ -69,12 +69,14 @@ export async function readGroupStatus(group: RecordedGroup, shared?: GroupRows):
 }
 
 async function readTopic(
-  { name, record, targets }: RecordedGroup,
+  { name, storedAs, record, targets }: RecordedGroup,
   topic: string,
   shared?: GroupRows,
 ): Promise<Omit<GroupStatus, 'flow'>> {
   const own = targets.filter(({ stream }) => stream.topic.name === topic);
-  const streams = await Promise.all(own.map(async (target) => target.figures(await shared?.of(target.stream, name))));
+  const streams = await Promise.all(
+    own.map(async (target) => target.figures(await shared?.of(target.stream, storedAs))),
+  );
   const sum = (gauge: Gauge) => streams.reduce((total, stream) => total + stream[gauge], 0);
   const counted = (counter: GroupCounter | 'skipped') =>
     streams.reduce((total, { state }) => total + Number(state[counter] ?? 0), 0);

@@ -3,6 +3,7 @@ import { quote, StreamBusError } from '../../core/errors.js';
 import { parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisFlowStore } from '../../redis/consuming/flow-store.js';
+import type { RenameRecord } from '../../redis/consuming/group-names.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
 import { GroupControl } from '../../redis/control/group-control.js';
 
@@ -14,7 +15,9 @@ export interface Located {
 /** A group as the registry knows it, with each of its streams. */
 export class RecordedGroup {
   private constructor(
+    /** Its name today, and the one under which it is stored. */
     readonly name: string,
+    readonly storedAs: string,
     readonly record: GroupRecord,
     readonly targets: readonly GroupControl[],
     readonly flow: RedisFlowStore,
@@ -22,20 +25,32 @@ export class RecordedGroup {
 
   /** Fails with `NOT_FOUND`. */
   static async find(env: BusEnv, name: string): Promise<RecordedGroup> {
-    return RecordedGroup.open(env, name, await env.registry.find<GroupRecord>('group', name));
+    const renames = await env.registry.list<RenameRecord>('renamed');
+    const [storedAs = name] = [...renames].find(([, renamed]) => renamed.name === name) ?? [];
+    return RecordedGroup.open(env, renames, storedAs, await env.registry.find<GroupRecord>('group', storedAs));
   }
 
   /** In alphabetical order: all, or those that read a topic. */
   static async list(env: BusEnv, topic?: string): Promise<RecordedGroup[]> {
-    const records = [...(await env.registry.list<GroupRecord>('group'))];
-    const reading = records.filter(([, record]) => topic === undefined || record.topics.includes(topic));
-    return Promise.all(reading.map(([name, record]) => RecordedGroup.open(env, name, record)));
+    const [records, renames] = await Promise.all([
+      env.registry.list<GroupRecord>('group'),
+      env.registry.list<RenameRecord>('renamed'),
+    ]);
+    const reading = [...records].filter(([, record]) => topic === undefined || record.topics.includes(topic));
+    const groups = await Promise.all(reading.map(([name, record]) => RecordedGroup.open(env, renames, name, record)));
+    return groups.sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
-  private static async open(env: BusEnv, name: string, record: GroupRecord): Promise<RecordedGroup> {
+  private static async open(
+    env: BusEnv,
+    renames: Map<string, RenameRecord>,
+    name: string,
+    record: GroupRecord,
+  ): Promise<RecordedGroup> {
     const topics = await Promise.all(record.topics.map((topic) => env.topics.find(topic)));
     const streams = topics.flatMap((topic) => env.topics.streams(topic));
     return new RecordedGroup(
+      renames.get(name)?.name ?? name,
       name,
       record,
       streams.map((stream) => new GroupControl(env.redis, stream, name)),

@@ -9,7 +9,7 @@ import type { Log } from '../../core/log/log.js';
 import { topicName } from '../../core/options.js';
 import type { EventSink } from '../../core/publishing/ports.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import { encodeUnchecked } from './line-encoders.js';
+import { encodeUnchecked, personalEncoder } from './line-encoders.js';
 import { badLine, type Line } from './line.js';
 import type { PublishLinesOptions } from './publish-lines.js';
 import { type LineCounts, type Lines, storeLines } from './store-lines.js';
@@ -52,12 +52,13 @@ export async function importLines(env: BusEnv, lines: Lines, options: ImportOpti
     existing: duplicates,
     rejected,
   });
+  const protect = env.personal.given ? personalEncoder() : undefined;
   const counts = await storeLines(env, lines, {
     ...options,
     activity: 'The import',
     fields: Object.keys(placeSchema.shape),
     onProgress: (sofar) => options.onProgress?.(resultOf(sofar)),
-    store: (line, sink) => store(env.log, sink, line, options.topic ?? line.topic),
+    store: (line, sink) => store(env.log, sink, line, options.topic ?? line.topic, protect),
   });
   return resultOf(counts);
 }
@@ -67,6 +68,7 @@ async function store(
   sink: EventSink,
   line: Line,
   topic: string | null | undefined,
+  protect = (event: EncodedEvent) => event,
 ): Promise<'stored' | 'duplicates'> {
   const { data: place, error } = placeSchema.safeParse(line);
   if (!place) throw badLine(`Its ${error.issues[0]!.message}.`);
@@ -74,7 +76,7 @@ async function store(
   if (line.occurredAt == null && place.recordedAt != null && !time.safeParse(place.recordedAt).success) {
     throw badLine('Its "recordedAt" must be an ISO time with its zone, or epoch milliseconds.');
   }
-  const event = encodeUnchecked({ ...line, occurredAt: line.occurredAt ?? place.recordedAt }, topic!);
+  const event = protect(encodeUnchecked({ ...line, occurredAt: line.occurredAt ?? place.recordedAt }, topic!));
   const { id, partition, version } = place;
   if (version == null) {
     if (id == null) throw badLine('It needs a "key" and a "version", or else an "id", so that a second run knows it.');

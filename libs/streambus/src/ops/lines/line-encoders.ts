@@ -1,10 +1,19 @@
 import { quote } from '../../core/errors.js';
-import { encodeAs, type EncodeOptions } from '../../core/events/encode.js';
-import type { EncodedEvent } from '../../core/events/entry.js';
-import { definitionsOfTopic, type EventDefinition, topicsOfType } from '../../core/events/event-type.js';
+import { EntryDecoder } from '../../core/events/decode.js';
+import { digestOf, encodeAs, type EncodeOptions, subjectOfEvent } from '../../core/events/encode.js';
+import { type EncodedEvent, entryFields } from '../../core/events/entry.js';
+import {
+  byEveryName,
+  definitionsOfTopic,
+  type EventDefinition,
+  topicsOfType,
+  uncheckedDefinition,
+} from '../../core/events/event-type.js';
 import { toIdentifier } from '../../core/events/identifier.js';
-import { hydrate, shapeOf } from '../../core/events/shape.js';
+import { personalPaths, SEALED, withPersonal } from '../../core/events/personal-fields.js';
+import { hydrate } from '../../core/events/shape.js';
 import { time } from '../../core/events/time.js';
+import { withSeals } from '../../core/personal/sealing.js';
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
@@ -14,22 +23,20 @@ import { badLine, type Line } from './line.js';
 /** Fails with `INVALID_EVENT` or `EVENT_TOO_LARGE`. */
 export type LineEncoder = (line: Line) => EncodedEvent;
 
-/** Stands in for the class of an event whose application is not loaded. It has no rules. */
-class Unchecked {}
-
 /** Through the event classes that this process has loaded, as `publish` would. */
 export function classEncoder(defaultTopic: string | undefined): LineEncoder {
   const byTopic = new Map<string, Map<string, EventDefinition>>();
   return (line) => {
     const { type, meta } = line;
     const topic = line.topic ?? defaultTopic ?? onlyTopic(type, topicsOfType(type), 'The application has no class for');
-    const definitions = byTopic.get(topic) ?? definitionsOfTopic(topic);
+    const definitions = byTopic.get(topic) ?? byEveryName(definitionsOfTopic(topic).values());
     const definition = definitions.get(type);
     if (!definition) throw badLine(`The application has no class for the type ${quote(type)} on ${quote(topic)}.`);
     byTopic.set(topic, definitions);
     if ((meta?.schema ?? definition.schema) !== definition.schema) {
       throw badLine(`Its schema is not ${definition.schema}, that of its class. Publish it without the application.`);
     }
+    if (line.meta?.[SEALED]) return encodeUnchecked(line, topic);
     return encodeAs(definition, hydrate(line.data, definition.shape), optionsOf(line));
   };
 }
@@ -60,12 +67,29 @@ export function encodeUnchecked(line: Line, topic: string): EncodedEvent {
   const schema = line.meta?.schema ?? 1;
   if (typeof schema !== 'number' || !/^[1-9]\d{0,5}$/.test(String(schema)))
     throw badLine('Its "meta.schema" must be a whole number from 1.');
-  const unchecked = { eventClass: Unchecked, shape: shapeOf(Unchecked), upcast: {}, ignoreChanges: false };
-  return encodeAs(
-    { ...unchecked, type: line.type, topic, schema, keyOf: undefined, businessIdOf: undefined },
-    line.data,
-    optionsOf(line),
-  );
+  const event = encodeAs(uncheckedDefinition(topic, line.type, schema), line.data, optionsOf(line));
+  const seals = line.meta?.[SEALED];
+  return seals ? { ...event, meta: withSeals(event.meta, seals) } : event;
+}
+
+/** Of history that was stored before a field was marked: takes out what the loaded class of its type marks `@Personal`. */
+export function personalEncoder(): (event: EncodedEvent) => EncodedEvent {
+  const decoders = new Map<string, EntryDecoder>();
+  return (event) => {
+    const { topic, type, data, key, meta } = event;
+    if (!decoders.has(topic)) decoders.set(topic, new EntryDecoder({}, definitionsOfTopic(topic)));
+    const { subjectOf, shape } = decoders.get(topic)!.definitionOf(type) ?? {};
+    if (!subjectOf || meta.includes(`"${SEALED}"`)) return event;
+    const decoded = decoders.get(topic)!.decode(entryFields(type, data, key, '1', meta || undefined));
+    if (decoded.kind !== 'event')
+      throw decoded.kind === 'invalid' ? decoded.error : badLine('Its schema is newer than its class.');
+    const paths = personalPaths(JSON.parse(data), shape);
+    const marked = withPersonal(
+      event,
+      paths.length > 0 ? [{ subject: subjectOfEvent(decoded.definition, decoded.event), paths }] : [],
+    );
+    return { ...marked, digest: event.digest && digestOf(marked.data)! };
+  };
 }
 
 function optionsOf({ type, key, businessId, meta, occurredAt }: Line): EncodeOptions {

@@ -40,7 +40,11 @@ const TIMEOUT_MS = 15_000;
 /** One call for each line, so that a conflict refuses that line alone. Calls share round trips and keep their order. */
 export async function storeLines(env: BusEnv, lines: Lines, storing: LineStoring): Promise<LineCounts> {
   const { activity, fields = [], signal, onRejected, onWarning, onProgress } = storing;
-  const sink = new RedisSink(env, { timeoutMs: TIMEOUT_MS });
+  const redisSink = new RedisSink(env, { timeoutMs: TIMEOUT_MS });
+  const sink: EventSink = {
+    append: (events, conditions) =>
+      env.personal.sealing([...events], (sealed) => redisSink.append(sealed, conditions), true),
+  };
   const counts = { stored: 0, duplicates: 0, rejected: 0 };
   const batch: Promise<Outcome>[] = [];
   const warned = new Set<string>();
@@ -107,6 +111,6 @@ export async function storeLines(env: BusEnv, lines: Lines, storing: LineStoring
     if (signal?.aborted) throw new StreamBusError('CANCELLED', `${activity} was cancelled after line ${number}.`);
     return counts;
   } finally {
-    await sink.close();
+    await redisSink.close();
   }
 }

@@ -9,7 +9,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { GroupControl } from '../../redis/control/group-control.js';
 import { StreamControl } from '../../redis/control/stream-control.js';
 import type { Stream } from '../../redis/keys.js';
-import { businessIdOf, isoTime, readEntry } from '../entries.js';
+import { businessIdOf, isoTime, readEntry, shown } from '../entries.js';
 import { placeOf, RecordedGroup } from '../groups/recorded-group.js';
 import { groupSteps, type TraceStep } from './group-step.js';
 import { projectionSteps } from './projection-step.js';
@@ -83,9 +83,12 @@ export class Tracer {
     const stream = env.topics.streams(topic)[partitionOf(key, topic.partitions)]!;
     const options = { from: query.upTo, limit: query.limit, order: 'newest-first' } as const;
     const page = await env.log.keyPage(topic.name, key, options);
-    const entries = new Map(page.entries.map(({ id, fields }) => [id, fields && readEnvelope(fields, topic)]));
-    for (const { name } of groups) {
-      const { deadHolder, firstWaiting } = await this.inspect(stream, name, key, new Map());
+    const described = page.entries.map(
+      async ({ id, fields }) => [id, fields && readEnvelope(await shown(env, fields), topic)] as const,
+    );
+    const entries = new Map(await Promise.all(described));
+    for (const { storedAs } of groups) {
+      const { deadHolder, firstWaiting } = await this.inspect(stream, storedAs, key, new Map());
       const head = deadHolder ?? firstWaiting;
       if (head !== undefined && !entries.has(head)) entries.set(head, await readEntry(env, stream, head));
     }
@@ -100,7 +103,9 @@ export class Tracer {
     entries: Map<string, Envelope | undefined>,
   ): Promise<TracedEvent[]> {
     const readers = await Promise.all(
-      groups.map(async ({ name, record }) => groupSteps(name, record, await this.inspect(stream, name, key, entries))),
+      groups.map(async ({ name, storedAs, record }) =>
+        groupSteps(name, record, await this.inspect(stream, storedAs, key, entries)),
+      ),
     );
     readers.push(...(await projectionSteps(this.env, stream, [...entries.keys()])));
     return [...entries]
@@ -135,7 +140,9 @@ export class Tracer {
   private async findBusinessId(topic: Topic, groups: RecordedGroup[], businessId: string) {
     const { env } = this;
     for (const stream of env.topics.streams(topic)) {
-      const lists = await Promise.all(groups.map(({ name }) => new GroupControl(env.redis, stream, name).types()));
+      const lists = await Promise.all(
+        groups.map(({ storedAs }) => new GroupControl(env.redis, stream, storedAs).types()),
+      );
       for (const type of [...new Set(lists.flat())].toSorted()) {
         const id = await new StreamControl(env.redis, stream).firstPublished(dedupField(type, businessId));
         const entry = id === undefined ? undefined : await readEntry(env, stream, id);

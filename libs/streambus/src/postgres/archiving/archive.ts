@@ -5,6 +5,7 @@ import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
 import { ZERO_ID } from '../../core/stream-id.js';
 import {
+  BEGIN_CHANGE,
   type Database,
   openDatabase,
   type PostgresOptions,
@@ -47,7 +48,7 @@ class PostgresArchive implements ArchiveStore {
   ): Promise<ArchiveExtent> {
     const { database } = this;
     return database.readCommitted(async (tx) => {
-      await database.execute(tx, sql.BEGIN_CHANGE);
+      await database.execute(tx, BEGIN_CHANGE);
       await database.execute(tx, sql.BIND, this.about(stream, server, start.trimmed, start.trimmedThrough));
       return extentOf((await database.rows<ExtentRow>(tx, sql.EXTENT_OF, this.about(stream)))[0]!);
     });
@@ -69,7 +70,7 @@ class PostgresArchive implements ArchiveStore {
       ...columnsOf(entries),
     );
     return database.readCommitted(async (tx) => {
-      await database.execute(tx, sql.BEGIN_CHANGE);
+      await database.execute(tx, BEGIN_CHANGE);
       return (await database.rows(tx, sql.APPEND, params)).length > 0;
     });
   }

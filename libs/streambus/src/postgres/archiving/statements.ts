@@ -37,11 +37,6 @@ export const EXTENT_OF = `SELECT ${EXTENT} FROM streambus_streams WHERE ${STREAM
 
 export const NOTE = `UPDATE streambus_streams SET notes = $4::text WHERE ${STREAM}`;
 
-// Redis trims on the strength of this commit. The timeout frees the stream from an archiver that is frozen.
-export const BEGIN_CHANGE = `
-  SELECT set_config('idle_in_transaction_session_timeout', '5s', true),
-    CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`;
-
 /** The values of one column, as rows.ts joins them. */
 const list = (parameter: number, type = 'text') => `string_to_array($${parameter}::text, chr(31), '')::${type}[]`;
 

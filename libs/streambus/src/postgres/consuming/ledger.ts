@@ -102,8 +102,8 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
   /** Gives the transaction's ID by each business ID that it has claimed, in hex. */
   private async claimAll(tx: Tx, records: readonly HandledEvent[], ttlMs: number): Promise<Map<string, string>> {
     const byId = new Map(records.map((record) => [toHex(record.businessId), record]));
-    const { namespace, group, type, topicsOfType } = records[0]!;
-    if (!topicsOfType) {
+    const { namespace, group, type, aliases, topicsOfType } = records[0]!;
+    if (!topicsOfType && !aliases) {
       const params = [namespace, group, String(ttlMs), type, [...byId.keys()].join()];
       return new Map(
         (await this.database.rows<{ id: string; txid: string }>(tx, CLAIM_ALL, params)).map(({ id, txid }) => [
@@ -130,6 +130,11 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
       (
         await this.database.rows<{ txid: string }>(tx, sql, [namespace, group, String(ttlMs), types, toHex(businessId)])
       )[0];
+    if (
+      record.aliases &&
+      (await ask(HAS_ANY, JSON.stringify(record.aliases.map((alias) => (topicsOfType ? `${alias} ${topic}` : alias)))))
+    )
+      return undefined;
     const first = await ask(CLAIM, type);
     if (!topicsOfType) return first;
     const placed = first ?? (await ask(HAS_ANY, JSON.stringify(topicsOfType.map((other) => `${type} ${other}`))));

@@ -51,12 +51,18 @@ class PostgresProjectionStore implements ProjectionStore {
     return row?.catalog;
   }
 
-  swapCatalog(expected: string | undefined, next: string): Promise<boolean> {
-    return this.database.readCommitted((tx) =>
+  swapCatalog(expected: string | undefined, next: string, alongside?: TableHook): Promise<boolean> {
+    const swap = (tx: unknown) =>
       expected === undefined
         ? this.changes(tx, sql.INSERT_CATALOG, [...this.owner, next])
-        : this.changes(tx, sql.SWAP_CATALOG, [...this.owner, next, expected]),
-    );
+        : this.changes(tx, sql.SWAP_CATALOG, [...this.owner, next, expected]);
+    if (!alongside) return this.database.readCommitted(swap);
+    return this.withUsersCode(async (tx, verify) => {
+      if (!(await swap(tx))) return false;
+      await alongside(tx);
+      await verify();
+      return true;
+    });
   }
 
   create(generation: number, checkpoint: string, setup: TableHook): Promise<void> {

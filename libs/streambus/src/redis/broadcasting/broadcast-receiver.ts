@@ -9,6 +9,7 @@ import { broadcastChannel } from './redis-broadcaster.js';
 export class BroadcastReceiver implements Activity {
   readonly name = 'broadcasts';
   private readonly byChannel = new Map<string, BroadcastListener[]>();
+  private readonly listeners: BroadcastListener[] = [];
   private readonly subscription: Subscription;
 
   constructor(
@@ -16,8 +17,12 @@ export class BroadcastReceiver implements Activity {
     private readonly env: BusEnv,
   ) {
     for (const definition of definitions) {
-      const channel = broadcastChannel(env.namespace, definition.event);
-      this.byChannel.set(channel, [...(this.byChannel.get(channel) ?? []), new BroadcastListener(definition, env)]);
+      const listener = new BroadcastListener(definition, env);
+      this.listeners.push(listener);
+      for (const type of definition.event.names) {
+        const channel = broadcastChannel(env.namespace, { topic: definition.event.topic, type });
+        this.byChannel.set(channel, [...(this.byChannel.get(channel) ?? []), listener]);
+      }
     }
     this.subscription = new Subscription('Listening for broadcasts', [...this.byChannel.keys()], env, {
       message: (channel, message) => this.byChannel.get(channel)?.forEach((listener) => listener.receive(message)),
@@ -34,12 +39,12 @@ export class BroadcastReceiver implements Activity {
   }
 
   open(): void {
-    for (const listener of [...this.byChannel.values()].flat()) listener.open();
+    for (const listener of this.listeners) listener.open();
   }
 
   async drain(drainMs: number): Promise<void> {
     await finishesWithin(this.env.clock, drainMs, this.stop());
-    const listeners = [...this.byChannel.values()].flat();
+    const listeners = this.listeners;
     if (!(await finishesWithin(this.env.clock, drainMs, Promise.all(listeners.map((listener) => listener.idle()))))) {
       this.env.logger.warn('A broadcast listener was still running at the end of the drain');
     }

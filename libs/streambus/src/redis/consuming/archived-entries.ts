@@ -1,5 +1,5 @@
 import type { ArchiveAccess } from '../../core/archiving/archive-access.js';
-import { type Backoff, backoffMs } from '../../core/backoff.js';
+import { backoffMs, RECONNECT_BACKOFF } from '../../core/backoff.js';
 import { finishesWithin } from '../../core/clock.js';
 import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
@@ -9,7 +9,6 @@ import { sizeOfFields, type StreamEntry } from '../../core/events/entry.js';
 import type { PageSize, StreamRef } from '../../core/log/log.js';
 import { Loop } from '../../core/loop.js';
 import { compareIds } from '../../core/stream-id.js';
-import { DEFAULT_TIMING } from '../../core/timing.js';
 import { Trouble } from '../../core/trouble.js';
 import type { Exchanged } from './exchange.js';
 import { entriesAfter, type Offer, offerOf } from './offer.js';
@@ -21,9 +20,8 @@ const FILL_MS = 1_000;
 /** Brings a consumer the entries that only the archive has. Redis still decides who runs which, and in what order. */
 export class ArchivedEntries {
   readonly loop: Loop;
-  /** Of single entries. It stands apart from the loop's, since another pod may take the entry that would clear it. */
+  /** Of single entries. */
   private readonly trouble: Trouble;
-  private failedAt = -Infinity;
   /** All the entries after `after`, up to `through`. */
   private page: { after: string; through: string; entries: StreamEntry[] } | undefined;
   private wanted: { after: string; to: string } | undefined;
@@ -40,12 +38,7 @@ export class ArchivedEntries {
 
   /** Why the archive cannot be read, while this consumer still tries to. */
   get failure(): string | undefined {
-    const isRecent = this.env.clock.now() - this.failedAt < 2 * this.backoff.maxDelayMs;
-    return this.loop.trouble.reason ?? (isRecent ? this.trouble.reason : undefined);
-  }
-
-  private get backoff(): Backoff {
-    return (this.env.timing ?? DEFAULT_TIMING).reconnectBackoff;
+    return this.loop.trouble.reason ?? this.trouble.recentReason;
   }
 
   /** Takes an exchange's news, and begins to read if the group's next entries are archived and not at hand. */
@@ -99,8 +92,8 @@ export class ArchivedEntries {
       trouble.succeeded();
     } catch (error) {
       trouble.failed(error);
-      this.failedAt = this.env.clock.now();
-      return { outcome: 'hand-back', delayMs: backoffMs(this.backoff, trouble.failures) };
+
+      return { outcome: 'hand-back', delayMs: backoffMs(RECONNECT_BACKOFF, trouble.failures) };
     }
     delivery.fields = fields ?? [];
     return this.runner.run(delivery);

@@ -72,7 +72,7 @@ export class Consumer implements Dispatchable {
 
   constructor(private readonly parts: ConsumerParts) {
     const { env, logger, target, setup, options, runner, dispatcher, handlers, onDeadLetter } = parts;
-    const policy = policyOf(options, target.stream.topic, onDeadLetter.length > 0);
+    const policy = policyOf(options, target.stream.topic, onDeadLetter.length > 0, handlers);
     const batchSizes = [...handlers.values()].flatMap(({ batch }) => batch?.size ?? []);
     const { ring } = this;
     const local = { logger, clock: env.clock, timing: env.timing };
@@ -186,7 +186,11 @@ export class Consumer implements Dispatchable {
   condition(): Condition {
     const overdueMs = Math.max(this.loop.overdueMs, this.recovery.loop.overdueMs);
     return {
-      notReady: this.loop.trouble.reason ?? this.archived.failure ?? (this.outlook.status ? undefined : 'joining'),
+      notReady:
+        this.loop.trouble.reason ??
+        this.archived.failure ??
+        this.parts.runner.keysTrouble.recentReason ??
+        (this.outlook.status ? undefined : 'joining'),
       notLive: overdueMs > STALLED_AFTER_MS ? `reading ${this.parts.target.stream.name} has stopped` : undefined,
     };
   }
@@ -298,7 +302,9 @@ export class Consumer implements Dispatchable {
     body.offer = (outlook.status && this.archived.offer(outlook.status, body)) ?? this.readAhead.offer(body);
     if (outlook.status?.stuck) {
       body.knows = Object.fromEntries(
-        [...this.parts.handlers].map(([type, { definition }]) => [type, definition.schema]),
+        [...this.parts.handlers.values()].flatMap(({ definition: { names, schema } }) =>
+          names.map((name) => [name, schema]),
+        ),
       );
     }
     if (outlook.status?.suspects && !holdings.hasSuspect) body.suspect = suspectTurn.take(this);
@@ -320,6 +326,7 @@ export class Consumer implements Dispatchable {
         this.batches?.prepare(delivery);
         holdings.add(delivery);
       }
+      this.parts.runner.expect(deliveries);
       this.archived.follow(status);
       this.readAhead.follow(status);
       this.prefetch.fetched(deliveries.length, holdings.bytes - bytesBefore);

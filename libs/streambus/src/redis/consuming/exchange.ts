@@ -1,5 +1,6 @@
 import type { Clock } from '../../core/clock.js';
 import type { Batch, Delivery, Settlement } from '../../core/consuming/delivery.js';
+import type { Handler } from '../../core/consuming/group-definition.js';
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
 import { sizeOfFields } from '../../core/events/entry.js';
@@ -22,6 +23,9 @@ export interface Policy {
   foreign: boolean;
   /** Dead letters are kept for an `@OnDeadLetter`. */
   announces: boolean;
+  /** Of renamed types: by each name the oldest, and by the oldest the others. */
+  oldestNames?: Record<string, string>;
+  aliases?: Record<string, readonly string[]>;
 }
 
 export interface ExchangeRequest extends Demand {
@@ -103,8 +107,16 @@ export function policyOf(
   { leaseMs, retry, onDead, order, delivery, ledger }: GroupOptions,
   topic: Topic,
   announces: boolean,
+  handlers: ReadonlyMap<string, Handler>,
 ): Policy {
+  const renamed = Array.from(handlers.values(), ({ definition }) => definition.names).filter(
+    (names) => names.length > 1,
+  );
   return {
+    ...(renamed.length > 0 && {
+      oldestNames: Object.fromEntries(renamed.flatMap((names) => names.map((name) => [name, names[0]!]))),
+      aliases: Object.fromEntries(renamed.map(([oldest, ...others]) => [oldest!, others])),
+    }),
     announces,
     leaseMs,
     attempts: retry.attempts,

@@ -23,10 +23,14 @@ export class GroupSetup {
     private readonly logger: Logger,
   ) {}
 
-  /** `recorded` says that the registry knows the group on this topic. */
-  async ensure(recorded = false): Promise<void> {
+  /** `recorded` says that the registry knows the group on this topic. Says whether the group is new to the stream. */
+  async ensure(recorded = false): Promise<boolean> {
     const { target, from } = this;
-    const own = Object.fromEntries([...this.handlers].map(([type, handler]) => [type, flagsOf(handler)]));
+    const own = Object.fromEntries(
+      [...this.handlers.values()].flatMap((handler) =>
+        handler.definition.names.map((name) => [name, flagsOf(handler)]),
+      ),
+    );
     const request = {
       existed: recorded || this.listed !== undefined,
       from: from === undefined ? undefined : positionOf(from),
@@ -47,6 +51,7 @@ export class GroupSetup {
     if (reply.outcome === 'recreated')
       this.logger.error('The group was missing from Redis, and has been created again without skipping events');
     this.listed = reply.types;
+    return reply.outcome === 'created';
   }
 }
 

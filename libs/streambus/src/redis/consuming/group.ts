@@ -14,6 +14,7 @@ import type { Stream } from '../keys.js';
 import { RedisLosses } from '../losses.js';
 import { Consumer } from './consumer.js';
 import { RedisFlowStore } from './flow-store.js';
+import { recordName, watchForRename } from './group-names.js';
 import { type GroupRecord, groupRecord } from './group-record.js';
 import { GroupSetup } from './group-setup.js';
 import { GroupStream } from './group-stream.js';
@@ -31,30 +32,30 @@ export class Group implements Activity {
   private readonly flow: Flow;
   private readonly streams = new Map<string, { consumer: Consumer; setup: GroupSetup; stream: Stream }>();
   private readonly sweep: Loop | undefined;
+  private renameWatch: Loop | undefined;
 
   constructor(
     private readonly definition: GroupDefinition,
     private readonly env: BusEnv,
     private readonly ledger: TransactionalLedger | undefined,
+    /** The stored names of all the application's groups. */
+    private readonly siblings: readonly string[] = [],
   ) {
-    const { name: group, options } = definition;
+    const { name: group, storedAs, options } = definition;
     const ttlMs = options.ledger ? options.ledger.ttlMs : Infinity;
     this.name = `group ${group}`;
     this.dispatcher = new Dispatcher(options, env.clock);
-    const store = new RedisFlowStore(env, group, () => Array.from(this.streams.values(), ({ stream }) => stream));
+    const store = new RedisFlowStore(env, storedAs, () => Array.from(this.streams.values(), ({ stream }) => stream));
     this.flow = new Flow(options, store, { ...env, logger: env.logger.child({ group }) }, () => {
       for (const consumer of this.consumers) consumer.ring();
     });
     if (ledger) {
-      const witnessed = { name: this.name, topics: [...definition.handlers.keys()], positions: ledger.positions };
-      this.witness = new Witness(
-        { ...witnessed, current: async () => ({ reader: this.name }) },
-        new RedisLosses(env),
-        env,
-      );
+      const reader = `group ${storedAs}`;
+      const witnessed = { name: reader, topics: [...definition.handlers.keys()], positions: ledger.positions };
+      this.witness = new Witness({ ...witnessed, current: async () => ({ reader }) }, new RedisLosses(env), env);
     }
     if (ledger && ttlMs < Infinity) {
-      this.sweep = ledgerSweep(ledger, { namespace: env.namespace, group }, ttlMs, {
+      this.sweep = ledgerSweep(ledger, { namespace: env.namespace, group: storedAs }, ttlMs, {
         logger: env.logger.child({ group }),
         clock: env.clock,
       });
@@ -66,15 +67,18 @@ export class Group implements Activity {
   }
 
   async prepare(): Promise<void> {
-    const { name, handlers } = this.definition;
-    const { registry, topics } = this.env;
+    const { storedAs: name, handlers } = this.definition;
+    const { registry, topics, log } = this.env;
+    await recordName(this.env, this.definition);
 
     const recorded = await registry.read<GroupRecord>('group', name);
     for (const [topic, ofTopic] of handlers) {
       for (const stream of topics.streams(await topics.resolve(topic))) {
         if (!this.streams.has(stream.key))
           this.streams.set(stream.key, { ...this.consumerOf(stream, ofTopic), stream });
-        await this.streams.get(stream.key)!.setup.ensure(recorded?.topics.includes(topic));
+        const isNew = await this.streams.get(stream.key)!.setup.ensure(recorded?.topics.includes(topic));
+        if (isNew && !recorded && !this.renameWatch && (await log.extent(stream)).added > 0)
+          this.renameWatch = watchForRename(this.env, this.definition, stream, this.siblings);
       }
     }
     // Only now, since a group that is recorded but missing counts as lost, and comes back from the start.
@@ -88,6 +92,7 @@ export class Group implements Activity {
     for (const consumer of this.consumers) consumer.start();
     this.flow.start();
     this.sweep?.start();
+    this.renameWatch?.start();
   }
 
   async drain(drainMs: number): Promise<void> {
@@ -112,7 +117,12 @@ export class Group implements Activity {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.sweep?.stop(), this.flow.stop(), ...this.consumers.map((consumer) => consumer.stop())]);
+    await Promise.all([
+      this.sweep?.stop(),
+      this.renameWatch?.stop(),
+      this.flow.stop(),
+      ...this.consumers.map((consumer) => consumer.stop()),
+    ]);
   }
 
   condition(): Condition {
@@ -128,8 +138,8 @@ export class Group implements Activity {
     handlers: ReadonlyMap<string, Handler>,
   ): { consumer: Consumer; setup: GroupSetup } {
     const { env, dispatcher, ledger, flow } = this;
-    const { name: group, options, onDeadLetter } = this.definition;
-    const logger = env.logger.child({ stream: stream.key, group });
+    const { name, storedAs: group, options, onDeadLetter } = this.definition;
+    const logger = env.logger.child({ stream: stream.key, group: name });
     const target = new GroupStream(env.redis, stream, group);
     const setup = new GroupSetup(target, handlers, options.from, env.archive.given, logger);
     const origin = {
@@ -144,7 +154,11 @@ export class Group implements Activity {
       stream.topic,
       new Map([...handlers].map(([type, { definition }]) => [type, definition])),
     );
+    if (decoder.readsPersonal) env.personal.assertGiven();
     const runner = new Runner({
+      name,
+      personal: env.personal,
+      context: env.context,
       witness: this.witness,
       sharedTypes: sharedTypesOf(this.definition),
       origin,

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Clock } from '../../core/clock.js';
 import { isPassing } from '../../core/errors.js';
-import { READS_FORMAT_2 } from '../archiving/switch-on.js';
+import { READS_FORMAT_2 } from '../released-pods.js';
 import { exchange, type ExchangeReply, type ExchangeRequest, type Policy } from './exchange.js';
 import type { GroupSetup } from './group-setup.js';
 import type { GroupStream } from './group-stream.js';

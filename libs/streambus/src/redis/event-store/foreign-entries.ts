@@ -38,7 +38,8 @@ export class RedisForeignEntries implements ForeignEntries {
   /** Nothing for an entry that no key's history lacks, such as a copy of an event that the bus has published. */
   private async recordOf({ dedup }: Stream, decoder: EntryDecoder, [id, fields]: StreamEntry): Promise<string[]> {
     const decoded = decoder.decode(fields);
-    const { kind, type, key } = decoded;
+    const { kind, key } = decoded;
+    const type = decoder.definitionOf(decoded.type)?.type ?? decoded.type;
     if (kind === 'unknown-type' || type === undefined || key === undefined) return [];
     const businessId = decoded.kind === 'event' ? decoded.businessId : undefined;
     if (businessId !== undefined && (await this.env.redis.call('HEXISTS', dedup, dedupField(type, businessId))))

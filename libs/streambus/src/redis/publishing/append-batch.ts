@@ -49,6 +49,7 @@ export function appendArguments(
 ): Argument[] {
   const texts: string[] = [];
   let json: true | undefined;
+  let aliases: Record<string, readonly string[]> | undefined;
   const unchecked: number[] = [];
   const expected: Record<number, number | 'any'> = {};
   const expectedIds: Record<number, string> = {};
@@ -62,6 +63,7 @@ export function appendArguments(
       for (const event of events) {
         pushEvent(texts, event);
         if (event.key?.includes(SEPARATOR) || event.businessId?.includes(SEPARATOR)) json = true;
+        if (event.aliases) (aliases ??= {})[event.type] = event.aliases;
         count++;
         if (event.once) onces[count] = [event.once.token, event.once.forMs];
       }
@@ -71,6 +73,7 @@ export function appendArguments(
   const request = JSON.stringify({
     ...head,
     json,
+    aliases,
     partitions,
     dedupMs,
     imported: appends[0]?.conditions.imported,

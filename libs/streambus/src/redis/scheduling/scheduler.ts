@@ -1,8 +1,8 @@
 import type { Activity } from '../../core/activity.js';
 import { Loop } from '../../core/loop.js';
-import { formatChannel } from '../archiving/switch-on.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../keys.js';
+import { formatChannel } from '../released-pods.js';
 import { Subscription } from '../subscription.js';
 import { scheduleChannel } from './schedule-destination.js';
 import { StreamScheduler } from './stream-scheduler.js';

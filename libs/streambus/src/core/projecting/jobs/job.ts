@@ -38,6 +38,20 @@ export interface RebuildOptions extends JobOptions {
   rate?: number;
 }
 
+/** The options of a repair. */
+export interface RepairOptions extends JobOptions {
+  /** Changes nothing, and gives the documents before and after. */
+  dryRun?: boolean;
+}
+
+/** The counts of a repair. */
+export interface RepairResult extends ReplayResult {
+  /** How many of the key's documents differ from what today's code makes. */
+  changed: number;
+  /** After a dry run: the key's documents, changed ones first, up to about 1 MB. One that is missing is absent. */
+  documents?: { id: string; before?: unknown; after?: unknown }[];
+}
+
 /** The counts of a rebuild or rollback, and the generation that readers now see. */
 export interface RebuildResult extends ReplayResult {
   /** As in `ctx.generation`. */
@@ -48,6 +62,7 @@ export type JobRequest =
   | ({ kind: 'replay'; dryRun: boolean; force: boolean; rate?: number } & Range)
   | { kind: 'rebuild'; from?: string; rate?: number }
   | { kind: 'rollback' }
+  | { kind: 'repair'; key: string; dryRun: boolean }
   | { kind: 'skip'; event: string }
   | { kind: 'read'; document: string };
 
@@ -56,7 +71,7 @@ export interface ProjectionJob {
   /** What `job`, `follow` and `cancel` take. */
   id: string;
   /** A `'skip'` passes over one event. */
-  kind: 'replay' | 'rebuild' | 'rollback' | 'skip';
+  kind: 'replay' | 'rebuild' | 'rollback' | 'skip' | 'repair';
   /** The first ID of a replay, or where a rebuild was told to begin. */
   from?: string;
   /** The bound of a replay as an ID. `'+'` is the greatest one. */
@@ -75,6 +90,8 @@ export interface ProjectionJob {
   progress: JobProgress;
   /** After a rebuild or rollback: the generation that became active. */
   generation?: number;
+  /** After a repair. */
+  repaired?: Pick<RepairResult, 'changed' | 'documents'>;
   /** Why it failed or was cancelled. */
   error?: { code: StreamBusErrorCode; message: string; reason?: StreamBusErrorReason };
   /** All that was asked for, with `rate` and `force`. */

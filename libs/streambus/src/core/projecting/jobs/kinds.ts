@@ -1,6 +1,7 @@
 import type { JobRun } from './job-run.js';
 import type { JobRecord, JobRequest } from './job.js';
 import { Rebuild } from './rebuild.js';
+import { Repair } from './repair.js';
 import { Replay } from './replay.js';
 import { skip } from './skip.js';
 
@@ -20,6 +21,7 @@ const JOB_KINDS: { [Kind in JobRequest['kind']]: JobKind<RequestOf<Kind>> } = {
   replay: { perform: (run, request) => new Replay(run, request).perform() },
   rebuild: { perform: (run) => new Rebuild(run).perform(), switches: true },
   rollback: { perform: (run) => new Rebuild(run).perform(), switches: true },
+  repair: { perform: (run, request) => new Repair(run, request).perform(), quick: true },
   skip: { perform: (run, { event }) => skip(run, event), quick: true },
   read: { perform: readDocument, quick: true, unlisted: true },
 };

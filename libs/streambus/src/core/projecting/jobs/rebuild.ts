@@ -3,7 +3,7 @@ import { HistoryTrimmed, isDeletedAfter, lagOf } from '../../log/extent.js';
 import { addGeneration, findGeneration, type Generation, readCatalog, switchTo, updateCatalog } from '../catalog.js';
 import { cursorOf, isSkipped, passOver, readCheckpoint, withCursor } from '../checkpoint.js';
 import { Feed } from '../feed.js';
-import { ensureCreated, openGeneration, recordNeeds, remainingStretches, typesOf } from '../generations.js';
+import { activation, ensureCreated, openGeneration, recordNeeds, remainingStretches, typesOf } from '../generations.js';
 import { Fenced, type OpenGeneration } from '../open-generation.js';
 import { needsTableHooks } from '../projection.js';
 import { Rounds } from '../rounds.js';
@@ -47,11 +47,17 @@ export class Rebuild {
       await this.run.save();
       await follower.withActive(async (replaced) => {
         await recordNeeds(env, replaced.generation, replaced.checkpoint);
-        await updateCatalog(env.store, (catalog) => {
-          const next = catalog.generations.find(({ number, role }) => number === target.number && role === target.role);
-          if (!next) throw new Fenced(target.number);
-          switchTo(catalog, next, job.id, this.run.now());
-        });
+        await updateCatalog(
+          env.store,
+          (catalog) => {
+            const next = catalog.generations.find(
+              ({ number, role }) => number === target.number && role === target.role,
+            );
+            if (!next) throw new Fenced(target.number);
+            switchTo(catalog, next, job.id, this.run.now());
+          },
+          activation(env.definition, target.number),
+        );
         follower.reopen();
       });
       follower.resume();

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { quote } from '../../errors.js';
+import { toKey } from '../../events/identifier.js';
 import { invalidRange, parseRange } from '../../log/range.js';
 import { callback, parseOptions } from '../../options.js';
 import { MAX_ID } from '../../stream-id.js';
 import { parseEventRef } from '../../topic.js';
-import type { JobOptions, JobRequest, RebuildOptions, ReplayOptions } from './job.js';
+import type { JobOptions, JobRequest, RebuildOptions, RepairOptions, ReplayOptions } from './job.js';
 
 const rate = z.number().positive().optional();
 const jobSchema = z.strictObject({
@@ -41,6 +42,11 @@ export function rebuildRequest(options: RebuildOptions): JobRequest {
 export function rollbackRequest(options: JobOptions): JobRequest {
   parseOptions(jobSchema, options, 'rollback');
   return { kind: 'rollback' };
+}
+
+export function repairRequest({ key, ...options }: RepairOptions & { key: string | number }): JobRequest {
+  const { dryRun } = parseOptions(jobSchema.extend({ dryRun: z.boolean().default(false) }), options, 'repair');
+  return { kind: 'repair', key: toKey(key), dryRun };
 }
 
 export function skipRequest(event: string): JobRequest {

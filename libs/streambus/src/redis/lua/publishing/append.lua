@@ -2,7 +2,7 @@
 -- Append a batch of publish calls to one stream. Each call is stored whole or not at all.
 -- KEYS     stream, index, recent index, dedup, once, meta, this publisher's last batch
 -- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: version | 'any' }, expectedIds: { call: ID },
---                 onces: { event: [token, ms] }, unchecked?: [call], json?, imported?, archivedThrough?, looked? },
+--                 onces: { event: [token, ms] }, unchecked?: [call], json?, aliases?, imported?, archivedThrough?, looked? },
 --          with calls and events counted from 1
 -- ARGV[2]  the events, as publishing/lib/append lists them: each text followed by U+001F, or as JSON if one holds that
 -- Returns  JSON { outcome: 'appended', receipts: one line per event, refusals: { call: { reason, event?, actual? } } }
@@ -38,7 +38,7 @@ local function coldOf(lacking)
   anyCold = archive and archive.onlyThrough and #lacking > 0 or nil
   return coldVersions(archive, lacking, batch.looked)
 end
-local append, finish = openAppender(keys, batch.dedupMs, events, batch.onces, coldOf)
+local append, finish = openAppender(keys, batch.dedupMs, events, batch.onces, coldOf, batch.aliases)
 if not append then return remember(batch, lastBatch, { outcome = 'cold', keys = finish, through = archive.onlyThrough }) end
 
 local refusals, done, conditional = {}, 0, next(batch.expected) ~= nil

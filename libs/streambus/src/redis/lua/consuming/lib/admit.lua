@@ -44,7 +44,7 @@ local function admit(columns, first)
   local gated = request.ordered and tracked
   local holders = gated and redis.call('EXISTS', K.gates) == 1 and hashValues(K.gates, gates) or {}
   local hasWaiting = gated and redis.call('EXISTS', K.blocked) == 1 and redis.call('ZMSCORE', K.blocked, unpack(gates)) or {}
-  local records = request.ledgerMs and hashValues(K.ledger, fields) or {}
+  local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
   -- What this step has done to each gate: 'taken' or 'waiting'.
   local changes, taken, takenSize, waiting, passed, unhandled, admitted = {}, {}, 0, {}, {}, 0, 0
 

@@ -1,3 +1,4 @@
+--#include lib/aliases
 --#include lib/bodies
 --#include lib/loading
 --#include consuming/lib/gates

@@ -17,8 +17,8 @@ local function peek(fields)
   if not request.ledgerMs then return eventType, key or '', '' end
   if string.find(flags, 'h') then return nil end
   local businessId = meta and string.match(meta, '^{"businessId":"([^"\\]+)"')
-  -- As `dedupField` in core/events/entry.ts.
-  if businessId then return eventType, key or '', eventType .. ' ' .. businessId end
+  -- As `ledgerFieldOf` in core/events/decode.ts.
+  if businessId then return eventType, key or '', (request.oldestNames and request.oldestNames[eventType] or eventType) .. ' ' .. businessId end
   if not string.find(flags, 'b') and not (meta and string.find(meta, 'businessId', 1, true)) then return eventType, key or '', '' end
 end
 

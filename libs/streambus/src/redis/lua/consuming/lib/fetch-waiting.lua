@@ -11,7 +11,7 @@ local function takeRuns(runs, ids, fields, takesSuspect)
   local entries = {}
   for _, entry in ipairs(loaded(claim(request.consumer, ids, 'FORCE', 'RETRYCOUNT', 1))) do entries[entry[1]] = entry end
   local notes = redis.call('EXISTS', K.notes) == 1 and hashValues(K.notes, ids) or {}
-  local records = request.ledgerMs and hashValues(K.ledger, fields) or {}
+  local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
   if redis.call('EXISTS', K.handedBack) == 1 then callEach('SREM', K.handedBack, ids) end
   local gone, acknowledged, holders, emptied, oldest, place = {}, {}, {}, {}, {}, 0
 

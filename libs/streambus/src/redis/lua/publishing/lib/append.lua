@@ -1,5 +1,5 @@
 --#include lib/now
---#include lib/chunks
+--#include lib/aliases
 --#include lib/entry
 --#include archiving/lib/guard
 
@@ -10,6 +10,14 @@ local function keyMark(key)
   return string.sub(redis.sha1hex(key), 1, 8)
 end
 
+-- A digest of personal data goes on with '.<key>.<values>'. Those values can be compared only under one key.
+local function differs(earlier, digest)
+  if earlier == digest or string.byte(digest) == 126 then return false end
+  local earlierPayload, earlierKey, earlierValues = string.match(earlier, '^~?([^.]*)%.?([^.]*)(.*)$')
+  local payload, key, values = string.match(digest, '^([^.]*)%.?([^.]*)(.*)$')
+  return earlierPayload ~= payload or (earlierKey == key and earlierValues ~= values)
+end
+
 -- Appends events to a stream, and keeps its index and dedup records.
 --   keys     { stream, index, dedup, once }
 --   events   the flat list, in which event n (from 1) follows place `(n - 1) * EVENT_WIDTH`
@@ -18,7 +26,7 @@ end
 --   coldOf   gives the versions of the keys that the index lacks, as `coldVersions` does
 -- Returns nil and those keys if that gives nil. Else `append`, to call for each run of events in turn, and `finish`,
 -- which must follow and gives the receipts.
-local function openAppender(keys, dedupMs, events, onces, coldOf)
+local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
   local now = nowMs()
   local hasOnces = next(onces) ~= nil
   local headFields, dedupFields, headKeys = {}, {}, {}
@@ -50,7 +58,7 @@ local function openAppender(keys, dedupMs, events, onces, coldOf)
   local cold = coldOf(lacking)
   if not cold then return nil, lacking end
   for _, key in ipairs(next(cold) and lacking or {}) do versions[key] = cold[key] or 0 end
-  for i, first in ipairs(hashValues(keys.dedup, dedupFields)) do
+  for i, first in ipairs(recordsOf(keys.dedup, dedupFields, aliases)) do
     if first and string.match(first, '^%d+') + dedupMs > now then firsts[dedupFields[i]], anyRepeat = first, true end
   end
   for _, once in pairs(onces) do
@@ -85,7 +93,7 @@ local function openAppender(keys, dedupMs, events, onces, coldOf)
         if earlier and (stored and isOfOtherKey(firsts[field], events[at + 3]) or not stored and keysOf[field] ~= events[at + 3]) then
           return { reason = 'other-key', event = n - from }
         end
-        if earlier and earlier ~= digest and string.byte(digest) ~= 126 and earlier ~= '~' .. digest then
+        if earlier and differs(earlier, digest) then
           return { reason = 'changed', event = n - from }
         end
         if stored then duplicates = duplicates + 1 end

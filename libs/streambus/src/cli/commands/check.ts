@@ -1,0 +1,48 @@
+import type { Command } from 'commander';
+import { plainText } from '../../core/plain-text.js';
+import { some } from '../../core/wording.js';
+import { Check } from '../../ops/check.js';
+import { TopicAdmin } from '../../ops/topic-admin.js';
+import { paragraphs, styled } from '../format.js';
+import { withProgress } from '../progress.js';
+import type { Session } from '../session.js';
+import { appOption, define } from '../usage.js';
+
+export function addCheck(program: Command, session: Session): void {
+  define(
+    program,
+    'check',
+    'Read the stored history with a build, before it is deployed. The exit code is 1 if something would break.',
+    ['check --app dist/app.module.js'],
+  )
+    .addOption(appOption('to check').makeOptionMandatory())
+    .action(async ({ app: file }: { app: string }) => {
+      const settings = session.appSettings([]);
+      const [{ inspectApp }, { buildOf }] = await Promise.all([import('../app.js'), import('../../nest/build.js')]);
+      const { events, misfits } = await inspectApp(file, settings, (app) =>
+        withProgress('Checking', 'events', async (progress) => {
+          const { env, build } = buildOf(app);
+          const total = (await new TopicAdmin(env).status()).reduce(
+            (sum, topic) => sum + (topic.archive ? topic.archive.events + topic.archive.lag : topic.length),
+            0,
+          );
+          const check = new Check(env, build, (read) => progress.update(read, total));
+          await check.run();
+          return check;
+        }),
+      );
+      const breaking = misfits.filter(({ breaks }) => breaks).length;
+      if (breaking > 0) session.exitCode = 1;
+      await session.print({ ok: breaking === 0, events, misfits }, () =>
+        paragraphs(
+          misfits
+            .map(
+              ({ breaks, message }) =>
+                `${breaks ? styled('red', 'breaks') : styled('yellow', 'note  ')}  ${plainText(message)}`,
+            )
+            .join('\n'),
+          `Read ${some(events, 'event')}. ${breaking > 0 ? `${some(breaking, 'thing')} would break.` : 'Nothing would break.'}`,
+        ),
+      );
+    });
+}

@@ -1,0 +1,123 @@
+import { randomBytes } from 'node:crypto';
+import DataLoader from 'dataloader';
+import { LRUCache } from 'lru-cache';
+import { type Clock, sleep, within } from '../clock.js';
+import { StreamBusError } from '../errors.js';
+import { describeFailure } from '../failure.js';
+import type { Timing } from '../timing.js';
+import type { KeyStore, SubjectKey } from './ports.js';
+
+export interface KeyCacheParts {
+  store: () => KeyStore;
+  /** Fails unless this is the namespace's store. */
+  verify(storeId: string): Promise<void>;
+  clock: Clock;
+  timing: Timing;
+}
+
+const MAX_KEYS = 100_000;
+const MAX_BATCH = 2_000;
+const [ID_BYTES, SECRET_BYTES] = [12, 64];
+
+/**
+ * Fetches keys in batches, and keeps them. What it keeps counts only while the store's number of erasures was confirmed
+ * within `keyTrustMs`, which is how long an erasure waits.
+ */
+export class KeyCache {
+  private readonly byId: DataLoader<string, SubjectKey | undefined>;
+  private readonly bySubject: DataLoader<string, SubjectKey | undefined>;
+  private standing: { id: string; erasures: number } | undefined;
+  private confirmedAt = -Infinity;
+  private confirming: Promise<void> | undefined;
+
+  constructor(private readonly parts: KeyCacheParts) {
+    this.byId = this.loader('id', (store, ids) => store.find(ids));
+    this.bySubject = this.loader('subject', (store, subjects) => store.keysFor(newKeys(subjects)));
+  }
+
+  /** Fails if the store has never had one of them. */
+  find(ids: readonly string[]): Promise<SubjectKey[]> {
+    return this.current(this.byId, ids, () => {
+      throw keysUnavailable('it has never had the key of this event, so it is another store or an older backup');
+    });
+  }
+
+  /** Makes those that there are not yet. */
+  keysFor(subjects: readonly string[]): Promise<SubjectKey[]> {
+    return this.current(this.bySubject, subjects, () => {});
+  }
+
+  /** Resolves once no process can use the key any more. */
+  async destroy(subject: string): Promise<boolean> {
+    await this.confirm();
+    const existed = await this.ask((store) => store.destroy(subject));
+    await sleep(this.parts.clock, this.parts.timing.keyTrustMs * 1.1);
+    return existed;
+  }
+
+  confirm(): Promise<void> {
+    const { clock } = this.parts;
+    const askedAt = clock.now();
+    return (this.confirming ??= this.ask((store) => store.standing())
+      .then(async (standing) => {
+        if (standing.id !== this.standing?.id) await this.parts.verify(standing.id);
+        if (standing.id !== this.standing?.id || standing.erasures !== this.standing.erasures) {
+          for (const loader of [this.byId, this.bySubject]) loader.clearAll();
+          this.standing = standing;
+        }
+        this.confirmedAt = askedAt;
+      })
+      .finally(() => (this.confirming = undefined)));
+  }
+
+  private async current(
+    loader: KeyCache['byId'],
+    names: readonly string[],
+    onMissing: () => void,
+  ): Promise<SubjectKey[]> {
+    const { clock, timing } = this.parts;
+    const isTrusted = () => clock.now() - this.confirmedAt < timing.keyTrustMs;
+    for (const deadline = clock.now() + 2 * timing.silenceMs; clock.now() < deadline;) {
+      if (!isTrusted()) await this.confirm();
+      const { standing } = this;
+      const keys = await Promise.all(names.map((name) => loader.load(name)));
+      const missing = names.filter((_, place) => !keys[place]);
+      for (const name of missing) loader.clear(name);
+      if (missing.length > 0) onMissing();
+      else if (isTrusted() && standing === this.standing) return keys as SubjectKey[];
+    }
+    throw keysUnavailable('it answers too slowly');
+  }
+
+  private loader(by: 'id' | 'subject', fetch: (store: KeyStore, names: readonly string[]) => Promise<SubjectKey[]>) {
+    const load = async (names: readonly string[]) => {
+      const found = new Map((await this.ask((store) => fetch(store, names))).map((key) => [key[by], key]));
+      return names.map((name) => found.get(name));
+    };
+    const cacheMap = new LRUCache<string, Promise<SubjectKey | undefined>>({ max: MAX_KEYS });
+    return new DataLoader(load, { cacheMap, maxBatchSize: MAX_BATCH });
+  }
+
+  private async ask<Result>(work: (store: KeyStore) => Promise<Result>): Promise<Result> {
+    const { store, clock, timing } = this.parts;
+    try {
+      return await within(clock, timing.silenceMs, work(store()), () => keysUnavailable('it does not answer'));
+    } catch (cause) {
+      throw cause instanceof StreamBusError ? cause : keysUnavailable(describeFailure(cause).message, cause);
+    }
+  }
+}
+
+function newKeys(subjects: readonly string[]): SubjectKey[] {
+  const size = ID_BYTES + SECRET_BYTES;
+  const bytes = randomBytes(subjects.length * size);
+  return subjects.map((subject, place) => {
+    const own = bytes.subarray(place * size, (place + 1) * size);
+    return { subject, id: own.toString('base64url', 0, ID_BYTES), secret: own.subarray(ID_BYTES) };
+  });
+}
+
+export function keysUnavailable(reason: string, cause?: unknown): StreamBusError {
+  const message = `The key store of personal data is needed, and cannot be used: ${reason}. Nothing is taken for erased; connect the right store.`;
+  return new StreamBusError('KEYS_UNAVAILABLE', message, { cause });
+}

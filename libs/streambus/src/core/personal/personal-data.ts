@@ -1,0 +1,145 @@
+import { configError, PermanentError } from '../errors.js';
+import type { EntryDecoder } from '../events/decode.js';
+import { metaJson } from '../events/encode.js';
+import { type EncodedEvent, entryFields, type EventMeta, type PersonalValues } from '../events/entry.js';
+import { readEnvelope } from '../events/envelope.js';
+import { HIDDEN, plainData, SEALED } from '../events/personal-fields.js';
+import { describeFailure, type Failure } from '../failure.js';
+import { KeyCache, type KeyCacheParts } from './key-cache.js';
+import { sealed, sealsOf, unsealed } from './sealing.js';
+
+type Fields = readonly string[];
+
+/** What was put back into the fields that `open` has given. */
+const revealed = new WeakMap<Fields, PersonalValues[]>();
+
+/** Encrypts and decrypts one bus's personal data. Without a key store, whatever needs one fails with `INVALID_CONFIG`. */
+export class PersonalData {
+  private readonly cache: KeyCache | undefined;
+  /** Settles once the last call that had to wait has been passed on. */
+  private last: Promise<unknown> | undefined;
+
+  constructor(parts?: KeyCacheParts) {
+    this.cache = parts && new KeyCache(parts);
+  }
+
+  get given(): boolean {
+    return this.cache !== undefined;
+  }
+
+  get keys(): KeyCache {
+    this.assertGiven();
+    return this.cache!;
+  }
+
+  assertGiven(): void {
+    if (this.cache) return;
+    throw configError(
+      'not-available',
+      'Personal data needs its key store. Give StreamBusModule the "personalData" option, or the CLI --keys.',
+    );
+  }
+
+  /** Passes the events to `store` sealed, and after those of all earlier calls. */
+  sealing<Result>(
+    events: EncodedEvent[],
+    store: (sealed: EncodedEvent[]) => Promise<Result>,
+    imported = false,
+  ): Promise<Result> {
+    const isPlain = !events.some(
+      ({ personal, meta }) => personal ?? (imported && this.given && isSealed(['meta', meta])),
+    );
+    if (isPlain && !this.last) return store(events);
+    const sealing = isPlain ? Promise.resolve(events) : this.seal(events, imported);
+    const passed = Promise.allSettled([this.last, sealing]).then(async () => ({ storing: store(await sealing) }));
+    const last: Promise<unknown> = Promise.allSettled([passed]).then(
+      () => this.last === last && (this.last = undefined),
+    );
+    this.last = last;
+    return passed.then(({ storing }) => storing);
+  }
+
+  /** The entries as they would be without encryption. With a decoder, only those whose class has `@Personal` fields. */
+  async open<Entry extends Fields>(entries: readonly Entry[], decoder?: EntryDecoder): Promise<(Entry | string[])[]> {
+    const envelopes = entries.map((fields) => {
+      const envelope = isSealed(fields) ? readEnvelope(fields, {}) : undefined;
+      return !decoder || decoder.definitionOf(envelope?.type)?.subjectOf ? envelope : undefined;
+    });
+    const seals = envelopes.map((envelope) => (envelope ? sealsOf(envelope.meta) : []));
+    const ids = seals.flat().map(([id]) => id);
+    if (ids.length === 0) return [...entries];
+    const keys = (await this.keys.find(ids)).values();
+    return entries.map((fields, place) => {
+      if (seals[place]!.length === 0) return fields;
+      const { [SEALED]: _, ...meta } = envelopes[place]!.meta;
+      const personal = seals[place]!.map((seal) => unsealed(seal, keys.next().value!));
+      const own: Record<string, string> = {
+        data: plainData({ data: envelopes[place]!.data!, personal }),
+        meta: JSON.stringify(meta),
+      };
+      const opened = fields.map((text, at) =>
+        at % 2 === 1 && Object.hasOwn(own, fields[at - 1]!) ? own[fields[at - 1]!]! : text,
+      );
+      revealed.set(opened, personal);
+      return opened;
+    });
+  }
+
+  /** Begins to fetch the keys of entries that will be opened one by one. */
+  expect(entries: readonly Fields[]): void {
+    const ids = entries.filter(isSealed).flatMap((fields) => sealsOf(readEnvelope(fields, {}).meta).map(([id]) => id));
+    if (ids.length > 0) this.cache?.find(ids).catch(() => {});
+  }
+
+  /** An imported event that is sealed already gets this namespace's key, so that an erasure here reaches it. */
+  private async reopened(event: EncodedEvent): Promise<EncodedEvent> {
+    if (!isSealed(['meta', event.meta])) return event;
+    const { [SEALED]: seals, ...meta } = JSON.parse(event.meta) as EventMeta;
+    const [opened] = await this.open([entryFields(event.type, event.data, undefined, undefined, event.meta)]);
+    const personal = revealedIn(opened!);
+    // What has been erased keeps its destroyed key.
+    if (!seals || personal.every(({ values }) => values.every((value) => value === null))) return event;
+    return { ...event, meta: metaJson(undefined, meta), personal };
+  }
+
+  private async seal(given: EncodedEvent[], imported: boolean): Promise<EncodedEvent[]> {
+    const events = imported ? await Promise.all(given.map((event) => this.reopened(event))) : given;
+    const keys = await this.keys.keysFor(events.flatMap(({ personal = [] }) => personal.map(({ subject }) => subject)));
+    let next = 0;
+    return events.map((event) =>
+      event.personal ? sealed(event, keys.slice(next, (next += event.personal.length))) : event,
+    );
+  }
+}
+
+export function isSealed(fields: Fields): boolean {
+  return fields.at(-2) === 'meta' && fields.at(-1)!.includes(`"${SEALED}"`);
+}
+
+/** The personal values in fields that have been opened. */
+export function revealedIn(fields: Fields): PersonalValues[] {
+  return revealed.get(fields) ?? [];
+}
+
+export function textsOf(value: unknown): string[] {
+  if (typeof value === 'object' && value !== null) return Object.values(value).flatMap(textsOf);
+  return typeof value === 'string' && value !== '' ? [value] : [];
+}
+
+/** A failure without the personal values of the entries that it is about. */
+export function discreetly(thrown: unknown, entries: readonly Fields[]): Failure {
+  return hiding(thrown, entries.flatMap(revealedIn));
+}
+
+/** What to throw in place of `thrown`, so that it holds none of these values. */
+export function withoutValues(thrown: unknown, personal: readonly PersonalValues[]): unknown {
+  if (personal.length === 0) return thrown;
+  return Object.assign(thrown instanceof PermanentError ? new PermanentError() : new Error(), hiding(thrown, personal));
+}
+
+function hiding(thrown: unknown, personal: readonly PersonalValues[]): Failure {
+  const { message, stack } = describeFailure(thrown);
+  const texts = textsOf(personal.map(({ values }) => values)).sort((a, b) => b.length - a.length);
+  const hide = (text: string) => texts.reduce((rest, value) => rest.replaceAll(value, HIDDEN), text);
+  return stack === undefined ? { message: hide(message) } : { message: hide(message), stack: hide(stack) };
+}

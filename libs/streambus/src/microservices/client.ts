@@ -1,0 +1,83 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
+import { configError } from '../core/errors.js';
+import { encodeAs, type encodeEvent } from '../core/events/encode.js';
+import type { EventDefinition } from '../core/events/event-type.js';
+import { toKey } from '../core/events/identifier.js';
+import { describeFailure } from '../core/failure.js';
+import { EventPublisher } from '../core/publishing/event-publisher.js';
+import type { Receipt } from '../core/publishing/receipt.js';
+import type { Runtime } from '../nest/runtime.js';
+import { BusAdmin } from '../ops/bus-admin.js';
+import { runtimeOf, type StreamBusClientOptions } from './options.js';
+import { definitionOfPattern, toPayload } from './patterns.js';
+import { StreamBusRecord } from './record.js';
+
+/**
+ * A `ClientProxy` whose `emit` stores an event, and gives its `Receipt`. Make one with `new`, or with `customClass` in
+ * `ClientsModule`. It refuses `send`.
+ */
+export class StreamBusClient extends ClientProxy {
+  private runtime: Runtime;
+  private readonly definitions = new Map<string, EventDefinition>();
+  private readonly underWay = new Set<Promise<unknown>>();
+
+  /** Fails with `INVALID_CONFIG` for a bad option. */
+  constructor(private readonly options: StreamBusClientOptions) {
+    super();
+    this.runtime = runtimeOf(options, 'StreamBusClient');
+  }
+
+  /** It connects on first use, and again whenever it has to. */
+  async connect(): Promise<void> {}
+
+  /** Waits for the events that are under way. A later `emit` connects again. */
+  async close(): Promise<void> {
+    // An emit of this turn has yet to reach the bus.
+    await nextTurn();
+    await Promise.allSettled(this.underWay);
+    const { runtime } = this;
+    this.runtime = runtimeOf(this.options, 'StreamBusClient');
+    await runtime.close();
+  }
+
+  /** Gives a `BusAdmin` of its namespace. */
+  unwrap<Admin = BusAdmin>(): Admin {
+    return new BusAdmin(this.runtime.env) as Admin;
+  }
+
+  /** Answers `send` with `INVALID_CONFIG`. */
+  protected publish(_packet: ReadPacket, callback: (packet: WritePacket) => void): () => void {
+    const message =
+      'StreamBusClient stores events and gets no replies. Use emit with @EventPattern, or for send another transport, such as Transport.TCP.';
+    callback({ err: configError('not-available', message), isDisposed: true });
+    return () => {};
+  }
+
+  /** Stores what `emit` was given. A failure is logged too, since few callers subscribe. */
+  protected async dispatchEvent<Result>({ pattern, data }: ReadPacket): Promise<Result> {
+    const name = this.normalizePattern(pattern as string);
+    const storing = this.store(name, data instanceof StreamBusRecord ? data : new StreamBusRecord(data));
+    this.underWay.add(storing);
+    try {
+      return (await storing) as Result;
+    } catch (error) {
+      this.runtime.env.logger.error({ pattern: name, error: describeFailure(error).message }, 'An emit has failed');
+      throw error;
+    } finally {
+      this.underWay.delete(storing);
+    }
+  }
+
+  private async store(pattern: string, { data, options }: StreamBusRecord): Promise<Receipt> {
+    const { env, sink } = this.runtime;
+    if (!this.definitions.has(pattern)) this.definitions.set(pattern, definitionOfPattern(pattern, this.options));
+    const definition = this.definitions.get(pattern)!;
+    const stated = { ...options, key: options.key === undefined ? undefined : toKey(options.key) };
+    const encode: typeof encodeEvent = (payload, how = {}) => encodeAs(definition, payload, how);
+    const [receipt] = await new EventPublisher(env).publish([toPayload(data)], { ...stated, encode }, (encoded) =>
+      sink.append(encoded),
+    );
+    return receipt!;
+  }
+}

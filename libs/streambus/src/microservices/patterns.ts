@@ -1,0 +1,45 @@
+import { configError, quote } from '../core/errors.js';
+import {
+  byEveryName,
+  definitionsOfTopic,
+  type EventDefinition,
+  topicsOfType,
+  TYPE_PATTERN,
+  uncheckedDefinition,
+} from '../core/events/event-type.js';
+import { isPayload, type Payload } from '../core/events/shape.js';
+import { parseOptions, topicName } from '../core/options.js';
+import type { StreamBusClientOptions } from './options.js';
+
+const DEFAULT_TOPIC = 'events';
+/** Holds data that is no object, which a payload must be. */
+const VALUE = '$value';
+
+/** The event type that a pattern stands for: its loaded class, or else one without rules. Fails with `INVALID_CONFIG`. */
+export function definitionOfPattern(pattern: string, { topic: given }: StreamBusClientOptions): EventDefinition {
+  const type = pattern.replaceAll(/[\s\p{C}]/gu, (character) => encodeURIComponent(character.toWellFormed()));
+  const subject = `Pattern ${quote(pattern)}`;
+  if (!TYPE_PATTERN.test(type)) throw configError('bad-option', `${subject} must have 1 to 200 characters.`);
+  const [ofClass = DEFAULT_TOPIC, ...others] = topicsOfType(type);
+  if (given === undefined && others.length > 0)
+    throw configError(
+      'bad-option',
+      `${subject} has classes on several topics. Say which is meant in the option "topic".`,
+    );
+  const topic = parseOptions(
+    topicName,
+    typeof given === 'function' ? given(pattern) : (given ?? ofClass),
+    `The topic of ${subject}`,
+  );
+  return byEveryName(definitionsOfTopic(topic).values()).get(type) ?? uncheckedDefinition(topic, type);
+}
+
+/** Data as Nest's own transports would deliver it: what JSON makes of it. */
+export function toPayload(data: unknown): Payload {
+  const plain: unknown = JSON.parse(JSON.stringify(data) ?? 'null');
+  return isPayload(plain) && !Object.hasOwn(plain, VALUE) ? plain : { [VALUE]: plain };
+}
+
+export function dataOf(event: object): unknown {
+  return Object.hasOwn(event, VALUE) ? (event as Payload)[VALUE] : event;
+}

@@ -1,0 +1,92 @@
+import { type CustomTransportStrategy, type MessageHandler, Server, Transport } from '@nestjs/microservices';
+import { lastValueFrom } from 'rxjs';
+import type { Activity } from '../core/activity.js';
+import type { Handler, Invoke } from '../core/consuming/group-definition.js';
+import { configError, quote } from '../core/errors.js';
+import type { Runtime } from '../nest/runtime.js';
+import { BusAdmin } from '../ops/bus-admin.js';
+import { Group } from '../redis/consuming/group.js';
+import { Sweeper } from '../redis/retention/sweeper.js';
+import { Trimmer } from '../redis/retention/trimmer.js';
+import { StreamBusContext } from './context.js';
+import { failingWithin } from './failures.js';
+import { runtimeOf, splitOptions, type StreamBusServerOptions } from './options.js';
+import { dataOf, definitionOfPattern } from './patterns.js';
+
+const SUBJECT = 'StreamBusServer';
+
+/**
+ * A transport strategy that runs `@EventPattern` handlers as a consumer group. An event is acknowledged once they have
+ * succeeded, and is otherwise retried and dead-lettered. It takes the handlers that name no transport, or `Transport.REDIS`.
+ */
+export class StreamBusServer extends Server implements CustomTransportStrategy {
+  /** `Transport.REDIS`. */
+  override transportId: Transport | symbol = Transport.REDIS;
+  private readonly parts: ReturnType<typeof splitOptions>;
+  private readonly runtime: Runtime;
+
+  /** Fails with `INVALID_CONFIG` for a bad option. */
+  constructor(options: StreamBusServerOptions) {
+    super();
+    this.parts = splitOptions(options, SUBJECT);
+    this.runtime = runtimeOf(this.parts.bus, SUBJECT);
+  }
+
+  /** Called by Nest. Fails with `INVALID_CONFIG` if there is a `@MessagePattern`. */
+  async listen(callback: (error?: unknown) => void): Promise<void> {
+    const { env, supervisor } = this.runtime;
+    try {
+      for (const activity of [...this.group(), new Trimmer(env), new Sweeper(env)]) supervisor.add(activity);
+      await this.runtime.boot();
+    } catch (error) {
+      return callback(error);
+    }
+    supervisor.open();
+    callback();
+  }
+
+  /** Called by Nest. Running handlers finish, and the rest is handed back. */
+  close(): Promise<void> {
+    return this.runtime.close();
+  }
+
+  /** It emits nothing. Its log and `streambus status` tell how it does. */
+  on(): void {}
+
+  /** Gives a `BusAdmin` of its namespace. */
+  unwrap<Admin = BusAdmin>(): Admin {
+    return new BusAdmin(this.runtime.env) as Admin;
+  }
+
+  private group(): Activity[] {
+    const { group: name, groupOptions: options, bus, resolve } = this.parts;
+    const { env } = this.runtime;
+    const handlers = new Map<string, Map<string, Handler>>();
+    for (const [pattern, handler] of this.getHandlers()) {
+      if (!handler.isEventHandler) {
+        throw configError(
+          'bad-wiring',
+          `${SUBJECT} stores events and sends no replies, so it cannot serve @MessagePattern(${quote(pattern)}). Use @EventPattern, or name another transport as its second argument, such as Transport.TCP.`,
+        );
+      }
+      const definition = definitionOfPattern(pattern, bus);
+      const invokes: Invoke[] = [(event, run) => this.run(handler, dataOf(event), new StreamBusContext(pattern, run))];
+      const ofTopic = handlers.get(definition.topic) ?? new Map<string, Handler>();
+      handlers.set(definition.topic, ofTopic.set(definition.type, { definition, businessIdOf: undefined, invokes }));
+    }
+    if (handlers.size === 0) return [];
+    const ledger = options.ledger ? options.ledger.store?.open(resolve, env.namespace) : undefined;
+    const group = new Group(
+      { name, storedAs: options.formerly ?? name, options, handlers, onDeadLetter: [], saga: false },
+      env,
+      ledger,
+    );
+    return group.witness ? [group, group.witness] : [group];
+  }
+
+  private run(handler: MessageHandler, data: unknown, context: StreamBusContext): Promise<void> {
+    return failingWithin(context, () =>
+      lastValueFrom(this.transformToObservable(handler(data, context)), { defaultValue: undefined }),
+    );
+  }
+}

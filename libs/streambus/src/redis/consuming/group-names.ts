@@ -1,0 +1,67 @@
+import type { GroupDefinition } from '../../core/consuming/group-definition.js';
+import { configError } from '../../core/errors.js';
+import { byEveryName } from '../../core/events/event-type.js';
+import { Loop } from '../../core/loop.js';
+import { silentLogger } from '../../core/silent-logger.js';
+import type { BusEnv } from '../bus-env.js';
+import type { Stream } from '../keys.js';
+import type { RedisEnv } from '../redis-env.js';
+import { redisTime } from '../time.js';
+import { groupKeys } from './group-keys.js';
+import type { GroupRecord } from './group-record.js';
+
+/** By a group's stored name. It stands apart from the group's own record, which a released pod would overwrite. */
+export interface RenameRecord {
+  name: string;
+}
+
+/** How long a rolling deploy may take to end the last process of a former group. */
+const WATCH_MS = 30 * 60_000;
+
+/** Records a group's name today. Fails with `INVALID_CONFIG` if it would begin afresh beside its former self. */
+export async function recordName({ registry }: RedisEnv, { name, storedAs }: GroupDefinition): Promise<void> {
+  const refuse = (fault: string) => configError('contradicts-record', `Group "${name}" ${fault}.`);
+  const [first] =
+    [...(await registry.list<RenameRecord>('renamed'))].find(([, record]) => record.name === storedAs) ?? [];
+  if (first !== undefined)
+    throw refuse(`is stored under its first name, and would run every event again. Give it formerly: '${first}'`);
+  if (name === storedAs) return;
+  if (await registry.read('group', name))
+    throw refuse(
+      `has already run without "formerly". Leave that out, or go back to the place of "${storedAs}" with "streambus group remove ${name}"`,
+    );
+  await registry.update<RenameRecord>('renamed', storedAs, () => ({ name }));
+}
+
+/** Warns once if another group of the same events has no process, just as this one is new to their history. */
+export function watchForRename(
+  env: BusEnv,
+  { name, storedAs, handlers }: GroupDefinition,
+  stream: Stream,
+  own: readonly string[],
+): Loop {
+  const { clock, registry, redis, logger } = env;
+  const endsAt = clock.now() + WATCH_MS;
+  const types = byEveryName(Array.from(handlers.get(stream.topic.name)!.values(), ({ definition }) => definition));
+
+  async function look(): Promise<number> {
+    for (const [other, { topics }] of await registry.list<GroupRecord>('group')) {
+      if (other === storedAs || own.includes(other) || !topics.includes(stream.topic.name)) continue;
+      const keys = groupKeys(stream, other);
+      const [listed, leases, now] = await Promise.all([
+        redis.call<string[]>('HKEYS', keys.types),
+        redis.call<string[]>('HVALS', keys.consumers),
+        redisTime(redis),
+      ]);
+      if (!listed.some((type) => types.has(type)) || leases.some((lease) => Number(lease.split(' ')[1]) > now))
+        continue;
+      logger.warn(
+        { group: name, other, topic: stream.topic.name },
+        `Group "${name}" is new to a topic with history, and group "${other}" has no process there. If that is a rename, its events run again: give it formerly: '${other}'`,
+      );
+      return Infinity;
+    }
+    return clock.now() < endsAt ? 5 * env.timing.registryPollMs : Infinity;
+  }
+  return new Loop('Looking for a former group', look, { ...env, logger: silentLogger });
+}
