@@ -172,7 +172,7 @@ it('is ready again when another pod has taken the archived retry that it could n
   await until('it has failed', () => failures === 1);
   await cool();
   env.archive.ask = env.archive.read = () => Promise.reject(new Error('Postgres is away'));
-  await new GroupAdmin(env).hurry('billing');
+  await until('its retry is made due', () => new GroupAdmin(env).hurry('billing'));
   await until('it is not ready', trouble);
   await startArchived({ providers, namespace, database });
   await until('the other pod has run it', async () => (await figuresOf(admin, 'billing')).succeeded === 1);

@@ -1,32 +1,19 @@
 import { expect, it } from '@jest/globals';
-import { PermanentError, Projections } from 'nestjs-streambus';
-import type { Page } from 'playwright-core';
-import { payments, sumTo, totals } from '../projecting/fixtures/projections.js';
-import { startApp } from '../support/app.js';
-import { openPage } from '../support/browser.js';
-import { HOSTILE, HOSTILE_SHOWN } from '../support/cli.js';
-import { mountDashboard } from '../support/dashboard.js';
+import { payments } from '../projecting/fixtures/projections.js';
+import { connect } from '../support/app.js';
+import { act, button, openPage, said, WIDTHS } from '../support/browser.js';
 import { paid } from '../support/events.js';
-import { figuresOf, group } from '../support/groups.js';
 import { until } from '../support/until.js';
+import { startShop } from './fixtures/shop.js';
+import { HOSTILE, HOSTILE_SHOWN } from '../support/cli.js';
 
-/** A shop whose billing fails until `repair` is called. */
-async function startShop(error = 'Card declined', options: object = { unprotected: true }) {
-  let broken = true;
-  const billed: string[] = [];
-  const billing = group('billing', {}, ({ paymentId }) => {
-    if (broken) throw new PermanentError(error);
-    billed.push(paymentId);
+async function search(page, text: string) {
+  await until('the search has the focus', async () => {
+    await page.keyboard.press('/');
+    return page.getByRole('search').locator(':focus').isVisible();
   });
-  const shop = await mountDashboard(options, { providers: [billing, totals()] });
-  const untilDead = (count: number) =>
-    until(`${count} are dead`, async () => (await figuresOf(shop.admin, 'billing')).dead === count);
-  return { ...shop, url: `${shop.origin}/streambus`, billed, untilDead, repair: () => (broken = false) };
+  await page.keyboard.type(`${text}\n`);
 }
-
-const button = (page: Page, name: string) => page.getByRole('button', { name, exact: true });
-const agree = (page: Page, name: string) => page.getByRole('dialog').getByRole('button', { name }).click();
-const hasFocus = (page: Page, text: string) => page.locator(':focus').getByText(text, { exact: true }).isVisible();
 
 it('finds a failing order by key, shows its error and redrives it, all by keyboard', async () => {
   const { bus, url, billed, untilDead, repair } = await startShop();
@@ -34,22 +21,13 @@ it('finds a failing order by key, shows its error and redrives it, all by keyboa
   await untilDead(1);
   const page = await openPage(url);
   await page.getByText('holds 1 key behind dead letters').waitFor();
-
-  await until('the search has the focus', async () => {
-    await page.keyboard.press('/');
-    return page.getByRole('search').locator(':focus').isVisible();
-  });
-  await page.keyboard.type('A1\n');
+  await search(page, 'A1');
   await page.getByText('Card declined').waitFor();
   await page.getByText('behind the dead letter').waitFor();
 
   repair();
-  await until('Tab reaches the button', async () => {
-    await page.keyboard.press('Tab');
-    return hasFocus(page, 'Redrive');
-  });
-  await page.keyboard.press('Enter');
-  await page.getByText('Redrove 1 dead letter.').waitFor();
+  expect(await act(page, 'Redrive')).toBe('Run paid A1-1 of key A1 again in billing?');
+  await said(page, 'Redrove 1 dead letter.');
   await until(
     'both steps of both events are done',
     async () => (await page.getByText('done', { exact: true }).count()) === 4,
@@ -57,77 +35,94 @@ it('finds a failing order by key, shows its error and redrives it, all by keyboa
   expect(billed).toEqual(['A1-1', 'A1-2']);
 });
 
-it('runs a replay, and shows its progress and the range that it fills', async () => {
-  const { bus, namespace } = await startApp();
-  await bus.publishAll(payments('A', 1, 30));
-  const providers = [totals({ from: 'now', commutative: true })];
-  const { app, origin } = await mountDashboard({ unprotected: true }, { namespace, providers });
-  const page = await openPage(`${origin}/streambus/#page=projections`);
-  await page.getByRole('img', { name: ': 0% of its time span applied' }).waitFor();
-
-  await page.getByLabel('From').fill('2026-01-31T09:00');
-  await button(page, 'Replay').click();
-  await page.getByText('has no time zone').waitFor();
-
-  await page.getByLabel('From').clear();
-  await page.getByLabel('Events a second').fill('15');
-  await button(page, 'Replay').click();
-  await page.getByRole('row', { name: /replay done .*30 of 30/ }).waitFor();
-  await page.getByRole('img', { name: '100% of its time span applied, in 1 range' }).waitFor();
-  expect(await app.get(Projections).view('totals').get('A')).toBe(sumTo(30));
-
-  await button(page, 'Rebuild').click();
-  await agree(page, 'Rebuild');
-  await page.getByText('generation 2').waitFor();
+it('finds whatever it displays, scrolls to it, and leads on to later events', async () => {
+  const { bus, url, untilDead } = await startShop();
+  const receipts = await bus.publishAll(payments('A', 1, 70));
+  await bus.schedule(paid('Later'), { delay: '1h' });
+  await untilDead(1);
+  const page = await openPage(url);
+  for (const text of [receipts[19]!.id, `payments/${receipts[19]!.id}`, ' A-20 ']) {
+    await search(page, text);
+    await until('the match is in view', async () => {
+      const match = page.locator('[aria-current=true]');
+      const { y } = (await match.boundingBox())!;
+      return (await match.textContent())!.includes('A-20') && y > 0 && y < 700 && page.url().includes('y=');
+    });
+  }
+  await page.getByRole('link', { name: 'Later' }).click();
+  await page.getByText('A-57').waitFor();
+  const found = {
+    ' A ': 'A-70',
+    'Later-1': 'Scheduled, waiting',
+    declined: 'has 1 dead letter with',
+    totals: 'Projection totals',
+  };
+  for (const [text, shown] of Object.entries(found)) {
+    await search(page, text);
+    await page.getByText(shown).waitFor();
+  }
 });
 
-it('shows HTML and escape codes in a key, payload and error as plain text', async () => {
-  const { bus, url, untilDead } = await startShop(HOSTILE);
-  await bus.publish(paid(HOSTILE, 1, '</script><b>bold</b>'));
+it('keeps its filter, page, open details and scroll through a reload and Back', async () => {
+  const { bus, billing, untilDead } = await startShop();
+  await bus.publishAll(Array.from({ length: 60 }, (_, n) => paid(`K${n}`, 1, n < 5 ? 'VAT' : 'Card declined')));
+  await untilDead(60);
+  const page = await openPage(`${billing}&tab=Errors`);
+  await page.getByRole('row', { name: 'Card declined 55' }).getByRole('link').click();
+  await button(page, 'Next').click();
+  await page.getByRole('row', { name: 'K45-1' }).getByText('Details').click();
+  await page.getByText('"pence": 1').waitFor();
+  await page.mouse.wheel(0, 100);
+  const y = await until('the scroll is in the address', async () => {
+    const scrolled = String(Math.round(await page.evaluate('scrollY')));
+    return page.url().includes(`y=${scrolled}`) && Number(scrolled);
+  });
+  const expectSame = async () => {
+    await page.getByText('"pence": 1').waitFor();
+    await button(page, 'Skip matching').waitFor();
+    expect(await page.getByLabel('Error contains').inputValue()).toBe('Card declined');
+    await until('it is scrolled as before', async () => Math.abs((await page.evaluate<number>('scrollY')) - y) < 2);
+  };
+  await page.reload();
+  await expectSame();
+  await page.getByRole('link', { name: 'Doctor' }).click();
+  await page.getByText('eviction').first().waitFor();
+  await page.goBack();
+  await expectSame();
+});
+
+it('opens with the charts of the last day', async () => {
+  const { namespace, url } = await startShop();
+  const hoursAgo = (hours: number) => `${Date.now() - hours * 3_600_000} 0 0 0 5 0 0`;
+  await connect().rpush(`${namespace}::samples`, hoursAgo(30), hoursAgo(20), hoursAgo(0.5));
+  const page = await openPage(url);
+  await page.getByRole('img', { name: 'Backlog over the last 20 h' }).waitFor();
+  await page.getByRole('link', { name: '1 hour' }).click();
+  await page.getByRole('img', { name: 'Backlog over the last 30 min' }).waitFor();
+});
+
+it.each(WIDTHS)('shows HTML and escape codes as plain text, and nothing off the screen, on %s', async (_, device) => {
+  const { bus, billing, untilDead } = await startShop();
+  await bus.publish(paid(HOSTILE, 1, `${HOSTILE}</script><b>bold</b>`));
   await untilDead(1);
-  const page = await openPage(`${url}#page=group&name=billing`);
+  const page = await openPage(billing, device);
   const expectPlain = async () => {
-    await page.getByText('</script><b>bold</b>').waitFor();
+    await page.getByText('Details').click();
+    await page.getByText('"pence": 1').waitFor();
     expect((await page.locator('main').textContent())!.replaceAll('\n', '')).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
     expect(await page.locator('img').count()).toBe(0);
+    const { x, width } = (await button(page, 'Skip').boundingBox())!;
+    expect(x + width).toBeLessThan(device.viewport!.width);
   };
-  await button(page, 'Details').click();
   await expectPlain();
-  expect(await page.getByRole('cell', { name: HOSTILE_SHOWN, exact: true }).count()).toBe(2);
-
-  await page.getByRole('link', { name: HOSTILE_SHOWN }).click();
+  await page.getByRole('link', { name: HOSTILE_SHOWN, exact: true }).click();
   await page.getByRole('heading', { name: `Key ${HOSTILE_SHOWN} in payments` }).waitFor();
-  await page.getByText('Payload').click();
   await expectPlain();
-});
-
-it('pages dead letters, and skips or redrives those that are chosen', async () => {
-  const { bus, url, billed, untilDead, repair } = await startShop();
-  await bus.publishAll(Array.from({ length: 28 }, (_, n) => paid(`K${n}`)));
-  await untilDead(28);
-  repair();
-  const page = await openPage(`${url}#page=group&name=billing`);
-  await button(page, 'Next').click();
-  await page.getByRole('link', { name: 'K27' }).waitFor();
-  await page.getByRole('checkbox').nth(0).check();
-  await page.getByRole('checkbox').nth(1).check();
-  await button(page, 'Skip selected').click();
-  await agree(page, 'Skip selected');
-  await untilDead(26);
-
-  await page.getByLabel('Key', { exact: true }).fill('K3');
-  await button(page, 'Filter').click();
-  await button(page, 'Redrive matching').click();
-  await agree(page, 'Redrive matching');
-  await page.getByText('No dead letter matches.').waitFor();
-  await page.getByRole('link', { name: 'Recently completed' }).click();
-  await page.getByRole('cell', { name: 'K3-1' }).waitFor();
-  expect(billed).toEqual(['K3-1']);
 });
 
 it('asks for its token, and offers no change when read-only', async () => {
   const token = 'a-token-for-these-tests';
-  const { bus, url, untilDead } = await startShop('Declined', { token, readOnly: true });
+  const { bus, url, untilDead } = await startShop({ dashboard: { token, readOnly: true } });
   await bus.publish(paid('A'));
   await bus.schedule(paid('Later'), { delay: '1h' });
   await untilDead(1);
@@ -140,10 +135,10 @@ it('asks for its token, and offers no change when read-only', async () => {
     await page.keyboard.press('Enter');
     await page.getByText(shown!).waitFor();
   }
-  const pages = { billing: 'Declined', Scheduled: 'Later-1', Projections: 'time span applied', Doctor: 'eviction' };
+  const pages = { billing: 'declined', Scheduled: 'Later-1', Projections: 'time span applied', Doctor: 'eviction' };
   for (const [name, shown] of Object.entries(pages)) {
     await page.getByRole('navigation', { name: 'Pages' }).getByRole('link', { name }).click();
     await page.getByText(shown).first().waitFor();
-    expect(await page.getByRole('button', { name: /Redrive|Skip|Pause|Cancel|Replay|Rebuild/ }).count()).toBe(0);
+    expect(await page.getByRole('button', { name: /Redrive|Skip|Pause|Cancel|Replay|Rebuild|repair/ }).count()).toBe(0);
   }
 });

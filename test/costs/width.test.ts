@@ -144,7 +144,7 @@ it("looks at a stream's groups once for the status, and once to trim it", async 
   const { bus, app, get, namespace, close } = await startApp({ redis, providers, timing: QUIET });
   await bus.publishAll(payments('A', 1, 3));
   await settle(app, { timeout: '30s' });
-  await get(BusAdmin).setTopic('payments', { retention: { maxLength: 1 } });
+  await get(BusAdmin).setTopic('payments', { maxLength: 1 });
   await close();
   const admin = BusAdmin.connect({ redis, namespace });
   await admin.env.topics.resolve('payments');

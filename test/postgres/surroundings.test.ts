@@ -123,7 +123,12 @@ it('starts all that needs no Postgres while that is down, names it, and says so 
   await app.bus.schedule(paid('A'), { delay: 1 });
   await until('mail has run', () => runs.includes('mail'), { timeoutMs: 10_000 });
   const postgres = expect.stringContaining('Postgres');
-  expect(problems(app)).toEqual({ 'group billing': postgres, 'outbox relay': postgres, 'projection totals': postgres });
+  expect(problems(app)).toEqual({
+    'group billing': postgres,
+    'outbox relay': postgres,
+    'outbox relay of schedules': postgres,
+    'projection totals': postgres,
+  });
   expect(JSON.stringify(app.logs.filter(({ level }) => level >= 50))).not.toContain('Redis');
 
   proxy.restore();

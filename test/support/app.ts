@@ -19,7 +19,7 @@ export interface AppOptions extends Partial<StreamBusOptions>, Pick<ModuleMetada
 export type TestApp = Awaited<ReturnType<typeof startApp>>;
 
 /** For a test that would wait for an outage to be noticed, or for what follows one. */
-export const BRISK: Omit<Timing, 'keyTrustMs'> = {
+export const BRISK: Omit<Timing, 'keyTrustMs' | 'sampleMs'> = {
   silenceMs: 1_000,
   connectTimeoutMs: 1_000,
   reconnectBackoff: { delayMs: 20, maxDelayMs: 200 },

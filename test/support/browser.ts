@@ -1,9 +1,10 @@
 import { expect } from '@jest/globals';
-import { type Browser, chromium } from 'playwright-core';
+import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from 'playwright-core';
 import { locateChromium } from '../../scripts/lib/chromium.mjs';
 import { isRoot } from '../../scripts/lib/programs.mjs';
 import { onCleanup, onFileCleanup } from './cleanup.js';
 import { assertSlowTier } from './tier.js';
+import { until } from './until.js';
 
 let launched: Promise<Browser> | undefined;
 
@@ -16,8 +17,8 @@ async function launch(): Promise<Browser> {
 }
 
 /** A tab of its own. The test fails if the page throws, breaks its security policy or loads anything from elsewhere. */
-export async function openPage(url: string) {
-  const page = await (await (launched ??= launch())).newPage();
+export async function openPage(url: string, options: BrowserContextOptions = {}) {
+  const page = await (await (launched ??= launch())).newPage(options);
   const faults: string[] = [];
   page.setDefaultTimeout(20_000);
   page.on('pageerror', (error) => faults.push(error.message));
@@ -30,3 +31,31 @@ export async function openPage(url: string) {
   await page.goto(url);
   return page;
 }
+
+export const WIDTHS: [string, BrowserContextOptions][] = [
+  ['a desktop', { viewport: { width: 1280, height: 800 } }],
+  ['a phone', { viewport: { width: 390, height: 800 }, hasTouch: true, isMobile: true }],
+];
+
+export const button = (within: Page | Locator, name: string) => within.getByRole('button', { name, exact: true });
+
+/** Tabs to a button and presses it, and then agrees to its dialog, all by keyboard. Gives the dialog's question. */
+export async function act(page: Page, name: string, meanwhile: () => unknown = () => {}): Promise<string> {
+  await button(page, name).first().waitFor();
+  await until(`Tab reaches ${name}`, async () => {
+    await page.keyboard.press('Tab');
+    return page.evaluate(
+      (text) => document.activeElement!.matches('button') && document.activeElement!.textContent === text,
+      name,
+    );
+  });
+  await page.keyboard.press('Enter');
+  const question = (await page.getByRole('dialog').getAttribute('aria-label'))!;
+  await meanwhile();
+  await page.keyboard.press('Tab');
+  await page.keyboard.press('Enter');
+  await page.getByRole('dialog').waitFor({ state: 'detached' });
+  return question;
+}
+
+export const said = (page: Page, text: string | RegExp) => page.getByRole('status').getByText(text).waitFor();

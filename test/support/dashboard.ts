@@ -1,7 +1,7 @@
 import 'reflect-metadata';
 import { type INestApplication, Module } from '@nestjs/common';
 import { type AbstractHttpAdapter, NestFactory } from '@nestjs/core';
-import { BusAdmin, StreamBus, StreamBusModule } from 'nestjs-streambus';
+import { BusAdmin, StreamBus, StreamBusModule, type StreamBusOptions } from 'nestjs-streambus';
 import { StreamBusDashboardModule, type StreamBusDashboardOptions } from 'nestjs-streambus/dashboard';
 import { newNamespace } from './app.js';
 import { onCleanup } from './cleanup.js';
@@ -10,6 +10,8 @@ import { redisUrl } from './redis.js';
 interface Host {
   providers?: any[];
   namespace?: string;
+  /** Further options of the bus. */
+  bus?: Partial<StreamBusOptions>;
   /** Default: Express. */
   adapter?: AbstractHttpAdapter;
   configure?: (app: INestApplication) => unknown;
@@ -18,7 +20,13 @@ interface Host {
 /** Serves an application with the dashboard on a free port. It is closed after the test. */
 export async function mountDashboard(options: StreamBusDashboardOptions, host: Host = {}) {
   const { providers = [], namespace = newNamespace(), adapter, configure } = host;
-  const bus = StreamBusModule.forRoot({ redis: redisUrl(), namespace, logger: false, shutdown: { drain: '1s' } });
+  const bus = StreamBusModule.forRoot({
+    redis: redisUrl(),
+    namespace,
+    logger: false,
+    shutdown: { drain: '1s' },
+    ...host.bus,
+  });
 
   @Module({ imports: [bus, StreamBusDashboardModule.forRoot(options)], providers })
   class Root {}
@@ -28,7 +36,7 @@ export async function mountDashboard(options: StreamBusDashboardOptions, host: H
   onCleanup(() => app.close());
   configure?.(app);
   await app.listen(0, '127.0.0.1');
-  return { app, origin: await app.getUrl(), bus: app.get(StreamBus), admin: app.get(BusAdmin) };
+  return { app, namespace, origin: await app.getUrl(), bus: app.get(StreamBus), admin: app.get(BusAdmin) };
 }
 
 /** Makes one of the page's calls, given as `'POST redrive'`. */

@@ -1,4 +1,3 @@
-import { useEffect, useState } from 'preact/hooks';
 import type { endpoints } from '../src/dashboard/endpoints.js';
 
 type Endpoints = typeof endpoints;
@@ -11,9 +10,11 @@ export type Group = Status['groups'][number];
 export type Projection = Status['projections'][number];
 
 const TOKEN = 'streambus-token';
-const READ_TIMEOUT_MS = 30_000;
+const TIMEOUT_MS = 30_000;
+const [RESENDS, RESEND_MS] = [10, 1_000];
 const base = `${location.origin}${location.pathname.replace(/\/$/, '')}/api`;
-const changes = new EventTarget();
+/** Fires after each change, and each sign-in. */
+export const changes = new EventTarget();
 
 export const readOnly = document.body.dataset.readOnly === 'true';
 
@@ -34,60 +35,48 @@ export function signIn(token: string): void {
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
 export function read<Name extends Call>(name: Name, input: Input<Name>): Promise<Output<Name>> {
-  return request(name, input, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
+  return request(name, input);
 }
 
-/** Every query on the page is read again afterwards. */
-export function change<Name extends Call>(name: Name, input: Input<Name>): Promise<Output<Name>> {
-  return request(name, input, { method: 'POST' }).finally(() => changes.dispatchEvent(new Event('change')));
+/** A lost reply is asked for again under the same ID, for which the server acts only once. */
+export async function change<Name extends Call>(name: Name, input: Input<Name>): Promise<Output<Name>> {
+  // A page on plain HTTP has no randomUUID.
+  const id = crypto.getRandomValues(new Uint32Array(4)).join('-');
+  try {
+    for (let resends = 0; resends <= RESENDS; resends++) {
+      try {
+        return await request(name, input, id);
+      } catch (error) {
+        if (!['UNREACHABLE', 'UNDER_WAY'].includes((error as ApiError).code)) throw error;
+      }
+      await new Promise((resolve) => setTimeout(resolve, RESEND_MS));
+    }
+    throw new ApiError(
+      'UNKNOWN',
+      'No answer has come, so this may or may not have been done. Look before you repeat it.',
+    );
+  } finally {
+    changes.dispatchEvent(new Event('change'));
+  }
 }
 
-async function request<Name extends Call>(name: Name, input: Input<Name>, init: RequestInit): Promise<Output<Name>> {
+async function request<Name extends Call>(name: Name, input: Input<Name>, id?: string): Promise<Output<Name>> {
   const url = `${base}/${name}?input=${encodeURIComponent(JSON.stringify(input))}`;
-  const headers = { 'x-streambus-token': sessionStorage.getItem(TOKEN) ?? '' };
-  const response = await fetch(url, { ...init, headers }).catch(() => {
+  const headers = {
+    'x-streambus-token': sessionStorage.getItem(TOKEN) ?? '',
+    ...(id && { 'x-streambus-request': id }),
+  };
+  const unreachable = () => {
     throw new ApiError('UNREACHABLE', "The dashboard's server does not answer.");
-  });
-  if (response.ok) return (await response.json()) as Output<Name>;
+  };
+  const response = await fetch(url, {
+    method: id ? 'POST' : 'GET',
+    headers,
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  }).catch(unreachable);
+  if (response.status === 502 || response.status === 504) unreachable();
+  if (response.ok) return (await response.json().catch(unreachable)) as Output<Name>;
   // A guard or a proxy refuses in its own way.
   const body = (await response.json().catch(() => ({}))) as { error?: Partial<ApiError> };
   throw new ApiError(body.error?.code ?? 'REFUSED', body.error?.message ?? `The server answered ${response.status}.`);
-}
-
-export interface Query<Value> {
-  /** The last value that was read for this input. It stays through a failure. */
-  data?: Value;
-  error?: ApiError;
-}
-
-/** Reads now, after each change, and `everyMs` after each answer while the tab is visible. */
-export function useQuery<Name extends Call>(name: Name, input: Input<Name>, everyMs?: number): Query<Output<Name>> {
-  const key = name + JSON.stringify(input);
-  const [state, setState] = useState<Query<Output<Name>> & { key?: string }>({});
-  useEffect(() => {
-    let latest = 0;
-    let timer: number | undefined;
-    const later = () => (timer = window.setTimeout(() => (document.hidden ? later() : load()), everyMs));
-    function load(): void {
-      const turn = ++latest;
-      clearTimeout(timer);
-      const settle = (outcome: Query<Output<Name>>) => {
-        if (turn !== latest) return;
-        setState((last) => ({ key, data: last.key === key ? last.data : undefined, ...outcome }));
-        if (everyMs) later();
-      };
-      read(name, input).then(
-        (data) => settle({ data }),
-        (error: ApiError) => settle({ error }),
-      );
-    }
-    load();
-    changes.addEventListener('change', load);
-    return () => {
-      latest++;
-      clearTimeout(timer);
-      changes.removeEventListener('change', load);
-    };
-  }, [key, everyMs]);
-  return state.key === key ? state : {};
 }

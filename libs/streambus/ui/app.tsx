@@ -1,24 +1,28 @@
 import { Fragment } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import { hasToken, readOnly, signIn, type Status, useQuery } from './api.js';
+import { hasToken, readOnly, signIn, type Status } from './api.js';
 import { figure, total } from './format.js';
-import { type Sample, useHistory } from './history.js';
+import { type Reading, useReadings } from './history.js';
 import { DoctorPage } from './pages/doctor.js';
 import { GroupPage } from './pages/group.js';
 import { Overview } from './pages/overview.js';
 import { ProjectionsPage } from './pages/projections.js';
+import { SagasPage } from './pages/sagas.js';
 import { ScheduledPage } from './pages/scheduled.js';
 import { TracePage } from './pages/trace.js';
-import { Toast } from './parts/actions.js';
+import { Consent, Toast } from './parts/actions.js';
 import { Badge, Loaded, onFields, Problem } from './parts/basics.js';
+import { useQuery, useTicks } from './query.js';
 import { href, type Route, useRoute } from './route.js';
+import { placeOf } from './scroll.js';
 
 export function App() {
   const route = useRoute();
   const query = useQuery('status', {}, 1_000);
-  const history = useHistory(query.data);
+  const readings = useReadings(query.data);
+  useTicks();
   const main = useRef<HTMLElement>(null);
-  const place = [route.page, route.name, route.key].join();
+  const place = placeOf(route);
   const shown = useRef(place);
   const namespace = query.data?.namespace;
   useEffect(() => {
@@ -28,28 +32,28 @@ export function App() {
     if (shown.current === place) return;
     shown.current = place;
     main.current?.focus({ preventScroll: true });
-    scrollTo(0, 0);
   }, [place]);
 
   if (query.error?.code === 'TOKEN_NEEDED') return <SignIn />;
   return (
     <div class="shell">
-      <Sidebar status={query.data} route={route} reachable={!query.error} />
+      <Sidebar status={query.data} route={route} current={!query.error && !query.stale} />
       <main ref={main} tabIndex={-1}>
         <Loaded query={query}>
           {(status) => (
             <Fragment key={place}>
-              <Page status={status} history={history} route={route} />
+              <Page status={status} readings={readings} route={route} />
             </Fragment>
           )}
         </Loaded>
       </main>
-      <Toast />
+      <Consent />
+      <Toast place={place} />
     </div>
   );
 }
 
-function Page(props: { status: Status; history: Sample[]; route: Route }) {
+function Page(props: { status: Status; readings: Reading[]; route: Route }) {
   switch (props.route.page) {
     case 'group':
       return <GroupPage {...props} />;
@@ -59,6 +63,8 @@ function Page(props: { status: Status; history: Sample[]; route: Route }) {
       return <ProjectionsPage {...props} />;
     case 'scheduled':
       return <ScheduledPage {...props} />;
+    case 'sagas':
+      return <SagasPage {...props} />;
     case 'doctor':
       return <DoctorPage />;
     default:
@@ -66,13 +72,15 @@ function Page(props: { status: Status; history: Sample[]; route: Route }) {
   }
 }
 
-function Sidebar({ status, route, reachable }: { status: Status | undefined; route: Route; reachable: boolean }) {
+function Sidebar({ status, route, current }: { status: Status | undefined; route: Route; current: boolean }) {
   const { groups = [], projections = [] } = status ?? {};
   const link = (title: string, page: string, alarm?: { count: number; what: string }, name?: string) => (
     <a
       key={page + name}
       href={href(page, name ? { name } : {})}
-      aria-current={page === (route.page ?? 'overview') && name === route.name ? 'page' : undefined}
+      aria-current={
+        page === (route.page ?? 'overview') && (page !== 'group' || name === route.name) ? 'page' : undefined
+      }
     >
       <span>{title}</span>
       {alarm && alarm.count > 0 && (
@@ -103,6 +111,7 @@ function Sidebar({ status, route, reachable }: { status: Status | undefined; rou
           what: 'Stalled',
         })}
         {link('Scheduled', 'scheduled')}
+        {status?.sagas && link('Sagas', 'sagas')}
         {link('Doctor', 'doctor')}
         {groups.length > 0 && <p class="muted">Groups</p>}
         {[...new Set(groups.map(({ name }) => name))].map((name) =>
@@ -112,7 +121,7 @@ function Sidebar({ status, route, reachable }: { status: Status | undefined; rou
       <footer>
         <b>{status?.namespace}</b>
         {readOnly && <Badge state="read-only" />}
-        <Badge state={reachable ? 'live' : 'offline'} />
+        <Badge state={current ? 'live' : 'not current'} />
       </footer>
     </aside>
   );
@@ -137,9 +146,9 @@ function Search() {
         name="key"
         required
         autocomplete="off"
-        aria-label="Trace a key or business ID"
+        aria-label="Search for a key, ID, name or error"
         aria-keyshortcuts="/"
-        placeholder="Trace a key or ID"
+        placeholder="Key, ID, name or error"
       />
       <kbd aria-hidden="true">/</kbd>
     </form>

@@ -32,3 +32,8 @@ export function payload(text: string): string {
     return plainLines(text);
   }
 }
+
+/** Another program may choose IDs that are no time. */
+export const timeOfId = (id: string) => Math.min(Number(id.split('-')[0]), 8.64e15);
+
+export const isoOfId = (id: string) => new Date(timeOfId(id)).toISOString();

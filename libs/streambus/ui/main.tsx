@@ -4,5 +4,7 @@ import './styles/layout.css';
 import './styles/parts.css';
 import { render } from 'preact';
 import { App } from './app.js';
+import { keepScroll } from './scroll.js';
 
 render(<App />, document.body.appendChild(document.createElement('div')));
+keepScroll();

@@ -21,6 +21,8 @@ export interface Timing {
   readonly archivePollMs: number;
   /** How long a process uses its keys of personal data without asking for erasures. It must be the same in all. */
   readonly keyTrustMs: number;
+  /** Between two points of the dashboard's charts. */
+  readonly sampleMs: number;
 }
 
 export const DEFAULT_TIMING: Timing = {
@@ -35,4 +37,5 @@ export const DEFAULT_TIMING: Timing = {
   registryPollMs: 2_000,
   archivePollMs: 250,
   keyTrustMs: 1_000,
+  sampleMs: 60_000,
 };

@@ -3,7 +3,9 @@ import { configError, StreamBusError, type StreamBusErrorCode } from '../core/er
 import { describeFailure } from '../core/failure.js';
 import type { BusAdmin } from '../ops/bus-admin.js';
 import { carriesToken, isCrossSite } from './access.js';
+import { Changed } from './as-shown.js';
 import { type Endpoint, endpoints } from './endpoints.js';
+import { onceFor } from './once.js';
 import { contentSecurityPolicy, renderPage } from './page.js';
 
 /** What Node, Express and Fastify requests have in common. */
@@ -56,13 +58,21 @@ export class Dashboard {
     const endpoint = endpoints[name as keyof typeof endpoints] as Endpoint;
     if (method !== endpoint.method) return refusal(405, 'WRONG_METHOD', `This call takes ${endpoint.method}.`);
     if (readOnly && method !== 'GET') return refusal(403, 'READ_ONLY', 'This dashboard is read-only.');
-    try {
-      return answer(200, 'application/json', JSON.stringify((await endpoint.run(this.admin, inputOf(url))) ?? null));
-    } catch (error) {
-      if (error instanceof StreamBusError) return refusal(STATUSES[error.code] ?? 409, error.code, error.message);
-      return refusal(500, 'FAILED', describeFailure(error).message);
-    }
+    const requestId = headers['x-streambus-request'];
+    const run = async () => {
+      const output = await endpoint.run(this.admin, inputOf(url));
+      return answer(200, 'application/json', JSON.stringify(output ?? null));
+    };
+    if (typeof requestId !== 'string' || method === 'GET') return run().catch(refusalOf);
+    const first = await onceFor(this.admin.env, requestId, () => run().catch(refusalOf)).catch(refusalOf);
+    return first ?? refusal(409, 'UNDER_WAY', 'This change has begun, and has not been seen to end.');
   }
+}
+
+function refusalOf(error: unknown): HttpAnswer {
+  if (error instanceof Changed) return refusal(409, 'CHANGED', error.message);
+  if (error instanceof StreamBusError) return refusal(STATUSES[error.code] ?? 409, error.code, error.message);
+  return refusal(500, 'FAILED', describeFailure(error).message);
 }
 
 export function refusal(status: number, code: string, message: string): HttpAnswer {

@@ -5,6 +5,7 @@ import type { Handler, Invoke } from '../core/consuming/group-definition.js';
 import { configError, quote } from '../core/errors.js';
 import type { Runtime } from '../nest/runtime.js';
 import { BusAdmin } from '../ops/bus-admin.js';
+import { Sampler } from '../ops/samples/sampler.js';
 import { Group } from '../redis/consuming/group.js';
 import { Sweeper } from '../redis/retention/sweeper.js';
 import { Trimmer } from '../redis/retention/trimmer.js';
@@ -36,7 +37,8 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
   async listen(callback: (error?: unknown) => void): Promise<void> {
     const { env, supervisor } = this.runtime;
     try {
-      for (const activity of [...this.group(), new Trimmer(env), new Sweeper(env)]) supervisor.add(activity);
+      for (const activity of [...this.group(), new Trimmer(env), new Sweeper(env), new Sampler(env)])
+        supervisor.add(activity);
       await this.runtime.boot();
     } catch (error) {
       return callback(error);

@@ -1,4 +1,5 @@
 import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
+import { Sampler } from '../ops/samples/sampler.js';
 import { Sweeper } from '../redis/retention/sweeper.js';
 import { Trimmer } from '../redis/retention/trimmer.js';
 import { Runtime } from './runtime.js';
@@ -12,6 +13,7 @@ class RetentionHost implements OnModuleInit {
     const { env, supervisor } = this.runtime;
     supervisor.add(new Trimmer(env));
     supervisor.add(new Sweeper(env));
+    supervisor.add(new Sampler(env));
   }
 }
 

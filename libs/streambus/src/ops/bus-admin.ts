@@ -198,7 +198,7 @@ export class BusAdmin {
     return (await new RedisLosses(this.env).accept()).map(({ reader }) => reader);
   }
 
-  /** Each event of a key, and what every group and projection has done with it. It also finds a business ID. */
+  /** Each event of a key, and what every group and projection has done with it. It also finds a business ID, or an event's ID. */
   trace(topic: string, key: string, query: TraceQuery = {}): Promise<Trace> {
     return new Tracer(this.env).trace(topic, key, query);
   }

@@ -43,6 +43,8 @@ export interface ProjectionStatus {
   store: StoreKind;
   /** The generation that this version reads. Absent until a writer has begun. */
   generation?: number;
+  /** The one to which a rollback would return, while there is one. */
+  previousGeneration?: number;
   /** Entries passed over because they were no valid event. */
   invalid: number;
   /** Why it is stalled, or was when its last writer stopped. */
@@ -75,8 +77,15 @@ export async function readStanding(env: BusEnv, name: string, record: Projection
   if (record.store !== 'redis') return standing;
   // The store is at hand, and a moment ahead of the report.
 
-  const generation = findGeneration(await readCatalog(store), version, 'active');
-  return { ...standing, generation, checkpoint: generation && (await readCheckpoint(store, generation.number)) };
+  const catalog = await readCatalog(store);
+  const generation = findGeneration(catalog, version, 'active');
+  const previous = findGeneration(catalog, version, 'previous')?.number;
+  return {
+    ...standing,
+    generation,
+    previous,
+    checkpoint: generation && (await readCheckpoint(store, generation.number)),
+  };
 }
 
 export async function readStatus(env: BusEnv, name: string, record: ProjectionRecord): Promise<ProjectionStatus> {
@@ -115,6 +124,7 @@ export async function readStatus(env: BusEnv, name: string, record: ProjectionRe
     lag,
     store: record.store,
     generation: generation?.number,
+    previousGeneration: standing.previous,
     invalid: checkpoint.invalid,
     error: stall,
     streams,

@@ -111,7 +111,7 @@ export class ScheduleAdmin {
       more ||= part.more || merged.length > rows.length;
     }
     const items = rows.map((row) => toScheduledEvent(row, state));
-    return more ? { items, cursor: `${rows.at(-1)!.dueMs}/${items.at(-1)!.scheduleId}` } : { items };
+    return more ? { items, cursor: cursorAfter(items.at(-1)!) } : { items };
   }
 
   /** Whether the schedule was waiting or refused, and is now removed. Fails with `NOT_FOUND` for a malformed ID. */
@@ -142,6 +142,10 @@ function compareStreams(a: Pick<Position, 'topic' | 'partition'>, b: Position): 
 
 function compare(a: Position, b: Position): number {
   return a.dueMs - b.dueMs || compareStreams(a, b) || compareIds(a.id, b.id);
+}
+
+export function cursorAfter({ dueAt, scheduleId }: ScheduledEvent): string {
+  return `${Date.parse(dueAt)}/${scheduleId}`;
 }
 
 function parseCursor(cursor: string): Position {

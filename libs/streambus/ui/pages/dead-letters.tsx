@@ -1,72 +1,99 @@
 import { useState } from 'preact/hooks';
+import { plainText } from '../../src/core/plain-text.js';
 import { some } from '../../src/core/wording.js';
-import { type Input, type Output, readOnly, useQuery } from '../api.js';
-import { KeyLink, Loaded, onFields, Text, When } from '../parts/basics.js';
-import { LetterDetail, Release } from '../parts/remedies.js';
-import { PAGE_SIZE, Table, usePages } from '../parts/table.js';
+import { type Input, type Output, readOnly } from '../api.js';
+import { useQuery } from '../query.js';
+import { Loaded, Text, When } from '../parts/basics.js';
+import { Event, nameOf } from '../parts/event.js';
+import { cursor, Filter, Pager } from '../parts/listing-controls.js';
+import { LetterStack, Release, ReleaseListed } from '../parts/remedies.js';
+import { PAGE_SIZE, Table } from '../parts/table.js';
+import { href, listed, route, setListed } from '../route.js';
 
-type Filter = Input<'deadLetters'>['filter'];
+type Choice = Input<'survey'>;
 
-export function DeadLetters({ group, count, holding }: { group: string; count: number; holding?: true }) {
-  const [search, setSearch] = useState<Filter>({});
-  const searching = Object.keys(search).length > 0;
-  const filter = { ...search, holding };
-  const subject = `every ${searching ? 'matching ' : ''}dead letter${holding ? ' that holds a key' : ''}, on all pages,`;
+export function DeadLetters({ group, holding }: { group: string; holding?: true }) {
+  const { type, key, error } = route();
+  const [edited, setEdited] = useState(false);
+  const filter = { type, key, error, holding };
   return (
     <>
       <div class="toolbar">
-        <form onSubmit={onFields(setSearch)}>
-          <input name="type" aria-label="Type" placeholder="Type" />
-          <input name="key" aria-label="Key" placeholder="Key" />
-          <input name="error" aria-label="Error contains" placeholder="Error contains" />
-          <button>Filter</button>
-        </form>
+        <Filter fields={{ type: 'Type', key: 'Key', error: 'Error contains' }} onEdit={setEdited} />
         <div class="actions">
-          {count > 0 && (
-            <Release group={group} letters={filter} scope={searching ? 'matching' : 'all'} subject={subject} />
+          {edited ? (
+            <span class="muted">Press Enter to apply the filter.</span>
+          ) : (
+            <Matching group={group} filter={filter} />
           )}
         </div>
       </div>
-      <Letters key={JSON.stringify(search)} group={group} filter={filter} searching={searching} />
+      <Letters group={group} filter={filter} />
     </>
   );
 }
 
-function Letters({ group, filter, searching }: { group: string; filter: Filter; searching: boolean }) {
-  const { cursor, pager } = usePages();
-  const [ticked, setTicked] = useState<string[]>([]);
-  const [opened, setOpened] = useState<string>();
-  // A search may read every dead letter, so it is not repeated on a timer.
-  const query = useQuery(
-    'deadLetters',
-    { group, filter, after: cursor, limit: PAGE_SIZE },
-    searching ? undefined : 2_000,
-  );
-  const chosen = (query.data ?? []).map(({ ref }) => ref).filter((ref) => ticked.includes(ref));
-  const tick = (ref: string) =>
-    setTicked(chosen.includes(ref) ? chosen.filter((other) => other !== ref) : [...chosen, ref]);
+/** A filter in words. Empty for none. */
+function conditionsOf({ type, key, error }: Choice['filter']): string {
+  const conditions = [type && `type "${type}"`, key && `key "${key}"`, error && `"${error}" in the error`];
+  return conditions.filter(Boolean).join(' and ');
+}
+
+function Matching({ group, filter }: Choice) {
+  const conditions = conditionsOf(filter);
   return (
-    <Loaded query={query}>
-      {(letters) => (
-        <>
+    <Loaded query={useQuery('survey', { group, filter })}>
+      {(shown) => {
+        const letters = some(shown.count, 'dead letter');
+        const subject = `${letters}${filter.holding ? ' holding a key' : ''}${conditions && ` with ${conditions}`}`;
+        return (
+          shown.count > 0 && (
+            <>
+              <span class="muted">{letters}</span>
+              <Release
+                group={group}
+                letters={filter}
+                shown={shown}
+                scope={conditions ? 'matching' : 'all'}
+                subject={subject}
+              />
+            </>
+          )
+        );
+      }}
+    </Loaded>
+  );
+}
+
+function Letters({ group, filter }: Choice) {
+  const query = useQuery('deadLetters', { group, filter, after: cursor(), limit: PAGE_SIZE });
+  const chosen = (query.data ?? []).filter(({ ref }) => listed('ticked').includes(ref));
+  return (
+    <>
+      <Loaded query={query}>
+        {(letters) => (
           <Table<Output<'deadLetters'>[number]>
             rows={letters}
             keyOf={({ ref }) => ref}
-            empty={searching ? 'No dead letter matches.' : filter.holding ? 'No key is held.' : 'No dead letters.'}
+            empty={
+              conditionsOf(filter) ? 'No dead letter matches.' : filter.holding ? 'No key is held.' : 'No dead letters.'
+            }
             columns={{
               ...(!readOnly && {
-                _Select: ({ ref }) => (
+                _Select: (letter) => (
                   <input
                     type="checkbox"
-                    aria-label={`Select ${ref}`}
-                    checked={chosen.includes(ref)}
-                    onChange={() => tick(ref)}
+                    aria-label={plainText(`Select ${nameOf(letter)}`)}
+                    checked={chosen.includes(letter)}
+                    onChange={({ currentTarget }) => setListed('ticked', letter.ref, currentTarget.checked)}
                   />
                 ),
               }),
-              Key: ({ topic, key }) => <KeyLink topic={topic} text={key} />,
-              'Business ID': ({ businessId }) => <Text>{businessId}</Text>,
-              Type: ({ type }) => <Text>{type}</Text>,
+              _Event: (letter) => (
+                <Event event={letter}>
+                  <LetterStack group={group} of={letter.ref} />
+                </Event>
+              ),
               Error: ({ error }) => (
                 <div class="clamp">
                   <Text>{error}</Text>
@@ -75,27 +102,48 @@ function Letters({ group, filter, searching }: { group: string; filter: Filter; 
               Attempts: ({ attempts }) => attempts,
               'Held behind': ({ holdsKey, waiting }) => (holdsKey ? waiting : '–'),
               Died: ({ at }) => <When time={at} />,
-              _Actions: ({ ref }) => (
+              _Actions: (letter) => (
                 <div class="actions">
-                  <button aria-expanded={opened === ref} onClick={() => setOpened(opened === ref ? undefined : ref)}>
-                    Details
-                  </button>
-                  <Release group={group} letters={[ref]} subject={ref} />
+                  <ReleaseListed group={group} letters={[letter]} />
                 </div>
               ),
             }}
-            detail={({ ref }) => opened === ref && <LetterDetail group={group} event={ref} withEntry />}
           />
-          {chosen.length > 0 && (
-            <div class="toolbar selection">
-              <b>{chosen.length} selected</b>
-              <div class="actions">
-                <Release group={group} letters={chosen} scope="selected" subject={some(chosen.length, 'dead letter')} />
-              </div>
-            </div>
-          )}
-          {pager(letters[PAGE_SIZE - 1]?.ref)}
-        </>
+        )}
+      </Loaded>
+      {chosen.length > 0 && (
+        <div class="toolbar selection">
+          <b>{chosen.length} selected</b>
+          <div class="actions">
+            <ReleaseListed group={group} letters={chosen} scope="selected" />
+          </div>
+        </div>
+      )}
+      <Pager next={query.data?.[PAGE_SIZE - 1]?.ref} emptied={query.data?.length === 0} />
+    </>
+  );
+}
+
+export function Errors({ group }: { group: string }) {
+  return (
+    <Loaded query={useQuery('errors', { group })}>
+      {(errors) => (
+        <Table
+          rows={errors}
+          keyOf={({ error }) => JSON.stringify(error)}
+          empty="No dead letters."
+          columns={{
+            Error: ({ error }) =>
+              error === null ? (
+                'All other errors'
+              ) : (
+                <a href={href('group', { name: group, error })}>
+                  <Text>{error}</Text>
+                </a>
+              ),
+            'Dead letters': ({ count }) => count,
+          }}
+        />
       )}
     </Loaded>
   );

@@ -1,4 +1,4 @@
-import { useQuery } from '../api.js';
+import { useQuery } from '../query.js';
 import { Badge, Card, Heading, Loaded, Text } from '../parts/basics.js';
 import { Table } from '../parts/table.js';
 

@@ -1,48 +1,61 @@
-import { change, type Group, type Status, useQuery } from '../api.js';
-import { duration, total } from '../format.js';
-import type { Sample } from '../history.js';
+import { change, type Status } from '../api.js';
+import { groupConcerns } from '../concerns.js';
+import { total } from '../format.js';
+import type { Reading } from '../history.js';
 import { Action } from '../parts/actions.js';
-import { Badge, Card, Heading, KeyLink, Loaded, Problem, Tabs, Text, Tiles, When } from '../parts/basics.js';
+import { Badge, Card, Heading, Problem, Tabs, Tiles } from '../parts/basics.js';
 import { Charts } from '../parts/charts.js';
-import { CancelEvent } from '../parts/remedies.js';
-import { PAGE_SIZE, Table, usePages } from '../parts/table.js';
-import { href, type Route } from '../route.js';
-import { DeadLetters } from './dead-letters.js';
-import { GroupTable, stateOfGroup } from './overview.js';
+import { href, route } from '../route.js';
+import { DeadLetters, Errors } from './dead-letters.js';
+import { Consumers, Dropped, Pending, Recent, Retries } from './group-lists.js';
+import { Concerns, GroupTable, stateOfGroup } from './overview.js';
 
-export function GroupPage({ status, history, route }: { status: Status; history: Sample[]; route: Route }) {
-  const rows = status.groups.filter(({ name }) => name === route.name);
+export function GroupPage({ status, readings }: { status: Status; readings: Reading[] }) {
+  const rows = status.groups.filter(({ name }) => name === route().name);
   const [first] = rows;
   if (!first) return <Problem>This namespace has no such group.</Problem>;
   const { name, paused, delivery, order, flow } = first;
   const tabs = {
-    'Dead letters': <DeadLetters key="all" group={name} count={total(rows, 'dead')} />,
-    'Held keys': <DeadLetters key="holding" group={name} count={total(rows, 'heldKeys')} holding />,
+    'Dead letters': <DeadLetters key="all" group={name} />,
+    'Held keys': <DeadLetters key="holding" group={name} holding />,
+    Errors: <Errors group={name} />,
+    Retrying: <Retries group={name} />,
     Pending: <Pending group={name} />,
     'Recently completed': <Recent group={name} />,
+    Skipped: <Dropped group={name} />,
     Consumers: <Consumers rows={rows} />,
   };
-  const [tab, content] = Object.entries(tabs).find(([title]) => title === route.tab) ?? Object.entries(tabs)[0]!;
-  const links = Object.fromEntries(Object.keys(tabs).map((title) => [title, href('group', { name, tab: title })]));
+  const [tab, content] = Object.entries(tabs).find(([title]) => title === route().tab) ?? Object.entries(tabs)[0]!;
+  const links = Object.fromEntries(
+    Object.keys(tabs).map((title) => [title, href('group', { name, tab: title, span: route().span })]),
+  );
   const toggle = async () => {
     await change(paused ? 'resume' : 'pause', { group: name });
     return `${paused ? 'Resumed' : 'Paused'} ${name}.`;
   };
   const closeBreaker = async () => {
-    await change('closeBreaker', { group: name });
-    return `Closed the breaker of ${name}.`;
+    if (await change('closeBreaker', { group: name })) return `Closed the breaker of ${name}.`;
+    throw new Error(`The breaker of ${name} had closed by itself.`);
   };
   const types = rows.flatMap((row) => row.types).join(', ');
   return (
     <>
       <Heading title={name} note={`${delivery}, ${order === 'key' ? 'in key order' : 'unordered'} · ${types}`}>
         <Badge state={stateOfGroup(first)} />
-        <Action run={toggle} confirm={paused ? undefined : `Stop ${name} on every pod? Running handlers finish.`}>
-          {paused ? 'Resume' : 'Pause'}
-        </Action>
-        {flow?.state === 'open' && <Action run={closeBreaker}>Close breaker</Action>}
+        <Action
+          verb={paused ? 'Resume' : 'Pause'}
+          question={paused ? `Let ${name} go on, on every pod?` : `Stop ${name} on every pod? Running handlers finish.`}
+          run={toggle}
+        />
+        {flow?.state === 'open' && (
+          <Action
+            verb="Close breaker"
+            question={`Close the breaker of ${name}, and let all its events run without waiting for a probe?`}
+            run={closeBreaker}
+          />
+        )}
       </Heading>
-      {flow && <Problem>{`${name} is ${flow.state} since ${flow.since}: ${flow.reason}`}</Problem>}
+      <Concerns of={rows.flatMap((row) => [...groupConcerns(row)])} />
       <Tiles
         alarming={['Dead letters', 'Lost']}
         figures={{
@@ -54,7 +67,7 @@ export function GroupPage({ status, history, route }: { status: Status; history:
           Lost: total(rows, 'lost'),
         }}
       />
-      <Charts history={history} group={name} />
+      <Charts readings={readings} group={name} />
       {rows.length > 1 && (
         <Card title="By topic">
           <GroupTable groups={rows} />
@@ -65,68 +78,5 @@ export function GroupPage({ status, history, route }: { status: Status; history:
         {content}
       </section>
     </>
-  );
-}
-
-function Pending({ group }: { group: string }) {
-  const { cursor, pager } = usePages();
-  return (
-    <Loaded query={useQuery('pending', { group, after: cursor, limit: PAGE_SIZE }, 2_000)}>
-      {(entries) => (
-        <>
-          <Table
-            rows={entries}
-            keyOf={({ ref }) => ref}
-            empty="Nothing is pending."
-            columns={{
-              Event: ({ ref }) => <code>{ref}</code>,
-              Owner: ({ owner }) => <Text>{owner || 'handed back'}</Text>,
-              Idle: ({ idleMs }) => duration(idleMs),
-              Deliveries: ({ deliveries }) => deliveries,
-              _Actions: ({ ref }) => <CancelEvent group={group} event={ref} />,
-            }}
-          />
-          {pager(entries[PAGE_SIZE - 1]?.ref)}
-        </>
-      )}
-    </Loaded>
-  );
-}
-
-function Recent({ group }: { group: string }) {
-  return (
-    <Loaded query={useQuery('recent', { group, limit: PAGE_SIZE }, 2_000)}>
-      {(events) => (
-        <Table
-          rows={events}
-          keyOf={({ ref, at }) => ref + at}
-          empty="Nothing has been completed."
-          columns={{
-            Event: ({ ref }) => <code>{ref}</code>,
-            Type: ({ type }) => <Text>{type}</Text>,
-            Key: ({ topic, key }) => <KeyLink topic={topic} text={key} />,
-            'Business ID': ({ businessId }) => <Text>{businessId}</Text>,
-            Completed: ({ at }) => <When time={at} />,
-          }}
-        />
-      )}
-    </Loaded>
-  );
-}
-
-function Consumers({ rows }: { rows: Group[] }) {
-  return (
-    <Table
-      rows={rows.flatMap(({ topic, members }) => members.map((member) => ({ topic, ...member })))}
-      keyOf={({ topic, partition, name }) => `${topic} ${partition} ${name}`}
-      empty="No process runs this group."
-      columns={{
-        Consumer: ({ name }) => <Text>{name}</Text>,
-        State: ({ live }) => <Badge state={live ? 'live' : 'silent'} />,
-        Topic: ({ topic }) => topic,
-        Partition: ({ partition }) => partition,
-        Pending: ({ pending }) => pending,
-      }}
-    />
   );
 }

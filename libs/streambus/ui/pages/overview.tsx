@@ -1,8 +1,10 @@
+import { useContext } from 'preact/hooks';
 import { some } from '../../src/core/wording.js';
 import type { Group, Status } from '../api.js';
+import { type Concern, concernsOf } from '../concerns.js';
 import { duration, figure, total } from '../format.js';
-import type { Sample } from '../history.js';
-import { Badge, Card, Heading, Tiles } from '../parts/basics.js';
+import type { Reading } from '../history.js';
+import { Badge, Card, Heading, Stale, Text, Tiles } from '../parts/basics.js';
 import { Charts } from '../parts/charts.js';
 import { Table } from '../parts/table.js';
 import { href } from '../route.js';
@@ -12,19 +14,17 @@ export function stateOfGroup({ paused, consumers, flow }: Group): string {
   return consumers > 0 ? (flow?.state ?? 'live') : 'idle';
 }
 
-export function Overview({ status, history }: { status: Status; history: Sample[] }) {
+export function Overview({ status, readings }: { status: Status; readings: Reading[] }) {
   const { topics, groups, projections } = status;
+  const [concerns, stale] = [concernsOf(status), useContext(Stale)];
   return (
     <>
       <Heading
         title="Overview"
         note={`${some(topics.length, 'topic')}, ${some(new Set(groups.map(({ name }) => name)).size, 'group')} and ${some(projections.length, 'projection')}`}
       />
-      {[...concerns(status)].map(({ tone, text, link }) => (
-        <a key={text} class={`notice ${tone}`} href={link}>
-          {text} <span aria-hidden="true">→</span>
-        </a>
-      ))}
+      {concerns.length === 0 && !stale && <p class="notice good">Nothing needs attention.</p>}
+      <Concerns of={concerns} />
       <Tiles
         alarming={['Dead letters', 'Held keys']}
         figures={{
@@ -36,7 +36,7 @@ export function Overview({ status, history }: { status: Status; history: Sample[
           Scheduled: total(topics, 'scheduled'),
         }}
       />
-      <Charts history={history} />
+      <Charts readings={readings} />
       <Card title="Groups">
         <GroupTable groups={groups} />
       </Card>
@@ -66,7 +66,7 @@ export function Overview({ status, history }: { status: Status; history: Sample[
             keyOf={({ name }) => name}
             empty="No projections."
             columns={{
-              Projection: ({ name }) => <a href={href('projections')}>{name}</a>,
+              Projection: ({ name }) => <a href={href('projections', { name })}>{name}</a>,
               State: ({ state }) => <Badge state={state} />,
               Version: ({ version }) => version,
               Lag: ({ lag }) => lag,
@@ -94,29 +94,30 @@ export function GroupTable({ groups }: { groups: Group[] }) {
         Waiting: ({ waiting }) => waiting,
         Dead: ({ dead }) => dead,
         Succeeded: ({ succeeded }) => succeeded,
-        Oldest: ({ oldestAgeMs }) => (oldestAgeMs > 0 ? duration(oldestAgeMs) : '–'),
+        Oldest: ({ oldestAgeMs, oldestDeadAgeMs = 0 }) =>
+          oldestAgeMs + oldestDeadAgeMs > 0 ? duration(Math.max(oldestAgeMs, oldestDeadAgeMs)) : '–',
       }}
     />
   );
 }
 
-function* concerns({ topics, groups, projections }: Status): Generator<{ tone: string; text: string; link: string }> {
-  for (const { name, topic, heldKeys, stuckKeys, lost, lag, consumers } of groups) {
-    const [subject, link] = [`${name} on ${topic}`, href('doctor')];
-    if (heldKeys > 0) {
-      const text = `${subject} holds ${some(heldKeys, 'key')} behind dead letters.`;
-      yield { tone: 'bad', text, link: href('group', { name, tab: 'Held keys' }) };
-    }
-    if (lost > 0) yield { tone: 'bad', text: `${subject} has lost ${some(lost, 'event')}.`, link };
-    if (stuckKeys > 0)
-      yield { tone: 'warn', text: `${subject} waits for a process that knows a type or schema.`, link };
-    if (lag > 0 && consumers === 0) yield { tone: 'warn', text: `${subject} has work and no consumer.`, link };
-  }
-  for (const { name, error } of projections) {
-    if (error) yield { tone: 'bad', text: `${name} is stalled.`, link: href('projections') };
-  }
-  for (const { name, retentionHeldBy: hold } of topics) {
-    if (hold)
-      yield { tone: 'warn', text: `Retention of ${name} is held back by ${hold.reader}.`, link: href('doctor') };
-  }
+export function Concerns({ of }: { of: Concern[] }) {
+  return (
+    <>
+      {of.map(({ tone, text, since, remedy, link }, place) => (
+        <a key={place} class={`notice ${tone}`} href={link}>
+          <span>
+            <span class="clamp wide">
+              <Text>{text}</Text>
+            </span>
+            <span class="muted">
+              {since !== undefined && `For ${duration(Math.max(0, Date.now() - new Date(since).getTime()))}. `}
+              {remedy}
+            </span>
+          </span>
+          <span aria-hidden="true">→</span>
+        </a>
+      ))}
+    </>
+  );
 }

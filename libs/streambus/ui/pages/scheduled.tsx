@@ -1,12 +1,25 @@
-import { change, type Input, useQuery } from '../api.js';
+import { change, type Output, type Status } from '../api.js';
+import { duration, figure, total } from '../format.js';
 import { Action } from '../parts/actions.js';
-import { Heading, KeyLink, Loaded, Tabs, Text, When } from '../parts/basics.js';
-import { PAGE_SIZE, Table, usePages } from '../parts/table.js';
-import { href, type Route } from '../route.js';
+import { Heading, Loaded, Tabs, Text, When } from '../parts/basics.js';
+import { Event, nameOf } from '../parts/event.js';
+import { cursor, Filter, Pager } from '../parts/listing-controls.js';
+import { PAGE_SIZE, Table } from '../parts/table.js';
+import { useQuery } from '../query.js';
+import { href, route } from '../route.js';
 
-export function ScheduledPage({ route }: { route: Route }) {
-  const state = route.state === 'refused' ? 'refused' : 'waiting';
-  const links = { Waiting: href('scheduled'), Refused: href('scheduled', { state: 'refused' }) };
+type Schedule = Output<'scheduled'>['items'][number];
+
+export function ScheduledPage({ status: { topics, recurring = [] } }: { status: Status }) {
+  const titles = {
+    waiting: `Waiting (${figure(total(topics, 'scheduled'))})`,
+    refused: `Refused (${figure(total(topics, 'refused'))})`,
+    recurring: `Recurring (${recurring.length})`,
+  };
+  const state = (['refused', 'recurring'] as const).find((each) => each === route().state) ?? 'waiting';
+  const links = Object.fromEntries(
+    Object.entries(titles).map(([each, title]) => [title, href('scheduled', { state: each })]),
+  );
   return (
     <>
       <Heading
@@ -14,45 +27,87 @@ export function ScheduledPage({ route }: { route: Route }) {
         note="Events that wait for their time, and those that could not be published when it came."
       />
       <section class="card">
-        <Tabs label="State" links={links} current={state === 'refused' ? 'Refused' : 'Waiting'} />
-        <Schedules key={state} state={state} />
+        <Tabs label="State" links={links} current={titles[state]} />
+        {state === 'recurring' ? <Recurring series={recurring} /> : <Schedules state={state} />}
       </section>
     </>
   );
 }
 
-function Schedules({ state }: Pick<Input<'scheduled'>, 'state'>) {
-  const { cursor, pager } = usePages();
-  const cancel = (id: string) => async () =>
-    (await change('cancelSchedule', { id })) ? `Cancelled ${id}.` : `${id} is no longer scheduled.`;
+function Schedules({ state }: Pick<Schedule, 'state'>) {
+  const { search } = route();
+  const query = useQuery('scheduled', { state, search, cursor: cursor(), limit: PAGE_SIZE });
+  const none = search ? `No ${state} event matches.` : `No ${state} events.`;
   return (
-    <Loaded query={useQuery('scheduled', { state, cursor, limit: PAGE_SIZE }, 2_000)}>
-      {(page) => (
-        <>
-          <Table
-            rows={page.items}
-            keyOf={({ scheduleId }) => scheduleId}
-            empty={`No ${state} events.`}
-            columns={{
-              Due: ({ dueAt }) => <When time={dueAt} />,
-              Topic: ({ topic }) => topic,
-              Type: ({ type }) => <Text>{type}</Text>,
-              Key: ({ topic, key }) => <KeyLink topic={topic} text={key} />,
-              Payload: ({ data }) => (
-                <code class="clamp">
-                  <Text>{data.slice(0, 500)}</Text>
-                </code>
-              ),
-              _Actions: ({ scheduleId }) => (
-                <Action look="danger" confirm={`${scheduleId} will never be published.`} run={cancel(scheduleId)}>
-                  Cancel event
-                </Action>
-              ),
-            }}
+    <>
+      <div class="toolbar">
+        <Filter fields={{ search: 'Type, key or ID' }} />
+      </div>
+      <Loaded query={query}>
+        {(page) => <ScheduleTable rows={page.items} empty={page.cursor ? 'None so far. Next searches on.' : none} />}
+      </Loaded>
+      <Pager next={query.data?.cursor} emptied={query.data?.items.length === 0 && !query.data.cursor} />
+    </>
+  );
+}
+
+export function ScheduleTable({ rows, empty }: { rows: Schedule[]; empty: string }) {
+  const cancel = (event: Schedule) => async () => {
+    if (await change('cancelSchedule', { id: event.scheduleId })) return `Cancelled ${nameOf(event)}.`;
+    throw new Error(`${nameOf(event)} was no longer scheduled. It may have been published.`);
+  };
+  return (
+    <Table<Schedule>
+      rows={rows}
+      keyOf={({ scheduleId }) => scheduleId}
+      empty={empty}
+      columns={{
+        _Event: (event) => <Event event={event} />,
+        ...(rows.some(({ name }) => name) && { Name: ({ name }) => <Text>{name}</Text> }),
+        Due: ({ dueAt }) => <When time={dueAt} />,
+        ...(rows.some(({ state }) => state === 'refused') && {
+          Reason: ({ type }) =>
+            type
+              ? 'Its business ID was already published with another payload or key.'
+              : 'Its record in Redis is damaged.',
+        }),
+        _Actions: (event) => (
+          <Action
+            verb="Cancel event"
+            look="danger"
+            question={`Cancel ${nameOf(event)}, due at ${event.dueAt}? It will never be published.`}
+            run={cancel(event)}
           />
-          {pager(page.cursor)}
-        </>
-      )}
-    </Loaded>
+        ),
+      }}
+    />
+  );
+}
+
+function Recurring({ series }: { series: NonNullable<Status['recurring']> }) {
+  const stop = (name: string) => async () => {
+    if (await change('stopRepeating', { name })) return `Stopped ${name}.`;
+    throw new Error(`${name} had already been stopped.`);
+  };
+  return (
+    <Table
+      rows={series}
+      keyOf={({ name }) => name}
+      empty="No recurring events."
+      columns={{
+        Name: ({ name }) => <b>{name}</b>,
+        Type: ({ type }) => <Text>{type}</Text>,
+        Repeats: ({ cron, timeZone, everyMs }) => (everyMs ? `every ${duration(everyMs)}` : `${cron} (${timeZone})`),
+        Next: ({ nextAt }) => <When time={nextAt} />,
+        _Actions: ({ name, type }) => (
+          <Action
+            verb="Stop"
+            look="danger"
+            question={`Stop ${name} publishing ${type}? It begins again when the application next calls repeat.`}
+            run={stop(name)}
+          />
+        ),
+      }}
+    />
   );
 }

@@ -1,7 +1,18 @@
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { plainText } from '../../src/core/plain-text.js';
 import { readOnly } from '../api.js';
-import { type Parent, Text } from './basics.js';
+import { Text } from './basics.js';
+
+/** A change that awaits the operator's consent. It keeps the target that it was made with, whatever the page shows next. */
+export interface Proposal {
+  /** On the button. */
+  verb: string;
+  /** Names the target as the operator knows it, and what will follow. */
+  question: string;
+  /** Gives a sentence that says what has happened, or fails with one. */
+  run: () => Promise<string>;
+  look?: 'primary' | 'danger';
+}
 
 interface Outcome {
   text: string;
@@ -9,28 +20,96 @@ interface Outcome {
 }
 
 const SHOWN_MS = 6_000;
-const outcomes = new EventTarget();
+const DOUBLE_CLICK_MS = 500;
+const desk = new EventTarget();
+let settling: number | undefined;
 
-/** Announces the sentence that `work` gives, or its error. */
-export async function perform(work: () => Promise<string>): Promise<void> {
-  const detail: Outcome = await work().then(
-    (text) => ({ text, failed: false }),
-    (error: Error) => ({ text: error.message, failed: true }),
-  );
-  outcomes.dispatchEvent(new CustomEvent('outcome', { detail }));
-  // The button has often gone with its row, and the keyboard's place with it.
-  if (document.activeElement === document.body) document.querySelector('main')?.focus({ preventScroll: true });
+export function propose(proposal: Proposal): void {
+  desk.dispatchEvent(new CustomEvent('proposal', { detail: proposal }));
 }
 
-/** A failure stays until it is dismissed. */
-export function Toast() {
-  const [outcome, setOutcome] = useState<Outcome>();
-  useEffect(
-    () => outcomes.addEventListener('outcome', (event) => setOutcome((event as CustomEvent<Outcome>).detail)),
-    [],
-  );
+export function announce(outcome: Outcome): void {
+  desk.dispatchEvent(new CustomEvent('outcome', { detail: outcome }));
+}
+
+/** The second half of a double click must not land on whatever has just come under the pointer. */
+function ignorePointer(): void {
+  const { classList } = document.documentElement;
+  classList.add('settling');
+  clearTimeout(settling);
+  settling = window.setTimeout(() => classList.remove('settling'), DOUBLE_CLICK_MS);
+}
+
+function useLatest<Detail>(name: string) {
+  const [detail, setDetail] = useState<Detail>();
   useEffect(() => {
-    const timer = outcome?.failed === false ? setTimeout(() => setOutcome(undefined), SHOWN_MS) : undefined;
+    const hear = (event: Event) => setDetail((event as CustomEvent<Detail>).detail);
+    desk.addEventListener(name, hear);
+    return () => desk.removeEventListener(name, hear);
+  }, []);
+  return [detail, () => setDetail(undefined)] as const;
+}
+
+/** A button that proposes a change. A read-only dashboard has none. */
+export function Action(proposal: Proposal) {
+  if (readOnly) return null;
+  return (
+    <button type="button" class={proposal.look} onClick={() => propose(proposal)}>
+      {proposal.verb}
+    </button>
+  );
+}
+
+/** The one dialog through which every change goes. */
+export function Consent() {
+  const [proposal, dismiss] = useLatest<Proposal>('proposal');
+  return proposal ? <Dialog {...proposal} onClose={dismiss} /> : null;
+}
+
+function Dialog({ verb, question, run, look = 'primary', onClose }: Proposal & { onClose: () => void }) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const begun = useRef(false);
+  const [busy, setBusy] = useState(false);
+  useLayoutEffect(() => {
+    ignorePointer();
+    dialog.current!.showModal();
+  }, []);
+  const close = () => {
+    ignorePointer();
+    dialog.current?.close();
+  };
+  const agree = async () => {
+    if (begun.current) return;
+    begun.current = true;
+    setBusy(true);
+    const outcome = await run().then(
+      (text) => ({ text, failed: false }),
+      (error: Error) => ({ text: error.message, failed: true }),
+    );
+    close();
+    announce(outcome);
+  };
+  return (
+    <dialog ref={dialog} aria-label={plainText(question)} onClose={onClose}>
+      <p>{plainText(question)}</p>
+      <div class="actions">
+        <button type="button" onClick={close}>
+          {busy ? 'Close' : 'Go back'}
+        </button>
+        <button type="button" class={look} aria-disabled={busy} onClick={() => void agree()}>
+          {busy ? 'Working…' : verb}
+        </button>
+      </div>
+    </dialog>
+  );
+}
+
+/** A failure stays until it is dismissed, or `place` is left. */
+export function Toast({ place }: { place: string }) {
+  const [outcome, dismiss] = useLatest<Outcome>('outcome');
+  useEffect(dismiss, [place]);
+  useEffect(() => {
+    const timer = outcome?.failed === false ? setTimeout(dismiss, SHOWN_MS) : undefined;
     return () => clearTimeout(timer);
   }, [outcome]);
   return (
@@ -38,54 +117,9 @@ export function Toast() {
       {outcome && (
         <div class={`notice ${outcome.failed ? 'bad' : 'good'}`}>
           <Text>{outcome.text}</Text>
-          <button onClick={() => setOutcome(undefined)}>Dismiss</button>
+          <button onClick={dismiss}>Dismiss</button>
         </div>
       )}
     </div>
-  );
-}
-
-interface ActionProps extends Parent {
-  run: () => Promise<string>;
-  /** What the user must agree to first. */
-  confirm?: string;
-  look?: 'primary' | 'danger';
-}
-
-/** A button that changes something. A read-only dashboard has none. */
-export function Action({ run, confirm, look, children }: ActionProps) {
-  const dialog = useRef<HTMLDialogElement>(null);
-  const [busy, setBusy] = useState(false);
-  if (readOnly) return null;
-  const start = () => {
-    dialog.current?.close();
-    if (busy) return;
-    setBusy(true);
-    void perform(run).finally(() => setBusy(false));
-  };
-  return (
-    <>
-      <button
-        type="button"
-        class={look}
-        aria-disabled={busy}
-        onClick={confirm ? () => dialog.current!.showModal() : start}
-      >
-        {children}
-      </button>
-      {confirm && (
-        <dialog ref={dialog} aria-label={plainText(confirm)}>
-          <p>{plainText(confirm)}</p>
-          <div class="actions">
-            <button type="button" onClick={() => dialog.current!.close()}>
-              Go back
-            </button>
-            <button type="button" class={look ?? 'primary'} onClick={start}>
-              {children}
-            </button>
-          </div>
-        </dialog>
-      )}
-    </>
   );
 }

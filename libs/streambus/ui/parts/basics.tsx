@@ -1,8 +1,9 @@
-import type { ComponentChildren, TargetedSubmitEvent } from 'preact';
+import { type ComponentChildren, createContext, type TargetedSubmitEvent } from 'preact';
+import { useContext } from 'preact/hooks';
 import { plainText } from '../../src/core/plain-text.js';
-import type { Query } from '../api.js';
 import { figure, relative } from '../format.js';
-import { href } from '../route.js';
+import type { Query } from '../query.js';
+import { listed, setListed } from '../route.js';
 
 export interface Parent {
   children?: ComponentChildren;
@@ -19,8 +20,16 @@ export function toneOf(state: string): string {
   return Object.entries(TONES).find(([, states]) => states.includes(state))?.[0] ?? 'quiet';
 }
 
+/** Whether what is being drawn comes from an answer that is no longer current. */
+export const Stale = createContext(false);
+
 export function Badge({ state }: { state: string }) {
-  return <span class={`badge ${toneOf(state)}`}>{state.replace('-', ' ')}</span>;
+  const words = state.replace('-', ' ');
+  return useContext(Stale) ? (
+    <span class="badge quiet">was {words}</span>
+  ) : (
+    <span class={`badge ${toneOf(state)}`}>{words}</span>
+  );
 }
 
 /** Users' text. Preact keeps markup out; this shows control characters too. */
@@ -35,11 +44,6 @@ export function When({ time }: { time: string | number }) {
       {relative(time)}
     </time>
   );
-}
-
-export function KeyLink({ topic, text }: { topic: string; text: string | null | undefined }) {
-  const shown = <Text>{text}</Text>;
-  return text == null ? shown : <a href={href('trace', { topic, key: text })}>{shown}</a>;
 }
 
 export function Heading({ title, note, children }: Parent & { title: string; note?: ComponentChildren }) {
@@ -88,17 +92,46 @@ export function Problem({ children }: Parent) {
   );
 }
 
+/** Draws every answer. One that is not current is dimmed, under a notice of its age that stays in view. */
 export function Loaded<Value>(props: { query: Query<Value>; children: (data: Value) => ComponentChildren }) {
-  const { data, error } = props.query;
+  const { data, error, atMs, stale = false } = props.query;
+  const alreadyStale = useContext(Stale);
   return (
     <>
-      {error && (
-        <Problem>
-          <Text>{error.message}</Text>
-        </Problem>
+      {!alreadyStale && (stale || error) && (
+        <div class={`notice ${error ? 'bad' : 'warn'} ${stale ? 'age' : ''}`} role="alert">
+          <span>
+            {stale && <b>Not current: read {relative(atMs!)}. </b>}
+            <Text>{error?.message ?? 'Waiting for an answer.'}</Text>
+          </span>
+        </div>
       )}
-      {data === undefined ? !error && <p class="empty">Loading…</p> : props.children(data)}
+      <div class={stale && !alreadyStale ? 'loaded stale' : 'loaded'}>
+        <Stale.Provider value={stale || alreadyStale}>
+          {data === undefined ? !error && <p class="empty">Loading…</p> : props.children(data)}
+        </Stale.Provider>
+      </div>
     </>
+  );
+}
+
+/** What it holds is neither drawn nor read until it is open. `id` has no space, and keeps it open in the address. */
+export function Disclosure({ id, summary, children }: Parent & { id: string; summary: string }) {
+  const open = listed('open').includes(id);
+  return (
+    <details open={open} onToggle={({ currentTarget }) => currentTarget.open !== open && setListed('open', id, !open)}>
+      <summary>{summary}</summary>
+      {open && children}
+    </details>
+  );
+}
+
+export function Listing({ title, text }: { title: string; text: string }) {
+  return (
+    <figure>
+      <figcaption>{title}</figcaption>
+      <pre tabIndex={0}>{text}</pre>
+    </figure>
   );
 }
 

@@ -1,11 +1,14 @@
 import { useEffect, useRef } from 'preact/hooks';
 import uPlot from 'uplot';
-import type { Group, Status } from '../api.js';
-import { figure, total } from '../format.js';
-import { levels, rates, type Sample } from '../history.js';
-import { Card } from './basics.js';
+import { type Sample, sampleOf } from '../../src/ops/samples/sample.js';
+import { duration, figure } from '../format.js';
+import { levels, rates, type Reading } from '../history.js';
+import { useQuery } from '../query.js';
+import { amended, route } from '../route.js';
+import { Card, Tabs } from './basics.js';
 
 const HEIGHT = 168;
+const SPANS: Record<string, number> = { '24 hours': 86_400_000, '1 hour': 3_600_000, '5 minutes': 300_000 };
 const LEAST_SPAN_SECONDS = 30;
 const compact = new Intl.NumberFormat('en', { notation: 'compact' });
 const clock = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' });
@@ -18,34 +21,38 @@ interface Line {
 }
 
 /** Rate and lag, of one group or of all. */
-export function Charts({ history, group }: { history: Sample[]; group?: string }) {
-  const rows = ({ groups }: Status) => groups.filter(({ name }) => name === (group ?? name));
-  const of = (field: keyof Group & ('succeeded' | 'failed' | 'lag' | 'waiting' | 'dead')) => (status: Status) =>
-    total(rows(status), field);
-  const published = (status: Status) =>
-    total(
-      status.topics.filter(({ name }) => !group || rows(status).some(({ topic }) => topic === name)),
-      'entriesAdded',
-    );
+export function Charts({ readings, group }: { readings: Reading[]; group?: string }) {
+  const { data, atMs = 0 } = useQuery('samples', { group }, 30_000);
+  const span = Object.keys(SPANS).find((name) => name === route().span) ?? '24 hours';
+  // The browser's clock may differ from Redis's.
+  const recorded = data?.samples.map((sample) => ({ ...sample, atMs: sample.atMs + atMs - data.now })) ?? [];
+  const live = readings.filter((reading) => reading.atMs > (recorded.at(-1)?.atMs ?? 0));
+  const samples = [...recorded, ...live.map((reading) => sampleOf(reading.status, reading.atMs, group))].filter(
+    (sample) => Date.now() - sample.atMs <= SPANS[span]!,
+  );
   const rate: Line[] = [
-    { label: 'Published', tone: 'busy', values: rates(history, published) },
-    { label: 'Succeeded', tone: 'good', values: rates(history, of('succeeded')) },
-    { label: 'Failed', tone: 'bad', values: rates(history, of('failed')) },
+    { label: 'Published', tone: 'busy', values: rates(samples, 'published') },
+    { label: 'Succeeded', tone: 'good', values: rates(samples, 'succeeded') },
+    { label: 'Failed', tone: 'bad', values: rates(samples, 'failed') },
   ];
   const backlog: Line[] = [
-    { label: 'Lag', tone: 'busy', values: levels(history, of('lag')) },
-    { label: 'Waiting', tone: 'warn', values: levels(history, of('waiting')) },
-    { label: 'Dead', tone: 'bad', values: levels(history, of('dead')) },
+    { label: 'Lag', tone: 'busy', values: levels(samples, 'lag') },
+    { label: 'Waiting', tone: 'warn', values: levels(samples, 'waiting') },
+    { label: 'Dead', tone: 'bad', values: levels(samples, 'dead') },
   ];
+  const links = Object.fromEntries(Object.keys(SPANS).map((name) => [name, amended({ span: name, y: '' })]));
   return (
-    <div class="pair">
-      <Chart title="Events a second" history={history} lines={rate} />
-      <Chart title="Backlog" history={history} lines={backlog} />
+    <div class="charts">
+      <Tabs label="Span of the charts" links={links} current={span} />
+      <div class="pair">
+        <Chart title="Events a second" samples={samples} lines={rate} />
+        <Chart title="Backlog" samples={samples} lines={backlog} />
+      </div>
     </div>
   );
 }
 
-function Chart({ title, history, lines }: { title: string; history: Sample[]; lines: Line[] }) {
+function Chart({ title, samples, lines }: { title: string; samples: Sample[]; lines: Line[] }) {
   const frame = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(undefined);
   useEffect(() => {
@@ -59,7 +66,7 @@ function Chart({ title, history, lines }: { title: string; history: Sample[]; li
     };
   }, []);
   useEffect(() =>
-    plot.current!.setData([history.map(({ atMs }) => atMs / 1_000), ...lines.map(({ values }) => values)]),
+    plot.current!.setData([samples.map(({ atMs }) => atMs / 1_000), ...lines.map(({ values }) => values)]),
   );
   const legend = lines.map(({ label, tone, values }) => (
     <span key={label} class={`legend ${tone}`}>
@@ -68,7 +75,12 @@ function Chart({ title, history, lines }: { title: string; history: Sample[]; li
   ));
   return (
     <Card title={title} aside={legend}>
-      <div class="chart" ref={frame} aria-hidden="true" />
+      <div
+        class="chart"
+        ref={frame}
+        role="img"
+        aria-label={`${title} over the last ${duration(Date.now() - (samples[0]?.atMs ?? Date.now()))}`}
+      />
     </Card>
   );
 }
@@ -96,7 +108,8 @@ function optionsOf(element: HTMLElement, lines: Line[]): uPlot.Options {
         size: 28,
         space: 90,
         grid: { show: false },
-        values: (_, times) => times.map((time) => clock.format(time * 1_000)),
+        values: (_, times, _axis, _space, step) =>
+          times.map((time) => clock.format(time * 1_000).slice(0, step < 60 ? 8 : 5)),
       },
       {
         ...axis,

@@ -1,79 +1,87 @@
-import { plainLines, plainText } from '../../src/core/plain-text.js';
+import { plainLines } from '../../src/core/plain-text.js';
 import { some } from '../../src/core/wording.js';
-import { change, type Input, useQuery } from '../api.js';
-import { payload } from '../format.js';
+import { change, type Input, read } from '../api.js';
+import { useQuery } from '../query.js';
 import { Action } from './actions.js';
-import { Loaded } from './basics.js';
+import { Listing, Loaded } from './basics.js';
+import { nameOf, type Stored } from './event.js';
 
-interface ReleaseProps extends Input<'redrive'> {
+interface ReleaseProps extends Required<Input<'redrive'>> {
   /** Follows the verb on each button, as in "Redrive all". */
   scope?: string;
-  /** The letters in words, for the question. */
+  /** The letters in words. */
   subject: string;
 }
 
-/** Redrive and skip. A skip always asks first, and so does a redrive by filter. */
-export function Release({ group, letters, scope = '', subject }: ReleaseProps) {
-  const release = (call: 'redrive' | 'skip', done: string) => async () =>
-    `${done} ${some(await change(call, { group, letters }), 'dead letter')}.`;
-  const question = Array.isArray(letters) ? undefined : `Run ${subject} again in ${group}?`;
+/** Redrive and skip. */
+export function Release({ scope, subject, ...input }: ReleaseProps) {
+  const release = (call: 'redrive' | 'skip', done: string) => async () => {
+    const count = await change(call, input);
+    const said = `${done} ${some(count, 'dead letter')}`;
+    if (count === input.shown.count) return `${said}.`;
+    throw new Error(`${said} of ${input.shown.count}. Someone else has just dealt with the rest.`);
+  };
   return (
     <>
-      <Action look={scope ? undefined : 'primary'} confirm={question} run={release('redrive', 'Redrove')}>
-        Redrive {scope}
-      </Action>
       <Action
+        verb={scope ? `Redrive ${scope}` : 'Redrive'}
+        look={scope ? undefined : 'primary'}
+        question={`Run ${subject} again in ${input.group}?`}
+        run={release('redrive', 'Redrove')}
+      />
+      <Action
+        verb={scope ? `Skip ${scope}` : 'Skip'}
         look="danger"
-        confirm={`Discard ${subject} for good? ${group} will never finish that work.`}
+        question={`Discard ${subject} for good? ${input.group} will never finish that work.`}
         run={release('skip', 'Skipped')}
-      >
-        Skip {scope}
-      </Action>
+      />
     </>
   );
 }
 
-export function CancelEvent({ group, event }: { group: string; event: string }) {
-  const run = async () =>
-    (await change('cancel', { group, ref: event }))
-      ? `Cancelled ${event}.`
-      : `${event} is neither waiting nor running.`;
+/** `letters` are those on the page, each with the time of its death. */
+export function ReleaseListed({
+  group,
+  letters,
+  scope,
+}: {
+  group: string;
+  letters: (Stored & { at: string })[];
+  scope?: string;
+}) {
+  const names = letters.map(nameOf).join(', ');
   return (
-    <Action look="danger" confirm={`Cancel ${event}? ${group} will never finish it.`} run={run}>
-      Cancel event
-    </Action>
+    <Release
+      group={group}
+      letters={letters.map(({ ref }) => ref)}
+      shown={{ count: letters.length, diedBy: Math.max(...letters.map(({ at }) => Date.parse(at))) }}
+      scope={scope}
+      subject={letters.length === 1 ? names : `${some(letters.length, 'dead letter')} (${names})`}
+    />
   );
 }
 
-export function Listing({ title, text }: { title: string; text: string }) {
-  return (
-    <figure>
-      <figcaption>{title}</figcaption>
-      <pre tabIndex={0}>{text}</pre>
-    </figure>
-  );
+export function CancelEvent({ group, event }: { group: string; event: Stored }) {
+  const { topic, ref } = event;
+  const name = nameOf(event);
+  const run = async () => {
+    if (!(await change('cancel', { group, ref })))
+      throw new Error(`${name} is neither waiting nor running, so nothing was done.`);
+    const trace = await read('trace', { topic, key: ref, limit: 1 }).catch(() => undefined);
+    const steps = trace?.events.find((traced) => traced.ref === ref)?.steps;
+    const state = steps?.find((step) => step.kind === 'group' && step.name === group)?.state;
+    if (state === 'cancelled') return `Cancelled ${name}.`;
+    if (state === 'done') return `${name} counts as done: its handler returned.`;
+    return `Told ${group} to stop ${name}. Its trace will show how it ends.`;
+  };
+  const question = `Cancel ${name} in ${group}? If it waits, it is dropped. If it runs, its handler is told to stop, and one that returns all the same has succeeded.`;
+  return <Action verb="Cancel event" look="danger" question={question} run={run} />;
 }
 
-export function Entry({ fields }: { fields: Record<string, string> }) {
-  const { data, ...rest } = fields;
-  const others = Object.entries(rest).map(([name, value]) => plainText(`${name}: ${value}`));
+export function LetterStack({ group, of }: { group: string; of: string }) {
   return (
-    <div class="listings">
-      {data !== undefined && <Listing title="Payload" text={payload(data)} />}
-      <Listing title="Fields" text={others.join('\n') || '(none)'} />
-    </div>
-  );
-}
-
-export function LetterDetail({ group, event, withEntry }: { group: string; event: string; withEntry?: true }) {
-  return (
-    <Loaded query={useQuery('deadLetter', { group, ref: event })}>
-      {({ stack, error, fields }) => (
-        <>
-          <Listing title={`${stack === null ? 'Error' : 'Stack'} of ${event}`} text={plainLines(stack ?? error)} />
-          {withEntry && <Entry fields={fields} />}
-        </>
-      )}
+    <Loaded query={useQuery('deadLetter', { group, ref: of }, 30_000)}>
+      {({ stack, error }) => <Listing title={stack === null ? 'Error' : 'Stack'} text={plainLines(stack ?? error)} />}
     </Loaded>
   );
 }

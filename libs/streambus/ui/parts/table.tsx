@@ -1,5 +1,4 @@
-import { type ComponentChildren, Fragment } from 'preact';
-import { useState } from 'preact/hooks';
+import type { ComponentChildren } from 'preact';
 import { figure } from '../format.js';
 
 export const PAGE_SIZE = 25;
@@ -10,12 +9,11 @@ interface TableProps<Row> {
   columns: Record<string, (row: Row) => ComponentChildren>;
   keyOf: (row: Row) => string;
   empty: string;
-  /** Shown below a row, across all columns. */
-  detail?: (row: Row) => ComponentChildren;
 }
 
-export function Table<Row>({ rows, columns, keyOf, empty, detail }: TableProps<Row>) {
+export function Table<Row>({ rows, columns, keyOf, empty }: TableProps<Row>) {
   if (rows.length === 0) return <p class="empty">{empty}</p>;
+  const titles = Object.keys(columns);
   const cells = rows.map((row) => Object.values(columns).map((column) => column(row)));
   const classes = cells[0]!.map((_, place) => (cells.some((row) => typeof row[place] === 'number') ? 'number' : ''));
   return (
@@ -23,7 +21,7 @@ export function Table<Row>({ rows, columns, keyOf, empty, detail }: TableProps<R
       <table>
         <thead>
           <tr>
-            {Object.keys(columns).map((title, place) => (
+            {titles.map((title, place) => (
               <th key={title} scope="col" class={classes[place]}>
                 {title.startsWith('_') ? <span class="unseen">{title.slice(1)}</span> : title}
               </th>
@@ -31,43 +29,17 @@ export function Table<Row>({ rows, columns, keyOf, empty, detail }: TableProps<R
           </tr>
         </thead>
         <tbody>
-          {rows.map((row, line) => {
-            const below = detail?.(row);
-            return (
-              <Fragment key={keyOf(row)}>
-                <tr>
-                  {cells[line]!.map((cell, place) => (
-                    <td class={classes[place]}>{typeof cell === 'number' ? figure(cell) : cell}</td>
-                  ))}
-                </tr>
-                {below && (
-                  <tr class="detail">
-                    <td colSpan={classes.length}>{below}</td>
-                  </tr>
-                )}
-              </Fragment>
-            );
-          })}
+          {rows.map((row, line) => (
+            <tr key={keyOf(row)}>
+              {cells[line]!.map((cell, place) => (
+                <td class={classes[place]} data-title={titles[place]!.startsWith('_') ? undefined : titles[place]}>
+                  {typeof cell === 'number' ? figure(cell) : cell}
+                </td>
+              ))}
+            </tr>
+          ))}
         </tbody>
       </table>
     </div>
   );
-}
-
-/** The cursor of the page that is shown, and the buttons that turn it, given the next page's cursor. */
-export function usePages() {
-  const [trail, setTrail] = useState<string[]>([]);
-  const pager = (next: string | undefined, [back, on] = ['Previous', 'Next']) =>
-    (next !== undefined || trail.length > 0) && (
-      <div class="pager">
-        <span class="muted">Page {trail.length + 1}</span>
-        <button disabled={trail.length === 0} onClick={() => setTrail(trail.slice(0, -1))}>
-          {back}
-        </button>
-        <button disabled={next === undefined} onClick={() => setTrail([...trail, next!])}>
-          {on}
-        </button>
-      </div>
-    );
-  return { cursor: trail.at(-1), pager };
 }

@@ -38,7 +38,8 @@ export function parseRange(from: unknown = '-', to: unknown = '+'): Range {
     throw invalidRange(`The range begins in "${first.stream}" and ends in "${last.stream}". Name one stream, or none.`);
   }
   if (compareIds(first.id, last.id) > 0) {
-    throw invalidRange(`The range begins at ${first.id}, after its end at ${last.id}. Swap "from" and "to".`);
+    const [begin, end] = [from, to].map((bound) => (types.isDate(bound) ? bound.toISOString() : String(bound)));
+    throw invalidRange(`The range begins at ${begin}, after its end at ${end}. Swap "from" and "to".`);
   }
   const stream = first.stream ?? last.stream;
   return { from: first.id, to: last.id, ...(stream && { stream }) };

@@ -65,6 +65,8 @@ export type Beat =
 /** What a writer says of itself, so that operators need neither the application nor its store. */
 export interface WriterReport {
   generation?: Generation;
+  /** The generation to which a rollback would return. */
+  previous?: number;
   checkpoint?: Checkpoint;
   stall?: Stall;
 }

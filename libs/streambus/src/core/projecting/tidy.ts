@@ -8,9 +8,9 @@ const MIN_ABSENCE_MS = 3_000;
 
 /**
  * Removes what nobody can return to: generations, leases, their jobs, and their hold on retention. `endedJob` counts as
- * over, though it is not yet recorded so.
+ * over, though it is not yet recorded so. Gives the generation to which a rollback would still return.
  */
-export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?: string): Promise<void> {
+export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?: string): Promise<number | undefined> {
   const { store, definition, local } = env;
   const { jobs, needs } = env.records;
   // Each of these is written after the next, so in this order nothing new can look abandoned.
@@ -55,10 +55,11 @@ export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?:
   };
   await needs.release(readers.filter((reader) => !isNeeded(reader)));
   // A job's end does not wait for a large generation to be deleted.
-  if (endedJob !== undefined) return;
-  await dropMarked(
-    env,
-    generations.filter(({ role }) => role === 'dropping'),
-    stopping,
-  );
+  if (endedJob === undefined)
+    await dropMarked(
+      env,
+      generations.filter(({ role }) => role === 'dropping'),
+      stopping,
+    );
+  return findGeneration({ ...known, generations }, definition.version, 'previous')?.number;
 }

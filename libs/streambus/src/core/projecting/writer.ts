@@ -23,6 +23,7 @@ export class Writer implements JobHost {
   private readonly sweeps: Loop[] = [];
   private readonly stopping = new AbortController();
   private clockOffset = 0;
+  private previous: number | undefined;
   private needed: { opened: OpenGeneration; checkpoint: Checkpoint } | undefined;
 
   /** One that `follows` also applies live events. Any other only stands in for a job. */
@@ -35,7 +36,10 @@ export class Writer implements JobHost {
     const settle = (job: JobRecord) => this.settle(job);
     this.runners = [new JobRunner(this, 'slow', settle), new JobRunner(this, 'quick', settle)];
     const tidyMs = Math.min(Math.max(env.definition.keepPrevious / 2, MIN_TIDY_MS), MAX_TIDY_MS);
-    const pass = (stopping: AbortSignal) => tidy(env, stopping).then(() => tidyMs);
+    const pass = async (stopping: AbortSignal) => {
+      this.previous = await tidy(env, stopping);
+      return tidyMs;
+    };
     this.tidying = new Loop(`Tidying projection "${env.name}"`, pass, env);
     if (env.definition.dedup < Infinity)
       this.sweeps.push(
@@ -54,7 +58,14 @@ export class Writer implements JobHost {
   /** Undefined until there is something to say, so that the last writer's report stands. */
   report(): WriterReport | undefined {
     const { active, stall } = this.follower;
-    return (active ?? stall) && { generation: active?.generation, checkpoint: active?.opened.checkpoint, stall };
+    return (
+      (active ?? stall) && {
+        generation: active?.generation,
+        previous: this.previous,
+        checkpoint: active?.opened.checkpoint,
+        stall,
+      }
+    );
   }
 
   /** Takes a heartbeat's news. The first one starts the work. */
@@ -84,7 +95,7 @@ export class Writer implements JobHost {
 
   private async settle(job: JobRecord): Promise<void> {
     if (kindOf(job)!.unlisted) return;
-    await tidy(this.env, this.stopping.signal, job.id);
+    this.previous = await tidy(this.env, this.stopping.signal, job.id);
     this.tidying.wake();
     await this.moveNeeds();
     await this.env.records.leases.beat('report', this.env.applicant, this.report());

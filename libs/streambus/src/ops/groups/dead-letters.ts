@@ -49,6 +49,13 @@ export interface DeadLetterCount {
   count: number;
 }
 
+/** What a choice came to at one moment. No letter joins them later, so while the count is the same, so are they. */
+export interface Survey {
+  count: number;
+  /** When the last of them died, by Redis's clock. */
+  diedBy: number;
+}
+
 type Release = 'redrive' | 'skip';
 
 const STEP = 200;
@@ -91,12 +98,17 @@ export class DeadLetters {
   }
 
   /** Gives how many it has redriven, or skipped. An ID that is no dead letter is not counted. */
-  async release(choice: DeadLetterChoice, action: Release, options: RedriveOptions = {}): Promise<number> {
+  async release(
+    choice: DeadLetterChoice,
+    action: Release,
+    options: RedriveOptions = {},
+    diedBy?: number,
+  ): Promise<number> {
     const { clock } = this.env;
     const { signal, onProgress } = options;
     const { rate, limit } = parseOptions(paceSchema, options, 'Redriving');
     const step = Math.min(STEP, Math.ceil(rate / 10));
-    const request = { redrive: action === 'redrive', ledgered: this.group.record.ledger === 'redis' };
+    const request = { redrive: action === 'redrive', ledgered: this.group.record.ledger === 'redis', diedBy };
     let [released, nextAt] = [0, 0];
     for await (const [target, ids] of isList(choice) ? this.named(choice) : this.matching(choice, action)) {
       while (ids.length > 0 && released < limit) {
@@ -113,19 +125,40 @@ export class DeadLetters {
     return released;
   }
 
+  /** Leaves out those that died after `diedBy`. */
+  async survey(choice: DeadLetterChoice, diedBy = Infinity): Promise<Survey> {
+    const survey = { count: 0, diedBy: 0 };
+    for await (const rows of this.rowsOf(choice)) {
+      for (const { letter } of rows) {
+        if (letter.at > diedBy) continue;
+        survey.count++;
+        survey.diedBy = Math.max(survey.diedBy, letter.at);
+      }
+    }
+    return survey;
+  }
+
   /** The most frequent first. */
   async countByError(input: DeadLetterFilter): Promise<DeadLetterCount[]> {
     const filter = parseOptions(filterSchema, input, 'Counting dead letters');
     const counts = new Map<string | null, number>();
-    for (const target of this.group.targets) {
-      for await (const rows of this.scan(target, filter, undefined)) {
-        for (const { letter } of rows) {
-          const error = counts.has(letter.error) || counts.size < MAX_ERRORS ? letter.error : null;
-          counts.set(error, (counts.get(error) ?? 0) + 1);
-        }
+    for await (const rows of this.rowsOf(filter)) {
+      for (const { letter } of rows) {
+        const error = counts.has(letter.error) || counts.size < MAX_ERRORS ? letter.error : null;
+        counts.set(error, (counts.get(error) ?? 0) + 1);
       }
     }
     return Array.from(counts, ([error, count]) => ({ error, count })).toSorted((a, b) => b.count - a.count);
+  }
+
+  private async *rowsOf(choice: DeadLetterChoice): AsyncGenerator<DeadRow[]> {
+    if (!isList(choice)) {
+      for (const target of this.group.targets) yield* this.scan(target, choice, undefined);
+      return;
+    }
+    for await (const [target, ids] of this.named(choice)) {
+      yield (await Promise.all(ids.map((id) => target.deadLetters({ after: previousId(id), limit: 1 })))).flat();
+    }
   }
 
   private locate(ref: string): Promise<Located | undefined> {

@@ -52,6 +52,8 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
   stuckKeys: number;
   /** The age of the oldest unread, pending or waiting event; 0 without one. */
   oldestAgeMs: number;
+  /** The age of the oldest event that is a dead letter. Absent without one. */
+  oldestDeadAgeMs?: number;
   /** Dead letters ever made. */
   deadTotal: number;
   /** Dead letters that an operator has discarded. */
@@ -104,6 +106,7 @@ async function readTopic(
     heldKeys: sum('heldKeys'),
     stuckKeys: sum('stuckKeys'),
     oldestAgeMs: Math.max(...streams.map(({ oldestAgeMs }) => oldestAgeMs)),
+    ...(sum('dead') > 0 && { oldestDeadAgeMs: Math.max(...streams.map(({ oldestDeadAgeMs }) => oldestDeadAgeMs)) }),
     received: counted('received'),
     succeeded: counted('succeeded'),
     duplicates: counted('duplicates'),

@@ -78,7 +78,26 @@ export async function listRetries(env: BusEnv, group: RecordedGroup, query: Page
   );
 }
 
-async function describe(env: BusEnv, target: GroupControl, id: string): Promise<Omit<CompletedEvent, 'at'>> {
+/** The latest events that an operator has skipped or cancelled, newest first. */
+export async function listDropped(env: BusEnv, group: RecordedGroup, limit: number) {
+  const streams = await Promise.all(
+    group.targets.map(async (target) => (await target.dropped(limit)).map((row) => ({ target, ...row }))),
+  );
+  const latest = streams.flat().toSorted((a, b) => b.atMs - a.atMs);
+  return Promise.all(
+    latest.slice(0, limit).map(async ({ target, id, outcome, atMs }) => ({
+      ...(await describe(env, target, id)),
+      outcome,
+      at: isoTime(atMs),
+    })),
+  );
+}
+
+export async function describe(
+  env: BusEnv,
+  target: Pick<GroupControl, 'stream'>,
+  id: string,
+): Promise<Omit<CompletedEvent, 'at'>> {
   const entry = await readEntry(env, target.stream, id);
   return {
     ...placeOf(target, id),

@@ -4,7 +4,7 @@ import { dedupField, fieldsToRecord } from '../../core/events/entry.js';
 import { type Envelope, readEnvelope } from '../../core/events/envelope.js';
 import { parseOptions } from '../../core/options.js';
 import { compareIds, timeOfId } from '../../core/stream-id.js';
-import { partitionOf, type Topic } from '../../core/topic.js';
+import { parseEventRef, partitionOf, type Topic } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { GroupControl } from '../../redis/control/group-control.js';
 import { StreamControl } from '../../redis/control/stream-control.js';
@@ -37,6 +37,8 @@ export interface Trace {
   key: string;
   /** Set if what was asked for is no key, but the business ID of one of these events. */
   foundByBusinessId?: string;
+  /** Set if it is the ID of one of them. */
+  foundById?: string;
   /** How many events the bus has published for the key. */
   version: number;
   /** The latest events, oldest first. An event that holds the key back is among them however old it is. */
@@ -66,7 +68,8 @@ export class Tracer {
     const byKey = await this.traceKey(topic, groups, text, { upTo, limit });
     if (byKey.version > 0 || byKey.events.length > 0) return byKey;
 
-    const found = await this.findBusinessId(topic, groups, text);
+    const byBusinessId = await this.findBusinessId(topic, groups, text);
+    const found = byBusinessId ?? (await this.findId(topic, text));
     if (!found) return byKey;
     const { stream, id, entry } = found;
     // The page is centred on the event, so that it shows what the event waits for and what waits for it.
@@ -75,7 +78,7 @@ export class Tracer {
       entry.key === undefined
         ? { ...byKey, events: await this.describe(stream, groups, '', new Map([[id, entry]])) }
         : await this.traceKey(topic, groups, entry.key, { upTo: upTo ?? around, limit });
-    return { ...trace, foundByBusinessId: text };
+    return { ...trace, ...(byBusinessId ? { foundByBusinessId: text } : { foundById: id }) };
   }
 
   private async traceKey(topic: Topic, groups: RecordedGroup[], key: string, query: TraceQuery): Promise<Trace> {
@@ -134,6 +137,17 @@ export class Tracer {
     if (key !== '' || entry?.place !== 'done' || entry.at !== undefined) return facts;
     const gate = await target.searchGate(id!);
     return gate === undefined ? facts : read(gate);
+  }
+
+  private async findId(topic: Topic, text: string) {
+    const ref = parseEventRef(text);
+    if (!ref || (ref.topic ?? topic.name) !== topic.name) return undefined;
+    for (const stream of this.env.topics.streams(topic)) {
+      const entry =
+        (ref.partition ?? stream.partition) === stream.partition && (await readEntry(this.env, stream, ref.id));
+      if (entry) return { stream, id: ref.id, entry };
+    }
+    return undefined;
   }
 
   /** Looks among the types that some group handles, inside the topic's dedup window. */

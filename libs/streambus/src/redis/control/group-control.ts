@@ -1,3 +1,4 @@
+import { fieldsToRecord } from '../../core/events/entry.js';
 import { ZERO_ID } from '../../core/stream-id.js';
 import type { Connection } from '../connection.js';
 import { type DeadRow, deadRow } from '../consuming/dead-row.js';
@@ -110,6 +111,15 @@ export class GroupControl {
     });
   }
 
+  /** The latest events that were skipped or cancelled, newest first. */
+  async dropped(limit: number): Promise<{ id: string; outcome: string; atMs: number }[]> {
+    const reply = await this.redis.call<string[]>('ZRANGE', this.keys.dropped, 0, limit - 1, 'REV', 'WITHSCORES');
+    return Object.entries(fieldsToRecord(reply.flat())).map(([member, at]) => {
+      const [outcome, id] = member.split(' ') as [string, string];
+      return { id, outcome, atMs: Number(at) };
+    });
+  }
+
   async isDead(id: string): Promise<boolean> {
     return (await this.redis.call('HEXISTS', this.keys.deadLetters, id)) === 1;
   }
@@ -131,7 +141,7 @@ export class GroupControl {
   }
 
   /** Gives how many of the IDs were dead letters. */
-  releaseDead(request: { ids: string[]; redrive: boolean; ledgered: boolean }): Promise<number> {
+  releaseDead(request: { ids: string[]; redrive: boolean; ledgered: boolean; diedBy?: number }): Promise<number> {
     return this.target.script('control/release-dead', request);
   }
 

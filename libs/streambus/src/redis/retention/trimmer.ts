@@ -55,7 +55,10 @@ export class Trimmer implements Activity {
     // A full Redis refuses the SET, and must be trimmed all the more.
     const hasTurn =
       this.isBehind || (await redis.call('SET', turn, '', 'NX', 'PX', INTERVAL_MS * 0.9).catch(() => true));
-    const waitMs = hasTurn ? await this.runOnce(stopping) : INTERVAL_MS;
+    if (!hasTurn) return INTERVAL_MS;
+    // A pass that fails keeps the turn too, so that a missed turn is not taken for the fault's end.
+    this.isBehind = true;
+    const waitMs = await this.runOnce(stopping);
     this.isBehind = waitMs === 0;
     return waitMs;
   }

@@ -1,15 +1,15 @@
 #!lua flags=allow-oom
 -- End dead letters, and open the gates that they hold: to run again with fresh attempts, or to be skipped.
 -- KEYS     as consuming/lib/group lists them
--- ARGV[1]  JSON { group, ids, redrive: boolean, ledgered: whether the group uses the Redis ledger }
+-- ARGV[1]  JSON { group, ids, redrive: boolean, ledgered: whether the group uses the Redis ledger, diedBy?: later ones stay }
 -- Returns  how many of the IDs were dead letters
 --#include consuming/lib/gates
 
 local released, waiting, opened = 0, {}, {}
 for _, id in ipairs(request.ids) do
   local json = redis.call('HGET', K.deadLetters, id)
-  if json then
-    local letter = cjson.decode(json)
+  local letter = json and cjson.decode(json)
+  if letter and letter.at <= (request.diedBy or math.huge) then
     released = released + 1
     redis.call('HDEL', K.deadLetters, id)
     redis.call('ZREM', K.dead, sortable(id))

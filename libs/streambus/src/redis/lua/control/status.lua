@@ -51,6 +51,8 @@ end
 local waitingSince = tonumber(redis.call('ZRANGE', K.blocked, 0, 0, 'WITHSCORES')[2])
 local oldest = math.min(now, unreadId and idMs(unreadId) or now, pending[2] and idMs(pending[2]) or now, waitingSince or now)
 
+local firstDead = redis.call('ZRANGE', K.dead, 0, 0)[1]
+
 return cjson.encode({
   state = state,
   types = toTable(redis.call('HGETALL', K.types)),
@@ -64,4 +66,5 @@ return cjson.encode({
   heldKeys = redis.call('ZCARD', K.held),
   stuckKeys = redis.call('ZCARD', K.stuck),
   oldestAgeMs = now - oldest,
+  oldestDeadAgeMs = firstDead and math.max(0, now - idMs(fromSortable(firstDead))) or 0,
 })

@@ -1,0 +1,117 @@
+import { useEffect, useRef } from 'preact/hooks';
+import { some } from '../../src/core/wording.js';
+import type { Output } from '../api.js';
+import { relative } from '../format.js';
+import { Badge, Card, Disclosure, Loaded, Text, toneOf } from '../parts/basics.js';
+import { Event, type Stored } from '../parts/event.js';
+import { CancelEvent, LetterStack, ReleaseListed } from '../parts/remedies.js';
+import { PAGE_SIZE } from '../parts/table.js';
+import { useQuery } from '../query.js';
+import { href, route } from '../route.js';
+
+type TracedEvent = Output<'trace'>['events'][number];
+
+const WORST_FIRST = ['bad', 'warn', 'busy', 'good'];
+
+/** A key's events in one topic, found by the key, a business ID or an ID. */
+export function Timeline({ topic, text }: { topic: string; text: string }) {
+  const upTo = route().upTo === undefined ? undefined : Number(route().upTo);
+  return (
+    <Loaded query={useQuery('trace', { topic, key: text, upTo, limit: PAGE_SIZE })}>
+      {({ key, events, version, earlier, foundByBusinessId, foundById }) => {
+        if (events.length === 0) {
+          return (
+            <p class="muted absent">
+              {topic} has no event with the key or ID <Text>{text}</Text>.
+            </p>
+          );
+        }
+        const last = Math.min(version, (earlier ?? 0) + PAGE_SIZE);
+        const pageTo = (end: number) => href('trace', { topic, key, upTo: String(end) });
+        return (
+          <Card
+            title={
+              <>
+                Key <Text>{key}</Text> in {topic}
+              </>
+            }
+            aside={<a href={href('trace', { topic, key })}>{some(Math.max(version, events.length), 'event')}</a>}
+          >
+            <ol class="timeline">
+              {events.map((event) => (
+                <Moment
+                  key={event.ref}
+                  event={event}
+                  of={key}
+                  sought={event.businessId === foundByBusinessId || event.id === foundById}
+                />
+              ))}
+            </ol>
+            <div class="pager">
+              {earlier !== undefined && <a href={pageTo(earlier)}>Earlier</a>}
+              {last < version && <a href={pageTo(last + PAGE_SIZE)}>Later</a>}
+            </div>
+          </Card>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+function Moment({ event, of, sought }: { event: TracedEvent; of: string; sought: boolean }) {
+  const item = useRef<HTMLLIElement>(null);
+  useEffect(() => {
+    if (sought && route().y === undefined) item.current!.scrollIntoView({ block: 'center' });
+  }, [sought]);
+  const tone = WORST_FIRST.find((each) => event.steps.some(({ state }) => toneOf(state) === each)) ?? 'quiet';
+  const named = { ...event, key: event.fields.key === undefined ? null : of };
+  return (
+    <li ref={item} class={tone} aria-current={sought} value={event.version ?? undefined}>
+      {event.version && <span class="muted version">#{event.version}</span>}
+      <Event event={named} />
+      <ul class="steps">
+        {event.steps.map((step) => (
+          <Step key={step.kind + step.name} step={step} event={named} />
+        ))}
+      </ul>
+    </li>
+  );
+}
+
+function Step({ step, event }: { step: TracedEvent['steps'][number]; event: Stored }) {
+  const { kind, name, state, detail, at, attempts, error } = step;
+  const facts = [
+    detail,
+    at && (state === 'retrying' ? `next attempt ${relative(at)}` : relative(at)),
+    attempts && `after ${some(attempts, 'failed attempt')}`,
+  ];
+  return (
+    <li>
+      <a href={href(kind === 'group' ? 'group' : 'projections', { name })} title={kind}>
+        {name}
+      </a>
+      <Badge state={state} />
+      <div>
+        <span class="muted">
+          <Text>{facts.filter(Boolean).join(', ')}</Text>
+        </span>
+        {error && (
+          <p class="error">
+            <Text>{error}</Text>
+          </p>
+        )}
+        {state === 'dead' && (
+          <Disclosure id={`${name}/${event.ref}`} summary="Stack">
+            <LetterStack group={name} of={event.ref} />
+          </Disclosure>
+        )}
+      </div>
+      <div class="actions">
+        {state === 'dead' && <ReleaseListed group={name} letters={[{ ...event, at: at! }]} />}
+        {kind === 'group' && (state === 'running' || state === 'retrying') && (
+          <CancelEvent group={name} event={event} />
+        )}
+      </div>
+    </li>
+  );
+}
