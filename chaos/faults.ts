@@ -1,6 +1,6 @@
 import { setTimeout as last } from 'node:timers/promises';
 import type { seeded } from '../test/support/random.js';
-import { ask } from '../test/support/replication.js';
+
 import type { Member } from './member.js';
 import type { World } from './world.js';
 
@@ -22,12 +22,23 @@ const brokenLinks = (how: 'cut' | 'swallow'): Fault['run'] => {
   };
 };
 
-/** Sentinel would take ten seconds to do this, and durable publishing needs the replica. */
-async function demote({ servers }: World, former: { url: string }): Promise<void> {
-  const { host, port } = await servers.primary();
-  await ask(former, 'replicaof', host, port);
-}
+export const ROLLING_STOP: Fault = {
+  name: 'Rolling SIGTERM',
+  weight: 10,
+  strikes: 'every pod',
+  graceful: true,
+  async run({ pods, note }) {
+    for (const pod of pods) {
+      note({ what: 'stopping', pid: pod.child.pid });
+      pod.child.signal('SIGTERM');
+      await pod.child.exited;
+      pod.start();
+      if (pod !== pods.at(-1)) await pod.child.waitFor(`${pod.name} is back`, Boolean, { timeoutMs: 90_000 });
+    }
+  },
+};
 
+/** Those of any topology. Redis's own are in servers.ts. */
 export const FAULTS: Fault[] = [
   {
     name: 'SIGKILL',
@@ -48,54 +59,9 @@ export const FAULTS: Fault[] = [
       child.signal('SIGCONT');
     },
   },
-  {
-    name: 'Rolling SIGTERM',
-    weight: 10,
-    strikes: 'every pod',
-    graceful: true,
-    async run({ pods, note }) {
-      for (const pod of pods) {
-        note({ what: 'stopping', pid: pod.child.pid });
-        pod.child.signal('SIGTERM');
-        await pod.child.exited;
-        pod.start();
-        if (pod !== pods.at(-1)) await pod.child.waitFor(`${pod.name} is back`, Boolean);
-      }
-    },
-  },
+  ROLLING_STOP,
   { name: 'Link cut', weight: 30, strikes: 'any process', run: brokenLinks('cut') },
   { name: 'Link half-open', weight: 5, strikes: 'any process', run: brokenLinks('swallow') },
-  {
-    name: 'Redis killed, restarted from its AOF',
-    weight: 3,
-    strikes: 'Redis',
-    async run({ servers }) {
-      await servers.settled();
-      await (await servers.primary()).restart();
-    },
-  },
-  {
-    name: 'Primary killed, replica promoted',
-    weight: 2,
-    strikes: 'Redis',
-    async run(world) {
-      await world.servers.settled();
-      const former = await world.servers.losePrimary();
-      await former.restart();
-      await demote(world, former);
-    },
-  },
-  {
-    name: 'Failover with the primary alive',
-    weight: 2,
-    strikes: 'Redis',
-    async run(world) {
-      await world.servers.settled();
-      const former = await world.servers.primary();
-      await world.servers.failOver();
-      await demote(world, former);
-    },
-  },
   {
     name: 'Postgres crashed',
     weight: 6,

@@ -11,6 +11,10 @@ export type Note =
   | { what: 'stopping'; pid: number }
   /** A call of the group that has a rate limit. */
   | { what: 'batch'; at: number }
+  | { what: 'erasing'; customer: string }
+  | { what: 'erased'; customer: string; at: number }
+  /** A pod has read a customer's personal field, in a call that began at `since`. */
+  | { what: 'read'; customer: string; since: number; hidden: boolean }
   /** From a fault that is not a graceful stop, until all have recovered from it. */
   | { what: 'violence' | 'calm' };
 

@@ -6,12 +6,13 @@ import Table from 'cli-table3';
 import { Option, program } from 'commander';
 import { seeded } from '../test/support/random.js';
 import { check } from './check/check.js';
-import { FAULTS } from './faults.js';
+import { FAULTS, ROLLING_STOP } from './faults.js';
 import { atLeast } from './flags.js';
 import { readHistory } from './history.js';
 import { readOutcome } from './outcome.js';
-import { planFaults, strike } from './strike.js';
-import { startWorld } from './world.js';
+import { TOPOLOGIES } from './servers.js';
+import { planStrikes, type Strike, strike } from './strike.js';
+import { startWorld, type WorldOptions } from './world.js';
 
 const flags = program
   .name('npm run chaos --')
@@ -21,7 +22,11 @@ const flags = program
   .option('--faults <n>', 'and until this many have struck', atLeast(0), 20)
   .option('--rate <n>', 'events a second', atLeast(1), 1_000)
   .option('--pods <n>', 'consuming processes', atLeast(3), 3)
-  .option('--mixed', 'every other process runs the released library')
+  .option('--burst <n>', 'rounds of faults between two recoveries', atLeast(1), 1)
+  .addOption(new Option('--topology <name>', 'the Redis to start').choices(Object.keys(TOPOLOGIES)).default('sentinel'))
+  .option('--no-billing', 'leaves out the group with a transaction for each event, which limits the rate')
+  .option('--mixed', 'pods begin on the released library, and each restart changes between that and this one')
+  .addOption(new Option('--erasure', 'subjects are erased while the pods read them').conflicts('mixed'))
   .addOption(new Option('--archive', 'both topics are archived, with a window of 2 s').conflicts('mixed'))
   .addOption(
     new Option('--checkouts <n>', 'and until this many orders have gone through a saga')
@@ -29,36 +34,36 @@ const flags = program
       .conflicts('mixed'),
   )
   .parse()
-  .opts<{
-    seed: number;
-    events: number;
-    faults: number;
-    rate: number;
-    pods: number;
-    mixed?: true;
-    archive?: true;
-    checkouts?: number;
-  }>();
+  .opts<Omit<WorldOptions, 'history'> & { seed: number; events: number; faults: number; burst: number }>();
 
 const folder = mkdtempSync(join(tmpdir(), 'streambus-chaos-'));
 const history = join(folder, 'history.jsonl');
 console.error(`Seed ${flags.seed}. The history is in ${history}, and stays there if the run fails.`);
 const world = await startWorld({ ...flags, history });
-const kinds = new Map(FAULTS.map((fault) => [fault, { count: 0, aloneMs: [] as number[] }]));
-let faults = 0;
+const kinds = new Map(
+  [...FAULTS, ...world.servers.faults].map((fault) => [fault, { count: 0, aloneMs: [] as number[] }]),
+);
+let [faults, longestMs] = [0, 0];
+
+function* strikes(): Generator<Strike> {
+  // A whole deploy from the release, and one back to it.
+  if (flags.mixed) yield* [[[ROLLING_STOP]], [[ROLLING_STOP]]];
+  yield* planStrikes(flags.seed, [...kinds.keys()], flags.burst);
+}
 
 async function run(): Promise<void> {
   const random = seeded(flags.seed);
   await world.recovered();
-  for (const together of planFaults(flags.seed)) {
+  for (const rounds of strikes()) {
     if (faults >= flags.faults && world.confirmed() >= flags.events && world.ordered()) break;
-    console.error(
-      `${world.confirmed()} events, ${faults} faults. Now: ${together.map(({ name }) => name).join(' + ')}`,
-    );
-    const ms = await strike(world, together, random);
-    faults += together.length;
-    for (const fault of together) kinds.get(fault)!.count++;
-    if (together.length === 1) kinds.get(together[0]!)!.aloneMs.push(ms);
+    const names = rounds.map((together) => together.map(({ name }) => name).join(' + '));
+    console.error(`${world.confirmed()} events, ${faults} faults. Now: ${names.join('; ')}`);
+    const ms = await strike(world, rounds, random);
+    const all = rounds.flat();
+    faults += all.length;
+    for (const fault of all) kinds.get(fault)!.count++;
+    if (all.length === 1) kinds.get(all[0]!)!.aloneMs.push(ms);
+    longestMs = Math.max(longestMs, ms);
   }
   await world.finish();
 }
@@ -82,7 +87,10 @@ try {
   const violations = [...stalls, ...verdict.violations];
   console.log(recoveryTable());
   for (const { promise, detail } of violations.slice(0, 20)) console.log(`Violation (${promise}): ${detail}`);
-  console.log(JSON.stringify({ seed: flags.seed, faults, ...verdict, violations: violations.length }));
+  const longestRecoveryMs = Math.round(longestMs);
+  console.log(
+    JSON.stringify({ seed: flags.seed, faults, longestRecoveryMs, ...verdict, violations: violations.length }),
+  );
   if (violations.length > 0) process.exitCode = 1;
   else rmSync(folder, { recursive: true });
 } finally {

@@ -1,6 +1,6 @@
 import { BusAdmin, Projections } from 'nestjs-streambus';
 import { ask } from '../test/support/replication.js';
-import { PROJECTIONS } from './app/domain.js';
+import { PROJECTIONS, streamsOf } from './app/domain.js';
 import type { Outcome } from './check/check.js';
 import type { World } from './world.js';
 
@@ -13,17 +13,20 @@ export async function readOutcome({
   app,
   pool,
   servers,
-  setting: { archive, flow, checkouts },
+  setting: { archive, billing, flow, checkouts, partitions },
 }: World): Promise<Outcome> {
-  const primary = await servers.primary();
+  const streams = (topic: string) => streamsOf(topic, topic === 'payments' ? partitions : 1);
 
   async function* inRedis(topic: string): AsyncGenerator<Stored> {
-    for (let from = '-'; ;) {
-      const entries: [string, string[]][] = await ask(primary, 'xrange', `chaos:${topic}`, from, '+', 'COUNT', 5_000);
-      if (entries.length === 0) return;
-      for (const [id, [, type, , data, , key, , version]] of entries)
-        yield { id, type, data: data!, key: key!, version: version! };
-      from = `(${entries.at(-1)![0]}`;
+    for (const stream of streams(topic)) {
+      const primary = await servers.primaryOf(stream);
+      for (let from = '-'; ;) {
+        const entries: [string, string[]][] = await ask(primary, 'xrange', stream, from, '+', 'COUNT', 5_000);
+        if (entries.length === 0) break;
+        for (const [id, [, type, , data, , key, , version]] of entries)
+          yield { id, type, data: data!, key: key!, version: version! };
+        from = `(${entries.at(-1)![0]}`;
+      }
     }
   }
 
@@ -32,14 +35,18 @@ export async function readOutcome({
     for await (const entry of inRedis(topic)) recent.push(entry);
     // Second, so that it has whatever was trimmed meanwhile.
     const archived = archive ? (await pool.query<Stored>(ARCHIVED, [topic])).rows : [];
-    const copied = new Set(archived.map(({ id }) => id));
-    for (const { data, key, version } of [...archived, ...recent.filter(({ id }) => !copied.has(id))]) {
+    // Two partitions can give the same ID, but not to one key.
+    const copied = new Set(archived.map(({ id, key }) => `${id} ${key}`));
+    for (const { data, key, version } of [
+      ...archived,
+      ...recent.filter((entry) => !copied.has(`${entry.id} ${entry.key}`)),
+    ]) {
       (outcome.versions[key] ??= []).push(Number(version));
       yield JSON.parse(data);
     }
   }
 
-  const outcome: Outcome = { stored: {}, versions: {}, effects: {}, totals: {}, wallets: {}, groups: {} };
+  const outcome: Outcome = { stored: {}, versions: {}, totals: {}, wallets: {}, groups: {} };
   for await (const { account, n } of payloads('payments')) (outcome.stored[account] ??= []).push(n);
   for await (const { wallet, command, n } of payloads('wallets')) (outcome.wallets[wallet] ??= []).push({ command, n });
   const effectsIn = async (table: string): Promise<Record<string, number[]>> => {
@@ -48,7 +55,7 @@ export async function readOutcome({
     );
     return Object.fromEntries(rows.map(({ account, ns }) => [account, ns]));
   };
-  outcome.effects = await effectsIn('effects');
+  if (billing) outcome.effects = await effectsIn('effects');
   if (flow) outcome.shipped = await effectsIn('shipped');
   for (const name of Object.keys(PROJECTIONS)) {
     const { items } = await app.get(Projections).view<number>(name).list({ limit: 1_000 });
@@ -62,7 +69,9 @@ export async function readOutcome({
   for (const { name, topic, lag, pending, waiting, dead, succeeded, duplicates } of (await app.get(BusAdmin).status())
     .groups) {
     if (topic !== 'payments') continue;
-    const gates = await ask(primary, 'hlen', `chaos:{chaos:payments}:gates:${name}`);
+    let gates = 0;
+    for (const stream of streams(topic))
+      gates += await ask(await servers.primaryOf(stream), 'hlen', `chaos:{${stream}}:gates:${name}`);
     outcome.groups[name] = { settled: succeeded + duplicates, left: { lag, pending, waiting, dead, gates } };
   }
   return outcome;

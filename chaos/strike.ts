@@ -1,34 +1,42 @@
 import { seeded } from '../test/support/random.js';
-import { type Fault, FAULTS } from './faults.js';
+import type { Fault } from './faults.js';
 import type { World } from './world.js';
 
-const BY_WEIGHT = FAULTS.flatMap((fault) => Array<Fault>(fault.weight).fill(fault));
+/** Each round's faults strike together, and one round follows another without a recovery between them. */
+export type Strike = Fault[][];
 
-/** Each kind of fault once, and then random ones, of which about half come in pairs. */
-export function* planFaults(seed: number): Generator<Fault[]> {
+/** Each kind of fault once, and then random ones, of which about half come in pairs. A graceful one strikes alone. */
+export function* planStrikes(seed: number, faults: Fault[], burst: number): Generator<Strike> {
   const random = seeded(`plan ${seed}`);
-  for (const fault of FAULTS) yield [fault];
+  const byWeight = faults.flatMap((fault) => Array<Fault>(fault.weight).fill(fault));
+  const violent = byWeight.filter(({ graceful }) => !graceful);
+  function roundOf(first: Fault): Fault[] {
+    const second = random.pick(violent);
+    return !['Redis', 'Postgres'].includes(second.strikes) && random.chance(0.5) ? [first, second] : [first];
+  }
+  for (const fault of faults) yield [[fault]];
   for (;;) {
-    const [first, second] = [random.pick(BY_WEIGHT), random.pick(BY_WEIGHT)];
-    const compatible =
-      !first.graceful && !second.graceful && second.strikes !== 'Redis' && second.strikes !== 'Postgres';
-    yield compatible && random.chance(0.5) ? [first, second] : [first];
+    const first = random.pick(byWeight);
+    const more = Array.from({ length: burst - 1 }, () => random.pick(violent));
+    yield first.graceful ? [[first]] : [first, ...more].map(roundOf);
   }
 }
 
-/** Runs faults at the same time, each on another victim. Gives the milliseconds from their end to full recovery. */
-export async function strike(world: World, faults: Fault[], random: ReturnType<typeof seeded>): Promise<number> {
-  const struck = new Set<unknown>();
-  const violent = faults.some(({ graceful }) => !graceful);
+/** Runs each round's faults on different victims. Gives the milliseconds from the last one's end to full recovery. */
+export async function strike(world: World, rounds: Strike, random: ReturnType<typeof seeded>): Promise<number> {
+  const violent = rounds.flat().some(({ graceful }) => !graceful);
   if (violent) world.note({ what: 'violence' });
-  await Promise.all(
-    faults.map((fault) => {
-      const candidates = fault.strikes === 'any process' ? [...world.pods, ...world.publishers] : world.pods;
-      const victim = random.pick(candidates.filter((member) => !struck.has(member)));
-      struck.add(victim);
-      return fault.run(world, victim as Parameters<Fault['run']>[1], random);
-    }),
-  );
+  for (const faults of rounds) {
+    const struck = new Set<unknown>();
+    await Promise.all(
+      faults.map((fault) => {
+        const candidates = fault.strikes === 'any process' ? [...world.pods, ...world.publishers] : world.pods;
+        const victim = random.pick(candidates.filter((member) => !struck.has(member)));
+        struck.add(victim);
+        return fault.run(world, victim as Parameters<Fault['run']>[1], random);
+      }),
+    );
+  }
   const endedAt = performance.now();
   await world.recovered();
   if (violent) world.note({ what: 'calm' });

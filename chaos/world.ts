@@ -1,55 +1,83 @@
 import { BusAdmin, Projections, type Receipt } from 'nestjs-streambus';
 import { compile } from '../scripts/lib/compile.mjs';
 import { launchPostgres } from '../scripts/lib/postgres.mjs';
+
 import { startProxy } from '../test/support/proxy.js';
 import { ask } from '../test/support/replication.js';
-import { startSentinel } from '../test/support/sentinel.js';
+
 import { until } from '../test/support/until.js';
 import { boot } from './app/boot.js';
-import { PROJECTIONS } from './app/domain.js';
+import { PROJECTIONS, streamsOf } from './app/domain.js';
+import { eraseSubjects } from './erasures.js';
 import { historyWriter } from './history.js';
 import { placeOrders } from './orders.js';
 import { Member } from './member.js';
+import { TOPOLOGIES } from './servers.js';
 
 const PUBLISHERS = 2;
 const ACCOUNTS_EACH = 100;
 const STALLED = { timeoutMs: 90_000 };
 
 export type World = Awaited<ReturnType<typeof startWorld>>;
-type Published = { round: number; sentAt: number; receipt: Receipt };
+type Published = { round: number; sentAt: number; receipts: Receipt[] };
 
 export interface WorldOptions {
   history: string;
   pods: number;
   /** Events a second in all. */
   rate: number;
-  /** Every other pod and publisher runs the released library. */
+  topology: keyof typeof TOPOLOGIES;
+  billing: boolean;
+  erasure?: boolean;
+  /** Processes change between the released library and this one. */
   mixed?: boolean;
   archive?: boolean;
   checkouts?: number;
 }
 
-/** Redis under Sentinel, Postgres, pods and publishers. */
+/** Redis, Postgres, pods and publishers. */
 export async function startWorld(options: WorldOptions) {
-  const { history, pods: podCount, rate, mixed = false, archive = false, checkouts = 0 } = options;
+  const {
+    history,
+    pods: podCount,
+    rate,
+    billing,
+    mixed = false,
+    archive = false,
+    erasure = false,
+    checkouts = 0,
+  } = options;
   if (mixed) await compile({ release: true });
-  // Redis writes the file before it replies. Only its process is killed, never the machine, so no fsync is needed.
-  const servers = await startSentinel({ downAfterMs: 2_000, args: ['--appendonly', 'yes', '--appendfsync', 'no'] });
+  const servers = await TOPOLOGIES[options.topology]();
   const postgres = await launchPostgres();
-  const setting = { redis: servers.redis, database: postgres.url, history, archive, flow: !mixed, checkouts };
+  const { replicas, partitions } = servers;
+  const setting = {
+    redis: servers.redis(({ host, port }) => ({ host, port })),
+    database: postgres.url,
+    history,
+    replicas,
+    partitions,
+    archive,
+    erasure,
+    billing,
+    flow: !mixed,
+    checkouts,
+  };
 
   async function member<Message>(program: string, n: number, own: (last?: Message) => object = () => ({})) {
     const links = await Promise.all(servers.nodes.map(startProxy));
-    const natMap = Object.fromEntries(
-      servers.nodes.map((node, i) => [`${node.host}:${node.port}`, { host: links[i]!.host, port: links[i]!.port }]),
-    );
-    const redis = { ...servers.redis, natMap };
+    const redis = servers.redis((node) => {
+      const { host, port } = links[servers.nodes.indexOf(node)]!;
+      return { host, port };
+    });
+    // The pods all begin on the release, and so does one publisher.
+    const first = program === 'pod' ? 0 : n;
     return new Member<Message>(
       `${program} ${n}`,
       program,
       links,
       (last) => ({ ...setting, redis, ...own(last) }),
-      mixed && n % 2 === 1,
+      (started) => mixed && (first + started) % 2 === 0,
     );
   }
 
@@ -72,9 +100,10 @@ export async function startWorld(options: WorldOptions) {
   for (const each of publishers) each.start();
   if (archive) {
     // The groups and projections begin in the archive, and a pod dies there.
+    const stream = streamsOf('payments', partitions)[0]!;
     const trimmed = async () =>
-      Number(await ask(await servers.primary(), 'hget', 'chaos:{chaos:payments}:meta', 'trimmed'));
-    await until('history has left Redis', async () => (await trimmed()) >= 5 * rate, STALLED);
+      Number(await ask(await servers.primaryOf(stream), 'hget', `chaos:{${stream}}:meta`, 'trimmed'));
+    await until('history has left Redis', async () => (await trimmed()) >= (5 * rate) / partitions, STALLED);
     note({ what: 'violence' });
     pods[0]!.start();
     await pods[0]!.reports('handles an event', Boolean);
@@ -87,6 +116,8 @@ export async function startWorld(options: WorldOptions) {
   // A failure shows as a run that does not end.
   void placeOrders(app, checkouts, ending.signal).then(() => (ordered = true), console.error);
 
+  if (erasure) void eraseSubjects(app, note, ending.signal).catch(console.error);
+
   async function checkedOut(): Promise<boolean> {
     const { sagas, groups } = await app.get(BusAdmin).status();
     const own = groups.filter(({ topic }) => topic !== 'payments');
@@ -98,13 +129,16 @@ export async function startWorld(options: WorldOptions) {
       what,
       async () => {
         const groups = (await app.get(BusAdmin).status()).groups.filter(({ topic }) => topic === 'payments');
-        return groups.length === (mixed ? 2 : 3) && groups.every(({ oldestAgeMs }) => holds(oldestAgeMs));
+        return (
+          groups.length === 1 + Number(billing) + Number(!mixed) &&
+          groups.every(({ oldestAgeMs }) => holds(oldestAgeMs))
+        );
       },
       STALLED,
     );
 
   async function projected(): Promise<void> {
-    const after = publishers.map(({ last }) => last!.receipt);
+    const after = publishers.flatMap(({ last }) => last!.receipts);
     for (const name of Object.keys(PROJECTIONS))
       await until(`${name} catches up`, () => app.get(Projections).view(name).list({ after, limit: 1 }), STALLED);
   }
@@ -144,8 +178,7 @@ export async function startWorld(options: WorldOptions) {
       ending.abort();
       await Promise.all([app.close(), ...members.map(({ child }) => child.kill())]);
       await Promise.all([pool.end(), ...members.flatMap(({ links }) => links.map((link) => link.stop()))]);
-      await Promise.all([...servers.sentinels, ...servers.nodes].map((server) => server.stop()));
-      await postgres.stop();
+      await Promise.all([...(servers.sentinels ?? []), ...servers.nodes, postgres].map((server) => server.stop()));
     },
   };
 }

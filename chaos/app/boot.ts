@@ -1,5 +1,6 @@
 import { Module, type Provider } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { Cluster, type ClusterNode, type NatMap } from 'ioredis';
 import { StreamBusModule, type StreamBusOptions } from 'nestjs-streambus';
 // Not by name, since the release lacks one.
 import * as postgres from 'nestjs-streambus/postgres';
@@ -9,31 +10,43 @@ const ARCHIVED = { archive: true, retention: { maxAge: '2s' } } as const;
 
 /** What the runner tells each process. */
 export interface Setting {
-  redis: StreamBusOptions['redis'];
+  /** ioredis options, or with `cluster` the nodes of one. */
+  redis: { cluster?: ClusterNode[]; natMap?: NatMap };
+  replicas: number;
+  /** Of the payments. */
+  partitions: number;
+  /** There is a key store, and the pods read personal data. */
+  erasure: boolean;
   database: string;
   history: string;
   /** Both topics are archived, and leave Redis after two seconds. */
   archive: boolean;
-  /** There is a third group, with batches, a rate limit and a breaker. */
+  /** There is a group with a transaction for each event. */
+  billing: boolean;
+  /** There is one with batches, a rate limit and a breaker. */
   flow: boolean;
   /** How many orders go through the checkout saga. */
   checkouts: number;
 }
 
 export async function boot(
-  { redis, database, archive }: Setting,
+  { redis, database, replicas, partitions, archive, erasure }: Setting,
   providers: Provider[],
   options: Partial<StreamBusOptions>,
 ) {
   // A frozen pod's open transactions would hold its events until it wakes.
   const pool = new pg.Pool({ connectionString: database, max: 12, idle_in_transaction_session_timeout: 5_000 });
   pool.on('error', () => {});
+  const { cluster, natMap } = redis;
+  const kept = archive ? ARCHIVED : {};
   const bus = StreamBusModule.forRoot({
-    redis,
+    redis: cluster ? () => new Cluster(cluster, { natMap, lazyConnect: true }) : redis,
     namespace: 'chaos',
-    durability: { replicas: 1 },
+    ...(replicas > 0 && { durability: { replicas } }),
     logger: false,
-    ...(archive && { archive: postgres.postgresArchive(pool), topics: { payments: ARCHIVED, wallets: ARCHIVED } }),
+    topics: { payments: { ...kept, partitions }, wallets: kept },
+    ...(archive && { archive: postgres.postgresArchive(pool) }),
+    ...(erasure && { personalData: { keys: postgres.postgresKeyStore(pool) } }),
     ...options,
   });
 

@@ -54,3 +54,7 @@ class TotalsInPostgres extends Totals {}
 export const PROJECTIONS = { totals: TotalsInRedis, 'totals-in-postgres': TotalsInPostgres };
 /** All writers contend for one wallet for a second, and then leave it for seven, in which it can go cold. */
 export const walletOfTheMoment = () => `w${Math.floor(Date.now() / 1_000) % 8}`;
+
+export function streamsOf(topic: string, partitions: number): string[] {
+  return partitions === 1 ? [`chaos:${topic}`] : Array.from({ length: partitions }, (_, n) => `chaos:${topic}:${n}`);
+}

@@ -1,6 +1,6 @@
-// Runs two groups and two projections, until it is stopped or killed.
+// Runs the groups and projections, until it is stopped or killed.
 import { setTimeout as work } from 'node:timers/promises';
-import { ConsumerGroup, Handle, type HandlerContext } from 'nestjs-streambus';
+import { ConsumerGroup, EventStore, Handle, type HandlerContext } from 'nestjs-streambus';
 import { postgresLedger } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 import { pino } from 'pino';
@@ -55,13 +55,20 @@ const more = setting.flow ? [(await import('./flow.js')).shipping(note)] : [];
 const saga = setting.checkouts > 0 && (await import('./checkout.js'));
 const { app } = await boot(
   setting,
-  [Audit, Billing, ...more, ...(saga ? [saga.Checkout, saga.Partners] : []), ...Object.values(PROJECTIONS)],
+  [
+    Audit,
+    ...(setting.billing ? [Billing] : []),
+    ...more,
+    ...(saga ? [saga.Checkout, saga.Partners] : []),
+    ...Object.values(PROJECTIONS),
+  ],
   {
     shutdown: { drain: '50ms' },
     logger: pino({ level: 'warn' }, { write: onLog }),
   },
 );
 app.enableShutdownHooks();
+if (setting.erasure) void (await import('./customers.js')).readCustomers(app.get(EventStore), note);
 setInterval(() => {
   if (handled) process.send!({ handledAt: Date.now() });
   handled = false;

@@ -22,7 +22,8 @@ async function pay(): Promise<void> {
     note({ what: 'sending', accounts, n });
     const receipts = await insist(() => app.get(StreamBus).publishAll(accounts.map((account) => new Paid(account, n))));
     note({ what: 'confirmed', accounts, n });
-    process.send!({ round: n, sentAt, receipt: receipts.at(-1) });
+    const lastOfEach = new Map(receipts.map((receipt) => [receipt.partition, receipt]));
+    process.send!({ round: n, sentAt, receipts: [...lastOfEach.values()] });
     await paced;
     if (n % 5 === 0) await pause(await yieldToBacklog());
   }

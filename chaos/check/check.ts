@@ -1,11 +1,12 @@
 import { BATCH_LIMIT, type Note } from '../history.js';
+import { Erasures } from './erasures.js';
 import { type Report, Runs } from './runs.js';
 
 /** What the stores hold after a run. */
 export interface Outcome {
   /** By account: its payments in the stream, and their effects in Postgres, each in order. */
   stored: Record<string, number[]>;
-  effects: Record<string, number[]>;
+  effects?: Record<string, number[]>;
   /** Likewise, from the group with batches. */
   shipped?: Record<string, number[]>;
   /** By order: what the checkout saga has published. */
@@ -22,6 +23,8 @@ export interface Verdict {
   events: number;
   /** Runs of an event that had already succeeded, which at-least-once delivery allows after a crash. */
   repeatedRuns: number;
+  /** Those that a pod has seen take effect. */
+  erasures: number;
   checkouts?: { shipped: number; refunded: number };
   violations: { promise: string; detail: string }[];
 }
@@ -30,13 +33,14 @@ export interface Verdict {
 export async function check(history: AsyncIterable<Note> | Iterable<Note>, outcome: Outcome): Promise<Verdict> {
   const violations: Verdict['violations'] = [];
   const report: Report = (promise, detail) => violations.push({ promise, detail });
-  const runs = new Runs(report);
+  const [runs, erasures] = [new Runs(report), new Erasures(report)];
   const confirmed = new Map<string, number>();
   const drawn: (Note & { what: 'drawn' })[] = [];
   const batches: number[] = [];
   for await (const note of history) {
     if (note.what === 'batch') batches.push(note.at);
     runs.add(note);
+    erasures.add(note);
     if (note.what === 'confirmed') for (const account of note.accounts) confirmed.set(account, note.n);
     if (note.what === 'drawn') drawn.push(note);
   }
@@ -47,7 +51,7 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   for (const [account, count] of confirmed) {
     events += count;
     checkSequence(`the stream's ${account}`, outcome.stored[account], count, report);
-    checkSequence(`the effects of ${account}`, outcome.effects[account], count, report);
+    if (outcome.effects) checkSequence(`the effects of ${account}`, outcome.effects[account], count, report);
     if (outcome.shipped) checkSequence(`the batches of ${account}`, outcome.shipped[account], count, report);
     if (runs.ended.get(account) !== count) report('lost', `audit never finished ${account}/${count}`);
     for (const [name, totals] of Object.entries(outcome.totals)) {
@@ -65,7 +69,7 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   }
   checkWallets(outcome.wallets, drawn, report);
   const checkouts = outcome.decisions && checkCheckouts(outcome.decisions, report);
-  return { events, repeatedRuns: runs.repeated, ...(checkouts && { checkouts }), violations };
+  return { events, repeatedRuns: runs.repeated, erasures: erasures.seen, ...(checkouts && { checkouts }), violations };
 }
 
 function checkCheckouts(decisions: Record<string, string[]>, report: Report): Verdict['checkouts'] {

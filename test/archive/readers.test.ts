@@ -162,7 +162,7 @@ it('is ready again when another pod has taken the archived retry that it could n
   const providers = [
     group(
       'billing',
-      { retry: { delay: '1h' } },
+      { retry: { delay: '1h', maxDelay: '1h' } },
       (_event, { attempt }) => attempt === 1 && ++failures && Promise.reject(new Error('Not now')),
     ),
   ];

@@ -10,6 +10,11 @@ const start = (n: number, attempt = 1): Note => ({ what: 'start', account: 'A', 
 const end = (n: number): Note => ({ what: 'end', account: 'A', n });
 const reclaimed: Note = { what: 'reclaimed', id: '2-0', fromPid: 7 };
 const stopping: Note = { what: 'stopping', pid: 7 };
+const erasure: Note[] = [
+  { what: 'erasing', customer: 'c' },
+  { what: 'erased', customer: 'c', at: 10 },
+];
+const read = (since: number, hidden: boolean): Note => ({ what: 'read', customer: 'c', since, hidden });
 const draws = (...pairs: [string, number][]) => ({ w: pairs.map(([command, n]) => ({ command, n })) });
 
 async function broken(runs: Note[], changes: Partial<Outcome> = {}) {
@@ -31,6 +36,7 @@ const clean = [...first, start(2), end(2)];
 
 it.each<[string, Note[]]>([
   ['a clean run', clean],
+  ['a read that began before an erasure had returned', [...clean, ...erasure, read(9, false), read(11, true)]],
   ['a retry', [...first, start(2), { what: 'fail', account: 'A', n: 2 }, start(2, 2), end(2)]],
   ['repeats after a crash', [...clean, { what: 'violence' }, start(1, 2), end(1), { what: 'calm' }, start(2, 2)]],
   ['an attempt that a slow pod lost', [...first, start(2, 2), reclaimed, end(2)]],
@@ -41,6 +47,8 @@ it.each<[string, Note[]]>([
 it.each<[string, Note[], string]>([
   ['an event that overtakes', [start(1), start(2), end(1), end(2)], 'order'],
   ['a rate limit that is passed', [...clean, ...Array(61).fill({ what: 'batch', at: 5 })], 'limit'],
+  ['a value that outlives its erasure', [...clean, ...erasure, read(11, false)], 'erasure'],
+  ['a value that is hidden without an erasure', [...clean, read(1, true)], 'erasure'],
   ['an event that never ends', [...first, start(2)], 'lost'],
   ['an attempt spent by a hand-back', [...first, stopping, start(2), start(2, 2), end(2)], 'attempts'],
   ['a stopped pod that left events to its lease', [...first, stopping, reclaimed, start(2, 2), end(2)], 'attempts'],
@@ -53,6 +61,9 @@ it.each<[string, Partial<Outcome>, string]>([
   ['an event stored twice', { stored: { A: [1, 2, 2] } }, 'doubled'],
   ['a version given out twice', { versions: { A: [1, 1] } }, 'forked'],
   ['a batch out of order', { shipped: { A: [2, 1] } }, 'order'],
+  ['an order that is shipped and refunded', { decisions: { o: ['charge', 'ship', 'close', 'refund'] } }, 'saga'],
+  ['an order that never ends', { decisions: { o: ['charge', 'ship'] } }, 'saga'],
+  ["a step's event that is published twice", { decisions: { o: ['charge', 'charge', 'ship', 'close'] } }, 'saga'],
   ['a missing effect', { effects: {} }, 'lost'],
   ['a second effect', { effects: { A: [1, 1, 2] } }, 'doubled'],
   ['effects out of order', { effects: { A: [2, 1] } }, 'order'],
