@@ -107,6 +107,11 @@ it.each(setups)(
       const report = await run('node_modules/.bin/jest', '--rootDir=dist', '--transform={}', '--json', '--silent');
       expect(report).toContain('"numPassedTests":1');
     }
+
+    const peers = optionalPeers.map((peer) => (peer.startsWith('@nestjs/') ? `${peer}@${setup.nest}` : peer));
+    await run('npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', ...peers);
+    const entries = entryPoints().map(({ subpath }) => `nestjs-streambus${subpath.slice(1)}`);
+    expect(await run('node', 'src/every-entry.mjs', ...entries)).toBe('world on attempt 2\n');
   },
   SLOW_MS,
 );
