@@ -4,7 +4,7 @@ import { type AddressInfo, connect, createServer } from 'node:net';
 const NEVER_CHANGES = new Int32Array(new SharedArrayBuffer(4));
 
 /** A way to a server on which every request takes `ms` longer. It blocks this process meanwhile, as timers are too coarse. */
-export async function atDistance(url: string, ms: number): Promise<{ url: string; close(): void }> {
+export async function atDistance(url: string, ms: number): Promise<{ url: string; close: () => void }> {
   const { hostname, port } = new URL(url);
   const listener = createServer({ noDelay: true }, (client) => {
     const server = connect({ host: hostname, port: Number(port), noDelay: true });

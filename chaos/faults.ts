@@ -1,18 +1,8 @@
 import { setTimeout as last } from 'node:timers/promises';
-import type { seeded } from '../test/support/random.js';
-
-import type { Member } from './member.js';
+import type { FaultIn } from './fault.js';
 import type { World } from './world.js';
 
-export interface Fault {
-  name: string;
-  /** How often it is chosen. Those that take long to recover from are rare. */
-  weight: number;
-  strikes: 'a pod' | 'any process' | 'every pod' | 'Redis' | 'Postgres';
-  graceful?: true;
-  /** Resolves once the cause has gone. Nothing is restarted but what it killed. */
-  run(world: World, victim: Member<unknown>, random: ReturnType<typeof seeded>): Promise<void>;
-}
+export type Fault = FaultIn<World>;
 
 const brokenLinks = (how: 'cut' | 'swallow'): Fault['run'] => {
   return async (_, { links }, random) => {

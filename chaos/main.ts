@@ -6,7 +6,7 @@ import Table from 'cli-table3';
 import { Option, program } from 'commander';
 import { seeded } from '../test/support/random.js';
 import { check } from './check/check.js';
-import { FAULTS, ROLLING_STOP } from './faults.js';
+import { type Fault, FAULTS, ROLLING_STOP } from './faults.js';
 import { atLeast } from './flags.js';
 import { readHistory } from './history.js';
 import { readOutcome } from './outcome.js';
@@ -40,8 +40,8 @@ const folder = mkdtempSync(join(tmpdir(), 'streambus-chaos-'));
 const history = join(folder, 'history.jsonl');
 console.error(`Seed ${flags.seed}. The history is in ${history}, and stays there if the run fails.`);
 const world = await startWorld({ ...flags, history });
-const kinds = new Map(
-  [...FAULTS, ...world.servers.faults].map((fault) => [fault, { count: 0, aloneMs: [] as number[] }]),
+const kinds = new Map<Fault, { count: number; aloneMs: number[] }>(
+  [...FAULTS, ...world.servers.faults].map((fault) => [fault, { count: 0, aloneMs: [] }]),
 );
 let [faults, longestMs] = [0, 0];
 

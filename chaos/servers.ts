@@ -3,7 +3,9 @@ import { type RedisServer, startRedis } from '../test/support/redis.js';
 import { ask } from '../test/support/replication.js';
 import { startSentinel } from '../test/support/sentinel.js';
 import { streamsOf } from './app/domain.js';
-import type { Fault } from './faults.js';
+import type { FaultIn } from './fault.js';
+
+type Fault = FaultIn<unknown>;
 
 /** The Redis of a run. */
 export interface Servers {
@@ -89,8 +91,8 @@ async function cluster(): Promise<Servers> {
     faults: [
       { ...RESTART, run: onAKey(async (key) => (await set.ownerOf(key)).restart()) },
       { ...LOSS, run: onAKey(async (key) => (await set.losePrimary(key)).restart()) },
-      { ...SWAP, run: onAKey(set.failOver) },
-      { name: 'Slot moved', weight: 5, strikes: 'Redis', run: onAKey(set.migrateSlot) },
+      { ...SWAP, run: onAKey((key) => set.failOver(key)) },
+      { name: 'Slot moved', weight: 5, strikes: 'Redis', run: onAKey((key) => set.migrateSlot(key)) },
     ],
   };
 }

@@ -125,7 +125,7 @@ it('keeps calls in order, tells a changed value from a repeat, and opens batches
   @ConsumerGroup('batches')
   class Batches {
     @HandleBatch(Registered, { wait: 20 }) all(items) {
-      batched.push(...items.map(({ event, ctx }) => `${event.email} ${Object.keys(ctx.meta)}`));
+      batched.push(...items.map(({ event, ctx }) => `${event.email} ${Object.keys(ctx.meta).join()}`));
     }
     @OnBroadcast(Registered) hear({ email }) {
       heard.push(email);

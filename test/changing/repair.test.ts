@@ -37,7 +37,10 @@ it.each(['redis', 'memory', 'postgres'])(
     const before = await documents(app, await app.bus.publishAll([...payments('A', 1, 100), paid('A:B'), paid('B')]));
     bug.on = false;
     expect(await projections.repair('balances', 'A', { dryRun: true })).toEqual({
-      ...{ read: 100, applied: 100, skipped: 0, changed: 2 },
+      read: 100,
+      applied: 100,
+      skipped: 0,
+      changed: 2,
       documents: [
         { id: 'A', before: 10_100, after: 5_050 },
         { id: 'A:stray', before: true },

@@ -13,5 +13,7 @@ it.each([
   const providers = [group('billing', { retry: { attempts: 1 } }, () => Promise.reject(new Error('Declined')))];
   const { bus, logs } = await startApp({ providers, context: { capture: () => undefined, run } });
   await bus.publish(paid('A'));
-  expect((await until('it is dead', () => logs.find(({ msg }) => /^Dead letter/.test(msg)))).error).toContain(error);
+  expect((await until('it is dead', () => logs.find(({ msg }) => msg.startsWith('Dead letter')))).error).toContain(
+    error,
+  );
 });

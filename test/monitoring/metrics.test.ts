@@ -169,9 +169,9 @@ it.each([{ registry: {} }, { buckets: [2, 1] }, { prefix: 'x' }])('refuses %j at
   });
 });
 
-it('has exactly the metrics that the manual names', async () => {
+it('has exactly the metrics that the manual and its alert rules name', async () => {
   const { registry } = await startMeasured();
-  const manual = readFileSync('docs/monitoring.md', 'utf8');
+  const manual = readFileSync('docs/monitoring.md', 'utf8') + readFileSync('docs/alerts.yml', 'utf8');
   const named = new Set(manual.match(/streambus_\w+/g)!.map((name) => name.replace(/_bucket$/, '')));
   expect(named).toEqual(new Set(registry.getMetricsAsArray().map(({ name }) => name)));
 });

@@ -55,6 +55,7 @@ export async function newApp(source: string, setup: Setup): Promise<string> {
   write('package.json', {
     private: true,
     type: setup.type,
+    scripts: { build: 'tsc --skipLibCheck' },
     // npm adds the peers that are not optional.
     dependencies: {
       'nestjs-streambus': source,

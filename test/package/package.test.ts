@@ -7,6 +7,7 @@ import { connect, newNamespace } from '../support/app.js';
 import { projectRoot } from '../support/child.js';
 import { until } from '../support/until.js';
 import { newApp, type Setup, shellIn, temporaryFolder } from './new-app.js';
+import { followTutorial } from './tutorial.js';
 
 const SLOW_MS = 600_000;
 const TOKEN = 'a-token-for-the-dashboard';
@@ -45,10 +46,13 @@ it('publishes no internal member', () => {
   expect(declarations.filter((file) => readFileSync(join(dist, file), 'utf8').includes('@internal'))).toEqual([]);
 });
 
-it(
-  'has the public API that api/ records',
-  async () => {
-    await expect(checkout.run('node', 'scripts/api-report.mjs', '--check')).resolves.toBeDefined();
+it.each([
+  ['the public API that api/ records', 'api-report'],
+  ['the reference that docs/generated holds', 'reference'],
+])(
+  'has %s',
+  async (_, script) => {
+    await expect(checkout.run('node', `scripts/${script}.mjs`, '--check')).resolves.toBeDefined();
   },
   SLOW_MS,
 );
@@ -112,6 +116,19 @@ it.each(setups)(
     await run('npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', ...peers);
     const entries = entryPoints().map(({ subpath }) => `nestjs-streambus${subpath.slice(1)}`);
     expect(await run('node', 'src/every-entry.mjs', ...entries)).toBe('world on attempt 2\n');
+  },
+  SLOW_MS,
+);
+
+it(
+  'does what the tutorial says',
+  async () => {
+    const folder = await newApp(tarball, { nest: 12, type: 'module', compiler: 'tsc', platform: 'express' });
+    const apps = await followTutorial(folder);
+
+    const receipts = () => apps.flatMap(({ stdout }) => stdout.match(/(?<=Sent receipt )\w+/g) ?? []);
+    await until('the last receipt is sent', () => receipts().includes('t20'));
+    expect(receipts()).toEqual(['m1', 'm3', ...Array.from({ length: 20 }, (_, n) => `t${n + 1}`)]);
   },
   SLOW_MS,
 );

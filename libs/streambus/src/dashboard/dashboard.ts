@@ -3,9 +3,9 @@ import { configError, StreamBusError, type StreamBusErrorCode } from '../core/er
 import { describeFailure } from '../core/failure.js';
 import type { BusAdmin } from '../ops/bus-admin.js';
 import { carriesToken, isCrossSite } from './access.js';
-import { Changed } from './as-shown.js';
+import { Changed } from '../ops/as-shown.js';
 import { type Endpoint, endpoints } from './endpoints.js';
-import { onceFor } from './once.js';
+import { onceFor } from '../ops/once.js';
 import { contentSecurityPolicy, renderPage } from './page.js';
 
 /** What Node, Express and Fastify requests have in common. */

@@ -5,7 +5,7 @@ import type { Handler, Invoke } from '../core/consuming/group-definition.js';
 import { configError, quote } from '../core/errors.js';
 import type { Runtime } from '../nest/runtime.js';
 import { BusAdmin } from '../ops/bus-admin.js';
-import { Sampler } from '../ops/samples/sampler.js';
+import { Sampler } from '../ops/sampler.js';
 import { Group } from '../redis/consuming/group.js';
 import { Sweeper } from '../redis/retention/sweeper.js';
 import { Trimmer } from '../redis/retention/trimmer.js';

@@ -1,5 +1,5 @@
 import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
-import { Sampler } from '../ops/samples/sampler.js';
+import { Sampler } from '../ops/sampler.js';
 import { Sweeper } from '../redis/retention/sweeper.js';
 import { Trimmer } from '../redis/retention/trimmer.js';
 import { Runtime } from './runtime.js';

@@ -78,7 +78,8 @@ export class GroupReader {
   }
 
   async runDue(): Promise<void> {
-    for (const name of [...this.lanes.keys()]) await this.run(name);
+    // A copy, since a run adds and removes lanes.
+    for (const name of Array.from(this.lanes.keys())) await this.run(name);
   }
 
   deadLetters(): DeadLetter[] {

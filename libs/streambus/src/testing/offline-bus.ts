@@ -164,7 +164,9 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   private async hear(broadcast: EncodedEvent): Promise<void> {
     const calls = this.listenersOf(broadcast).map(async (listener) => {
       const { event, type, meta } = readAs(listener.event, broadcast);
-      await inContext(this.env.context, meta, async () => void (await listener.invoke(event, { type, meta })));
+      await inContext(this.env.context, meta, async () => {
+        await listener.invoke(event, { type, meta });
+      });
     });
     for (const outcome of await Promise.allSettled(calls)) if (outcome.status === 'rejected') throw outcome.reason;
   }

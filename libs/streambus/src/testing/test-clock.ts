@@ -5,7 +5,7 @@ export class TestClock implements Clock {
   /** How far it has been moved. What the bus remembers expires by this alone. */
   advancedMs = 0;
   /** Timeouts are real. */
-  readonly after = systemClock.after;
+  readonly after = systemClock.after.bind(systemClock);
 
   constructor(private stoppedAt: number | undefined) {}
 

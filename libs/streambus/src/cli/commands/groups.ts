@@ -73,12 +73,15 @@ function addListings(program: Command, session: Session): void {
 }
 
 function addControls(program: Command, session: Session): void {
-  define(program, 'pause <group>', 'Stop a group on every pod. Running handlers finish.', ['pause billing']).action(
-    async (group: string) => {
-      await session.admin.pause(group);
-      await session.report({ group, paused: true }, `Paused ${group}. To go on: streambus resume ${group}`);
-    },
-  );
+  define(
+    program,
+    'pause <group>',
+    'Stop a group on every pod. Running handlers finish, and a restart does not resume it.',
+    ['pause billing'],
+  ).action(async (group: string) => {
+    await session.admin.pause(group);
+    await session.report({ group, paused: true }, `Paused ${group}. To go on: streambus resume ${group}`);
+  });
 
   define(program, 'resume <group>', 'Let a paused group go on.', ['resume billing']).action(async (group: string) => {
     await session.admin.resume(group);
@@ -96,9 +99,12 @@ function addControls(program: Command, session: Session): void {
     );
   });
 
-  define(program, 'cancel <group> <id>', "Drop a group's waiting event, or abort its running one.", [
-    'cancel billing 1766692800000-0',
-  ]).action(async (group: string, id: string) => {
+  define(
+    program,
+    'cancel <group> <id>',
+    "Drop a group's waiting event, or abort its running one. A handler that ignores its signal and returns has still succeeded.",
+    ['cancel billing 1766692800000-0'],
+  ).action(async (group: string, id: string) => {
     checkEventRefs([id]);
     await session.confirm(`Group "${group}" will never finish the event ${id}.`);
     const cancelled = await session.admin.cancel(group, id);
@@ -125,10 +131,12 @@ function addRemovals(program: Command, session: Session): void {
   const parent = define(program, 'group', 'Move or remove a group, or take a type off its list.', [
     'group remove old-mailer',
   ]);
-  define(parent, 'seek <group>', 'Move a paused group, back or on. Its ledger still drops what it has completed.', [
-    'group seek billing --to 2026-01-31T09:00:00Z',
-    'group seek billing --to +',
-  ])
+  define(
+    parent,
+    'seek <group>',
+    'Move a paused group, back or on. Its unfinished events and dead letters are dropped, and its ledger still drops what it has completed.',
+    ['group seek billing --to 2026-01-31T09:00:00Z', 'group seek billing --to +'],
+  )
     .requiredOption(
       '--to <bound>',
       'its next event: an ID, an ISO time with its zone, - for the start or + for the end',
@@ -141,9 +149,12 @@ function addRemovals(program: Command, session: Session): void {
       await session.report(await session.admin.seek(group, to), `Moved ${group}. To go on: streambus resume ${group}`);
     });
 
-  define(parent, 'remove <group>', 'Remove an abandoned group, so that it stops holding retention back.', [
-    'group remove old-mailer',
-  ]).action(async (group: string) => {
+  define(
+    parent,
+    'remove <group>',
+    'Remove an abandoned group, so that it stops holding retention back. Its ledger and dead letters go too. Refused while a process runs it.',
+    ['group remove old-mailer'],
+  ).action(async (group: string) => {
     const rows = (await session.admin.status()).groups.filter(({ name }) => name === group);
     const unfinished = rows.reduce((sum, row) => sum + row.lag + row.pending + row.waiting, 0);
     const dead = rows.reduce((sum, row) => sum + row.dead, 0);

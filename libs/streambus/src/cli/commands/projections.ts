@@ -30,7 +30,7 @@ export function addProjectionCommands(program: Command, session: Session): void 
       await session.report({ skipped: id }, `Skipped ${id}. A replay or rebuild can fill the gap.`);
     });
 
-  define(parent, 'jobs <projection>', 'List open and recent replays, rebuilds and rollbacks.', [
+  define(parent, 'jobs <projection>', 'List open and recent replays, rebuilds, rollbacks and repairs.', [
     'projection jobs revenue',
   ]).action(async (name: string) => {
     const { jobs } = await session.admin.projections.statusOf(name);
@@ -57,9 +57,12 @@ export function addProjectionCommands(program: Command, session: Session): void 
     await session.report({ cancelled }, cancelled ? `Cancelled job ${id}.` : `${name} has no open job ${id}.`);
   });
 
-  define(parent, 'remove <projection>', 'Remove an abandoned projection, so that it stops holding retention back.', [
-    'projection remove old-report',
-  ]).action(async (name: string) => {
+  define(
+    parent,
+    'remove <projection>',
+    'Remove an abandoned projection, so that it stops holding retention back. Rows in Postgres stay. Refused while a process holds it.',
+    ['projection remove old-report'],
+  ).action(async (name: string) => {
     await session.confirm(`This removes projection "${name}" with all its documents and checkpoints in Redis.`);
     const { store } = await session.admin.projections.remove(name);
     const rest = store === 'postgres' ? ' Its rows in Postgres stay.' : '';

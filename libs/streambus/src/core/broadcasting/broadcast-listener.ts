@@ -76,7 +76,9 @@ export class BroadcastListener {
         return this.log.error({ error }, 'A broadcast was dropped: it cannot be read');
       }
       const { event, type, meta } = decoded;
-      await inContext(this.env.context, meta, async () => void (await this.definition.invoke(event, { type, meta })));
+      await inContext(this.env.context, meta, async () => {
+        await this.definition.invoke(event, { type, meta });
+      });
     } catch (thrown) {
       const { message: error, stack } = discreetly(thrown, [fields]);
       this.log.error({ error, stack }, 'A broadcast listener failed');

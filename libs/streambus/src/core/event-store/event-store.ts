@@ -39,7 +39,8 @@ export interface LoadOptions {
   asOf?: Date | number | string;
 }
 
-/** The options of `EventStore.read`. */ export interface ReadOptions extends LoadOptions {
+/** The options of `EventStore.read`. */
+export interface ReadOptions extends LoadOptions {
   /** The first version to give. Default 1. */
   fromVersion?: number;
 }

@@ -224,7 +224,8 @@ export function definitionsOfTopic(topic: string): Map<string, EventDefinition> 
     const definition = definitionOf(eventClass);
     if (definition.schema >= (byType.get(definition.type)?.schema ?? 0)) byType.set(definition.type, definition);
   }
-  for (const { names, type } of [...byType.values()]) for (const name of names) if (name !== type) byType.delete(name);
+  const formerNames = [...byType.values()].flatMap(({ names, type }) => names.filter((name) => name !== type));
+  for (const name of formerNames) byType.delete(name);
   return byType;
 }
 

@@ -31,7 +31,12 @@ export function typesOf({ events }: ProjectionDefinition, recorded: readonly str
 
 /** The projection's `activate` for a generation, if it has one. */
 export function activation({ activate }: ProjectionDefinition, generation: number): TableHook | undefined {
-  return activate && (async (tx) => void (await activate(tx, generation)));
+  return (
+    activate &&
+    (async (tx) => {
+      await activate(tx, generation);
+    })
+  );
 }
 
 /** The generation that this version reads. Fails with `INVALID_CONFIG` if it was filled from other event types. */

@@ -16,7 +16,7 @@ export interface EffectParts {
   schedules: Pick<Schedules, 'addWithinStream'>;
   open: OpenInstances;
   /** For a topic that the saga reads. */
-  topicOf(name: string): Topic;
+  topicOf: (name: string) => Topic;
 }
 
 /** Carries out a stored step. It can be done again, at once or after a crash, and nothing happens twice. */

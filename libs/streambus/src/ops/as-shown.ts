@@ -1,8 +1,8 @@
 import type { ProjectionJob } from '../core/projecting/jobs/job.js';
 import { some } from '../core/wording.js';
-import { type DeadLetterChoice, DeadLetters, type Survey } from '../ops/groups/dead-letters.js';
-import { RecordedGroup } from '../ops/groups/recorded-group.js';
-import type { ProjectionAdmin } from '../ops/projection-admin.js';
+import { type DeadLetterChoice, DeadLetters, type Survey } from './groups/dead-letters.js';
+import { RecordedGroup } from './groups/recorded-group.js';
+import type { ProjectionAdmin } from './projection-admin.js';
 import type { BusEnv } from '../redis/bus-env.js';
 
 type Job = Parameters<ProjectionAdmin['submit']>[1];

@@ -6,13 +6,13 @@ import { cursorOf } from '../core/projecting/checkpoint.js';
 import type { ProjectionRecord } from '../core/projecting/ports.js';
 import { compareIds, firstAfter, previousId, timeOfId } from '../core/stream-id.js';
 import { parseEventRef } from '../core/topic.js';
-import type { BusAdmin } from '../ops/bus-admin.js';
-import { isoTime, readEntry } from '../ops/entries.js';
-import { type CompletedEvent, describe } from '../ops/groups/listings.js';
-import type { ProjectionAdmin } from '../ops/projection-admin.js';
-import { readStanding } from '../ops/projection-status.js';
-import { cursorAfter, type ScheduledEvent, type SchedulePage, type ScheduleQuery } from '../ops/schedule-admin.js';
-import type { Trace, TraceQuery } from '../ops/trace/trace.js';
+import type { BusAdmin } from './bus-admin.js';
+import { isoTime, readEntry } from './entries.js';
+import { type CompletedEvent, describe } from './groups/listings.js';
+import type { ProjectionAdmin } from './projection-admin.js';
+import { readStanding } from './projection-status.js';
+import { cursorAfter, type ScheduledEvent, type SchedulePage, type ScheduleQuery } from './schedule-admin.js';
+import type { Trace, TraceQuery } from './trace/trace.js';
 import type { BusEnv } from '../redis/bus-env.js';
 
 /** So that one call never reads a million schedules. */
