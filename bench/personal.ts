@@ -34,26 +34,32 @@ class WithPersonal extends Paid {
   @Personal() @IsEmail() email = `${this.account}@example.com`;
 }
 
-/** Each subject is new to the publisher, and to the consumer, which is another application. */
-async function rates(Event: typeof Plain, namespace: string) {
-  const publisher = await boot(placeOf(namespace), {});
-  const publishing = await secondsOf(async () => {
-    for (let first = 0; first < SUBJECTS; first += 1_000)
-      await publisher
-        .get(StreamBus)
-        .publishAll(Array.from({ length: 1_000 }, (_, n) => new Event(`key-${first + n}`, first + n)));
-  });
-  let left = SUBJECTS;
+/** Every subject has two events. At the first it is new to the publisher, and to the consumer, which is another application. */
+async function rates(Event: typeof Plain, namespace: string): Promise<Record<string, number>> {
+  let left = 0;
   @ConsumerGroup('mailing')
   class Mailing {
     @Handle(Event) handle({ account, email }: Plain): void {
       if (email.startsWith(account)) left--;
     }
   }
-  const consumer = await boot(placeOf(namespace), {}, [Mailing]);
-  const consuming = await secondsOf(() => waitForZero('events', () => left));
+  const [publisher, consumer] = [await boot(placeOf(namespace), {}), await boot(placeOf(namespace), {}, [Mailing])];
+  const [bus, admin] = [publisher.get(StreamBus), publisher.get(BusAdmin)];
+  const found: Record<string, number> = {};
+  for (const [pass, subjects] of ['new', 'known'].entries()) {
+    await admin.pause('mailing');
+    left = SUBJECTS;
+    const eventOf = (n: number) => new Event(`key-${n}`, pass * SUBJECTS + n);
+    const publishing = await secondsOf(async () => {
+      for (let first = 0; first < SUBJECTS; first += 1_000)
+        await bus.publishAll(Array.from({ length: 1_000 }, (_, n) => eventOf(first + n)));
+    });
+    const consuming = await secondsOf(() => admin.resume('mailing').then(() => waitForZero('events', () => left)));
+    found[`publishing for ${subjects} subjects`] = SUBJECTS / publishing;
+    found[`consuming for ${subjects} subjects`] = SUBJECTS / consuming;
+  }
   await Promise.all([publisher.close(), consumer.close()]).then(() => server.flush());
-  return { publishing: SUBJECTS / publishing, consuming: SUBJECTS / consuming };
+  return found;
 }
 
 @Projection('balances', { perKey: true })
@@ -87,13 +93,13 @@ try {
   const rounds: Record<'plain' | 'personal', Awaited<ReturnType<typeof rates>>>[] = [];
   for (let n = 0; n < ROUNDS; n++)
     rounds.push({ plain: await rates(Plain, `plain-${n}`), personal: await rates(WithPersonal, `personal-${n}`) });
-  for (const work of ['publishing', 'consuming'] as const) {
+  for (const work of Object.keys(rounds[0]!.plain)) {
     const rate = percentile(
-      rounds.map(({ personal }) => personal[work]),
+      rounds.map(({ personal }) => personal[work]!),
       50,
     );
     const ratio = percentile(
-      rounds.map(({ plain, personal }) => personal[work] / plain[work]),
+      rounds.map(({ plain, personal }) => personal[work]! / plain[work]!),
       50,
     );
     console.log(`With one personal field, ${work}: ${rate.toFixed(0)} events/s, ${ratio.toFixed(2)} of the plain rate`);

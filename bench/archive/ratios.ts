@@ -20,10 +20,10 @@ async function using<Result>(booting: Promise<App>, work: (app: App) => Promise<
 }
 
 async function publishNewKeys(app: App): Promise<number> {
-const rate = await rateOf(() => app.publish(1_000, 1_000 + EVENTS, (n) => `key-${n}`));
-const { archive } = await app.status();
-if (archive) console.log(`${archive.lag} of ${EVENTS} events were left to archive when publishing ended.`);
-return rate;
+  const rate = await rateOf(() => app.publish(1_000, 1_000 + EVENTS, (n) => `key-${n}`));
+  const { archive } = await app.status();
+  if (archive) console.log(`${archive.lag} of ${EVENTS} events were left to archive when publishing ended.`);
+  return rate;
 }
 
 async function rebuild(app: App): Promise<number> {

@@ -128,7 +128,8 @@ export class Runner {
 
   private async runSealed(stored: Delivery): Promise<Outcome> {
     try {
-      const [opened] = (await this.open([stored])) ?? [];
+      const fields = this.parts.personal?.openNow(stored.fields, this.parts.decoder);
+      const [opened] = fields ? [{ ...stored, fields }] : ((await this.open([stored])) ?? []);
       return opened ? await this.runOpen(opened, stored) : { outcome: 'hand-back', delayMs: KEYS_RETRY_MS };
     } catch (error) {
       const { type, key } = this.identify(stored.fields);

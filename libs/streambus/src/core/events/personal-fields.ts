@@ -27,7 +27,8 @@ export function holdsPersonal(target: Class, seen = new Set<unknown>()): boolean
 /** Where a payload has `@Personal` fields with a value. */
 export function personalPaths(value: unknown, shape: Shape | undefined, above: Path = []): Path[] {
   if (!shape || !isPayload(value)) return [];
-  const paths = [...shape.personal].flatMap((property) => (value[property] == null ? [] : [[...above, property]]));
+  const paths: Path[] = [];
+  for (const property of shape.personal) if (value[property] != null) paths.push([...above, property]);
   for (const [property, shapeFor] of shape.nested) {
     const within = (inner: unknown, path: Path): Path[] =>
       Array.isArray(inner)
@@ -41,9 +42,10 @@ export function personalPaths(value: unknown, shape: Shape | undefined, above: P
 /** Puts values at paths that the payload has, and gives those that were there. */
 export function swapValues(payload: unknown, paths: readonly Path[], valueAt: (place: number) => unknown): unknown[] {
   return paths.map((path, place) => {
-    const parent = path.slice(0, -1).reduce(ownValue, payload);
+    const parent = path.length === 1 ? payload : path.slice(0, -1).reduce(ownValue, payload);
     const before = ownValue(parent, path.at(-1)!);
-    if (before !== undefined) Object.defineProperty(parent, path.at(-1)!, { value: valueAt(place) });
+    // It is an own property, so this is safe for `__proto__` too.
+    if (before !== undefined) (parent as Record<PropertyKey, unknown>)[path.at(-1)!] = valueAt(place);
     return before;
   });
 }

@@ -15,6 +15,12 @@ export interface KeyCacheParts {
   timing: Timing;
 }
 
+/** The keys that have been fetched, and those that are on their way. */
+interface Shelf {
+  kept: LRUCache<string, SubjectKey>;
+  loader: DataLoader<string, SubjectKey | undefined>;
+}
+
 const MAX_KEYS = 100_000;
 const MAX_BATCH = 2_000;
 const [ID_BYTES, SECRET_BYTES] = [12, 64];
@@ -24,15 +30,15 @@ const [ID_BYTES, SECRET_BYTES] = [12, 64];
  * within `keyTrustMs`, which is how long an erasure waits.
  */
 export class KeyCache {
-  private readonly byId: DataLoader<string, SubjectKey | undefined>;
-  private readonly bySubject: DataLoader<string, SubjectKey | undefined>;
+  private readonly byId: Shelf;
+  private readonly bySubject: Shelf;
   private standing: { id: string; erasures: number } | undefined;
   private confirmedAt = -Infinity;
   private confirming: Promise<void> | undefined;
 
   constructor(private readonly parts: KeyCacheParts) {
-    this.byId = this.loader('id', (store, ids) => store.find(ids));
-    this.bySubject = this.loader('subject', (store, subjects) => store.keysFor(newKeys(subjects)));
+    this.byId = this.shelf('id', (store, ids) => store.find(ids));
+    this.bySubject = this.shelf('subject', (store, subjects) => store.keysFor(newKeys(subjects)));
   }
 
   /** Fails if the store has never had one of them. */
@@ -40,6 +46,12 @@ export class KeyCache {
     return this.current(this.byId, ids, () => {
       throw keysUnavailable('it has never had the key of this event, so it is another store or an older backup');
     });
+  }
+
+  /** Those keys, if they can be had without waiting. */
+  peek(ids: readonly string[]): SubjectKey[] | undefined {
+    const keys = ids.map((id) => this.byId.kept.get(id));
+    return this.isTrusted() && !keys.includes(undefined) ? (keys as SubjectKey[]) : undefined;
   }
 
   /** Makes those that there are not yet. */
@@ -62,7 +74,10 @@ export class KeyCache {
       .then(async (standing) => {
         if (standing.id !== this.standing?.id) await this.parts.verify(standing.id);
         if (standing.id !== this.standing?.id || standing.erasures !== this.standing.erasures) {
-          for (const loader of [this.byId, this.bySubject]) loader.clearAll();
+          for (const { kept, loader } of [this.byId, this.bySubject]) {
+            kept.clear();
+            loader.clearAll();
+          }
           this.standing = standing;
         }
         this.confirmedAt = askedAt;
@@ -70,32 +85,45 @@ export class KeyCache {
       .finally(() => (this.confirming = undefined)));
   }
 
+  private isTrusted(): boolean {
+    return this.parts.clock.now() - this.confirmedAt < this.parts.timing.keyTrustMs;
+  }
+
   private async current(
-    loader: KeyCache['byId'],
+    { kept, loader }: Shelf,
     names: readonly string[],
     onMissing: () => void,
   ): Promise<SubjectKey[]> {
     const { clock, timing } = this.parts;
-    const isTrusted = () => clock.now() - this.confirmedAt < timing.keyTrustMs;
     for (const deadline = clock.now() + 2 * timing.silenceMs; clock.now() < deadline;) {
-      if (!isTrusted()) await this.confirm();
+      if (!this.isTrusted()) await this.confirm();
       const { standing } = this;
-      const keys = await Promise.all(names.map((name) => loader.load(name)));
-      const missing = names.filter((_, place) => !keys[place]);
-      for (const name of missing) loader.clear(name);
-      if (missing.length > 0) onMissing();
-      else if (isTrusted() && standing === this.standing) return keys as SubjectKey[];
+      const keys = names.map((name) => kept.get(name));
+      const fetched = (
+        await Promise.all(names.filter((_, place) => !keys[place]).map((name) => loader.load(name)))
+      ).values();
+      const all = keys.map((key) => key ?? fetched.next().value);
+      if (all.includes(undefined)) onMissing();
+      else if (this.isTrusted() && standing === this.standing) return all as SubjectKey[];
     }
     throw keysUnavailable('it answers too slowly');
   }
 
-  private loader(by: 'id' | 'subject', fetch: (store: KeyStore, names: readonly string[]) => Promise<SubjectKey[]>) {
+  private shelf(
+    by: 'id' | 'subject',
+    fetch: (store: KeyStore, names: readonly string[]) => Promise<SubjectKey[]>,
+  ): Shelf {
+    const kept = new LRUCache<string, SubjectKey>({ max: MAX_KEYS });
     const load = async (names: readonly string[]) => {
+      const { standing } = this;
       const found = new Map((await this.ask((store) => fetch(store, names))).map((key) => [key[by], key]));
+      // After an erasure meanwhile, one of them may be destroyed.
+      if (standing === this.standing) for (const [name, key] of found) kept.set(name, key);
+      for (const name of names) loader.clear(name);
       return names.map((name) => found.get(name));
     };
-    const cacheMap = new LRUCache<string, Promise<SubjectKey | undefined>>({ max: MAX_KEYS });
-    return new DataLoader(load, { cacheMap, maxBatchSize: MAX_BATCH });
+    const loader = new DataLoader(load, { maxBatchSize: MAX_BATCH });
+    return { kept, loader };
   }
 
   private async ask<Result>(work: (store: KeyStore) => Promise<Result>): Promise<Result> {

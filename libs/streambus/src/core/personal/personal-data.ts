@@ -6,12 +6,16 @@ import { readEnvelope } from '../events/envelope.js';
 import { HIDDEN, plainData, SEALED } from '../events/personal-fields.js';
 import { describeFailure, type Failure } from '../failure.js';
 import { KeyCache, type KeyCacheParts } from './key-cache.js';
+import type { SubjectKey } from './ports.js';
 import { sealed, sealsOf, unsealed } from './sealing.js';
 
 type Fields = readonly string[];
 
-/** What was put back into the fields that `open` has given. */
-const revealed = new WeakMap<Fields, PersonalValues[]>();
+/** On the fields that `open` has given: what was put back into them. */
+const REVEALED = Symbol('revealed');
+type Opened = Fields & { [REVEALED]?: PersonalValues[] };
+
+const FIRST_KEY_ID = /"\$personal":\[\["([\w-]+)"/;
 
 /** Encrypts and decrypts one bus's personal data. Without a key store, whatever needs one fails with `INVALID_CONFIG`. */
 export class PersonalData {
@@ -61,33 +65,27 @@ export class PersonalData {
 
   /** The entries as they would be without encryption. With a decoder, only those whose class has `@Personal` fields. */
   async open<Entry extends Fields>(entries: readonly Entry[], decoder?: EntryDecoder): Promise<(Entry | string[])[]> {
-    const envelopes = entries.map((fields) => {
-      const envelope = isSealed(fields) ? readEnvelope(fields, {}) : undefined;
-      return !decoder || decoder.definitionOf(envelope?.type)?.subjectOf ? envelope : undefined;
-    });
-    const seals = envelopes.map((envelope) => (envelope ? sealsOf(envelope.meta) : []));
-    const ids = seals.flat().map(([id]) => id);
+    const sealedOnes = entries.map((fields) => sealedEntry(fields, decoder));
+    const ids = sealedOnes.flatMap((entry) => entry?.ids ?? []);
     if (ids.length === 0) return [...entries];
-    const keys = (await this.keys.find(ids)).values();
-    return entries.map((fields, place) => {
-      if (seals[place]!.length === 0) return fields;
-      const { [SEALED]: _, ...meta } = envelopes[place]!.meta;
-      const personal = seals[place]!.map((seal) => unsealed(seal, keys.next().value!));
-      const own: Record<string, string> = {
-        data: plainData({ data: envelopes[place]!.data!, personal }),
-        meta: JSON.stringify(meta),
-      };
-      const opened = fields.map((text, at) =>
-        at % 2 === 1 && Object.hasOwn(own, fields[at - 1]!) ? own[fields[at - 1]!]! : text,
-      );
-      revealed.set(opened, personal);
-      return opened;
-    });
+    const keys = await this.keys.find(ids);
+    let next = 0;
+    return sealedOnes.map(
+      (entry, place) => entry?.open(keys.slice(next, (next += entry.ids.length))) ?? entries[place]!,
+    );
+  }
+
+  /** As `open` for one entry, or undefined if it would have to wait. */
+  openNow(fields: Fields, decoder: EntryDecoder): Fields | undefined {
+    const entry = sealedEntry(fields, decoder);
+    if (!entry) return fields;
+    const keys = this.cache?.peek(entry.ids);
+    return keys && entry.open(keys);
   }
 
   /** Begins to fetch the keys of entries that will be opened one by one. */
   expect(entries: readonly Fields[]): void {
-    const ids = entries.filter(isSealed).flatMap((fields) => sealsOf(readEnvelope(fields, {}).meta).map(([id]) => id));
+    const ids = entries.filter(isSealed).flatMap((fields) => FIRST_KEY_ID.exec(fields.at(-1)!)?.[1] ?? []);
     if (ids.length > 0) this.cache?.find(ids).catch(() => {});
   }
 
@@ -112,13 +110,34 @@ export class PersonalData {
   }
 }
 
+/** The IDs of the keys that an entry needs, and how to open it with them. Undefined if there is nothing to open. */
+function sealedEntry(fields: Fields, decoder: EntryDecoder | undefined) {
+  if (!isSealed(fields)) return undefined;
+  const { type, data, meta } = readEnvelope(fields, {});
+  const seals = !decoder || decoder.definitionOf(type)?.subjectOf ? sealsOf(meta) : [];
+  if (seals.length === 0) return undefined;
+
+  function open(keys: readonly SubjectKey[]): string[] {
+    const personal = seals.map((seal, place) => unsealed(seal, keys[place]!));
+    const opened = fields.slice();
+    opened[fields.findLastIndex((text, at) => at % 2 === 0 && text === 'data') + 1] = plainData({
+      data: data!,
+      personal,
+    });
+    meta[SEALED] = undefined;
+    opened[opened.length - 1] = JSON.stringify(meta);
+    return Object.defineProperty(opened, REVEALED, { value: personal });
+  }
+  return { ids: seals.map(([id]) => id), open };
+}
+
 export function isSealed(fields: Fields): boolean {
   return fields.at(-2) === 'meta' && fields.at(-1)!.includes(`"${SEALED}"`);
 }
 
 /** The personal values in fields that have been opened. */
-export function revealedIn(fields: Fields): PersonalValues[] {
-  return revealed.get(fields) ?? [];
+export function revealedIn(fields: Opened): PersonalValues[] {
+  return fields[REVEALED] ?? [];
 }
 
 export function textsOf(value: unknown): string[] {
