@@ -45,8 +45,7 @@ export async function settle(app: App, options: SettleOptions = {}): Promise<voi
     if (next && Date.parse(next.dueAt) <= (await redisTime(env.redis))) work.push(`a ${next.type} schedule is due`);
 
     // Groups are read one by one, and work may pass from one to another meanwhile: only two equal looks prove rest.
-    const quiet =
-      work.length === 0 ? JSON.stringify([next, groups.map((row) => ({ ...row, oldestAgeMs: 0 }))]) : undefined;
+    const quiet = work.length === 0 ? JSON.stringify([next, groups], withoutAges) : undefined;
     if (quiet !== undefined && quiet === lastQuiet) {
       if (!next || !skipDelays) return;
       await schedules.hurry(next.dueAt);
@@ -60,6 +59,11 @@ export async function settle(app: App, options: SettleOptions = {}): Promise<voi
     lastQuiet = quiet;
     await sleep(clock, POLL_MS);
   }
+}
+
+/** Those grow while nothing happens. */
+function withoutAges(name: string, value: unknown): unknown {
+  return name.endsWith('AgeMs') ? undefined : value;
 }
 
 /** Looks in the order in which events travel, so that one that moves on meanwhile is seen further along. */
