@@ -40,40 +40,38 @@ export function Overview({ status, readings }: { status: Status; readings: Readi
       <Card title="Groups">
         <GroupTable groups={groups} />
       </Card>
-      <div class="pair">
-        <Card title="Topics">
-          <Table
-            rows={topics}
-            keyOf={({ name }) => name}
-            empty="This namespace holds nothing. Check its name and the address of Redis."
-            columns={{
-              Topic: ({ name }) => <b>{name}</b>,
-              Retention: ({ options: { maxAgeMs, maxLength } }) =>
-                [maxAgeMs && duration(maxAgeMs), maxLength && some(maxLength, 'event')].filter(Boolean).join(', ') ||
-                'keeps all',
-              Partitions: ({ partitions }) => partitions,
-              Events: ({ length }) => length,
-              ...(topics.some(({ archive }) => archive) && {
-                Archived: ({ archive }: Status['topics'][number]) => archive?.events ?? '–',
-                'Archive lag': ({ archive }: Status['topics'][number]) => archive?.lag ?? '–',
-              }),
-            }}
-          />
-        </Card>
-        <Card title="Projections">
-          <Table
-            rows={projections}
-            keyOf={({ name }) => name}
-            empty="No projections."
-            columns={{
-              Projection: ({ name }) => <a href={href('projections', { name })}>{name}</a>,
-              State: ({ state }) => <Badge state={state} />,
-              Version: ({ version }) => version,
-              Lag: ({ lag }) => lag,
-            }}
-          />
-        </Card>
-      </div>
+      <Card title="Topics">
+        <Table
+          rows={topics}
+          keyOf={({ name }) => name}
+          empty="This namespace holds nothing. Check its name and the address of Redis."
+          columns={{
+            Topic: ({ name }) => <b>{name}</b>,
+            Retention: ({ options: { maxAgeMs, maxLength } }) =>
+              [maxAgeMs && duration(maxAgeMs), maxLength && some(maxLength, 'event')].filter(Boolean).join(', ') ||
+              'keeps all',
+            Partitions: ({ partitions }) => partitions,
+            Events: ({ length }) => length,
+            ...(topics.some(({ archive }) => archive) && {
+              Archived: ({ archive }: Status['topics'][number]) => archive?.events ?? '–',
+              'Archive lag': ({ archive }: Status['topics'][number]) => archive?.lag ?? '–',
+            }),
+          }}
+        />
+      </Card>
+      <Card title="Projections">
+        <Table
+          rows={projections}
+          keyOf={({ name }) => name}
+          empty="No projections."
+          columns={{
+            Projection: ({ name }) => <a href={href('projections', { name })}>{name}</a>,
+            State: ({ state }) => <Badge state={state} />,
+            Version: ({ version }) => version,
+            Lag: ({ lag }) => lag,
+          }}
+        />
+      </Card>
     </>
   );
 }
