@@ -22,18 +22,7 @@ export interface Payload {
 }
 
 export const BATCH = 500;
-export const COUNTRIES = [
-  'Brazil',
-  'Canada',
-  'France',
-  'Germany',
-  'India',
-  'Japan',
-  'Kenya',
-  'Mexico',
-  'Norway',
-  'Spain',
-];
+const COUNTRIES = ['Brazil', 'Canada', 'France', 'Germany', 'India', 'Japan', 'Kenya', 'Mexico', 'Norway', 'Spain'];
 
 /** Milliseconds on the machine's monotonic clock, which all processes share. */
 export function now(): number {

@@ -120,8 +120,9 @@ export async function startWorld(options: WorldOptions) {
 
   async function checkedOut(): Promise<boolean> {
     const { sagas, groups } = await app.get(BusAdmin).status();
-    const own = groups.filter(({ topic }) => topic !== 'payments');
-    return !sagas?.[0]?.open && own.every(({ oldestAgeMs }) => oldestAgeMs === 0);
+    const busy = groups.filter(({ topic, oldestAgeMs }) => topic !== 'payments' && oldestAgeMs > 0);
+    if (sagas?.[0]?.open || busy.length > 0) throw new Error(JSON.stringify({ sagas, busy }));
+    return true;
   }
 
   const everyGroup = (what: string, holds: (oldestAgeMs: number) => boolean) =>

@@ -99,6 +99,7 @@ it.each(['while the app runs', 'between two runs'])(
     await expect(app.store.load(Account, 'A')).rejects.toMatchObject({ code: 'REDIS_BEHIND' });
     expect(await until('it is not ready', app.notReady)).toContain('streambus restore');
     expect(await findings(app.admin, 'backwards')).toMatchObject([{ level: 'danger' }]);
+    expect((await app.admin.status()).topics).toMatchObject([{ behindArchive: true }]);
     await app.admin.restore();
     expect(await app.bus.publish(paid('A', 5))).toMatchObject({ version: 5 });
     expect(await app.store.load(Account, 'A')).toMatchObject({ state: { pence: sumTo(5) } });

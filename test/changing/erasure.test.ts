@@ -179,7 +179,8 @@ it('never takes a store that is missing, another or emptied for an erasure', asy
 });
 
 it("brings older history under erasure by an import, and gives sealed lines the new namespace's keys", async () => {
-  const personalData = { keys: postgresKeyStore((await freshDatabase()).pool) };
+  const { pool } = await freshDatabase();
+  const personalData = { keys: postgresKeyStore(pool) };
   const line = JSON.stringify({
     topic: 'customers',
     type: 'registered',
@@ -199,6 +200,12 @@ it("brings older history under erasure by an import, and gives sealed lines the 
   expect(await emailOf(second)).toBe('secret-A@example.com');
   await second.get(BusAdmin).erase('A');
   expect([await emailOf(first), await emailOf(second)]).toEqual(['secret-A@example.com', null]);
+
+  // What has been erased moves on as null, and does not need the keys of the namespace that it left.
+  const third = await startApp({ ...IN_REDIS, personalData });
+  await third.get(BusAdmin).importLines(await linesOf(second.get(BusAdmin), 'customers'));
+  await pool.query('DELETE FROM streambus_keys WHERE namespace <> $1', [third.namespace]);
+  expect(await emailOf(await startApp({ ...IN_REDIS, personalData, namespace: third.namespace }))).toBeNull();
 });
 
 it('refuses personal data that could never be erased', async () => {

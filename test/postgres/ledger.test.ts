@@ -115,3 +115,14 @@ it('survives the loss of busy and idle connections, and of the reply to a commit
   expect(await ledger.runOnce(record, DAY, write)).toBe('duplicate');
   expect(await effects()).toBe(1);
 });
+
+it('survives a connection that Postgres ends just as the pool hands it out', async () => {
+  const { pool, ledger } = await setUp((own) => own);
+  const heard: boolean[] = [];
+  // As when the server's greeting and its last words come in one packet: before the promise of connect() is heard.
+  pool.on('acquire', (client) => process.nextTick(() => heard.push(client.listenerCount('error') > 0)));
+  await Promise.all(
+    ['A1', 'A2', 'A3'].map((businessId) => ledger.runOnce({ ...record, businessId }, DAY, async () => {})),
+  );
+  expect(new Set(heard)).toEqual(new Set([true]));
+});

@@ -4,6 +4,7 @@ import { IsDate } from 'class-validator';
 import { DurableSaga, On, OnDeadline, PermanentError, StartOn } from 'nestjs-streambus';
 import { ScheduleAdmin } from '../../libs/streambus/src/ops/schedule-admin.js';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
+import { RedisOpenInstances } from '../../libs/streambus/src/redis/sagas/open-instances.js';
 import { startApp } from '../support/app.js';
 import { group } from '../support/groups.js';
 import { until } from '../support/until.js';
@@ -78,6 +79,17 @@ it('does not repeat what a step has done when the rest of it fails', async () =>
     charges: ['charge-requested A'],
   });
   expect((await admin.scheduled()).items).toHaveLength(1);
+});
+
+it('does not list an ended instance again when a pod that was frozen carries out its first step late', async () => {
+  const { bus, get, admin, settled, instance } = await startSaga({ providers: [checkout()] });
+  await bus.publishAll([new Placed('A'), new Charged('A')]);
+  await settled();
+  await bus.publish(new Shipped('A'));
+  await settled();
+  const { ended, startedAt } = await instance('A');
+  await new RedisOpenInstances(get(Runtime).env).add('checkout', 'A', Date.parse(startedAt));
+  expect([ended, (await admin.status()).sagas]).toEqual([true, [{ name: 'checkout', open: 0, oldestAt: null }]]);
 });
 
 it.each([
@@ -202,4 +214,10 @@ it('fails the boot by name for bad wiring', async () => {
   ] as const;
   for (const [providers, message] of faults)
     await expect(startApp({ providers: [...providers] })).rejects.toThrow(message);
+});
+
+it("refuses to import a saga's history, whose steps would be carried out again", async () => {
+  const { admin } = await startSaga({ providers: [checkout()] });
+  const line = { topic: 'saga.checkout', type: 'saga.step', key: 'A', version: 1, data: {} };
+  expect(await admin.importLines([JSON.stringify(line)])).toEqual({ imported: 0, existing: 0, rejected: 1 });
 });

@@ -86,8 +86,13 @@ function* topicConcerns({
   name,
   retentionHeldBy: hold,
   archive,
+  behindArchive,
   refused,
 }: Status['topics'][number]): Generator<Concern> {
+  if (behindArchive) {
+    const text = `Redis is behind the archive of ${name}, which takes no events.`;
+    yield { tone: 'bad', text, remedy: 'Run "streambus restore".', link: DOCTOR };
+  }
   if (hold) {
     const text = `Retention of ${name} is held back by ${hold.reader}.`;
     yield { tone: 'warn', text, since: timeOfId(hold.id), remedy: 'Let that catch up, or remove it.', link: DOCTOR };

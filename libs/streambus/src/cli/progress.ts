@@ -14,13 +14,13 @@ export async function withProgress<Result>(
 ): Promise<Result> {
   const bar = new SingleBar({
     stream: process.stderr,
-    format: `${label} [{bar}] {percentage}%  {value}/{total} ${unit}  {eta_formatted} left`,
+    format: `${label} [{bar}] {percentage}%  {value}/{total} ${unit}  {eta_formatted}`,
     barsize: 24,
     linewrap: true,
     etaBuffer: 50,
     noTTYOutput: true,
     notTTYSchedule: 5_000,
-    formatTime: (seconds) => (Number.isFinite(seconds) ? `${Math.floor(seconds / 60)}m ${seconds % 60}s` : '?'),
+    formatTime: (seconds) => (Number.isFinite(seconds) ? `${Math.floor(seconds / 60)}m ${seconds % 60}s left` : ''),
   });
   let started = false;
   try {

@@ -42,7 +42,8 @@ const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
 
 const LOST = [
   'Events that had not been archived yet, and topics without an archive.',
-  'Schedules and recurring events, and the tokens of "unique", sagas, the outbox and imports. Sagas keep their deadlines.',
+  'Schedules and recurring events, but for the deadlines of archived sagas.',
+  'The tokens by which "unique", saga steps, the outbox and imports know a repeat.',
   "Groups' counters, and their ledgers in Redis.",
   'Projections stored in Redis. They fill themselves again.',
 ];

@@ -121,11 +121,9 @@ export class SagaAdmin {
       if (envelope.type !== STEP || !(payloadOf(envelope) as Step).first) return;
       const id = envelope.key!;
       const { payload: step, meta } = (await readInstance(log, name, id)).last!;
-      if (step.ended) return this.open.remove(name, id);
+      if (step.ended) return this.open.remove(name, id, step.startedMs);
       await this.open.add(name, id, step.startedMs);
       await schedules.append(step.deadlines.map((deadline) => deadlineSchedule(name, id, deadline, meta)));
-      // A running process may have ended it meanwhile.
-      if ((await readInstance(log, name, id)).last!.payload.ended) await this.open.remove(name, id);
     };
     try {
       for await (const entries of pagesOf(log, stream, PAGE)) await Promise.all(entries.map(reopen));

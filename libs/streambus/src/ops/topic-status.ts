@@ -39,6 +39,8 @@ export interface TopicStatus {
   retentionHeldBy: RetentionHold | null;
   /** Of an archived topic: how many entries are copied, and how many are not yet. `length` counts only those in Redis. */
   archive?: { events: number; lag: number };
+  /** Redis lacks events that the archive has, so the topic takes none until it is restored. */
+  behindArchive?: true;
 }
 
 export async function readTopicStatus(env: BusEnv, topic: Topic): Promise<TopicStatus> {
@@ -60,13 +62,20 @@ export async function readTopicStatus(env: BusEnv, topic: Topic): Promise<TopicS
     options,
     retentionHeldBy: (hasRetention(topic) && holds[0]) || null,
     ...(topic.archive && { archive: { events: sum('archived'), lag: sum('unarchived') } }),
+    ...(streams.some(({ behind }) => behind) && { behindArchive: true }),
   };
 }
 
 async function readStream({ redis, recent }: BusEnv, stream: Stream) {
-  const [extent, need] = await Promise.all([recent.extent(stream), new StreamControl(redis, stream).oldestNeed()]);
+  const control = new StreamControl(redis, stream);
+  const [extent, need, behind] = await Promise.all([
+    recent.extent(stream),
+    control.oldestNeed(),
+    stream.topic.archive && control.behind(),
+  ]);
   const { length, added, trimmed, first, newest, archive } = extent;
   return {
+    behind,
     length,
     added,
     trimmed,

@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { configError, StreamBusError } from '../core/errors.js';
 import type { TransactionRunner } from './transaction-runner.js';
 
@@ -32,10 +33,17 @@ export function transactionAborted(cause?: unknown): StreamBusError {
 // An 'error' event that nobody hears ends the process. A lost connection also fails the next statement, which reports it.
 const ignore = (): void => {};
 
+/** The pool takes its own listener off a client before `connect()` resolves, and an error can fall between the two. */
+function watchClient(client: EventEmitter): void {
+  if (!client.listeners('error').includes(ignore)) client.on('error', ignore);
+}
+
 /** Transactions on a `pg` pool. */
 export class PoolRunner implements TransactionRunner<PgClient> {
   constructor(private readonly pool: PgPool) {
     if (pool.listenerCount('error') === 0) pool.on('error', ignore);
+    if (pool instanceof EventEmitter && !pool.listeners('acquire').includes(watchClient))
+      pool.on('acquire', watchClient);
   }
 
   async run<T>(work: (tx: PgClient) => Promise<T>): Promise<T> {

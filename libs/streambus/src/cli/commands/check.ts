@@ -41,6 +41,8 @@ export function addCheck(program: Command, session: Session): void {
                 `${breaks ? styled('red', 'breaks') : styled('yellow', 'note  ')}  ${plainText(message)}`,
             )
             .join('\n'),
+          events === 0 &&
+            "It found no event of this build's topics. If you expect some, check --namespace and --redis.",
           `Read ${some(events, 'event')}. ${breaking > 0 ? `${some(breaking, 'thing')} would break.` : 'Nothing would break.'}`,
         ),
       );

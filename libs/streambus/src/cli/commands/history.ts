@@ -78,7 +78,7 @@ export function addHistoryCommands(program: Command, session: Session): void {
         { erased },
         erased
           ? `Erased ${subject}.`
-          : `${subject} has no key: it has been erased before, or never had personal data. Check its spelling.`,
+          : `${subject} has no key, so nothing was destroyed. Check its spelling, unless it has been erased before. Events stored before their fields were marked @Personal stay readable.`,
       );
     });
 

@@ -96,7 +96,8 @@ function* remarks({ topics, groups, projections }: BusStatus): Generator<string>
   for (const { name, error } of projections) {
     if (error) yield `${name} is stalled${error.event ? ` on ${error.event}` : ''}: ${clip(error.message, 300)}`;
   }
-  for (const { name, retentionHeldBy: hold } of topics) {
+  for (const { name, retentionHeldBy: hold, behindArchive } of topics) {
+    if (behindArchive) yield `Redis is behind the archive of ${name}, which takes no events: streambus restore`;
     if (hold) yield `Retention of ${name} is held back by ${hold.reader}, at ${hold.id}.`;
   }
 }

@@ -145,7 +145,7 @@ function newKeys(subjects: readonly string[]): SubjectKey[] {
   });
 }
 
-export function keysUnavailable(reason: string, cause?: unknown): StreamBusError {
+function keysUnavailable(reason: string, cause?: unknown): StreamBusError {
   const message = `The key store of personal data is needed, and cannot be used: ${reason}. Nothing is taken for erased; connect the right store.`;
   return new StreamBusError('KEYS_UNAVAILABLE', message, { cause });
 }

@@ -92,12 +92,11 @@ export class PersonalData {
   /** An imported event that is sealed already gets this namespace's key, so that an erasure here reaches it. */
   private async reopened(event: EncodedEvent): Promise<EncodedEvent> {
     if (!isSealed(['meta', event.meta])) return event;
-    const { [SEALED]: seals, ...meta } = JSON.parse(event.meta) as EventMeta;
+    const { [SEALED]: _, ...meta } = JSON.parse(event.meta) as EventMeta;
     const [opened] = await this.open([entryFields(event.type, event.data, undefined, undefined, event.meta)]);
     const personal = revealedIn(opened!);
-    // What has been erased keeps its destroyed key.
-    if (!seals || personal.every(({ values }) => values.every((value) => value === null))) return event;
-    return { ...event, meta: metaJson(undefined, meta), personal };
+    // What has been erased is sealed as the nulls that it is, and so no longer needs its destroyed key.
+    return personal.length > 0 ? { ...event, meta: metaJson(undefined, meta), personal } : event;
   }
 
   private async seal(given: EncodedEvent[], imported: boolean): Promise<EncodedEvent[]> {

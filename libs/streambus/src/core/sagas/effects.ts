@@ -7,7 +7,8 @@ import { deadlineSchedule, type HistoryEntry, sagaTopic, type Step } from './his
 /** Lists a saga's open instances, and keeps retention off their history. */
 export interface OpenInstances {
   add(saga: string, id: string, startedMs: number): Promise<void>;
-  remove(saga: string, id: string): Promise<void>;
+  /** An `add` of the same start that comes later has no effect. */
+  remove(saga: string, id: string, startedMs: number): Promise<void>;
   has(saga: string, id: string): Promise<boolean>;
 }
 
@@ -40,5 +41,5 @@ export async function carryOut(
     schedules.addWithinStream(changes),
     step.first && !step.ended && open.add(saga, id, step.startedMs),
   ]);
-  if (step.ended && !step.first) await open.remove(saga, id);
+  if (step.ended && !step.first) await open.remove(saga, id, step.startedMs);
 }

@@ -8,6 +8,7 @@ import { time } from '../../core/events/time.js';
 import type { Log } from '../../core/log/log.js';
 import { topicName } from '../../core/options.js';
 import type { EventSink } from '../../core/publishing/ports.js';
+import { isSagaEntry } from '../../core/sagas/history.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { encodeUnchecked, personalEncoder } from './line-encoders.js';
 import { badLine, type Line } from './line.js';
@@ -73,6 +74,10 @@ async function store(
   const { data: place, error } = placeSchema.safeParse(line);
   if (!place) throw badLine(`Its ${error.issues[0]!.message}.`);
   if (!topicName.safeParse(topic).success) throw badLine('It names no valid "topic". Give it one, or pass --topic.');
+  if (isSagaEntry({ topic: line.topic ?? topic!, type: line.type }))
+    throw badLine(
+      "It is of a saga's history, whose steps would be carried out again. Let its instances end where they are.",
+    );
   if (line.occurredAt == null && place.recordedAt != null && !time.safeParse(place.recordedAt).success) {
     throw badLine('Its "recordedAt" must be an ISO time with its zone, or epoch milliseconds.');
   }

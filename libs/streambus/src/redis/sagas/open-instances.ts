@@ -12,8 +12,8 @@ export class RedisOpenInstances implements OpenInstances {
     return this.note(saga, id, startedMs);
   }
 
-  remove(saga: string, id: string): Promise<void> {
-    return this.note(saga, id, '');
+  remove(saga: string, id: string, startedMs: number): Promise<void> {
+    return this.note(saga, id, startedMs, true);
   }
 
   async has(saga: string, id: string): Promise<boolean> {
@@ -42,9 +42,10 @@ export class RedisOpenInstances implements OpenInstances {
     );
   }
 
-  private async note(saga: string, id: string, startedMs: number | ''): Promise<void> {
-    const { openInstances, needs } = await this.env.topics.streamOfKey(sagaTopic(saga), id);
-    await this.env.redis.script('sagas/note-open', [openInstances, needs], [`saga ${saga}`, id, startedMs]);
+  private async note(saga: string, id: string, startedMs: number, ended = false): Promise<void> {
+    const { openInstances, needs, once, topic } = await this.env.topics.streamOfKey(sagaTopic(saga), id);
+    const args = [`saga ${saga}`, id, startedMs, ...(ended ? [topic.dedupMs] : [])];
+    await this.env.redis.script('sagas/note-open', [openInstances, needs, once], args);
   }
 
   private async ofEach<Result>(saga: string, read: (stream: Stream) => Promise<Result>): Promise<Result[]> {
