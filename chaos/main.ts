@@ -83,6 +83,8 @@ try {
     () => [],
     (error: Error) => [{ promise: 'stalled', detail: error.message }],
   );
+  // After a stall they are still sending, and what they add while the stores are read would count as lost.
+  await Promise.all(world.publishers.map(({ child }) => child.kill()));
   const verdict = await check(readHistory(history), await readOutcome(world));
   const violations = [...stalls, ...verdict.violations];
   console.log(recoveryTable());

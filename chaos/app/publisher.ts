@@ -31,8 +31,8 @@ async function pay(): Promise<void> {
 
 /** On a slow machine a fixed rate would outrun the pods, and no fault would ever be recovered from. */
 async function yieldToBacklog(): Promise<number> {
-  const { groups } = await insist(() => app.get(BusAdmin).status());
-  const backlog = Math.max(0, ...groups.map(({ lag, waiting }) => lag + waiting));
+  const { groups, projections } = await insist(() => app.get(BusAdmin).status());
+  const backlog = Math.max(0, ...groups.map(({ lag, waiting }) => lag + waiting), ...projections.map(({ lag }) => lag));
   return Math.min(Math.max(backlog - 2_000, 0), 2_000);
 }
 
