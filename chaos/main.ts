@@ -98,3 +98,5 @@ try {
 } finally {
   await world.stop();
 }
+// An erasure or an order that was under way would insist for ever on stores that are gone.
+process.exit();
