@@ -171,7 +171,13 @@ it.each([{ registry: {} }, { buckets: [2, 1] }, { prefix: 'x' }])('refuses %j at
 
 it('has exactly the metrics that the manual and its alert rules name', async () => {
   const { registry } = await startMeasured();
-  const manual = readFileSync('docs/monitoring.md', 'utf8') + readFileSync('docs/alerts.yml', 'utf8');
-  const named = new Set(manual.match(/streambus_\w+/g)!.map((name) => name.replace(/_bucket$/, '')));
-  expect(named).toEqual(new Set(registry.getMetricsAsArray().map(({ name }) => name)));
+  const namedIn = (file: string) =>
+    new Set(
+      readFileSync(file, 'utf8')
+        .match(/streambus_\w+/g)!
+        .map((name) => name.replace(/_bucket$/, '')),
+    );
+  const registered = new Set(registry.getMetricsAsArray().map(({ name }) => name));
+  expect(namedIn('docs/monitoring.md')).toEqual(registered);
+  expect([...namedIn('docs/alerts.yml')].filter((name) => !registered.has(name))).toEqual([]);
 });
