@@ -53,7 +53,7 @@ function heapMb(): number {
 
 /** The groups and one projection, each reading every topic. */
 function readers({ groups, topics }: typeof NARROW, onRun: () => void): Type[] {
-  function reader(mark: (target: Type) => void, handle: typeof Handle | typeof Apply): Type {
+  function reader(mark: (target: Type) => void, handle: (event: Type) => MethodDecorator): Type {
     class Reader {}
     for (const [n, eventClass] of eventClasses.slice(0, topics).entries()) {
       Reflect.set(Reader.prototype, `on${n}`, () => onRun());

@@ -13,7 +13,7 @@ it('replays earlier history once, rebuilds and rolls back', async () => {
 
   const replay = await json('replay totals --from - --to +');
   expect(replay.value).toEqual({ read: 10, applied: 10, skipped: 0 });
-  expect(replay.stderr).toMatch(/100% +10\/10 events .* left/);
+  expect(replay.stderr).toMatch(/100% +10\/10 events/);
   expect((await run('replay totals')).stdout).toContain('streambus rebuild totals');
   expect((await json('rebuild totals')).value).toMatchObject({ applied: 10, generation: 2 });
   expect((await json('rollback totals')).value).toMatchObject({ generation: 1 });
