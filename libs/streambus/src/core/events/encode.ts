@@ -35,13 +35,17 @@ export function encodeEvent(event: unknown, options: EncodeOptions = {}): Encode
 /** Like `encodeEvent`, for a payload that is no instance of its class. */
 export function encodeAs(definition: EventDefinition, event: unknown, options: EncodeOptions): EncodedEvent {
   const { type, topic, shape, names, storeAs, subjectOf, validate } = definition;
-  const data = toJson(event as object, shape, `Invalid ${type} event`, validate !== undefined);
+  const {
+    json: data,
+    sorted,
+    copy: read,
+  } = toJson(event as object, shape, `Invalid ${type} event`, validate !== undefined);
 
   // What is judged is the copy that readers will get, so nothing passes here and fails there.
-  const payload = JSON.parse(data) as Payload;
+  const payload = read as Payload;
   const compared = definition.businessIdOf || options.businessId !== undefined || options.uniqueMs !== undefined;
   const personal = subjectOf && takePersonal(definition, payload);
-  const digest = compared ? (personal?.digest ?? hashOf(payload)) : '';
+  const digest = compared ? (personal?.digest ?? hashOfSorted(sorted)) : '';
   const copy = hydrate(validate ? outputOf(validate, payload, type) : payload, shape);
   assertValid(copy, type);
 
@@ -60,13 +64,9 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
   if (!fits(data + meta, MAX_EVENT_BYTES)) {
     throw tooLarge(`This ${type} event`);
   }
-  return {
+  const encoded: EncodedEvent = {
     topic,
     type: storeAs,
-    ...(names.length > 1 && { aliases: names.filter((name) => name !== storeAs) }),
-    ...(personal && {
-      personal: [{ subject: subjectOfEvent(definition, copy), paths: personal.paths, values: personal.values }],
-    }),
     data: personal?.data ?? data,
     key,
     businessId,
@@ -78,6 +78,10 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
         ? undefined
         : { token: `${names[0]} ${digest.slice(0, UNIQUE_DIGEST_LENGTH)}`, forMs: options.uniqueMs },
   };
+  if (names.length > 1) encoded.aliases = names.filter((name) => name !== storeAs);
+  if (personal)
+    encoded.personal = [{ subject: subjectOfEvent(definition, copy), paths: personal.paths, values: personal.values }];
+  return encoded;
 }
 
 /** The payload as it is stored, its digest, and the values that it lacks. It leaves the payload as it was. */
@@ -121,7 +125,11 @@ export function digestOf(data: string): string | undefined {
 }
 
 function hashOf(payload: Payload): string {
-  return hash('sha256', stableStringify(payload), 'base64url');
+  return hashOfSorted(stableStringify(payload));
+}
+
+function hashOfSorted(json: string): string {
+  return hash('sha256', json, 'base64url');
 }
 
 function encodeMeta(
@@ -131,6 +139,7 @@ function encodeMeta(
   type: string,
 ): string {
   const cause = currentCause.getStore();
+  if (!cause && given === undefined && occurredAtMs === undefined && schema === 1) return metaJson(businessId);
   let meta: EventMeta = { correlationId: cause?.correlationId, causationId: cause?.causationId };
   if (given !== undefined) {
     if (!isPayload(given))
@@ -147,8 +156,8 @@ function encodeMeta(
 }
 
 /** A meta as it is stored: empty if it holds nothing. */
-export function metaJson(businessId: string | undefined, meta: EventMeta): string {
-  const json = JSON.stringify(meta);
+export function metaJson(businessId: string | undefined, meta?: EventMeta): string {
+  const json = meta ? JSON.stringify(meta) : '{}';
   if (businessId === undefined) return json === '{}' ? '' : json;
   // It comes first, where a group's fetch finds it without parsing the rest. An object would put a name like "1" before it.
   return `{"businessId":${JSON.stringify(businessId)}${json === '{}' ? '' : ','}${json.slice(1)}`;

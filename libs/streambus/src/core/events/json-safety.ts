@@ -1,7 +1,19 @@
 import { types } from 'node:util';
 import { StreamBusError } from '../errors.js';
 import { MAX_EVENT_BYTES, MAX_NESTING } from '../limits.js';
-import { type Discriminator, isPayload, type Payload, type Shape, subTypeOf } from './shape.js';
+import { layoutOf, quoted } from './json-text.js';
+import { type Payload, type Shape, subTypeOf } from './shape.js';
+
+const PLAIN_PROPERTY = { enumerable: true, writable: true, configurable: true };
+
+/** A payload in the three forms that publishing needs. One walk makes them in half the time of a call for each. */
+export interface Written {
+  json: string;
+  /** The same with each object's properties sorted, as `safe-stable-stringify` gives it. */
+  sorted: string;
+  /** What parsing the JSON would give. */
+  copy: unknown;
+}
 
 /** A value that JSON would change. Its path is filled in while the walk unwinds, so a sound payload builds none. */
 interface Fault {
@@ -9,20 +21,21 @@ interface Fault {
   path: (string | number)[];
 }
 
+/** What a class declares of a property's value, or of its items. */
+interface Declared {
+  shape: Shape;
+  parent: Payload;
+  property: string;
+}
+
 /**
  * Fails with `INVALID_EVENT` if reading the JSON back would give something else, and with `EVENT_TOO_LARGE` as
  * soon as it is sure to be over the limit. `subject` starts the message.
  */
-export function toJson(value: object, shape: Shape | undefined, subject: string, takesDates = false): string {
+export function toJson(value: object, shape: Shape | undefined, subject: string, takesDates = false): Written {
   const walk = new Walk(subject, takesDates);
-  const fault = walk.check(value, shape, 1);
-  const { tags } = walk;
-  if (!fault)
-    return tags
-      ? JSON.stringify(value, (_, part: unknown) =>
-          tags.has(part) ? { ...(part as object), ...tags.get(part) } : part,
-        )
-      : JSON.stringify(value);
+  const fault = walk.write(value, 1, undefined, shape);
+  if (!fault) return walk;
   const steps = fault.path.toReversed().map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`));
   const path = steps.join('').replace(/^\./, '').slice(0, 200);
   throw new StreamBusError('INVALID_EVENT', `${subject}: ${path ? JSON.stringify(path) : 'it'} ${fault.what}.`, {
@@ -37,9 +50,11 @@ export function tooLarge(subject: string): StreamBusError {
   );
 }
 
-class Walk {
-  /** The discriminators that nested instances lack, and that readers need to find their class. */
-  tags: Map<unknown, Payload> | undefined;
+/** After each `write` without a fault, it holds that value's forms. */
+class Walk implements Written {
+  json = '';
+  sorted = '';
+  copy: unknown = undefined;
   private leastBytes = 0;
 
   constructor(
@@ -47,68 +62,98 @@ class Walk {
     private readonly takesDates: boolean,
   ) {}
 
-  check(value: unknown, shape: Shape | undefined, depth: number): Fault | undefined {
-    this.leastBytes += typeof value === 'string' ? value.length + 2 : 1;
-    if (this.leastBytes > MAX_EVENT_BYTES) throw tooLarge(this.subject);
-    if (typeof value === 'string' || typeof value === 'boolean' || value === null) return undefined;
-    if (typeof value === 'number') return Number.isFinite(value) ? undefined : changed(String(value));
+  write(value: unknown, depth: number, declared?: Declared, shape?: Shape): Fault | undefined {
+    this.count(typeof value === 'string' ? value.length + 2 : 1);
+    if (typeof value === 'string') return this.hold(quoted(value), value);
+    if (typeof value === 'boolean' || value === null) return this.hold(String(value), value);
+    // Adding 0 turns -0 into 0, as JSON does.
+    if (typeof value === 'number')
+      return Number.isFinite(value) ? this.hold(`${value}`, value + 0) : changed(String(value));
     if (typeof value !== 'object') return changed(typeof value === 'bigint' ? 'a BigInt' : `of type ${typeof value}`);
-    if (depth > MAX_NESTING) {
+    const isDeclaredDate = declared?.shape.dates.has(declared.property) && types.isDate(value);
+    if (depth > MAX_NESTING && !isDeclaredDate) {
       return { what: `is nested over the limit of ${MAX_NESTING} levels, or holds itself. Flatten it`, path: [] };
     }
-    if (Array.isArray(value)) return this.checkItems(value, (item) => this.check(item, undefined, depth + 1));
-    if (types.isDate(value)) {
-      if (this.takesDates) return Number.isNaN(value.getTime()) ? changed('an invalid Date') : undefined;
-      return { what: 'is a Date, which would come back as text. Declare it with @IsDate(), or pass text', path: [] };
-    }
-    const payload = value as Payload;
+    if (Array.isArray(value)) return this.writeItems(value, depth + 1, declared);
     const tag = Object.prototype.toString.call(value);
+    if (tag !== '[object Object]' && types.isDate(value))
+      return this.writeDate(value, isDeclaredDate || this.takesDates);
     if (tag !== '[object Object]') return changed(Buffer.isBuffer(value) ? 'a Buffer' : `a ${tag.slice(8, -1)}`);
+    const payload = value as Payload;
     if (typeof payload.toJSON === 'function') return changed('an object with a toJSON method');
-    for (const property of Object.keys(payload)) {
-      if (payload[property] === undefined) continue;
-      this.leastBytes += property.length;
-      const fault = this.checkProperty(payload, property, shape, depth + 1);
-      if (fault) return below(fault, property);
-    }
-    return undefined;
+    if (!declared) return this.writeProperties(payload, depth + 1, shape);
+    const nested = declared.shape.nested.get(declared.property)?.(payload, declared.parent);
+    return this.writeProperties(tagged(payload, declared), depth + 1, nested);
   }
 
-  private checkProperty(parent: Payload, property: string, shape: Shape | undefined, depth: number): Fault | undefined {
-    const value = parent[property];
-    if (typeof value !== 'object' || !shape) return this.check(value, undefined, depth);
-    const holdsDates = shape.dates.has(property);
-    const shapeFor = shape.nested.get(property);
-    const discriminator = shape.discriminators.get(property);
-    const checkDeclared = (item: unknown, level: number): Fault | undefined => {
-      if (Array.isArray(item) && level <= MAX_NESTING)
-        return this.checkItems(item, (inner) => checkDeclared(inner, level + 1));
-      if (holdsDates && types.isDate(item))
-        return Number.isNaN(item.getTime()) ? changed('an invalid Date') : undefined;
-      if (discriminator && isPayload(item)) this.tag(item, discriminator);
-      return this.check(
-        item,
-        item && typeof item === 'object' ? shapeFor?.(item as Payload, parent) : undefined,
-        level,
-      );
-    };
-    return checkDeclared(value, depth);
+  private writeDate(date: Date, allowed: boolean): Fault | undefined {
+    if (!allowed)
+      return { what: 'is a Date, which would come back as text. Declare it with @IsDate(), or pass text', path: [] };
+    return Number.isNaN(date.getTime()) ? changed('an invalid Date') : this.write(date.toJSON(), 0);
   }
 
-  private tag(item: Payload, discriminator: Discriminator): void {
-    const subType = item[discriminator.property] === undefined && subTypeOf(item, discriminator);
-    if (subType) (this.tags ??= new Map()).set(item, { [discriminator.property]: subType.name });
-  }
-
-  private checkItems(items: unknown[], checkItem: (item: unknown) => Fault | undefined): Fault | undefined {
-    this.leastBytes += items.length;
-    if (this.leastBytes > MAX_EVENT_BYTES) throw tooLarge(this.subject);
+  private writeItems(items: unknown[], depth: number, declared: Declared | undefined): Fault | undefined {
+    this.count(items.length);
+    const copy: unknown[] = [];
+    let [json, sorted] = ['', ''];
     for (let index = 0; index < items.length; index++) {
-      const fault = checkItem(items[index]);
+      const fault = this.write(items[index], depth, declared);
       if (fault) return below(fault, index);
+      json += index === 0 ? this.json : `,${this.json}`;
+      sorted += index === 0 ? this.sorted : `,${this.sorted}`;
+      copy.push(this.copy);
     }
-    return undefined;
+    return this.hold(`[${json}]`, copy, `[${sorted}]`);
   }
+
+  private writeProperties(parent: Payload, depth: number, shape: Shape | undefined): Fault | undefined {
+    const names = Object.keys(parent);
+    this.count(names.length);
+    const { heads, order } = layoutOf(names, shape);
+    const copy: Payload = {};
+    const members: (string | undefined)[] = [];
+    let [json, sorted] = ['', ''];
+    for (let place = 0; place < names.length; place++) {
+      const property = names[place]!;
+      const value = parent[property];
+      members.push(undefined);
+      if (value === undefined) continue;
+      this.leastBytes += property.length;
+      const fault = this.write(
+        value,
+        depth,
+        shape && typeof value === 'object' ? { shape, parent, property } : undefined,
+      );
+      if (fault) return below(fault, property);
+      const member = heads[place] + this.json;
+      json += json === '' ? member : `,${member}`;
+      members[place] = typeof value === 'object' ? heads[place] + this.sorted : member;
+      if (property === '__proto__') Object.defineProperty(copy, property, { ...PLAIN_PROPERTY, value: this.copy });
+      else copy[property] = this.copy;
+    }
+    for (const place of order) {
+      const member = members[place];
+      if (member !== undefined) sorted += sorted === '' ? member : `,${member}`;
+    }
+    return this.hold(`{${json}}`, copy, `{${sorted}}`);
+  }
+
+  private hold(json: string, copy: unknown, sorted = json): undefined {
+    this.json = json;
+    this.sorted = sorted;
+    this.copy = copy;
+  }
+
+  private count(bytes: number): void {
+    if ((this.leastBytes += bytes) > MAX_EVENT_BYTES) throw tooLarge(this.subject);
+  }
+}
+
+/** With the discriminator that a nested instance lacks, and that readers need to find its class. */
+function tagged(item: Payload, { shape, property }: Declared): Payload {
+  const discriminator = shape.discriminators.get(property);
+  const subType = discriminator && item[discriminator.property] === undefined && subTypeOf(item, discriminator);
+  return subType ? { ...item, [discriminator.property]: subType.name } : item;
 }
 
 function changed(found: string): Fault {

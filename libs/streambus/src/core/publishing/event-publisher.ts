@@ -62,14 +62,16 @@ export class EventPublisher {
 
 function encodeAll(events: readonly object[], encode: (event: object) => EncodedEvent): EncodedEvent[] {
   if (events.length > MAX_CALL_EVENTS) throw tooMany(`${MAX_CALL_EVENTS} events`);
+  const all: EncodedEvent[] = [];
   let size = 0;
   // Unlike `map`, this visits the holes of a sparse array.
-  return Array.from(events, (event, index) => {
-    const encoded = events.length === 1 ? encode(event) : encodeNth(event, index, encode);
+  for (const event of events) {
+    const encoded = events.length === 1 ? encode(event) : encodeNth(event, all.length, encode);
     size += encoded.data.length + encoded.meta.length;
     if (size > MAX_CALL_BYTES) throw tooMany(`${MAX_CALL_BYTES / 2 ** 20} MiB`);
-    return encoded;
-  });
+    all.push(encoded);
+  }
+  return all;
 }
 
 function encodeNth(event: object, index: number, encode: (event: object) => EncodedEvent): EncodedEvent {

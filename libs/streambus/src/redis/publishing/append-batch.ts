@@ -8,8 +8,8 @@ import type { ArchiveDemand, Looked } from '../archiving/guard.js';
 import type { Argument } from '../connection.js';
 import type { Stream } from '../keys.js';
 
-/** JSON never holds it raw. One joined argument costs both sides less than one for each text. */
-const SEPARATOR = '\x1f';
+/** Hardly any text holds it. One joined argument costs both sides less than one for each text. */
+const SEPARATOR = '\0';
 
 /** The events of one publish call that go to one stream. */
 export interface Append {
@@ -48,7 +48,7 @@ export function appendArguments(
   { partitions, dedupMs, eventSourced }: Topic,
 ): Argument[] {
   const texts: string[] = [];
-  let json: true | undefined;
+
   let aliases: Record<string, readonly string[]> | undefined;
   const unchecked: number[] = [];
   const expected: Record<number, number | 'any'> = {};
@@ -62,7 +62,7 @@ export function appendArguments(
       if (expectedId !== undefined) expectedIds[index + 1] = expectedId;
       for (const event of events) {
         pushEvent(texts, event);
-        if (event.key?.includes(SEPARATOR) || event.businessId?.includes(SEPARATOR)) json = true;
+
         if (event.aliases) (aliases ??= {})[event.type] = event.aliases;
         count++;
         if (event.once) onces[count] = [event.once.token, event.once.forMs];
@@ -70,9 +70,10 @@ export function appendArguments(
       return events.length;
     },
   );
+  const json = texts.some((text) => text.includes(SEPARATOR));
   const request = JSON.stringify({
     ...head,
-    json,
+    texts: json ? undefined : texts.length,
     aliases,
     partitions,
     dedupMs,
@@ -83,7 +84,7 @@ export function appendArguments(
     onces,
     unchecked: unchecked.length > 0 ? unchecked : undefined,
   });
-  return [request, json ? JSON.stringify(texts) : [...texts, ''].join(SEPARATOR)];
+  return [request, json ? JSON.stringify(texts) : texts.join(SEPARATOR) + SEPARATOR];
 }
 
 /** What each append of a stored batch comes to. */

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { MAX_CALL_BYTES } from '../../core/limits.js';
+import { PassingMap } from '../../core/passing-map.js';
 import type { AppendConditions, EventSink, WatchedSink } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import type { BusEnv } from '../bus-env.js';
@@ -22,7 +23,7 @@ export class RedisSink implements EventSink, WatchedSink {
   private readonly outlet: Outlet;
   private readonly writers = new Map<string, TopicWriter>();
   /** In order of their deadlines, so one timer serves all. */
-  private readonly calls = new Set<PublishCall>();
+  private readonly calls = new PassingMap<PublishCall>();
   private readonly closed = new AbortController();
   private closing = false;
   private queuedBytes = 0;
@@ -57,7 +58,7 @@ export class RedisSink implements EventSink, WatchedSink {
 
     const { clock } = this.env;
     const call = new PublishCall(events, conditions, clock.now() + this.options.timeoutMs, this.release);
-    this.calls.add(call);
+    this.calls.set(call, undefined);
     for (const watch of this.watchers) watch(call.receipts);
     this.queuedBytes += call.size;
     this.cancelTimer ??= clock.after(this.options.timeoutMs, this.expire);
@@ -76,7 +77,7 @@ export class RedisSink implements EventSink, WatchedSink {
   /** Refuses new calls, and waits for those under way: for the publish timeout at most. */
   async close(): Promise<void> {
     this.closing = true;
-    await Promise.allSettled([...this.calls].map((call) => call.receipts));
+    await Promise.allSettled([...this.calls.keys()].map((call) => call.receipts));
     this.closed.abort();
     this.outlet.connection.close();
   }
@@ -111,7 +112,7 @@ export class RedisSink implements EventSink, WatchedSink {
   private readonly expire = (): void => {
     const now = this.env.clock.now();
     this.cancelTimer = undefined;
-    for (const call of this.calls) {
+    for (const call of this.calls.keys()) {
       if (call.deadline > now) {
         this.cancelTimer = this.env.clock.after(call.deadline - now, this.expire);
         return;

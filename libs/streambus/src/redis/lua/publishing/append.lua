@@ -2,9 +2,9 @@
 -- Append a batch of publish calls to one stream. Each call is stored whole or not at all.
 -- KEYS     stream, index, recent index, dedup, once, meta, this publisher's last batch
 -- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: version | 'any' }, expectedIds: { call: ID },
---                 onces: { event: [token, ms] }, unchecked?: [call], json?, aliases?, imported?, archivedThrough?, looked? },
+--                 onces: { event: [token, ms] }, unchecked?: [call], texts?, aliases?, imported?, archivedThrough?, looked? },
 --          with calls and events counted from 1
--- ARGV[2]  the events, as publishing/lib/append lists them: each text followed by U+001F, or as JSON if one holds that
+-- ARGV[2]  the events, as publishing/lib/append lists them: that many `texts`, each followed by NUL, or else JSON
 -- Returns  JSON { outcome: 'appended', receipts: one line per event, refusals: { call: { reason, event?, actual? } } }
 --          or { outcome: 'stale' | 'repartitioned' | 'unverified' } or { outcome: 'cold', keys, through } (nothing
 --          appended; see archiving/lib/guard). A resent batch gets its first reply again.
@@ -12,13 +12,10 @@
 --#include publishing/lib/batches
 --#include lib/unindexed
 
-local function split(text)
-  local parts, size, from, find, sub = {}, 0, 1, string.find, string.sub
-  while from <= #text do
-    local stop = find(text, '\31', from, true)
-    size = size + 1
-    parts[size], from = sub(text, from, stop - 1), stop + 1
-  end
+local function split(text, length)
+  local parts = { struct.unpack(string.rep('s', math.min(length, CHUNK)), text) }
+  local from = table.remove(parts)
+  for place = CHUNK + 1, length do parts[place], from = struct.unpack('s', text, from) end
   return parts
 end
 
@@ -29,16 +26,16 @@ local archive = readArchive(meta)
 if isUnverified(archive, batch.archivedThrough) then return remember(batch, lastBatch, { outcome = 'unverified' }) end
 
 local keys = { stream = KEYS[1], index = archive and KEYS[3] or KEYS[2], dedup = KEYS[4], once = KEYS[5] }
-local events = batch.json and cjson.decode(ARGV[2]) or split(ARGV[2])
+local events = batch.texts and split(ARGV[2], batch.texts) or cjson.decode(ARGV[2])
 local unchecked, anyCold = {}, nil
 if batch.unchecked and countUnindexed(keys.stream, keys.index, meta) > 0 then
   for _, call in ipairs(batch.unchecked) do unchecked[call] = true end
 end
 local function coldOf(lacking)
-  anyCold = archive and archive.onlyThrough and #lacking > 0 or nil
+  anyCold = archive.onlyThrough and true
   return coldVersions(archive, lacking, batch.looked)
 end
-local append, finish = openAppender(keys, batch.dedupMs, events, batch.onces, coldOf, batch.aliases)
+local append, finish = openAppender(keys, batch.dedupMs, events, batch.onces, archive and coldOf, batch.aliases)
 if not append then return remember(batch, lastBatch, { outcome = 'cold', keys = finish, through = archive.onlyThrough }) end
 
 local refusals, done, conditional = {}, 0, next(batch.expected) ~= nil

@@ -23,42 +23,42 @@ end
 --   events   the flat list, in which event n (from 1) follows place `(n - 1) * EVENT_WIDTH`
 --   onces    by tostring(n): { token, milliseconds }
 -- A digest that begins with '~' matches any other of the same key.
---   coldOf   gives the versions of the keys that the index lacks, as `coldVersions` does
+--   coldOf   for an archived stream: gives the versions of the keys that the index lacks, as `coldVersions` does
 -- Returns nil and those keys if that gives nil. Else `append`, to call for each run of events in turn, and `finish`,
 -- which must follow and gives the receipts.
 local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
   local now = nowMs()
   local hasOnces = next(onces) ~= nil
-  local headFields, dedupFields, headKeys = {}, {}, {}
-  local versions, lastIds, firsts, tokens = {}, {}, {}, {}
+  local dedupFields, firsts, tokens = {}, {}, {}
+  -- Each key has a place, by which the others are lists. `changed` has its version as text.
+  local placeOf, headFields, versions, lastIds, changed = {}, {}, {}, {}, {}
   -- Whether any event may be a repeat. In most batches none is, and most checks can be left out.
   local seen, anyRepeat, keyCount, fieldCount = {}, hasOnces, 0, 0
 
   -- Everything is read before anything is written, so a key of the wrong type fails the script cleanly.
   for at = 0, #events - 1, EVENT_WIDTH do
     local key, field = events[at + 3], events[at + 5]
-    if key ~= '' and not versions[key] then
+    if key ~= '' and not placeOf[key] then
       keyCount = keyCount + 1
-      versions[key], headKeys[keyCount], headFields[keyCount] = 0, key, ':' .. key
+      placeOf[key], headFields[keyCount] = keyCount, ':' .. key
     end
     if field ~= '' then
       fieldCount, anyRepeat = fieldCount + 1, anyRepeat or seen[field]
       seen[field], dedupFields[fieldCount] = true, field
     end
   end
-  local lacking = {}
-  for i, head in ipairs(hashValues(keys.index, headFields)) do
-    if head then
-      local version, id = string.match(head, '^(%d+) (.+)$')
-      versions[headKeys[i]], lastIds[headKeys[i]] = tonumber(version), id
-    else
-      lacking[#lacking + 1] = headKeys[i]
-    end
+  local heads, lacking = hashValues(keys.index, headFields), {}
+  for i = 1, keyCount do
+    local version, id = 0, false
+    if heads[i] then version, id = string.match(heads[i], '^(%d+) (.+)$') elseif coldOf then lacking[#lacking + 1] = string.sub(headFields[i], 2) end
+    versions[i], lastIds[i], changed[i] = version + 0, id, false
   end
-  local cold = coldOf(lacking)
+  local cold = #lacking == 0 or coldOf(lacking)
   if not cold then return nil, lacking end
-  for _, key in ipairs(next(cold) and lacking or {}) do versions[key] = cold[key] or 0 end
-  for i, first in ipairs(recordsOf(keys.dedup, dedupFields, aliases)) do
+  for _, key in ipairs(lacking) do versions[placeOf[key]] = cold[key] or 0 end
+  local records = recordsOf(keys.dedup, dedupFields, aliases)
+  for i = 1, fieldCount do
+    local first = records[i]
     if first and string.match(first, '^%d+') + dedupMs > now then firsts[dedupFields[i]], anyRepeat = first, true end
   end
   for _, once in pairs(onces) do
@@ -66,7 +66,7 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
     if expiry and tonumber(expiry) > now then tokens[once[1]] = first end
   end
 
-  local receipts, changed, indexWrites, dedupWrites, onceWrites, dedupSize = {}, {}, {}, {}, {}, 0
+  local receipts, indexWrites, dedupWrites, onceWrites, dedupSize = {}, {}, {}, {}, 0
 
   -- Whether a dedup record is of another key. Without a mark its entry tells, for as long as that is kept.
   local function isOfOtherKey(record, key)
@@ -103,22 +103,23 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
     end
     if not expected or duplicates == to - from + 1 then return nil end
     if duplicates > 0 then return { reason = 'partly-duplicate' } end
-    local key = events[(from - 1) * EVENT_WIDTH + 3]
-    local moved = (expected ~= 'any' and expected ~= versions[key]) or (expectedId and expectedId ~= (lastIds[key] or ''))
-    if moved then return { reason = 'version', actual = versions[key] } end
+    local place = placeOf[events[(from - 1) * EVENT_WIDTH + 3]]
+    local moved = (expected ~= 'any' and expected ~= versions[place]) or (expectedId and expectedId ~= (lastIds[place] or ''))
+    if moved then return { reason = 'version', actual = versions[place] } end
   end
 
   -- Gives '<id> <version>', with version 0 for an event without a key.
   local function add(eventType, data, key, meta)
     if key == '' then return addEntry(keys.stream, eventType, data, '', nil, meta) .. ' 0' end
-    local previous = versions[key]
+    local place = placeOf[key]
+    local previous = versions[place]
     local version = previous == 0 and '1' or digits(previous + 1)
     local id = addEntry(keys.stream, eventType, data, key, version, meta)
-    if lastIds[key] then
+    if lastIds[place] then
       local size = #indexWrites
-      indexWrites[size + 1], indexWrites[size + 2] = (changed[key] or digits(previous)) .. ':' .. key, lastIds[key]
+      indexWrites[size + 1], indexWrites[size + 2] = (changed[place] or digits(previous)) .. ':' .. key, lastIds[place]
     end
-    versions[key], lastIds[key], changed[key] = previous + 1, id, version
+    versions[place], lastIds[place], changed[place] = previous + 1, id, version
     return id .. ' ' .. version
   end
 
@@ -126,7 +127,7 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
   -- share a key, and must be all new or all duplicates.
   -- Events that are `imported` are history, in which a business ID may have come twice.
   local function append(from, to, expected, unchecked, imported, expectedId)
-    local refused = unchecked and { reason = 'unchecked' } or refusal(from, to, expected, imported, expectedId)
+    local refused = unchecked and { reason = 'unchecked' } or (anyRepeat or expected) and refusal(from, to, expected, imported, expectedId)
     if refused then
       for n = from, to do receipts[n] = '' end
       return refused
@@ -160,8 +161,8 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
   -- Gives, by event: '<id> <version>', the same followed by ' duplicate', or '' if it was refused.
   local function finish()
     local size = #indexWrites
-    for i, key in ipairs(headKeys) do
-      if changed[key] then indexWrites[size + 1], indexWrites[size + 2], size = headFields[i], changed[key] .. ' ' .. lastIds[key], size + 2 end
+    for i = 1, keyCount do
+      if changed[i] then indexWrites[size + 1], indexWrites[size + 2], size = headFields[i], changed[i] .. ' ' .. lastIds[i], size + 2 end
     end
     callEach('HSET', keys.index, indexWrites)
     callEach('HSET', keys.dedup, dedupWrites)
