@@ -30,13 +30,12 @@ export class BatchRunner {
   /** Gives an outcome for each. Never rejects. */
   async run(deliveries: readonly Delivery[]): Promise<Outcome[]> {
     const narrowing = new Narrowing(this.runner);
-    const watchers = deliveries.map((delivery) => ({
-      id: delivery.id,
-      interrupt: (reason: Interruption) => narrowing.interrupt(delivery, reason),
-    }));
-    for (const watcher of watchers) this.runner.runs.set(watcher, undefined);
+    const { runs } = this.runner;
+    const places = deliveries.map((delivery) =>
+      runs.add({ id: delivery.id, interrupt: (reason) => narrowing.interrupt(delivery, reason) }),
+    );
     await narrowing.run(deliveries, true);
-    for (const watcher of watchers) this.runner.runs.delete(watcher);
+    for (const place of places) runs.remove(place);
     return deliveries.map((delivery) => narrowing.outcomeOf(delivery));
   }
 }

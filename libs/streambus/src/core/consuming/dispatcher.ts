@@ -98,11 +98,12 @@ export class Dispatcher {
 
   /** The consumer whose entry starts now. If the event loop is due a turn there is none, and dispatching goes on after it. */
   private next(): Dispatchable | undefined {
-    if (this.awaitsTurn || !this.priority?.hasReady) return undefined;
+    if (this.awaitsTurn || !this.priority) return undefined;
     const { concurrency, leaseMs } = this.options;
     // Handlers that compute after an await would all do so in one turn, so slow ones start a turn apart.
     const turn = overdueTurn((this.averageMs ?? Infinity) * concurrency > leaseMs / 4 ? 0 : TURN_MS);
     if (!turn) return this.priority.next();
+    if (!this.priority.hasReady) return undefined;
     this.awaitsTurn = true;
     void turn.then(() => {
       this.awaitsTurn = false;

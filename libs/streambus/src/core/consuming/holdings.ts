@@ -1,12 +1,15 @@
+import { PassingMap } from '../passing-map.js';
+import { Roster } from '../roster.js';
 import { type Delivery, emptySettlement, type Outcome, type Settlement } from './delivery.js';
 import { ReadyLanes } from './ready-lanes.js';
 
 /** The entries held behind one gate. They run one at a time, in order. */
 export class Lane {
-  queue: Delivery[] = [];
-  running: Delivery | undefined;
+  running: Delivery | undefined = undefined;
+  /** Among the busy lanes, while an entry runs. */
+  place = 0;
   /** The entries after it that are in the same batch. */
-  alongside: Delivery[] | undefined;
+  alongside: Delivery[] | undefined = undefined;
   /** The running entry was held under a name that Redis has since fenced, so its outcome counts for nothing. */
   disowned = false;
   /** An entry has gone back to Redis, so all later ones must follow it, even those that have yet to arrive. */
@@ -14,7 +17,10 @@ export class Lane {
   /** This consumer is the gate's holder in Redis. */
   holdsGate = false;
 
-  constructor(readonly name: string) {}
+  constructor(
+    readonly name: string,
+    public queue: Delivery[],
+  ) {}
 }
 
 /** What one consumer holds, and what it has yet to tell Redis about it. */
@@ -25,8 +31,8 @@ export class Holdings {
   /** How many of them are late. */
   lateCount = 0;
   private runningCount = 0;
-  private readonly lanes = new Map<string, Lane>();
-  private readonly busy = new Set<Lane>();
+  private readonly lanes = new PassingMap<string, Lane>();
+  private readonly busy = new Roster<Lane>();
   private readonly fresh = new ReadyLanes<Lane>();
   private readonly late = new ReadyLanes<Lane>();
   /** Lanes that have emptied, or begun to return their entries, since the last settlement. */
@@ -64,12 +70,13 @@ export class Holdings {
     // Entries read with NOACK cannot go back, so they never share a lane with those that can.
     const name = delivery.batch || delivery.gate === '' ? delivery.gate : `\0${delivery.gate}`;
     let lane = name === '' ? undefined : this.lanes.get(name);
-    if (!lane) {
-      lane = new Lane(name);
+    if (lane) lane.queue.push(delivery);
+    else {
+      lane = new Lane(name, [delivery]);
       if (name !== '') this.lanes.set(name, lane);
     }
     lane.holdsGate = name !== '' && delivery.batch !== undefined;
-    if (lane.queue.push(delivery) === 1 && !lane.running && !lane.returning) this.makeReady(lane);
+    if (lane.queue.length === 1 && !lane.running && !lane.returning) this.makeReady(lane);
   }
 
   /** Starts the entry that `peek` gives, which is then its lane's `running` one. */
@@ -102,7 +109,7 @@ export class Holdings {
     this.end(lane, lane.running!, outcome);
     lane.alongside?.forEach((delivery, place) => this.end(lane, delivery, following![place]!));
     lane.running = lane.alongside = undefined;
-    this.busy.delete(lane);
+    this.busy.remove(lane.place);
     lane.disowned = false;
     if (lane.queue.length > 0 && !lane.returning) this.makeReady(lane);
     else this.rest(lane);
@@ -113,7 +120,7 @@ export class Holdings {
     for (const delivery of deliveries) {
       if (!delivery.batch) continue;
       const { gate } = delivery;
-      const lane = this.lanes.get(gate) ?? new Lane(gate);
+      const lane = this.lanes.get(gate) ?? new Lane(gate, []);
       if (gate !== '') this.lanes.set(gate, lane);
       lane.holdsGate = true;
       this.count++;
@@ -125,7 +132,7 @@ export class Holdings {
 
   /** Drops queued entries that an operator has cancelled. */
   cancel(ids: ReadonlySet<string>): void {
-    for (const lane of [...this.busy, ...this.ready]) {
+    for (const lane of [...this.busy.all, ...this.ready]) {
       const cancelled = lane.queue.filter(({ id }) => ids.has(id));
       if (cancelled.length === 0) continue;
       lane.queue = lane.queue.filter(({ id }) => !ids.has(id));
@@ -136,12 +143,12 @@ export class Holdings {
 
   /** Gives back what is queued behind each running entry, but for as many as `keep` says. */
   trimBusyLanes(keep: (running: Delivery) => number): void {
-    for (const lane of this.busy) this.trim(lane, keep(lane.running!), { outcome: 'wait' });
+    for (const lane of this.busy.all) this.trim(lane, keep(lane.running!), { outcome: 'wait' });
   }
 
   /** Gives back queued entries until `keep` are left, the latest first. */
   shed(keep: number, outcome: Outcome): void {
-    for (const lane of [...this.busy, ...this.ready.toReversed()]) {
+    for (const lane of [...this.busy.all, ...this.ready.toReversed()]) {
       this.trim(lane, Math.max(0, lane.queue.length - (this.queued - keep)), outcome);
     }
     this.restEmptied();
@@ -149,7 +156,7 @@ export class Holdings {
 
   /** Forgets everything, after Redis has given it to others. A running entry keeps its lane shut until it ends. */
   disown(): void {
-    for (const lane of new Set([...this.lanes.values(), ...this.ready, ...this.busy])) {
+    for (const lane of new Set([...this.lanes.values(), ...this.ready, ...this.busy.all])) {
       if ((lane.running ?? lane.queue[0])?.batch === undefined && !lane.holdsGate) continue;
       for (const delivery of lane.queue.splice(0)) this.release(delivery);
       lane.returning = lane.holdsGate = false;
@@ -187,7 +194,7 @@ export class Holdings {
   private begin(lane: Lane): Lane {
     lane.running = lane.queue.shift();
     this.runningCount++;
-    this.busy.add(lane);
+    lane.place = this.busy.add(lane);
     return lane;
   }
 

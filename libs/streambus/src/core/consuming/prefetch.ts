@@ -6,11 +6,15 @@ const AHEAD_MS = 100;
 /** Work that would take this long to reach goes back for other pods. */
 const TOO_FAR_AHEAD_MS = 1_000;
 const MAX_HELD = 1_000;
+/** Up to this many busy streams each hold as much as one alone, so that their batches stay large. */
+const FULL_STREAMS = 6;
 /** With batches: enough for some to run while the next fills. */
 const HELD_BATCHES = 4;
 const MAX_HELD_BYTES = 16 * 1024 * 1024;
 /** One exchange is one script, which should hold Redis for a few milliseconds. */
 const MAX_BATCH = 400;
+/** With this many queued, a fetch can wait until it is worth its fixed cost. */
+const STOCK = 100;
 const MAX_BATCH_BYTES = 512 * 1024;
 
 /** What to ask of the next exchange. */
@@ -39,6 +43,10 @@ export class Prefetch {
     private readonly batchSize: number,
   ) {}
 
+  get isStocked(): boolean {
+    return this.holdings.queued >= STOCK;
+  }
+
   fetched(count: number, bytes: number): void {
     if (count > 0) this.entrySize = bytes / count;
   }
@@ -47,14 +55,18 @@ export class Prefetch {
     const { holdings, concurrency, batchSize } = this;
     const streams = Math.max(1, this.busyStreams());
     const depth = this.depth();
-    const most = Math.ceil(Math.max(MAX_HELD, 2 * concurrency, HELD_BATCHES * batchSize) / streams);
+    const most = Math.ceil(
+      Math.max(MAX_HELD * Math.min(streams, FULL_STREAMS), 2 * concurrency, HELD_BATCHES * batchSize) / streams,
+    );
     const limit = Math.min(most, Math.ceil((concurrency * Math.max(2 * batchSize, depth)) / streams));
     // Slots stand empty because all that is held waits behind running entries. Other keys must not wait for those.
-    const room = this.starving()
+    const starving = this.starving();
+    const room = starving
       ? Math.min(Math.max(limit - holdings.count, concurrency), most + concurrency - holdings.count)
       : limit - holdings.count;
     const bytes = Math.min(MAX_BATCH_BYTES, Math.ceil(MAX_HELD_BYTES / streams) - holdings.bytes);
-    if (room <= 0 || bytes <= 0) return NO_DEMAND;
+    const canWait = !starving && this.isStocked && room < Math.min(MAX_BATCH, 2 * holdings.queued);
+    if (room <= 0 || bytes <= 0 || canWait) return NO_DEMAND;
     const share = Math.max(0, Math.ceil(limit / 2) - holdings.lateCount);
     return { share, want: Math.min(room, MAX_BATCH, Math.ceil(bytes / (this.entrySize || 1))), bytes, depth };
   }

@@ -18,7 +18,7 @@ export class ReadyLanes<Lane> {
   /** Only while there is a `first`. */
   shift(): Lane {
     const lane = this.lanes[this.next++]!;
-    if (this.next * 2 >= this.lanes.length) this.keep(() => true);
+    if (this.next * 2 >= this.lanes.length) [this.lanes, this.next] = [this.all, 0];
     return lane;
   }
 

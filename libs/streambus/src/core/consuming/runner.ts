@@ -13,13 +13,15 @@ import {
 } from '../events/decode.js';
 import { deriveIdentifier } from '../events/identifier.js';
 import { isolated } from '../isolation.js';
+
 import { discreetly, isSealed, type PersonalData } from '../personal/personal-data.js';
+import { Roster } from '../roster.js';
 import type { GroupLabels, Probe } from '../telemetry.js';
 import { Trouble } from '../trouble.js';
 import type { Witness } from '../witness.js';
 import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
 import type { Flow, Ticket } from './flow/flow.js';
-import type { Handler } from './group-definition.js';
+import type { Handler, Invoke } from './group-definition.js';
 import type { GroupOptions } from './group-options.js';
 import type { HandledEvent, TransactionalLedger } from './ledger.js';
 import { type Interruption, type Origin, Run } from './run.js';
@@ -50,11 +52,19 @@ export interface RunnerParts {
   clock: Clock;
 }
 
+/** One event on its way to its handlers. */
+interface Call {
+  run: Run;
+  decoded: DecodedEvent;
+  fields: readonly string[];
+  ticket: Ticket | undefined;
+}
+
 /** Takes a delivery of one stream through its handler, and says what came of it. */
 export class Runner {
   readonly labels: GroupLabels;
-  /** What `interrupt` reaches, each with its ticket if it has one. */
-  readonly runs = new Map<Pick<Run, 'id' | 'interrupt'>, Ticket | undefined>();
+  /** What `interrupt` reaches. */
+  readonly runs = new Roster<Pick<Run, 'id' | 'interrupt'>>();
   /** Of the key store, while personal data cannot be opened. */
   readonly keysTrouble: Trouble;
   private readonly reportedStuck = new Set<string>();
@@ -148,20 +158,25 @@ export class Runner {
 
     const { origin, flow, mayProceed } = this.parts;
     const run = new Run(origin, delivery.id, decoded, decoded.businessId, delivery.attempt, stored.fields);
-    let outcome: Outcome;
-    this.runs.set(run, undefined);
+    let outcome = SUCCEEDED;
+    const place = this.runs.add(run);
     const ticket = flow?.guards ? await flow.admit(run, mayProceed!) : undefined;
     if (ticket && 'outcome' in ticket) {
-      this.runs.delete(run);
+      this.runs.remove(place);
       return ticket;
     }
-    if (ticket) this.runs.set(run, ticket);
     try {
-      outcome = await isolated(() => currentCause.run(run, this.handle, run, decoded, delivery));
+      const call = { run, decoded, fields: delivery.fields, ticket };
+      // Each promise costs as much as decoding the event, so the usual case makes none of its own.
+      if (this.isWrapped || this.parts.ledger) outcome = await isolated(() => currentCause.run(run, this.handle, call));
+      else {
+        await isolated(() => currentCause.run(run, this.callHandlers, call));
+        assertCompleted(run);
+      }
     } catch (error) {
       outcome = await this.failed(run, delivery, error, ticket);
     }
-    this.runs.delete(run);
+    this.runs.remove(place);
     if (ticket) await ticket.ended(outcome === SUCCEEDED);
     if (delivery.reclaimed)
       run.logger.info({ deliveries: run.attempt, result: outcome.outcome }, 'Ran a reclaimed event');
@@ -170,7 +185,7 @@ export class Runner {
 
   /** Aborts the signals of running handlers: all, or those of these IDs. */
   interrupt(reason: Interruption, ids?: ReadonlySet<string>): void {
-    for (const run of this.runs.keys()) if (!ids || ids.has(run.id)) run.interrupt(reason);
+    for (const run of this.runs.all) if (!ids || ids.has(run.id)) run.interrupt(reason);
   }
 
   /** What a ledger outside Redis records of a run. */
@@ -203,34 +218,43 @@ export class Runner {
     return this.parts.probes.length > 0 || this.parts.context !== undefined;
   }
 
-  private readonly handle = (run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> => {
+  private readonly handle = async (call: Call): Promise<Outcome> => {
     const { ledger, origin, options } = this.parts;
-    if (!ledger) return this.invoke(run, decoded, delivery);
-    const work = async (tx: unknown) => {
-      run.tx = tx;
-      await this.invoke(run, decoded, delivery);
-      // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
-      if (run.interruption === 'fenced') throw run.signal.reason;
-    };
-    return ledger.runOnce(this.recordOf(run), options.ledger ? options.ledger.ttlMs : Infinity, work).then((result) => {
-      this.parts.witness?.note(origin.stream, run.id);
-      return result === 'duplicate' ? DUPLICATE : SUCCEEDED;
-    });
+    const { run } = call;
+    const invoke = () =>
+      this.probed(run, async () => {
+        await this.callHandlers(call);
+        assertCompleted(run);
+      });
+    if (!ledger) return invoke().then(() => SUCCEEDED);
+    const result = await ledger.runOnce(
+      this.recordOf(run),
+      options.ledger ? options.ledger.ttlMs : Infinity,
+      async (tx) => {
+        run.tx = tx;
+        await invoke();
+        // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
+        if (run.interruption === 'fenced') throw run.signal.reason;
+      },
+    );
+    this.parts.witness?.note(origin.stream, run.id);
+    return result === 'duplicate' ? DUPLICATE : SUCCEEDED;
   };
 
-  private invoke(run: Run, decoded: DecodedEvent, delivery: Delivery): Promise<Outcome> {
-    if (!this.isWrapped) return this.invokeHandlers(run, decoded, delivery);
-    return this.probed(run, () => this.invokeHandlers(run, decoded, delivery).then(() => {})).then(() => SUCCEEDED);
-  }
+  /** May throw, or give a promise. */
+  private readonly callHandlers = (call: Call): unknown => {
+    const { invokes } = this.parts.handlers.get(call.decoded.type)!;
+    call.ticket?.started();
+    const isPlain = invokes.length === 1 && this.parts.options.timeoutMs === undefined;
+    return isPlain ? invokes[0]!(call.decoded.event, call.run) : this.callInTime(invokes, call);
+  };
 
   /** The timeout covers the handlers alone: neither the wait for a ledger's connection nor its commit. */
-  private async invokeHandlers(run: Run, decoded: DecodedEvent, { fields }: Delivery): Promise<Outcome> {
-    const { handlers, options, clock } = this.parts;
-    const { invokes } = handlers.get(decoded.type)!;
+  private async callInTime(invokes: readonly Invoke[], { run, decoded, fields }: Call): Promise<void> {
+    const { options, clock } = this.parts;
     const { tx } = run;
     const cancelTimeout =
       options.timeoutMs === undefined ? undefined : clock.after(options.timeoutMs, () => this.timeOut(run));
-    this.runs.get(run)?.started();
     try {
       if (invokes.length === 1) await invokes[0]!(decoded.event, run);
       else {
@@ -245,8 +269,6 @@ export class Runner {
     } finally {
       cancelTimeout?.();
     }
-    assertCompleted(run);
-    return SUCCEEDED;
   }
 
   private timeOut(run: Run): void {

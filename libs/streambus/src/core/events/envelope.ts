@@ -22,6 +22,8 @@ export interface Envelope {
 }
 
 const DECIMAL = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i;
+/** The usual meta of an event that no other has caused. */
+const ONLY_BUSINESS_ID = /^\{"businessId":"[ !#-[\]-~]*"\}$/;
 const BOOLEANS = new Map([
   ['true', true],
   ['1', true],
@@ -81,7 +83,7 @@ export function payloadOf({ decoded, data, fields }: Envelope, shape?: Shape): u
 function readMeta(envelope: Envelope, json: string): void {
   let meta: unknown;
   try {
-    meta = JSON.parse(json);
+    meta = ONLY_BUSINESS_ID.test(json) ? { businessId: json.slice('{"businessId":"'.length, -2) } : JSON.parse(json);
   } catch {
     meta = undefined;
   }

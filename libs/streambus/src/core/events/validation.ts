@@ -17,6 +17,7 @@ import type { Payload } from './shape.js';
 
 interface Rule {
   validator: ValidatorConstraintInterface;
+  validate: ValidatorConstraintInterface['validate'];
   constraints: unknown[];
   each: boolean;
   appliesTo: ((object: object, value: unknown) => boolean) | undefined;
@@ -77,20 +78,26 @@ function checkObject(instance: object, faults: Fault[], isStored: boolean): void
   for (const { property, conditions, rules, nested, personal } of properties) {
     const value = (instance as Payload)[property];
     if (personal && isStored && (value === null || value === HIDDEN)) continue;
-    if (conditions.length > 0 && !conditions.every((applies) => applies(instance, value))) continue;
+    if (conditions.length > 0 && !meets(conditions, instance, value)) continue;
     const known = faults.length;
     for (const rule of rules) {
       if (rule.appliesTo && !rule.appliesTo(instance, value)) continue;
       const details = { targetName, property, object: instance, value, constraints: rule.constraints };
-      const passed =
-        rule.each && Array.isArray(value)
-          ? value.every((item) => passes(rule, item, details))
-          : passes(rule, value, details);
+      const passed = rule.each && Array.isArray(value) ? allPass(rule, value, details) : passes(rule, value, details);
       if (!passed) faults.push({ path: '', message: wordFailure(rule, details) });
     }
     if (nested) checkNested(value, faults, isStored);
     if (faults.length > known) prefix(faults, known, `.${property}`);
   }
+}
+
+// These two stand apart because a closure in that loop would cost an allocation for every rule.
+function meets(conditions: PropertyPlan['conditions'], instance: object, value: unknown): boolean {
+  return conditions.every((applies) => applies(instance, value));
+}
+
+function allPass(rule: Rule, items: unknown[], details: ValidationArguments): boolean {
+  return items.every((item) => passes(rule, item, details));
 }
 
 function checkNested(value: unknown, faults: Fault[], isStored: boolean): void {
@@ -105,8 +112,8 @@ function checkNested(value: unknown, faults: Fault[], isStored: boolean): void {
 }
 
 // As with `validateSync`, an asynchronous rule has no say.
-function passes({ validator }: Rule, value: unknown, details: ValidationArguments): boolean {
-  const verdict = validator.validate(value, details);
+function passes({ validate }: Rule, value: unknown, details: ValidationArguments): boolean {
+  const verdict = validate(value, details);
   if (verdict === true || !types.isPromise(verdict)) return Boolean(verdict);
   verdict.catch(() => {});
   return true;
@@ -147,6 +154,7 @@ function buildPlan({ constructor }: object): Plan {
           .filter((constraint) => !constraint.async)
           .map(({ instance }) => ({
             validator: instance,
+            validate: instance.validate.bind(instance),
             constraints: rule.constraints,
             each: rule.each,
             appliesTo: rule.validateIf,
