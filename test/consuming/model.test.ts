@@ -37,12 +37,14 @@ interface Planned {
 
 const NATURES: Nature[] = [...Array<Nature>(40).fill('good'), 'flaky', 'flaky', 'flaky', 'pressed', 'permanent'];
 const firstSeed = Number(process.env.MODEL_FIRST_SEED ?? 1);
-const seeds = Array.from({ length: Number(process.env.MODEL_SEEDS ?? 8) }, (_, n) => firstSeed + n);
+const seeds = Array.from({ length: Number(process.env.MODEL_SEEDS ?? 10) }, (_, n) => firstSeed + n);
 
 it.each(seeds)('keeps every promise with seed %i', async (seed) => {
   const random = seeded(seed);
   /** Even seeds have no pod that falls silent, so nothing may run twice. */
   const violent = seed % 2 === 1;
+  /** Of every ten seeds, two bring a backlog to fewer pods, which then read it ahead. */
+  const backlogs = seed % 10 === 9 || seed % 10 === 0;
   const namespace = newNamespace();
   const redis = connect();
   const stream = `${namespace}:payments`;
@@ -85,19 +87,21 @@ it.each(seeds)('keeps every promise with seed %i', async (seed) => {
 
   const { bus, get } = await startApp({ namespace });
   const admin = get(BusAdmin);
-  const keys = Array.from({ length: random.pick([2, 6, 40]) }, (_, n) => (n % 3 ? `k${n}` : `ключ ${n}`));
+  const keys = Array.from({ length: backlogs ? 400 : random.pick([2, 6, 40]) }, (_, n) =>
+    n % 3 ? `k${n}` : `ключ ${n}`,
+  );
   const latest = new Map<string, Planned>();
 
-  async function publish() {
+  async function publish(foreign = 0.1) {
     const key = random.chance(0.1) ? undefined : random.pick(keys);
-    const nature = violent && random.chance(0.004) ? 'poison' : random.pick(NATURES);
+    const nature = violent && random.chance(backlogs ? 0.001 : 0.004) ? 'poison' : random.pick(NATURES);
     const event: Planned = { name: `e${plan.size}`, nature, successes: 0, running: 0, before: latest.get(key!) };
     plan.set(event.name, event);
     if (key) latest.set(key, event);
     const payload = key ? new Step(event.name, key) : new Loose(event.name);
     const raw = () => redis.xadd(stream, '*', 'type', key ? 'step' : 'loose', 'data', JSON.stringify(payload));
-    event.id = random.chance(0.1) ? (await raw())! : (await bus.publish(payload)).id;
-    if (random.chance(0.1)) await raw();
+    event.id = random.chance(foreign) ? (await raw())! : (await bus.publish(payload)).id;
+    if (random.chance(foreign)) await raw();
   }
 
   async function repair() {
@@ -133,8 +137,9 @@ it.each(seeds)('keeps every promise with seed %i', async (seed) => {
     }
   }
 
-  for (let n = 0; n < 3; n++) await startPod();
+  for (let n = backlogs ? random.pick([1, 2]) : 3; n > 0; n--) await startPod();
   for (let round = 0; round < 30; round++) {
+    if (backlogs && round % 10 === 0) await Promise.all(Array.from({ length: 1_200 }, () => publish(0)));
     for (let n = random.below(20); n >= 0; n--) await publish();
     await disturb();
     if (violent && random.chance(0.3)) await work(random.below(150));

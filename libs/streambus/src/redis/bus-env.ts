@@ -16,6 +16,7 @@ import { switchArchiveOn } from './archiving/switch-on.js';
 import type { RedisSource } from './clients.js';
 import { Connections } from './connections.js';
 import { Doorbells } from './consuming/doorbells.js';
+import { RangeReader } from './log/range-reader.js';
 import { RedisLog } from './log/redis-log.js';
 import { personalDataOf, type PersonalDataOptions } from './personal/personal-data.js';
 import type { RedisEnv } from './redis-env.js';
@@ -34,6 +35,8 @@ export interface BusEnv extends RedisEnv {
   /** Operators are shown personal data. */
   readonly reveals?: boolean;
   readonly doorbells: Doorbells;
+  /** For consumers' offers. */
+  readonly ranges: RangeReader;
   readonly probes: Probe[];
   readonly context?: ContextOptions;
 }
@@ -86,6 +89,7 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
     guard: new ArchiveGuard(redis, archive),
     personal: personalDataOf(env, options.openKeys),
     doorbells: new Doorbells(env),
+    ranges: new RangeReader(connections, redis),
     probes: [],
     context: options.context,
   };

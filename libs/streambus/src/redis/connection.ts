@@ -26,10 +26,12 @@ const digests = new Map<ScriptName, string>();
  * sent at most once, and fails only with a `StreamBusError`. Callers retry, with their own backoff.
  */
 export class Connection {
+  /** When the link was made, by `performance.now()`. Infinity without one. */
+  connectedAt = Infinity;
   private client: RedisClient | undefined;
   private connecting: Promise<RedisClient> | undefined;
   private abandon: ((reason: StreamBusError) => void) | undefined;
-  private ready = false;
+
   private closed = false;
   private calls = 0;
   private answeredAt = Infinity;
@@ -42,18 +44,18 @@ export class Connection {
   ) {}
 
   get connected(): boolean {
-    return this.ready;
+    return this.connectedAt < Infinity;
   }
 
   /** Runs commands on the connected client. `work` should do nothing else, as its errors are taken for Redis's. */
   async use<Result>(work: (client: RedisClient) => Promise<Result>): Promise<Result> {
     // What silenced another link has probably hit this idle one too, and finding out would use up a publish's timeout.
-    if (this.ready && this.calls === 0 && this.answeredAt < this.network.silentAt) this.reset();
+    if (this.connected && this.calls === 0 && this.answeredAt < this.network.silentAt) this.reset();
     const startedAt = performance.now();
     let client: RedisClient | undefined;
     this.calls++;
     try {
-      client = this.ready ? this.client! : await this.connect();
+      client = this.connected ? this.client! : await this.connect();
       const result = await work(client);
       this.answeredAt = performance.now();
       return result;
@@ -119,8 +121,7 @@ export class Connection {
       });
       await assertDatabase(client);
       if (this.client !== client) throw new Error('the connection closed');
-      this.ready = true;
-      this.answeredAt = performance.now();
+      this.connectedAt = this.answeredAt = performance.now();
       return client;
     } catch (error) {
       this.forget(client);
@@ -134,7 +135,7 @@ export class Connection {
   private forget(client: RedisClient | undefined): void {
     if (this.client !== client) return;
     this.client = this.connecting = this.abandon = undefined;
-    this.ready = false;
+    this.connectedAt = Infinity;
   }
 
   private noteSilence(startedAt: number): void {

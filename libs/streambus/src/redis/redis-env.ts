@@ -2,6 +2,7 @@ import type { Env } from '../core/env.js';
 import type { Timing } from '../core/timing.js';
 import type { Connection } from './connection.js';
 import type { Connections } from './connections.js';
+
 import type { Registry } from './registry.js';
 import type { Topics } from './topics.js';
 
@@ -10,6 +11,7 @@ export interface RedisEnv extends Env {
   readonly namespace: string;
   /** For commands that do not block. */
   readonly redis: Connection;
+
   readonly connections: Connections;
   readonly registry: Registry;
   readonly topics: Topics;

@@ -5,13 +5,13 @@ import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import type { LogEnv } from '../../core/env.js';
-import { sizeOfFields, type StreamEntry } from '../../core/events/entry.js';
+import { sizeOfFields } from '../../core/events/entry.js';
 import type { PageSize, StreamRef } from '../../core/log/log.js';
 import { Loop } from '../../core/loop.js';
 import { compareIds } from '../../core/stream-id.js';
 import { Trouble } from '../../core/trouble.js';
 import type { Exchanged } from './exchange.js';
-import { entriesAfter, type Offer, offerOf } from './offer.js';
+import { entriesAfter, type Offer, OfferedEntry, offerOf } from './offer.js';
 
 const PAGE: PageSize = { count: 1_000, bytes: 2 * 1024 * 1024 };
 
@@ -23,7 +23,7 @@ export class ArchivedEntries {
   /** Of single entries. */
   private readonly trouble: Trouble;
   /** All the entries after `after`, up to `through`. */
-  private page: { after: string; through: string; entries: StreamEntry[] } | undefined;
+  private page: { after: string; through: string; entries: OfferedEntry[] } | undefined;
   private wanted: { after: string; to: string } | undefined;
 
   constructor(
@@ -55,17 +55,13 @@ export class ArchivedEntries {
   offer({ cursor }: Exchanged, demand: Demand): Offer | undefined {
     if (!this.covers(cursor)) return undefined;
     const { through, entries } = this.page!;
-    return offerOf(
-      { source: 'archive', after: cursor, through, entries: entriesAfter(entries, cursor) },
-      demand,
-      this.runner,
-    );
+    return offerOf({ source: 'archive', after: cursor, through, entries: entriesAfter(entries, cursor) }, demand);
   }
 
   /** Gives deliveries their bodies, from the page at hand or with one query. What that leaves is for `run`. */
   async fill(deliveries: Delivery[]): Promise<Delivery[]> {
     const { archive, clock } = this.env;
-    const bodies = new Map(this.page?.entries);
+    const bodies = new Map(this.page?.entries.map(({ id, fields }) => [id, fields]));
     const lacking = deliveries.filter(({ id, fields }) => fields.length === 0 && !bodies.has(id)).map(({ id }) => id);
     if (lacking.length > 0) {
       const finding = archive
@@ -110,7 +106,7 @@ export class ArchivedEntries {
     if (!wanted || this.covers(wanted.after)) return Infinity;
     const { entries, ended } = await this.env.log.page(this.stream, { ...wanted, ...PAGE });
     const through = ended ? wanted.to : entries.at(-1)!.id;
-    this.page = { after: wanted.after, through, entries: entries.map(({ id, fields }) => [id, fields]) };
+    this.page = { after: wanted.after, through, entries: entries.map((entry) => new OfferedEntry(entry, this.runner)) };
     this.ring();
     return Infinity;
   }

@@ -32,6 +32,8 @@ const TICK_MS = 50;
 const REST_AFTER_NACK_MS = 100;
 /** How long successes wait for the next fetch to take them along, which saves an exchange for each event of a trickle. */
 const LINGER_MS = 3;
+/** The same in a backlog of which it holds plenty. */
+const STOCKED_LINGER_MS = 50;
 
 export interface ConsumerParts {
   env: BusEnv;
@@ -265,22 +267,25 @@ export class Consumer implements Dispatchable {
   private untilNextExchange(): number {
     const { membership, holdings } = this;
     if (membership.inDoubt || !membership.joined || this.phase === 'leaving') return 0;
-    if (holdings.hasSettlement && !this.mayLinger()) return 0;
+
     const { fetchAt } = this.admission();
     const now = this.now();
     const full = fetchAt <= now && this.demand().want === 0;
-    const settleAt = holdings.hasSettlement ? (this.owedSince ??= now) + LINGER_MS : Infinity;
+    const settleAt = holdings.hasSettlement ? (this.owedSince ??= now) + this.lingerMs() : Infinity;
     return Math.min(settleAt, this.outlook.exchangeAt(full ? Infinity : fetchAt)) - now;
   }
 
-  /** Nothing that is known of waits for the settlement. */
-  private mayLinger(): boolean {
+  /** How long a settlement may wait. Not at all if anything that is known of waits for it. */
+  private lingerMs(): number {
     const { more, status } = this.outlook;
-    return this.phase === 'running' && !more && !status?.anyWaiting && !this.holdings.hasReturns;
+    if (this.phase !== 'running' || status?.anyWaiting || this.holdings.hasReturns) return 0;
+    if (!more) return LINGER_MS;
+    return this.prefetch.isStocked ? STOCKED_LINGER_MS : 0;
   }
 
   private async exchange(): Promise<void> {
-    if (this.readAhead.isDue && !this.membership.inDoubt && this.demand().want > 0) await this.readAhead.read();
+    if (this.readAhead.isDue && !this.membership.inDoubt && this.demand().want > 0)
+      await this.readAhead.read(this.demand());
     const reply = await this.membership.exchange(() => this.compose());
     if (!reply) return;
     if (reply.status.outcome === 'exchanged' && reply.deliveries.some(({ fields }) => fields.length === 0))
@@ -299,15 +304,17 @@ export class Consumer implements Dispatchable {
     this.owedSince = undefined;
     if (body.want === 0) return body;
     body.step = outlook.step;
-    body.offer = (outlook.status && this.archived.offer(outlook.status, body)) ?? this.readAhead.offer(body);
-    if (outlook.status?.stuck) {
+    const { status } = outlook;
+    const archived = status && !status.strays ? this.archived.offer(status, body) : undefined;
+    body.offer = archived ?? this.readAhead.offer(body);
+    if (status?.stuck) {
       body.knows = Object.fromEntries(
         [...this.parts.handlers.values()].flatMap(({ definition: { names, schema } }) =>
           names.map((name) => [name, schema]),
         ),
       );
     }
-    if (outlook.status?.suspects && !holdings.hasSuspect) body.suspect = suspectTurn.take(this);
+    if (status?.suspects && !holdings.hasSuspect) body.suspect = suspectTurn.take(this);
     return body;
   }
 

@@ -7,7 +7,7 @@ import { sizeOfFields } from '../../core/events/entry.js';
 import type { Topic } from '../../core/topic.js';
 import { type Bodies, fieldsOf } from '../bodies.js';
 import type { GroupStream } from './group-stream.js';
-import type { Offer } from './offer.js';
+import { columnsOf, type Offer } from './offer.js';
 import type { Report } from './report.js';
 
 /** A group's options, as its scripts take them. */
@@ -53,6 +53,12 @@ export interface Exchanged extends Report {
   /** The last ID that the group has read, and the last of its wake-up stream. */
   cursor: string;
   wakeId: string;
+  /** The cursor before this exchange, if it has looked for new entries. */
+  from?: string;
+  /** The places in the batch, from 1, of the first and last entries that were offered. */
+  offered?: [number, number];
+  /** The batch is the offer, no more and no less, so the reply leaves it out. */
+  wholeOffer?: boolean;
   /** Whether another fetch may find more at once. Absent if nothing was fetched. */
   more?: boolean;
   /** What to send as `step` next, if it has loaded any entries. */
@@ -135,19 +141,35 @@ export async function exchange(
   clock: Clock,
 ): Promise<ExchangeReply> {
   const { offer } = request;
-  const [status, batchJson, bodies = []] = await target.script<[string, (string | null)?, Bodies?]>(
+  const [statusJson, batchJson, bodies = []] = await target.script<[string, (string | null)?, Bodies?]>(
     'consuming/exchange',
-    { ...policy, ...request, offer: offer && { ...offer, entries: undefined } },
+    { ...policy, ...request, offer: offer && columnsOf(offer) },
   );
-  const stored = batchJson ? (JSON.parse(batchJson) as StoredBatch) : undefined;
-  const offered = offer && new Map(offer.entries);
-  const entries = offered
-    ? fieldsOf(bodies).map((own, place) => offered.get(stored!.ids[place]!) ?? own)
-    : fieldsOf(bodies);
+  const status = JSON.parse(statusJson) as ExchangeReply['status'];
+  const { offered, wholeOffer }: Partial<Exchanged> = status.outcome === 'exchanged' ? status : {};
+  const stored = wholeOffer ? batchOf(offer!, policy) : batchJson && (JSON.parse(batchJson) as StoredBatch);
+  if (!stored) return { status, deliveries: [] };
+  const entries = fieldsOf(bodies);
+  if (offered) entries.splice(offered[0] - 1, 0, ...bodiesOf(stored.ids.slice(offered[0] - 1, offered[1]), offer!));
+  return { status, deliveries: toDeliveries(stored, entries, request.sequence, clock.now()) };
+}
+
+function batchOf({ entries }: Offer, { noAck, ledgerMs }: Policy): StoredBatch {
   return {
-    status: JSON.parse(status) as ExchangeReply['status'],
-    deliveries: stored ? toDeliveries(stored, entries, request.sequence, clock.now()) : [],
+    ids: entries.map(({ id }) => id),
+    gates: entries.map(({ gate }) => gate),
+    fields: entries.map(({ ledgerField }) => (ledgerMs === undefined ? '' : ledgerField)),
+    tracked: noAck ? 0 : entries.length,
   };
+}
+
+/** The IDs are in the offer's order. */
+function bodiesOf(ids: readonly string[], { entries }: Offer): string[][] {
+  let place = 0;
+  return ids.map((id) => {
+    while (entries[place]!.id !== id) place++;
+    return entries[place]!.fields;
+  });
 }
 
 function toDeliveries(

@@ -1,91 +1,163 @@
+import { finishesWithin } from '../../core/clock.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
 import type { Runner } from '../../core/consuming/runner.js';
-import { sizeOfFields, type StreamEntry } from '../../core/events/entry.js';
-import { compareIds, ZERO_ID } from '../../core/stream-id.js';
+import type { LogEntry } from '../../core/log/log.js';
+import { compareIds, MAX_ID, ZERO_ID } from '../../core/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
+
 import { replyCode } from '../redis-error.js';
 import type { Exchanged } from './exchange.js';
 import type { GroupStream } from './group-stream.js';
-import { entriesAfter, type Offer, offerOf } from './offer.js';
+import { entriesAfter, MIN_OFFER, type Offer, OfferedEntry, offerOf } from './offer.js';
 
 /** As lua/consuming/lib/group.lua names it. */
 const STRAYS = 'streambus-strays';
-const MAX_READ = 200;
-const READ_BYTES = 512 * 1024;
-/** What was read earlier may have been deleted since, or lost in a failover. */
+/** Were all entries as large as the largest of the last read, the next would be at most this many times its bytes. */
+const WORST_EXCESS = 16;
+/** What was read earlier may have been deleted since. */
 const FRESH_MS = 1_000;
+/** After this many fetches in a row from a backlog, with no other consumer's in between, it expects the next entries too. */
+const UNDISTURBED = 3;
+/** A script can read a backlog too. So that read is not waited for long, nor tried again for many fetches if it fails. */
+const PATIENCE_MS = 100;
+const RESPITE = 200;
 
-type Page = Pick<Offer, 'source' | 'after' | 'entries'> & { readAt: number };
+interface Page extends Offer {
+  /** When the link for exchanges was made. A later one may lead to a server that never had these entries. */
+  link: number;
+  readAt: number;
+  /** The last read gave as many as it asked for. */
+  more: boolean;
+}
 
-/** Reads the entries that only the application can place, for a consumer to offer: strays, and those of other programs. */
+/**
+ * Reads entries for a consumer to offer: those that only the application can place, and those of a backlog for which no
+ * other consumer competes. Of competitors' offers all but one would be in vain, so a script reads for them.
+ */
 export class ReadAhead {
   private page: Page | undefined;
+  private reading: Promise<void> | undefined;
   private cursor = ZERO_ID;
-  private wanted: 'stream' | 'strays' | undefined;
+  /** Where the entries are that only an offer can place. */
+  private needed: 'stream' | 'strays' | undefined;
+  private undisturbed = 0;
   /** An entry's size is known only once it is read, so reads start small. */
-  private count = 4;
+  private last = { count: 1, size: 1 };
 
   constructor(
     private readonly target: GroupStream,
     private readonly runner: Runner,
-    private readonly env: Pick<BusEnv, 'redis' | 'clock'>,
+    private readonly env: Pick<BusEnv, 'redis' | 'ranges' | 'clock'>,
   ) {}
 
-  /** The next fetch needs a `read` first. */
+  /** The next fetch should have a `read` first. */
   get isDue(): boolean {
-    return this.wanted !== undefined && this.left().length === 0;
+    return (this.needed !== undefined || this.isAlone) && this.fresh() === undefined;
   }
 
   /** Takes an exchange's news. */
-  follow({ cursor, more, strays, wantsOffer, stuckAt }: Exchanged): void {
+  follow({ from, cursor, more, newWaits, strays, wantsOffer, stuckAt, archivedThrough }: Exchanged): void {
+    const wentOn = from === this.cursor && newWaits && !archivedThrough;
+    if (from !== undefined) this.undisturbed = wentOn ? this.undisturbed + 1 : Math.min(this.undisturbed, 0);
+    if (more !== undefined) this.needed = strays ? 'strays' : wantsOffer || stuckAt ? 'stream' : undefined;
     this.cursor = cursor;
-    if (more !== undefined) this.wanted = strays ? 'strays' : wantsOffer || stuckAt ? 'stream' : undefined;
-    if (this.wanted && this.wanted !== this.page?.source) this.page = undefined;
+    const { page } = this;
+    if (page?.source === 'stream' && this.needed !== 'strays' && reaches(page, cursor))
+      Object.assign(page, { after: cursor, entries: entriesAfter(page.entries, cursor) });
+    else this.page = undefined;
   }
 
   /** Forgets what it has read, as Redis may be another by now. */
   reset(): void {
-    this.page = this.wanted = undefined;
+    this.page = this.needed = undefined;
+    this.undisturbed = 0;
   }
 
-  async read(): Promise<void> {
-    const { redis, clock } = this.env;
-    const { wanted: source = 'stream', cursor: after } = this;
-    const entries =
-      source === 'strays'
-        ? await this.readStrays()
-        : await redis.call<StreamEntry[]>('XRANGE', this.target.stream.key, `(${after}`, '+', 'COUNT', this.count);
-    const largest = Math.max(1, ...entries.map(([, fields]) => sizeOfFields(fields)));
-    this.count = Math.min(MAX_READ, 4 * Math.max(1, entries.length), Math.ceil(READ_BYTES / largest));
-    this.page = { source, after, entries, readAt: clock.now() };
+  async read(demand: Demand): Promise<void> {
+    if (this.needed) return this.lengthen(this.startPage(this.needed), demand);
+    this.reading ??= this.readOn(this.startPage('stream'), demand);
+    if (!(await finishesWithin(this.env.clock, PATIENCE_MS, this.reading))) this.undisturbed = 0;
   }
 
+  /** In a backlog it also begins to read the next offer, for Node to parse while Redis works on this one. */
   offer(demand: Demand): Offer | undefined {
-    const entries = this.left();
-    const source = this.page?.source;
-    if (entries.length === 0 || source === 'strays') this.page = undefined;
-    if (entries.length === 0) return undefined;
-    return offerOf({ source: source!, after: this.cursor, through: entries.at(-1)![0], entries }, demand, this.runner);
+    const page = this.fresh();
+    if (page?.source !== 'stream') this.page = undefined;
+    else if (this.isAlone && this.isShort(page, demand)) this.reading ??= this.readOn(page, demand);
+    return page && offerOf(page, demand);
   }
 
-  private left(): readonly StreamEntry[] {
-    const { page, cursor } = this;
-    if (!page || this.env.clock.now() - page.readAt > FRESH_MS) return [];
-    if (page.source === 'strays') return page.entries;
-    return compareIds(cursor, page.after) < 0 ? [] : entriesAfter(page.entries, cursor);
+  private get isAlone(): boolean {
+    return this.undisturbed >= UNDISTURBED;
   }
 
-  private async readStrays(): Promise<StreamEntry[]> {
+  private startPage(source: Page['source']): Page {
+    const { cursor } = this;
+    const link = this.env.redis.connectedAt;
+    return (this.page = { source, after: cursor, through: cursor, entries: [], link, readAt: 0, more: true });
+  }
+
+  private isShort(page: Page, demand: Demand): boolean {
+    return page === this.page && page.more && page.entries.length < 2 * this.countFor(demand);
+  }
+
+  private async readOn(page: Page, demand: Demand): Promise<void> {
+    try {
+      do await this.lengthen(page, demand);
+      while (this.isShort(page, demand));
+    } catch {
+      this.undisturbed = -RESPITE;
+    }
+    this.reading = undefined;
+  }
+
+  private async lengthen(page: Page, demand: Demand): Promise<void> {
+    const { ranges, clock } = this.env;
+    const count = this.countFor(demand);
+    const read = await (page.source === 'strays'
+      ? this.readStrays(count)
+      : ranges.read(this.target.stream.key, { after: page.through, to: MAX_ID, count }));
+    const entries = read.map((entry) => new OfferedEntry(entry, this.runner));
+    if (entries.length > 0) this.last = { count: entries.length, size: sizeToExpect(entries) };
+    page.entries = page.entries.concat(entries);
+    page.through = entries.at(-1)?.id ?? page.through;
+    page.readAt = clock.now();
+    page.more = entries.length === count;
+  }
+
+  private fresh(): Page | undefined {
+    const { page } = this;
+    const { clock, redis } = this.env;
+    return page?.entries.length && page.link === redis.connectedAt && clock.now() - page.readAt <= FRESH_MS
+      ? page
+      : undefined;
+  }
+
+  private countFor({ want, bytes }: Demand): number {
+    const { count, size } = this.last;
+    return Math.ceil(Math.min(Math.max(want, MIN_OFFER), 4 * count, bytes / size));
+  }
+
+  private async readStrays(count: number): Promise<LogEntry[]> {
     const { group, stream } = this.target;
     type Reply = [key: string, entries: [id: string, fields: string[] | null][]][];
     const reply = await this.env.redis
-      .call<Reply>('XREADGROUP', 'GROUP', group, STRAYS, 'COUNT', this.count, 'STREAMS', stream.key, ZERO_ID)
+      .call<Reply>('XREADGROUP', 'GROUP', group, STRAYS, 'COUNT', count, 'STREAMS', stream.key, ZERO_ID)
       // The exchange finds that out too, and creates the group.
       .catch((error: unknown): Reply => {
         if (replyCode(error) === 'NOGROUP') return [];
         throw error;
       });
     // One that was deleted waits like any other, and is reported when its turn comes.
-    return (reply[0]?.[1] ?? []).map(([id, fields]) => [id, fields ?? []]);
+    return (reply[0]?.[1] ?? []).map(([id, fields]) => ({ id, fields: fields ?? [] }));
   }
+}
+
+function reaches({ after, through }: Page, cursor: string): boolean {
+  return compareIds(after, cursor) <= 0 && compareIds(cursor, through) <= 0;
+}
+
+function sizeToExpect(entries: readonly OfferedEntry[]): number {
+  const mean = entries.reduce((sum, { size }) => sum + size, 0) / entries.length;
+  return Math.max(1, mean, ...entries.map(({ size }) => size / WORST_EXCESS));
 }

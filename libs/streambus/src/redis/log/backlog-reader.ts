@@ -1,20 +1,18 @@
 import { LRUCache } from 'lru-cache';
-import { sizeOfFields, type StreamEntry } from '../../core/events/entry.js';
+import { sizeOfFields } from '../../core/events/entry.js';
 import type { LogEntry, LogQuery, Page } from '../../core/log/log.js';
-import type { Connection } from '../connection.js';
+
+import type { RangeReader } from './range-reader.js';
 
 /** An entry's size is known only once it is read, so this bounds what a sudden run of large ones can cost. */
 const MAX_STEP = 250;
 
-/**
- * Reads on with plain commands where a page has ended with more to come. That costs Redis a fifth of what a script does,
- * but tells nothing of the stream's extent.
- */
+/** Reads on with plain commands where a page has ended with more to come. They tell nothing of the stream's extent. */
 export class BacklogReader {
   /** By stream key and position: the largest entry of the page that ended there. */
   private readonly largest = new LRUCache<string, number>({ max: 1_000 });
 
-  constructor(private readonly redis: Connection) {}
+  constructor(private readonly ranges: RangeReader) {}
 
   saw(key: string, { entries, ended }: Page): void {
     if (!ended) this.largest.set(`${key} ${entries.at(-1)!.id}`, largestOf(entries));
@@ -28,8 +26,7 @@ export class BacklogReader {
       const [from, fitting] = [read.entries.at(-1)?.id ?? after, Math.ceil((bytes - read.bytes) / largest)];
       if (from === to) break;
       const asked = Math.min(MAX_STEP, count - read.entries.length, fitting);
-      const reply = await this.redis.call<StreamEntry[]>('XRANGE', key, `(${from}`, to, 'COUNT', asked);
-      const step = reply.map(([id, fields]) => ({ id, fields }));
+      const step = await this.ranges.read(key, { after: from, to, count: asked });
       read.entries.push(...step);
       for (const { fields } of step) read.bytes += sizeOfFields(fields);
       largest = step.length < asked ? undefined : largestOf(step);

@@ -17,6 +17,7 @@ import type { Argument, Connection } from '../connection.js';
 import { Stream } from '../keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import { BacklogReader } from './backlog-reader.js';
+import { RangeReader } from './range-reader.js';
 import { RedisWatch } from './redis-watch.js';
 import { Sharding } from './sharding.js';
 
@@ -40,7 +41,7 @@ export class RedisLog implements Log {
 
   constructor(private readonly env: RedisEnv) {
     this.paging = env.connections.open();
-    this.backlog = new BacklogReader(this.paging);
+    this.backlog = new BacklogReader(new RangeReader(env.connections, this.paging));
     this.sharding = new Sharding(env.redis);
   }
 

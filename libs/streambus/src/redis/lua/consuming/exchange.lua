@@ -29,7 +29,7 @@ if request.leave then evict(consumer, false) end
 local paused, strays, cursor, succeeded, heldUntil, wakeId =
   unpack(redis.call('HMGET', K.state, 'paused', 'strays', 'cursor', 'succeeded', 'heldUntil', 'wakeId'))
 local status = {
-  outcome = 'exchanged',  cursor = cursor or '0-0', succeeded = tonumber(succeeded) or 0,
+  outcome = 'exchanged', cursor = cursor or '0-0', succeeded = tonumber(succeeded) or 0,
   -- What a stream that is behind its archive still has may have been handled already.
   paused = (paused or (archive and archive.behind)) and true or nil,
   heldMs = heldUntil and heldUntil - now > 0 and heldUntil - now or nil,
@@ -48,4 +48,5 @@ shouldWake = shouldWake and (status.dueInMs or status.suspects or status.stuck)
 status.wakeId = commit() or wakeId or '0-0'
 status.archivedThrough = isBehindRedis(status.cursor) and archive.onlyThrough or nil
 status.consumers, status.counts, status.notices = redis.call('HLEN', K.consumers), counts, notices[1] and notices or nil
-return { cjson.encode(status), batchJson, bodies }
+status.wholeOffer = offered and offered[1] == 1 and offered[2] == offerLength and delivered == offerLength or nil
+return { cjson.encode(status), not status.wholeOffer and batchJson, bodies }

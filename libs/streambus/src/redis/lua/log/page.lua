@@ -43,8 +43,8 @@ while not ended and read < count and bytes > 0 do
     ids[read + i] = after
     addBody(entries[i][2])
   end
-  local size
-  size, step = measure(entries, step, MAX_STEP)
+  local _, size
+  _, size, step = measure(entries, step, MAX_STEP)
   read, bytes = read + #entries, bytes - size
   ended = #entries < asked or after == extent.last or after == to
 end

@@ -14,14 +14,14 @@ local room, bytesLeft = request.want, request.bytes
 local step, loadedBytes = request.step or 1, nil
 -- The ledger fields of this batch: as a set, and with what to write to each.
 local running, marks, marksSize = {}, {}, 0
-local anyCancelled
+local anyCancelled = redis.call('EXISTS', K.cancelled) == 1
 
--- Entries that are only passed over count too, so that no exchange loads more than a few steps' worth.
+-- Gives their sizes. Entries that are only passed over count too, so that no exchange loads more than a few steps' worth.
 local function loaded(entries)
-  local bytes
-  bytes, step = measure(entries, step, MAX_STEP)
+  local sizes, bytes
+  sizes, bytes, step = measure(entries, step, MAX_STEP)
   loadedBytes = (loadedBytes or 0) + bytes
-  return entries
+  return sizes
 end
 
 local function isRunning(id)
@@ -32,7 +32,6 @@ end
 -- Judges an entry whose turn has come, new or waiting, by its ledger field and that field's record. Gives 'ended' if it is
 -- cancelled or a duplicate, which is then counted; 'twin' while another with its business ID runs; or nil if it may run.
 local function judge(id, field, record)
-  if anyCancelled == nil then anyCancelled = redis.call('EXISTS', K.cancelled) == 1 end
   if anyCancelled and redis.call('SREM', K.cancelled, id) == 1 then
     drop(id, 'cancelled')
     return 'ended'
@@ -48,16 +47,19 @@ local function judge(id, field, record)
 end
 
 -- An entry that is not `tracked` runs at most once, so its business ID is spent before the handler runs.
-local function deliver(id, gate, field, tracked, entry)
+local function deliver(id, gate, field, tracked)
   delivered, room = delivered + 1, room - 1
   batchIds[delivered], batchGates[delivered], batchFields[delivered] = id, gate, field
   if field ~= '' and field ~= UNKNOWN_FIELD then
     running[field], marks[marksSize + 1], marks[marksSize + 2] = true, field, tracked and '@' .. id or digits(now)
     marksSize = marksSize + 2
   end
-  -- One that this script has not loaded is the caller's own offer, or in the archive.
-  addBody(entry and entry[2] or {})
-  bytesLeft = bytesLeft - (entry and sizeOf(entry) or 0)
+end
+
+-- Follows `deliver`, unless the entry was offered. One that only the archive has gets no fields.
+local function attach(fields, size)
+  addBody(fields)
+  bytesLeft = bytesLeft - size
   if bytesLeft <= 0 then room = 0 end
 end
 

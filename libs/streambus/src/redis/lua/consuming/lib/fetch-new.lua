@@ -11,7 +11,7 @@ local wantsOffer
 local function peek(fields)
   local eventType, _, key, _, meta, exact = readEntry(fields)
   if request.foreign or not eventType or eventType == '' then return nil end
-  local flags = flagsOf(eventType)
+  local flags = flagsOf[eventType]
   if not flags then return eventType, '', '' end
   if not exact or key == '' or (not key and request.ordered and string.find(flags, 'k')) then return nil end
   if not request.ledgerMs then return eventType, key or '', '' end
@@ -23,12 +23,13 @@ local function peek(fields)
 end
 
 local function columnsOf(entries)
-  local ids, types, keys, fields = {}, {}, {}, {}
-  for i, entry in ipairs(entries) do
-    ids[i], types[i], keys[i], fields[i] = entry[1], peek(entry[2])
-    if not types[i] then break end
+  local ids, types, gates, fields, ordered = {}, {}, {}, {}, request.ordered
+  for i = 1, #entries do
+    local eventType, key, field = peek(entries[i][2])
+    if not eventType then break end
+    ids[i], types[i], gates[i], fields[i] = entries[i][1], eventType, ordered and gateOf(key) or '', field
   end
-  return { ids = ids, types = types, keys = keys, fields = fields, entries = entries }
+  return { ids = ids, types = types, gates = gates, fields = fields, entries = entries, sizes = loaded(entries) }
 end
 
 -- Moves the group back, so that the entries after the first `kept` are read again. Gives its new cursor.
@@ -55,8 +56,8 @@ local function fetchNew()
   for _ = 1, MAX_STEPS do
     local reply = readNew(asked)
     if not reply then return false, cursor end
-    local entries, roomBefore = loaded(reply[1][2]), room
-    local admitted, passed = admit(columnsOf(entries), 1)
+    local entries, roomBefore = reply[1][2], room
+    local admitted, passed = admit(columnsOf(entries))
     acknowledge(passed)
     if admitted < #entries then
       wantsOffer = room > 0 or nil

@@ -8,8 +8,9 @@ local lateBeforeMs, youngFromMs = 0, now - YOUNG_MS
 
 -- Delivers the first waiting entries of some gates. Each run is { gate, ids, fields, members, next }.
 local function takeRuns(runs, ids, fields, takesSuspect)
-  local entries = {}
-  for _, entry in ipairs(loaded(claim(request.consumer, ids, 'FORCE', 'RETRYCOUNT', 1))) do entries[entry[1]] = entry end
+  local entries, placeOf = claim(request.consumer, ids, 'FORCE', 'RETRYCOUNT', 1), {}
+  local sizes = loaded(entries)
+  for i, entry in ipairs(entries) do placeOf[entry[1]] = i end
   local notes = redis.call('EXISTS', K.notes) == 1 and hashValues(K.notes, ids) or {}
   local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
   if redis.call('EXISTS', K.handedBack) == 1 then callEach('SREM', K.handedBack, ids) end
@@ -20,7 +21,8 @@ local function takeRuns(runs, ids, fields, takesSuspect)
     for i = 1, run.length do
       place = place + 1
       local id, field, note = ids[place], fields[place], notes[place] and cjson.decode(notes[place])
-      local lost = not entries[id] and not isArchived(id)
+      local at = placeOf[id]
+      local lost = not at and not isArchived(id)
       local verdict = not left and not lost and judge(id, field, records[place])
       if left then
         acknowledged[#acknowledged + 1] = id
@@ -32,7 +34,8 @@ local function takeRuns(runs, ids, fields, takesSuspect)
         left, acknowledged[#acknowledged + 1] = id, id
         if verdict then delayMs = TWIN_RETRY_MS elseif room > 0 then queue = K.suspects end
       else
-        deliver(id, isOwnGate(gate) and '' or gate, field, true, entries[id])
+        deliver(id, isOwnGate(gate) and '' or gate, field, true)
+        attach(at and entries[at][2] or {}, sizes[at] or 0)
         taken, gone[#gone + 1] = taken + 1, run.members[i]
         if note or idMs(id) < lateBeforeMs then
           batch.late = batch.late or {}
@@ -66,7 +69,7 @@ local function takeRuns(runs, ids, fields, takesSuspect)
   callEach('ZREM', K.waiting, gone)
   callEach('ZREM', K.blocked, emptied)
   callEach('ZADD', K.blocked, oldest)
-  callEach('HSET', K.gates, holders)
+  holdGates(holders)
 end
 
 -- Takes gates off `queue` in order, while there is room, and delivers up to `depth` entries of each.

@@ -17,7 +17,7 @@ local function fetchUnread(cursor)
     return reached ~= nil, reached
   end
   local reached = offerFrom('stream') and takeFromStream(request.offer)
-  if reached and (room == 0 or stuckAt) then return true, reached end
+  if reached and (room == 0 or stuckAt or request.offer.more) then return true, reached end
   local more, further = fetchNew()
   return more, further or reached
 end
@@ -38,10 +38,10 @@ local function fetch(status, hasStrays)
     moreNew = moreNew and not stuckAt
     more, status.newWaits = more or moreNew, moreNew and delivered > waited
     if cursor then redis.call('HSET', K.state, 'cursor', cursor) end
-    status.cursor = cursor or status.cursor
+    status.from, status.cursor = status.cursor, cursor or status.cursor
   end
   if shared and not status.newWaits then takeDue() end
   status.more, status.step = more or (room == 0 and not stuckAt), loadedBytes and step
-  status.wantsOffer, status.stuckAt, status.contended = wantsOffer, stuckAt, contended
+  status.wantsOffer, status.stuckAt, status.contended, status.offered = wantsOffer, stuckAt, contended, offered
   return waited
 end

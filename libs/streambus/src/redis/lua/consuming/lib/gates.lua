@@ -47,6 +47,15 @@ local function readMember(member, gate)
   return fromSortable(string.sub(member, #gate + 2, stop - 1)), string.sub(member, stop + 1)
 end
 
+-- Records gates' holders, given as a flat list of pairs. Redis searches a hash of up to 512 short values from end to end,
+-- which for a large batch costs more than all else. One long value, if only in passing, has it build a table.
+local function holdGates(holders)
+  local many = #holders > 32
+  if many then redis.call('HSET', K.gates, ' ', string.rep('-', 100)) end
+  callEach('HSET', K.gates, holders)
+  if many then redis.call('HDEL', K.gates, ' ') end
+end
+
 -- Frees gates. One that has entries waiting becomes due, after its delay in `delays` if it has one.
 local function openGates(gates, delays)
   if #gates == 0 then return end

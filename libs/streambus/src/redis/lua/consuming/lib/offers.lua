@@ -3,30 +3,36 @@
 -- An offer is entries that the caller has read itself, as columns, with their `source`. Those from the stream or the
 -- archive are all the entries after the ID `after`, up to `through`.
 
--- The place of the first offered entry after the cursor, or nil if the offer does not go on from there.
-local function placeAfter(offer, cursor)
-  if idBefore(cursor, offer.after) or not idBefore(cursor, offer.through) then return nil end
-  local at = 1
-  while offer.ids[at] and not idBefore(cursor, offer.ids[at]) do at = at + 1 end
-  return at
+-- The places in the batch of the first and last entries that were offered. Their bodies are with the caller.
+local offered
+local offerLength = request.offer and #request.offer.ids
+
+-- Drops the entries up to the cursor from an offer. Returns false if it does not go on from there.
+local function resume(offer, cursor)
+  if idBefore(cursor, offer.after) or not idBefore(cursor, offer.through) then return false end
+  local first = 1
+  while offer.ids[first] and not idBefore(cursor, offer.ids[first]) do first = first + 1 end
+  for _, column in ipairs(first > 1 and { 'ids', 'types', 'gates', 'fields' } or {}) do
+    offer[column] = { unpack(offer[column], first) }
+  end
+  return true
 end
 
 -- Gives how many entries it has admitted, and the cursor after them.
-local function admitOffer(offer, first, cursor)
-  local admitted = admit(offer, first)
-  if first + admitted > #offer.ids then return admitted, offer.through end
-  return admitted, admitted > 0 and offer.ids[first + admitted - 1] or cursor
+local function admitOffer(offer, cursor)
+  local before, admitted = delivered, admit(offer)
+  offered = { before + 1, delivered }
+  return admitted, admitted == #offer.ids and offer.through or offer.ids[admitted] or cursor
 end
 
 -- Leaves the group as XREADGROUP would. Gives the new cursor, or nil if the offer is stale.
 local function takeFromStream(offer)
   local info = groupInfo()
-  local first, before = placeAfter(offer, info['last-delivered-id']), delivered
-  local stream = first and toTable(redis.call('XINFO', 'STREAM', K.stream))
-  if not first or idBefore(stream['last-generated-id'], offer.through) then return nil end
-  local admitted, cursor = admitOffer(offer, first, info['last-delivered-id'])
-  if delivered > before and not request.noAck then
-    claim(request.consumer, { unpack(batchIds, before + 1) }, 'FORCE', 'RETRYCOUNT', 1, 'JUSTID')
+  local stream = resume(offer, info['last-delivered-id']) and toTable(redis.call('XINFO', 'STREAM', K.stream))
+  if not stream or idBefore(stream['last-generated-id'], offer.through) then return nil end
+  local admitted, cursor = admitOffer(offer, info['last-delivered-id'])
+  if delivered >= offered[1] and not request.noAck then
+    claim(request.consumer, { unpack(batchIds, offered[1]) }, 'FORCE', 'RETRYCOUNT', 1, 'JUSTID')
   end
   local read = cursor == stream['last-generated-id'] and stream['entries-added']
     or info.lag and stream['entries-added'] - info.lag + admitted
@@ -36,9 +42,8 @@ end
 
 -- Likewise for a group whose next entries only the archive has.
 local function takeFromArchive(offer, cursor)
-  local first = placeAfter(offer, cursor)
-  if not first then return nil end
-  local admitted, reached = admitOffer(offer, first, cursor)
+  if not resume(offer, cursor) then return nil end
+  local admitted, reached = admitOffer(offer, cursor)
   local passed = tonumber(redis.call('HGET', K.state, 'passed')) or (cursor == '0-0' and archive.trimmed) or groupInfo()['entries-read']
   local read = reached == archive.onlyThrough and redis.call('HGET', K.meta, 'trimmed')
   if passed and not read then redis.call('HSET', K.state, 'passed', digits(passed + admitted)) else redis.call('HDEL', K.state, 'passed') end
@@ -49,14 +54,12 @@ end
 -- Gives the oldest strays their place in `waiting`, as far as they are the offered ones. Returns whether any are left.
 local function adoptStrays(offer)
   local strays = redis.call('XPENDING', K.stream, group, '-', '+', offer and #offer.ids + 1 or 1, STRAYS)
-  local gates, fields = place(offer or { types = {} }, 1)
   local waiting, hadWaiting, adopted = {}, {}, {}
-  for i, gate in ipairs(gates) do
-    local id = offer.ids[i]
-    if not strays[i] or strays[i][1] ~= id then break end
+  for i, id in ipairs(offer and offer.ids or {}) do
+    if not strays[i] or strays[i][1] ~= id or isStuckAt(offer, i) then break end
     adopted[i] = id
-    if listed[offer.types[i]] then
-      waiting[#waiting + 1] = { id, waitingGate(gate, id), fields[i] }
+    if flagsOf[offer.types[i]] then
+      waiting[#waiting + 1] = { id, waitingGate(offer.gates[i], id), request.ledgerMs and offer.fields[i] or '' }
       hadWaiting[#waiting] = redis.call('ZSCORE', K.blocked, waiting[#waiting][2])
     else
       count('unhandled', 1)
