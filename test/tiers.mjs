@@ -1,9 +1,9 @@
 // Which files the smaller runs leave out, as patterns of paths below test/. `npm test` leaves out none.
 export const LEFT_OUT = {
   all: [],
-  // Those with child processes, clusters, packing, a browser or a compiler, and the long property tests.
+  // Those with child processes, clusters, packing, a browser or a compiler, the long property tests, and Postgres's own.
   quick: [
-    '(browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|shop|tooling|topologies)/',
+    '(archive|browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|postgres|shop|tooling|topologies)/',
     'consuming/(bounds|crashes|deploys|model|shutdown)',
     'event-store/(race|builds)',
     'fitting/recipes',
@@ -11,8 +11,8 @@ export const LEFT_OUT = {
     'log/cluster',
     'messaging/schedule',
     'sagas/test-kit',
-    'postgres/.*-crashes',
     'projecting/(kills|model)',
+    'retention/trim',
   ],
   // Those that bring their own servers, or give a server nothing to do that the others do not.
   servers: [
