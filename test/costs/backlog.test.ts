@@ -43,7 +43,7 @@ it('shares a backlog in order with a pod that joins while another has read ahead
   const { consume, finished, ran } = await startBacklog();
   const { opened, open } = latch();
   await consume(({ pence }) => pence >= EVENTS / 2 && opened);
-  await until('the first is halfway', () => ran.length >= EVENTS / 2);
+  await until('the first is halfway', () => ran.some(({ pence }) => pence >= EVENTS / 2));
   let taken = 0;
   await consume(() => taken++);
   await until('the second has taken some', () => taken > 500);
@@ -65,7 +65,7 @@ it("has Redis keep a large batch's gates in a table, which it need not search", 
   const { client, consume, namespace, finished } = await startBacklog((n) => paid(`account ${n}`, n));
   const { opened, open } = latch();
   await consume(() => opened, { concurrency: 100 });
-  
+
   const gates = `${namespace}:{${namespace}:payments}:gates:billing`;
   await until('it holds two gates for each slot', async () => (await client.hlen(gates)) >= 200);
   expect(await client.object('ENCODING', gates)).toBe('hashtable');

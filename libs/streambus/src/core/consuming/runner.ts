@@ -167,7 +167,7 @@ export class Runner {
     }
     try {
       const call = { run, decoded, fields: delivery.fields, ticket };
-      // Each promise costs as much as decoding the event, so the usual case makes none of its own.
+      // Every promise runs the hooks of AsyncLocalStorage, so the usual case makes as few as it can.
       if (this.isWrapped || this.parts.ledger) outcome = await isolated(() => currentCause.run(run, this.handle, call));
       else {
         await isolated(() => currentCause.run(run, this.callHandlers, call));
