@@ -335,8 +335,9 @@ export class Consumer implements Dispatchable {
       }
       this.parts.runner.expect(deliveries);
       this.archived.follow(status);
-      this.readAhead.follow(status);
-      this.prefetch.fetched(deliveries.length, holdings.bytes - bytesBefore);
+      const fetched = { count: deliveries.length, bytes: holdings.bytes - bytesBefore };
+      this.readAhead.follow(status, fetched);
+      this.prefetch.fetched(fetched.count, fetched.bytes);
       const takesSuspect = !holdings.hasSuspect && suspectTurn.isFreeFor(this);
       outlook.answered(status, this.now(), request.want > 0 ? deliveries.length : undefined, takesSuspect);
       this.obey(status);

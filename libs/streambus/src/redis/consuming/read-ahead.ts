@@ -16,7 +16,9 @@ const STRAYS = 'streambus-strays';
 const WORST_EXCESS = 16;
 /** What was read earlier may have been deleted since. */
 const FRESH_MS = 1_000;
-/** After this many fetches in a row from a backlog, with no other consumer's in between, it expects the next entries too. */
+/** An offer has a fixed cost, which only a fetch of this many entries or bytes makes good. */
+const [PAYING_COUNT, PAYING_BYTES] = [50, 32 * 1024];
+/** After this many such fetches in a row, with no other consumer's in between, it expects the next entries too. */
 const UNDISTURBED = 3;
 /** A script can read a backlog too. So that read is not waited for long, nor tried again for many fetches if it fails. */
 const PATIENCE_MS = 100;
@@ -56,8 +58,10 @@ export class ReadAhead {
   }
 
   /** Takes an exchange's news. */
-  follow({ from, cursor, more, newWaits, strays, wantsOffer, stuckAt, archivedThrough }: Exchanged): void {
-    const wentOn = from === this.cursor && newWaits && !archivedThrough;
+  follow(status: Exchanged, fetched: { count: number; bytes: number }): void {
+    const { from, cursor, more, newWaits, strays, wantsOffer, stuckAt, archivedThrough } = status;
+    const pays = fetched.count >= PAYING_COUNT || fetched.bytes >= PAYING_BYTES;
+    const wentOn = pays && from === this.cursor && newWaits && !archivedThrough;
     if (from !== undefined) this.undisturbed = wentOn ? this.undisturbed + 1 : Math.min(this.undisturbed, 0);
     if (more !== undefined) this.needed = strays ? 'strays' : wantsOffer || stuckAt ? 'stream' : undefined;
     this.cursor = cursor;
