@@ -21,7 +21,7 @@ const flags = program
   .option('--events <n>', 'goes on until this many are confirmed', atLeast(1), 20_000)
   .option('--faults <n>', 'and until this many have struck', atLeast(0), 20)
   .option('--rate <n>', 'events a second', atLeast(1), 1_000)
-  .option('--pods <n>', 'consuming processes', atLeast(3), 3)
+  .option('--pods <n>', 'consuming processes; one alone reads its backlogs ahead', atLeast(1), 3)
   .option('--burst <n>', 'rounds of faults between two recoveries', atLeast(1), 1)
   .addOption(new Option('--topology <name>', 'the Redis to start').choices(Object.keys(TOPOLOGIES)).default('sentinel'))
   .option('--no-billing', 'leaves out the group with a transaction for each event, which limits the rate')
@@ -48,7 +48,7 @@ let [faults, longestMs] = [0, 0];
 function* strikes(): Generator<Strike> {
   // A whole deploy from the release, and one back to it.
   if (flags.mixed) yield* [[[ROLLING_STOP]], [[ROLLING_STOP]]];
-  yield* planStrikes(flags.seed, [...kinds.keys()], flags.burst);
+  yield* planStrikes(flags.seed, [...kinds.keys()], flags.burst, flags.pods);
 }
 
 async function run(): Promise<void> {

@@ -6,13 +6,14 @@ import type { World } from './world.js';
 export type Strike = Fault[][];
 
 /** Each kind of fault once, and then random ones, of which about half come in pairs. A graceful one strikes alone. */
-export function* planStrikes(seed: number, faults: Fault[], burst: number): Generator<Strike> {
+export function* planStrikes(seed: number, faults: Fault[], burst: number, pods: number): Generator<Strike> {
   const random = seeded(`plan ${seed}`);
   const byWeight = faults.flatMap((fault) => Array<Fault>(fault.weight).fill(fault));
   const violent = byWeight.filter(({ graceful }) => !graceful);
   function roundOf(first: Fault): Fault[] {
     const second = random.pick(violent);
-    return !['Redis', 'Postgres'].includes(second.strikes) && random.chance(0.5) ? [first, second] : [first];
+    const hasVictim = second.strikes === 'any process' || (second.strikes === 'a pod' && pods > 1);
+    return hasVictim && random.chance(0.5) ? [first, second] : [first];
   }
   for (const fault of faults) yield [[fault]];
   for (;;) {
