@@ -1,9 +1,12 @@
 import { expect, it } from '@jest/globals';
 import { BusAdmin, type ConsumerGroupOptions } from 'nestjs-streambus';
+import { postgresLedger } from 'nestjs-streambus/postgres';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
+import { rawFields } from '../projecting/fixtures/projections.js';
 import { connect, startApp } from '../support/app.js';
 import { paid } from '../support/events.js';
 import { expectNothingLeft, group } from '../support/groups.js';
+import { freshDatabase } from '../support/postgres.js';
 import { until } from '../support/until.js';
 import { accounts, startPods } from './fixtures/flow.js';
 
@@ -56,6 +59,29 @@ it('sits out an outage with a few probes and no dead letter, and then runs every
   for (const { account } of accounts(300))
     expect(service.done.indexOf(`${account}-1`)).toBeLessThan(service.done.indexOf(`${account}-2`));
   expect(await figures()).toMatchObject({ deadTotal: 0, flow: null });
+});
+
+it("spends no probe on an event that the ledger knows, as after a failover that lost the group's place", async () => {
+  const ledger = { store: postgresLedger((await freshDatabase()).pool) };
+  const options = { ledger, concurrency: 1, breaker: { failures: 2, probeEvery: '1s' } };
+  const { bus, service, figures, opened, namespace } = await start(options, 1);
+  const known = accounts(150);
+  await bus.publishAll(known);
+  await until('they have run', async () => (await figures()).succeeded === known.length);
+  service.down = true;
+  await bus.publishAll(accounts(2, 1, 'first'));
+  await opened();
+  const redis = connect();
+  // Without those two, the probes meet only repeats until the last event.
+  for (const [id] of await redis.xrevrange(`${namespace}:payments`, '+', '-', 'COUNT', 2))
+    await redis.xdel(`${namespace}:payments`, id);
+  await until('they are gone', async () => (await figures()).lost === 2);
+  for (const event of known) await redis.xadd(`${namespace}:payments`, '*', ...rawFields(event));
+  service.down = false;
+  await bus.publish(paid('last'));
+  await until('the last has run', () => service.done.includes('last-1'));
+  await expectNothingLeft(namespace, 'billing');
+  expect(await figures()).toMatchObject({ duplicates: known.length, flow: null });
 });
 
 it('is not opened by one poison event', async () => {

@@ -54,6 +54,11 @@ export class Breaker {
     return (await this.ask({ action: 'probe', key })).granted === true;
   }
 
+  /** The probe has told nothing, as with a duplicate, so the next need not wait. */
+  async returnProbe(): Promise<void> {
+    await this.ask({ action: 'return' });
+  }
+
   async noteSuccess(wasProbe: boolean): Promise<void> {
     if (wasProbe) {
       await this.ask({ action: 'close' });

@@ -104,13 +104,21 @@ export class Flow implements Allowance {
     if (!wanted()) return refuse(0);
     const isProbe = breaker?.open !== undefined;
     if (isProbe && !((await breaker.probe(key).catch(() => false)) && !run.interruption)) return refuse(PASSED_OVER_MS);
+    let tried = false;
     return {
-      started: () => release(true),
-      // Without Redis's answer it may be an outage's.
-      failed: async (error, isLast) => (await breaker?.noteFailure(key, error, isLast).catch(() => true)) ?? false,
+      started: () => {
+        tried = true;
+        release(true);
+      },
+      failed: async (error, isLast) => {
+        tried = true;
+        // Without Redis's answer it may be an outage's.
+        return (await breaker?.noteFailure(key, error, isLast).catch(() => true)) ?? false;
+      },
       ended: async (succeeded) => {
         release(false);
         if (succeeded) await breaker?.noteSuccess(isProbe).catch(() => {});
+        else if (isProbe && !tried) await breaker.returnProbe().catch(() => {});
         this.running--;
       },
     };

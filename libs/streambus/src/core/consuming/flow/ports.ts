@@ -24,7 +24,11 @@ export interface PermitRequest {
 export type BreakerRequest = {
   /** A run has succeeded since the caller's last request. */
   succeeded?: boolean;
-} & ({ action: 'look' | 'close' } | { action: 'probe'; key: string } | { action: 'fail'; key: string; error: string });
+} & (
+  | { action: 'look' | 'close' | 'return' }
+  | { action: 'probe'; key: string }
+  | { action: 'fail'; key: string; error: string }
+);
 
 export interface BreakerState {
   open?: { error: string; probeInMs: number; probes: number };

@@ -21,6 +21,8 @@ if request.action == 'fail' then
     granted = state.widespread and state.streak >= request.failures or nil
     if granted then state.since, state.probeAt, state.probes = now, now + request.probeMs, 0 end
   end
+elseif request.action == 'return' and state.since then
+  state.key, state.probeAt = nil, now
 elseif request.action == 'probe' and state.since and now >= state.probeAt + (state.key == key and OTHER_KEY_MS or 0) then
   state.key, state.probeAt, state.probes, granted = key, now + request.probeMs, state.probes + 1, true
 end
