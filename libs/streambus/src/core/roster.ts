@@ -1,4 +1,4 @@
-/** What is under way now. For members that come and go with each event it is several times as quick as a `Set`. */
+/** What is under way now. Unlike a `Set`, it neither hashes nor rebuilds a table as members come and go. */
 export class Roster<Member extends object> {
   private readonly members: (Member | undefined)[] = [];
   private readonly free: number[] = [];

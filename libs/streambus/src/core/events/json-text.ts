@@ -8,7 +8,7 @@ export interface Layout {
 const NEEDS_ESCAPE = /[^ !#-[\]-\ud7ff]/;
 const lastLayouts = new WeakMap<object, Layout>();
 
-/** As `JSON.stringify` gives it, which takes several times as long for a short text. */
+/** As `JSON.stringify` gives it. Most text needs no escapes, and so no call to that. */
 export function quoted(text: string): string {
   return NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`;
 }

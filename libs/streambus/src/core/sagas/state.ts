@@ -27,8 +27,8 @@ export class SagaStates {
 
     function store(): StoredState {
       const own = Object.entries(instance).filter(([, value]) => Object(value) !== value || !injected.includes(value));
-      const json = toJson(Object.fromEntries(own), shape, subject).json;
-      const copy = hydrate(JSON.parse(json) as Payload, shape) as Payload;
+      const { json, copy: read } = toJson(Object.fromEntries(own), shape, subject);
+      const copy = hydrate(read as Payload, shape) as Payload;
       for (const [field, value] of own) {
         const lost = lostClass(value, copy[field]);
         if (!lost) continue;

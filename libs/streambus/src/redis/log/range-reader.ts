@@ -8,7 +8,7 @@ import { RangeParser } from './range-parser.js';
 
 /**
  * Reads entries by plain XRANGE, which costs Redis a third of what a script does. ioredis would make two objects for each
- * of an entry's eleven texts, at more cost than all else that a pod does with it. So this takes such replies off the
+ * of an entry's eleven texts, which adds half to a pod's time for an event. So this takes such replies off the
  * socket, and ioredis, which still sends, times and redirects the command, sees a number in their place.
  */
 export class RangeReader {
