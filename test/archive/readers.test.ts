@@ -2,7 +2,7 @@ import { expect, it } from '@jest/globals';
 import { BusHealth, Projections } from 'nestjs-streambus';
 import { firstValueFrom, take, toArray } from 'rxjs';
 import { Projectors } from '../../libs/streambus/src/nest/projecting/projectors.js';
-import { GroupAdmin } from '../../libs/streambus/src/ops/group-admin.js';
+import { GroupAdmin } from '../../libs/streambus/src/ops/groups/group-admin.js';
 import { history, refunded } from '../event-store/fixtures/account.js';
 import { payments, sumTo, totals } from '../projecting/fixtures/projections.js';
 import { Paid, paid, Refunded } from '../support/events.js';

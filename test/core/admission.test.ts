@@ -1,8 +1,8 @@
 import { expect, it } from '@jest/globals';
-import { admit, type Situation } from '../../libs/streambus/src/core/consuming/admission.js';
+import { admissionOf, type ConsumerState } from '../../libs/streambus/src/core/consuming/admission.js';
 
 const NOW = 1_000;
-const running: Situation = {
+const running: ConsumerState = {
   phase: 'running',
   delivery: 'at-least-once',
   paused: false,
@@ -13,7 +13,7 @@ const running: Situation = {
   lateYields: false,
 };
 
-it.each<[string, Partial<Situation>, fetchAt: number, start: boolean, keep: boolean]>([
+it.each<[string, Partial<ConsumerState>, fetchAt: number, start: boolean, keep: boolean]>([
   ['running', {}, 0, true, true],
   ['joining', { phase: 'joining' }, Infinity, true, true],
   ['paused', { paused: true }, Infinity, false, false],
@@ -31,9 +31,9 @@ it.each<[string, Partial<Situation>, fetchAt: number, start: boolean, keep: bool
   ['at most once, and draining', { delivery: 'at-most-once', phase: 'draining' }, Infinity, true, false],
   ['at most once, and aborting', { delivery: 'at-most-once', phase: 'aborting' }, Infinity, false, false],
 ])('admits work to a consumer that is %s', (_, situation, fetchAt, start, keep) => {
-  expect(admit({ ...running, ...situation }, NOW)).toMatchObject({ fetchAt, start, startLate: start, keep });
+  expect(admissionOf({ ...running, ...situation }, NOW)).toMatchObject({ fetchAt, start, startLate: start, keep });
 });
 
 it('lets new entries start while late ones yield', () => {
-  expect(admit({ ...running, lateYields: true }, NOW)).toMatchObject({ start: true, startLate: false });
+  expect(admissionOf({ ...running, lateYields: true }, NOW)).toMatchObject({ start: true, startLate: false });
 });

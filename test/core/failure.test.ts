@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { describeFailure } from '../../libs/streambus/src/core/failure.js';
+import { describeFailure } from '../../libs/streambus/src/core/reporting/failure.js';
 
 it('gives the reason of a connection that failed at each of its addresses', () => {
   const refused = new AggregateError([new Error('connect ECONNREFUSED ::1:6379'), new Error('likewise')]);

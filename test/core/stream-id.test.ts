@@ -1,6 +1,13 @@
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { compareIds, MAX_ID, nextId, parseId, previousId, ZERO_ID } from '../../libs/streambus/src/core/stream-id.js';
+import {
+  compareIds,
+  MAX_ID,
+  nextId,
+  parseId,
+  previousId,
+  ZERO_ID,
+} from '../../libs/streambus/src/core/log/stream-id.js';
 import { parseEventRef, partitionOf } from '../../libs/streambus/src/core/topic.js';
 
 const MAX = 2n ** 64n - 1n;

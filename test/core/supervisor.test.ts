@@ -1,10 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import { StreamBusError } from 'nestjs-streambus';
-import type { Activity } from '../../libs/streambus/src/core/activity.js';
-import { systemClock } from '../../libs/streambus/src/core/clock.js';
-import { silentLogger } from '../../libs/streambus/src/core/silent-logger.js';
-import { Supervisor } from '../../libs/streambus/src/core/supervisor.js';
+import type { Activity } from '../../libs/streambus/src/core/background/activity.js';
+import { systemClock } from '../../libs/streambus/src/core/time/clock.js';
+import { silentLogger } from '../../libs/streambus/src/core/reporting/silent-logger.js';
+import { Supervisor } from '../../libs/streambus/src/core/background/supervisor.js';
 import { BRISK } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { latch } from '../support/groups.js';

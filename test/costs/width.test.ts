@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import { Apply, BusAdmin, Projection } from 'nestjs-streambus';
-import { systemClock } from '../../libs/streambus/src/core/clock.js';
+import { systemClock } from '../../libs/streambus/src/core/time/clock.js';
 import { takeTurns } from '../../libs/streambus/src/redis/retention/take-turns.js';
 import { Trimmer } from '../../libs/streambus/src/redis/retention/trimmer.js';
 import { settle } from 'nestjs-streambus/testing';

@@ -2,7 +2,7 @@ import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import type { Receipt } from 'nestjs-streambus';
 import type { KeyPageOptions, Log, LogQuery, StreamRef } from '../../libs/streambus/src/core/log/log.js';
-import { MAX_ID, ZERO_ID } from '../../libs/streambus/src/core/stream-id.js';
+import { MAX_ID, ZERO_ID } from '../../libs/streambus/src/core/log/stream-id.js';
 import { partitionOf } from '../../libs/streambus/src/core/topic.js';
 import { payments } from '../projecting/fixtures/projections.js';
 import { onCleanup } from '../support/cleanup.js';

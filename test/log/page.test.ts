@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { MAX_ID, ZERO_ID } from '../../libs/streambus/src/core/stream-id.js';
+import { MAX_ID, ZERO_ID } from '../../libs/streambus/src/core/log/stream-id.js';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { connect, startApp } from '../support/app.js';
 

@@ -1,7 +1,7 @@
 import { expect, it, jest } from '@jest/globals';
-import { MAX_ID } from '../../libs/streambus/src/core/stream-id.js';
-import { DEFAULT_TIMING } from '../../libs/streambus/src/core/timing.js';
-import { Connections } from '../../libs/streambus/src/redis/connections.js';
+import { MAX_ID } from '../../libs/streambus/src/core/log/stream-id.js';
+import { DEFAULT_TIMING } from '../../libs/streambus/src/core/time/timing.js';
+import { Connections } from '../../libs/streambus/src/redis/connection/connections.js';
 import { RangeParser } from '../../libs/streambus/src/redis/log/range-parser.js';
 import { RangeReader } from '../../libs/streambus/src/redis/log/range-reader.js';
 import { connect, newNamespace } from '../support/app.js';

@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { pino } from 'pino';
-import { ScheduleAdmin } from '../../libs/streambus/src/ops/schedule-admin.js';
+import { ScheduleAdmin } from '../../libs/streambus/src/ops/scheduling/schedule-admin.js';
 import { createBusEnv } from '../../libs/streambus/src/redis/bus-env.js';
 import { connect, newNamespace, startApp } from '../support/app.js';
 import { startChild } from '../support/child.js';

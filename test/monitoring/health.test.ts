@@ -1,7 +1,7 @@
 import { afterEach, expect, it, jest } from '@jest/globals';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { BusHealth, ConsumerGroup, Handle } from 'nestjs-streambus';
-import { Connection } from '../../libs/streambus/src/redis/connection.js';
+import { Connection } from '../../libs/streambus/src/redis/connection/connection.js';
 import { startApp, type AppOptions } from '../support/app.js';
 import { Paid, paid } from '../support/events.js';
 import { startProxy } from '../support/proxy.js';

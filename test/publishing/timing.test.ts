@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { BusHealth } from 'nestjs-streambus';
-import { systemClock } from '../../libs/streambus/src/core/clock.js';
+import { systemClock } from '../../libs/streambus/src/core/time/clock.js';
 import { parseModuleOptions } from '../../libs/streambus/src/nest/module-options.js';
 import { startApp } from '../support/app.js';
 import { until } from '../support/until.js';

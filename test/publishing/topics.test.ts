@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
-import { TopicAdmin } from '../../libs/streambus/src/ops/topic-admin.js';
+import { TopicAdmin } from '../../libs/streambus/src/ops/topics/topic-admin.js';
 import { connect, newNamespace, startApp, type TestApp } from '../support/app.js';
 import { Clicked, paid } from '../support/events.js';
 import { until } from '../support/until.js';

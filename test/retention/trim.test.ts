@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { EventStore, PermanentError } from 'nestjs-streambus';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
-import { TopicAdmin } from '../../libs/streambus/src/ops/topic-admin.js';
+import { TopicAdmin } from '../../libs/streambus/src/ops/topics/topic-admin.js';
 import { type AppOptions, connect, startApp } from '../support/app.js';
 import { Clicked, paid } from '../support/events.js';
 import { expectNothingLeft, group, latch } from '../support/groups.js';

@@ -2,7 +2,7 @@ import { expect, it } from '@jest/globals';
 import { Inject, Logger } from '@nestjs/common';
 import { IsDate } from 'class-validator';
 import { DurableSaga, On, OnDeadline, PermanentError, StartOn } from 'nestjs-streambus';
-import { ScheduleAdmin } from '../../libs/streambus/src/ops/schedule-admin.js';
+import { ScheduleAdmin } from '../../libs/streambus/src/ops/scheduling/schedule-admin.js';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { RedisOpenInstances } from '../../libs/streambus/src/redis/sagas/open-instances.js';
 import { startApp } from '../support/app.js';

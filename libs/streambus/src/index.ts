@@ -2,7 +2,7 @@
 export { type StreamBusAsyncOptions, StreamBusModule, type StreamBusOptionsFactory } from './nest/stream-bus.module.js';
 export type { StreamBusOptions } from './nest/module-options.js';
 export type { DurabilityOptions } from './redis/publishing/durability.js';
-export type { RedisSource } from './redis/clients.js';
+export type { RedisSource } from './redis/connection/clients.js';
 export type { PersonalDataOptions } from './redis/personal/personal-data.js';
 export type { ContextOptions } from './core/context.js';
 export type { Duration } from './core/options.js';
@@ -50,8 +50,8 @@ export type {
   ReplayOptions,
 } from './core/projecting/jobs/job.js';
 export type { Bound } from './core/log/range.js';
-export type { ProjectionAdmin } from './ops/projection-admin.js';
-export type { ProjectionStatus, ProjectionStreamStatus } from './ops/projection-status.js';
+export type { ProjectionAdmin } from './ops/projections/projection-admin.js';
+export type { ProjectionStatus, ProjectionStreamStatus } from './ops/projections/projection-status.js';
 
 // Event store
 export { Aggregate, type AggregateClass, type AggregateOptions } from './core/event-store/aggregate.js';
@@ -84,8 +84,8 @@ export type { Observed, ObserveOptions } from './core/observing/observe.js';
 
 // Operations
 export { BusAdmin, type BusAdminOptions, type BusStatus } from './ops/bus-admin.js';
-export type { TopicChanges } from './ops/topic-admin.js';
-export type { TopicStatus } from './ops/topic-status.js';
+export type { TopicChanges } from './ops/topics/topic-admin.js';
+export type { TopicStatus } from './ops/topics/topic-status.js';
 export type { ConsumerStatus, GroupStatus } from './ops/groups/group-status.js';
 export type {
   DeadLetterChoice,
@@ -99,18 +99,18 @@ export type { FlowStatus } from './core/consuming/flow/ports.js';
 export type { PageQuery } from './ops/groups/paging.js';
 export type { BackfillOptions, BackfillResult } from './ops/groups/backfill.js';
 export type { LedgerRecord } from './ops/groups/ledger-records.js';
-export type { ScheduledEvent, SchedulePage, ScheduleQuery } from './ops/schedule-admin.js';
-export type { RecurringEvent } from './ops/recurring.js';
-export type { SagaHistory, SagaInstance, SagaStatus } from './ops/saga-admin.js';
+export type { ScheduledEvent, SchedulePage, ScheduleQuery } from './ops/scheduling/schedule-admin.js';
+export type { RecurringEvent } from './ops/scheduling/recurring.js';
+export type { SagaHistory, SagaInstance, SagaStatus } from './ops/sagas/saga-admin.js';
 export type { Trace, TracedEvent, TraceQuery } from './ops/trace/trace.js';
 export type { Diagnosis } from './ops/doctor/doctor.js';
 export type { Finding } from './ops/doctor/finding.js';
-export type { TailedEvent, TailOptions } from './ops/tail.js';
+export type { TailedEvent, TailOptions } from './ops/topics/tail.js';
 export type { PublishLinesOptions, PublishLinesResult } from './ops/lines/publish-lines.js';
 export type { RejectedLine } from './ops/lines/store-lines.js';
 export type { ImportOptions, ImportResult } from './ops/lines/import-lines.js';
 export type { ExportOptions } from './ops/lines/export-lines.js';
-export type { RestoreOptions, RestoreResult } from './ops/restore.js';
+export type { RestoreOptions, RestoreResult } from './ops/archive/restore.js';
 export type { SeekResult } from './ops/groups/seek.js';
 export type { TraceStep } from './ops/trace/group-step.js';
 

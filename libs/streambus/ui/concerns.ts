@@ -1,4 +1,4 @@
-import { some } from '../src/core/wording.js';
+import { plural } from '../src/core/reporting/plural.js';
 import type { Group, Status } from './api.js';
 import { timeOfId } from './format.js';
 import { href } from './route.js';
@@ -21,22 +21,27 @@ export function* groupConcerns(group: Group): Generator<Concern> {
   const { name, topic, dead, heldKeys, stuckKeys, lost, lag, pending, waiting, consumers, paused, flow } = group;
   const subject = `${name} on ${topic}`;
   const tab = (title: string) => href('group', { name, tab: title });
-  const backlog = some(lag + pending + waiting, 'event');
+  const backlog = plural(lag + pending + waiting, 'event');
   const since = group.oldestAgeMs > 0 ? Date.now() - group.oldestAgeMs : undefined;
   if (dead > 0) {
     yield {
       tone: 'bad',
       text:
         heldKeys > 0
-          ? `${subject} holds ${some(heldKeys, 'key')} behind dead letters.`
-          : `${subject} has ${some(dead, 'dead letter')}.`,
+          ? `${subject} holds ${plural(heldKeys, 'key')} behind dead letters.`
+          : `${subject} has ${plural(dead, 'dead letter')}.`,
       since: Date.now() - (group.oldestDeadAgeMs ?? 0),
       remedy: 'Mend the cause, then redrive them.',
       link: tab(heldKeys > 0 ? 'Held keys' : 'Dead letters'),
     };
   }
   if (lost > 0)
-    yield { tone: 'bad', text: `${subject} has lost ${some(lost, 'event')}.`, remedy: 'See the doctor.', link: DOCTOR };
+    yield {
+      tone: 'bad',
+      text: `${subject} has lost ${plural(lost, 'event')}.`,
+      remedy: 'See the doctor.',
+      link: DOCTOR,
+    };
   if (stuckKeys > 0) {
     const text = `${subject} waits for a process that knows a type or schema.`;
     yield { tone: 'warn', text, since, remedy: 'Deploy the code that handles it.', link: DOCTOR };
@@ -75,7 +80,7 @@ function* projectionConcerns({ name, error, state, lag }: Status['projections'][
   } else if (state === 'idle' && lag > 0) {
     yield {
       tone: 'warn',
-      text: `${name} is ${some(lag, 'event')} behind, and no process holds it.`,
+      text: `${name} is ${plural(lag, 'event')} behind, and no process holds it.`,
       remedy: 'Start its application.',
       link,
     };
@@ -98,11 +103,11 @@ function* topicConcerns({
     yield { tone: 'warn', text, since: timeOfId(hold.id), remedy: 'Let that catch up, or remove it.', link: DOCTOR };
   }
   if (archive && archive.lag > ARCHIVE_LAG) {
-    const text = `The archive lacks ${some(archive.lag, 'event')} of ${name}.`;
+    const text = `The archive lacks ${plural(archive.lag, 'event')} of ${name}.`;
     yield { tone: 'warn', text, remedy: 'Check its Postgres, and that a pod has the archive.', link: DOCTOR };
   }
   if (refused > 0) {
-    const text = `${some(refused, 'scheduled event')} of ${name} could not be published.`;
+    const text = `${plural(refused, 'scheduled event')} of ${name} could not be published.`;
     yield { tone: 'warn', text, remedy: 'See why, then cancel them.', link: href('scheduled', { state: 'refused' }) };
   }
 }

@@ -1,4 +1,4 @@
-import { plainLines } from '../src/core/plain-text.js';
+import { plainLines } from '../src/core/reporting/plain-text.js';
 
 const UNITS = [
   [86_400_000, 'd'],

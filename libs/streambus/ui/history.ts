@@ -1,5 +1,5 @@
 import { useMemo, useRef } from 'preact/hooks';
-import type { Sample } from '../src/core/sample.js';
+import type { Sample } from '../src/core/reporting/sample.js';
 import type { Status } from './api.js';
 
 const KEPT_MS = 5 * 60_000;

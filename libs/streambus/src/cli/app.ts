@@ -4,7 +4,7 @@ import type { DynamicModule, INestApplicationContext, Provider, Type } from '@ne
 import { ModuleRef, NestFactory } from '@nestjs/core';
 import { destination, pino } from 'pino';
 import { configError, type StreamBusError } from '../core/errors.js';
-import { describeFailure } from '../core/failure.js';
+import { describeFailure } from '../core/reporting/failure.js';
 import { type Settings, SETTINGS_OVERRIDE } from '../nest/module-options.js';
 import { Runtime } from '../nest/runtime.js';
 

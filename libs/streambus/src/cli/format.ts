@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
 import Table from 'cli-table3';
 import ms from 'ms';
-import { plainLines, plainText } from '../core/plain-text.js';
+import { plainLines, plainText } from '../core/reporting/plain-text.js';
 
 type Style = Parameters<typeof styleText>[0];
 /** Text is made safe and numbers are aligned. */

@@ -1,7 +1,7 @@
 import { Command, CommanderError, Option } from 'commander';
 import { StreamBusError } from '../core/errors.js';
-import { describeFailure } from '../core/failure.js';
-import { replyCode } from '../redis/redis-error.js';
+import { describeFailure } from '../core/reporting/failure.js';
+import { replyCode } from '../redis/connection/redis-error.js';
 import { addCheck } from './commands/check.js';
 import { addDashboard } from './commands/dashboard.js';
 import { addDeadLetterCommands } from './commands/dead-letters.js';

@@ -1,5 +1,5 @@
 import { Cluster, Redis } from 'ioredis';
-import { type RedisSource, redisSourceSchema } from '../redis/clients.js';
+import { type RedisSource, redisSourceSchema } from '../redis/connection/clients.js';
 import { UsageError } from './usage.js';
 
 export const DEFAULT_REDIS = 'redis://127.0.0.1:6379';

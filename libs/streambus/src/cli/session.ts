@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
 import { StreamBusError } from '../core/errors.js';
 import { name } from '../core/options.js';
-import { plainText } from '../core/plain-text.js';
+import { plainText } from '../core/reporting/plain-text.js';
 import type { Settings } from '../nest/module-options.js';
 import { BusAdmin } from '../ops/bus-admin.js';
 import { redisOf, type ServerOptions } from './server.js';

@@ -1,4 +1,4 @@
-import { plainLines, plainText } from '../core/plain-text.js';
+import { plainLines, plainText } from '../core/reporting/plain-text.js';
 
 /** All output of the CLI. Results go to stdout, and everything else to stderr. */
 export class Terminal {

@@ -1,8 +1,8 @@
 import type { Logger } from 'pino';
-import type { Clock } from './clock.js';
+import type { Clock } from './time/clock.js';
 import type { Log } from './log/log.js';
 import type { PersonalData } from './personal/personal-data.js';
-import type { Timing } from './timing.js';
+import type { Timing } from './time/timing.js';
 
 /** What all background work needs. */
 export interface Env {

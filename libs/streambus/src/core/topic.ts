@@ -1,7 +1,7 @@
 import { crc16xmodem } from 'crc';
 import { z } from 'zod';
 import { callback, type Duration, positiveDuration } from './options.js';
-import { parseId } from './stream-id.js';
+import { parseId } from './log/stream-id.js';
 
 /** Turns the fields of an entry that another program wrote into a type and a payload. */
 export type DecodeFields = (fields: Record<string, string>) => { type: string; data: unknown };

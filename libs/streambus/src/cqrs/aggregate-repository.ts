@@ -3,7 +3,7 @@ import { configError, quote, StreamBusError } from '../core/errors.js';
 import type { EventStore } from '../core/event-store/event-store.js';
 import { isEvent } from '../core/events/event-type.js';
 import type { Receipt } from '../core/publishing/receipt.js';
-import type { LooseEnds } from './loose-ends.js';
+import type { UnawaitedWork } from './unawaited-work.js';
 
 /** What the repository uses of an `AggregateRoot`. */
 export type StoredRoot = Pick<
@@ -23,7 +23,7 @@ export class AggregateRepository {
   constructor(
     private readonly store: EventStore,
     private readonly eventBus: () => EventBus,
-    private readonly looseEnds: LooseEnds,
+    private readonly unawaited: UnawaitedWork,
   ) {}
 
   /**
@@ -57,7 +57,7 @@ export class AggregateRepository {
       const committing = this.commits.get(root)?.then(() => append(events)) ?? append(events);
       this.commits.set(root, committing);
       // A caller of this repository's `commit` hears of a failure itself, and may try again.
-      if (!this.awaited.delete(root)) this.looseEnds.add(events[0] ?? root, committing);
+      if (!this.awaited.delete(root)) this.unawaited.add(events[0] ?? root, committing);
       return committing;
     };
     root.publish = (event: object): unknown => root.publishAll([event]);

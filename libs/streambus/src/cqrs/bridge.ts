@@ -7,25 +7,25 @@ import type { GroupPart, Invoke } from '../core/consuming/group-definition.js';
 import { Run } from '../core/consuming/run.js';
 import { configError } from '../core/errors.js';
 import { type EventClass, type EventDefinition, isEventClass, loadedDefinitions } from '../core/events/event-type.js';
-import { describeFailure } from '../core/failure.js';
+import { describeFailure } from '../core/reporting/failure.js';
 import type { Class } from '../core/marks.js';
 import { SubjectErased } from '../core/personal/subject-erased.js';
 import { isSagaEntry } from '../core/sagas/history.js';
 import type { StreamBus } from '../core/stream-bus.js';
-import type { Discovered, Discovery } from '../nest/discovery.js';
-import { HandlerSupplier } from '../nest/group-discovery.js';
-import { handlerInvoker } from '../nest/handler-invoker.js';
+import type { Discovered, Discovery } from '../nest/discovery/discovery.js';
+import { HandlerSupplier } from '../nest/discovery/group-discovery.js';
+import { handlerInvoker } from '../nest/invoking/handler-invoker.js';
 import type { Runtime } from '../nest/runtime.js';
-import { durably } from './durable-publisher.js';
+import { durablePublisher } from './durable-publisher.js';
 import { namedEvents, storedEventsOf } from './event-handlers.js';
-import { LooseEnds } from './loose-ends.js';
+import { UnawaitedWork } from './unawaited-work.js';
 import { type CqrsSettings, MODULE_NAME } from './options.js';
 import { findSagas, sagaNames, SagaRunner } from './sagas.js';
 
 /** Connects the application's `EventBus` to the bus: its publishing on one side, its handlers and sagas on the other. */
 export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDestroy {
   private readonly logger = new Logger(MODULE_NAME);
-  readonly looseEnds = new LooseEnds((cause, error) => this.report(cause, error));
+  readonly unawaited = new UnawaitedWork((cause, error) => this.report(cause, error));
   /** Stored events, for those who subscribe to `EventBus` themselves. */
   private readonly delivered = new Subject<object>();
   private sagas: SagaRunner[] = [];
@@ -46,7 +46,7 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
     // With nothing to store, the buses stay as they are.
     if (storedDefinitions().length === 0) return void this.instancesOf(EventBus);
     const [commandBus] = this.instancesOf(CommandBus);
-    this.sagas = findSagas(this.discovery).map((saga) => new SagaRunner(saga, commandBus, this.looseEnds));
+    this.sagas = findSagas(this.discovery).map((saga) => new SagaRunner(saga, commandBus, this.unawaited));
     const connected = this.instancesOf(EventBus).map((eventBus) => this.connect(eventBus));
     this.registered = Promise.all(connected);
 
@@ -102,7 +102,7 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
     const invoke: Invoke = async (event, context) => {
       Run.onGiveUp(context as Run, (exception) => this.announce(event, exception));
       await this.registered;
-      await this.looseEnds.tie(() => handle(event, context));
+      await this.unawaited.tie(() => handle(event, context));
     };
     return eventClasses.map((eventClass) => ({ method: 'handle', eventClass, options: {}, invoke }));
   }
@@ -111,13 +111,13 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
     this.delivered.next(event);
     for (const saga of this.sagas) {
       if (this.settings.sagas === 'shared') saga.feed(event);
-      else this.looseEnds.add(event, saga.runAlone(event));
+      else this.unawaited.add(event, saga.runAlone(event));
     }
   }
 
   /** Resolves once `CqrsModule` has registered its command handlers. Groups may begin to read before that. */
   private connect(eventBus: EventBus): Promise<void> {
-    eventBus.publisher = durably(this.bus, eventBus.publisher, this.looseEnds);
+    eventBus.publisher = durablePublisher(this.bus, eventBus.publisher, this.unawaited);
     // Handlers listen to `subject$` and everyone else to `source`, so no handler gets a stored event twice.
     // oxlint-disable-next-line typescript/no-deprecated
     eventBus.source = merge(eventBus.subject$, this.delivered);

@@ -8,7 +8,7 @@ import {
 import { DiscoveryModule, DiscoveryService } from '@nestjs/core';
 import { EventStore } from '../core/event-store/event-store.js';
 import { StreamBus } from '../core/stream-bus.js';
-import { Discovery } from '../nest/discovery.js';
+import { Discovery } from '../nest/discovery/discovery.js';
 import { Runtime } from '../nest/runtime.js';
 import { AggregateRepository } from './aggregate-repository.js';
 import { Bridge } from './bridge.js';
@@ -37,8 +37,8 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModule
     {
       provide: AggregateRepository,
       inject: [EventStore, Bridge],
-      useFactory: (store: EventStore, { eventBus, looseEnds }: Bridge) =>
-        new AggregateRepository(store, eventBus, looseEnds),
+      useFactory: (store: EventStore, { eventBus, unawaited }: Bridge) =>
+        new AggregateRepository(store, eventBus, unawaited),
     },
   ],
   exports: [AggregateRepository],

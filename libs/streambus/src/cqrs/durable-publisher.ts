@@ -1,11 +1,11 @@
 import type { AsyncContext, IEventPublisher } from '@nestjs/cqrs';
 import { isEvent } from '../core/events/event-type.js';
 import type { StreamBus } from '../core/stream-bus.js';
-import type { LooseEnds } from './loose-ends.js';
+import type { UnawaitedWork } from './unawaited-work.js';
 
 /** The publisher that the `EventBus` had, with all its own members, but for what `DurablePublisher` does in its place. */
-export function durably(bus: StreamBus, inMemory: IEventPublisher, looseEnds: LooseEnds): IEventPublisher {
-  const durable = new DurablePublisher(bus, inMemory, looseEnds);
+export function durablePublisher(bus: StreamBus, inMemory: IEventPublisher, unawaited: UnawaitedWork): IEventPublisher {
+  const durable = new DurablePublisher(bus, inMemory, unawaited);
   return new Proxy(inMemory, {
     get(target, member) {
       const owner = member === 'publish' || member === 'publishAll' ? durable : target;
@@ -20,7 +20,7 @@ class DurablePublisher implements IEventPublisher {
   constructor(
     private readonly bus: StreamBus,
     private readonly inMemory: IEventPublisher,
-    private readonly looseEnds: LooseEnds,
+    private readonly unawaited: UnawaitedWork,
   ) {}
 
   publish(event: object, dispatcher?: unknown, asyncContext?: AsyncContext): unknown {
@@ -41,7 +41,7 @@ class DurablePublisher implements IEventPublisher {
   }
 
   private watched<Result>(event: object, publishing: Promise<Result>): Promise<Result> {
-    this.looseEnds.add(event, publishing);
+    this.unawaited.add(event, publishing);
     return publishing;
   }
 }

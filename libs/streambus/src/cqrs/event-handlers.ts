@@ -1,6 +1,6 @@
 import type { EventBus } from '@nestjs/cqrs';
 import { definitionOf, type EventClass, isEventClass, loadedDefinitions } from '../core/events/event-type.js';
-import type { Discovered } from '../nest/discovery.js';
+import type { Discovered } from '../nest/discovery/discovery.js';
 
 // @nestjs/cqrs does not export its metadata keys.
 const EVENTS_HANDLER_METADATA = '__eventsHandler__';

@@ -1,8 +1,8 @@
 import type { CommandBus, ICommand } from '@nestjs/cqrs';
 import { concatMap, filter, isObservable, lastValueFrom, type Observable, of, Subject, type Subscription } from 'rxjs';
 import { configError } from '../core/errors.js';
-import type { Discovered, Discovery } from '../nest/discovery.js';
-import type { LooseEnds } from './loose-ends.js';
+import type { Discovered, Discovery } from '../nest/discovery/discovery.js';
+import type { UnawaitedWork } from './unawaited-work.js';
 
 // @nestjs/cqrs does not export its metadata keys.
 const SAGA_METADATA = '__saga__';
@@ -43,17 +43,17 @@ export class SagaRunner {
   constructor(
     private readonly saga: SagaDefinition,
     private readonly commandBus: CommandBus,
-    private readonly looseEnds: LooseEnds,
+    private readonly unawaited: UnawaitedWork,
   ) {}
 
   start(): void {
     this.stop();
     this.events = new Subject();
     this.subscription = this.saga.run(this.events).subscribe({
-      next: (command) => this.looseEnds.add(command, this.execute(command)),
+      next: (command) => this.unawaited.add(command, this.execute(command)),
       error: (error: unknown) => {
         this.broken = true;
-        this.looseEnds.add(this.saga.name, Promise.reject(error));
+        this.unawaited.add(this.saga.name, Promise.reject(error));
       },
     });
   }

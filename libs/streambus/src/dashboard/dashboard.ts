@@ -1,11 +1,11 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { configError, StreamBusError, type StreamBusErrorCode } from '../core/errors.js';
-import { describeFailure } from '../core/failure.js';
+import { describeFailure } from '../core/reporting/failure.js';
 import type { BusAdmin } from '../ops/bus-admin.js';
 import { carriesToken, isCrossSite } from './access.js';
-import { Changed } from '../ops/as-shown.js';
+import { ChangedSinceShown } from '../ops/dashboard/as-shown.js';
 import { type Endpoint, endpoints } from './endpoints.js';
-import { onceFor } from '../ops/once.js';
+import { onceFor } from '../ops/dashboard/once.js';
 import { contentSecurityPolicy, renderPage } from './page.js';
 
 /** What Node, Express and Fastify requests have in common. */
@@ -70,7 +70,7 @@ export class Dashboard {
 }
 
 function refusalOf(error: unknown): HttpAnswer {
-  if (error instanceof Changed) return refusal(409, 'CHANGED', error.message);
+  if (error instanceof ChangedSinceShown) return refusal(409, 'CHANGED', error.message);
   if (error instanceof StreamBusError) return refusal(STATUSES[error.code] ?? 409, error.code, error.message);
   return refusal(500, 'FAILED', describeFailure(error).message);
 }

@@ -4,9 +4,9 @@ import type { BusAdmin } from '../ops/bus-admin.js';
 import { DeadLetters } from '../ops/groups/dead-letters.js';
 import { listDropped, type PendingEntry } from '../ops/groups/listings.js';
 import { RecordedGroup } from '../ops/groups/recorded-group.js';
-import { readSamples } from '../ops/sampler.js';
-import { releaseShown, submitShown } from '../ops/as-shown.js';
-import { checkRange, findEvent, listSkipped, searchSchedules, traceText } from '../ops/lookups.js';
+import { readSamples } from '../ops/dashboard/sampler.js';
+import { releaseShown, submitShown } from '../ops/dashboard/as-shown.js';
+import { checkRange, findEvent, listSkipped, searchSchedules, traceText } from '../ops/dashboard/lookups.js';
 
 /** One call that the page can make. A GET changes nothing. */
 export interface Endpoint<Input = unknown, Output = unknown> {

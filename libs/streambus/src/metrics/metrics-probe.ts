@@ -1,6 +1,6 @@
 import { Counter, Histogram, type Registry } from 'prom-client';
 import type { HandlerContext } from '../core/consuming/handler-context.js';
-import type { GroupCounter, GroupLabels, Probe } from '../core/telemetry.js';
+import type { GroupCounter, GroupLabels, Probe } from '../core/reporting/telemetry.js';
 
 export const GROUP_LABELS = ['bus', 'group', 'topic', 'delivery'];
 

@@ -1,9 +1,9 @@
 import { Gauge, type Registry } from 'prom-client';
 import type { GroupStatus } from '../ops/groups/group-status.js';
-import type { ProjectionStatus } from '../ops/projection-status.js';
-import type { RecurringEvent } from '../ops/recurring.js';
-import type { SagaStatus } from '../ops/saga-admin.js';
-import { ARCHIVE_READER, type TopicStatus } from '../ops/topic-status.js';
+import type { ProjectionStatus } from '../ops/projections/projection-status.js';
+import type { RecurringEvent } from '../ops/scheduling/recurring.js';
+import type { SagaStatus } from '../ops/sagas/saga-admin.js';
+import { ARCHIVE_READER, type TopicStatus } from '../ops/topics/topic-status.js';
 import type { BusEnv } from '../redis/bus-env.js';
 import { GROUP_LABELS } from './metrics-probe.js';
 import { type Status, StatusReader } from './status-reader.js';

@@ -1,12 +1,12 @@
-import { within } from '../core/clock.js';
-import { Trouble } from '../core/trouble.js';
+import { within } from '../core/time/clock.js';
+import { FailureLog } from '../core/background/failure-log.js';
 import type { BusStatus } from '../ops/bus-admin.js';
-import { GroupAdmin } from '../ops/group-admin.js';
-import { ProjectionAdmin } from '../ops/projection-admin.js';
-import { listRecurring } from '../ops/recurring.js';
-import { SagaAdmin } from '../ops/saga-admin.js';
-import { TopicAdmin } from '../ops/topic-admin.js';
-import type { TopicStatus } from '../ops/topic-status.js';
+import { GroupAdmin } from '../ops/groups/group-admin.js';
+import { ProjectionAdmin } from '../ops/projections/projection-admin.js';
+import { listRecurring } from '../ops/scheduling/recurring.js';
+import { SagaAdmin } from '../ops/sagas/saga-admin.js';
+import { TopicAdmin } from '../ops/topics/topic-admin.js';
+import type { TopicStatus } from '../ops/topics/topic-status.js';
 import type { BusEnv } from '../redis/bus-env.js';
 
 export type Status = Required<Pick<BusStatus, 'groups' | 'projections' | 'sagas' | 'recurring'>> & {
@@ -18,11 +18,11 @@ const PATIENCE_MS = 2_000;
 
 /** Reads the status once for all the gauges of a scrape. */
 export class StatusReader {
-  private readonly trouble: Trouble;
+  private readonly failureLog: FailureLog;
   private reading: Promise<Status | undefined> | undefined;
 
   constructor(private readonly env: BusEnv) {
-    this.trouble = new Trouble('Reading the gauges', env.logger, env.clock);
+    this.failureLog = new FailureLog('Reading the gauges', env.logger, env.clock);
   }
 
   /** Undefined if Redis fails or is slow. Never rejects. */
@@ -31,7 +31,7 @@ export class StatusReader {
   }
 
   private async readInTime(): Promise<Status | undefined> {
-    const { env, trouble } = this;
+    const { env, failureLog } = this;
     const late = () => new Error(`Redis did not answer in ${PATIENCE_MS} ms.`);
     try {
       const all = Promise.all([
@@ -42,10 +42,10 @@ export class StatusReader {
         listRecurring(env),
       ]);
       const [groups, projections, archived, sagas, recurring] = await within(env.clock, PATIENCE_MS, all, late);
-      trouble.succeeded();
+      failureLog.succeeded();
       return { groups, projections, archived, sagas, recurring };
     } catch (error) {
-      trouble.failed(error);
+      failureLog.failed(error);
       return undefined;
     }
   }

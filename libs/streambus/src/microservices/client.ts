@@ -4,7 +4,7 @@ import { configError } from '../core/errors.js';
 import { encodeAs, type encodeEvent } from '../core/events/encode.js';
 import type { EventDefinition } from '../core/events/event-type.js';
 import { toKey } from '../core/events/identifier.js';
-import { describeFailure } from '../core/failure.js';
+import { describeFailure } from '../core/reporting/failure.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { Receipt } from '../core/publishing/receipt.js';
 import type { Runtime } from '../nest/runtime.js';

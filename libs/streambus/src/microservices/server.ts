@@ -1,11 +1,11 @@
 import { type CustomTransportStrategy, type MessageHandler, Server, Transport } from '@nestjs/microservices';
 import { lastValueFrom } from 'rxjs';
-import type { Activity } from '../core/activity.js';
+import type { Activity } from '../core/background/activity.js';
 import type { Handler, Invoke } from '../core/consuming/group-definition.js';
 import { configError, quote } from '../core/errors.js';
 import type { Runtime } from '../nest/runtime.js';
 import { BusAdmin } from '../ops/bus-admin.js';
-import { Sampler } from '../ops/sampler.js';
+import { Sampler } from '../ops/dashboard/sampler.js';
 import { Group } from '../redis/consuming/group.js';
 import { Sweeper } from '../redis/retention/sweeper.js';
 import { Trimmer } from '../redis/retention/trimmer.js';
@@ -83,7 +83,7 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
       env,
       ledger,
     );
-    return group.witness ? [group, group.witness] : [group];
+    return group.lossDetector ? [group, group.lossDetector] : [group];
   }
 
   private run(handler: MessageHandler, data: unknown, context: StreamBusContext): Promise<void> {

@@ -5,11 +5,11 @@ import { type ContextOptions, contextSchema } from '../core/context.js';
 import { configError } from '../core/errors.js';
 import { type Duration, name, parseOptions, timerDuration, topicName } from '../core/options.js';
 import type { Outbox } from '../core/publishing/ports.js';
-import { silentLogger } from '../core/silent-logger.js';
+import { silentLogger } from '../core/reporting/silent-logger.js';
 import { isStoreSource, type StoreSource } from '../core/store-source.js';
 import { type TopicOptions, topicOptionsSchema } from '../core/topic.js';
 import type { BusEnvOptions } from '../redis/bus-env.js';
-import { type RedisSource, redisSourceSchema } from '../redis/clients.js';
+import { type RedisSource, redisSourceSchema } from '../redis/connection/clients.js';
 import { type PersonalDataOptions, personalDataSchema } from '../redis/personal/personal-data.js';
 import { type DurabilityOptions, durabilitySchema } from '../redis/publishing/durability.js';
 

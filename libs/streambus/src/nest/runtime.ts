@@ -1,14 +1,14 @@
 import { configError } from '../core/errors.js';
 import type { Resolve } from '../core/store-source.js';
-import { Supervisor } from '../core/supervisor.js';
+import { Supervisor } from '../core/background/supervisor.js';
 import { Archiver } from '../redis/archiving/archiver.js';
 import { type BusEnv, createBusEnv, storesOf } from '../redis/bus-env.js';
 import { RedisSink } from '../redis/publishing/redis-sink.js';
-import { RegistryWatch } from '../redis/registry-watch.js';
+import { RegistryWatch } from '../redis/namespace/registry-watch.js';
 import { RecurringEvents } from '../redis/scheduling/recurring-events.js';
 import { RedisSchedules } from '../redis/scheduling/redis-schedules.js';
 import { INTO_SCHEDULE } from '../redis/scheduling/schedule-destination.js';
-import { ServerCheck } from '../redis/server-check.js';
+import { ServerCheck } from '../redis/control/server-check.js';
 import type { Settings } from './module-options.js';
 
 /**

@@ -6,8 +6,8 @@ import {
   Module,
 } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
-import { Discovery } from './discovery.js';
-import { featureProviders } from './features.js';
+import { Discovery } from './discovery/discovery.js';
+import { featureProviders } from './providers/features.js';
 import { HandlingModule, PublishingModule } from './lifecycle.modules.js';
 import { parseModuleOptions, type Settings, SETTINGS_OVERRIDE, type StreamBusOptions } from './module-options.js';
 import { Runtime } from './runtime.js';

@@ -6,17 +6,17 @@ import { dedupField } from '../core/events/entry.js';
 import type { Bound } from '../core/log/range.js';
 import { name, parseOptions } from '../core/options.js';
 import { removeSeries } from '../core/scheduling/repeater.js';
-import { silentLogger } from '../core/silent-logger.js';
+import { silentLogger } from '../core/reporting/silent-logger.js';
 import type { Resolve, StoreSource } from '../core/store-source.js';
 import { type BusEnv, createBusEnv, storesOf } from '../redis/bus-env.js';
-import { type RedisSource, redisSourceSchema } from '../redis/clients.js';
-import { RedisLosses } from '../redis/losses.js';
+import { type RedisSource, redisSourceSchema } from '../redis/connection/clients.js';
+import { RedisLosses } from '../redis/log/losses.js';
 import { type PersonalDataOptions, personalDataSchema } from '../redis/personal/personal-data.js';
 import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
 import { RedisSeriesStore } from '../redis/scheduling/series-store.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
-import { erase } from './erase.js';
-import { GroupAdmin } from './group-admin.js';
+import { erase } from './personal/erase.js';
+import { GroupAdmin } from './groups/group-admin.js';
 import { backfill, type BackfillOptions, type BackfillResult } from './groups/backfill.js';
 import { cancelEvent } from './groups/cancel.js';
 import {
@@ -44,15 +44,20 @@ import { seek, type SeekResult } from './groups/seek.js';
 import { exportLines, type ExportOptions } from './lines/export-lines.js';
 import { importLines, type ImportOptions, type ImportResult } from './lines/import-lines.js';
 import { publishLines, type PublishLinesOptions, type PublishLinesResult } from './lines/publish-lines.js';
-import { ProjectionAdmin } from './projection-admin.js';
-import type { ProjectionStatus } from './projection-status.js';
-import { listRecurring, type RecurringEvent } from './recurring.js';
-import { restore, type RestoreOptions, type RestoreResult } from './restore.js';
-import { SagaAdmin, type SagaHistory, type SagaInstance, type SagaStatus } from './saga-admin.js';
-import { ScheduleAdmin, type ScheduleCount, type SchedulePage, type ScheduleQuery } from './schedule-admin.js';
-import { tail, type TailOptions } from './tail.js';
-import { TopicAdmin, type TopicChanges } from './topic-admin.js';
-import type { TopicStatus } from './topic-status.js';
+import { ProjectionAdmin } from './projections/projection-admin.js';
+import type { ProjectionStatus } from './projections/projection-status.js';
+import { listRecurring, type RecurringEvent } from './scheduling/recurring.js';
+import { restore, type RestoreOptions, type RestoreResult } from './archive/restore.js';
+import { SagaAdmin, type SagaHistory, type SagaInstance, type SagaStatus } from './sagas/saga-admin.js';
+import {
+  ScheduleAdmin,
+  type ScheduleCount,
+  type SchedulePage,
+  type ScheduleQuery,
+} from './scheduling/schedule-admin.js';
+import { tail, type TailOptions } from './topics/tail.js';
+import { TopicAdmin, type TopicChanges } from './topics/topic-admin.js';
+import type { TopicStatus } from './topics/topic-status.js';
 import { type Trace, type TraceQuery, Tracer } from './trace/trace.js';
 
 /** All that `BusAdmin.connect` needs, as `StreamBusModule` takes it. */

@@ -1,6 +1,6 @@
-import type { Condition } from '../core/activity.js';
-import type { Supervisor } from '../core/supervisor.js';
-import type { Connection } from '../redis/connection.js';
+import type { Condition } from '../core/background/activity.js';
+import type { Supervisor } from '../core/background/supervisor.js';
+import type { Connection } from '../redis/connection/connection.js';
 
 /** The answer to one health check. */
 export interface HealthReport {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { configError } from '../core/errors.js';
-import { describeFailure } from '../core/failure.js';
+import { describeFailure } from '../core/reporting/failure.js';
 import type { Resolve, Token } from '../core/store-source.js';
 import { isPool, type PgPool, PoolRunner, transactionAborted } from './pool-runner.js';
 import type { TransactionRunner } from './transaction-runner.js';

@@ -1,5 +1,5 @@
 import { configError, StreamBusError } from '../core/errors.js';
-import { describeFailure } from '../core/failure.js';
+import { describeFailure } from '../core/reporting/failure.js';
 import { Database } from './database.js';
 
 /** A store's tables. Their version is the number of steps applied, so a released step never changes: add another. */

@@ -1,6 +1,6 @@
 import { hasCode } from '../core/errors.js';
-import { describeFailure } from '../core/failure.js';
-import type { Positions } from '../core/witness.js';
+import { describeFailure } from '../core/reporting/failure.js';
+import type { Positions } from '../core/log/loss-detector.js';
 import { Database } from './database.js';
 import { type Component, migrate } from './migrations.js';
 

@@ -2,26 +2,26 @@ import type { Logger } from 'pino';
 import { ArchiveAccess } from '../core/archiving/archive-access.js';
 import { ArchivedLog } from '../core/archiving/archived-log.js';
 import type { Archive } from '../core/archiving/ports.js';
-import { type Clock, systemClock } from '../core/clock.js';
+import { type Clock, systemClock } from '../core/time/clock.js';
 import type { ContextOptions } from '../core/context.js';
 import type { Log } from '../core/log/log.js';
 import type { PersonalData } from '../core/personal/personal-data.js';
 import type { KeyStore } from '../core/personal/ports.js';
 import type { Resolve, StoreSource } from '../core/store-source.js';
-import type { Probe } from '../core/telemetry.js';
-import { DEFAULT_TIMING, type Timing } from '../core/timing.js';
+import type { Probe } from '../core/reporting/telemetry.js';
+import { DEFAULT_TIMING, type Timing } from '../core/time/timing.js';
 import type { TopicSettings } from '../core/topic.js';
 import { ArchiveGuard } from './archiving/guard.js';
 import { switchArchiveOn } from './archiving/switch-on.js';
-import type { RedisSource } from './clients.js';
-import { Connections } from './connections.js';
+import type { RedisSource } from './connection/clients.js';
+import { Connections } from './connection/connections.js';
 import { Doorbells } from './consuming/doorbells.js';
 import { RangeReader } from './log/range-reader.js';
 import { RedisLog } from './log/redis-log.js';
 import { personalDataOf, type PersonalDataOptions } from './personal/personal-data.js';
 import type { RedisEnv } from './redis-env.js';
-import { Registry } from './registry.js';
-import { Topics } from './topics.js';
+import { Registry } from './namespace/registry.js';
+import { Topics } from './namespace/topics.js';
 
 /** What every part of one bus shares. */
 export interface BusEnv extends RedisEnv {

@@ -1,10 +1,10 @@
 import type { Env } from '../core/env.js';
-import type { Timing } from '../core/timing.js';
-import type { Connection } from './connection.js';
-import type { Connections } from './connections.js';
+import type { Timing } from '../core/time/timing.js';
+import type { Connection } from './connection/connection.js';
+import type { Connections } from './connection/connections.js';
 
-import type { Registry } from './registry.js';
-import type { Topics } from './topics.js';
+import type { Registry } from './namespace/registry.js';
+import type { Topics } from './namespace/topics.js';
 
 /** How one bus reaches its namespace in Redis. */
 export interface RedisEnv extends Env {

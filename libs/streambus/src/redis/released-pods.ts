@@ -1,10 +1,10 @@
 import { configError } from '../core/errors.js';
-import { primariesOf } from './clients.js';
+import { primariesOf } from './connection/clients.js';
 import { groupKeys } from './consuming/group-keys.js';
-import { namespaceKey } from './keys.js';
+import { namespaceKey } from './namespace/keys.js';
 import type { RedisEnv } from './redis-env.js';
-import { replyCode } from './redis-error.js';
-import { redisTime } from './time.js';
+import { replyCode } from './connection/redis-error.js';
+import { redisTime } from './connection/time.js';
 
 /** Ends the consumer names of releases that read format 2, where the first release's have eight hex digits. */
 export const READS_FORMAT_2 = 'f2';

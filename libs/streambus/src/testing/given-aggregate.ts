@@ -4,7 +4,7 @@ import type { Decide } from '../core/event-store/event-store.js';
 import { encodeEvent } from '../core/events/encode.js';
 import type { EncodedEvent } from '../core/events/entry.js';
 import { plainData } from '../core/events/personal-fields.js';
-import { silentLogger } from '../core/silent-logger.js';
+import { silentLogger } from '../core/reporting/silent-logger.js';
 import { eventStoreOn, Recording } from './recording.js';
 
 /** Each check runs the scenario anew, and rejects with an `AssertionError` or with the scenario's own failure. */

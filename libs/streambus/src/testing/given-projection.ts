@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
-import { systemClock } from '../core/clock.js';
+import { systemClock } from '../core/time/clock.js';
 import { configError } from '../core/errors.js';
 import { encodeEvent } from '../core/events/encode.js';
 import type { Class } from '../core/marks.js';
 import { defineProjection, projectionMark } from '../core/projecting/projection.js';
 import { View } from '../core/projecting/view.js';
-import { silentLogger } from '../core/silent-logger.js';
+import { silentLogger } from '../core/reporting/silent-logger.js';
 import { ProjectionReader } from './projection-reader.js';
 import { Recording } from './recording.js';
 

@@ -4,7 +4,7 @@ import type { GroupDefinition } from '../core/consuming/group-definition.js';
 import { Runner } from '../core/consuming/runner.js';
 import { StreamBusError } from '../core/errors.js';
 import { EntryDecoder, ledgerFieldOf } from '../core/events/decode.js';
-import type { Probe } from '../core/telemetry.js';
+import type { Probe } from '../core/reporting/telemetry.js';
 import { topicFrom } from '../core/topic.js';
 import { deadLetterOf, type DeadRow } from '../redis/consuming/dead-row.js';
 import type { OfflineEnv } from './offline-env.js';

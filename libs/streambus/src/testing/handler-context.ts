@@ -3,7 +3,7 @@ import { Run } from '../core/consuming/run.js';
 import { encodeEvent } from '../core/events/encode.js';
 import { readEnvelope } from '../core/events/envelope.js';
 import { definitionOfEvent } from '../core/events/event-type.js';
-import { silentLogger } from '../core/silent-logger.js';
+import { silentLogger } from '../core/reporting/silent-logger.js';
 import { toFields } from './recording.js';
 
 /** Any field of the context, and what its defaults follow from. */

@@ -1,13 +1,13 @@
 import type { OnModuleDestroy, OnModuleInit } from '@nestjs/common';
 import type { ListenerDefinition } from '../core/broadcasting/broadcast-listener.js';
-import { systemClock } from '../core/clock.js';
+import { systemClock } from '../core/time/clock.js';
 import { defineGroups, type GroupPart } from '../core/consuming/group-definition.js';
 import { inContext } from '../core/context.js';
 import { quote, StreamBusError } from '../core/errors.js';
 import { EntryDecoder } from '../core/events/decode.js';
 import type { EncodedEvent } from '../core/events/entry.js';
 import type { EventDefinition } from '../core/events/event-type.js';
-import { describeFailure } from '../core/failure.js';
+import { describeFailure } from '../core/reporting/failure.js';
 import type { ProjectionDefinition } from '../core/projecting/projection.js';
 import { View } from '../core/projecting/view.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';

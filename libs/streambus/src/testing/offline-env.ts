@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { type ContextOptions, contextSchema } from '../core/context.js';
 import { time } from '../core/events/time.js';
 import { parseOptions, topicName } from '../core/options.js';
-import { silentLogger } from '../core/silent-logger.js';
+import { silentLogger } from '../core/reporting/silent-logger.js';
 import { type Topic, topicFrom, type TopicOptions, topicOptionsSchema } from '../core/topic.js';
 import { TestClock } from './test-clock.js';
 

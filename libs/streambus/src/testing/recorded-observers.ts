@@ -1,7 +1,7 @@
 import { concatMap, defer, type Observable, startWith } from 'rxjs';
 import { EntryDecoder } from '../core/events/decode.js';
 import { type Observation, type Observed, type Observers, startsOf } from '../core/observing/observe.js';
-import { compareIds, ZERO_ID } from '../core/stream-id.js';
+import { compareIds, ZERO_ID } from '../core/log/stream-id.js';
 import type { Recording } from './recording.js';
 
 /** Gives observers each event as it is recorded. */

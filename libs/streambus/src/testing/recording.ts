@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { Subject } from 'rxjs';
-import { systemClock } from '../core/clock.js';
+import { systemClock } from '../core/time/clock.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import type { KeyReader } from '../core/event-store/ports.js';
 import { dedupField, type EncodedEvent, entryFields } from '../core/events/entry.js';

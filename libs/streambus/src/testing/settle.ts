@@ -1,16 +1,16 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { z } from 'zod';
-import { sleep } from '../core/clock.js';
+import { sleep } from '../core/time/clock.js';
 import { configError, StreamBusError } from '../core/errors.js';
 import { type Duration, parseOptions, timerDuration } from '../core/options.js';
-import { GroupHost } from '../nest/consuming.providers.js';
+import { GroupHost } from '../nest/providers/consuming.providers.js';
 import { Projectors } from '../nest/projecting/projectors.js';
-import { OutboxHost } from '../nest/publishing.providers.js';
+import { OutboxHost } from '../nest/providers/publishing.providers.js';
 import { Runtime } from '../nest/runtime.js';
-import { GroupAdmin } from '../ops/group-admin.js';
+import { GroupAdmin } from '../ops/groups/group-admin.js';
 import type { GroupStatus } from '../ops/groups/group-status.js';
-import { ScheduleAdmin } from '../ops/schedule-admin.js';
-import { redisTime } from '../redis/time.js';
+import { ScheduleAdmin } from '../ops/scheduling/schedule-admin.js';
+import { redisTime } from '../redis/connection/time.js';
 
 /** The options of `settle`. */
 export interface SettleOptions {

@@ -1,4 +1,4 @@
-import { type Clock, systemClock } from '../core/clock.js';
+import { type Clock, systemClock } from '../core/time/clock.js';
 
 /** The time of a test, in epoch milliseconds. Without a start it is the machine's, until it is first moved. */
 export class TestClock implements Clock {

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { parseOptions } from '../core/options.js';
-import { primariesOf, type RedisSource, redisSourceSchema } from '../redis/clients.js';
-import { Connections } from '../redis/connections.js';
+import { primariesOf, type RedisSource, redisSourceSchema } from '../redis/connection/clients.js';
+import { Connections } from '../redis/connection/connections.js';
 
 /** A namespace that no other test has. */
 export interface ThrowawayNamespace {

@@ -3,9 +3,9 @@ import type { HandlerContext } from '../core/consuming/handler-context.js';
 import { StreamBusError } from '../core/errors.js';
 import type { EventMeta } from '../core/events/entry.js';
 import { definitionOfEvent } from '../core/events/event-type.js';
-import { describeFailure } from '../core/failure.js';
+import { describeFailure } from '../core/reporting/failure.js';
 import type { Receipt } from '../core/publishing/receipt.js';
-import type { GroupLabels, Probe } from '../core/telemetry.js';
+import type { GroupLabels, Probe } from '../core/reporting/telemetry.js';
 import { readTraceContext, writeTraceContext } from './trace-context.js';
 
 /** Makes spans by OpenTelemetry's semantic conventions for messaging. */

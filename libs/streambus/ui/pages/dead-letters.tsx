@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
-import { plainText } from '../../src/core/plain-text.js';
-import { some } from '../../src/core/wording.js';
+import { plainText } from '../../src/core/reporting/plain-text.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import { type Input, type Output, readOnly } from '../api.js';
 import { useQuery } from '../query.js';
 import { Loaded, Text, When } from '../parts/basics.js';
@@ -44,7 +44,7 @@ function Matching({ group, filter }: Choice) {
   return (
     <Loaded query={useQuery('survey', { group, filter })}>
       {(shown) => {
-        const letters = some(shown.count, 'dead letter');
+        const letters = plural(shown.count, 'dead letter');
         const subject = `${letters}${filter.holding ? ' holding a key' : ''}${conditions && ` with ${conditions}`}`;
         return (
           shown.count > 0 && (

@@ -1,5 +1,5 @@
-import { plainLines } from '../../src/core/plain-text.js';
-import { some } from '../../src/core/wording.js';
+import { plainLines } from '../../src/core/reporting/plain-text.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import { change, type Input, type Projection, read } from '../api.js';
 import { Action, announce, propose } from '../parts/actions.js';
 import { Listing, Loaded, onFields, Text } from '../parts/basics.js';
@@ -104,8 +104,8 @@ function RepairPlan({ projection, of: key }: { projection: Projection; of: strin
         <>
           <div class="toolbar stalled">
             <span>
-              From {some(applied, 'event')} of key <Text>{key}</Text>, a repair would change {some(changed, 'document')}
-              .
+              From {plural(applied, 'event')} of key <Text>{key}</Text>, a repair would change{' '}
+              {plural(changed, 'document')}.
             </span>
             {changed > 0 && (
               <Action

@@ -1,6 +1,6 @@
 import { useContext } from 'preact/hooks';
-import { MAX_ID, ZERO_ID } from '../../src/core/stream-id.js';
-import { some } from '../../src/core/wording.js';
+import { MAX_ID, ZERO_ID } from '../../src/core/log/stream-id.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import { change, type Projection } from '../api.js';
 import { duration, figure, isoOfId } from '../format.js';
 import { Action } from '../parts/actions.js';
@@ -63,7 +63,7 @@ function Progress({ request, state, error, startedAt, dryRun, repaired, progress
   const stale = useContext(Stale);
   if (error) return <Text>{error.message}</Text>;
   if (request.kind === 'skip' || state === 'queued') return <>–</>;
-  if (repaired) return <>{some(repaired.changed, 'document')} changed</>;
+  if (repaired) return <>{plural(repaired.changed, 'document')} changed</>;
   const counts = `${figure(read)} read, ${figure(applied)} ${dryRun ? 'to apply' : 'applied'}`;
   if (state === 'done') return <>{counts}</>;
   // The total of a range is guessed from its share of the time, which can be far out.

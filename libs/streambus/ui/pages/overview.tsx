@@ -1,5 +1,5 @@
 import { useContext } from 'preact/hooks';
-import { some } from '../../src/core/wording.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import type { Group, Status } from '../api.js';
 import { type Concern, concernsOf } from '../concerns.js';
 import { duration, figure, total } from '../format.js';
@@ -21,7 +21,7 @@ export function Overview({ status, readings }: { status: Status; readings: Readi
     <>
       <Heading
         title="Overview"
-        note={`${some(topics.length, 'topic')}, ${some(new Set(groups.map(({ name }) => name)).size, 'group')} and ${some(projections.length, 'projection')}`}
+        note={`${plural(topics.length, 'topic')}, ${plural(new Set(groups.map(({ name }) => name)).size, 'group')} and ${plural(projections.length, 'projection')}`}
       />
       {concerns.length === 0 && !stale && <p class="notice good">Nothing needs attention.</p>}
       <Concerns of={concerns} />
@@ -48,7 +48,7 @@ export function Overview({ status, readings }: { status: Status; readings: Readi
           columns={{
             Topic: ({ name }) => <b>{name}</b>,
             Retention: ({ options: { maxAgeMs, maxLength } }) =>
-              [maxAgeMs && duration(maxAgeMs), maxLength && some(maxLength, 'event')].filter(Boolean).join(', ') ||
+              [maxAgeMs && duration(maxAgeMs), maxLength && plural(maxLength, 'event')].filter(Boolean).join(', ') ||
               'keeps all',
             Partitions: ({ partitions }) => partitions,
             Events: ({ length }) => length,

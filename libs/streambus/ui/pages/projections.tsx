@@ -1,5 +1,5 @@
-import { plainLines } from '../../src/core/plain-text.js';
-import { some } from '../../src/core/wording.js';
+import { plainLines } from '../../src/core/reporting/plain-text.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import { change, type Projection, readOnly, type Status } from '../api.js';
 import { Action } from '../parts/actions.js';
 import { Badge, Card, Heading, Listing, Loaded, Problem, Text, When } from '../parts/basics.js';
@@ -45,7 +45,7 @@ function ProjectionCard(projection: Projection) {
         {error && (
           <Problem>
             <span>
-              Stalled <When time={error.since} />, and after {some(error.attempts, 'attempt')}:{' '}
+              Stalled <When time={error.since} />, and after {plural(error.attempts, 'attempt')}:{' '}
               <Text>{error.message}</Text>
             </span>
           </Problem>

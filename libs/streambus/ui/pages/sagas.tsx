@@ -1,4 +1,4 @@
-import { some } from '../../src/core/wording.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import type { Output, Status } from '../api.js';
 import { payload } from '../format.js';
 import { Badge, Card, Heading, Listing, Loaded, Text, When } from '../parts/basics.js';
@@ -22,7 +22,7 @@ export function SagasPage({ status: { sagas = [] } }: { status: Status }) {
 
 function Instances({ name, open }: { name: string; open: number }) {
   return (
-    <Card title={name} aside={<a href={href('group', { name })}>{some(open, 'open instance')}</a>}>
+    <Card title={name} aside={<a href={href('group', { name })}>{plural(open, 'open instance')}</a>}>
       <Loaded query={useQuery('sagaInstances', { saga: name, limit: PAGE_SIZE })}>
         {(instances) => (
           <Table

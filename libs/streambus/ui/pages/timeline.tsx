@@ -1,5 +1,5 @@
 import { useEffect, useRef } from 'preact/hooks';
-import { some } from '../../src/core/wording.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import type { Output } from '../api.js';
 import { relative } from '../format.js';
 import { Badge, Card, Disclosure, Loaded, Text, toneOf } from '../parts/basics.js';
@@ -35,7 +35,7 @@ export function Timeline({ topic, text }: { topic: string; text: string }) {
                 Key <Text>{key}</Text> in {topic}
               </>
             }
-            aside={<a href={href('trace', { topic, key })}>{some(Math.max(version, events.length), 'event')}</a>}
+            aside={<a href={href('trace', { topic, key })}>{plural(Math.max(version, events.length), 'event')}</a>}
           >
             <ol class="timeline">
               {events.map((event) => (
@@ -83,7 +83,7 @@ function Step({ step, event }: { step: TracedEvent['steps'][number]; event: Stor
   const facts = [
     detail,
     at && (state === 'retrying' ? `next attempt ${relative(at)}` : relative(at)),
-    attempts && `after ${some(attempts, 'failed attempt')}`,
+    attempts && `after ${plural(attempts, 'failed attempt')}`,
   ];
   return (
     <li>

@@ -1,4 +1,4 @@
-import { some } from '../../src/core/wording.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import type { Status } from '../api.js';
 import { Card, Heading, Loaded, Text } from '../parts/basics.js';
 import { PAGE_SIZE } from '../parts/table.js';
@@ -62,7 +62,7 @@ function LettersFound({ group, error }: { group: string; error: string }) {
       {({ count }) =>
         count > 0 && (
           <a class="notice bad" href={href('group', { name: group, error })}>
-            <Text>{`${group} has ${some(count, 'dead letter')} with "${error}" in the error.`}</Text>
+            <Text>{`${group} has ${plural(count, 'dead letter')} with "${error}" in the error.`}</Text>
           </a>
         )
       }

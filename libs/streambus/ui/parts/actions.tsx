@@ -1,5 +1,5 @@
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { plainText } from '../../src/core/plain-text.js';
+import { plainText } from '../../src/core/reporting/plain-text.js';
 import { readOnly } from '../api.js';
 import { Text } from './basics.js';
 

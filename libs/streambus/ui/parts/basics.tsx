@@ -1,6 +1,6 @@
 import { type ComponentChildren, createContext, type TargetedSubmitEvent } from 'preact';
 import { useContext } from 'preact/hooks';
-import { plainText } from '../../src/core/plain-text.js';
+import { plainText } from '../../src/core/reporting/plain-text.js';
 import { figure, relative } from '../format.js';
 import type { Query } from '../query.js';
 import { listed, setListed } from '../route.js';

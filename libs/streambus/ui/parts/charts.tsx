@@ -1,6 +1,6 @@
 import { useEffect, useRef } from 'preact/hooks';
 import uPlot from 'uplot';
-import { type Sample, sampleOf } from '../../src/core/sample.js';
+import { type Sample, sampleOf } from '../../src/core/reporting/sample.js';
 import { duration, figure } from '../format.js';
 import { levels, rates, type Reading } from '../history.js';
 import { useQuery } from '../query.js';

@@ -1,4 +1,4 @@
-import { some } from '../../src/core/wording.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import type { Projection } from '../api.js';
 
 /** An ID's time, moved within its millisecond by its sequence number. */
@@ -20,13 +20,13 @@ export function Coverage({ stream, first, last, covered, lag }: Projection['stre
     .filter(([from, to]) => momentOf(to) >= start && momentOf(from) <= end)
     .map(([from, to]) => ({ left: percent(from, 0), right: percent(to, 100), title: `${from} to ${to}` }));
   const share = Math.floor(ranges.reduce((sum, { left, right }) => sum + right - left, 0));
-  const summary = `${share}% of its time span applied, in ${some(ranges.length, 'range')}`;
+  const summary = `${share}% of its time span applied, in ${plural(ranges.length, 'range')}`;
   return (
     <div class="coverage">
       <p>
         <b>{stream}</b>
         <span class="muted">
-          {summary} · {some(lag, 'event')} behind
+          {summary} · {plural(lag, 'event')} behind
         </span>
       </p>
       <div class="bar" role="img" aria-label={`${stream}: ${summary}`}>

@@ -1,4 +1,4 @@
-import { plainText } from '../../src/core/plain-text.js';
+import { plainText } from '../../src/core/reporting/plain-text.js';
 import { payload, timeOfId } from '../format.js';
 import { useQuery } from '../query.js';
 import { href } from '../route.js';

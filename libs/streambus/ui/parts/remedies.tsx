@@ -1,5 +1,5 @@
-import { plainLines } from '../../src/core/plain-text.js';
-import { some } from '../../src/core/wording.js';
+import { plainLines } from '../../src/core/reporting/plain-text.js';
+import { plural } from '../../src/core/reporting/plural.js';
 import { change, type Input, read } from '../api.js';
 import { useQuery } from '../query.js';
 import { Action } from './actions.js';
@@ -17,7 +17,7 @@ interface ReleaseProps extends Required<Input<'redrive'>> {
 export function Release({ scope, subject, ...input }: ReleaseProps) {
   const release = (call: 'redrive' | 'skip', done: string) => async () => {
     const count = await change(call, input);
-    const said = `${done} ${some(count, 'dead letter')}`;
+    const said = `${done} ${plural(count, 'dead letter')}`;
     if (count === input.shown.count) return `${said}.`;
     throw new Error(`${said} of ${input.shown.count}. Someone else has just dealt with the rest.`);
   };
@@ -56,7 +56,7 @@ export function ReleaseListed({
       letters={letters.map(({ ref }) => ref)}
       shown={{ count: letters.length, diedBy: Math.max(...letters.map(({ at }) => Date.parse(at))) }}
       scope={scope}
-      subject={letters.length === 1 ? names : `${some(letters.length, 'dead letter')} (${names})`}
+      subject={letters.length === 1 ? names : `${plural(letters.length, 'dead letter')} (${names})`}
     />
   );
 }

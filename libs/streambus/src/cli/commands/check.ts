@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { plainText } from '../../core/plain-text.js';
-import { some } from '../../core/wording.js';
-import { Check } from '../../ops/check.js';
-import { TopicAdmin } from '../../ops/topic-admin.js';
+import { plainText } from '../../core/reporting/plain-text.js';
+import { plural } from '../../core/reporting/plural.js';
+import { Check } from '../../ops/check/check.js';
+import { TopicAdmin } from '../../ops/topics/topic-admin.js';
 import { paragraphs, styled } from '../format.js';
 import { withProgress } from '../progress.js';
 import type { Session } from '../session.js';
@@ -18,7 +18,10 @@ export function addCheck(program: Command, session: Session): void {
     .addOption(appOption('to check').makeOptionMandatory())
     .action(async ({ app: file }: { app: string }) => {
       const settings = session.appSettings([]);
-      const [{ inspectApp }, { buildOf }] = await Promise.all([import('../app.js'), import('../../nest/build.js')]);
+      const [{ inspectApp }, { buildOf }] = await Promise.all([
+        import('../app.js'),
+        import('../../nest/discovery/build.js'),
+      ]);
       const { events, misfits } = await inspectApp(file, settings, (app) =>
         withProgress('Checking', 'events', async (progress) => {
           const { env, build } = buildOf(app);
@@ -43,7 +46,7 @@ export function addCheck(program: Command, session: Session): void {
             .join('\n'),
           events === 0 &&
             "It found no event of this build's topics. If you expect some, check --namespace and --redis.",
-          `Read ${some(events, 'event')}. ${breaking > 0 ? `${some(breaking, 'thing')} would break.` : 'Nothing would break.'}`,
+          `Read ${plural(events, 'event')}. ${breaking > 0 ? `${plural(breaking, 'thing')} would break.` : 'Nothing would break.'}`,
         ),
       );
     });

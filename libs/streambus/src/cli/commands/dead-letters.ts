@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { DeadLetter } from '../../core/consuming/dead-letter.js';
-import { some } from '../../core/wording.js';
+import { plural } from '../../core/reporting/plural.js';
 import type {
   DeadLetterChoice,
   DeadLetterFilter,
@@ -63,7 +63,7 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
       );
       await session.report(
         { redriven },
-        `Redrove ${some(redriven, 'dead letter')}.${redriven === limit ? '' : checkAllFound(ids, redriven)}`,
+        `Redrove ${plural(redriven, 'dead letter')}.${redriven === limit ? '' : checkAllFound(ids, redriven)}`,
       );
     });
 
@@ -87,17 +87,17 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
   ).action(async (group: string, ids: string[], filter: DeadLetterFilter) => {
     const choice = choose(ids, filter);
     const all = Object.keys(filter).length > 0 ? 'every matching dead letter' : 'ALL dead letters';
-    const chosen = ids.length > 0 ? some(ids.length, 'dead letter') : all;
+    const chosen = ids.length > 0 ? plural(ids.length, 'dead letter') : all;
     await session.confirm(`This discards ${chosen} of group "${group}" for good.`);
     const skipped = await session.admin.skip(group, choice);
-    await session.report({ skipped }, `Skipped ${some(skipped, 'dead letter')}.${checkAllFound(ids, skipped)}`);
+    await session.report({ skipped }, `Skipped ${plural(skipped, 'dead letter')}.${checkAllFound(ids, skipped)}`);
   });
 
   function checkAllFound(ids: string[], found: number): string {
     const missing = new Set(ids).size - found;
     if (missing <= 0) return '';
     session.exitCode = 1;
-    return ` ${some(missing, 'ID')} named no dead letter of this group.`;
+    return ` ${plural(missing, 'ID')} named no dead letter of this group.`;
   }
 }
 
@@ -142,8 +142,8 @@ function renderLetter(letter: DeadLetter): string {
       ['Type', letter.type],
       ['Key', letter.key],
       ['Business ID', letter.businessId],
-      ['Died', `${letter.at}, after ${some(letter.attempts, 'attempt')}`],
-      ['Holds its key', letter.holdsKey ? `yes, with ${some(letter.waiting, 'event')} behind it` : 'no'],
+      ['Died', `${letter.at}, after ${plural(letter.attempts, 'attempt')}`],
+      ['Holds its key', letter.holdsKey ? `yes, with ${plural(letter.waiting, 'event')} behind it` : 'no'],
     ]),
     `Error\n${block(letter.error)}`,
     letter.stack !== null && `Stack\n${block(letter.stack)}`,

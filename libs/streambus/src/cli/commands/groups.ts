@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import ms from 'ms';
-import { some } from '../../core/wording.js';
+import { plural } from '../../core/reporting/plural.js';
 import type { BackfillOptions } from '../../ops/groups/backfill.js';
 import type { PageQuery } from '../../ops/groups/paging.js';
 import { clip, paragraphs, relative, table } from '../format.js';
@@ -123,7 +123,7 @@ function addControls(program: Command, session: Session): void {
       const result = await withProgress('Backfilling', 'events', (progress) =>
         admin.backfill(group, { ...options, onProgress: ({ read, total }) => progress.update(read, total) }),
       );
-      await session.report(result, `Queued ${some(result.queued, 'event')} for ${group}, of ${result.read} read.`);
+      await session.report(result, `Queued ${plural(result.queued, 'event')} for ${group}, of ${result.read} read.`);
     });
 }
 
@@ -158,7 +158,7 @@ function addRemovals(program: Command, session: Session): void {
     const rows = (await session.admin.status()).groups.filter(({ name }) => name === group);
     const unfinished = rows.reduce((sum, row) => sum + row.lag + row.pending + row.waiting, 0);
     const dead = rows.reduce((sum, row) => sum + row.dead, 0);
-    const losses = `${some(unfinished, 'unfinished event')} and ${some(dead, 'dead letter')}`;
+    const losses = `${plural(unfinished, 'unfinished event')} and ${plural(dead, 'dead letter')}`;
     await session.confirm(`This removes group "${group}" with its ledger, ${losses}.`);
     await session.admin.removeGroup(group);
     await session.report({ removed: group }, `Removed group ${group}.`);

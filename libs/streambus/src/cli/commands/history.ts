@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { plainText } from '../../core/plain-text.js';
-import { some } from '../../core/wording.js';
+import { plainText } from '../../core/reporting/plain-text.js';
+import { plural } from '../../core/reporting/plural.js';
 import type { ExportOptions } from '../../ops/lines/export-lines.js';
-import type { RestoreOptions, RestoreResult } from '../../ops/restore.js';
+import type { RestoreOptions, RestoreResult } from '../../ops/archive/restore.js';
 import { alarming, indent, paragraphs, table } from '../format.js';
 import { LineFile } from '../line-file.js';
 import { readLines } from '../read-lines.js';
@@ -50,7 +50,7 @@ export function addHistoryCommands(program: Command, session: Session): void {
       const { imported, existing, rejected } = result;
       await session.report(
         { ...result, errors },
-        `Imported ${some(imported, 'event')}, found ${existing.toLocaleString('en')} there already, rejected ${some(rejected, 'line')}.`,
+        `Imported ${plural(imported, 'event')}, found ${existing.toLocaleString('en')} there already, rejected ${plural(rejected, 'line')}.`,
       );
     });
 

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { some } from '../../core/wording.js';
+import { plural } from '../../core/reporting/plural.js';
 import { LineFile } from '../line-file.js';
 import { readLines } from '../read-lines.js';
 import type { Session } from '../session.js';
@@ -25,12 +25,12 @@ export function addPublish(program: Command, session: Session): void {
 
       if (unkeyed > 0 && app === undefined) {
         session.terminal.note(
-          `${some(unkeyed, 'line')} stated no key. Groups and projections derive it; trace and aggregates see only events published with a key, as --app does.`,
+          `${plural(unkeyed, 'line')} stated no key. Groups and projections derive it; trace and aggregates see only events published with a key, as --app does.`,
         );
       }
       await session.report(
         { ...result, errors },
-        `Published ${some(published, 'event')}, dropped ${some(duplicates, 'duplicate')}, rejected ${some(rejected, 'line')}.`,
+        `Published ${plural(published, 'event')}, dropped ${plural(duplicates, 'duplicate')}, rejected ${plural(rejected, 'line')}.`,
       );
     });
 }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import ms from 'ms';
-import type { RecurringEvent } from '../../ops/recurring.js';
+import type { RecurringEvent } from '../../ops/scheduling/recurring.js';
 import { relative, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define } from '../usage.js';

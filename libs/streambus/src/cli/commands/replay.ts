@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
 import type { ReplayResult } from '../../core/projecting/checkpoint.js';
 import type { JobOptions, RebuildOptions, ReplayOptions } from '../../core/projecting/jobs/job.js';
-import { some } from '../../core/wording.js';
-import type { ProjectionAdmin } from '../../ops/projection-admin.js';
+import { plural } from '../../core/reporting/plural.js';
+import type { ProjectionAdmin } from '../../ops/projections/projection-admin.js';
 import { grid, paragraphs } from '../format.js';
 import { withProgress } from '../progress.js';
 import type { Session } from '../session.js';
@@ -91,7 +91,7 @@ export function addReplayCommands(program: Command, session: Session): void {
               ['After', shown(after)],
             ]),
           ),
-          `${counts(result)} ${dryRun ? 'Dry run: it would change' : 'Changed'} ${some(result.changed, 'document')}.`,
+          `${counts(result)} ${dryRun ? 'Dry run: it would change' : 'ChangedSinceShown'} ${plural(result.changed, 'document')}.`,
         ),
       );
     });

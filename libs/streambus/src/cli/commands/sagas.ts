@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { SagaInstance } from '../../ops/saga-admin.js';
+import type { SagaInstance } from '../../ops/sagas/saga-admin.js';
 import { block, clip, grid, paragraphs, relative, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define, limitOption } from '../usage.js';

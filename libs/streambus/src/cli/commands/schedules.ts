@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { ScheduledEvent, ScheduleQuery } from '../../ops/schedule-admin.js';
+import type { ScheduledEvent, ScheduleQuery } from '../../ops/scheduling/schedule-admin.js';
 import { paragraphs, relative, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define, limitOption } from '../usage.js';

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import ms from 'ms';
-import { plainText } from '../../core/plain-text.js';
-import { some } from '../../core/wording.js';
+import { plainText } from '../../core/reporting/plain-text.js';
+import { plural } from '../../core/reporting/plural.js';
 import type { BusStatus } from '../../ops/bus-admin.js';
 import type { GroupStatus } from '../../ops/groups/group-status.js';
-import type { TopicStatus } from '../../ops/topic-status.js';
+import type { TopicStatus } from '../../ops/topics/topic-status.js';
 import { alarming, clip, paragraphs, relative, state, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define } from '../usage.js';
@@ -31,7 +31,7 @@ function render(status: BusStatus): string {
       scheduled: (topic) => topic.scheduled,
       'last ID': (topic) => topic.lastId,
       retention: ({ options: { maxAgeMs, maxLength } }) =>
-        [maxAgeMs && ms(maxAgeMs), maxLength && some(maxLength, 'event')].filter(Boolean).join(', ') || 'keeps all',
+        [maxAgeMs && ms(maxAgeMs), maxLength && plural(maxLength, 'event')].filter(Boolean).join(', ') || 'keeps all',
       ...(topics.some(({ archive }) => archive) && {
         archived: ({ archive }: TopicStatus) => archive?.events,
         'archive lag': ({ archive }: TopicStatus) => archive?.lag,
@@ -90,8 +90,9 @@ function* remarks({ topics, groups, projections }: BusStatus): Generator<string>
     if (flow) yield `${name} is ${flow.state} since ${flow.since}: ${clip(flow.reason, 300)}`;
   }
   for (const { name, heldKeys, stuckKeys } of groups) {
-    if (heldKeys > 0) yield `${name} holds ${some(heldKeys, 'key')} behind dead letters: streambus dlq list ${name}`;
-    if (stuckKeys > 0) yield `${name} has ${some(stuckKeys, 'key')} waiting for a process that knows a type or schema.`;
+    if (heldKeys > 0) yield `${name} holds ${plural(heldKeys, 'key')} behind dead letters: streambus dlq list ${name}`;
+    if (stuckKeys > 0)
+      yield `${name} has ${plural(stuckKeys, 'key')} waiting for a process that knows a type or schema.`;
   }
   for (const { name, error } of projections) {
     if (error) yield `${name} is stalled${error.event ? ` on ${error.event}` : ''}: ${clip(error.message, 300)}`;

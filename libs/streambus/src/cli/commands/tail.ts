@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { StreamBusError } from '../../core/errors.js';
-import { plainText } from '../../core/plain-text.js';
-import type { TailedEvent } from '../../ops/tail.js';
+import { plainText } from '../../core/reporting/plain-text.js';
+import type { TailedEvent } from '../../ops/topics/tail.js';
 import { styled } from '../format.js';
 import type { Session } from '../session.js';
 import { bound, define, wholeNumber } from '../usage.js';

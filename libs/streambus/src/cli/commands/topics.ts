@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
 import ms from 'ms';
 import { MAX_PARTITIONS } from '../../core/topic.js';
-import type { TopicChanges } from '../../ops/topic-admin.js';
-import type { TopicStatus } from '../../ops/topic-status.js';
+import type { TopicChanges } from '../../ops/topics/topic-admin.js';
+import type { TopicStatus } from '../../ops/topics/topic-status.js';
 import { grid } from '../format.js';
 import type { Session } from '../session.js';
 import { define, durationWithUnit, UsageError, wholeNumber } from '../usage.js';

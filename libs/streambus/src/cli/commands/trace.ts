@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { plainText } from '../../core/plain-text.js';
-import { some } from '../../core/wording.js';
+import { plainText } from '../../core/reporting/plain-text.js';
+import { plural } from '../../core/reporting/plural.js';
 import type { TraceStep } from '../../ops/trace/group-step.js';
 import type { Trace, TracedEvent, TraceQuery } from '../../ops/trace/trace.js';
 import { clip, grid, indent, paragraphs, relative, shellWord, state, styled } from '../format.js';
@@ -28,7 +28,7 @@ function render(trace: Trace, payloads = false): string {
   if (events.length === 0) return plainText(`Topic "${topic}" has no events with the key or business ID "${key}".`);
   const found = foundByBusinessId === undefined ? '' : `, found by the business ID "${foundByBusinessId}"`;
   return paragraphs(
-    plainText(`Key "${key}" in ${topic}${found}: ${some(Math.max(trace.version, events.length), 'event')}`),
+    plainText(`Key "${key}" in ${topic}${found}: ${plural(Math.max(trace.version, events.length), 'event')}`),
     ...events.map((event) => renderEvent(event, payloads)),
     earlier !== undefined && plainText(`Earlier events: streambus trace ${topic} ${shellWord(key)} --up-to ${earlier}`),
     events.flatMap(remedies).join('\n'),
@@ -48,7 +48,7 @@ function explain({ state: reached, detail, at, attempts, error }: TraceStep): st
   return [
     detail,
     at && (reached === 'retrying' ? `next attempt ${relative(at)}` : relative(at)),
-    attempts && `after ${some(attempts, 'failed attempt')}`,
+    attempts && `after ${plural(attempts, 'failed attempt')}`,
   ]
     .filter(Boolean)
     .join(', ')

@@ -1,8 +1,8 @@
-import { type Clock, within } from '../clock.js';
+import { type Clock, within } from '../time/clock.js';
 import { configError, StreamBusError } from '../errors.js';
-import { describeFailure } from '../failure.js';
+import { describeFailure } from '../reporting/failure.js';
 import type { StreamRef } from '../log/log.js';
-import { compareIds } from '../stream-id.js';
+import { compareIds } from '../log/stream-id.js';
 import type { Archive, ArchiveStore, AsOf } from './ports.js';
 
 /** After a call has got no answer, others fail at once for this long, so that they hold nothing else up. */

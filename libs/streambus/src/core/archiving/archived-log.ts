@@ -11,7 +11,7 @@ import {
   type StreamRef,
   type Watch,
 } from '../log/log.js';
-import { compareIds, previousId } from '../stream-id.js';
+import { compareIds, previousId } from '../log/stream-id.js';
 import type { ArchiveAccess } from './archive-access.js';
 
 /**

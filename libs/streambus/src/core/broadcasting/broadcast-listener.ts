@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
-import type { Clock } from '../clock.js';
+import type { Clock } from '../time/clock.js';
 import { type ContextOptions, inContext } from '../context.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { EventDefinition } from '../events/event-type.js';
-import { isolated } from '../isolation.js';
-import { discreetly, type PersonalData } from '../personal/personal-data.js';
-import { SparseLog } from '../sparse-log.js';
+import { isolated } from '../background/isolation.js';
+import { failureWithoutPersonalData, type PersonalData } from '../personal/personal-data.js';
+import { SparseLog } from '../reporting/sparse-log.js';
 import { fieldsOfMessage } from './broadcast.js';
 import type { BroadcastContext } from './on-broadcast.js';
 
@@ -80,7 +80,7 @@ export class BroadcastListener {
         await this.definition.invoke(event, { type, meta });
       });
     } catch (thrown) {
-      const { message: error, stack } = discreetly(thrown, [fields]);
+      const { message: error, stack } = failureWithoutPersonalData(thrown, [fields]);
       this.log.error({ error, stack }, 'A broadcast listener failed');
     }
   }

@@ -8,7 +8,7 @@ import type { GroupOptions } from './group-options.js';
 export type Phase = 'joining' | 'running' | 'draining' | 'aborting' | 'leaving' | 'left';
 
 /** All that decides whether a consumer may take on work. Times are by its process's clock. */
-export interface Situation {
+export interface ConsumerState {
   phase: Phase;
   delivery: GroupOptions['delivery'];
   /** An operator has paused the group. */
@@ -38,8 +38,8 @@ export interface Admission {
 }
 
 /** The one place that says whether a consumer may fetch, start and keep entries. */
-export function admit(
-  { phase, delivery, paused, leaseEndsAt, restsUntil, deferring, flow, lateYields }: Situation,
+export function admissionOf(
+  { phase, delivery, paused, leaseEndsAt, restsUntil, deferring, flow, lateYields }: ConsumerState,
   now: number,
 ): Admission {
   const { heldUntil, full } = flow;

@@ -1,6 +1,6 @@
 import type { DecodedEvent } from '../events/decode.js';
-import { isolated } from '../isolation.js';
-import { discreetly } from '../personal/personal-data.js';
+import { isolated } from '../background/isolation.js';
+import { failureWithoutPersonalData } from '../personal/personal-data.js';
 import type { Delivery, Outcome } from './delivery.js';
 import type { Ticket } from './flow/flow.js';
 import { type Interruption, Run } from './run.js';
@@ -31,7 +31,7 @@ export class BatchCall {
   /** `'refused'` means that the group starts nothing now. Never rejects. */
   async run(): Promise<Outcome[] | 'failed' | 'refused'> {
     const { flow, mayProceed, origin } = this.runner.parts;
-    const ticket = flow?.guards ? await flow.admit(this.lead, mayProceed!) : undefined;
+    const ticket = flow?.guards ? await flow.takeTicket(this.lead, mayProceed!) : undefined;
     if (ticket && 'outcome' in ticket) return 'refused';
     this.ticket = ticket;
     try {
@@ -45,7 +45,7 @@ export class BatchCall {
         origin.logger.warn(
           {
             size: this.items.length,
-            error: discreetly(
+            error: failureWithoutPersonalData(
               error,
               this.deliveries.map(({ fields }) => fields),
             ).message,
@@ -60,7 +60,7 @@ export class BatchCall {
   /** Says of each item whether it ran, or was a duplicate. */
   private async handle(): Promise<boolean[]> {
     const { runner, items, lead } = this;
-    const { ledger, options, origin, witness } = runner.parts;
+    const { ledger, options, origin, lossDetector } = runner.parts;
     if (!ledger) return this.invoke(items).then(() => items.map(() => true));
     const records = items.map(({ ctx }) => runner.recordOf(ctx));
     const ran = await ledger.runAllOnce(
@@ -72,7 +72,7 @@ export class BatchCall {
         if (lead.interruption === 'fenced') throw lead.signal.reason;
       },
     );
-    for (const { ctx } of items) witness?.note(origin.stream, ctx.id);
+    for (const { ctx } of items) lossDetector?.note(origin.stream, ctx.id);
     return ran;
   }
 

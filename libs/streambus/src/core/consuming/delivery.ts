@@ -1,5 +1,5 @@
 import type { DecodedEvent } from '../events/decode.js';
-import type { Failure } from '../failure.js';
+import type { Failure } from '../reporting/failure.js';
 import type { BatchHandler } from './group-definition.js';
 
 /** The ledger field of an entry that an earlier process could not read. */

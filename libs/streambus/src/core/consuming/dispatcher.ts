@@ -1,5 +1,5 @@
-import type { Clock } from '../clock.js';
-import { overdueTurn } from '../isolation.js';
+import type { Clock } from '../time/clock.js';
+import { overdueTurn } from '../background/isolation.js';
 import type { Delivery, Outcome } from './delivery.js';
 import { Fairness } from './fairness.js';
 import type { GroupOptions } from './group-options.js';

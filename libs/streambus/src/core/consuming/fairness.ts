@@ -1,4 +1,4 @@
-import type { Clock } from '../clock.js';
+import type { Clock } from '../time/clock.js';
 
 /** Keeps late work, such as retries, redrives and backfills, to half of a group's time while new events wait. */
 export class Fairness {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import type { Backoff } from '../backoff.js';
+import type { Backoff } from '../time/backoff.js';
 import { configError } from '../errors.js';
 import {
   type Duration,
@@ -13,7 +13,7 @@ import {
   topicName,
 } from '../options.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
-import { parseId } from '../stream-id.js';
+import { parseId } from '../log/stream-id.js';
 import type { TransactionalLedger } from './ledger.js';
 
 /** The options of `@ConsumerGroup`. */

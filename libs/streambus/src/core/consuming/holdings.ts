@@ -1,5 +1,5 @@
-import { PassingMap } from '../passing-map.js';
-import { Roster } from '../roster.js';
+import { ShortLivedMap } from '../collections/short-lived-map.js';
+import { SlotList } from '../collections/slot-list.js';
 import { type Delivery, emptySettlement, type Outcome, type Settlement } from './delivery.js';
 import { ReadyLanes } from './ready-lanes.js';
 
@@ -31,8 +31,8 @@ export class Holdings {
   /** How many of them are late. */
   lateCount = 0;
   private runningCount = 0;
-  private readonly lanes = new PassingMap<string, Lane>();
-  private readonly busy = new Roster<Lane>();
+  private readonly lanes = new ShortLivedMap<string, Lane>();
+  private readonly busy = new SlotList<Lane>();
   private readonly fresh = new ReadyLanes<Lane>();
   private readonly late = new ReadyLanes<Lane>();
   /** Lanes that have emptied, or begun to return their entries, since the last settlement. */

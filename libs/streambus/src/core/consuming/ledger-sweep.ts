@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
-import type { Clock } from '../clock.js';
-import { Loop } from '../loop.js';
+import type { Clock } from '../time/clock.js';
+import { Loop } from '../background/loop.js';
 import type { HandledEvent, TransactionalLedger } from './ledger.js';
 
 const INTERVAL_MS = 60_000;

@@ -1,4 +1,4 @@
-import type { Positions } from '../witness.js';
+import type { Positions } from '../log/loss-detector.js';
 
 /** One piece of completed work: a group has handled this type and business ID of a topic. */
 export interface HandledEvent {

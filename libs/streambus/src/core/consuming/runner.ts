@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
-import { backoffMs } from '../backoff.js';
-import type { Clock } from '../clock.js';
+import { backoffMs } from '../time/backoff.js';
+import type { Clock } from '../time/clock.js';
 import { type ContextOptions, inContext } from '../context.js';
 import { hasCode, PermanentError, type StreamBusError } from '../errors.js';
 import { currentCause } from '../events/causation.js';
@@ -12,13 +12,13 @@ import {
   type UnknownEvent,
 } from '../events/decode.js';
 import { deriveIdentifier } from '../events/identifier.js';
-import { isolated } from '../isolation.js';
+import { isolated } from '../background/isolation.js';
 
-import { discreetly, isSealed, type PersonalData } from '../personal/personal-data.js';
-import { Roster } from '../roster.js';
-import type { GroupLabels, Probe } from '../telemetry.js';
-import { Trouble } from '../trouble.js';
-import type { Witness } from '../witness.js';
+import { failureWithoutPersonalData, isSealed, type PersonalData } from '../personal/personal-data.js';
+import { SlotList } from '../collections/slot-list.js';
+import type { GroupLabels, Probe } from '../reporting/telemetry.js';
+import { FailureLog } from '../background/failure-log.js';
+import type { LossDetector } from '../log/loss-detector.js';
 import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
 import type { Flow, Ticket } from './flow/flow.js';
 import type { Handler, Invoke } from './group-definition.js';
@@ -44,7 +44,7 @@ export interface RunnerParts {
   /** As `sharedTypesOf` gives them. */
   sharedTypes?: ReadonlyMap<string, readonly string[]>;
   ledger: TransactionalLedger | undefined;
-  witness?: Pick<Witness, 'note'>;
+  lossDetector?: Pick<LossDetector, 'note'>;
   flow?: Flow;
   /** Whether a run that has had to wait may still call its handler. */
   mayProceed?: () => boolean;
@@ -64,9 +64,9 @@ interface Call {
 export class Runner {
   readonly labels: GroupLabels;
   /** What `interrupt` reaches. */
-  readonly runs = new Roster<Pick<Run, 'id' | 'interrupt'>>();
+  readonly runs = new SlotList<Pick<Run, 'id' | 'interrupt'>>();
   /** Of the key store, while personal data cannot be opened. */
-  readonly keysTrouble: Trouble;
+  readonly keysTrouble: FailureLog;
   private readonly reportedStuck = new Set<string>();
 
   constructor(readonly parts: RunnerParts) {
@@ -75,7 +75,7 @@ export class Runner {
       topic: parts.origin.topic,
       delivery: parts.options.delivery,
     };
-    this.keysTrouble = new Trouble('Opening personal data', parts.origin.logger, parts.clock);
+    this.keysTrouble = new FailureLog('Opening personal data', parts.origin.logger, parts.clock);
   }
 
   /** An entry as this group sees it: its business ID is the one that the ledger records. Never throws. */
@@ -160,7 +160,7 @@ export class Runner {
     const run = new Run(origin, delivery.id, decoded, decoded.businessId, delivery.attempt, stored.fields);
     let outcome = SUCCEEDED;
     const place = this.runs.add(run);
-    const ticket = flow?.guards ? await flow.admit(run, mayProceed!) : undefined;
+    const ticket = flow?.guards ? await flow.takeTicket(run, mayProceed!) : undefined;
     if (ticket && 'outcome' in ticket) {
       this.runs.remove(place);
       return ticket;
@@ -237,7 +237,7 @@ export class Runner {
         if (run.interruption === 'fenced') throw run.signal.reason;
       },
     );
-    this.parts.witness?.note(origin.stream, run.id);
+    this.parts.lossDetector?.note(origin.stream, run.id);
     return result === 'duplicate' ? DUPLICATE : SUCCEEDED;
   };
 
@@ -288,9 +288,10 @@ export class Runner {
       return { outcome: 'hand-back', delayMs: nacked.delayMs ?? SILENT_NACK_DELAY_MS };
 
     const { retry } = this.parts.options;
-    const { message: error, stack } = discreetly(nacked ?? (interruption ? run.signal.reason : thrown), [
-      delivery.fields,
-    ]);
+    const { message: error, stack } = failureWithoutPersonalData(
+      nacked ?? (interruption ? run.signal.reason : thrown),
+      [delivery.fields],
+    );
     const permanent = nacked ? nacked.mode === 'fatal' : thrown instanceof PermanentError;
     const now = this.parts.clock.now();
     const leftMs = (delivery.failingSince ?? now) + (retry.forMs ?? Infinity) - now;

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { z } from 'zod';
-import { type Backoff, backoffMs } from '../backoff.js';
-import { type Clock, sleep } from '../clock.js';
+import { type Backoff, backoffMs } from '../time/backoff.js';
+import { type Clock, sleep } from '../time/clock.js';
 import { hasCode, quote, StreamBusError } from '../errors.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import type { Logger } from 'pino';
-import { describeFailure } from '../failure.js';
+import { describeFailure } from '../reporting/failure.js';
 import type { AggregateDefinition } from './aggregate.js';
 import { CodeGraph, Inexact } from './code/code-graph.js';
 import type { SnapshotStore } from './ports.js';

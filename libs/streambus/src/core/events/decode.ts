@@ -1,5 +1,5 @@
 import { configError, hasCode, quote, StreamBusError } from '../errors.js';
-import { describeFailure } from '../failure.js';
+import { describeFailure } from '../reporting/failure.js';
 import type { Topic } from '../topic.js';
 import { dedupField, type EventMeta } from './entry.js';
 import { type EntryFormat, type Envelope, payloadOf, readEnvelope } from './envelope.js';

@@ -1,5 +1,5 @@
 import { StreamBusError } from '../errors.js';
-import { describeFailure } from '../failure.js';
+import { describeFailure } from '../reporting/failure.js';
 import { fits, MAX_IDENTIFIER_BYTES } from '../limits.js';
 import type { IdentifierOf } from './event-type.js';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { timeOfId } from '../stream-id.js';
+import { timeOfId } from '../log/stream-id.js';
 import type { EventMeta } from './entry.js';
 
 /** In an event's stored meta. The `$` keeps it from a name that an application may use already. */

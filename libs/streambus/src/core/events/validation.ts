@@ -6,7 +6,7 @@ import {
   type ValidatorConstraintInterface,
 } from 'class-validator';
 import { StreamBusError } from '../errors.js';
-import { describeFailure } from '../failure.js';
+import { describeFailure } from '../reporting/failure.js';
 import type { Class } from '../marks.js';
 import { HIDDEN } from './personal-fields.js';
 import { personalProperties } from './personal.js';

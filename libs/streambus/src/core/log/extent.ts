@@ -1,6 +1,6 @@
 import { StreamBusError } from '../../core/errors.js';
-import { compareIds, MAX_ID, nextId, previousId, timeOfId } from '../../core/stream-id.js';
-import { firstAfter } from '../stream-id.js';
+import { compareIds, MAX_ID, nextId, previousId, timeOfId } from './stream-id.js';
+import { firstAfter } from './stream-id.js';
 import { earlier, type Interval, later } from './intervals.js';
 
 /** What a stream holds, and what it has lost. */

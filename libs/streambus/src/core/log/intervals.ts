@@ -1,4 +1,4 @@
-import { compareIds, nextId, previousId } from '../stream-id.js';
+import { compareIds, nextId, previousId } from './stream-id.js';
 
 /** The stream IDs from one to another, both included. It is empty if `from` is after `to`. */
 export type Interval = readonly [from: string, to: string];

@@ -1,10 +1,10 @@
-import { backoffMs } from '../backoff.js';
-import { sleep } from '../clock.js';
+import { backoffMs } from '../time/backoff.js';
+import { sleep } from '../time/clock.js';
 import type { LogEnv } from '../env.js';
 import { isPassing } from '../errors.js';
-import { compareIds } from '../stream-id.js';
-import { DEFAULT_TIMING } from '../timing.js';
-import { Trouble } from '../trouble.js';
+import { compareIds } from './stream-id.js';
+import { DEFAULT_TIMING } from '../time/timing.js';
+import { FailureLog } from '../background/failure-log.js';
 import type { LogEntry, StreamRef } from './log.js';
 import { PageSizer } from './page-sizer.js';
 import { ShardTails, type Tail } from './tail.js';
@@ -13,15 +13,15 @@ import { ShardTails, type Tail } from './tail.js';
 export class LiveReader {
   private readonly shards = new Map<string, ShardTails>();
   private readonly stopping = new Set<Promise<unknown>>();
-  private readonly trouble: Trouble;
+  private readonly failureLog: FailureLog;
 
   constructor(private readonly env: LogEnv) {
-    this.trouble = new Trouble('Reading for observers', env.logger, env.clock);
+    this.failureLog = new FailureLog('Reading for observers', env.logger, env.clock);
   }
 
   /** The last ID that the stream has given out, or `0-0`. Waits while the log is away; rejects once `signal` aborts. */
   async lastId(stream: StreamRef, signal: AbortSignal): Promise<string> {
-    return (await this.persist(() => this.env.log.extent(stream), signal)).last;
+    return (await this.retry(() => this.env.log.extent(stream), signal)).last;
   }
 
   /**
@@ -32,7 +32,7 @@ export class LiveReader {
     let leave = () => {};
     try {
       const lastId = await this.lastId(stream, signal);
-      const shard = await this.persist(() => this.env.log.shardOf(stream), signal);
+      const shard = await this.retry(() => this.env.log.shardOf(stream), signal);
       signal.throwIfAborted();
       const joined = this.join(shard, stream, lastId);
       // A generator that rests at its `yield` never reaches `finally`.
@@ -47,17 +47,17 @@ export class LiveReader {
   }
 
   /** Repeats `work` while it fails in passing. Rejects once `signal` aborts. */
-  async persist<Result>(work: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
+  async retry<Result>(work: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
     const { clock, timing = DEFAULT_TIMING } = this.env;
     for (let failures = 1; ; failures++) {
       signal.throwIfAborted();
       try {
         const result = await work();
-        this.trouble.succeeded();
+        this.failureLog.succeeded();
         return result;
       } catch (error) {
         if (!isPassing(error)) throw error;
-        this.trouble.failed(error);
+        this.failureLog.failed(error);
         await sleep(clock, backoffMs(timing.reconnectBackoff, failures), signal);
       }
     }
@@ -90,7 +90,7 @@ export class LiveReader {
       const [after, to] = [position, tail.position];
       let entries: readonly LogEntry[];
       if (compareIds(after, to) < 0) {
-        ({ entries } = await this.persist(() => this.env.log.page(tail.stream, { after, to, ...sizer.size }), signal));
+        ({ entries } = await this.retry(() => this.env.log.page(tail.stream, { after, to, ...sizer.size }), signal));
         sizer.saw(entries);
         // With none, the rest has been trimmed.
         position = entries.at(-1)?.id ?? to;

@@ -1,4 +1,4 @@
-import { MAX_ID, previousId, ZERO_ID } from '../stream-id.js';
+import { MAX_ID, previousId, ZERO_ID } from './stream-id.js';
 import type { Topic } from '../topic.js';
 import type { Extent } from './extent.js';
 import type { Interval } from './intervals.js';

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { z } from 'zod';
 import { quote, StreamBusError } from '../errors.js';
-import { compareIds, MAX_ID, parseId, ZERO_ID } from '../stream-id.js';
+import { compareIds, MAX_ID, parseId, ZERO_ID } from './stream-id.js';
 import { parseEventRef } from '../topic.js';
 import type { StreamRef } from './log.js';
 

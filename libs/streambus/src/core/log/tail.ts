@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { LogEnv } from '../env.js';
-import { Loop } from '../loop.js';
-import { MAX_ID } from '../stream-id.js';
+import { Loop } from '../background/loop.js';
+import { MAX_ID } from './stream-id.js';
 import type { Log, LogEntry, StreamRef, Watch } from './log.js';
 import { PageSizer } from './page-sizer.js';
 

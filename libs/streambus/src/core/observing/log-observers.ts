@@ -2,13 +2,13 @@ import { AsyncResource } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Observable, type Subscriber } from 'rxjs';
-import type { Activity } from '../../core/activity.js';
+import type { Activity } from '../background/activity.js';
 import { currentCause } from '../../core/events/causation.js';
 import { EntryDecoder } from '../../core/events/decode.js';
 import { type Observation, type Observed, type Observers, startsOf } from '../../core/observing/observe.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
-import { SparseLog } from '../../core/sparse-log.js';
-import { compareIds, previousId } from '../../core/stream-id.js';
+import { SparseLog } from '../reporting/sparse-log.js';
+import { compareIds, previousId } from '../log/stream-id.js';
 import type { LogEnv } from '../env.js';
 import { LiveReader } from '../log/live-reader.js';
 import type { StreamRef } from '../log/log.js';
@@ -95,7 +95,7 @@ export class LogObservers implements Observers, Activity {
   }
 
   private async findPositions(name: string, from: Observation['from'], signal: AbortSignal) {
-    const streams = await this.reader.persist(() => this.env.log.streams(name), signal);
+    const streams = await this.reader.retry(() => this.env.log.streams(name), signal);
     const positions = startsOf(from, streams[0]!.topic);
     return Promise.all(
       streams.map(async (stream) => {

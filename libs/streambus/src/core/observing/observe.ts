@@ -2,7 +2,7 @@ import type { Observable } from 'rxjs';
 import { configError, quote, StreamBusError } from '../errors.js';
 import type { EventMeta } from '../events/entry.js';
 import { definitionOf, definitionsOfTopic, type EventClass, type EventDefinition } from '../events/event-type.js';
-import { parseId, ZERO_ID } from '../stream-id.js';
+import { parseId, ZERO_ID } from '../log/stream-id.js';
 import type { Topic } from '../topic.js';
 
 /** The options of `observe`. */

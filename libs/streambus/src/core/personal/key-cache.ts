@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import DataLoader from 'dataloader';
 import { LRUCache } from 'lru-cache';
-import { type Clock, sleep, within } from '../clock.js';
+import { type Clock, sleep, within } from '../time/clock.js';
 import { StreamBusError } from '../errors.js';
-import { describeFailure } from '../failure.js';
-import type { Timing } from '../timing.js';
+import { describeFailure } from '../reporting/failure.js';
+import type { Timing } from '../time/timing.js';
 import type { KeyStore, SubjectKey } from './ports.js';
 
 export interface KeyCacheParts {
@@ -32,7 +32,7 @@ const [ID_BYTES, SECRET_BYTES] = [12, 64];
 export class KeyCache {
   private readonly byId: Shelf;
   private readonly bySubject: Shelf;
-  private standing: { id: string; erasures: number } | undefined;
+  private identity: { id: string; erasures: number } | undefined;
   private confirmedAt = -Infinity;
   private confirming: Promise<void> | undefined;
 
@@ -70,15 +70,15 @@ export class KeyCache {
   confirm(): Promise<void> {
     const { clock } = this.parts;
     const askedAt = clock.now();
-    return (this.confirming ??= this.ask((store) => store.standing())
-      .then(async (standing) => {
-        if (standing.id !== this.standing?.id) await this.parts.verify(standing.id);
-        if (standing.id !== this.standing?.id || standing.erasures !== this.standing.erasures) {
+    return (this.confirming ??= this.ask((store) => store.identity())
+      .then(async (identity) => {
+        if (identity.id !== this.identity?.id) await this.parts.verify(identity.id);
+        if (identity.id !== this.identity?.id || identity.erasures !== this.identity.erasures) {
           for (const { kept, loader } of [this.byId, this.bySubject]) {
             kept.clear();
             loader.clearAll();
           }
-          this.standing = standing;
+          this.identity = identity;
         }
         this.confirmedAt = askedAt;
       })
@@ -97,14 +97,14 @@ export class KeyCache {
     const { clock, timing } = this.parts;
     for (const deadline = clock.now() + 2 * timing.silenceMs; clock.now() < deadline;) {
       if (!this.isTrusted()) await this.confirm();
-      const { standing } = this;
+      const { identity } = this;
       const keys = names.map((name) => kept.get(name));
       const fetched = (
         await Promise.all(names.filter((_, place) => !keys[place]).map((name) => loader.load(name)))
       ).values();
       const all = keys.map((key) => key ?? fetched.next().value);
       if (all.includes(undefined)) onMissing();
-      else if (this.isTrusted() && standing === this.standing) return all as SubjectKey[];
+      else if (this.isTrusted() && identity === this.identity) return all as SubjectKey[];
     }
     throw keysUnavailable('it answers too slowly');
   }
@@ -115,10 +115,10 @@ export class KeyCache {
   ): Shelf {
     const kept = new LRUCache<string, SubjectKey>({ max: MAX_KEYS });
     const load = async (names: readonly string[]) => {
-      const { standing } = this;
+      const { identity } = this;
       const found = new Map((await this.ask((store) => fetch(store, names))).map((key) => [key[by], key]));
       // After an erasure meanwhile, one of them may be destroyed.
-      if (standing === this.standing) for (const [name, key] of found) kept.set(name, key);
+      if (identity === this.identity) for (const [name, key] of found) kept.set(name, key);
       for (const name of names) loader.clear(name);
       return names.map((name) => found.get(name));
     };

@@ -4,7 +4,7 @@ import { metaJson } from '../events/encode.js';
 import { type EncodedEvent, entryFields, type EventMeta, type PersonalValues } from '../events/entry.js';
 import { readEnvelope } from '../events/envelope.js';
 import { HIDDEN, plainData, SEALED } from '../events/personal-fields.js';
-import { describeFailure, type Failure } from '../failure.js';
+import { describeFailure, type Failure } from '../reporting/failure.js';
 import { KeyCache, type KeyCacheParts } from './key-cache.js';
 import type { SubjectKey } from './ports.js';
 import { sealed, sealsOf, unsealed } from './sealing.js';
@@ -145,7 +145,7 @@ export function textsOf(value: unknown): string[] {
 }
 
 /** A failure without the personal values of the entries that it is about. */
-export function discreetly(thrown: unknown, entries: readonly Fields[]): Failure {
+export function failureWithoutPersonalData(thrown: unknown, entries: readonly Fields[]): Failure {
   return hiding(thrown, entries.flatMap(revealedIn));
 }
 

@@ -10,7 +10,7 @@ export interface KeyStore {
   /** Never set. It keeps one kind of store from compiling in another's place. */
   readonly storeFor?: 'keys';
   /** @internal Tells this store from any other, and counts its erasures. */
-  standing(): Promise<{ id: string; erasures: number }>;
+  identity(): Promise<{ id: string; erasures: number }>;
   /** @internal Stores each key unless its subject has a live one, and gives the subjects' keys. It may leave out one that is being erased. */
   keysFor(candidates: readonly SubjectKey[]): Promise<SubjectKey[]>;
   /** @internal Leaves out those that it has never had. */

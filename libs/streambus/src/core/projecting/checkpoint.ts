@@ -1,6 +1,6 @@
 import type { Place } from '../log/extent.js';
 import { contains, type Intervals, later, union } from '../log/intervals.js';
-import { compareIds, firstAfter, previousId, ZERO_ID } from '../stream-id.js';
+import { compareIds, firstAfter, previousId, ZERO_ID } from '../log/stream-id.js';
 
 /** How far a generation is in one stream. Live reading goes on from its place. */
 export interface Cursor extends Place {

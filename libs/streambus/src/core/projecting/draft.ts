@@ -1,10 +1,10 @@
-import type { Clock } from '../clock.js';
+import type { Clock } from '../time/clock.js';
 import { quote } from '../errors.js';
 import { type DecodedEvent, ledgerFieldOf } from '../events/decode.js';
 import { occurredAtOf, recordedAtOf } from '../events/time.js';
-import { isolated } from '../isolation.js';
+import { isolated } from '../background/isolation.js';
 import { contains, later } from '../log/intervals.js';
-import { timeOfId } from '../stream-id.js';
+import { timeOfId } from '../log/stream-id.js';
 import { type Checkpoint, cover, cursorOf, type Span, withCursor } from './checkpoint.js';
 import type { ProjectionContext, WritableView } from './context.js';
 import type { DocumentCache } from './document-cache.js';

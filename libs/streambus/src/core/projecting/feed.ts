@@ -1,7 +1,7 @@
 import { type Extent, HistoryTrimmed, isDeletedAfter, isTrimmedAfter, oldestPlace, type Place } from '../log/extent.js';
 import { earlier } from '../log/intervals.js';
 import type { Log, Page, PageSize } from '../log/log.js';
-import { compareIds, MAX_ID } from '../stream-id.js';
+import { compareIds, MAX_ID } from '../log/stream-id.js';
 import type { ProjectedStream, StreamEvent } from './stream-event.js';
 
 // Shared among the streams, and held about three times: being applied, waiting, and on its way.

@@ -1,9 +1,9 @@
-import { STALLED_AFTER_MS } from '../activity.js';
-import { backoffMs } from '../backoff.js';
+import { STALLED_AFTER_MS } from '../background/activity.js';
+import { backoffMs } from '../time/backoff.js';
 import { HistoryTrimmed } from '../log/extent.js';
 import type { Watch } from '../log/log.js';
-import { Loop } from '../loop.js';
-import { Trouble } from '../trouble.js';
+import { Loop } from '../background/loop.js';
+import { FailureLog } from '../background/failure-log.js';
 import type { Generation } from './catalog.js';
 import { Feed } from './feed.js';
 import { ensureActive, markCaughtUp, openGeneration, remainingStretches } from './generations.js';
@@ -27,7 +27,7 @@ export class Follower {
   active: { generation: Generation; opened: OpenGeneration } | undefined;
   private readonly loop: Loop;
   private readonly watch: Watch;
-  private readonly stalls: Trouble;
+  private readonly stalls: FailureLog;
   private readonly rounds = new Rounds();
   private inDoubt = true;
   private turn: Promise<unknown> = Promise.resolve();
@@ -45,7 +45,7 @@ export class Follower {
   ) {
     const activity = `Projection "${env.name}"`;
     this.loop = new Loop(activity, (stopping) => this.runOnce(stopping), env);
-    this.stalls = new Trouble(activity, env.logger, env.clock);
+    this.stalls = new FailureLog(activity, env.logger, env.clock);
     this.watch = env.log.watch();
   }
 
@@ -55,7 +55,7 @@ export class Follower {
 
   get stall(): Stall | undefined {
     const { obstacle, movedAt: since } = this;
-    const { reason, failures } = this.loop.trouble;
+    const { reason, failures } = this.loop.failureLog;
     if (this.hung) return { message: 'An @Apply or the store has not answered for a minute.', attempts: 1, since };
     if (obstacle) return { ...describeObstacle(obstacle), attempts: this.stalls.failures, since };
     return reason === undefined ? undefined : { message: reason, attempts: failures, since };

@@ -2,8 +2,8 @@ import { configError } from '../errors.js';
 import type { Extent, Place } from '../log/extent.js';
 import { gaps } from '../log/intervals.js';
 import { hasEntries, type StreamRef } from '../log/log.js';
-import { compareIds, nextId, previousId } from '../stream-id.js';
-import type { Witnessed } from '../witness.js';
+import { compareIds, nextId, previousId } from '../log/stream-id.js';
+import type { WatchedReader } from '../log/loss-detector.js';
 import {
   addGeneration,
   type Catalog,
@@ -215,7 +215,7 @@ export async function hasPassed(
 }
 
 /** The active generation's name as a reader, and the newest entry of each stream that it has applied. */
-export async function newestApplied({ name, store, definition }: ProjectionEnv): ReturnType<Witnessed['current']> {
+export async function newestApplied({ name, store, definition }: ProjectionEnv): ReturnType<WatchedReader['current']> {
   await store.prepare();
   const active = findGeneration(await readCatalog(store), definition.version, 'active');
   const checkpoint = active && (await readCheckpoint(store, active.number));

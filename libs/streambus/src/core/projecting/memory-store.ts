@@ -1,4 +1,4 @@
-import { timeOfId } from '../stream-id.js';
+import { timeOfId } from '../log/stream-id.js';
 import {
   type Commit,
   type DocumentQuery,

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { systemClock } from '../clock.js';
+import { systemClock } from '../time/clock.js';
 import { EntryDecoder } from '../events/decode.js';
 import { topicFrom } from '../topic.js';
 import { addGeneration, updateCatalog } from './catalog.js';

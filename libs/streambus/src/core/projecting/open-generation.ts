@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
-import type { Clock } from '../clock.js';
+import type { Clock } from '../time/clock.js';
 import type { Checkpoint } from './checkpoint.js';
 import { DocumentCache } from './document-cache.js';
 import { type ApplyMode, Draft, type DraftTarget } from './draft.js';

@@ -28,7 +28,7 @@ export interface ProjectionRecords {
 /** Who writes a projection. A lease only saves wasted work: the fence in the store is what keeps two writers apart. */
 export interface Leases {
   /** Says that a process of this version is alive, and does with its lease as it wishes. */
-  beat(wish: Wish, applicant: Applicant, report?: WriterReport): Promise<Beat>;
+  beat(wish: LeaseRequest, applicant: LeaseCandidate, report?: WriterReport): Promise<Beat>;
   /** Running leases come first, and then newer versions. `seenAt` is when each version last had a process. */
   read(): Promise<{ now: number; leases: Lease[]; seenAt: Map<number, number> }>;
   /** Starts the clock of a version of which there is no record. */
@@ -47,7 +47,7 @@ export interface Lease {
 }
 
 /** A process, as it asks for a lease. */
-export interface Applicant {
+export interface LeaseCandidate {
   lease: string;
   writer: string;
   version: number;
@@ -55,7 +55,7 @@ export interface Applicant {
 }
 
 /** `'hold'` takes a vacant lease or keeps it, `'seize'` takes even a running one, and `'report'` leaves it as it is. */
-export type Wish = 'hold' | 'seize' | 'leave' | 'report';
+export type LeaseRequest = 'hold' | 'seize' | 'leave' | 'report';
 
 /** `stall` is that of whichever process has the lease. */
 export type Beat =

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
-import type { Clock } from '../clock.js';
+import type { Clock } from '../time/clock.js';
 import type { LogEnv } from '../env.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { Log } from '../log/log.js';
 import type { PersonalData } from '../personal/personal-data.js';
-import type { Timing } from '../timing.js';
+import type { Timing } from '../time/timing.js';
 import type { GenerationParts } from './open-generation.js';
-import type { Applicant, ProjectionRecords } from './ports.js';
+import type { LeaseCandidate, ProjectionRecords } from './ports.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { ProjectionStore } from './store.js';
 import type { ProjectedStream } from './stream-event.js';
@@ -19,7 +19,7 @@ export class ProjectionEnv implements GenerationParts, LogEnv {
   readonly clock: Clock;
   readonly timing: Timing | undefined;
   readonly logger: Logger;
-  readonly applicant: Applicant;
+  readonly applicant: LeaseCandidate;
   /** Each process has a copy of its own, and so a lease of its own. */
   readonly local: boolean;
   readonly personal: PersonalData | undefined;

@@ -6,7 +6,7 @@ import { idOfBound } from '../log/range.js';
 import { type Class, ClassMark } from '../marks.js';
 import { type Duration, duration, durationOrForever, name, parseOptions, timerDuration } from '../options.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
-import { MAX_ID } from '../stream-id.js';
+import { MAX_ID } from '../log/stream-id.js';
 import type { ProjectionContext } from './context.js';
 import type { ProjectionDatabase } from './store.js';
 

@@ -1,9 +1,9 @@
-import type { Activity, Condition } from '../activity.js';
-import { finishesWithin, sleep } from '../clock.js';
+import type { Activity, Condition } from '../background/activity.js';
+import { finishesWithin, sleep } from '../time/clock.js';
 import { configError, StreamBusError } from '../errors.js';
-import { Loop } from '../loop.js';
-import { DEFAULT_TIMING } from '../timing.js';
-import { type Losses, Witness } from '../witness.js';
+import { Loop } from '../background/loop.js';
+import { DEFAULT_TIMING } from '../time/timing.js';
+import { type Losses, LossDetector } from '../log/loss-detector.js';
 import { findGeneration, readCatalog } from './catalog.js';
 import { checkedActive, ensureActive, finishRemoval, hasPassed, newestApplied, noteReturn } from './generations.js';
 import { followJob } from './jobs/follow-job.js';
@@ -24,7 +24,7 @@ const POLL_MS = 10;
 export class Projector implements Activity {
   readonly name: string;
   /** With a store outside Redis. */
-  readonly witness: Witness | undefined;
+  readonly lossDetector: LossDetector | undefined;
   private readonly loop: Loop;
   private readonly storeWatch: Loop;
   private writer: Writer | undefined;
@@ -45,9 +45,9 @@ export class Projector implements Activity {
     this.name = `projection ${env.name}`;
     const { positions } = env.store;
     const topics = [...env.definition.events.keys()];
-    this.witness =
+    this.lossDetector =
       positions &&
-      new Witness(
+      new LossDetector(
         {
           name: `${this.name} version ${env.definition.version}`,
           topics,
@@ -114,7 +114,7 @@ export class Projector implements Activity {
     const filling = `filling version ${this.env.definition.version}`;
     return {
       notReady:
-        this.loop.trouble.reason ??
+        this.loop.failureLog.reason ??
         this.storeWatch.failure ??
         follower?.inability ??
         (this.ready || this.unused ? undefined : (follower?.stall?.message ?? filling)),
@@ -191,8 +191,9 @@ export class Projector implements Activity {
 
   private moved(): void {
     this.loop.wake();
-    const streams = this.witness && this.writer?.follower.active?.opened.checkpoint.streams;
-    for (const [stream, { newest }] of Object.entries(streams ?? {})) if (newest) this.witness!.note(stream, newest);
+    const streams = this.lossDetector && this.writer?.follower.active?.opened.checkpoint.streams;
+    for (const [stream, { newest }] of Object.entries(streams ?? {}))
+      if (newest) this.lossDetector!.note(stream, newest);
   }
 
   private async attending<Result>(work: () => Promise<Result>): Promise<Result> {

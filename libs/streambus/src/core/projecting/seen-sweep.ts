@@ -1,5 +1,5 @@
-import { Loop } from '../loop.js';
-import { MAX_ID, timeOfId } from '../stream-id.js';
+import { Loop } from '../background/loop.js';
+import { MAX_ID, timeOfId } from '../log/stream-id.js';
 import { cursorOf } from './checkpoint.js';
 import type { OpenGeneration } from './open-generation.js';
 import type { ProjectionEnv } from './projection-env.js';

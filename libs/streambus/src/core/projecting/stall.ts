@@ -1,5 +1,5 @@
 import type { StreamBusErrorCode } from '../errors.js';
-import { describeFailure } from '../failure.js';
+import { describeFailure } from '../reporting/failure.js';
 import { HistoryTrimmed } from '../log/extent.js';
 import type { ApplyFailure } from './stream-event.js';
 

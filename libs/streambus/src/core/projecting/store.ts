@@ -1,4 +1,4 @@
-import type { Positions } from '../witness.js';
+import type { Positions } from '../log/loss-detector.js';
 
 /** A page ends with the document that takes it past this size. */
 export const MAX_PAGE_BYTES = 4 * 1024 * 1024;

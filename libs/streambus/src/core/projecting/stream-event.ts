@@ -1,7 +1,7 @@
 import { StreamBusError } from '../errors.js';
 import type { Decoded } from '../events/decode.js';
 import type { StreamRef } from '../log/log.js';
-import { discreetly, isSealed } from '../personal/personal-data.js';
+import { failureWithoutPersonalData, isSealed } from '../personal/personal-data.js';
 import type { Span } from './checkpoint.js';
 
 /** A stream as one projection reads it. */
@@ -26,7 +26,7 @@ export class ApplyFailure extends StreamBusError {
     const what = `${event.stream.name}/${event.id}`;
     super(
       'APPLY_FAILED',
-      `Projection "${projection}" cannot apply ${what}: ${discreetly(cause, [event.fields]).message}`,
+      `Projection "${projection}" cannot apply ${what}: ${failureWithoutPersonalData(cause, [event.fields]).message}`,
       {
         cause,
       },

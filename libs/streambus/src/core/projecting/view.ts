@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { type Clock, sleep } from '../clock.js';
+import { type Clock, sleep } from '../time/clock.js';
 import { StreamBusError } from '../errors.js';
 import { type Duration, parseOptions, timerDuration } from '../options.js';
 import type { Receipt } from '../publishing/receipt.js';
-import { parseId } from '../stream-id.js';
+import { parseId } from '../log/stream-id.js';
 import { findGeneration, newestReadable, parseCatalog } from './catalog.js';
 import { cursorOf, isSettled, readCheckpoint } from './checkpoint.js';
 import { documentId, parseDocument } from './document.js';

@@ -1,4 +1,4 @@
-import { Loop } from '../loop.js';
+import { Loop } from '../background/loop.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Follower } from './follower.js';
 import { recordNeeds } from './generations.js';

@@ -8,7 +8,7 @@ import { time } from '../events/time.js';
 import { MAX_CALL_BYTES, MAX_CALL_EVENTS } from '../limits.js';
 import { type Duration, parseOptions, positiveDuration } from '../options.js';
 import type { PersonalData } from '../personal/personal-data.js';
-import type { Probe } from '../telemetry.js';
+import type { Probe } from '../reporting/telemetry.js';
 
 /** The options of `StreamBus.publish`. */
 export interface PublishOptions {

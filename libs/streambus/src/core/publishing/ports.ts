@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
-import type { Activity } from '../activity.js';
-import type { Clock } from '../clock.js';
+import type { Activity } from '../background/activity.js';
+import type { Clock } from '../time/clock.js';
 import type { EncodedEvent } from '../events/entry.js';
 import type { DueEvent, Schedules } from '../scheduling/schedule.js';
 import type { OutboxReceipt, Receipt } from './receipt.js';

@@ -53,9 +53,9 @@ export class Decision {
     const { ended, methods } = this;
     const cause = this.run.version!;
     this.closed = true;
-    const standing = ended ? [] : [...this.deadlines];
-    const now = standing.some(([, deadline]) => typeof deadline === 'number') ? await this.parts.now() : 0;
-    const deadlines = standing.map(([name, deadline]) =>
+    const remaining = ended ? [] : [...this.deadlines];
+    const now = remaining.some(([, deadline]) => typeof deadline === 'number') ? await this.parts.now() : 0;
+    const deadlines = remaining.map(([name, deadline]) =>
       typeof deadline === 'number' ? { name, setAt: cause, dueMs: now + deadline } : deadline,
     );
     const cancelled = this.before?.deadlines.filter((deadline) => !deadlines.includes(deadline)) ?? [];

@@ -2,7 +2,7 @@ import { Cron } from 'croner';
 import { z } from 'zod';
 import { configError, quote } from '../errors.js';
 import type { EventMeta } from '../events/entry.js';
-import { describeFailure } from '../failure.js';
+import { describeFailure } from '../reporting/failure.js';
 import { type Duration, parseOptions } from '../options.js';
 import { scheduleDelay } from './schedule.js';
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Clock } from '../clock.js';
+import type { Clock } from '../time/clock.js';
 import { hasCode } from '../errors.js';
 import { metaJson } from '../events/encode.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';

@@ -11,7 +11,7 @@ import type {
 import type { Projector } from '../../core/projecting/projector.js';
 import { View, type ViewTarget } from '../../core/projecting/view.js';
 import { streamName } from '../../core/topic.js';
-import { ProjectionAdmin } from '../../ops/projection-admin.js';
+import { ProjectionAdmin } from '../../ops/projections/projection-admin.js';
 import { Runtime } from '../runtime.js';
 import { Projectors } from './projectors.js';
 

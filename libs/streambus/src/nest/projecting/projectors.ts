@@ -5,9 +5,9 @@ import { ProjectionEnv } from '../../core/projecting/projection-env.js';
 import { defineProjection, type ProjectionDefinition, projectionMark } from '../../core/projecting/projection.js';
 import { Projector } from '../../core/projecting/projector.js';
 import type { ProjectionStore } from '../../core/projecting/store.js';
-import { RedisLosses } from '../../redis/losses.js';
+import { RedisLosses } from '../../redis/log/losses.js';
 import { RedisProjectionRecords } from '../../redis/projecting/records.js';
-import { Discovery } from '../discovery.js';
+import { Discovery } from '../discovery/discovery.js';
 import { Runtime } from '../runtime.js';
 
 /** The application's `@Projection` classes. Fails with `INVALID_CONFIG`. */
@@ -43,7 +43,7 @@ export class Projectors implements OnModuleInit {
   onModuleInit(): void {
     for (const projector of this.all().values()) {
       this.runtime.supervisor.add(projector);
-      if (projector.witness) this.runtime.supervisor.add(projector.witness);
+      if (projector.lossDetector) this.runtime.supervisor.add(projector.lossDetector);
     }
   }
 

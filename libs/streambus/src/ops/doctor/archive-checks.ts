@@ -1,15 +1,15 @@
 import { hasCode } from '../../core/errors.js';
 import { archivedOnlyThrough, wasRemoved } from '../../core/log/extent.js';
-import { MAX_ID, previousId, timeOfId, ZERO_ID } from '../../core/stream-id.js';
+import { MAX_ID, previousId, timeOfId, ZERO_ID } from '../../core/log/stream-id.js';
 import { topicFrom } from '../../core/topic.js';
-import { describeLoss, LOSS_REMEDY } from '../../core/witness.js';
-import { some } from '../../core/wording.js';
+import { describeLoss, LOSS_REMEDY } from '../../core/log/loss-detector.js';
+import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { StreamControl } from '../../redis/control/stream-control.js';
-import { Stream } from '../../redis/keys.js';
-import { RedisLosses } from '../../redis/losses.js';
-import { redisTime } from '../../redis/time.js';
-import { ARCHIVE_READER, type TopicStatus } from '../topic-status.js';
+import { Stream } from '../../redis/namespace/keys.js';
+import { RedisLosses } from '../../redis/log/losses.js';
+import { redisTime } from '../../redis/connection/time.js';
+import { ARCHIVE_READER, type TopicStatus } from '../topics/topic-status.js';
 import type { Finding } from './finding.js';
 
 /** An archiver that works is a second or so behind. */
@@ -76,7 +76,7 @@ async function checkLag(
     const [next] = (await env.recent.page(stream, { after, to: MAX_ID, count: 1, bytes: 1 })).entries;
     if (next) oldestMs = Math.min(oldestMs, timeOfId(next.id));
   }
-  const message = `The archive has ${some(archive!.events, 'event')} of topic "${name}", and lacks ${archive!.lag.toLocaleString('en')}.`;
+  const message = `The archive has ${plural(archive!.events, 'event')} of topic "${name}", and lacks ${archive!.lag.toLocaleString('en')}.`;
   const holds = hold?.reader === ARCHIVE_READER;
   if (oldestMs > lateBeforeMs && !holds) return { check: 'archive', level: 'ok', message };
   return {

@@ -1,6 +1,6 @@
 import { readEnvelope } from '../../core/events/envelope.js';
-import { ZERO_ID } from '../../core/stream-id.js';
-import { some } from '../../core/wording.js';
+import { ZERO_ID } from '../../core/log/stream-id.js';
+import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { readUnindexed } from '../../redis/event-store/foreign-entries.js';
 import type { Finding } from './finding.js';
@@ -28,7 +28,7 @@ export async function checkForeignEntries({ topics, redis }: BusEnv): Promise<Fi
     findings.push({
       check: 'foreign-entries',
       level: keyed ? 'danger' : 'warning',
-      message: `"${stream.name}" is event-sourced, but has up to ${some(page.total, 'event')} that another program wrote or that have no key${ids.length > 0 ? `, first ${ids.join(', ')}` : ''}. An aggregate whose key has one cannot be loaded.`,
+      message: `"${stream.name}" is event-sourced, but has up to ${plural(page.total, 'event')} that another program wrote or that have no key${ids.length > 0 ? `, first ${ids.join(', ')}` : ''}. An aggregate whose key has one cannot be loaded.`,
       remedy: 'Publish such events through the bus with their key, and XDEL these entries.',
     });
   }

@@ -3,7 +3,7 @@ import { groupKeys } from '../../redis/consuming/group-keys.js';
 import { memoryOf } from '../../redis/control/memory.js';
 import { ProjectionKeys } from '../../redis/projecting/keys.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
-import { ProjectionAdmin } from '../projection-admin.js';
+import { ProjectionAdmin } from '../projections/projection-admin.js';
 import type { Finding } from './finding.js';
 
 const NAMED = 3;

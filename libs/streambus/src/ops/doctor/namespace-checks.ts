@@ -1,7 +1,7 @@
-import { some } from '../../core/wording.js';
+import { plural } from '../../core/reporting/plural.js';
 import type { GroupStatus } from '../groups/group-status.js';
-import type { ProjectionStatus } from '../projection-status.js';
-import { ARCHIVE_READER, type TopicStatus } from '../topic-status.js';
+import type { ProjectionStatus } from '../projections/projection-status.js';
+import { ARCHIVE_READER, type TopicStatus } from '../topics/topic-status.js';
 import type { Finding } from './finding.js';
 
 export interface NamespaceFigures {
@@ -37,7 +37,7 @@ function* checkGroup(group: GroupStatus): Generator<Finding> {
   const subject = `Group "${name}" on "${topic}"`;
   const backlog = group.lag + group.pending + group.waiting;
   if (group.paused) {
-    const message = `${subject} is paused, with ${some(backlog, 'event')} to do.`;
+    const message = `${subject} is paused, with ${plural(backlog, 'event')} to do.`;
     yield warning('consumers', message, `streambus resume ${name}`);
   }
   if (group.flow?.state === 'open') {
@@ -49,22 +49,22 @@ function* checkGroup(group: GroupStatus): Generator<Finding> {
     );
   }
   if (backlog > 0 && group.consumers === 0) {
-    const message = `${subject} has ${some(backlog, 'event')} to do and no consumer.`;
+    const message = `${subject} has ${plural(backlog, 'event')} to do and no consumer.`;
     yield warning('consumers', message, `Start its application. If it is abandoned: streambus group remove ${name}`);
   }
   if (stuckKeys > 0) {
-    const message = `${subject} has ${some(stuckKeys, 'key')} waiting for a type or schema that no running process knows.`;
+    const message = `${subject} has ${plural(stuckKeys, 'key')} waiting for a type or schema that no running process knows.`;
     yield warning('consumers', message, `Deploy its handler, or: streambus group remove-type ${name} TYPE`);
   }
   if (dead > 0) {
-    const message = `${subject} has ${some(dead, 'dead letter')}, holding back ${some(heldKeys, 'key')}.`;
+    const message = `${subject} has ${plural(dead, 'dead letter')}, holding back ${plural(heldKeys, 'key')}.`;
     yield warning('dead-letters', message, `streambus dlq list ${name}, then redrive or skip.`);
   }
   if (lost > 0) {
     yield {
       check: 'history',
       level: 'danger',
-      message: `${subject} has lost ${some(lost, 'event')}, deleted before it had finished them.`,
+      message: `${subject} has lost ${plural(lost, 'event')}, deleted before it had finished them.`,
       remedy: 'Its log has their IDs. Publish them again from their source.',
     };
   }
@@ -77,12 +77,12 @@ function* checkProjection({ name, state, error, lag, invalid }: ProjectionStatus
     yield warning('projections', message, `Fix the cause, and it goes on by itself${skip}`);
   }
   if (state === 'idle' && lag > 0) {
-    const message = `Projection "${name}" is ${some(lag, 'event')} behind, and no process holds it.`;
+    const message = `Projection "${name}" is ${plural(lag, 'event')} behind, and no process holds it.`;
     const remedy = `Start its application. If it is abandoned: streambus projection remove ${name}`;
     yield warning('projections', message, remedy);
   }
   if (invalid > 0) {
-    const message = `Projection "${name}" has passed over ${some(invalid, 'invalid event')}.`;
+    const message = `Projection "${name}" has passed over ${plural(invalid, 'invalid event')}.`;
     const remedy = `Its log has their IDs. If they should count, correct the class, then: streambus rebuild ${name}`;
     yield warning('projections', message, remedy);
   }
@@ -94,7 +94,7 @@ function* checkTopic(topic: NamespaceFigures['topics'][number]): Generator<Findi
     yield {
       check: 'history',
       level: 'danger',
-      message: `Topic "${name}" had ${some(removedOutside, 'event')} trimmed or deleted from outside the bus, whether read or not.`,
+      message: `Topic "${name}" had ${plural(removedOutside, 'event')} trimmed or deleted from outside the bus, whether read or not.`,
       remedy: "Stop the XTRIM, XDEL or XADD MAXLEN that does it. The bus's own retention spares what readers need.",
     };
   }
@@ -103,7 +103,7 @@ function* checkTopic(topic: NamespaceFigures['topics'][number]): Generator<Findi
     yield warning('retention', message, 'Let that reader catch up, clear its dead letters, or remove it.');
   }
   if (refused > 0) {
-    const message = `Topic "${name}" refused ${some(refused, 'scheduled event')} when due.`;
+    const message = `Topic "${name}" refused ${plural(refused, 'scheduled event')} when due.`;
     yield warning('schedules', message, `streambus schedule list --refused --topic ${name}`);
   }
 }

@@ -3,7 +3,7 @@ import { readEnvelope } from '../../core/events/envelope.js';
 import { estimateEntries } from '../../core/log/extent.js';
 import type { PageSize } from '../../core/log/log.js';
 import { type Bound, isNamed, parseRange } from '../../core/log/range.js';
-import { compareIds, previousId, ZERO_ID } from '../../core/stream-id.js';
+import { compareIds, previousId, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { GroupControl } from '../../redis/control/group-control.js';
 import type { RecordedGroup } from './recorded-group.js';

@@ -1,5 +1,5 @@
 import type { BusEnv } from '../../redis/bus-env.js';
-import { readEntry } from '../entries.js';
+import { readEntry } from '../topics/entries.js';
 import type { Located, RecordedGroup } from './recorded-group.js';
 
 /** Says whether the event was unread, waiting or running. */

@@ -1,14 +1,14 @@
 import { z } from 'zod';
-import { sleep } from '../../core/clock.js';
+import { sleep } from '../../core/time/clock.js';
 import type { DeadLetter } from '../../core/consuming/dead-letter.js';
 import { configError, quote, StreamBusError } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
-import { compareIds, previousId } from '../../core/stream-id.js';
-import { some } from '../../core/wording.js';
+import { compareIds, previousId } from '../../core/log/stream-id.js';
+import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { deadLetterOf, type DeadRow } from '../../redis/consuming/dead-row.js';
 import type { GroupControl } from '../../redis/control/group-control.js';
-import { businessIdOf, readEntry } from '../entries.js';
+import { businessIdOf, readEntry } from '../topics/entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
 import { type Located, placeOf, type RecordedGroup } from './recorded-group.js';
 
@@ -50,7 +50,7 @@ export interface DeadLetterCount {
 }
 
 /** What a choice came to at one moment. No letter joins them later, so while the count is the same, so are they. */
-export interface Survey {
+export interface LetterCount {
   count: number;
   /** When the last of them died, by Redis's clock. */
   diedBy: number;
@@ -114,7 +114,7 @@ export class DeadLetters {
       while (ids.length > 0 && released < limit) {
         if (nextAt > clock.now()) await sleep(clock, nextAt - clock.now(), signal);
         if (signal?.aborted)
-          throw new StreamBusError('CANCELLED', `The redrive was cancelled after ${some(released, 'dead letter')}.`);
+          throw new StreamBusError('CANCELLED', `The redrive was cancelled after ${plural(released, 'dead letter')}.`);
         const part = ids.splice(0, Math.min(step, limit - released));
         nextAt = clock.now() + (1_000 * part.length) / rate;
         released += await target.releaseDead({ ...request, ids: part });
@@ -126,7 +126,7 @@ export class DeadLetters {
   }
 
   /** Leaves out those that died after `diedBy`. */
-  async survey(choice: DeadLetterChoice, diedBy = Infinity): Promise<Survey> {
+  async survey(choice: DeadLetterChoice, diedBy = Infinity): Promise<LetterCount> {
     const survey = { count: 0, diedBy: 0 };
     for await (const rows of this.rowsOf(choice)) {
       for (const { letter } of rows) {

@@ -1,5 +1,5 @@
 import type { FlowStatus } from '../../core/consuming/flow/ports.js';
-import type { GroupCounter } from '../../core/telemetry.js';
+import type { GroupCounter } from '../../core/reporting/telemetry.js';
 import type { GroupRows } from '../../redis/control/group-rows.js';
 import type { Gauge } from '../../redis/control/replies.js';
 import type { RecordedGroup } from './recorded-group.js';

@@ -1,5 +1,5 @@
 import { configError } from '../../core/errors.js';
-import { isoTime } from '../entries.js';
+import { isoTime } from '../topics/entries.js';
 import type { RecordedGroup } from './recorded-group.js';
 
 /** What a group's ledger remembers of a business ID. */

@@ -2,7 +2,7 @@ import type { EventPlace } from '../../core/consuming/dead-letter.js';
 import { parseOptions } from '../../core/options.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { GroupControl } from '../../redis/control/group-control.js';
-import { businessIdOf, isoTime, readEntry } from '../entries.js';
+import { businessIdOf, isoTime, readEntry } from '../topics/entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
 import { placeOf, type RecordedGroup } from './recorded-group.js';
 

@@ -3,7 +3,7 @@ import { archivedOnlyThrough, HistoryTrimmed } from '../../core/log/extent.js';
 import { earlier } from '../../core/log/intervals.js';
 import type { StreamRef } from '../../core/log/log.js';
 import { type Bound, isNamed, parseRange } from '../../core/log/range.js';
-import { compareIds, previousId, ZERO_ID } from '../../core/stream-id.js';
+import { compareIds, previousId, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { RecordedGroup } from './recorded-group.js';
 

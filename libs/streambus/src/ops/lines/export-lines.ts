@@ -7,7 +7,7 @@ import { contains, earlier } from '../../core/log/intervals.js';
 import type { Log, StreamRef } from '../../core/log/log.js';
 import { type Bound, invalidRange, isNamed, parseRange, type Range } from '../../core/log/range.js';
 import { Feed } from '../../core/projecting/feed.js';
-import { previousId, ZERO_ID } from '../../core/stream-id.js';
+import { previousId, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 
 /** Which of a topic's events to export. */

@@ -17,7 +17,7 @@ import { withSeals } from '../../core/personal/sealing.js';
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
-import { readStanding } from '../projection-status.js';
+import { readShownLease } from '../projections/projection-status.js';
 import { badLine, type Line } from './line.js';
 
 /** Fails with `INVALID_EVENT` or `EVENT_TOO_LARGE`. */
@@ -122,7 +122,7 @@ async function typesRead(env: BusEnv): Promise<Map<string, Set<string>>> {
   for (const [name, record] of await env.registry.list<ProjectionRecord>('projection')) {
     // A generation does not say which of several topics a type is on.
     if (record.topics.length > 1) continue;
-    note((await readStanding(env, name, record)).generation?.types ?? [], record.topics[0]!);
+    note((await readShownLease(env, name, record)).generation?.types ?? [], record.topics[0]!);
   }
   return read;
 }

@@ -1,7 +1,7 @@
-import { compareIds } from '../../core/stream-id.js';
+import { compareIds } from '../../core/log/stream-id.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
 import type { EntryFacts, KeyFacts } from '../../redis/control/replies.js';
-import { isoTime } from '../entries.js';
+import { isoTime } from '../topics/entries.js';
 
 /** What one group or projection has done with one event. */
 export interface TraceStep {

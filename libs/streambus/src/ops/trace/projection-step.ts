@@ -1,8 +1,8 @@
 import { parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import type { Stream } from '../../redis/keys.js';
-import type { ProjectionStatus } from '../projection-status.js';
-import { type Coverage, ProjectionAdmin } from '../projection-admin.js';
+import type { Stream } from '../../redis/namespace/keys.js';
+import type { ProjectionStatus } from '../projections/projection-status.js';
+import { type Coverage, ProjectionAdmin } from '../projections/projection-admin.js';
 import type { TraceStep } from './group-step.js';
 
 const SETTLED = { applied: 'done', skipped: 'skipped', 'before-start': 'not-handled' } as const;

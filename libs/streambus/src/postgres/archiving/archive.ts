@@ -3,7 +3,7 @@ import type { ArchiveExtent } from '../../core/log/extent.js';
 import type { KeyPageOptions, LogEntry, LogQuery, Page, StreamRef } from '../../core/log/log.js';
 import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
-import { ZERO_ID } from '../../core/stream-id.js';
+import { ZERO_ID } from '../../core/log/stream-id.js';
 import {
   BEGIN_CHANGE,
   type Database,

@@ -1,7 +1,7 @@
 import type { HandledEvent, TransactionalLedger } from '../../core/consuming/ledger.js';
 import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
-import type { Positions } from '../../core/witness.js';
+import type { Positions } from '../../core/log/loss-detector.js';
 import {
   type Database,
   openDatabase,

@@ -55,7 +55,7 @@ class PostgresKeyStore implements KeyStore {
     private readonly createTables: boolean,
   ) {}
 
-  async standing(): Promise<{ id: string; erasures: number }> {
+  async identity(): Promise<{ id: string; erasures: number }> {
     if (!this.prepared) await migrate(this.database, keyTables, this.createTables);
     this.prepared = true;
     const [row] = await this.database.select<{ id: string; erasures: string }>(

@@ -10,7 +10,7 @@ import type {
   TableHook,
 } from '../../core/projecting/store.js';
 import type { StoreSource } from '../../core/store-source.js';
-import type { Positions } from '../../core/witness.js';
+import type { Positions } from '../../core/log/loss-detector.js';
 import {
   type Database,
   fromHex,

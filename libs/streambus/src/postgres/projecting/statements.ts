@@ -1,5 +1,5 @@
 // In every statement $1 is the namespace and $2 the projection. In those about a generation, $3 is its number.
-import { STALLED_AFTER_MS } from '../../core/activity.js';
+import { STALLED_AFTER_MS } from '../../core/background/activity.js';
 import { MAX_PAGE_BYTES } from '../../core/projecting/store.js';
 
 const DROP_ROWS = 5_000;

@@ -1,4 +1,4 @@
-import type { Activity } from '../../core/activity.js';
+import type { Activity } from '../../core/background/activity.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { type Duration, parseOptions, positiveDuration } from '../../core/options.js';
 import type { Outbox } from '../../core/publishing/ports.js';

@@ -1,10 +1,10 @@
 import type { Logger } from 'pino';
-import { type Activity, type Condition, STALLED_AFTER_MS } from '../../core/activity.js';
-import { type Clock, finishesWithin } from '../../core/clock.js';
+import { type Activity, type Condition, STALLED_AFTER_MS } from '../../core/background/activity.js';
+import { type Clock, finishesWithin } from '../../core/time/clock.js';
 import { hasCode } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
-import { describeFailure } from '../../core/failure.js';
-import { Loop } from '../../core/loop.js';
+import { describeFailure } from '../../core/reporting/failure.js';
+import { Loop } from '../../core/background/loop.js';
 import type { OutboxRows, WaitingEvent } from './outbox-rows.js';
 
 const SHORTEST_WAIT_MS = 10;
@@ -96,7 +96,7 @@ export class Relay<Tx> implements Activity {
     const deadline = clock.now() + drainMs;
     const finish = async () => {
       await this.loop.stop();
-      let more = this.started && this.added && this.loop.trouble.failures === 0;
+      let more = this.started && this.added && this.loop.failureLog.failures === 0;
       while (more && clock.now() < deadline) more = await this.runOnce();
     };
     await finishesWithin(clock, drainMs, finish()).catch((error: unknown) =>

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import type { Activity, Condition } from '../../core/activity.js';
-import { finishesWithin } from '../../core/clock.js';
+import type { Activity, Condition } from '../../core/background/activity.js';
+import { finishesWithin } from '../../core/time/clock.js';
 import { hasCode } from '../../core/errors.js';
-import { describeFailure } from '../../core/failure.js';
-import { Loop } from '../../core/loop.js';
+import { describeFailure } from '../../core/reporting/failure.js';
+import { Loop } from '../../core/background/loop.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Stream } from '../keys.js';
+import type { Stream } from '../namespace/keys.js';
 import type { Durability } from '../publishing/durability.js';
 import { type ArchiverParts, StreamArchiver } from './stream-archiver.js';
 

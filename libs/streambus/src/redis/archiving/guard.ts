@@ -1,10 +1,10 @@
 import { type ArchiveAccess, archiveBehind, redisBehind } from '../../core/archiving/archive-access.js';
 import type { ArchiveExtent } from '../../core/log/extent.js';
 import { later } from '../../core/log/intervals.js';
-import { compareIds, ZERO_ID } from '../../core/stream-id.js';
+import { compareIds, ZERO_ID } from '../../core/log/stream-id.js';
 import type { Topic } from '../../core/topic.js';
-import type { Connection } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { Connection } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
 import { switchStreamOn } from './switch-on.js';
 
 /** A publish waits for this, and the calls of other keys behind it. */

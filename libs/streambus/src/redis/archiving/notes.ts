@@ -2,7 +2,7 @@ import type { TopicRecord } from '../../core/topic.js';
 import type { GroupRecord } from '../consuming/group-record.js';
 import { GroupControl } from '../control/group-control.js';
 import type { GroupPlace } from '../control/replies.js';
-import type { Stream } from '../keys.js';
+import type { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 
 /** What the archive keeps of a stream beside its entries. */

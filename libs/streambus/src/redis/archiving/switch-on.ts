@@ -1,6 +1,6 @@
 import type { Topic } from '../../core/topic.js';
-import type { Connection } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { Connection } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import { refuseBesideReleased } from '../released-pods.js';
 

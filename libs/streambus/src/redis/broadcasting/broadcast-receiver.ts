@@ -1,8 +1,8 @@
-import type { Activity, Condition } from '../../core/activity.js';
+import type { Activity, Condition } from '../../core/background/activity.js';
 import { BroadcastListener, type ListenerDefinition } from '../../core/broadcasting/broadcast-listener.js';
-import { finishesWithin } from '../../core/clock.js';
+import { finishesWithin } from '../../core/time/clock.js';
 import type { BusEnv } from '../bus-env.js';
-import { Subscription } from '../subscription.js';
+import { Subscription } from '../connection/subscription.js';
 import { broadcastChannel } from './redis-broadcaster.js';
 
 /** Passes broadcasts to this process's listeners. */
@@ -55,6 +55,6 @@ export class BroadcastReceiver implements Activity {
   }
 
   condition(): Condition {
-    return { notReady: this.subscription.trouble };
+    return { notReady: this.subscription.failure };
   }
 }

@@ -1,9 +1,9 @@
 import { type Broadcaster, toMessage } from '../../core/broadcasting/broadcast.js';
-import { within } from '../../core/clock.js';
+import { within } from '../../core/time/clock.js';
 import { StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import type { BusEnv } from '../bus-env.js';
-import { namespaceKey } from '../keys.js';
+import { namespaceKey } from '../namespace/keys.js';
 
 /** One channel for each type, so that a process gets, and counts as a receiver of, only what it listens to. */
 export function broadcastChannel(namespace: string, { topic, type }: { topic: string; type: string }): string {

@@ -2,9 +2,9 @@ import type { DeadLetter } from '../../core/consuming/dead-letter.js';
 import type { DeadLetterListener } from '../../core/consuming/group-definition.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import type { LogEnv } from '../../core/env.js';
-import { describeFailure } from '../../core/failure.js';
-import { isolated } from '../../core/isolation.js';
-import { Loop } from '../../core/loop.js';
+import { describeFailure } from '../../core/reporting/failure.js';
+import { isolated } from '../../core/background/isolation.js';
+import { Loop } from '../../core/background/loop.js';
 import { deadLetterOf, deadRow } from './dead-row.js';
 import type { GroupStream } from './group-stream.js';
 

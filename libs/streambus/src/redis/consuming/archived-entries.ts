@@ -1,15 +1,15 @@
 import type { ArchiveAccess } from '../../core/archiving/archive-access.js';
-import { backoffMs, RECONNECT_BACKOFF } from '../../core/backoff.js';
-import { finishesWithin } from '../../core/clock.js';
+import { backoffMs, RECONNECT_BACKOFF } from '../../core/time/backoff.js';
+import { finishesWithin } from '../../core/time/clock.js';
 import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import type { LogEnv } from '../../core/env.js';
 import { sizeOfFields } from '../../core/events/entry.js';
 import type { PageSize, StreamRef } from '../../core/log/log.js';
-import { Loop } from '../../core/loop.js';
-import { compareIds } from '../../core/stream-id.js';
-import { Trouble } from '../../core/trouble.js';
+import { Loop } from '../../core/background/loop.js';
+import { compareIds } from '../../core/log/stream-id.js';
+import { FailureLog } from '../../core/background/failure-log.js';
 import type { Exchanged } from './exchange.js';
 import { entriesAfter, type Offer, OfferedEntry, offerOf } from './offer.js';
 
@@ -21,7 +21,7 @@ const FILL_MS = 1_000;
 export class ArchivedEntries {
   readonly loop: Loop;
   /** Of single entries. */
-  private readonly trouble: Trouble;
+  private readonly failureLog: FailureLog;
   /** All the entries after `after`, up to `through`. */
   private page: { after: string; through: string; entries: OfferedEntry[] } | undefined;
   private wanted: { after: string; to: string } | undefined;
@@ -33,12 +33,12 @@ export class ArchivedEntries {
     private readonly ring: () => void,
   ) {
     this.loop = new Loop('Reading the archive', () => this.runOnce(), env);
-    this.trouble = new Trouble('Reading an archived event', env.logger, env.clock);
+    this.failureLog = new FailureLog('Reading an archived event', env.logger, env.clock);
   }
 
   /** Why the archive cannot be read, while this consumer still tries to. */
   get failure(): string | undefined {
-    return this.loop.trouble.reason ?? this.trouble.recentReason;
+    return this.loop.failureLog.reason ?? this.failureLog.recentReason;
   }
 
   /** Takes an exchange's news, and begins to read if the group's next entries are archived and not at hand. */
@@ -81,15 +81,15 @@ export class ArchivedEntries {
 
   /** Runs a delivery without a body, such as a retry. While the archive is away it goes back, at no cost. */
   async run(delivery: Delivery): Promise<Outcome> {
-    const { trouble } = this;
+    const { failureLog } = this;
     let fields: string[] | undefined;
     try {
       fields = await this.env.log.entry(this.stream, delivery.id);
-      trouble.succeeded();
+      failureLog.succeeded();
     } catch (error) {
-      trouble.failed(error);
+      failureLog.failed(error);
 
-      return { outcome: 'hand-back', delayMs: backoffMs(RECONNECT_BACKOFF, trouble.failures) };
+      return { outcome: 'hand-back', delayMs: backoffMs(RECONNECT_BACKOFF, failureLog.failures) };
     }
     delivery.fields = fields ?? [];
     return this.runner.run(delivery);

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Logger } from 'pino';
-import { type Condition, STALLED_AFTER_MS } from '../../core/activity.js';
-import { type Admission, admit, type Phase } from '../../core/consuming/admission.js';
+import { type Condition, STALLED_AFTER_MS } from '../../core/background/activity.js';
+import { type Admission, admissionOf, type Phase } from '../../core/consuming/admission.js';
 import { BatchRunner } from '../../core/consuming/batch-runner.js';
 import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
 import type { Dispatchable, Dispatcher } from '../../core/consuming/dispatcher.js';
@@ -12,8 +12,8 @@ import { Holdings, type Lane } from '../../core/consuming/holdings.js';
 import { type Demand, NO_DEMAND, Prefetch } from '../../core/consuming/prefetch.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import { suspectTurn } from '../../core/consuming/suspect-turn.js';
-import { Loop } from '../../core/loop.js';
-import { Trouble } from '../../core/trouble.js';
+import { Loop } from '../../core/background/loop.js';
+import { FailureLog } from '../../core/background/failure-log.js';
 import type { BusEnv } from '../bus-env.js';
 import { Announcer } from './announcer.js';
 import { ArchivedEntries } from './archived-entries.js';
@@ -22,7 +22,7 @@ import { type Exchanged, type ExchangeReply, policyOf } from './exchange.js';
 import type { GroupSetup } from './group-setup.js';
 import type { GroupStream } from './group-stream.js';
 import { type ExchangeBody, Membership } from './membership.js';
-import { Outlook } from './outlook.js';
+import { FetchSchedule } from './fetch-schedule.js';
 import { ReadAhead } from './read-ahead.js';
 import { Recovery } from './recovery.js';
 import { Reporter } from './report.js';
@@ -53,7 +53,7 @@ export interface ConsumerParts {
 export class Consumer implements Dispatchable {
   readonly topic: string;
   readonly holdings = new Holdings();
-  private readonly outlook: Outlook;
+  private readonly fetchSchedule: FetchSchedule;
   private readonly loop: Loop;
   private readonly membership: Membership;
   private readonly prefetch: Prefetch;
@@ -64,7 +64,7 @@ export class Consumer implements Dispatchable {
   private readonly batches: BatchRunner | undefined;
   private readonly announcer: Announcer | undefined;
   private readonly reporter: Reporter;
-  private readonly stuck: Trouble;
+  private readonly stuck: FailureLog;
   private readonly left = new AbortController();
   private phase: Phase = 'joining';
   private exchanging: Promise<void> | undefined;
@@ -80,9 +80,9 @@ export class Consumer implements Dispatchable {
     const local = { logger, clock: env.clock, timing: env.timing };
 
     this.topic = target.stream.topic.name;
-    this.outlook = new Outlook(Math.min(options.leaseMs / 3, env.timing.consumerHeartbeatMs));
+    this.fetchSchedule = new FetchSchedule(Math.min(options.leaseMs / 3, env.timing.consumerHeartbeatMs));
     this.loop = new Loop('Consuming', () => this.runOnce(), local);
-    this.stuck = new Trouble('Reading on', logger, env.clock);
+    this.stuck = new FailureLog('Reading on', logger, env.clock);
     this.membership = new Membership(target, policy, setup, env.clock, () => this.fenced());
     this.prefetch = new Prefetch(
       this.holdings,
@@ -93,7 +93,7 @@ export class Consumer implements Dispatchable {
     );
     if (batchSizes.length > 0) this.batches = new BatchRunner(runner);
     if (policy.announces) this.announcer = new Announcer(target, onDeadLetter, runner, { ...local, log: env.log });
-    this.doorbell = new Doorbell(target, env, ring, () => this.outlook.yields());
+    this.doorbell = new Doorbell(target, env, ring, () => this.fetchSchedule.yields());
     this.archived = new ArchivedEntries(target.stream, runner, { ...local, log: env.log, archive: env.archive }, ring);
     this.readAhead = new ReadAhead(target, runner, env);
     this.reporter = new Reporter(logger, runner.labels, env.probes, () => this.announcer?.loop.wake());
@@ -105,7 +105,7 @@ export class Consumer implements Dispatchable {
   }
 
   get hasNew(): boolean {
-    return this.holdings.peek(false) !== undefined || this.outlook.newWaits;
+    return this.holdings.peek(false) !== undefined || this.fetchSchedule.newWaits;
   }
 
   get mayProceed(): boolean {
@@ -114,7 +114,7 @@ export class Consumer implements Dispatchable {
 
   /** Something has changed that a fetch should look at. */
   readonly ring = (): void => {
-    this.outlook.rung = true;
+    this.fetchSchedule.rung = true;
     this.loop.wake();
   };
 
@@ -127,11 +127,11 @@ export class Consumer implements Dispatchable {
   }
 
   get expecting(): boolean {
-    return this.outlook.flowing && this.loop.trouble.failures === 0 && this.demand().want > 0;
+    return this.fetchSchedule.flowing && this.loop.failureLog.failures === 0 && this.demand().want > 0;
   }
 
   get busy(): boolean {
-    return this.outlook.more || this.holdings.count > 0;
+    return this.fetchSchedule.more || this.holdings.count > 0;
   }
 
   run(delivery: Delivery): Promise<Outcome> {
@@ -170,7 +170,7 @@ export class Consumer implements Dispatchable {
   async leave(): Promise<void> {
     this.phase = 'leaving';
     const { known, mayHold } = this.membership;
-    if (!known || (!mayHold && this.loop.trouble.failures > 0)) return;
+    if (!known || (!mayHold && this.loop.failureLog.failures > 0)) return;
     this.loop.wake();
     await once(this.left.signal, 'abort');
   }
@@ -189,10 +189,10 @@ export class Consumer implements Dispatchable {
     const overdueMs = Math.max(this.loop.overdueMs, this.recovery.loop.overdueMs);
     return {
       notReady:
-        this.loop.trouble.reason ??
+        this.loop.failureLog.reason ??
         this.archived.failure ??
         this.parts.runner.keysTrouble.recentReason ??
-        (this.outlook.status ? undefined : 'joining'),
+        (this.fetchSchedule.status ? undefined : 'joining'),
       notLive: overdueMs > STALLED_AFTER_MS ? `reading ${this.parts.target.stream.name} has stopped` : undefined,
     };
   }
@@ -202,7 +202,7 @@ export class Consumer implements Dispatchable {
     if (!this.membership.inDoubt) this.giveBackSurplus();
     const waitMs = this.untilNextExchange();
     if (waitMs > 0) {
-      const { status, more } = this.outlook;
+      const { status, more } = this.fetchSchedule;
       if (status && !more && this.phase === 'running')
         this.doorbell.listen(status, status.paused || status.stuckAt || status.archivedThrough ? 'wake-ups' : 'all');
       if (this.holdings.queued === 0) return waitMs;
@@ -215,7 +215,7 @@ export class Consumer implements Dispatchable {
       await (this.exchanging = this.exchange());
     } catch (error) {
       // Other streams of the group may have been waiting for this one's batch.
-      this.outlook.failed();
+      this.fetchSchedule.failed();
       this.readAhead.reset();
       setImmediate(() => this.parts.dispatcher.dispatch());
       throw error;
@@ -239,14 +239,14 @@ export class Consumer implements Dispatchable {
   }
 
   private admission(): Admission {
-    const { phase, restsUntil, outlook } = this;
+    const { phase, restsUntil, fetchSchedule } = this;
     const { delivery } = this.parts.options;
     const { leaseEndsAt } = this.membership;
-    const paused = outlook.status?.paused === true;
+    const paused = fetchSchedule.status?.paused === true;
     const { flow, dispatcher } = this.parts;
     const lateYields = this.holdings.lateCount > 0 && dispatcher.lateYields;
-    return admit(
-      { phase, delivery, paused, leaseEndsAt, restsUntil, deferring: outlook.deferring, flow, lateYields },
+    return admissionOf(
+      { phase, delivery, paused, leaseEndsAt, restsUntil, deferring: fetchSchedule.deferring, flow, lateYields },
       this.now(),
     );
   }
@@ -272,12 +272,12 @@ export class Consumer implements Dispatchable {
     const now = this.now();
     const full = fetchAt <= now && this.demand().want === 0;
     const settleAt = holdings.hasSettlement ? (this.owedSince ??= now) + this.lingerMs() : Infinity;
-    return Math.min(settleAt, this.outlook.exchangeAt(full ? Infinity : fetchAt)) - now;
+    return Math.min(settleAt, this.fetchSchedule.exchangeAt(full ? Infinity : fetchAt)) - now;
   }
 
   /** How long a settlement may wait. Not at all if anything that is known of waits for it. */
   private lingerMs(): number {
-    const { more, status } = this.outlook;
+    const { more, status } = this.fetchSchedule;
     if (this.phase !== 'running' || status?.anyWaiting || this.holdings.hasReturns) return 0;
     if (!more) return LINGER_MS;
     return this.prefetch.isStocked ? STOCKED_LINGER_MS : 0;
@@ -294,17 +294,17 @@ export class Consumer implements Dispatchable {
   }
 
   private compose(): ExchangeBody {
-    const { outlook, holdings } = this;
+    const { fetchSchedule, holdings } = this;
     const body: ExchangeBody = {
       ...this.demand(),
       settlement: holdings.takeSettlement(),
       leave: this.phase === 'leaving',
     };
-    outlook.asking();
+    fetchSchedule.asking();
     this.owedSince = undefined;
     if (body.want === 0) return body;
-    body.step = outlook.step;
-    const { status } = outlook;
+    body.step = fetchSchedule.step;
+    const { status } = fetchSchedule;
     const archived = status && !status.strays ? this.archived.offer(status, body) : undefined;
     body.offer = archived ?? this.readAhead.offer(body);
     if (status?.stuck) {
@@ -319,7 +319,7 @@ export class Consumer implements Dispatchable {
   }
 
   private accept({ status, deliveries }: ExchangeReply, request: ExchangeBody): void {
-    const { holdings, outlook } = this;
+    const { holdings, fetchSchedule } = this;
     if (status.outcome === 'exchanged') this.reporter.report(status);
     if (request.leave) {
       this.phase = 'left';
@@ -339,16 +339,16 @@ export class Consumer implements Dispatchable {
       this.readAhead.follow(status, fetched);
       this.prefetch.fetched(fetched.count, fetched.bytes);
       const takesSuspect = !holdings.hasSuspect && suspectTurn.isFreeFor(this);
-      outlook.answered(status, this.now(), request.want > 0 ? deliveries.length : undefined, takesSuspect);
+      fetchSchedule.answered(status, this.now(), request.want > 0 ? deliveries.length : undefined, takesSuspect);
       this.obey(status);
     } else {
       // The entries were lost with the first reply. They go back, and the next exchange fetches them again.
       holdings.giveBackUnseen(deliveries);
-      outlook.rung = true;
+      fetchSchedule.rung = true;
     }
     if (!holdings.hasSuspect && !holdings.hasSettlement) suspectTurn.end(this);
     // In a backlog the next exchange is sent first, so that Redis works while the handlers do.
-    if (outlook.more) process.nextTick(() => this.parts.dispatcher.dispatch());
+    if (fetchSchedule.more) process.nextTick(() => this.parts.dispatcher.dispatch());
     else this.parts.dispatcher.dispatch();
   }
 
@@ -376,7 +376,7 @@ export class Consumer implements Dispatchable {
     this.holdings.disown();
     this.doorbell.reset();
     this.readAhead.reset();
-    this.outlook.more = true;
+    this.fetchSchedule.more = true;
   }
 
   private now(): number {

@@ -1,5 +1,5 @@
 import { later } from '../../core/log/intervals.js';
-import { compareIds, ZERO_ID } from '../../core/stream-id.js';
+import { compareIds, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
 import type { GroupStream } from './group-stream.js';
 import type { Listening } from './shared-read.js';

@@ -1,11 +1,11 @@
-import type { Clock } from '../../core/clock.js';
+import type { Clock } from '../../core/time/clock.js';
 import type { Batch, Delivery, Settlement } from '../../core/consuming/delivery.js';
 import type { Handler } from '../../core/consuming/group-definition.js';
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
 import { sizeOfFields } from '../../core/events/entry.js';
 import type { Topic } from '../../core/topic.js';
-import { type Bodies, fieldsOf } from '../bodies.js';
+import { type Bodies, fieldsOf } from '../log/bodies.js';
 import type { GroupStream } from './group-stream.js';
 import { columnsOf, type Offer } from './offer.js';
 import type { Report } from './report.js';

@@ -9,7 +9,7 @@ import {
   type PermitRequest,
 } from '../../core/consuming/flow/ports.js';
 import type { BreakerOptions, RateLimit } from '../../core/consuming/group-options.js';
-import type { Stream } from '../keys.js';
+import type { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import { GroupStream } from './group-stream.js';
 

@@ -1,4 +1,4 @@
-import type { Stream } from '../keys.js';
+import type { Stream } from '../namespace/keys.js';
 
 /** In the order in which lua/consuming/lib/group.lua takes them, after the stream. docs/stored-format.md describes each. */
 const THINGS = [

@@ -1,12 +1,12 @@
 import type { GroupDefinition } from '../../core/consuming/group-definition.js';
 import { configError } from '../../core/errors.js';
 import { byEveryName } from '../../core/events/event-type.js';
-import { Loop } from '../../core/loop.js';
-import { silentLogger } from '../../core/silent-logger.js';
+import { Loop } from '../../core/background/loop.js';
+import { silentLogger } from '../../core/reporting/silent-logger.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Stream } from '../keys.js';
+import type { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
-import { redisTime } from '../time.js';
+import { redisTime } from '../connection/time.js';
 import { groupKeys } from './group-keys.js';
 import type { GroupRecord } from './group-record.js';
 

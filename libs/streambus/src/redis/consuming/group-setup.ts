@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Handler } from '../../core/consuming/group-definition.js';
 import { configError } from '../../core/errors.js';
-import { previousId } from '../../core/stream-id.js';
+import { previousId } from '../../core/log/stream-id.js';
 import type { GroupStream } from './group-stream.js';
 
 interface SetupReply {

@@ -1,5 +1,5 @@
-import type { Connection, ScriptName } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { Connection, ScriptName } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
 import { type GroupKeys, groupKeys } from './group-keys.js';
 
 /** One group on one stream: the unit that every script of a group works on. */

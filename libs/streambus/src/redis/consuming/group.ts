@@ -1,5 +1,5 @@
-import type { Activity, Condition } from '../../core/activity.js';
-import { finishesWithin } from '../../core/clock.js';
+import type { Activity, Condition } from '../../core/background/activity.js';
+import { finishesWithin } from '../../core/time/clock.js';
 import { Dispatcher } from '../../core/consuming/dispatcher.js';
 import { Flow } from '../../core/consuming/flow/flow.js';
 import { type GroupDefinition, type Handler, sharedTypesOf } from '../../core/consuming/group-definition.js';
@@ -7,11 +7,11 @@ import { ledgerSweep } from '../../core/consuming/ledger-sweep.js';
 import type { TransactionalLedger } from '../../core/consuming/ledger.js';
 import { Runner } from '../../core/consuming/runner.js';
 import { EntryDecoder } from '../../core/events/decode.js';
-import type { Loop } from '../../core/loop.js';
-import { Witness } from '../../core/witness.js';
+import type { Loop } from '../../core/background/loop.js';
+import { LossDetector } from '../../core/log/loss-detector.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Stream } from '../keys.js';
-import { RedisLosses } from '../losses.js';
+import type { Stream } from '../namespace/keys.js';
+import { RedisLosses } from '../log/losses.js';
 import { Consumer } from './consumer.js';
 import { RedisFlowStore } from './flow-store.js';
 import { recordName, watchForRename } from './group-names.js';
@@ -27,7 +27,7 @@ const LEAVE_MS = 2_500;
 export class Group implements Activity {
   readonly name: string;
   /** With a ledger outside Redis. */
-  readonly witness: Witness | undefined;
+  readonly lossDetector: LossDetector | undefined;
   private readonly dispatcher: Dispatcher;
   private readonly flow: Flow;
   private readonly streams = new Map<string, { consumer: Consumer; setup: GroupSetup; stream: Stream }>();
@@ -51,8 +51,12 @@ export class Group implements Activity {
     });
     if (ledger) {
       const reader = `group ${storedAs}`;
-      const witnessed = { name: reader, topics: [...definition.handlers.keys()], positions: ledger.positions };
-      this.witness = new Witness({ ...witnessed, current: async () => ({ reader }) }, new RedisLosses(env), env);
+      const watched = { name: reader, topics: [...definition.handlers.keys()], positions: ledger.positions };
+      this.lossDetector = new LossDetector(
+        { ...watched, current: async () => ({ reader }) },
+        new RedisLosses(env),
+        env,
+      );
     }
     if (ledger && ttlMs < Infinity) {
       this.sweep = ledgerSweep(ledger, { namespace: env.namespace, group: storedAs }, ttlMs, {
@@ -159,7 +163,7 @@ export class Group implements Activity {
       name,
       personal: env.personal,
       context: env.context,
-      witness: this.witness,
+      lossDetector: this.lossDetector,
       sharedTypes: sharedTypesOf(this.definition),
       origin,
       options,

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { Clock } from '../../core/clock.js';
+import type { Clock } from '../../core/time/clock.js';
 import { isPassing } from '../../core/errors.js';
 import { READS_FORMAT_2 } from '../released-pods.js';
 import { exchange, type ExchangeReply, type ExchangeRequest, type Policy } from './exchange.js';

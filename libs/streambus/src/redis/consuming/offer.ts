@@ -4,7 +4,7 @@ import type { Demand } from '../../core/consuming/prefetch.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import { sizeOfFields } from '../../core/events/entry.js';
 import type { LogEntry } from '../../core/log/log.js';
-import { compareIds } from '../../core/stream-id.js';
+import { compareIds } from '../../core/log/stream-id.js';
 
 /** An entry, with what a script needs to know of it. Each text is empty if it has none. */
 export class OfferedEntry implements LogEntry {

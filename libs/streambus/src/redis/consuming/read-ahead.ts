@@ -1,11 +1,11 @@
-import { finishesWithin } from '../../core/clock.js';
+import { finishesWithin } from '../../core/time/clock.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import type { LogEntry } from '../../core/log/log.js';
-import { compareIds, MAX_ID, ZERO_ID } from '../../core/stream-id.js';
+import { compareIds, MAX_ID, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
 
-import { replyCode } from '../redis-error.js';
+import { replyCode } from '../connection/redis-error.js';
 import type { Exchanged } from './exchange.js';
 import type { GroupStream } from './group-stream.js';
 import { entriesAfter, MIN_OFFER, type Offer, OfferedEntry, offerOf } from './offer.js';

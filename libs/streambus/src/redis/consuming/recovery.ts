@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
-import type { Clock } from '../../core/clock.js';
-import { Loop } from '../../core/loop.js';
-import type { Timing } from '../../core/timing.js';
+import type { Clock } from '../../core/time/clock.js';
+import { Loop } from '../../core/background/loop.js';
+import type { Timing } from '../../core/time/timing.js';
 import type { Policy } from './exchange.js';
 import type { GroupStream } from './group-stream.js';
 import type { Report, Reporter } from './report.js';
@@ -40,7 +40,7 @@ export class Recovery {
   async runOnce(stopping?: AbortSignal): Promise<number> {
     const { clock, timing } = this.env;
     const { leaseMs, attempts, hold, announces } = this.policy;
-    if (this.loop.trouble.failures > 0) this.failedAt = clock.now();
+    if (this.loop.failureLog.failures > 0) this.failedAt = clock.now();
     const graceLeftMs = Math.max(this.failedAt, this.consumer.failedAt) + timing.reconnectGraceMs - clock.now();
     let reply: RecoverReply = { cursor: '0-0' };
     while (reply.cursor && !stopping?.aborted) {

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { GroupCounter, GroupLabels, Probe } from '../../core/telemetry.js';
+import type { GroupCounter, GroupLabels, Probe } from '../../core/reporting/telemetry.js';
 
 type Notice =
   | { kind: 'lost'; id: string }

@@ -1,12 +1,12 @@
 import type { StreamEntry } from '../../core/events/entry.js';
 import { earlier } from '../../core/log/intervals.js';
-import { Loop } from '../../core/loop.js';
-import { silentLogger } from '../../core/silent-logger.js';
-import { compareIds } from '../../core/stream-id.js';
-import { Trouble } from '../../core/trouble.js';
-import type { Connection } from '../connection.js';
+import { Loop } from '../../core/background/loop.js';
+import { silentLogger } from '../../core/reporting/silent-logger.js';
+import { compareIds } from '../../core/log/stream-id.js';
+import { FailureLog } from '../../core/background/failure-log.js';
+import type { Connection } from '../connection/connection.js';
 import type { RedisEnv } from '../redis-env.js';
-import { replyCode } from '../redis-error.js';
+import { replyCode } from '../connection/redis-error.js';
 
 /** One listener's interest in a stream key. */
 export interface Listening {
@@ -34,7 +34,7 @@ export class SharedRead {
   private readonly byKey = new Map<string, Set<Listening>>();
   private readonly links: Link[];
   /** One for all links, which fail alike. */
-  private readonly trouble: Trouble;
+  private readonly failureLog: FailureLog;
 
   constructor(
     subject: string,
@@ -42,7 +42,7 @@ export class SharedRead {
     connections: number,
     private readonly onCrossSlot: () => void,
   ) {
-    this.trouble = new Trouble(`Waiting for ${subject}`, env.logger, env.clock);
+    this.failureLog = new FailureLog(`Waiting for ${subject}`, env.logger, env.clock);
     this.links = Array.from({ length: connections }, (_, place) => {
       const blockMs = place === connections - 1 ? BRIEF_MS : env.timing.doorbellBlockMs;
       const link: Link = {
@@ -92,11 +92,11 @@ export class SharedRead {
       const places = [...link.positions.keys(), ...link.positions.values()];
       type Reply = [key: string, entries: StreamEntry[]][] | null;
       const reply = await link.connection.call<Reply>('XREAD', 'COUNT', 1, 'BLOCK', blockMs, 'STREAMS', ...places);
-      this.trouble.succeeded();
+      this.failureLog.succeeded();
       for (const [key, [entry]] of reply ?? []) this.tell(key, entry![0]);
     } catch (error) {
       if (replyCode(error) === 'CROSSSLOT') this.onCrossSlot();
-      else if (!stopping.aborted) this.trouble.failed(error);
+      else if (!stopping.aborted) this.failureLog.failed(error);
       throw error;
     } finally {
       link.positions = undefined;

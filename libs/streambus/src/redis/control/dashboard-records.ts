@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
-import { type Sample, SAMPLE_FIELDS } from '../../core/sample.js';
+import { type Sample, SAMPLE_FIELDS } from '../../core/reporting/sample.js';
 import type { BusEnv } from '../bus-env.js';
-import { namespaceKey } from '../keys.js';
+import { namespaceKey } from '../namespace/keys.js';
 
 const REQUEST_KEPT_MS = 600_000;
 const [SAMPLES_KEPT, SAMPLES_KEPT_MS] = [1_440, 86_400_000];

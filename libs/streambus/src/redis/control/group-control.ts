@@ -1,11 +1,11 @@
 import { fieldsToRecord } from '../../core/events/entry.js';
-import { ZERO_ID } from '../../core/stream-id.js';
-import type { Connection } from '../connection.js';
+import { ZERO_ID } from '../../core/log/stream-id.js';
+import type { Connection } from '../connection/connection.js';
 import { type DeadRow, deadRow } from '../consuming/dead-row.js';
 import type { GroupKeys } from '../consuming/group-keys.js';
 import { GroupStream } from '../consuming/group-stream.js';
-import type { Stream } from '../keys.js';
-import { replyCode } from '../redis-error.js';
+import type { Stream } from '../namespace/keys.js';
+import { replyCode } from '../connection/redis-error.js';
 import type { GroupPlace, KeyFacts, StreamFigures } from './replies.js';
 
 const STEP = 500;

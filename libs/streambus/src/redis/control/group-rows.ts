@@ -1,6 +1,6 @@
 import { pairsOf } from '../../core/events/entry.js';
-import type { Connection } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { Connection } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
 
 type Row = Record<string, string | number>;
 

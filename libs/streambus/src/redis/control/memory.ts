@@ -1,5 +1,5 @@
-import type { Connection } from '../connection.js';
-import { replyCode } from '../redis-error.js';
+import type { Connection } from '../connection/connection.js';
+import { replyCode } from '../connection/redis-error.js';
 
 /** Redis's estimate for some keys, in bytes. 0 where it forbids the command. */
 export async function memoryOf(redis: Connection, keys: readonly string[]): Promise<number> {

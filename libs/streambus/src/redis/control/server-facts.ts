@@ -1,8 +1,8 @@
 import type { Redis } from 'ioredis';
 import { fieldsToRecord } from '../../core/events/entry.js';
-import { isCluster, primariesOf } from '../clients.js';
-import type { Connection } from '../connection.js';
-import { NEEDED_VERSION, replyCode } from '../redis-error.js';
+import { isCluster, primariesOf } from '../connection/clients.js';
+import type { Connection } from '../connection/connection.js';
+import { NEEDED_VERSION, replyCode } from '../connection/redis-error.js';
 
 /** What one primary says of itself. Managed servers forbid or rename the commands, and then a fact is absent. */
 export interface ServerFacts {

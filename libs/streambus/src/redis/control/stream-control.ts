@@ -4,8 +4,8 @@ import { dedupField } from '../../core/events/entry.js';
 import { readEnvelope } from '../../core/events/envelope.js';
 import type { ArchiveExtent } from '../../core/log/extent.js';
 import type { LogEntry } from '../../core/log/log.js';
-import type { Connection } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { Connection } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
 
 /** What operators read and change of one stream, beside its entries. */
 export class StreamControl {

@@ -5,10 +5,10 @@ import { dedupField, type StreamEntry } from '../../core/events/entry.js';
 import { definitionsOfTopic } from '../../core/events/event-type.js';
 import { removedOutside } from '../../core/log/extent.js';
 import { later } from '../../core/log/intervals.js';
-import { compareIds, ZERO_ID } from '../../core/stream-id.js';
+import { compareIds, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Connection } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { Connection } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
 
 /** The next of a stream's entries that have no key or are another program's. `total` counts all of those. */
 export async function readUnindexed(redis: Connection, { key, index, meta, recentIndex }: Stream, after: string) {

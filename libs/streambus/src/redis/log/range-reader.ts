@@ -1,9 +1,9 @@
 import type { Redis } from 'ioredis';
 import type { StreamEntry } from '../../core/events/entry.js';
 import type { LogEntry, LogQuery } from '../../core/log/log.js';
-import { primaryOf } from '../clients.js';
-import type { Connection } from '../connection.js';
-import type { Connections } from '../connections.js';
+import { primaryOf } from '../connection/clients.js';
+import type { Connection } from '../connection/connection.js';
+import type { Connections } from '../connection/connections.js';
 import { RangeParser } from './range-parser.js';
 
 /**

@@ -11,10 +11,10 @@ import {
   type StreamRef,
   type Watch,
 } from '../../core/log/log.js';
-import { compareIds } from '../../core/stream-id.js';
-import { type Bodies, fieldsOf } from '../bodies.js';
-import type { Argument, Connection } from '../connection.js';
-import { Stream } from '../keys.js';
+import { compareIds } from '../../core/log/stream-id.js';
+import { type Bodies, fieldsOf } from './bodies.js';
+import type { Argument, Connection } from '../connection/connection.js';
+import { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import { BacklogReader } from './backlog-reader.js';
 import { RangeReader } from './range-reader.js';

@@ -1,9 +1,9 @@
-import { sleep, unlessAborted } from '../../core/clock.js';
+import { sleep, unlessAborted } from '../../core/time/clock.js';
 import type { StreamRef, Watch } from '../../core/log/log.js';
-import type { Connection } from '../connection.js';
-import { Stream } from '../keys.js';
+import type { Connection } from '../connection/connection.js';
+import { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
-import { replyCode } from '../redis-error.js';
+import { replyCode } from '../connection/redis-error.js';
 import type { Sharding } from './sharding.js';
 
 /** On a sharded server each stream needs a connection to block on. With more streams than this, they are polled instead. */

@@ -1,5 +1,5 @@
-import { isCluster } from '../clients.js';
-import type { Connection } from '../connection.js';
+import { isCluster } from '../connection/clients.js';
+import type { Connection } from '../connection/connection.js';
 
 /** Knows whether one command may name the keys of several streams. */
 export class Sharding {

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { pairsOf } from '../../core/events/entry.js';
 import type { KeyStore, SubjectKey } from '../../core/personal/ports.js';
-import { namespaceKey } from '../keys.js';
+import { namespaceKey } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 
 /** Subjects in one script. */
@@ -15,9 +15,9 @@ export class RedisKeyStore implements KeyStore {
     this.key = namespaceKey(env.namespace, 'keys');
   }
 
-  async standing(): Promise<{ id: string; erasures: number }> {
+  async identity(): Promise<{ id: string; erasures: number }> {
     const [id, erasures] = await this.env.redis.script<[string, string | null]>(
-      'personal/standing',
+      'personal/identity',
       [this.key],
       [`redis ${randomUUID()}`],
     );

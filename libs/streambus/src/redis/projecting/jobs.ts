@@ -9,8 +9,8 @@ import {
   type JobRequest,
 } from '../../core/projecting/jobs/job.js';
 import type { Jobs } from '../../core/projecting/ports.js';
-import type { Connection } from '../connection.js';
-import { redisTime } from '../time.js';
+import type { Connection } from '../connection/connection.js';
+import { redisTime } from '../connection/time.js';
 import type { ProjectionKeys } from './keys.js';
 
 export class RedisJobs implements Jobs {

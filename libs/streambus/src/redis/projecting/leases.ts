@@ -1,7 +1,7 @@
 import { fieldsToRecord } from '../../core/events/entry.js';
 import type { JobRecord } from '../../core/projecting/jobs/job.js';
-import type { Applicant, Beat, Lease, Leases, Wish, WriterReport } from '../../core/projecting/ports.js';
-import type { Connection } from '../connection.js';
+import type { LeaseCandidate, Beat, Lease, Leases, LeaseRequest, WriterReport } from '../../core/projecting/ports.js';
+import type { Connection } from '../connection/connection.js';
 import type { ProjectionKeys } from './keys.js';
 
 type BeatReply =
@@ -13,7 +13,7 @@ export class RedisLeases implements Leases {
     private readonly keys: ProjectionKeys,
   ) {}
 
-  async beat(wish: Wish, applicant: Applicant, report?: WriterReport): Promise<Beat> {
+  async beat(wish: LeaseRequest, applicant: LeaseCandidate, report?: WriterReport): Promise<Beat> {
     const { lease, writer, version, leaseMs } = applicant;
     const reply = await this.redis.script<BeatReply>(
       'projecting/beat',

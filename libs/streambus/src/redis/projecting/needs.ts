@@ -1,7 +1,7 @@
 import type { StreamRef } from '../../core/log/log.js';
 import type { Needs, ProjectionRecord } from '../../core/projecting/ports.js';
-import { firstAfter } from '../../core/stream-id.js';
-import { Stream } from '../keys.js';
+import { firstAfter } from '../../core/log/stream-id.js';
+import { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 
 export class RedisNeeds implements Needs {

@@ -7,7 +7,7 @@ import {
   type StoredPage,
   type StoreReader,
 } from '../../core/projecting/store.js';
-import type { Connection } from '../connection.js';
+import type { Connection } from '../connection/connection.js';
 import type { ProjectionKeys } from './keys.js';
 
 /** Keeps a projection in the bus's own Redis. */

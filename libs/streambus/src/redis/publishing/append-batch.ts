@@ -5,8 +5,8 @@ import type { Receipt } from '../../core/publishing/receipt.js';
 import { type Refusal, refusalError } from '../../core/publishing/refusal.js';
 import type { Topic } from '../../core/topic.js';
 import type { ArchiveDemand, Looked } from '../archiving/guard.js';
-import type { Argument } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { Argument } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
 
 /** Hardly any text holds it. One joined argument costs both sides less than one for each text. */
 const SEPARATOR = '\0';

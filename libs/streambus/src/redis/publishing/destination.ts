@@ -1,6 +1,6 @@
 import type { Topic } from '../../core/topic.js';
-import type { Argument, ScriptName } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { Argument, ScriptName } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
 import { type Append, appendArguments, type BatchHead } from './append-batch.js';
 
 /** Where a sink puts its batches. The script takes and answers them as publishing/lib/batches.lua says. */

@@ -1,12 +1,12 @@
 import type { Redis } from 'ioredis';
 import { z } from 'zod';
 import { configError, StreamBusError } from '../../core/errors.js';
-import { describeFailure } from '../../core/failure.js';
-import { some } from '../../core/wording.js';
-import { primaryOf } from '../clients.js';
-import { type Argument, type Connection, runScript, type ScriptName } from '../connection.js';
+import { describeFailure } from '../../core/reporting/failure.js';
+import { plural } from '../../core/reporting/plural.js';
+import { primaryOf } from '../connection/clients.js';
+import { type Argument, type Connection, runScript, type ScriptName } from '../connection/connection.js';
 import { configOf, type ServerFacts } from '../control/server-facts.js';
-import { replyCode } from '../redis-error.js';
+import { replyCode } from '../connection/redis-error.js';
 
 /** What Redis must confirm before a publish resolves. Without that in `publishTimeout`, it fails with `TIMEOUT`. */
 export interface DurabilityOptions {
@@ -44,7 +44,7 @@ export class Durability {
     private readonly replicas: number,
     readonly fsync: boolean,
   ) {
-    const copies = some(replicas, 'replica');
+    const copies = plural(replicas, 'replica');
     const wanted = fsync ? `the disk of the primary${replicas > 0 ? ` and of ${copies}` : ''}` : copies;
     this.unconfirmed = new StreamBusError(
       'TIMEOUT',

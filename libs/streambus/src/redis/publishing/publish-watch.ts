@@ -1,6 +1,6 @@
-import type { Activity, Condition } from '../../core/activity.js';
+import type { Activity, Condition } from '../../core/background/activity.js';
 import type { Env } from '../../core/env.js';
-import { Loop } from '../../core/loop.js';
+import { Loop } from '../../core/background/loop.js';
 
 /**
  * Keeps a process unready while it cannot publish. A process that is not ready gets no traffic, so after a failed write
@@ -33,7 +33,7 @@ export class PublishWatch implements Activity {
   }
 
   condition(): Condition {
-    return { notReady: this.loop.trouble.reason };
+    return { notReady: this.loop.failureLog.reason };
   }
 
   async runOnce(): Promise<number> {

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { MAX_CALL_BYTES } from '../../core/limits.js';
-import { PassingMap } from '../../core/passing-map.js';
+import { ShortLivedMap } from '../../core/collections/short-lived-map.js';
 import type { AppendConditions, EventSink, WatchedSink } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import type { BusEnv } from '../bus-env.js';
@@ -10,7 +10,7 @@ import { type Destination, INTO_STREAM } from './destination.js';
 import type { Durability } from './durability.js';
 import { PublishCall } from './publish-call.js';
 import { PublishWatch } from './publish-watch.js';
-import type { Outlet } from './stream-writer.js';
+import type { SinkShared } from './stream-writer.js';
 import { groupPlaces, TopicWriter } from './topic-writer.js';
 
 const MAX_QUEUED_BYTES = MAX_CALL_BYTES;
@@ -20,10 +20,10 @@ const FIRST_PLACE = [0];
 export class RedisSink implements EventSink, WatchedSink {
   readonly watchers = new Set<(receipts: Promise<Receipt[]>) => void>();
   readonly watch: PublishWatch;
-  private readonly outlet: Outlet;
+  private readonly outlet: SinkShared;
   private readonly writers = new Map<string, TopicWriter>();
   /** In order of their deadlines, so one timer serves all. */
-  private readonly calls = new PassingMap<PublishCall>();
+  private readonly calls = new ShortLivedMap<PublishCall>();
   private readonly closed = new AbortController();
   private closing = false;
   private queuedBytes = 0;

@@ -1,13 +1,13 @@
 import { randomBytes } from 'node:crypto';
-import { type Backoff, backoffMs } from '../../core/backoff.js';
-import { sleep } from '../../core/clock.js';
+import { type Backoff, backoffMs } from '../../core/time/backoff.js';
+import { sleep } from '../../core/time/clock.js';
 import { configError, isPassing, type StreamBusError } from '../../core/errors.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import type { ArchiveDemand, Looked } from '../archiving/guard.js';
 import type { BusEnv } from '../bus-env.js';
-import { type Argument, type Connection, runScript } from '../connection.js';
-import type { Stream } from '../keys.js';
-import { toBusError } from '../redis-error.js';
+import { type Argument, type Connection, runScript } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
+import { toBusError } from '../connection/redis-error.js';
 import { type Append, type AppendReply, outcomesOf } from './append-batch.js';
 import { type Destination, INTO_STREAM } from './destination.js';
 import type { Durability } from './durability.js';
@@ -21,7 +21,7 @@ const SYNCED_BATCH_FACTOR = 10;
 export const RESEND_BACKOFF: Backoff = { delayMs: 20, maxDelayMs: 500 };
 
 /** What all the writers of one sink share. */
-export interface Outlet {
+export interface SinkShared {
   readonly connection: Connection;
   readonly destination: Destination;
   readonly durability: Durability | undefined;
@@ -45,7 +45,7 @@ export class StreamWriter {
 
   constructor(
     private readonly stream: Stream,
-    private readonly outlet: Outlet,
+    private readonly outlet: SinkShared,
     private readonly env: BusEnv,
   ) {
     const lastBatch = stream.beside('publisher', randomBytes(12).toString('base64url'));

@@ -1,12 +1,12 @@
-import { backoffMs } from '../../core/backoff.js';
-import { sleep } from '../../core/clock.js';
+import { backoffMs } from '../../core/time/backoff.js';
+import { sleep } from '../../core/time/clock.js';
 import { isPassing, type StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { partitionOf, sameStreams, type Topic } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
-import { toBusError } from '../redis-error.js';
+import { toBusError } from '../connection/redis-error.js';
 import type { PublishCall } from './publish-call.js';
-import { type Outlet, RESEND_BACKOFF, StreamWriter } from './stream-writer.js';
+import { type SinkShared, RESEND_BACKOFF, StreamWriter } from './stream-writer.js';
 
 /** The partition of an event. One with nothing to go by may take any. */
 function partitionOfEvent(event: EncodedEvent, partitions: number): number {
@@ -23,7 +23,7 @@ export class TopicWriter {
 
   constructor(
     private readonly name: string,
-    private readonly outlet: Outlet,
+    private readonly outlet: SinkShared,
     private readonly env: BusEnv,
   ) {}
 

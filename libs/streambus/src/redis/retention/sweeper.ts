@@ -1,9 +1,9 @@
-import type { Activity } from '../../core/activity.js';
-import { Loop } from '../../core/loop.js';
+import type { Activity } from '../../core/background/activity.js';
+import { Loop } from '../../core/background/loop.js';
 import type { BusEnv } from '../bus-env.js';
 import { groupKeys } from '../consuming/group-keys.js';
 import type { GroupRecord } from '../consuming/group-record.js';
-import type { Stream } from '../keys.js';
+import type { Stream } from '../namespace/keys.js';
 import { takeTurns } from './take-turns.js';
 
 const MIN_INTERVAL_MS = 250;

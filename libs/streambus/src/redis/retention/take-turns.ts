@@ -1,4 +1,4 @@
-import type { Clock } from '../../core/clock.js';
+import type { Clock } from '../../core/time/clock.js';
 
 /** A small piece of work. Resolves to whether there is more of it. */
 export type Step = () => Promise<boolean>;

@@ -1,11 +1,11 @@
 import { hash } from 'node:crypto';
-import type { Activity } from '../../core/activity.js';
-import { Loop } from '../../core/loop.js';
+import type { Activity } from '../../core/background/activity.js';
+import { Loop } from '../../core/background/loop.js';
 import { hasRetention } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import { groupKeys } from '../consuming/group-keys.js';
 import type { GroupRecord } from '../consuming/group-record.js';
-import { namespaceKey, type Stream } from '../keys.js';
+import { namespaceKey, type Stream } from '../namespace/keys.js';
 import { type Step, takeTurns } from './take-turns.js';
 
 const INTERVAL_MS = 1_000;

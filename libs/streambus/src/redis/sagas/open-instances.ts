@@ -1,7 +1,7 @@
 import { pairsOf } from '../../core/events/entry.js';
 import type { OpenInstances } from '../../core/sagas/effects.js';
 import { sagaTopic } from '../../core/sagas/history.js';
-import type { Stream } from '../keys.js';
+import type { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 
 /** Each stream of a saga's topic lists its own open instances. */

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { parseScheduleId } from '../../core/scheduling/schedule.js';
 import { topicFrom, type TopicRecord } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
-import { persist } from '../persist.js';
+import { retryCall } from '../connection/retry-call.js';
 
 const MARK_SLACK_MS = 60_000;
 
@@ -33,5 +33,5 @@ export async function cancelSchedule(env: BusEnv, scheduleId: string, timeoutMs:
   }
 
   const doubt = 'the schedule may or may not be removed. Cancel it again.';
-  return persist(env.clock, { timeoutMs, what: 'the cancel', doubt }, attempt);
+  return retryCall(env.clock, { timeoutMs, what: 'the cancel', doubt }, attempt);
 }

@@ -1,9 +1,9 @@
-import type { Activity } from '../../core/activity.js';
-import { Loop } from '../../core/loop.js';
+import type { Activity } from '../../core/background/activity.js';
+import { Loop } from '../../core/background/loop.js';
 import type { EventSink } from '../../core/publishing/ports.js';
 import { Repeater, type Repeats, type Series } from '../../core/scheduling/repeater.js';
 import type { BusEnv } from '../bus-env.js';
-import { persist } from '../persist.js';
+import { retryCall } from '../connection/retry-call.js';
 import { RedisSeriesStore } from './series-store.js';
 
 /** A process's part in the namespace's recurring events: it defines them, and publishes those that come due. */
@@ -32,7 +32,7 @@ export class RecurringEvents implements Activity, Repeats {
   }
 
   async define(name: string, series: Omit<Series, 'nextMs'>): Promise<void> {
-    await this.persist(async () => {
+    await this.retryCall(async () => {
       await this.env.topics.resolve(series.event.topic);
       await this.repeater.define(name, series);
     });
@@ -40,11 +40,11 @@ export class RecurringEvents implements Activity, Repeats {
   }
 
   remove(name: string): Promise<boolean> {
-    return this.persist(() => this.repeater.remove(name));
+    return this.retryCall(() => this.repeater.remove(name));
   }
 
-  private persist<Result>(attempt: () => Promise<Result>): Promise<Result> {
+  private retryCall<Result>(attempt: () => Promise<Result>): Promise<Result> {
     const doubt = 'it may or may not be changed. Call it again.';
-    return persist(this.env.clock, { timeoutMs: this.timeoutMs, what: 'the recurring event', doubt }, attempt);
+    return retryCall(this.env.clock, { timeoutMs: this.timeoutMs, what: 'the recurring event', doubt }, attempt);
   }
 }

@@ -7,8 +7,8 @@ import {
   type Schedules,
 } from '../../core/scheduling/schedule.js';
 import type { BusEnv } from '../bus-env.js';
-import { namespaceKey } from '../keys.js';
-import { persist } from '../persist.js';
+import { namespaceKey } from '../namespace/keys.js';
+import { retryCall } from '../connection/retry-call.js';
 import { cancelSchedule } from './cancel-schedule.js';
 
 /** Begins the stored name of an application's schedule, which keeps it from those of deadlines. */
@@ -37,7 +37,7 @@ export class RedisSchedules implements Schedules {
   }
 
   async idOf(name: string): Promise<string | undefined> {
-    return (await this.persist(() => this.env.redis.call<string | null>('GET', this.keyOf(name)))) ?? undefined;
+    return (await this.retryCall(() => this.env.redis.call<string | null>('GET', this.keyOf(name)))) ?? undefined;
   }
 
   cancel(scheduleId: string): Promise<boolean> {
@@ -50,15 +50,16 @@ export class RedisSchedules implements Schedules {
     const swap = (expected: string) =>
       this.env.redis.script<string>('scheduling/take-name', [this.keyOf(name)], [expected, scheduleId, keptMs]);
     // The former one is cancelled first, so that a crash in between leaves it where the next call finds it.
-    for (let former = ''; (former = await this.persist(() => swap(former))) !== scheduleId;) await this.cancel(former);
+    for (let former = ''; (former = await this.retryCall(() => swap(former))) !== scheduleId;)
+      await this.cancel(former);
   }
 
   private keyOf(name: string): string {
     return namespaceKey(this.env.namespace, `schedule-name:${name}`);
   }
 
-  private persist<Result>(attempt: () => Promise<Result>): Promise<Result> {
+  private retryCall<Result>(attempt: () => Promise<Result>): Promise<Result> {
     const doubt = 'an earlier schedule of that name may still wait. Call it again.';
-    return persist(this.env.clock, { timeoutMs: this.timeoutMs, what: "a schedule's name", doubt }, attempt);
+    return retryCall(this.env.clock, { timeoutMs: this.timeoutMs, what: "a schedule's name", doubt }, attempt);
   }
 }

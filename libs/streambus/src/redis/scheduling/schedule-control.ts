@@ -1,5 +1,5 @@
-import type { Connection } from '../connection.js';
-import type { Stream } from '../keys.js';
+import type { Connection } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
 import { scheduleChannel } from './schedule-destination.js';
 
 type State = 'waiting' | 'refused';

@@ -1,6 +1,6 @@
 import type { DueEvent } from '../../core/scheduling/schedule.js';
-import type { Argument } from '../connection.js';
-import { namespaceKey } from '../keys.js';
+import type { Argument } from '../connection/connection.js';
+import { namespaceKey } from '../namespace/keys.js';
 import { pushEvent } from '../publishing/append-batch.js';
 import type { Destination } from '../publishing/destination.js';
 

@@ -1,9 +1,9 @@
-import type { Activity } from '../../core/activity.js';
-import { Loop } from '../../core/loop.js';
+import type { Activity } from '../../core/background/activity.js';
+import { Loop } from '../../core/background/loop.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Stream } from '../keys.js';
+import type { Stream } from '../namespace/keys.js';
 import { formatChannel } from '../released-pods.js';
-import { Subscription } from '../subscription.js';
+import { Subscription } from '../connection/subscription.js';
 import { scheduleChannel } from './schedule-destination.js';
 import { StreamScheduler } from './stream-scheduler.js';
 

@@ -1,8 +1,8 @@
 import { pairsOf } from '../../core/events/entry.js';
 import type { Series, SeriesStore } from '../../core/scheduling/repeater.js';
-import { namespaceKey } from '../keys.js';
+import { namespaceKey } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
-import { redisTime } from '../time.js';
+import { redisTime } from '../connection/time.js';
 
 const UPCOMING = 100;
 

@@ -1,8 +1,8 @@
-import { Loop } from '../../core/loop.js';
+import { Loop } from '../../core/background/loop.js';
 import { scheduleIdOf } from '../../core/scheduling/schedule.js';
 import type { ArchiveDemand, Looked } from '../archiving/guard.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Stream } from '../keys.js';
+import type { Stream } from '../namespace/keys.js';
 
 type FireReply = [waitMs: number, stored: number, duplicates: number, refusals: string[]];
 

@@ -1,5 +1,5 @@
 import type { Env } from '../../env.js';
-import { Loop } from '../../loop.js';
+import { Loop } from '../../background/loop.js';
 import type { BreakerOptions } from '../group-options.js';
 import type { BreakerRequest, BreakerState, FlowStore } from './ports.js';
 

@@ -84,7 +84,7 @@ export class Flow implements Allowance {
   }
 
   /** Waits until the run may call its handler, or else gives the outcome with which it goes back. */
-  async admit(run: Run, mayProceed: () => boolean): Promise<Ticket | Outcome> {
+  async takeTicket(run: Run, mayProceed: () => boolean): Promise<Ticket | Outcome> {
     const { limiter, breaker } = this;
     const wanted = () => !run.interruption && mayProceed();
     const key = run.key ?? run.causationId;

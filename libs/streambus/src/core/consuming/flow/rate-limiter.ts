@@ -1,5 +1,5 @@
 import type { Env } from '../../env.js';
-import { Loop } from '../../loop.js';
+import { Loop } from '../../background/loop.js';
 import type { RateLimit } from '../group-options.js';
 import { type FlowStore, PERMIT_MS, type PermitRequest } from './ports.js';
 

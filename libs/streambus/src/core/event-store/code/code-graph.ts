@@ -2,7 +2,7 @@ import { createHash, hash } from 'node:crypto';
 import { types } from 'node:util';
 import { getMetadataStorage } from 'class-validator';
 import { declaredTypes } from '../../events/shape.js';
-import { describeFailure } from '../../failure.js';
+import { describeFailure } from '../../reporting/failure.js';
 import { type Class, lineage } from '../../marks.js';
 import { Closures } from './closures.js';
 import { freeNamesOf } from './free-names.js';

@@ -1,4 +1,4 @@
-import { type Clock, sleep } from '../../clock.js';
+import { type Clock, sleep } from '../../time/clock.js';
 import { isPassing, StreamBusError } from '../../errors.js';
 import { hasWriter, type ProjectionRecords } from '../ports.js';
 import { isOpen, type JobOptions, type JobRecord } from './job.js';

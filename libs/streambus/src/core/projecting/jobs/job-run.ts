@@ -1,4 +1,4 @@
-import { sleep } from '../../clock.js';
+import { sleep } from '../../time/clock.js';
 import { StreamBusError } from '../../errors.js';
 import type { Follower } from '../follower.js';
 import type { ProjectionEnv } from '../projection-env.js';

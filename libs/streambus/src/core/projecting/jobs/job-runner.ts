@@ -1,6 +1,6 @@
 import { hasCode, StreamBusError } from '../../errors.js';
-import { describeFailure } from '../../failure.js';
-import { Loop } from '../../loop.js';
+import { describeFailure } from '../../reporting/failure.js';
+import { Loop } from '../../background/loop.js';
 import { Fenced } from '../open-generation.js';
 import { Interrupted, type JobHost, JobRun } from './job-run.js';
 import { bySubmission, endedBy, isOpen, type JobRecord } from './job.js';

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { configError, quote, StreamBusError } from '../../errors.js';
 import { unbrokenHistory } from '../../event-store/history.js';
 import { contains } from '../../log/intervals.js';
-import { compareIds } from '../../stream-id.js';
+import { compareIds } from '../../log/stream-id.js';
 import { type Checkpoint, cursorOf, STREAM_START } from '../checkpoint.js';
 import { DocumentCache } from '../document-cache.js';
 import { isOfKey, parseDocument } from '../document.js';

@@ -2,7 +2,7 @@ import { estimateEntries, HistoryTrimmed, isDeletedAfter, isTrimmedAfter } from 
 import { earlier, gaps } from '../../log/intervals.js';
 import { hasEntries } from '../../log/log.js';
 import { invalidRange, isNamed } from '../../log/range.js';
-import { compareIds, firstAfter, previousId, ZERO_ID } from '../../stream-id.js';
+import { compareIds, firstAfter, previousId, ZERO_ID } from '../../log/stream-id.js';
 import { type Checkpoint, cover, cursorOf, withCursor } from '../checkpoint.js';
 import { Feed, type Stretch } from '../feed.js';
 import type { ProjectedStream } from '../stream-event.js';

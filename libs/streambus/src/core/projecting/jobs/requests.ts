@@ -3,7 +3,7 @@ import { quote } from '../../errors.js';
 import { toKey } from '../../events/identifier.js';
 import { invalidRange, parseRange } from '../../log/range.js';
 import { callback, parseOptions } from '../../options.js';
-import { MAX_ID } from '../../stream-id.js';
+import { MAX_ID } from '../../log/stream-id.js';
 import { parseEventRef } from '../../topic.js';
 import type { JobOptions, JobRequest, RebuildOptions, RepairOptions, ReplayOptions } from './job.js';
 

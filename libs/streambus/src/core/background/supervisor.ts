@@ -1,0 +1,128 @@
+import type { Activity, Condition } from './activity.js';
+import { finishesWithin } from '../time/clock.js';
+import type { Env } from '../env.js';
+import { hasCode, type StreamBusError } from '../errors.js';
+import { describeFailure } from '../reporting/failure.js';
+import { Loop } from './loop.js';
+import { Starter } from './starter.js';
+import { DEFAULT_TIMING } from '../time/timing.js';
+
+/** Enough for a pass to end by itself. One that waits for a silent Redis ends when the connections close. */
+const STOP_GRACE_MS = 250;
+
+/** Prepares, starts and stops every activity of a process. One that cannot start holds no other back. */
+export class Supervisor {
+  /** The application's last bootstrap hook has run. */
+  booted = false;
+  private readonly starters: Starter[] = [];
+  private readonly first: Starter[] = [];
+  private readonly setUp: Loop;
+  private readonly stops: Promise<void>[] = [];
+  private phase: 'booting' | 'running' | 'stopping' = 'booting';
+  private prepared = false;
+
+  private drained: Promise<void> | undefined;
+
+  constructor(private readonly env: Env) {
+    this.setUp = new Loop('Setting up in Redis', () => this.prepareAll(), env);
+  }
+
+  /** Those marked `first` are prepared in order, and nothing else is before they have succeeded. */
+  add(activity: Activity, { first = false } = {}): void {
+    const starter = new Starter(activity, this.env);
+    this.starters.push(starter);
+    if (first) this.first.push(starter);
+  }
+
+  /** Fails with `INVALID_CONFIG`. With a server down it resolves all the same, and the boot goes on in the background. */
+  async boot(): Promise<void> {
+    try {
+      await this.prepareAll();
+    } catch (error) {
+      if (hasCode(error, 'INVALID_CONFIG', 'CLOSED')) throw error;
+      this.setUp.failureLog.failed(error);
+    }
+    this.setUp.start();
+  }
+
+  /** The application has booted, so its handlers may run. */
+  open(): void {
+    if (this.phase === 'stopping') return;
+    this.booted = true;
+    for (const starter of this.starters) starter.open();
+  }
+
+  /** For when Redis has lost what the activities recorded. */
+  prepareAgain(): void {
+    this.prepared = false;
+    this.setUp.wake();
+  }
+
+  /** Activities drain side by side, so the time is spent once, and then stop. Safe twice, or before `boot`. */
+  drain(drainMs: number): Promise<void> {
+    this.phase = 'stopping';
+    return (this.drained ??= this.drainAll(drainMs));
+  }
+
+  /** Call it once the connections have closed. Only the application's own code can then be left running. */
+  async stopped(): Promise<void> {
+    await finishesWithin(this.env.clock, STOP_GRACE_MS, Promise.all(this.stops));
+  }
+
+  /** What the bus as a whole, and each activity, says of itself. */
+  conditions(): ({ name: string } & Condition)[] {
+    if (this.phase === 'stopping') return [{ name: 'bus', notReady: 'shutting down' }];
+    if (this.phase === 'booting' || !this.booted) {
+      return [
+        { name: 'bus', notReady: this.setUp.failureLog.reason ?? 'starting', notLive: this.misconfigured?.message },
+      ];
+    }
+    return this.starters.map((starter) => ({ name: starter.activity.name, ...starter.condition() }));
+  }
+
+  private get misconfigured(): StreamBusError | undefined {
+    return this.starters.find((starter) => starter.misconfigured)?.misconfigured;
+  }
+
+  private async prepareAll(): Promise<number> {
+    if (this.prepared) return Infinity;
+    this.prepared = true;
+    for (const starter of this.starters) starter.forget();
+    try {
+      for (const starter of this.first) if (this.phase !== 'stopping') await starter.prepare();
+      if (this.phase !== 'stopping') await this.startAll();
+    } catch (error) {
+      this.prepared = false;
+      throw error;
+    }
+    return Infinity;
+  }
+
+  // None starts before each has had its try: so bad options stop them all, and retention sees every new reader.
+  private async startAll(): Promise<void> {
+    const { clock, timing = DEFAULT_TIMING } = this.env;
+    const prepared = new Set<Starter>();
+    const attempts = this.starters.map((starter) => starter.prepare().then(() => prepared.add(starter)));
+    await finishesWithin(clock, 2 * timing.silenceMs, Promise.allSettled(attempts));
+    if (this.phase === 'stopping') return;
+    if (this.misconfigured) throw this.misconfigured;
+    this.phase = 'running';
+    for (const starter of this.starters) starter.start(prepared.has(starter));
+  }
+
+  private async drainAll(drainMs: number): Promise<void> {
+    const { clock, logger } = this.env;
+    this.stops.push(this.setUp.stop(), ...this.starters.map((starter) => starter.stop()));
+    const drain = async (activity: Activity) => {
+      const report = (error: unknown) =>
+        logger.error({ error: describeFailure(error).message }, `Stopping ${activity.name} failed`);
+      await activity.drain?.(drainMs).catch(report);
+      const stop = Promise.resolve(activity.stop?.()).catch(report);
+      this.stops.push(stop);
+      await finishesWithin(clock, STOP_GRACE_MS, stop);
+    };
+    const activities = this.starters.map(({ activity }) => activity);
+    await Promise.all(activities.filter(({ drainsLast }) => !drainsLast).map(drain));
+    await Promise.all(activities.filter(({ drainsLast }) => drainsLast).map(drain));
+  }
+}

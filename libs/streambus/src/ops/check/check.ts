@@ -1,0 +1,149 @@
+import type { GroupDefinition } from '../../core/consuming/group-definition.js';
+import { quote } from '../../core/errors.js';
+import { EntryDecoder } from '../../core/events/decode.js';
+import { definitionsOfTopic } from '../../core/events/event-type.js';
+import { describeFailure } from '../../core/reporting/failure.js';
+import { earlier } from '../../core/log/intervals.js';
+import { type PageSize, pagesOf } from '../../core/log/log.js';
+import { checkedActive } from '../../core/projecting/generations.js';
+import type { ProjectionRecord } from '../../core/projecting/ports.js';
+import type { ProjectionDefinition } from '../../core/projecting/projection.js';
+import { MAX_ID, timeOfId } from '../../core/log/stream-id.js';
+import type { Topic } from '../../core/topic.js';
+import { plural } from '../../core/reporting/plural.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { RecordedGroup } from '../groups/recorded-group.js';
+import { readShownLease } from '../projections/projection-status.js';
+
+/** Something in the stored history that a build does not fit. */
+export interface Mismatch {
+  kind: 'type-without-class' | 'invalid-event' | 'new-group' | 'changed-projection';
+  /** The build would lose, repeat or stall on events, or fail to boot. */
+  breaks: boolean;
+  message: string;
+}
+
+/** What reads in a build. */
+export interface Build {
+  groups: readonly GroupDefinition[];
+  projections: readonly ProjectionDefinition[];
+  /** The topics of its aggregates. */
+  eventSourced: readonly string[];
+}
+
+const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
+const MAX_NAMED = 1_000;
+const DAY_MS = 86_400_000;
+
+/** Reads the whole history of the topics of this process's event classes, and writes nothing. */
+export class Check {
+  events = 0;
+  readonly misfits: Mismatch[] = [];
+  private invalid = 0;
+
+  constructor(
+    private readonly env: BusEnv,
+    private readonly build: Build,
+    private readonly onProgress: (events: number) => void,
+  ) {}
+
+  async run(): Promise<void> {
+    const { env, build } = this;
+    for (const topic of await env.topics.list()) {
+      const definitions = definitionsOfTopic(topic.name);
+      if (definitions.size === 0) continue;
+      const recorded = await RecordedGroup.list(env, topic.name);
+      const { unknown, firstId } = await this.read(topic, EntryDecoder.for(topic, definitions));
+      for (const [type, count] of unknown) await this.judgeType(topic.name, type, count, recorded);
+      if (firstId !== undefined)
+        for (const group of build.groups) this.judgeGroup(topic.name, group, firstId, recorded);
+    }
+    for (const projection of build.projections) await this.judgeProjection(projection);
+    if (this.invalid > MAX_NAMED)
+      this.add('invalid-event', true, `${plural(this.invalid - MAX_NAMED, 'more event')} cannot be read.`);
+  }
+
+  private async read(topic: Topic, decoder: EntryDecoder) {
+    const { topics, log, personal } = this.env;
+    const unknown = new Map<string, number>();
+    let firstId: string | undefined;
+    for (const stream of topics.streams(topic)) {
+      for await (const entries of pagesOf(log, stream, PAGE)) {
+        firstId = earlier(firstId ?? MAX_ID, entries[0]!.id);
+        for (const [place, fields] of (
+          await personal.open(
+            entries.map((entry) => entry.fields),
+            decoder,
+          )
+        ).entries()) {
+          const decoded = decoder.decode(fields);
+          if (decoded.kind === 'unknown-type') unknown.set(decoded.type, (unknown.get(decoded.type) ?? 0) + 1);
+          else if (decoded.kind !== 'event' && ++this.invalid <= MAX_NAMED) {
+            const why =
+              decoded.kind === 'invalid'
+                ? decoded.error.message
+                : `Its schema ${decoded.schema} is newer than its class.`;
+            this.add(
+              'invalid-event',
+              true,
+              `${stream.name}/${entries[place]!.id} (${decoded.type ?? 'no type'}): ${why}`,
+            );
+          }
+        }
+        this.onProgress((this.events += entries.length));
+      }
+    }
+    return { unknown, firstId };
+  }
+
+  private async judgeType(topic: string, type: string, count: number, recorded: RecordedGroup[]): Promise<void> {
+    const { groups, eventSourced } = this.build;
+    const readers = eventSourced.includes(topic) ? ['an aggregate would pass over them'] : [];
+    for (const { name, storedAs, targets } of recorded) {
+      if (!groups.some((group) => group.storedAs === storedAs)) continue;
+      const listed = await targets.find(({ stream }) => stream.topic.name === topic)!.types();
+      if (listed.includes(type)) readers.push(`group "${name}" handles them`);
+    }
+    const stakes = readers.length > 0 ? `, and ${readers.join(' and ')}` : '';
+    this.add(
+      'type-without-class',
+      readers.length > 0,
+      `Topic "${topic}" has ${plural(count, 'event')} of type ${quote(type)}, for which there is no class${stakes}. If it was renamed, list it in "formerly".`,
+    );
+  }
+
+  private judgeGroup(
+    topic: string,
+    { name, storedAs, handlers, options }: GroupDefinition,
+    firstId: string,
+    recorded: RecordedGroup[],
+  ): void {
+    if (!handlers.has(topic) || recorded.some((group) => group.storedAs === storedAs)) return;
+    const absent = recorded.find((other) => !this.build.groups.some((group) => group.storedAs === other.storedAs));
+    const lacksFrom = options.from === undefined && timeOfId(firstId) < Date.now() - DAY_MS;
+    const remedy = absent
+      ? ` This build lacks group "${absent.name}": if that is its former name, give it formerly: '${absent.storedAs}'.`
+      : lacksFrom
+        ? ' Its boot would fail without "from".'
+        : '';
+    this.add(
+      'new-group',
+      absent !== undefined || lacksFrom,
+      `Group "${name}" would start afresh on topic "${topic}", from ${options.from ?? 'start'}.${remedy}`,
+    );
+  }
+
+  private async judgeProjection(definition: ProjectionDefinition): Promise<void> {
+    const record = await this.env.registry.read<ProjectionRecord>('projection', definition.name);
+    const generation = record && (await readShownLease(this.env, definition.name, record)).generation;
+    try {
+      if (generation) checkedActive({ count: 1, generations: [generation] }, definition);
+    } catch (error) {
+      this.add('changed-projection', true, describeFailure(error).message);
+    }
+  }
+
+  private add(kind: Mismatch['kind'], breaks: boolean, message: string): void {
+    this.misfits.push({ kind, breaks, message });
+  }
+}

@@ -1,0 +1,211 @@
+import { configError, StreamBusError } from '../../core/errors.js';
+import { contains } from '../../core/log/intervals.js';
+import { cursorOf, isSkipped, type ReplayResult } from '../../core/projecting/checkpoint.js';
+import { documentId, parseDocument } from '../../core/projecting/document.js';
+import { followJob } from '../../core/projecting/jobs/follow-job.js';
+import {
+  cancelled,
+  describeJob,
+  type JobOptions,
+  type JobRecord,
+  type JobRequest,
+  type ProjectionJob,
+  type RebuildOptions,
+  type RebuildResult,
+  rebuildResult,
+  type RepairOptions,
+  type RepairResult,
+  type ReplayOptions,
+  replayResult,
+} from '../../core/projecting/jobs/job.js';
+import {
+  rebuildRequest,
+  repairRequest,
+  replayRequest,
+  rollbackRequest,
+  skipRequest,
+} from '../../core/projecting/jobs/requests.js';
+import type { ProjectionRecord } from '../../core/projecting/ports.js';
+import type { Projector } from '../../core/projecting/projector.js';
+import type { StoreKind } from '../../core/projecting/store.js';
+import { View, type ViewTarget } from '../../core/projecting/view.js';
+import { compareIds } from '../../core/log/stream-id.js';
+import { streamName } from '../../core/topic.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { RedisProjectionRecords } from '../../redis/projecting/records.js';
+import { type ProjectionStatus, readShownLease, readStatus } from './projection-status.js';
+
+/** What a projection has done with an entry. `'before-start'` lies before its `from`, and has not been replayed. */
+export type Coverage = 'applied' | 'pending' | 'skipped' | 'before-start';
+
+/**
+ * Inspects and repairs projections through Redis alone. An unknown projection fails with `NOT_FOUND`, and so, within a few
+ * seconds, does a job while no process holds the projection.
+ */
+export class ProjectionAdmin {
+  /** `projectorOf` gives a projection that this process has, which then stands in if its lease is vacant. @internal */
+  constructor(
+    private readonly env: BusEnv,
+    private readonly projectorOf?: (name: string) => Projector | undefined,
+  ) {}
+
+  /** Every projection of the namespace, by name. */
+  async status(): Promise<ProjectionStatus[]> {
+    const records = await this.env.registry.list<ProjectionRecord>('projection');
+    return Promise.all(Array.from(records, ([name, record]) => readStatus(this.env, name, record)));
+  }
+
+  /** One projection's part of `status`. */
+  async statusOf(name: string): Promise<ProjectionStatus> {
+    return readStatus(this.env, name, await this.record(name));
+  }
+
+  /** Runs a replay to its end. Fails as `Projections.replay` does. */
+  async replay(name: string, options: ReplayOptions = {}): Promise<ReplayResult> {
+    return replayResult(await this.run(name, replayRequest(options), options));
+  }
+
+  /** Runs a rebuild to its end. Fails as `Projections.rebuild` does. */
+  async rebuild(name: string, options: RebuildOptions = {}): Promise<RebuildResult> {
+    return rebuildResult(await this.run(name, rebuildRequest(options), options));
+  }
+
+  /** Returns to the generation before the last rebuild. Fails as `Projections.rollback` does. */
+  async rollback(name: string, options: JobOptions = {}): Promise<RebuildResult> {
+    return rebuildResult(await this.run(name, rollbackRequest(options), options));
+  }
+
+  /** Runs a repair of one key to its end. Fails as `Projections.repair` does. */
+  async repair(name: string, key: string | number, options: RepairOptions = {}): Promise<RepairResult> {
+    const job = await this.run(name, repairRequest({ ...options, key }), options);
+    // Its record has the documents, which may be personal.
+    if (options.dryRun) await this.records(name).jobs.forget(job.id);
+    return { ...replayResult(job), ...job.repaired! };
+  }
+
+  /** Passes over the event that the projection is stalled on, given as `id` or `topic[:partition]/id`. */
+  async skip(name: string, event: string): Promise<void> {
+    await this.run(name, skipRequest(event), {});
+  }
+
+  /** Records a job without waiting for it. Fails with `NOT_FOUND` at once if no process holds the projection. */
+  async submit(
+    name: string,
+    job:
+      | ({ kind: 'replay' } & ReplayOptions)
+      | ({ kind: 'rebuild' } & RebuildOptions)
+      | { kind: 'rollback' }
+      | ({ kind: 'repair'; key: string } & RepairOptions),
+  ): Promise<ProjectionJob> {
+    const { kind, ...options } = job;
+    const request = {
+      replay: replayRequest,
+      rebuild: rebuildRequest,
+      rollback: rollbackRequest,
+      repair: repairRequest,
+    }[kind](options as never);
+    const { lease, hasWriter } = await readShownLease(this.env, name, await this.record(name));
+    if (hasWriter) return describeJob(await this.records(name).jobs.submit(lease, request));
+    throw new StreamBusError(
+      'NOT_FOUND',
+      `No process holds projection "${name}", so the ${kind} was not started. Start the application.`,
+    );
+  }
+
+  /** An open job, or one of the last 100 that have ended. Fails with `NOT_FOUND`. */
+  async job(name: string, id: string): Promise<ProjectionJob> {
+    await this.record(name);
+    return describeJob(await this.records(name).jobs.find(id));
+  }
+
+  /** Resolves to the job once it is done, or fails with its error. */
+  async follow(name: string, id: string, options?: JobOptions): Promise<ProjectionJob> {
+    await this.record(name);
+    return describeJob(await this.followJob(name, id, options));
+  }
+
+  /** Says whether the job was still open. */
+  async cancel(name: string, id: string): Promise<boolean> {
+    await this.record(name);
+    return this.records(name).jobs.cancel(id);
+  }
+
+  /** A document, or undefined. One in Postgres or in memory is read by the process that holds the projection. */
+  async get(name: string, id: string): Promise<unknown> {
+    if ((await this.record(name)).store === 'redis') return this.view(name).get(id);
+    const job = await this.run(name, { kind: 'read', document: documentId(id) }, {});
+    await this.records(name).jobs.forget(job.id);
+    return parseDocument(job.document);
+  }
+
+  /** The newest filled version of a projection that is stored in Redis. */
+  view(name: string): View {
+    return new View(name, () => this.viewTarget(name), this.env.clock);
+  }
+
+  /** For each projection that reads a stream (`orders` or `orders:3`): what it has done with each of the entries. @internal */
+  async coverage(stream: string, ids: readonly string[]): Promise<{ projection: string; entries: Coverage[] }[]> {
+    const found = [];
+    for (const [projection, record] of await this.env.registry.list<ProjectionRecord>('projection')) {
+      if (!record.topics.includes(stream.split(':')[0]!)) continue;
+      const { checkpoint = { streams: {}, invalid: 0 } } = await readShownLease(this.env, projection, record);
+      const cursor = cursorOf(checkpoint, stream);
+      const entries = ids.map((id): Coverage => {
+        if (contains(cursor.covered, id)) return 'applied';
+        if (isSkipped(cursor, id)) return 'skipped';
+        return compareIds(id, cursor.start) <= 0 ? 'before-start' : 'pending';
+      });
+      found.push({ projection, entries });
+    }
+    return found;
+  }
+
+  /**
+   * Removes a projection from Redis and lets retention pass it. Fails with `INVALID_CONFIG` while a process holds it. Rows
+   * in Postgres are out of reach: they stay, and are emptied if the projection is ever deployed again.
+   */
+  async remove(name: string): Promise<{ store: StoreKind }> {
+    const record = await this.record(name);
+    const records = this.records(name);
+    if ((await records.leases.read()).leases.some(({ writer }) => writer)) {
+      throw configError('in-use', `A process still holds projection "${name}". Deploy without it first.`);
+    }
+    await records.remove(record.store);
+    return { store: record.store };
+  }
+
+  private async run(name: string, request: JobRequest, options: JobOptions): Promise<JobRecord> {
+    if (options.signal?.aborted) throw cancelled(request.kind);
+    const projector = this.projectorOf?.(name);
+    if (projector) return projector.run(request, options);
+    const { lease } = await readShownLease(this.env, name, await this.record(name));
+    return this.followJob(name, (await this.records(name).jobs.submit(lease, request)).id, options);
+  }
+
+  private followJob(name: string, id: string, options: JobOptions | undefined): Promise<JobRecord> {
+    return followJob({ name, records: this.records(name), clock: this.env.clock }, id, options);
+  }
+
+  private records(name: string): RedisProjectionRecords {
+    return new RedisProjectionRecords(this.env, name);
+  }
+
+  /** @internal */
+  async viewTarget(name: string): Promise<ViewTarget> {
+    const { env } = this;
+    const { store, topics } = await this.record(name);
+    if (store !== 'redis') {
+      throw configError('not-available', `Projection "${name}" is stored in ${store}. Provide its class to read it.`);
+    }
+    return {
+      store: this.records(name).store,
+      version: undefined,
+      streamOf: async (topic, partition) =>
+        topics.includes(topic) ? streamName(await env.topics.resolve(topic), partition) : undefined,
+    };
+  }
+
+  private record(name: string): Promise<ProjectionRecord> {
+    return this.env.registry.find('projection', name);
+  }
+}

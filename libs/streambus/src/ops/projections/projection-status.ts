@@ -1,0 +1,145 @@
+import { lagOf } from '../../core/log/extent.js';
+import type { Intervals } from '../../core/log/intervals.js';
+import { findGeneration, readCatalog } from '../../core/projecting/catalog.js';
+import { cursorOf, readCheckpoint } from '../../core/projecting/checkpoint.js';
+import { describeJob, type JobRecord, type ProjectionJob } from '../../core/projecting/jobs/job.js';
+import { kindOf } from '../../core/projecting/jobs/kinds.js';
+import type { ProjectionRecord, WriterReport } from '../../core/projecting/ports.js';
+import type { Stall } from '../../core/projecting/stall.js';
+import type { StoreKind } from '../../core/projecting/store.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { RedisProjectionRecords } from '../../redis/projecting/records.js';
+
+const RECENT_JOBS = 10;
+/** A projection that follows live traffic is always a batch or so behind. */
+const LIVE_LAG = 1_000;
+
+/** How far a projection is in one stream. */
+export interface ProjectionStreamStatus {
+  /** `orders`, or `orders:3` with several partitions. */
+  stream: string;
+  /** The stream's oldest and newest ID. Both are absent while it is empty. */
+  first?: string;
+  /** See `first`. */
+  last?: string;
+  /** Live reading goes on after this ID. */
+  position: string;
+  /** The ranges of IDs that are applied, as `[from, to]` with both ends included. */
+  covered: Intervals;
+  /** Entries after `position`. It may err on the high side. */
+  lag: number;
+}
+
+/** A projection, as the newest version that has a writer sees it. */
+export interface ProjectionStatus {
+  name: string;
+  /** The `version` of its class. */
+  version: number;
+  /** `'idle'` means that no process holds it. */
+  state: 'live' | 'catching-up' | 'rebuilding' | 'stalled' | 'idle';
+  /** Entries that it has yet to read. */
+  lag: number;
+  /** Where its documents are. */
+  store: StoreKind;
+  /** The generation that this version reads. Absent until a writer has begun. */
+  generation?: number;
+  /** The one to which a rollback would return, while there is one. */
+  previousGeneration?: number;
+  /** Entries passed over because they were no valid event. */
+  invalid: number;
+  /** Why it is stalled, or was when its last writer stopped. */
+  error?: Stall;
+  /** One for each partition of each topic that it reads. */
+  streams: ProjectionStreamStatus[];
+  /** Open jobs, oldest first, and then the latest that have ended, newest first. */
+  jobs: ProjectionJob[];
+}
+
+/** The lease that operators mean, and what is known of it. */
+export interface ShownLease extends WriterReport {
+  lease: string;
+  version: number;
+  hasWriter: boolean;
+}
+
+export async function readShownLease(env: BusEnv, name: string, record: ProjectionRecord): Promise<ShownLease> {
+  const { leases, store } = new RedisProjectionRecords(env, name);
+  const lease = (await leases.read()).leases.find(
+    ({ writer, version }) => writer !== undefined || version === record.version,
+  );
+  const version = lease?.version ?? record.version;
+  const shown = {
+    ...lease?.report,
+    lease: lease?.name ?? String(version),
+    version,
+    hasWriter: lease?.writer !== undefined,
+  };
+  if (record.store !== 'redis') return shown;
+  // The store is at hand, and a moment ahead of the report.
+
+  const catalog = await readCatalog(store);
+  const generation = findGeneration(catalog, version, 'active');
+  const previous = findGeneration(catalog, version, 'previous')?.number;
+  return {
+    ...shown,
+    generation,
+    previous,
+    checkpoint: generation && (await readCheckpoint(store, generation.number)),
+  };
+}
+
+export async function readStatus(env: BusEnv, name: string, record: ProjectionRecord): Promise<ProjectionStatus> {
+  const records = new RedisProjectionRecords(env, name);
+  const [shown, open, ended, all] = await Promise.all([
+    readShownLease(env, name, record),
+    records.jobs.open(),
+    records.jobs.ended(RECENT_JOBS),
+    env.topics.recordedStreams(record.topics),
+  ]);
+  const { version, generation, stall, checkpoint = { streams: {}, invalid: 0 } } = shown;
+  // The record also has the topics of other versions.
+  const topics = new Set(Object.keys(checkpoint.streams).map((stream) => stream.split(':')[0]));
+  const streams = await Promise.all(
+    all
+      .filter(({ topic }) => topics.size === 0 || topics.has(topic.name))
+      .map(async (stream): Promise<ProjectionStreamStatus> => {
+        const extent = await env.log.extent(stream);
+        const cursor = cursorOf(checkpoint, stream.name);
+        const ends = extent.first !== undefined && { first: extent.first, last: extent.last };
+        return {
+          stream: stream.name,
+          ...ends,
+          position: cursor.position,
+          covered: cursor.covered,
+          lag: lagOf(extent, cursor),
+        };
+      }),
+  );
+  const lag = streams.reduce((sum, stream) => sum + stream.lag, 0);
+  const jobs = [...open.filter(({ id }) => !ended.some((job) => job.id === id)), ...ended];
+  return {
+    name,
+    version,
+    state: stateOf(shown, lag, open),
+    lag,
+    store: record.store,
+    generation: generation?.number,
+    previousGeneration: shown.previous,
+    invalid: checkpoint.invalid,
+    error: stall,
+    streams,
+    jobs: jobs.filter((job) => !kindOf(job)?.unlisted).map(describeJob),
+  };
+}
+
+function stateOf(
+  { hasWriter, stall, generation, lease }: ShownLease,
+  lag: number,
+  open: JobRecord[],
+): ProjectionStatus['state'] {
+  if (!hasWriter) return 'idle';
+  if (stall) return 'stalled';
+  const switching = open.some((job) => job.seat === lease && kindOf(job)?.switches);
+  if (switching || generation?.readable === false) return 'rebuilding';
+  return generation?.ready && lag <= LIVE_LAG ? 'live' : 'catching-up';
+}

@@ -1,0 +1,90 @@
+import { lagOf, removedOutside } from '../../core/log/extent.js';
+import { compareIds } from '../../core/log/stream-id.js';
+import { hasRetention, type Topic, type TopicRecord } from '../../core/topic.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { StreamControl } from '../../redis/control/stream-control.js';
+import type { Stream } from '../../redis/namespace/keys.js';
+
+/** The archive's name as a reader, as in lua/retention/trim.lua. */
+export const ARCHIVE_READER = 'the archive';
+
+/** A reader that still needs an entry which retention would otherwise remove. */
+export interface RetentionHold {
+  /** Such as `group billing`, `projection revenue 3` or `the archive`. */
+  reader: string;
+  partition: number;
+  /** The oldest ID that it needs. */
+  id: string;
+}
+
+/** A topic over all its partitions. */
+export interface TopicStatus {
+  name: string;
+  /** Entries that it holds now. */
+  length: number;
+  partitions: number;
+  /** Null while it holds no entry. */
+  firstId: string | null;
+  /** As for `firstId`. */
+  lastId: string | null;
+  /** Entries ever added. */
+  entriesAdded: number;
+  /** Entries that retention has removed. */
+  trimmed: number;
+  /** Entries that something other than the bus has deleted or trimmed. */
+  removedOutside: number;
+  /** The recorded options, with the defaults of `partitions` and `dedupMs`. */
+  options: TopicRecord;
+  /** The reader that is furthest behind, if it keeps the topic over its limits. */
+  retentionHeldBy: RetentionHold | null;
+  /** Of an archived topic: how many entries are copied, and how many are not yet. `length` counts only those in Redis. */
+  archive?: { events: number; lag: number };
+  /** Redis lacks events that the archive has, so the topic takes none until it is restored. */
+  behindArchive?: true;
+}
+
+export async function readTopicStatus(env: BusEnv, topic: Topic): Promise<TopicStatus> {
+  const { name, decode: _decode, ...options } = topic;
+  const streams = await Promise.all(env.topics.streams(topic).map((stream) => readStream(env, stream)));
+  const sum = (count: 'length' | 'added' | 'trimmed' | 'removed' | 'archived' | 'unarchived') =>
+    streams.reduce((total, stream) => total + stream[count], 0);
+  const ids = streams.flatMap((stream) => stream.ids).toSorted(compareIds);
+  const holds = streams.flatMap(({ hold }) => hold ?? []).toSorted((a, b) => compareIds(a.id, b.id));
+  return {
+    name,
+    length: sum('length'),
+    partitions: topic.partitions,
+    firstId: ids[0] ?? null,
+    lastId: ids.at(-1) ?? null,
+    entriesAdded: sum('added'),
+    trimmed: sum('trimmed'),
+    removedOutside: sum('removed'),
+    options,
+    retentionHeldBy: (hasRetention(topic) && holds[0]) || null,
+    ...(topic.archive && { archive: { events: sum('archived'), lag: sum('unarchived') } }),
+    ...(streams.some(({ behind }) => behind) && { behindArchive: true }),
+  };
+}
+
+async function readStream({ redis, recent }: BusEnv, stream: Stream) {
+  const control = new StreamControl(redis, stream);
+  const [extent, need, behind] = await Promise.all([
+    recent.extent(stream),
+    control.oldestNeed(),
+    stream.topic.archive && control.behind(),
+  ]);
+  const { length, added, trimmed, first, newest, archive } = extent;
+  return {
+    behind,
+    length,
+    added,
+    trimmed,
+    removed: removedOutside(extent),
+    archived: archive?.events ?? 0,
+    unarchived: archive
+      ? lagOf(extent, { position: archive.through, passed: archive.trimmed + archive.events })
+      : length,
+    ids: first && newest ? [first, newest] : [],
+    hold: need && { reader: need.reader, partition: stream.partition, id: need.id },
+  };
+}

@@ -1,0 +1,36 @@
+import { backoffMs } from '../../core/time/backoff.js';
+import { type Clock, sleep, within } from '../../core/time/clock.js';
+import { isPassing, StreamBusError } from '../../core/errors.js';
+import { RESEND_BACKOFF } from '../publishing/stream-writer.js';
+
+/** Repeats an idempotent call while Redis is away, for `timeoutMs` at most. `doubt` ends the error's message. */
+export function retryCall<Result>(
+  clock: Clock,
+  { timeoutMs, what, doubt }: { timeoutMs: number; what: string; doubt: string },
+  attempt: () => Promise<Result>,
+): Promise<Result> {
+  const ended = new AbortController();
+  let obstacle: unknown;
+
+  async function repeat(): Promise<Result> {
+    for (let failures = 1; ; failures++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!isPassing(error)) throw error;
+        obstacle = error;
+        await sleep(clock, backoffMs(RESEND_BACKOFF, failures), ended.signal);
+        if (ended.signal.aborted) throw error;
+      }
+    }
+  }
+
+  return within(clock, timeoutMs, repeat(), () => {
+    ended.abort();
+    return new StreamBusError(
+      obstacle ? 'REDIS_UNAVAILABLE' : 'TIMEOUT',
+      `Redis did not confirm ${what} within ${timeoutMs} ms, so ${doubt}`,
+      obstacle ? { cause: obstacle, reason: 'unreachable' } : {},
+    );
+  });
+}

@@ -1,0 +1,54 @@
+import type { Activity, Condition } from '../../core/background/activity.js';
+import { Loop } from '../../core/background/loop.js';
+import { sameStreams } from '../../core/topic.js';
+import type { BusEnv } from '../bus-env.js';
+
+/** Records the configured topics, follows changes to them, and notices when Redis is away or has lost its data. */
+export class RegistryWatch implements Activity {
+  readonly name = 'redis';
+  private readonly loop: Loop;
+
+  constructor(
+    private readonly env: BusEnv,
+    private readonly onDataLost: () => void,
+  ) {
+    this.loop = new Loop('Reaching Redis', () => this.runOnce(), env);
+  }
+
+  async prepare(): Promise<void> {
+    await this.env.topics.refresh();
+    await this.env.topics.resolveConfigured();
+  }
+
+  start(): void {
+    this.loop.start();
+  }
+
+  stop(): Promise<void> {
+    return this.loop.stop();
+  }
+
+  condition(): Condition {
+    return { notReady: this.loop.failureLog.reason };
+  }
+
+  async runOnce(): Promise<number> {
+    const before = this.env.topics.used();
+    const topics = await this.env.topics.refresh();
+    for (const topic of before) {
+      if (sameStreams(topic, this.env.topics.peek(topic.name)!)) continue;
+      this.env.logger.warn(
+        { topic: topic.name },
+        'The topic has moved to other streams; restart this process if it reads the topic',
+      );
+    }
+    if (topics.length > 0) {
+      this.env.logger.error(
+        { topics },
+        'Redis has lost the records of this namespace, and perhaps its events; recording them again',
+      );
+      this.onDataLost();
+    }
+    return this.env.timing.registryPollMs;
+  }
+}
