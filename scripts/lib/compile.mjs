@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, statSync, utimesSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, statSync, symlinkSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildFolder, compiledPath } from './compiled-path.mjs';
 import { entryPoints } from './entry-points.mjs';
@@ -14,6 +14,11 @@ export async function compile({ release = false } = {}) {
   await (release ? checkOutRelease() : generate());
   const build = buildFolder({ release });
   writeManifest(build);
+  const modules = join(build, 'node_modules');
+  if (release && !existsSync(modules)) {
+    rmSync(modules, { force: true });
+    symlinkSync(join(releaseSource, 'node_modules'), modules);
+  }
   for (const folder of folders) {
     const root = release && folder === 'libs' ? releaseSource : projectRoot;
     const files = listFiles(join(root, folder))
