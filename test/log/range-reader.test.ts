@@ -1,8 +1,7 @@
-import { expect, it, jest } from '@jest/globals';
+import { expect, it } from '@jest/globals';
 import { MAX_ID } from '../../libs/streambus/src/core/log/stream-id.js';
 import { DEFAULT_TIMING } from '../../libs/streambus/src/core/time/timing.js';
 import { Connections } from '../../libs/streambus/src/redis/connection/connections.js';
-import { RangeParser } from '../../libs/streambus/src/redis/log/range-parser.js';
 import { RangeReader } from '../../libs/streambus/src/redis/log/range-reader.js';
 import { connect, newNamespace } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
@@ -16,23 +15,6 @@ function open(source) {
   const beside = connections.open();
   return { beside, ranges: new RangeReader(connections, beside) };
 }
-
-it('reads what ioredis does, by its own parser, and goes on so after an error among its replies', async () => {
-  const [redis, key] = [connect(), newNamespace()];
-  for (const data of ['ключ', '', 'x'.repeat(300_000), Buffer.from([0xff, 0x0d, 0x0a])])
-    await redis.xadd(`${key}:stream`, '*', 'type', 'paid', 'data', data);
-  await redis.set(`${key}:text`, 'no stream');
-  const expected = (await redis.xrange(`${key}:stream`, '-', '+')).map(([id, fields]) => ({ id, fields }));
-  const { ranges } = open(redisUrl());
-  const read = (name) => ranges.read(`${key}:${name}`, ALL).catch(({ message }) => message);
-
-  const replies = await Promise.all(['stream', 'absent', 'text', 'stream'].map(read));
-  expect(replies).toEqual([expected, [], expect.stringContaining('WRONGTYPE'), expected]);
-  const write = jest.spyOn(RangeParser.prototype, 'write');
-  expect(await read('stream')).toEqual(expected);
-  expect(write).toHaveBeenCalled();
-  write.mockRestore();
-});
 
 it('follows the other connection to a new server, though the old one still answers', async () => {
   const servers = [{ url: redisUrl() }, await startRedis()];

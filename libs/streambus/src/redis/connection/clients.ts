@@ -1,4 +1,4 @@
-import { Cluster, type ClusterNode, type ClusterOptions, Command, Redis, type RedisOptions } from 'ioredis';
+import { Cluster, type ClusterOptions, Command, Redis, type RedisOptions } from 'ioredis';
 import { z } from 'zod';
 import { configError } from '../../core/errors.js';
 
@@ -87,11 +87,9 @@ function copy(template: Redis, options: Partial<RedisOptions>): Redis {
 }
 
 function copyCluster(template: Cluster, options: ClusterOptions): Cluster {
-  const [nodes, settings] = [
-    Reflect.get(template, 'startupNodes') as ClusterNode[],
-    { ...template.options, ...options },
-  ];
-  return template instanceof Cluster ? template.duplicate([], options) : new Cluster(nodes, settings);
+  return template instanceof Cluster
+    ? template.duplicate([], options)
+    : Cluster.prototype.duplicate.call(template, [], options);
 }
 
 // By its flag, since the application's ioredis may be another copy than ours.
