@@ -31,7 +31,7 @@ it('copies the history that a topic had, and all that follows, into rows that SQ
     { pence: 3 },
     { key: 'A', version: 4, type: 'paid', by: 'till', occurred_at: occurredAt },
   ]);
-  expect(await connect().exists(`${namespace}:{${namespace}:payments}:recent-index`)).toBe(0);
+  expect(await connect().exists(`${namespace}:{${namespace}:payments}:index`)).toBe(0);
 });
 
 it('is copied by one process at a time, and by another when that stops', async () => {

@@ -80,7 +80,10 @@ it.each(['this release', 'the first'])(
       group('billing', { ledger: { store: postgresLedger(through) } }, ({ paymentId }) => void runs.push(paymentId));
     const first = await startApp({ providers: [billing(pool)] });
     const { namespace } = first;
-    if (maker === 'the first') await pool.query(postgresSchema('outbox').replace('SET search_path FROM CURRENT', ''));
+    if (maker === 'the first')
+      await pool.query(`${postgresSchema('outbox')}
+      ALTER FUNCTION streambus_outbox_place() RESET search_path;
+      UPDATE streambus_migrations SET version = 1 WHERE component = 'outbox'`);
     await first.bus.publish(paid('A'));
     await expectNothingLeft(namespace, 'billing');
     await first.close();

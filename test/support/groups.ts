@@ -56,7 +56,7 @@ export async function expectNothingLeft(
     'gates',
     'batches',
     'waiting',
-    'blocked',
+    'waitingGates',
     'due',
     'suspects',
     'stuck',

@@ -52,9 +52,9 @@ export async function inspectApp<Result>(
       throw done;
     },
   });
-  await bootApp(file, settings, [{ provide: useFactory, useFactory, inject: [ModuleRef] }]).catch(
-    (error: unknown) => error === done || Promise.reject(error),
-  );
+  await bootApp(file, { ...settings, inspects: true }, [
+    { provide: useFactory, useFactory, inject: [ModuleRef] },
+  ]).catch((error: unknown) => error === done || Promise.reject(error));
   return result;
 }
 

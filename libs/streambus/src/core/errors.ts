@@ -26,6 +26,7 @@ type ConfigReason =
   | 'bad-wiring'
   | 'contradicts-record'
   | 'newer-format'
+  | 'older-format'
   | 'tables-outdated'
   | 'unsupported-server'
   | 'refused-by-redis'

@@ -71,7 +71,7 @@ const optionsSchema = z.strictObject(
 );
 
 /** The parsed options, and what only `SETTINGS_OVERRIDE` can set. */
-export type Settings = z.output<typeof optionsSchema> & Pick<BusEnvOptions, 'clock' | 'timing'>;
+export type Settings = z.output<typeof optionsSchema> & Pick<BusEnvOptions, 'clock' | 'timing' | 'inspects'>;
 
 /** Provided globally by a program that boots someone else's module, as the CLI and the tests do: a `Partial<Settings>` that wins. */
 export const SETTINGS_OVERRIDE = Symbol('streambus settings override');

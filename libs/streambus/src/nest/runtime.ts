@@ -10,6 +10,7 @@ import { RedisSchedules } from '../redis/scheduling/redis-schedules.js';
 import { INTO_SCHEDULE } from '../redis/scheduling/schedule-destination.js';
 import { ServerCheck } from '../redis/control/server-check.js';
 import type { Settings } from './module-options.js';
+import { FormatGuard } from '../redis/migrating/format-guard.js';
 
 /**
  * One application's bus, from boot to shutdown. Providers add their activities to the supervisor in `onModuleInit`, and
@@ -22,6 +23,7 @@ export class Runtime {
   readonly scheduleSink: RedisSink;
   readonly schedules: RedisSchedules;
   readonly recurring: RecurringEvents;
+  private readonly format: FormatGuard | undefined;
   private readonly closing = new AbortController();
   /** Aborts once the bus has closed, as after a failed boot too. */
   readonly closed: AbortSignal = this.closing.signal;
@@ -33,6 +35,7 @@ export class Runtime {
   ) {
     const { archive } = settings;
     this.env = createBusEnv({ ...settings, ...storesOf(settings, resolve) });
+    this.format = this.env.connections.guard = settings.inspects ? undefined : new FormatGuard(this.env);
     const publishing = { timeoutMs: settings.publishTimeout, durability: settings.durability };
     this.sink = new RedisSink(this.env, publishing);
     this.scheduleSink = new RedisSink(this.env, publishing, INTO_SCHEDULE);
@@ -40,7 +43,9 @@ export class Runtime {
     this.recurring = new RecurringEvents(this.env, this.sink, settings.publishTimeout);
     this.supervisor = new Supervisor(this.env);
     this.supervisor.add(new ServerCheck(this.env, settings.durability), { first: true });
-    this.supervisor.add(new RegistryWatch(this.env, () => this.supervisor.prepareAgain()), { first: true });
+    this.supervisor.add(new RegistryWatch(this.env, this.format, () => this.supervisor.prepareAgain()), {
+      first: true,
+    });
     if (this.env.personal.given)
       this.supervisor.add({ name: 'key store', prepare: () => this.env.personal.keys.confirm() });
     if (archive) this.supervisor.add(new Archiver(this.env, settings.durability));
@@ -74,6 +79,7 @@ export class Runtime {
   async close(): Promise<void> {
     await this.drain();
     await Promise.all([this.sink.close(), this.scheduleSink.close()]);
+    await this.format?.leave();
     this.env.connections.close();
     await this.supervisor.stopped();
     this.closing.abort();

@@ -50,6 +50,8 @@ export interface BusEnvOptions {
   openArchive?: () => Archive;
   openKeys?: 'redis' | (() => KeyStore);
   context?: ContextOptions;
+  /** It only inspects the namespace, as it is before a deploy: it neither migrates an older format nor refuses one. */
+  inspects?: boolean;
   clock?: Clock;
   timing?: Partial<Timing>;
 }
@@ -76,7 +78,7 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
   const timing = { ...DEFAULT_TIMING, ...options.timing };
   const connections = new Connections(options.redis, timing);
   const redis = connections.open();
-  const registry = new Registry(redis, namespace);
+  const registry = new Registry(redis, namespace, options.inspects);
   const archive = new ArchiveAccess(options.openArchive, clock, timing.silenceMs);
   const agreed = new Topics(registry, namespace, topics, (topic) => switchArchiveOn(env, topic));
   const env: RedisEnv = { namespace, redis, connections, registry, topics: agreed, logger, clock, timing };

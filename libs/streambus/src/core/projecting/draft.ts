@@ -12,7 +12,6 @@ import { isOfKey } from './document.js';
 import { DraftView } from './draft-view.js';
 import { guessDocuments } from './guess.js';
 import { needsTableHooks, type ProjectionDefinition } from './projection.js';
-import { newerSchemaMessage } from './stall.js';
 import type { StoreReader } from './store.js';
 import { ApplyFailure, type StreamEvent } from './stream-event.js';
 
@@ -204,7 +203,9 @@ export class Draft {
     const { decoded } = event;
     if (decoded.kind === 'event') return true;
     if (decoded.kind !== 'invalid') {
-      throw new Error(newerSchemaMessage(decoded.schema));
+      throw new Error(
+        `it has schema ${decoded.schema}, which is newer than this process knows. Deploy the newer code.`,
+      );
     }
     if (decoded.type !== undefined && this.target.definition.onInvalid === 'stall') throw decoded.error;
     if (!contains(cursorOf(this.target.checkpoint, event.stream.name).covered, event.id)) this.invalid.push(event);

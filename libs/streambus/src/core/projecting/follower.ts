@@ -10,7 +10,7 @@ import { ensureActive, markCaughtUp, openGeneration, remainingStretches } from '
 import { Fenced, type OpenGeneration } from './open-generation.js';
 import type { ProjectionEnv } from './projection-env.js';
 import { Rounds } from './rounds.js';
-import { describeObstacle, isNewerSchema, type Obstacle, type Stall } from './stall.js';
+import { describeObstacle, type Obstacle, type Stall } from './stall.js';
 import { ApplyFailure } from './stream-event.js';
 
 const STALL_BACKOFF = { delayMs: 100, maxDelayMs: 10_000 };
@@ -64,7 +64,7 @@ export class Follower {
   /** Why this process cannot write the projection, where another might. Bad data stalls them all alike. */
   get inability(): string | undefined {
     const { stall } = this;
-    return stall && (stall.code === undefined || isNewerSchema(stall.message)) ? stall.message : undefined;
+    return stall && (stall.code === undefined || stall.unreadable === 'newer-schema') ? stall.message : undefined;
   }
 
   start(): void {

@@ -38,7 +38,7 @@ export interface Leases {
 
 /** The right to write one version, or with a memory store one process's copy. */
 export interface Lease {
-  /** `<version>`, or `<version>/<process>`. A job records it as its `seat`. */
+  /** `<version>`, or `<version>/<process>`. */
   name: string;
   version: number;
   /** Undefined unless the lease runs. */

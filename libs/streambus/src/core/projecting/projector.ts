@@ -9,7 +9,7 @@ import { checkedActive, ensureActive, finishRemoval, hasPassed, newestApplied, n
 import { followJob } from './jobs/follow-job.js';
 import type { JobOptions, JobRecord, JobRequest } from './jobs/job.js';
 import type { ProjectionEnv } from './projection-env.js';
-import { isUnreadable, type Stall } from './stall.js';
+import type { Stall } from './stall.js';
 import { Writer } from './writer.js';
 
 const BEAT_MS = 400;
@@ -209,7 +209,7 @@ export class Projector implements Activity {
 
   /** The writer may be of an older deploy. Each process that can read the event that it is stalled on gets one try. */
   private async mayDoBetter(stall: Stall | undefined): Promise<boolean> {
-    if (!this.consumes || !stall?.event || stall.event === this.tried || !isUnreadable(stall)) return false;
+    if (!this.consumes || !stall?.event || stall.event === this.tried || !stall.unreadable) return false;
     const [name, id] = stall.event.split('/');
     const stream = (await this.env.streams()).find((one) => one.name === name);
     const fields = stream && (await this.env.log.entry(stream, id!));
@@ -252,7 +252,7 @@ export class Projector implements Activity {
     const { records, applicant } = this.env;
     return (await records.jobs.open()).find(
       (job) =>
-        job.seat === applicant.lease &&
+        job.lease === applicant.lease &&
         job.state === 'running' &&
         JSON.stringify(job.request) === JSON.stringify(request),
     );

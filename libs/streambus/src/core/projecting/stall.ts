@@ -14,6 +14,8 @@ export interface Stall {
   event?: string;
   type?: string;
   key?: string;
+  /** @internal Why the writer could not read the event, if it could not. A process of another build may be able to. */
+  unreadable?: 'invalid' | 'newer-schema';
   /** Failures since it last moved. */
   attempts: number;
   /** Epoch milliseconds. */
@@ -22,19 +24,6 @@ export interface Stall {
 
 /** What a projection cannot get past by itself. */
 export type Obstacle = ApplyFailure | HistoryTrimmed;
-
-/** Whether the writer could not read the event. By its words, since a released writer's report has nothing else. */
-export function isUnreadable({ message }: Stall): boolean {
-  return isNewerSchema(message) || /^(Invalid \S+ event|The entry cannot be read as an event): /.test(message);
-}
-
-export function newerSchemaMessage(schema: number): string {
-  return `it has schema ${schema}, which is newer than this process knows. Deploy the newer code.`;
-}
-
-export function isNewerSchema(message: string): boolean {
-  return /^it has schema \d+, which is newer/.test(message);
-}
 
 export function describeObstacle(obstacle: Obstacle): Omit<Stall, 'attempts' | 'since'> {
   const { code } = obstacle;
@@ -48,6 +37,7 @@ export function describeObstacle(obstacle: Obstacle): Omit<Stall, 'attempts' | '
     event: `${stream.name}/${id}`,
     type: decoded.type,
     key: decoded.key,
+    ...(decoded.kind !== 'event' && { unreadable: decoded.kind === 'invalid' ? 'invalid' : 'newer-schema' }),
     ...describeFailure(obstacle.cause),
   };
 }

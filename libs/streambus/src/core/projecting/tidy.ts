@@ -41,7 +41,7 @@ export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?:
   const vacated = leases.filter(({ name, version, writer }) => !writer && (name.includes('/') || isGone(version)));
   const error = new StreamBusError('NOT_FOUND', 'The process or version that was to run this job is gone.');
   for (const { name } of vacated) {
-    for (const job of open) if (job.seat === name) await jobs.withdraw(job, error);
+    for (const job of open) if (job.lease === name) await jobs.withdraw(job, error);
     await env.records.leases.forget(name);
   }
 

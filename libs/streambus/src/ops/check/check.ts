@@ -14,10 +14,11 @@ import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
 import { readShownLease } from '../projections/projection-status.js';
+import { FORMAT } from '../../redis/namespace/format.js';
 
 /** Something in the stored history that a build does not fit. */
 export interface Mismatch {
-  kind: 'type-without-class' | 'invalid-event' | 'new-group' | 'changed-projection';
+  kind: 'type-without-class' | 'invalid-event' | 'new-group' | 'changed-projection' | 'older-format';
   /** The build would lose, repeat or stall on events, or fail to boot. */
   breaks: boolean;
   message: string;
@@ -49,6 +50,7 @@ export class Check {
 
   async run(): Promise<void> {
     const { env, build } = this;
+    await this.noteFormat();
     for (const topic of await env.topics.list()) {
       const definitions = definitionsOfTopic(topic.name);
       if (definitions.size === 0) continue;
@@ -61,6 +63,16 @@ export class Check {
     for (const projection of build.projections) await this.judgeProjection(projection);
     if (this.invalid > MAX_NAMED)
       this.add('invalid-event', true, `${plural(this.invalid - MAX_NAMED, 'more event')} cannot be read.`);
+  }
+
+  private async noteFormat(): Promise<void> {
+    const older = await this.env.registry.olderFormat();
+    if (older === undefined) return;
+    this.add(
+      'older-format',
+      false,
+      `This build migrates the namespace from stored format ${older} to ${FORMAT}, and boots only once every earlier pod has stopped. Until then, projections that are stored outside Redis cannot be compared.`,
+    );
   }
 
   private async read(topic: Topic, decoder: EntryDecoder) {

@@ -40,7 +40,7 @@ async function holdersOf(env: BusEnv): Promise<Holder[]> {
       {
         what: `the events of "${topic.name}"`,
         remedy: `limit the topic: ${set} --max-age 30d`,
-        keys: streams.flatMap(({ key, index, recentIndex }) => [key, index, recentIndex]),
+        keys: streams.flatMap(({ key, index }) => [key, index]),
       },
       {
         what: `the business IDs of "${topic.name}"`,

@@ -3,7 +3,6 @@ import { quote, StreamBusError } from '../../core/errors.js';
 import { parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisFlowStore } from '../../redis/consuming/flow-store.js';
-import type { RenameRecord } from '../../redis/consuming/group-names.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
 import { GroupControl } from '../../redis/control/group-control.js';
 
@@ -25,32 +24,28 @@ export class RecordedGroup {
 
   /** Fails with `NOT_FOUND`. */
   static async find(env: BusEnv, name: string): Promise<RecordedGroup> {
-    const renames = await env.registry.list<RenameRecord>('renamed');
-    const [storedAs = name] = [...renames].find(([, renamed]) => renamed.name === name) ?? [];
-    return RecordedGroup.open(env, renames, storedAs, await env.registry.find<GroupRecord>('group', storedAs));
+    const records = await env.registry.list<GroupRecord>('group');
+    const [storedAs = name] = [...records].find(([, record]) => record.name === name) ?? [];
+    return RecordedGroup.open(
+      env,
+      storedAs,
+      records.get(storedAs) ?? (await env.registry.find<GroupRecord>('group', storedAs)),
+    );
   }
 
   /** In alphabetical order: all, or those that read a topic. */
   static async list(env: BusEnv, topic?: string): Promise<RecordedGroup[]> {
-    const [records, renames] = await Promise.all([
-      env.registry.list<GroupRecord>('group'),
-      env.registry.list<RenameRecord>('renamed'),
-    ]);
+    const records = await env.registry.list<GroupRecord>('group');
     const reading = [...records].filter(([, record]) => topic === undefined || record.topics.includes(topic));
-    const groups = await Promise.all(reading.map(([name, record]) => RecordedGroup.open(env, renames, name, record)));
+    const groups = await Promise.all(reading.map(([name, record]) => RecordedGroup.open(env, name, record)));
     return groups.sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
-  private static async open(
-    env: BusEnv,
-    renames: Map<string, RenameRecord>,
-    name: string,
-    record: GroupRecord,
-  ): Promise<RecordedGroup> {
+  private static async open(env: BusEnv, name: string, record: GroupRecord): Promise<RecordedGroup> {
     const topics = await Promise.all(record.topics.map((topic) => env.topics.find(topic)));
     const streams = topics.flatMap((topic) => env.topics.streams(topic));
     return new RecordedGroup(
-      renames.get(name)?.name ?? name,
+      record.name ?? name,
       name,
       record,
       streams.map((stream) => new GroupControl(env.redis, stream, name)),

@@ -1,6 +1,5 @@
 import { configError } from '../../core/errors.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import type { RenameRecord } from '../../redis/consuming/group-names.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
 import { streamsListing } from './backfill.js';
 import type { RecordedGroup } from './recorded-group.js';
@@ -32,9 +31,8 @@ export async function removeTopics(env: BusEnv, group: RecordedGroup, topics: re
   }
   if (targets.length === group.targets.length) await group.flow.remove();
   // Last, so that a removal that was cut short can be run again.
-  const kept = await env.registry.update<GroupRecord, GroupRecord | undefined>('group', group.storedAs, (record) => {
+  await env.registry.update<GroupRecord, GroupRecord | undefined>('group', group.storedAs, (record) => {
     const left = record?.topics.filter((topic) => !topics.includes(topic)) ?? [];
     return record && left.length > 0 ? { ...record, topics: left } : undefined;
   });
-  if (!kept) await env.registry.update<RenameRecord, undefined>('renamed', group.storedAs, () => undefined);
 }

@@ -139,7 +139,7 @@ function stateOf(
 ): ProjectionStatus['state'] {
   if (!hasWriter) return 'idle';
   if (stall) return 'stalled';
-  const switching = open.some((job) => job.seat === lease && kindOf(job)?.switches);
+  const switching = open.some((job) => job.lease === lease && kindOf(job)?.switches);
   if (switching || generation?.readable === false) return 'rebuilding';
   return generation?.ready && lag <= LIVE_LAG ? 'live' : 'catching-up';
 }

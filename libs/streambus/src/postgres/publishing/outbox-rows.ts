@@ -37,10 +37,6 @@ const OLDEST = `
   ) AS sized
   WHERE bytes_before < ${BATCH_BYTES} ORDER BY position`;
 
-const UNPINNED_TRIGGER = `
-  SELECT format('ALTER FUNCTION %s.%I() SET search_path = %1$s', pronamespace::regnamespace, proname) AS sql FROM pg_proc
-  WHERE oid = to_regproc('streambus_outbox_place') AND array_to_string(proconfig, ' ') NOT LIKE '%search_path=%'`;
-
 /** A row as it travels to and from Postgres: all text, with the key and business ID in hex. */
 interface Row {
   id: string;
@@ -72,22 +68,6 @@ export class OutboxRows<Tx = unknown> {
   async prepare(): Promise<void> {
     await migrate(this.database, outboxTables, this.createTables);
     this.prepared = true;
-  }
-
-  /**
-   * The first release's trigger finds its table by the committing transaction's search path. A migration step would turn
-   * that release's pods away, so this mends it beside the steps. Gives the SQL, if someone else has to run it.
-   */
-  async pinTrigger(): Promise<string | undefined> {
-    const [unpinned] = await this.database.select<{ sql: string }>(UNPINNED_TRIGGER);
-    if (!unpinned || !this.createTables) return unpinned?.sql;
-    const { runner } = this.database;
-    return runner
-      .run((tx) => runner.query(tx, unpinned.sql, []))
-      .then(
-        () => undefined,
-        () => unpinned.sql,
-      );
   }
 
   /** Resolves to the new rows' IDs, in input order. */

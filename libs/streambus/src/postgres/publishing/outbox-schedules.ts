@@ -3,8 +3,8 @@ import type { DueEvent, Schedules } from '../../core/scheduling/schedule.js';
 import type { RelayEnv } from './relay.js';
 
 /**
- * Schedules wait in the outbox under a namespace of their own, which no real one can be. A released relay would publish
- * them at once, and a new column would turn its pods away. Their time and name stand in `meta`, around the event's own.
+ * Schedules wait in the outbox as a queue of their own, under a namespace that no real one can be. Their time and name
+ * stand in `meta`, around the event's own.
  */
 export function schedulesNamespace(namespace: string): string {
   return `${namespace} schedules`;

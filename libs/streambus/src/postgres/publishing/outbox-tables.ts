@@ -35,5 +35,7 @@ $$`,
       `CREATE CONSTRAINT TRIGGER streambus_outbox_place AFTER INSERT ON streambus_outbox
   DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION streambus_outbox_place()`,
     ],
+    // Tables of format 1 have a trigger that finds them by the search path of the committing transaction.
+    ['ALTER FUNCTION streambus_outbox_place() SET search_path FROM CURRENT'],
   ],
 };

@@ -8,7 +8,6 @@ import { Loop } from '../../core/background/loop.js';
 import type { OutboxRows, WaitingEvent } from './outbox-rows.js';
 
 const SHORTEST_WAIT_MS = 10;
-const EVENTS_RELAY = 'outbox relay';
 
 export interface RelayEnv {
   sink: { append(events: readonly EncodedEvent[]): Promise<unknown> };
@@ -35,19 +34,13 @@ export class Relay<Tx> implements Activity {
     private readonly rows: OutboxRows<Tx>,
     private readonly times: RelayTimes,
     private readonly env: RelayEnv,
-    readonly name = EVENTS_RELAY,
+    readonly name = 'outbox relay',
   ) {
     this.loop = new Loop(this.name, () => this.pass(), env);
   }
 
   async prepare(): Promise<void> {
     await this.rows.prepare();
-    const sql = this.name === EVENTS_RELAY && (await this.rows.pinTrigger());
-    if (sql)
-      this.env.logger.warn(
-        { sql },
-        'The outbox fails in a transaction with another search_path until its owner runs this SQL',
-      );
     const count = await this.rows.countSetAside();
     if (count > 0) this.env.logger.warn({ count }, 'streambus_outbox holds refused events; see its error column');
   }

@@ -19,6 +19,12 @@ export interface Network {
   silentAt: number;
 }
 
+/** Decides whether a process may send commands at all. */
+export interface CommandGuard {
+  /** Undefined if it may. Otherwise this resolves once it may, or rejects with the reason. */
+  check(): Promise<void> | undefined;
+}
+
 const digests = new Map<ScriptName, string>();
 
 /**
@@ -41,6 +47,7 @@ export class Connection {
     private readonly blockMs: number,
     private readonly network: Network,
     private readonly onClose: () => void,
+    private readonly guard?: CommandGuard,
   ) {}
 
   get connected(): boolean {
@@ -48,7 +55,13 @@ export class Connection {
   }
 
   /** Runs commands on the connected client. `work` should do nothing else, as its errors are taken for Redis's. */
-  async use<Result>(work: (client: RedisClient) => Promise<Result>): Promise<Result> {
+  use<Result>(work: (client: RedisClient) => Promise<Result>): Promise<Result> {
+    const allowed = this.closed ? undefined : this.guard?.check();
+    return allowed ? allowed.then(() => this.useUnguarded(work)) : this.useUnguarded(work);
+  }
+
+  /** For the guard's own commands. */
+  async useUnguarded<Result>(work: (client: RedisClient) => Promise<Result>): Promise<Result> {
     // What silenced another link has probably hit this idle one too, and finding out would use up a publish's timeout.
     if (this.connected && this.calls === 0 && this.answeredAt < this.network.silentAt) this.reset();
     const startedAt = performance.now();

@@ -100,7 +100,7 @@ interface StoredBatch {
   /** The places of those that are late, from 0. */
   late?: number[];
   /** The ID of the suspect among them. */
-  solo?: string;
+  suspect?: string;
 }
 
 export interface ExchangeReply {
@@ -173,7 +173,7 @@ function bodiesOf(ids: readonly string[], { entries }: Offer): string[][] {
 }
 
 function toDeliveries(
-  { ids, gates, fields: ledgerFields, tracked, notes, solo, late }: StoredBatch,
+  { ids, gates, fields: ledgerFields, tracked, notes, suspect, late }: StoredBatch,
   entries: string[][],
   sequence: number,
   now: number,
@@ -193,7 +193,7 @@ function toDeliveries(
       batch: place < tracked ? batch : undefined,
       attempt: note ? note.attempts + 1 : 1,
       reclaimed: note?.reclaimed === true,
-      suspect: id === solo,
+      suspect: id === suspect,
       late: latePlaces?.has(place),
       failingSince: note?.failingMs === undefined ? undefined : now - note.failingMs,
       gathering: undefined,

@@ -8,7 +8,7 @@ const THINGS = [
   'gates',
   'batches',
   'waiting',
-  'blocked',
+  'waitingGates',
   'due',
   'suspects',
   'stuck',
@@ -43,6 +43,6 @@ export function groupKeys(stream: Stream, group: string): GroupKeys {
   return {
     ...named,
     all: [stream.key, ...Object.values(named), stream.meta],
-    need: [named.state, named.blocked, named.dead],
+    need: [named.state, named.waitingGates, named.dead],
   };
 }

@@ -10,19 +10,13 @@ import { redisTime } from '../connection/time.js';
 import { groupKeys } from './group-keys.js';
 import type { GroupRecord } from './group-record.js';
 
-/** By a group's stored name. It stands apart from the group's own record, which a released pod would overwrite. */
-export interface RenameRecord {
-  name: string;
-}
-
 /** How long a rolling deploy may take to end the last process of a former group. */
 const WATCH_MS = 30 * 60_000;
 
-/** Records a group's name today. Fails with `INVALID_CONFIG` if it would begin afresh beside its former self. */
-export async function recordName({ registry }: RedisEnv, { name, storedAs }: GroupDefinition): Promise<void> {
+/** Fails with `INVALID_CONFIG` if a renamed group would begin afresh beside its former self. */
+export async function checkName({ registry }: RedisEnv, { name, storedAs }: GroupDefinition): Promise<void> {
   const refuse = (fault: string) => configError('contradicts-record', `Group "${name}" ${fault}.`);
-  const [first] =
-    [...(await registry.list<RenameRecord>('renamed'))].find(([, record]) => record.name === storedAs) ?? [];
+  const [first] = [...(await registry.list<GroupRecord>('group'))].find(([, record]) => record.name === storedAs) ?? [];
   if (first !== undefined)
     throw refuse(`is stored under its first name, and would run every event again. Give it formerly: '${first}'`);
   if (name === storedAs) return;
@@ -30,7 +24,6 @@ export async function recordName({ registry }: RedisEnv, { name, storedAs }: Gro
     throw refuse(
       `has already run without "formerly". Leave that out, or go back to the place of "${storedAs}" with "streambus group remove ${name}"`,
     );
-  await registry.update<RenameRecord>('renamed', storedAs, () => ({ name }));
 }
 
 /** Warns once if another group of the same events has no process, just as this one is new to their history. */

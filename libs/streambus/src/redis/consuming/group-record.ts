@@ -3,6 +3,8 @@ import type { GroupOptions } from '../../core/consuming/group-options.js';
 
 /** A group as the registry stores it: the options of its latest boot, and every topic that any boot has read. */
 export interface GroupRecord {
+  /** Its name today, if it has been renamed. It is stored under its first. */
+  name?: string;
   topics: string[];
   delivery: GroupOptions['delivery'];
   order: GroupOptions['order'];
@@ -17,13 +19,14 @@ export interface GroupRecord {
 }
 
 export function groupRecord(
-  { options, handlers, saga }: GroupDefinition,
+  { name, storedAs, options, handlers, saga }: GroupDefinition,
   earlier: GroupRecord | undefined,
 ): GroupRecord {
   const { delivery, order, onDead, retry, ledger } = options;
   // Records of a ledger that has been turned off still expire.
   const ttlMs = ledger ? ledger.ttlMs : earlier?.ledgerTtlMs;
   return {
+    name: name === storedAs ? earlier?.name : name,
     topics: [...new Set([...(earlier?.topics ?? []), ...handlers.keys()])].toSorted(),
     delivery,
     order,

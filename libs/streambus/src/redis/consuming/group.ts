@@ -14,7 +14,7 @@ import type { Stream } from '../namespace/keys.js';
 import { RedisLosses } from '../log/losses.js';
 import { Consumer } from './consumer.js';
 import { RedisFlowStore } from './flow-store.js';
-import { recordName, watchForRename } from './group-names.js';
+import { checkName, watchForRename } from './group-names.js';
 import { type GroupRecord, groupRecord } from './group-record.js';
 import { GroupSetup } from './group-setup.js';
 import { GroupStream } from './group-stream.js';
@@ -73,7 +73,7 @@ export class Group implements Activity {
   async prepare(): Promise<void> {
     const { storedAs: name, handlers } = this.definition;
     const { registry, topics, log } = this.env;
-    await recordName(this.env, this.definition);
+    await checkName(this.env, this.definition);
 
     const recorded = await registry.read<GroupRecord>('group', name);
     for (const [topic, ofTopic] of handlers) {

@@ -1,11 +1,9 @@
-import { randomBytes } from 'node:crypto';
-import { hostname } from 'node:os';
 import type { Clock } from '../../core/time/clock.js';
 import { isPassing } from '../../core/errors.js';
-import { READS_FORMAT_2 } from '../released-pods.js';
 import { exchange, type ExchangeReply, type ExchangeRequest, type Policy } from './exchange.js';
 import type { GroupSetup } from './group-setup.js';
 import type { GroupStream } from './group-stream.js';
+import { newProcessName } from '../../core/background/process-name.js';
 
 export type ExchangeBody = Omit<ExchangeRequest, 'consumer' | 'sequence' | 'replaces'>;
 
@@ -14,7 +12,7 @@ export type ExchangeBody = Omit<ExchangeRequest, 'consumer' | 'sequence' | 'repl
  * once it has evicted the name. So an answered request proves that the consumer still holds all that it was given.
  */
 export class Membership {
-  name = newName();
+  name = newProcessName();
   /** Until then, by this process's clock, nobody else can have been given its entries. */
   leaseEndsAt = -Infinity;
   failedAt = -Infinity;
@@ -87,14 +85,10 @@ export class Membership {
   private giveUpName(): void {
     // A name that never got an answer holds nothing, and its predecessor has yet to be replaced.
     this.replaces ??= this.name;
-    this.name = newName();
+    this.name = newProcessName();
     this.sequence = 0;
     this.unanswered = undefined;
     this.setUp = false;
     this.onFenced();
   }
-}
-
-function newName(): string {
-  return `${hostname().replaceAll(/[^\w.-]/g, '')}-${process.pid}-${randomBytes(4).toString('hex')}${READS_FORMAT_2}`;
 }

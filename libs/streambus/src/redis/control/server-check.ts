@@ -5,7 +5,7 @@ import { primariesOf } from '../connection/clients.js';
 import { infoOf, type ServerFacts, versionFault } from './server-facts.js';
 import type { Durability } from '../publishing/durability.js';
 
-/** Looks at the settings of each primary at boot. */
+/** Looks at the settings of each primary at boot, before anything is migrated. */
 export class ServerCheck implements Activity {
   readonly name = 'server settings';
   private readonly warnedOf = new Set<string>();
@@ -16,7 +16,7 @@ export class ServerCheck implements Activity {
   ) {}
 
   async prepare(): Promise<void> {
-    const outcomes = await this.env.redis.use((client) =>
+    const outcomes = await this.env.redis.useUnguarded((client) =>
       Promise.allSettled(
         primariesOf(client).map(async (node) => {
           const facts = await infoOf(node);

@@ -16,7 +16,7 @@ export class StreamControl {
 
   /** The reader whose need kept the last trim from reaching the topic's limits, if there was one. */
   async oldestNeed(): Promise<{ reader: string; id: string } | undefined> {
-    const [reader, id] = await this.redis.call<(string | null)[]>('HMGET', this.stream.meta, 'heldBy', 'heldAt');
+    const [reader, id] = await this.redis.call<(string | null)[]>('HMGET', this.stream.meta, 'neededBy', 'neededId');
     return reader && id ? { reader, id } : undefined;
   }
 
@@ -41,8 +41,8 @@ export class StreamControl {
 
   /** Drops the stream's entries, and has it go on from the archive's end. */
   async restore(archive: ArchiveExtent): Promise<void> {
-    const { key, recentIndex, meta } = this.stream;
-    await this.redis.script('archiving/restore', [key, recentIndex, meta], [JSON.stringify(archive)]);
+    const { key, index, meta } = this.stream;
+    await this.redis.script('archiving/restore', [key, index, meta], [JSON.stringify(archive)]);
   }
 
   /** The ID of the entry that a dedup record names. */

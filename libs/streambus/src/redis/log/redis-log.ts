@@ -80,7 +80,7 @@ export class RedisLog implements Log {
     const [version, next, trimmed, entries, unindexed, removed, archivedThrough, behind] =
       await this.env.redis.script<KeyPageReply>(
         'log/key-page',
-        [stream.key, stream.index, stream.meta, stream.recentIndex],
+        [stream.key, stream.index, stream.meta],
         [key, from, order === 'newest-first' ? -1 : 1, Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES)],
       );
     if (behind) throw redisBehind(stream.name, behind);

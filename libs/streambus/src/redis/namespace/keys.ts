@@ -33,11 +33,6 @@ export class Stream implements StreamRef {
     return this.beside('index');
   }
 
-  /** Takes the place of `index` in an archived stream, and has only what Redis holds. */
-  get recentIndex(): string {
-    return this.beside('recent-index');
-  }
-
   /** Hash: `<type> <business ID>` gives `<id> <version> <digest>` of the first publish. */
   get dedup(): string {
     return this.beside('dedup');
@@ -94,4 +89,14 @@ export function streamsOf(namespace: string, topic: Topic): Stream[] {
 /** A key or channel of the whole namespace. No topic has an empty name, so the double colon keeps it from any stream. */
 export function namespaceKey(namespace: string, thing: string): string {
   return `${namespace}::${thing}`;
+}
+
+/** Hash: the namespace's format, and a record for each topic, group and projection. */
+export function registryKey(namespace: string): string {
+  return namespaceKey(namespace, 'registry');
+}
+
+/** Hash: each running process gives `<its format> <the end of its lease>`. It shares the registry's Cluster slot. */
+export function processesKey(namespace: string): string {
+  return `${namespace}:{${registryKey(namespace)}}:processes`;
 }

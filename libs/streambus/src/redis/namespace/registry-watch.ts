@@ -2,14 +2,16 @@ import type { Activity, Condition } from '../../core/background/activity.js';
 import { Loop } from '../../core/background/loop.js';
 import { sameStreams } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
+import type { FormatGuard } from '../migrating/format-guard.js';
 
-/** Records the configured topics, follows changes to them, and notices when Redis is away or has lost its data. */
+/** Records the configured topics, follows changes to them, and notices when Redis is away, has lost its data or has another format. */
 export class RegistryWatch implements Activity {
   readonly name = 'redis';
   private readonly loop: Loop;
 
   constructor(
     private readonly env: BusEnv,
+    private readonly format: FormatGuard | undefined,
     private readonly onDataLost: () => void,
   ) {
     this.loop = new Loop('Reaching Redis', () => this.runOnce(), env);
@@ -29,10 +31,11 @@ export class RegistryWatch implements Activity {
   }
 
   condition(): Condition {
-    return { notReady: this.loop.failureLog.reason };
+    return { notReady: this.loop.failureLog.reason, notLive: this.format?.outdated?.message };
   }
 
   async runOnce(): Promise<number> {
+    await this.format?.renew();
     const before = this.env.topics.used();
     const topics = await this.env.topics.refresh();
     for (const topic of before) {

@@ -1,26 +1,21 @@
-import { configError, quote, StreamBusError } from '../../core/errors.js';
-import type { TopicRecord } from '../../core/topic.js';
+import { quote, StreamBusError } from '../../core/errors.js';
 import type { Connection } from '../connection/connection.js';
-import { namespaceKey } from './keys.js';
+import { FORMAT, newerFormatError, olderFormatError, olderFormat, type StoredFormat } from './format.js';
+import { registryKey } from './keys.js';
 
-/** The newest that this release reads. A namespace has format 2 only once it has an archived topic or personal data. */
-const FORMAT_VERSION = 2;
+export type RecordKind = 'topic' | 'group' | 'projection' | 'store';
 
-export type RecordKind = 'topic' | 'group' | 'projection' | 'renamed' | 'store';
-
-function formatFor(kind: RecordKind, record: unknown): number {
-  return kind === 'store' || (kind === 'topic' && (record as TopicRecord | undefined)?.archive) ? 2 : 1;
-}
-
-/** What a namespace holds: one JSON record for each topic, group and projection. Reads refuse a newer format. */
+/** What a namespace holds: one JSON record for each topic, group and projection. Reads refuse another format. */
 export class Registry {
   private readonly key: string;
 
   constructor(
     private readonly redis: Connection,
     private readonly namespace: string,
+    /** For a migration, and for `streambus check`, which runs before one. */
+    private readonly readsOlder = false,
   ) {
-    this.key = namespaceKey(namespace, 'registry');
+    this.key = registryKey(namespace);
   }
 
   async read<Value>(kind: RecordKind, name: string): Promise<Value | undefined> {
@@ -42,7 +37,7 @@ export class Registry {
   /** By name, in alphabetical order. */
   async list<Value>(kind: RecordKind): Promise<Map<string, Value>> {
     const fields = await this.redis.use((client) => client.hgetall(this.key));
-    this.checkFormat(fields.format);
+    this.checkFormat(fields);
     const names = Object.keys(fields).filter((field) => field.startsWith(`${kind}:`));
     return new Map(
       names.toSorted().map((field) => [field.slice(kind.length + 1), JSON.parse(fields[field]!) as Value]),
@@ -61,25 +56,31 @@ export class Registry {
       const next = await change(before === '' ? undefined : (JSON.parse(before) as Value));
       const after = next === undefined ? '' : JSON.stringify(next);
       if (after === before) return next;
-      if (
-        (await this.redis.script('registry-swap', [this.key], [formatFor(kind, next), field, before, after])) ===
-        'swapped'
-      )
+      if ((await this.redis.script('namespace/swap-record', [this.key], [FORMAT, field, before, after])) === 'swapped')
         return next;
     }
   }
 
+  /** The format from which the namespace has yet to be migrated, if there is one. */
+  async olderFormat(): Promise<number | undefined> {
+    const [format, migratingFrom] = await this.fields('format', 'migratingFrom');
+    return olderFormat({ format, migratingFrom });
+  }
+
   private async readField(field: string): Promise<string | undefined> {
-    const [format, json] = await this.redis.call<(string | null)[]>('HMGET', this.key, 'format', field);
-    this.checkFormat(format);
+    const [format, migratingFrom, json] = await this.fields('format', 'migratingFrom', field);
+    this.checkFormat({ format, migratingFrom });
     return json ?? undefined;
   }
 
-  private checkFormat(format: string | null | undefined): void {
-    if (Number(format ?? 1) <= FORMAT_VERSION) return;
-    throw configError(
-      'newer-format',
-      `Namespace "${this.namespace}" is stored in format ${format}, and this release reads format ${FORMAT_VERSION}. Upgrade nestjs-streambus.`,
-    );
+  private fields(...names: string[]): Promise<(string | null)[]> {
+    return this.redis.call('HMGET', this.key, ...names);
+  }
+
+  private checkFormat(stored: StoredFormat): void {
+    const newer = newerFormatError(this.namespace, stored);
+    if (newer) throw newer;
+    const older = olderFormat(stored);
+    if (older !== undefined && !this.readsOlder) throw olderFormatError(this.namespace, older);
   }
 }

@@ -4,7 +4,6 @@ import { PersonalData } from '../../core/personal/personal-data.js';
 import type { KeyStore } from '../../core/personal/ports.js';
 import { isStoreSource, type StoreSource } from '../../core/store-source.js';
 import type { RedisEnv } from '../redis-env.js';
-import { refuseBesideReleased } from '../released-pods.js';
 import { RedisKeyStore } from './key-store.js';
 
 /** Where a bus keeps the keys of personal data. */
@@ -27,10 +26,7 @@ export function personalDataOf(env: RedisEnv, open: (() => KeyStore) | 'redis' |
   let store: KeyStore | undefined;
 
   async function verify(id: string): Promise<void> {
-    const recorded = await env.registry.update<{ id: string }>('store', 'keys', async (record) => {
-      if (!record) await refuseBesideReleased(env, 'Personal data cannot be encrypted', 'personalData');
-      return record ?? { id };
-    });
+    const recorded = await env.registry.update<{ id: string }>('store', 'keys', (record) => record ?? { id });
     if (recorded.id === id) return;
     throw configError(
       'contradicts-record',

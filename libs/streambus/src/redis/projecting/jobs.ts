@@ -24,7 +24,7 @@ export class RedisJobs implements Jobs {
     // The fraction keeps jobs of one millisecond in order.
     const submittedAt = await redisTime(this.redis);
     const progress = { read: 0, applied: 0, skipped: 0, total: 0 };
-    const job: JobRecord = { id: randomUUID(), seat: lease, request, state: 'queued', submittedAt, progress };
+    const job: JobRecord = { id: randomUUID(), lease, request, state: 'queued', submittedAt, progress };
     await this.redis.call('HSET', this.keys.openJobs, job.id, JSON.stringify(job));
     return job;
   }
@@ -71,7 +71,7 @@ export class RedisJobs implements Jobs {
 
   private async write(job: JobRecord, writer: string, expected: string): Promise<boolean> {
     const { leases, openJobs, cancels, endedJobs, history } = this.keys;
-    const args = [job.id, JSON.stringify(job), isOpen(job) ? 'open' : 'ended', job.seat, writer, expected];
+    const args = [job.id, JSON.stringify(job), isOpen(job) ? 'open' : 'ended', job.lease, writer, expected];
     const keys = [leases, openJobs, cancels, endedJobs, history];
     return (await this.redis.script('projecting/update-job', keys, args)) === 'updated';
   }

@@ -16,7 +16,7 @@ export class ProjectionKeys {
 
   constructor(namespace: string, projection: string) {
     this.prefix = `${namespace}:{${namespace}::${projection}}:`;
-    this.leases = `${this.prefix}seats`;
+    this.leases = `${this.prefix}leases`;
     this.openJobs = `${this.prefix}jobs`;
     this.endedJobs = `${this.prefix}ended`;
     this.history = `${this.prefix}history`;

@@ -13,6 +13,6 @@ export interface Destination {
 
 export const INTO_STREAM: Destination = {
   script: 'publishing/append',
-  keys: (stream) => [stream.key, stream.index, stream.recentIndex, stream.dedup, stream.once],
+  keys: (stream) => [stream.key, stream.index, stream.dedup, stream.once],
   arguments: appendArguments,
 };

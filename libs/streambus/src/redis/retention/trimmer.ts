@@ -67,7 +67,7 @@ export class Trimmer implements Activity {
     const { maxAgeMs, maxLength, archive: archived } = stream.topic;
     return async () => {
       const needs = groups.flatMap((group) => groupKeys(stream, group).need);
-      const keys = [stream.key, stream.index, stream.recentIndex, stream.meta, stream.needs, ...needs];
+      const keys = [stream.key, stream.index, stream.meta, stream.needs, ...needs];
       const request = JSON.stringify({ maxAgeMs, maxLength, archived, groups });
       const reply = JSON.parse(await this.env.redis.script<string>('retention/trim', keys, [request])) as TrimReply;
       if (reply.outcome !== 'other-groups') return reply.outcome === 'more';

@@ -6,7 +6,7 @@ import type { Destination } from '../publishing/destination.js';
 
 /** Carries `topic:partition` whenever that stream has a new earliest schedule. */
 export function scheduleChannel(namespace: string): string {
-  return namespaceKey(namespace, 'schedule');
+  return namespaceKey(namespace, 'schedules');
 }
 
 /** For a sink that is given only `DueEvent`s. Its receipts hold the IDs of schedules. */

@@ -2,7 +2,6 @@ import type { Activity } from '../../core/background/activity.js';
 import { Loop } from '../../core/background/loop.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
-import { formatChannel } from '../released-pods.js';
 import { Subscription } from '../connection/subscription.js';
 import { scheduleChannel } from './schedule-destination.js';
 import { StreamScheduler } from './stream-scheduler.js';
@@ -21,15 +20,10 @@ export class Scheduler implements Activity {
 
   constructor(private readonly env: BusEnv) {
     this.search = new Loop('Looking for schedules', (stopping) => this.runOnce(stopping), env);
-    this.announcements = new Subscription(
-      'Listening for new schedules',
-      [scheduleChannel(env.namespace), formatChannel(env.namespace)],
-      env,
-      {
-        message: (_channel, stream) => (this.schedulers.get(stream)?.loop ?? this.search).wake(),
-        changed: () => this.search.wake(),
-      },
-    );
+    this.announcements = new Subscription('Listening for new schedules', [scheduleChannel(env.namespace)], env, {
+      message: (_channel, stream) => (this.schedulers.get(stream)?.loop ?? this.search).wake(),
+      changed: () => this.search.wake(),
+    });
   }
 
   start(): void {

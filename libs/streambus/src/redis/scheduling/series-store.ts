@@ -6,7 +6,7 @@ import { redisTime } from '../connection/time.js';
 
 const UPCOMING = 100;
 
-/** Keeps recurring events apart from the schedules, where a released pod would publish one and end its series. */
+/** The namespace's recurring events, and when each is next due. */
 export class RedisSeriesStore implements SeriesStore {
   private readonly records: string;
   private readonly times: string;

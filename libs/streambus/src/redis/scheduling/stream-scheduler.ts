@@ -40,10 +40,10 @@ export class StreamScheduler {
 
   private async fire(looked?: Looked): Promise<FireReply> {
     const { stream, env } = this;
-    const { key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, recentIndex, meta, topic } = stream;
+    const { key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, meta, topic } = stream;
     const reply = await env.redis.script<FireReply | string>(
       'scheduling/fire',
-      [key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, recentIndex, meta, stream.scheduleNames],
+      [key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, meta, stream.scheduleNames],
       [topic.dedupMs, JSON.stringify({ archivedThrough: env.guard.archivedThrough(stream, topic), looked })],
     );
     if (typeof reply !== 'string') return reply;

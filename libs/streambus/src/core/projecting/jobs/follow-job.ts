@@ -28,7 +28,7 @@ export async function followJob(
       if (signal?.aborted) await records.jobs.cancel(id);
       job = await records.jobs.find(id);
       reachedAt = clock.now();
-      if (isOpen(job) && (await hasWriter(records.leases, job.seat))) attendedAt = clock.now();
+      if (isOpen(job) && (await hasWriter(records.leases, job.lease))) attendedAt = clock.now();
       else if (isOpen(job) && clock.now() - attendedAt > VACANCY_MS) await giveUp(projection, job);
     } catch (error) {
       if (!isPassing(error) || clock.now() - reachedAt > OUTAGE_MS) throw error;

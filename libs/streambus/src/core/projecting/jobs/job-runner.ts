@@ -36,7 +36,7 @@ export class JobRunner {
     const { lease } = this.host.env.applicant;
     const isOwn = (job: JobRecord) => {
       const kind = kindOf(job);
-      return job.seat === lease && kind !== undefined && (kind.quick ? 'quick' : 'slow') === this.takes;
+      return job.lease === lease && kind !== undefined && (kind.quick ? 'quick' : 'slow') === this.takes;
     };
     this.queue = jobs.filter(isOwn).sort(bySubmission);
     this.cancels = cancels;

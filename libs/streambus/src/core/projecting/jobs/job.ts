@@ -96,7 +96,7 @@ export interface ProjectionJob {
   error?: { code: StreamBusErrorCode; message: string; reason?: StreamBusErrorReason };
   /** All that was asked for, with `rate` and `force`. */
   request: JobRequest;
-  /** The writer that is to run it: a version, followed by a process for a memory store. */
+  /** The lease whose writer is to run it: a version, followed by a process for a memory store. */
   seat: string;
   /** By stream: the last ID of a replay, fixed when it starts. */
   ends?: Record<string, string>;
@@ -105,11 +105,11 @@ export interface ProjectionJob {
 }
 
 /** A job as Redis records it. */
-export type JobRecord = Omit<ProjectionJob, 'kind' | 'from' | 'to' | 'dryRun'>;
+export type JobRecord = Omit<ProjectionJob, 'kind' | 'from' | 'to' | 'dryRun' | 'seat'> & { lease: string };
 
-export function describeJob(job: JobRecord): ProjectionJob {
+export function describeJob({ lease, ...job }: JobRecord): ProjectionJob {
   const { from, to, dryRun = false }: Partial<ProjectionJob> = job.request as object;
-  return { ...job, kind: job.request.kind as ProjectionJob['kind'], from, to, dryRun };
+  return { ...job, kind: job.request.kind as ProjectionJob['kind'], from, to, dryRun, seat: lease };
 }
 
 export function isOpen({ state }: JobRecord): boolean {

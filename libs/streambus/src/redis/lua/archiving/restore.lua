@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Make a stream that is behind its archive go on from the archive's end, with all its history there.
--- KEYS     stream, recent index, meta
+-- KEYS     stream, index, meta
 -- ARGV[1]  JSON: an ArchiveExtent
 -- Returns  'restored' | 'not-behind' (nothing written)
 --#include lib/now

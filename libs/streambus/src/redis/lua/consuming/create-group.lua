@@ -12,7 +12,7 @@
 local DAY_MS = 86400000
 local KEY_TYPES = {
   stream = 'stream', wake = 'stream', recent = 'list', cancelled = 'set', handedBack = 'set',
-  waiting = 'zset', blocked = 'zset', due = 'zset', suspects = 'zset', stuck = 'zset', dead = 'zset',
+  waiting = 'zset', waitingGates = 'zset', due = 'zset', suspects = 'zset', stuck = 'zset', dead = 'zset',
   held = 'zset', dropped = 'zset', deadByKey = 'zset', unannounced = 'zset',
 }
 

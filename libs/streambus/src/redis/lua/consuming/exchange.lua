@@ -37,7 +37,7 @@ local status = {
 local waited = room > 0 and not status.paused and not status.heldMs and fetch(status, strays)
 local batchJson = storeBatch(batchName, request.noAck and waited or delivered)
 
-if redis.call('EXISTS', K.blocked, K.due, K.suspects, K.stuck, K.cancelled) > 0 then
+if redis.call('EXISTS', K.waitingGates, K.due, K.suspects, K.stuck, K.cancelled) > 0 then
   local firstDue = redis.call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]
   status.anyWaiting, status.dueInMs = true, firstDue and math.max(firstDue - now, 0) or nil
   status.suspects = redis.call('EXISTS', K.suspects) == 1

@@ -19,7 +19,7 @@ if member then
   drop(id, 'cancelled')
 
   local following = waitingBehind(gate, 1)[1]
-  if following then redis.call('ZADD', K.blocked, digits(idMs((readMember(following, gate)))), gate) else redis.call('ZREM', K.blocked, gate) end
+  if following then redis.call('ZADD', K.waitingGates, digits(idMs((readMember(following, gate)))), gate) else redis.call('ZREM', K.waitingGates, gate) end
   if wasFirst then
     -- Whatever the key was waiting for, it was this entry's.
     redis.call('ZREM', K.due, gate)

@@ -36,7 +36,7 @@ if listable then
 end
 
 if not listable then
-  local oldest = groupNeed(K.stream, group, { K.state, K.blocked, K.dead })
+  local oldest = groupNeed(K.stream, group, { K.state, K.waitingGates, K.dead })
   for _, id in ipairs(lent) do oldest = idBefore(id, oldest) and id or oldest end
   place.cursor = previousId(oldest)
   return cjson.encode(place)

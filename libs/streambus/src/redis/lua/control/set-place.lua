@@ -13,7 +13,7 @@ if request.whilePaused then
 end
 if request.dryRun then return 'set' end
 
-redis.call('UNLINK', K.consumers, K.gates, K.batches, K.waiting, K.blocked, K.due, K.suspects, K.stuck, K.notes,
+redis.call('UNLINK', K.consumers, K.gates, K.batches, K.waiting, K.waitingGates, K.due, K.suspects, K.stuck, K.notes,
   K.dead, K.deadLetters, K.deadByKey, K.held, K.cancelled, K.handedBack, K.lent, K.frames)
 if groupInfo() then redis.call('XGROUP', 'DESTROY', K.stream, group) end
 redis.call('XGROUP', 'CREATE', K.stream, group, request.cursor, 'MKSTREAM')

@@ -48,7 +48,7 @@ for name, record in pairs(toTable(redis.call('HGETALL', K.consumers))) do
   members[name] = { pending = pendingOf[name] or 0, leaseLeftMs = string.match(record, '%d+$') - now }
 end
 
-local waitingSince = tonumber(redis.call('ZRANGE', K.blocked, 0, 0, 'WITHSCORES')[2])
+local waitingSince = tonumber(redis.call('ZRANGE', K.waitingGates, 0, 0, 'WITHSCORES')[2])
 local oldest = math.min(now, unreadId and idMs(unreadId) or now, pending[2] and idMs(pending[2]) or now, waitingSince or now)
 
 local firstDead = redis.call('ZRANGE', K.dead, 0, 0)[1]

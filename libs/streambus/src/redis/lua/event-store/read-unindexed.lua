@@ -1,13 +1,12 @@
 #!lua flags=no-writes
 -- Read on in a stream, and give the entries that its index lacks.
--- KEYS     stream, index, meta, recent index
+-- KEYS     stream, index, meta
 -- ARGV[1]  the ID to read after
 -- Returns  { the last ID read, 1 if more may follow or else 0, how many the index lacks in all, { entry, … } }
 --#include lib/entry
 --#include lib/unindexed
---#include lib/archive
 local MAX_ENTRIES, MAX_BYTES, STEP = 1000, 2097152, 50
-local stream, index, after = KEYS[1], readArchive(KEYS[3]) and KEYS[4] or KEYS[2], ARGV[1]
+local stream, index, after = KEYS[1], KEYS[2], ARGV[1]
 local total = countUnindexed(stream, index, KEYS[3])
 local found, read, bytes, more = {}, 0, 0, total > 0
 

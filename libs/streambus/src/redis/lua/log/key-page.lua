@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- Read a page of one key's entries through the index.
--- KEYS     stream, index, meta, recent index
+-- KEYS     stream, index, meta
 -- ARGV[1]  key    ARGV[2]  first version, or 0 for the end to begin at    ARGV[3]  1 (oldest first) or -1    ARGV[4]  limit
 -- Returns  { the key's version, the next page's first version or 0, 1 if retention has ever lost entries of the stream or 0,
 --            { { version, id, fields }, … }, entries of the stream that are not indexed, entries removed from outside,
@@ -14,7 +14,7 @@
 local PAGE_BYTES = 1048576
 
 local archive = readArchive(KEYS[3])
-local stream, index = KEYS[1], archive and KEYS[4] or KEYS[2]
+local stream, index = KEYS[1], KEYS[2]
 local key, version, step, limit = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local trimmed = archive and math.min(archive.trimmed, 1) or redis.call('HEXISTS', KEYS[3], 'trimmedThrough')
 local newest, newestId = string.match(redis.call('HGET', index, ':' .. key) or '0 ', '^(%d+) (.*)$')

@@ -1,6 +1,6 @@
 #!lua
 -- Append a batch of publish calls to one stream. Each call is stored whole or not at all.
--- KEYS     stream, index, recent index, dedup, once, meta, this publisher's last batch
+-- KEYS     stream, index, dedup, once, meta, this publisher's last batch
 -- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: version | 'any' }, expectedIds: { call: ID },
 --                 onces: { event: [token, ms] }, unchecked?: [call], texts?, aliases?, imported?, archivedThrough?, looked? },
 --          with calls and events counted from 1
@@ -19,13 +19,13 @@ local function split(text, length)
   return parts
 end
 
-local batch, meta, lastBatch = cjson.decode(ARGV[1]), KEYS[6], KEYS[7]
+local batch, meta, lastBatch = cjson.decode(ARGV[1]), KEYS[5], KEYS[6]
 local turnedAway = replyWithoutWriting(batch, meta, lastBatch)
 if turnedAway then return turnedAway end
 local archive = readArchive(meta)
 if isUnverified(archive, batch.archivedThrough) then return remember(batch, lastBatch, { outcome = 'unverified' }) end
 
-local keys = { stream = KEYS[1], index = archive and KEYS[3] or KEYS[2], dedup = KEYS[4], once = KEYS[5] }
+local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4] }
 local events = batch.texts and split(ARGV[2], batch.texts) or cjson.decode(ARGV[2])
 local unchecked, anyCold = {}, nil
 if batch.unchecked and countUnindexed(keys.stream, keys.index, meta) > 0 then

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Remove a stream's oldest entries that are past its limits and that no reader needs, with their index records.
--- KEYS     stream, index, recent index, meta, needs, then GroupKeys.need of each group in the request
+-- KEYS     stream, index, meta, needs, then GroupKeys.need of each group in the request
 -- ARGV[1]  JSON { maxAgeMs?, maxLength?, archived?, groups: [name] }
 -- Returns  JSON { outcome: 'done' | 'more' }
 --          or { outcome: 'other-groups', groups } (nothing written): name these too, so that their keys are declared
@@ -14,9 +14,8 @@ local MAX_ENTRIES, MAX_BYTES = 500, 4194304
 -- Entries are loaded this many at a time, since their size is known only afterwards.
 local PAGE = 25
 
-local stream, meta, needs = KEYS[1], KEYS[4], KEYS[5]
+local stream, index, meta, needs = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local request, archive = cjson.decode(ARGV[1]), readArchive(meta)
-local index = archive and KEYS[3] or KEYS[2]
 local excess = request.maxLength and redis.call('XLEN', stream) - request.maxLength or 0
 local keptFromMs = request.maxAgeMs and nowMs() - request.maxAgeMs or 0
 
@@ -40,7 +39,7 @@ local function oldestNeed()
     if id and (not oldest or idBefore(id, oldest)) then oldest, neededBy = id, reader end
   end
   for i, group in ipairs(request.groups) do
-    need(groupNeed(stream, group, { unpack(KEYS, 3 * i + 3, 3 * i + 5) }, archive ~= nil), 'group ' .. group)
+    need(groupNeed(stream, group, { unpack(KEYS, 3 * i + 2, 3 * i + 4) }, archive ~= nil), 'group ' .. group)
   end
   if archive or request.archived then
     -- Projections read on in the archive, so only that has a need.
@@ -87,7 +86,7 @@ local function indexFieldsOf(entries)
   return found
 end
 
-local held = redis.call('HMGET', meta, 'heldBy', 'heldAt')
+local held = redis.call('HMGET', meta, 'neededBy', 'neededId')
 local first = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
 local entries, ending, oldest, neededBy = {}, 'limits', nil, nil
 if first and isPastLimits(first[1], 1) then
@@ -104,8 +103,8 @@ if #entries > 0 then
   redis.call('HSET', meta, 'trimmedThrough', last)
 end
 if ending ~= 'need' then
-  if held[1] then redis.call('HDEL', meta, 'heldBy', 'heldAt') end
+  if held[1] then redis.call('HDEL', meta, 'neededBy', 'neededId') end
 elseif held[1] ~= neededBy or held[2] ~= oldest then
-  redis.call('HSET', meta, 'heldBy', neededBy, 'heldAt', oldest)
+  redis.call('HSET', meta, 'neededBy', neededBy, 'neededId', oldest)
 end
 return ending == 'budget' and '{"outcome":"more"}' or '{"outcome":"done"}'

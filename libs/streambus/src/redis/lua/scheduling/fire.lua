@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Move some due schedules into their stream, earliest first. It runs at maxmemory, since it frees about what it takes.
--- KEYS     stream, index, dedup, once, schedule, refused schedule, scheduled events, recent index, meta, names
+-- KEYS     stream, index, dedup, once, schedule, refused schedule, scheduled events, meta, names
 -- ARGV[1]  the topic's dedup window in ms    ARGV[2]  JSON { archivedThrough?, looked? }, as publishing/append takes them
 -- Returns  { ms until the next is due (0: call again; -1: none waits), stored, duplicates,
 --            { ID and 'changed' | 'unreadable' of each schedule that was moved to the refused ones } }
@@ -25,7 +25,7 @@ local function isEvent(record)
 end
 
 if #due > 0 then
-  local request, archive = cjson.decode(ARGV[2]), readArchive(KEYS[9])
+  local request, archive = cjson.decode(ARGV[2]), readArchive(KEYS[8])
   if isUnverified(archive, request.archivedThrough) then return '{"outcome":"unverified"}' end
   -- Only to fail before the first write if the key has the wrong type.
   redis.call('ZCARD', refusedSchedule)
@@ -51,7 +51,7 @@ if #due > 0 then
     end
   end
 
-  local keys = { stream = KEYS[1], index = archive and KEYS[8] or KEYS[2], dedup = KEYS[3], once = KEYS[4] }
+  local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4] }
   local function coldOf(lacking) return coldVersions(archive, lacking, request.looked) end
   local append, finish = openAppender(keys, tonumber(ARGV[1]), events, {}, coldOf)
   if not append then return cjson.encode({ outcome = 'cold', keys = finish, through = archive.onlyThrough }) end
@@ -65,7 +65,7 @@ if #due > 0 then
 
   callEach('ZADD', refusedSchedule, refused)
   callEach('HDEL', records, done)
-  for member, record in pairs(named) do freeName(KEYS[10], record, member) end
+  for member, record in pairs(named) do freeName(KEYS[9], record, member) end
   redis.call('ZREMRANGEBYRANK', schedule, 0, taken - 1)
 end
 

@@ -33,7 +33,7 @@ local function admit(columns)
   local consumer, tracked = request.consumer, not request.noAck
   local gated = request.ordered and tracked
   local holders = gated and hashValues(K.gates, gates) or {}
-  local hasWaiting = gated and redis.call('EXISTS', K.blocked) == 1 and redis.call('ZMSCORE', K.blocked, unpack(gates)) or {}
+  local hasWaiting = gated and redis.call('EXISTS', K.waitingGates) == 1 and redis.call('ZMSCORE', K.waitingGates, unpack(gates)) or {}
   local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
   -- What this step has done to each gate: 'taken' or 'waiting'.
   local changes, taken, takenSize, waiting, passed, unhandled, admitted = {}, {}, 0, {}, {}, 0, 0

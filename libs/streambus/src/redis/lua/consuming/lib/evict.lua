@@ -36,7 +36,7 @@ local function evict(consumer, crashed)
   for id, owner in pairs(archive and toTable(redis.call('HGETALL', K.lent)) or {}) do pending[id] = owner == consumer or pending[id] end
   local recreatedAt = tonumber(redis.call('HGET', K.state, 'recreatedAt')) or 0
   local batches, suspects = takeBatches(consumer), {}
-  for _, batch in ipairs(batches) do suspects[batch.solo or ''] = true end
+  for _, batch in ipairs(batches) do suspects[batch.suspect or ''] = true end
 
   for _, batch in ipairs(batches) do
     for i, id in ipairs(batch.ids) do

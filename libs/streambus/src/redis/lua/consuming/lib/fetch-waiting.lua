@@ -44,7 +44,7 @@ local function takeRuns(runs, ids, fields, takesSuspect)
         if note then
           batch.notes = batch.notes or {}
           batch.notes[id] = { attempts = note.attempts, reclaimed = note.reclaimed, failingMs = note.since and now - note.since }
-          if note.suspect then batch.solo = id end
+          if note.suspect then batch.suspect = id end
           claim(request.consumer, { id }, 'RETRYCOUNT', note.attempts + 1, 'JUSTID')
         end
       end
@@ -67,8 +67,8 @@ local function takeRuns(runs, ids, fields, takesSuspect)
 
   acknowledge(acknowledged)
   callEach('ZREM', K.waiting, gone)
-  callEach('ZREM', K.blocked, emptied)
-  callEach('ZADD', K.blocked, oldest)
+  callEach('ZREM', K.waitingGates, emptied)
+  callEach('ZADD', K.waitingGates, oldest)
   holdGates(holders)
 end
 
@@ -90,7 +90,7 @@ local function takeGates(queue, gates, depth, takesSuspect)
           local last = #ids + 1
           ids[last], fields[last] = readMember(members[i], gate)
         end
-        if length > 0 then runs[#runs + 1] = { gate = gate, members = members, length = length } else redis.call('ZREM', K.blocked, gate) end
+        if length > 0 then runs[#runs + 1] = { gate = gate, members = members, length = length } else redis.call('ZREM', K.waitingGates, gate) end
       end
     end
     callEach('ZREM', queue, visited)
@@ -104,7 +104,7 @@ end
 
 -- Delivers young entries that only waited behind their key, so that they do not queue behind all that is late.
 local function takeYoung()
-  local young, gates = redis.call('ZRANGEBYSCORE', K.blocked, digits(youngFromMs), '+inf', 'LIMIT', 0, MAX_STEP), {}
+  local young, gates = redis.call('ZRANGEBYSCORE', K.waitingGates, digits(youngFromMs), '+inf', 'LIMIT', 0, MAX_STEP), {}
   for i, dueAt in ipairs(#young > 0 and redis.call('ZMSCORE', K.due, unpack(young)) or {}) do
     local member = dueAt and tonumber(dueAt) <= now and waitingBehind(young[i], 1)[1]
     if member and redis.call('HEXISTS', K.notes, (readMember(member, young[i]))) == 0 then gates[#gates + 1] = young[i] end
@@ -115,7 +115,7 @@ end
 -- Delivers waiting entries whose turn has come, up to the request's `share`. Returns whether more may be there for this
 -- consumer, and whether the share has left some that `takeDue` can give once there are no new ones.
 local function fetchWaiting(cursor)
-  if redis.call('EXISTS', K.blocked, K.due, K.suspects, K.stuck) == 0 then return false, false end
+  if redis.call('EXISTS', K.waitingGates, K.due, K.suspects, K.stuck) == 0 then return false, false end
   local firstDue, unstuck = tonumber(redis.call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]) or now, {}
   local backfilledMs = idMs(redis.call('HGET', K.state, 'lateThrough') or '0-0') + 1
   lateBeforeMs = math.max(backfilledMs, math.min(youngFromMs, firstDue < now - OVERDUE_MS and now or idMs(cursor) - GAP_MS))

@@ -32,7 +32,7 @@ local function addWaiting(entries)
   end
   callEach('ZADD', K.waiting, members)
   for first = 1, #oldest, CHUNK do
-    redis.call('ZADD', K.blocked, 'LT', unpack(oldest, first, math.min(first + CHUNK - 1, #oldest)))
+    redis.call('ZADD', K.waitingGates, 'LT', unpack(oldest, first, math.min(first + CHUNK - 1, #oldest)))
   end
 end
 
@@ -60,10 +60,10 @@ end
 local function openGates(gates, delays)
   if #gates == 0 then return end
   callEach('HDEL', K.gates, gates)
-  if redis.call('EXISTS', K.blocked) == 0 then return end
+  if redis.call('EXISTS', K.waitingGates) == 0 then return end
   local due, nowText = {}, digits(now)
   for first = 1, #gates, CHUNK do
-    local hasWaiting = redis.call('ZMSCORE', K.blocked, unpack(gates, first, math.min(first + CHUNK - 1, #gates)))
+    local hasWaiting = redis.call('ZMSCORE', K.waitingGates, unpack(gates, first, math.min(first + CHUNK - 1, #gates)))
     for i = 1, #hasWaiting do
       if hasWaiting[i] then
         local gate, size = gates[first + i - 1], #due

@@ -6,7 +6,7 @@
 -- Every script of a group takes the keys of GroupKeys.all, and in ARGV[1] a JSON request that names the `group`.
 local K = {
   stream = KEYS[1], state = KEYS[2], types = KEYS[3], consumers = KEYS[4], gates = KEYS[5], batches = KEYS[6],
-  waiting = KEYS[7], blocked = KEYS[8], due = KEYS[9], suspects = KEYS[10], stuck = KEYS[11], notes = KEYS[12],
+  waiting = KEYS[7], waitingGates = KEYS[8], due = KEYS[9], suspects = KEYS[10], stuck = KEYS[11], notes = KEYS[12],
   dead = KEYS[13], deadLetters = KEYS[14], cancelled = KEYS[15], handedBack = KEYS[16], ledger = KEYS[17],
   wake = KEYS[18], recent = KEYS[19], held = KEYS[20], dropped = KEYS[21], deadByKey = KEYS[22],
   lent = KEYS[23], frames = KEYS[24], unannounced = KEYS[25], meta = KEYS[26],

@@ -14,7 +14,7 @@ local function cursorsOf(stream)
 end
 
 -- The oldest ID that a group still needs: unread, pending, waiting or dead. It may err on the early side.
---   keys  { state, blocked, dead }, as GroupKeys.need lists them
+--   keys  { state, waitingGates, dead }, as GroupKeys.need lists them
 -- A group that reads the archive needs only its pending entries of an `archived` stream.
 -- Gives the ID and the reason, or nil if the group has left no trace on this stream.
 local function groupNeed(stream, group, keys, archived)

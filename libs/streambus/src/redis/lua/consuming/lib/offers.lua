@@ -60,7 +60,7 @@ local function adoptStrays(offer)
     adopted[i] = id
     if flagsOf[offer.types[i]] then
       waiting[#waiting + 1] = { id, waitingGate(offer.gates[i], id), request.ledgerMs and offer.fields[i] or '' }
-      hadWaiting[#waiting] = redis.call('ZSCORE', K.blocked, waiting[#waiting][2])
+      hadWaiting[#waiting] = redis.call('ZSCORE', K.waitingGates, waiting[#waiting][2])
     else
       count('unhandled', 1)
       redis.call('HDEL', K.notes, id)

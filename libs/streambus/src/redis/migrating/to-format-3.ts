@@ -1,0 +1,49 @@
+import { groupKeys } from '../consuming/group-keys.js';
+import type { GroupRecord } from '../consuming/group-record.js';
+import { registryKey } from '../namespace/keys.js';
+import { ProjectionKeys } from '../projecting/keys.js';
+import type { RedisEnv } from '../redis-env.js';
+
+/**
+ * Brings what formats 1 and 2 keep in Redis up to format 3. Each step is atomic and changes only what is still old. So
+ * it can be cut short and run again, and a slow process may still run it while others work on the result.
+ */
+export async function toFormat3(env: RedisEnv): Promise<void> {
+  const { redis, registry, topics, namespace } = env;
+  for (const stream of (await topics.list()).flatMap((topic) => topics.streams(topic)))
+    await redis.script('migrating/stream-to-3', [stream.index, stream.beside('recent-index'), stream.meta]);
+
+  for (const [group, record] of await registry.list<GroupRecord>('group')) {
+    for (const stream of await topics.recordedStreams(record.topics)) {
+      const { waitingGates, batches } = groupKeys(stream, group);
+      await redis.script('migrating/group-to-3', [stream.beside('blocked', group), waitingGates, batches]);
+    }
+  }
+
+  for (const projection of (await registry.list('projection')).keys()) {
+    const { leases, openJobs, endedJobs } = new ProjectionKeys(namespace, projection);
+    await redis.script('migrating/projection-to-3', [seatsKey(namespace, projection), leases, openJobs, endedJobs]);
+  }
+  await moveGroupNames(env);
+}
+
+/** Where formats 1 and 2 have a projection's leases. */
+export function seatsKey(namespace: string, projection: string): string {
+  return `${namespace}:{${namespace}::${projection}}:seats`;
+}
+
+/** The name of a renamed group had a record of its own. */
+async function moveGroupNames({ redis, registry, namespace }: RedisEnv): Promise<void> {
+  const key = registryKey(namespace);
+  for (const [field, json] of Object.entries(await redis.use((client) => client.hgetall(key)))) {
+    const group = /^renamed:(.+)/.exec(field)?.[1];
+    if (group === undefined) continue;
+    const { name } = JSON.parse(json) as { name: string };
+    await registry.update<GroupRecord, GroupRecord | undefined>(
+      'group',
+      group,
+      (record) => record && { name, ...record },
+    );
+    await redis.call('HDEL', key, field);
+  }
+}

@@ -1,0 +1,89 @@
+import { processOf } from '../../core/background/process-name.js';
+import { plural } from '../../core/reporting/plural.js';
+import { sleep } from '../../core/time/clock.js';
+import { primaryOf } from '../connection/clients.js';
+import { replyCode } from '../connection/redis-error.js';
+import { redisTime } from '../connection/time.js';
+import { groupKeys } from '../consuming/group-keys.js';
+import type { GroupRecord } from '../consuming/group-record.js';
+import { namespaceKey, processesKey } from '../namespace/keys.js';
+import type { RedisEnv } from '../redis-env.js';
+import { seatsKey } from './to-format-3.js';
+
+const POLL_MS = 200;
+
+/**
+ * Names the running processes of formats 1 and 2, which do not note themselves. Each subscribes to one channel, and renews
+ * the leases of its consumers and writers. A killed process leaves its leases behind, so a lease counts only if it is
+ * renewed while this watches.
+ */
+export async function unnotedProcesses(env: RedisEnv): Promise<string[]> {
+  const { clock, timing } = env;
+  const first = await liveLeases(env);
+  const endsAt = clock.now() + timing.consumerHeartbeatMs + timing.reconnectBackoff.maxDelayMs;
+  for (let leases = first; ; leases = await liveLeases(env)) {
+    const subscribers = await countSubscribers(env);
+    const live = [...leases].filter(([id, { record }]) => subscribers > 0 || first.get(id)?.record !== record);
+    const names = [...new Set(live.map(([, { holder }]) => holder))];
+    if (subscribers > 0 && !live.some(([, { isProcess }]) => isProcess))
+      names.push(await describeSubscribers(env, subscribers));
+    if (names.length > 0 || leases.size === 0 || clock.now() >= endsAt) return names;
+    await sleep(clock, POLL_MS);
+  }
+}
+
+interface Lease {
+  /** It ends in the lease's end. */
+  record: string;
+  holder: string;
+  /** The holder is named by its host and process ID. */
+  isProcess: boolean;
+}
+
+async function liveLeases({ redis, registry, topics, namespace }: RedisEnv): Promise<Map<string, Lease>> {
+  const fieldsOf = async (key: string) => Object.entries(await redis.use((client) => client.hgetall(key)));
+  const leases = new Map<string, Lease>();
+  for (const [group, { topics: read }] of await registry.list<GroupRecord>('group')) {
+    for (const stream of await topics.recordedStreams(read)) {
+      for (const [name, record] of await fieldsOf(groupKeys(stream, group).consumers))
+        leases.set(name, { record, holder: processOf(name), isProcess: true });
+    }
+  }
+  for (const projection of (await registry.list('projection')).keys()) {
+    const holder = `the writer of projection "${projection}"`;
+    for (const [field, record] of await fieldsOf(seatsKey(namespace, projection)))
+      if (field.startsWith('lease ')) leases.set(`${projection} ${field}`, { record, holder, isProcess: false });
+  }
+  // Another process may have finished the migration meanwhile, and have leases of its own.
+  const noted = new Set((await fieldsOf(processesKey(namespace))).map(([name]) => processOf(name)));
+  const now = await redisTime(redis);
+  return new Map(
+    [...leases].filter(([, { record, holder }]) => Number(record.split(' ')[1]) > now && !noted.has(holder)),
+  );
+}
+
+function countSubscribers({ redis, namespace }: RedisEnv): Promise<number> {
+  const channel = namespaceKey(namespace, 'schedule');
+  return redis.use(async (client) => {
+    const node = primaryOf(client, channel);
+    // An ACL that forbids PUBSUB allows this message, which only has its receivers look for schedules.
+    const counted = await unlessRefused(node.pubsub('NUMSUB', channel));
+    return Number(counted?.[1] ?? (await unlessRefused(node.publish(channel, ''))) ?? 0);
+  });
+}
+
+/** Redis tells how many listen on a channel, but not who. */
+async function describeSubscribers({ redis, namespace }: RedisEnv, count: number): Promise<string> {
+  const clients = await redis.use((client) =>
+    unlessRefused(primaryOf(client, namespaceKey(namespace, 'schedule')).client('LIST', 'TYPE', 'PUBSUB')),
+  );
+  const addresses = typeof clients === 'string' ? Array.from(clients.matchAll(/ addr=(\S+)/g), ([, at]) => at) : [];
+  const among = addresses.length > 0 ? `, among the Redis clients at ${addresses.slice(0, 20).join(', ')}` : '';
+  return `${plural(count, 'pod')} without a group${among}`;
+}
+
+function unlessRefused<Reply>(command: Promise<Reply>): Promise<Reply | undefined> {
+  return command.catch((error: unknown) =>
+    ['NOPERM', 'ERR'].includes(replyCode(error) ?? '') ? undefined : Promise.reject(error),
+  );
+}
