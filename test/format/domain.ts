@@ -1,11 +1,11 @@
-// The application that wrote the fixture, and that opens it. What it stores must not change.
+// The application that wrote the fixtures of format 1, and that opens them. Format 2 builds on it.
+// What it stores must not change.
 import { Aggregate, Apply, EventType, Projection, type ProjectionContext } from 'nestjs-streambus';
 import { postgresLedger, postgresProjectionStore } from 'nestjs-streambus/postgres';
 import type pg from 'pg';
 import { group } from '../support/groups.js';
 
 export const NAMESPACE = 'fixture';
-export const FIXTURE = 'test/format/format-1.json';
 
 export const topics = {
   payments: { dedup: '36500d' },
@@ -13,7 +13,7 @@ export const topics = {
 };
 
 /** Its `id` is its account and a number, such as "held 2". */
-abstract class Movement {
+export abstract class Movement {
   readonly account: string;
 
   constructor(
@@ -59,8 +59,6 @@ export function groupOf(name: string, handler: Parameters<typeof group>[2], even
   const retry = { delay: '4s', maxDelay: '4s' };
   return group(name, { from: 'start', lease: '2s', ledger: { ttl: 'forever' }, retry }, handler, events);
 }
-
-export const POSTGRES_FIXTURE = 'test/format/format-1-postgres.json';
 
 export function inPostgres(name: string, pool: pg.Pool) {
   @Projection(name, { store: postgresProjectionStore(pool) })

@@ -1,4 +1,4 @@
-import { postgresSchema } from 'nestjs-streambus/postgres';
+import { type PostgresComponent, postgresSchema } from 'nestjs-streambus/postgres';
 import type pg from 'pg';
 
 /** The bus's tables as plain JSON: the SQL that made them, and their rows. */
@@ -14,18 +14,17 @@ export async function captureTables(pool: pg.Pool): Promise<Tables> {
     rows[tablename] =
       (await pool.query(`SELECT json_agg(stored) AS all FROM ${tablename} AS stored`)).rows[0].all ?? [];
   }
-  const schema = (['ledger', 'outbox', 'projections'] as const).flatMap((component) =>
-    postgresSchema(component).split('\n'),
-  );
+  const components = rows.streambus_migrations as { component: PostgresComponent }[];
+  const schema = components.flatMap(({ component }) => postgresSchema(component).split('\n'));
   return { schema, rows };
 }
 
 export async function restoreTables(pool: pg.Pool, { schema, rows }: Tables): Promise<void> {
   await pool.query(schema.join('\n'));
   for (const [table, stored] of Object.entries(rows)) {
+    // The SQL adds rows of its own, such as a new ID for the key store.
+    await pool.query(`DELETE FROM ${table}`);
     const source = `SELECT * FROM json_populate_recordset(NULL::${table}, $1)`;
-    await pool.query(`INSERT INTO ${table} OVERRIDING SYSTEM VALUE ${source} ON CONFLICT DO NOTHING`, [
-      JSON.stringify(stored),
-    ]);
+    await pool.query(`INSERT INTO ${table} OVERRIDING SYSTEM VALUE ${source}`, [JSON.stringify(stored)]);
   }
 }

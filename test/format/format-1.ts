@@ -1,44 +1,26 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { expect, it } from '@jest/globals';
+import { expect } from '@jest/globals';
 import { BusAdmin, EventStore, Projections } from 'nestjs-streambus';
 import { connect, startApp } from '../support/app.js';
-import { projectRoot } from '../support/child.js';
 import { expectNothingLeft, figuresOf } from '../support/groups.js';
 import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { Account, Clicked, Copy, FIXTURE, groupOf, NAMESPACE, Paid, topics, Totals } from './domain.js';
+import { Account, Clicked, Copy, groupOf, NAMESPACE, Paid, topics, Totals } from './domain.js';
+import { byAccount, readFixture, YEAR_MS } from './fixture.js';
 import { restore } from './image.js';
 
-const YEAR_MS = 365 * 24 * 3_600_000;
-
-/** The fixture as if it had been written earlier. Its times are the numbers of 13 digits that begin with 1. */
-function fixture(yearsEarlier: number) {
-  const text = readFileSync(join(projectRoot, FIXTURE), 'utf8');
-  const time = /(?<!\d|[\da-f]{2})1\d{12}(?![\da-f])/g;
-  return JSON.parse(text.replaceAll(time, (ms) => String(Number(ms) - yearsEarlier * YEAR_MS)));
-}
-
-/** Each account's events, in the order given. */
-function byAccount(ids: string[]) {
-  const accounts: Record<string, string> = {};
-  for (const [account, n] of ids.map((id) => id.split(' '))) accounts[account!] = (accounts[account!] ?? '') + n;
-  return accounts;
-}
-
-it.each([0, 20])('opens format 1 and finishes its work, %i years on', async (years) => {
+/** Loads format-1.json into a Redis of the test's own, as if it had been written `years` earlier. */
+export async function restoreFormat1({ years = 0 } = {}) {
   const { url } = await startRedis();
   const redis = connect(url);
-  await restore(redis, fixture(years));
+  await restore(redis, readFixture('format-1.json', years * YEAR_MS));
+  return { url, redis, options: { redis: url, namespace: NAMESPACE, topics } };
+}
 
+/** Boots today's library on the image, lets it finish the work there, and checks the outcome. */
+export async function finishFormat1({ redis, options }: Awaited<ReturnType<typeof restoreFormat1>>) {
   const handled = { billing: [] as string[], mail: [] as string[], audit: [] as string[] };
   const groups = Object.entries(handled).map(([name, ids]) => groupOf(name, ({ id }) => void ids.push(id)));
-  const { bus, get, logs } = await startApp({
-    redis: url,
-    namespace: NAMESPACE,
-    topics,
-    providers: [...groups, Totals, Copy],
-  });
+  const { bus, get, logs } = await startApp({ ...options, providers: [...groups, Totals, Copy] });
   const admin = get(BusAdmin);
 
   expect(await figuresOf(admin, 'audit')).toMatchObject({ paused: true });
@@ -79,4 +61,4 @@ it.each([0, 20])('opens format 1 and finishes its work, %i years on', async (yea
     expect(await bus.cancel(schedules[0]!.scheduleId)).toBe(true);
   }
   expect(logs.filter(({ level }) => level >= 50)).toEqual([]);
-});
+}

@@ -1,35 +1,42 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { expect, it } from '@jest/globals';
+import { expect } from '@jest/globals';
 import { BusAdmin, Projections } from 'nestjs-streambus';
 import { postgresOutbox } from 'nestjs-streambus/postgres';
 import { Projectors } from '../../libs/streambus/src/nest/projecting/projectors.js';
 import { connect, startApp } from '../support/app.js';
-import { projectRoot } from '../support/child.js';
 import { expectNothingLeft, figuresOf } from '../support/groups.js';
 import { freshDatabase } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { inPostgres, ledgered, NAMESPACE, POSTGRES_FIXTURE, topics } from './domain.js';
+import { inPostgres, ledgered, NAMESPACE, topics } from './domain.js';
+import { readFixture } from './fixture.js';
 import { restore } from './image.js';
 import { restoreTables } from './tables.js';
 
-it("opens format 1's Postgres tables, a removed projection and entries released by XNACK", async () => {
-  const fixture = JSON.parse(readFileSync(join(projectRoot, POSTGRES_FIXTURE), 'utf8'));
+/** Loads format-1-postgres.json into a database and a Redis of the test's own. That is 8.8, for XNACK. */
+export async function restoreFormat1Postgres() {
+  // As if it were two minutes old, since a previous generation is dropped after a while.
+  const { lastId } = readFixture('format-1-postgres.json').redis[`${NAMESPACE}:payments`].value;
+  const fixture = readFixture('format-1-postgres.json', Number.parseInt(lastId) - Date.now() + 120_000);
   const { url } = await startRedis({ flavour: '8.8' });
   const redis = connect(url);
-  const { pool } = await freshDatabase();
+  const { pool, url: databaseUrl } = await freshDatabase();
   await restore(redis, fixture.redis);
   await restoreTables(pool, fixture.postgres);
   const pending: any = await redis.xpending(`${NAMESPACE}:payments`, 'billing', '-', '+', 10);
   expect(pending.map(([, owner]) => owner)).toContain('');
+  const options = { redis: url, namespace: NAMESPACE, topics, outbox: postgresOutbox(pool) };
+  return { url, redis, databaseUrl, pool, options };
+}
 
+/** Boots today's library on the image, lets it finish the work there, and checks the outcome. */
+export async function finishFormat1Postgres({
+  redis,
+  pool,
+  options,
+}: Awaited<ReturnType<typeof restoreFormat1Postgres>>) {
   const billed: string[] = [];
   const { get, logs } = await startApp({
-    redis: url,
-    namespace: NAMESPACE,
-    topics,
-    outbox: postgresOutbox(pool),
+    ...options,
     providers: [
       ledgered(pool, ({ id }, { attempt }) => void billed.push(`${id}, attempt ${attempt}`)),
       inPostgres('totals', pool),
@@ -59,4 +66,4 @@ it("opens format 1's Postgres tables, a removed projection and entries released 
     { error: expect.stringContaining('DUPLICATE_CONFLICT') },
   ]);
   expect(logs.filter(({ level }) => level >= 50)).toEqual([]);
-});
+}
