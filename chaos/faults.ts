@@ -12,7 +12,7 @@ const brokenLinks = (how: 'cut' | 'swallow'): Fault['run'] => {
   };
 };
 
-export const ROLLING_STOP: Fault = {
+const ROLLING_STOP: Fault = {
   name: 'Rolling SIGTERM',
   weight: 10,
   strikes: 'every pod',

@@ -6,12 +6,12 @@ import Table from 'cli-table3';
 import { Option, program } from 'commander';
 import { seeded } from '../test/support/random.js';
 import { check } from './check/check.js';
-import { type Fault, FAULTS, ROLLING_STOP } from './faults.js';
+import { type Fault, FAULTS } from './faults.js';
 import { atLeast } from './flags.js';
 import { readHistory } from './history.js';
 import { readOutcome } from './outcome.js';
 import { TOPOLOGIES } from './servers.js';
-import { planStrikes, type Strike, strike } from './strike.js';
+import { planStrikes, strike } from './strike.js';
 import { startWorld, type WorldOptions } from './world.js';
 
 const flags = program
@@ -25,14 +25,9 @@ const flags = program
   .option('--burst <n>', 'rounds of faults between two recoveries', atLeast(1), 1)
   .addOption(new Option('--topology <name>', 'the Redis to start').choices(Object.keys(TOPOLOGIES)).default('sentinel'))
   .option('--no-billing', 'leaves out the group with a transaction for each event, which limits the rate')
-  .option('--mixed', 'pods begin on the released library, and each restart changes between that and this one')
-  .addOption(new Option('--erasure', 'subjects are erased while the pods read them').conflicts('mixed'))
-  .addOption(new Option('--archive', 'both topics are archived, with a window of 2 s').conflicts('mixed'))
-  .addOption(
-    new Option('--checkouts <n>', 'and until this many orders have gone through a saga')
-      .argParser(atLeast(1))
-      .conflicts('mixed'),
-  )
+  .option('--erasure', 'subjects are erased while the pods read them')
+  .option('--archive', 'both topics are archived, with a window of 2 s')
+  .option('--checkouts <n>', 'and until this many orders have gone through a saga', atLeast(1))
   .parse()
   .opts<Omit<WorldOptions, 'history'> & { seed: number; events: number; faults: number; burst: number }>();
 
@@ -45,16 +40,10 @@ const kinds = new Map<Fault, { count: number; aloneMs: number[] }>(
 );
 let [faults, longestMs] = [0, 0];
 
-function* strikes(): Generator<Strike> {
-  // A whole deploy from the release, and one back to it.
-  if (flags.mixed) yield* [[[ROLLING_STOP]], [[ROLLING_STOP]]];
-  yield* planStrikes(flags.seed, [...kinds.keys()], flags.burst, flags.pods);
-}
-
 async function run(): Promise<void> {
   const random = seeded(flags.seed);
   await world.recovered();
-  for (const rounds of strikes()) {
+  for (const rounds of planStrikes(flags.seed, [...kinds.keys()], flags.burst, flags.pods)) {
     if (faults >= flags.faults && world.confirmed() >= flags.events && world.ordered()) break;
     const names = rounds.map((together) => together.map(({ name }) => name).join(' + '));
     console.error(`${world.confirmed()} events, ${faults} faults. Now: ${names.join('; ')}`);

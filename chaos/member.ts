@@ -10,12 +10,9 @@ export class Member<Message> {
     private readonly program: string,
     readonly links: Proxy[],
     private readonly setting: (last: Message | undefined) => object,
-    /** Whether its nth process runs the released library. */
-    private readonly isReleased: (n: number) => boolean,
   ) {}
 
   private earlier: Message | undefined;
-  private started = 0;
 
   /** The latest message of any of its processes. */
   get last(): Message | undefined {
@@ -26,7 +23,6 @@ export class Member<Message> {
     this.earlier = this.last;
     this.child = startChild(new URL(`app/${this.program}.ts`, import.meta.url), {
       args: [JSON.stringify(this.setting(this.earlier))],
-      release: this.isReleased(this.started++),
     });
   }
 

@@ -13,7 +13,7 @@ export async function readOutcome({
   app,
   pool,
   servers,
-  setting: { archive, billing, flow, checkouts, partitions },
+  setting: { archive, billing, checkouts, partitions },
 }: World): Promise<Outcome> {
   const streams = (topic: string) => streamsOf(topic, topic === 'payments' ? partitions : 1);
 
@@ -56,7 +56,7 @@ export async function readOutcome({
     return Object.fromEntries(rows.map(({ account, ns }) => [account, ns]));
   };
   if (billing) outcome.effects = await effectsIn('effects');
-  if (flow) outcome.shipped = await effectsIn('shipped');
+  outcome.shipped = await effectsIn('shipped');
   for (const name of Object.keys(PROJECTIONS)) {
     const { items } = await app.get(Projections).view<number>(name).list({ limit: 1_000 });
     outcome.totals[name] = Object.fromEntries(items.map(({ id, value }) => [id, value]));

@@ -1,5 +1,4 @@
 import { BusAdmin, Projections, type Receipt } from 'nestjs-streambus';
-import { compile } from '../scripts/lib/compile.mjs';
 import { launchPostgres } from '../scripts/lib/postgres.mjs';
 
 import { startProxy } from '../test/support/proxy.js';
@@ -29,25 +28,13 @@ export interface WorldOptions {
   topology: keyof typeof TOPOLOGIES;
   billing: boolean;
   erasure?: boolean;
-  /** Processes change between the released library and this one. */
-  mixed?: boolean;
   archive?: boolean;
   checkouts?: number;
 }
 
 /** Redis, Postgres, pods and publishers. */
 export async function startWorld(options: WorldOptions) {
-  const {
-    history,
-    pods: podCount,
-    rate,
-    billing,
-    mixed = false,
-    archive = false,
-    erasure = false,
-    checkouts = 0,
-  } = options;
-  if (mixed) await compile({ release: true });
+  const { history, pods: podCount, rate, billing, archive = false, erasure = false, checkouts = 0 } = options;
   const servers = await TOPOLOGIES[options.topology]();
   const postgres = await launchPostgres();
   const { replicas, partitions } = servers;
@@ -60,7 +47,6 @@ export async function startWorld(options: WorldOptions) {
     archive,
     erasure,
     billing,
-    flow: !mixed,
     checkouts,
   };
 
@@ -70,15 +56,7 @@ export async function startWorld(options: WorldOptions) {
       const { host, port } = links[servers.nodes.indexOf(node)]!;
       return { host, port };
     });
-    // The pods all begin on the release, and so does one publisher.
-    const first = program === 'pod' ? 0 : n;
-    return new Member<Message>(
-      `${program} ${n}`,
-      program,
-      links,
-      (last) => ({ ...setting, redis, ...own(last) }),
-      (started) => mixed && (first + started) % 2 === 0,
-    );
+    return new Member<Message>(`${program} ${n}`, program, links, (last) => ({ ...setting, redis, ...own(last) }));
   }
 
   const pods = await Promise.all(Array.from({ length: podCount }, (_, n) => member<{ handledAt: number }>('pod', n)));
@@ -130,10 +108,7 @@ export async function startWorld(options: WorldOptions) {
       what,
       async () => {
         const groups = (await app.get(BusAdmin).status()).groups.filter(({ topic }) => topic === 'payments');
-        return (
-          groups.length === 1 + Number(billing) + Number(!mixed) &&
-          groups.every(({ oldestAgeMs }) => holds(oldestAgeMs))
-        );
+        return groups.length === 2 + Number(billing) && groups.every(({ oldestAgeMs }) => holds(oldestAgeMs));
       },
       STALLED,
     );

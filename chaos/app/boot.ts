@@ -2,8 +2,7 @@ import { Module, type Provider } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Cluster, type ClusterNode, type NatMap } from 'ioredis';
 import { StreamBusModule, type StreamBusOptions } from 'nestjs-streambus';
-// Not by name, since the release lacks one.
-import * as postgres from 'nestjs-streambus/postgres';
+import { postgresArchive, postgresKeyStore } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 
 const ARCHIVED = { archive: true, retention: { maxAge: '2s' } } as const;
@@ -23,8 +22,6 @@ export interface Setting {
   archive: boolean;
   /** There is a group with a transaction for each event. */
   billing: boolean;
-  /** There is one with batches, a rate limit and a breaker. */
-  flow: boolean;
   /** How many orders go through the checkout saga. */
   checkouts: number;
 }
@@ -45,8 +42,8 @@ export async function boot(
     ...(replicas > 0 && { durability: { replicas } }),
     logger: false,
     topics: { payments: { ...kept, partitions }, wallets: kept },
-    ...(archive && { archive: postgres.postgresArchive(pool) }),
-    ...(erasure && { personalData: { keys: postgres.postgresKeyStore(pool) } }),
+    ...(archive && { archive: postgresArchive(pool) }),
+    ...(erasure && { personalData: { keys: postgresKeyStore(pool) } }),
     ...options,
   });
 

@@ -6,7 +6,10 @@ import pg from 'pg';
 import { pino } from 'pino';
 import { historyWriter } from '../history.js';
 import { boot, type Setting } from './boot.js';
+import { Checkout, Partners } from './checkout.js';
+import { readCustomers } from './customers.js';
 import { Paid, PROJECTIONS } from './domain.js';
+import { shipping } from './flow.js';
 
 const setting = JSON.parse(process.argv[2]!) as Setting;
 const note = historyWriter(setting.history);
@@ -50,16 +53,13 @@ function onLog(line: string): void {
   if (group === 'audit' && from) note({ what: 'reclaimed', id, fromPid: Number(from.split('-').at(-2)) });
 }
 
-// The release could not load them.
-const more = setting.flow ? [(await import('./flow.js')).shipping(note)] : [];
-const saga = setting.checkouts > 0 && (await import('./checkout.js'));
 const { app } = await boot(
   setting,
   [
     Audit,
     ...(setting.billing ? [Billing] : []),
-    ...more,
-    ...(saga ? [saga.Checkout, saga.Partners] : []),
+    shipping(note),
+    ...(setting.checkouts > 0 ? [Checkout, Partners] : []),
     ...Object.values(PROJECTIONS),
   ],
   {
@@ -68,7 +68,7 @@ const { app } = await boot(
   },
 );
 app.enableShutdownHooks();
-if (setting.erasure) void (await import('./customers.js')).readCustomers(app.get(EventStore), note);
+if (setting.erasure) void readCustomers(app.get(EventStore), note);
 setInterval(() => {
   if (handled) process.send!({ handledAt: Date.now() });
   handled = false;
