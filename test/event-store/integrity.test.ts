@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from '@jest/globals';
 import { transformSync } from '@swc/core';
@@ -74,7 +74,9 @@ it("finds another program's entry that comes after an earlier search, behind man
 
 it("withdraws once with the manual's wallet, though the command is repeated after the dedup window", async () => {
   const [example] = tokensOf('docs/event-store.md', 'code');
-  const folder = mkdtempSync(join(projectRoot, '.cache', 'wallet-'));
+  const cache = join(projectRoot, '.cache');
+  mkdirSync(cache, { recursive: true });
+  const folder = mkdtempSync(join(cache, 'wallet-'));
   onCleanup(() => rmSync(folder, { recursive: true }));
   writeFileSync(join(folder, 'wallet.js'), transformSync(example.text, swcOptions as any).code);
   const { Account, Moved, Withdrawals } = await import(join(folder, 'wallet.js'));

@@ -1,14 +1,13 @@
 import { expect, it } from '@jest/globals';
 import { BusAdmin, ConsumerGroup, type DeadLetter, OnDeadLetter, PermanentError } from 'nestjs-streambus';
 import { connect, startApp } from '../support/app.js';
-import { type Paid, paid } from '../support/events.js';
+import { paid } from '../support/events.js';
 import { group } from '../support/groups.js';
 import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { accounts, startPods } from './fixtures/flow.js';
 
-const dying = (message = (_: Paid) => 'Declined') =>
-  group('billing', {}, (event) => Promise.reject(new PermanentError(message(event))));
+const dying = () => group('billing', {}, () => Promise.reject(new PermanentError('Declined')));
 
 function listener(hear: (letter: DeadLetter) => unknown) {
   @ConsumerGroup('billing')
@@ -51,13 +50,15 @@ it('has another pod announce a letter whose pod went away meanwhile, even once i
 });
 
 it('stores the frames of many dead letters once, counts them by error, and redrives some at a rate', async () => {
+  // Made once: the frames of an error made in the handler depend on how its run was reached.
+  const errors = [1, 2].map((pence) => new PermanentError(`Error ${pence}`));
   const { bus, admin, figures, namespace } = await startPods(1, {
-    providers: [dying(({ pence }) => `Error ${pence}`)],
+    providers: [group('billing', {}, ({ pence }) => Promise.reject(errors[pence - 1]))],
   });
   await bus.publishAll([...accounts(30), ...accounts(70, 2, 'other')]);
   await until('all are dead', async () => (await figures()).dead === 100);
   const key = (thing) => `${namespace}:{${namespace}:payments}:${thing}:billing`;
-  expect(await connect().hlen(key('frames'))).toBeLessThanOrEqual(3);
+  expect(await connect().hlen(key('frames'))).toBe(1);
   expect((await connect().hvals(key('deadLetters'))).join()).not.toContain('    at ');
   expect(await admin.countDeadLetters('billing')).toEqual([
     { error: 'Error 2', count: 70 },

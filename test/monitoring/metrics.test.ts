@@ -106,6 +106,8 @@ it('shows the backlog of groups that other processes run, until they are removed
   await bus.publish(paid('a'));
   await reaches({ group_pending: 1, group_consumers: 1 });
   open();
+  // An event that is fetched and not yet started would be handed back, and stay pending.
+  await reaches({ group_pending: 0 });
   await worker.close();
 
   await bus.publishAll([paid('b'), paid('c')]);
