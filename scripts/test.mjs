@@ -1,11 +1,12 @@
 // Runs jest against real servers, and first installs what is missing. Other arguments go to jest.
-//   --quick     only the tests that need no child process, cluster, packing or browser
+//   --quick     only the quicker tests, which need no child process, cluster, packing or browser
 //   --servers   only those whose outcome depends on the server, which TEST_REDIS=8.8, 7.0 or valkey picks
 //   --release   against the released library, to see a new test fail there
 import { join } from 'node:path';
 import { locateChromium } from './lib/chromium.mjs';
 import { compile } from './lib/compile.mjs';
 import { exitWith, runNode } from './lib/foreground.mjs';
+import { generate } from './lib/generate.mjs';
 import { installIfMissing } from './lib/install.mjs';
 import { findOrStartPostgres } from './lib/postgres.mjs';
 import { projectRoot, say } from './lib/project.mjs';
@@ -20,7 +21,8 @@ const provide = (work) => work.catch((error) => say(error.message));
 
 await exitWith(async () => {
   installIfMissing();
-  await compile();
+  // Only child processes run the compiled programs.
+  await (quick ? generate() : compile());
   // Here, so that no test's time runs out on a download.
   if (!quick || release) await provide(compile({ release: true }));
   if (!quick && !servers) {

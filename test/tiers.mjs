@@ -13,6 +13,13 @@ export const LEFT_OUT = {
     'sagas/test-kit',
     'projecting/(kills|model)',
     'retention/trim',
+    // And the slowest of the rest, to keep the run near a minute. Each of their folders keeps other files.
+    'consuming/(foreign-entries|isolation)',
+    'core/validation-plan',
+    'flow/(breaker|fairness|rate-limit)',
+    'messaging/recurring',
+    'projecting/(admin|deploys|generations|own-tables|store-contract)',
+    'publishing/network',
   ],
   // Those that bring their own servers, or give a server nothing to do that the others do not.
   servers: [
