@@ -34,8 +34,12 @@ it.each([0, 5])('shares three backlogs 6:3:1, within a tenth, with handlers of %
   }
 });
 
-it.each([0, 5])('serves the heaviest topic alone when strict, with handlers of %i ms', async (handlerMs) => {
-  expect(new Set(await firstHandled(1000, { weights, strict: true }, handlerMs))).toEqual(new Set(['critical']));
+it.each([
+  [0, 1000],
+  [5, 1000],
+  [60, 200],
+])('serves the heaviest topic alone when strict, with handlers of %i ms', async (handlerMs, count) => {
+  expect(new Set(await firstHandled(count, { weights, strict: true }, handlerMs))).toEqual(new Set(['critical']));
 });
 
 it('gives a light topic every slot while the heavy ones are empty', async () => {

@@ -186,14 +186,17 @@ export class Group implements Activity {
       handlers,
       runner,
       dispatcher,
-      busyStreams: this.busyStreams,
+      busyStreams: () => this.busyStreams(stream),
     });
     return { consumer, setup };
   }
 
-  private readonly busyStreams = (): number => {
+  /** Those that share what a stream may hold. With priorities one topic may be owed every slot, so only its own do. */
+  private busyStreams({ topic }: Stream): number {
+    const shareAll = this.definition.options.priority === undefined;
     let busy = 0;
-    for (const { consumer } of this.streams.values()) if (consumer.busy) busy++;
+    for (const { consumer } of this.streams.values())
+      if (consumer.busy && (shareAll || consumer.topic === topic.name)) busy++;
     return busy;
-  };
+  }
 }
