@@ -28,7 +28,7 @@ export class Drawn {
   }
 }
 
-@Aggregate({ topic: 'wallets', snapshotEvery: 20 })
+@Aggregate({ topic: 'wallets', snapshotEvery: 20, version: 1 })
 export class Wallet {
   draws = new Map<string, number>();
 

@@ -1,11 +1,9 @@
 import { expect, it } from '@jest/globals';
-import * as transformer from 'class-transformer';
-import * as validator from 'class-validator';
 import fc from 'fast-check';
-import * as streambus from 'nestjs-streambus';
-import { BusAdmin, EventStore } from 'nestjs-streambus';
-import { startApp, warnings } from '../support/app.js';
-import { builders, evaluate, type Modules } from './fixtures/builders.js';
+import { BusAdmin } from 'nestjs-streambus';
+import { startApp } from '../support/app.js';
+import { startChild } from '../support/child.js';
+import { builders, type Modules } from './fixtures/builders.js';
 
 /** Each «first|second» is a choice, and each changes what the same events fold to. */
 const TEMPLATE: Modules = {
@@ -37,8 +35,8 @@ const TEMPLATE: Modules = {
     import { CardBlocked, CardFreed, Spent } from './events';
     import { Active, Blocked, feeOf, Status, Tally } from './status';
     const [Shut, Open] = «[CardBlocked, CardFreed]|[CardFreed, CardBlocked]»;
-    export function cardOf(snapshotEvery?: number) {
-      @Aggregate({ topic: 'cards', snapshotEvery })
+    export function cardOf(options: object) {
+      @Aggregate({ topic: 'cards', ...options })
       class Card {
         status: Status = new «Active|Blocked»();
         log: string[] = [];
@@ -54,6 +52,15 @@ const TEMPLATE: Modules = {
         @Apply(Open) open() { this.status = new Active(); }
       }
       return Card;
+    }
+    export function purseOf(options: object) {
+      @Aggregate({ topic: 'cards', ...options })
+      class Purse {
+        #pence = 0;
+        pence() { return this.#pence; }
+        @Apply(Spent) spent(event: Spent) { this.#pence += event.amount.pence; }
+      }
+      return Purse;
     }
     export const describe = ({ status, tally, ...rest }: any) =>
       ({ ...rest, blocked: status instanceof Blocked, active: status instanceof Active, count: tally.count });`,
@@ -74,68 +81,51 @@ const HISTORIES = {
   shut: [spent(5), ['freed', {}], spent(25), spent(50), ['blocked', {}]],
 } as const;
 
-let folded = 0;
-// Through a global, which is no part of the application's code.
-Object.assign(globalThis, { countFold: () => folded++ });
-const probe = { count: () => (globalThis as any).countFold() };
-
 async function setUp() {
-  const { get, logs } = await startApp({ topics: { cards: {} } });
+  const { get, namespace } = await startApp({ topics: { cards: {} } });
   const lines = Object.entries(HISTORIES).flatMap(([card, events]) =>
     events.map(([type, data]) => JSON.stringify({ type, topic: 'cards', key: card, data: { ...data, card } })),
   );
   await get(BusAdmin).publishLines(lines);
-  const store = get(EventStore);
-  /** Loads each card twice as a new process, and says how many events the second loads folded. */
-  return async (build: Modules) => {
-    const packages = {
-      'nestjs-streambus': streambus,
-      'class-validator': validator,
-      'class-transformer': transformer,
-      probe,
-    };
-    const { cardOf, describe } = evaluate(build, packages);
-    const statesOf = async (Card: any) => [
-      describe((await store.load(Card, 'open')).state),
-      describe((await store.load(Card, 'shut')).state),
-    ];
-    const [expected, Card] = [await statesOf(cardOf()), cardOf(1)];
-    expect(await statesOf(Card)).toEqual(expected);
-    folded = 0;
-    expect(await statesOf(Card)).toEqual(expected);
-    expect([folded, warnings(logs, /Snapshots are off/)]).toEqual([0, []]);
-    return JSON.stringify(expected);
+  /** Runs a build in a new process, and says whether its first loads found snapshots. */
+  return async (build: Modules, version: number) => {
+    const pod = startChild('test/event-store/fixtures/card-pod.ts', {
+      args: [namespace, String(version)],
+      input: JSON.stringify(build),
+    });
+    const { plain, inMemory, stored, purse } = await pod.waitFor('it has loaded', () => true, { timeoutMs: 30_000 });
+    for (const loads of [inMemory, stored]) {
+      expect(loads.map(({ states }) => states)).toEqual([plain.states, plain.states]);
+      expect(loads[1].folded).toBe(0);
+    }
+    expect(purse).toEqual([80, 80]);
+    return stored[0].folded < inMemory[0].folded;
   };
 }
 
 const builds = Object.keys(builders).flatMap((builder) => [false, true].map((minify) => ({ builder, minify })));
+const IN_CLASS = TEMPLATE.main.slice(TEMPLATE.main.indexOf('class Card')).match(CHOICE)!.length;
 
 it.each(builds)(
-  'loads the same with snapshots as without after any edit: $builder, minified $minify',
+  'loads the same with snapshots as without after each deploy: $builder, minified $minify',
   async ({ builder, minify }) => {
-    const run = await setUp();
+    const deploy = await setUp();
     const seed = builds.findIndex((build) => build.builder === builder && build.minify === minify);
-    const [choices] = fc.sample(fc.array(fc.boolean(), { minLength: CHOICES, maxLength: CHOICES }), {
-      seed,
-      numRuns: 1,
-    });
-    const [edits] = fc.sample(fc.shuffledSubarray([...choices.keys()], { minLength: CHOICES }), { seed, numRuns: 1 });
-    const results = new Set<string>();
-    // The quickest builder makes every edit, and the others five each.
-    if (builder !== 'esbuild') edits.length = 5;
-    for (const edit of [undefined, ...edits]) {
-      if (edit !== undefined) choices[edit] = !choices[edit];
-      const build = await builders[builder](programOf(choices), minify);
-      results.add(await run(build)).add(await run(build));
-    }
-    expect(results.size).toBeGreaterThan(edits.length / 2);
+    const [[choices, inside, outside]] = fc.sample(
+      fc.tuple(
+        fc.array(fc.boolean(), { minLength: CHOICES, maxLength: CHOICES }),
+        fc.integer({ min: CHOICES - IN_CLASS, max: CHOICES - 1 }),
+        fc.nat(CHOICES - IN_CLASS - 1),
+      ),
+      { seed, numRuns: 1, unbiased: true },
+    );
+    const build = () => builders[builder](programOf(choices), minify);
+    expect([await deploy(await build(), 1), await deploy(await build(), 1)]).toEqual([false, true]);
+    // An edit to the class's own text needs no new version, and any other edit does.
+    choices[inside] = !choices[inside];
+    await deploy(await build(), 1);
+    choices[outside] = !choices[outside];
+    await deploy(await build(), 2);
   },
   180_000,
 );
-
-it('loads the same with the snapshots of any other build', async () => {
-  const run = await setUp();
-  const results = new Set<string>();
-  for (const { builder, minify } of builds) results.add(await run(await builders[builder](programOf([]), minify)));
-  expect(results.size).toBe(1);
-});

@@ -127,7 +127,6 @@ export function eventStoreOn(recording: Recording, logger: Logger, publisher = n
     publisher,
     sink: recording,
     reader: recording,
-    snapshots: { get: async () => undefined, async set() {} },
     foreign: { find: async () => undefined },
     async protect() {},
     logger,

@@ -15,5 +15,7 @@ export function snapshotsBeside(
     },
     set: (topic, ...rest) =>
       isArchived(topic) ? archive.ask((store) => store.set(topic, ...rest)) : inRedis.set(topic, ...rest),
+    sample: (topic, ...rest) =>
+      topic.archive ? archive.ask((store) => store.sample(topic, ...rest)) : inRedis.sample(topic, ...rest),
   };
 }

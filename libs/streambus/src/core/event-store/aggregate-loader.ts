@@ -5,13 +5,17 @@ import { type EncodedEvent, entryFields } from '../events/entry.js';
 import { byEveryName, definitionsOfTopic } from '../events/event-type.js';
 import type { KeyPage } from '../log/log.js';
 import type { PersonalData } from '../personal/personal-data.js';
+import type { SubjectKey } from '../personal/ports.js';
 import type { Receipt } from '../publishing/receipt.js';
 import type { AggregateDefinition } from './aggregate.js';
 import { Fold } from './fold.js';
-import { assertNoForeign, foreignEntry, type HistoryEnd, unbrokenHistory } from './history.js';
+import { assertNoForeign, foreignEntry, type HistoryEnd, unbrokenHistory, type WholeEntry } from './history.js';
 import type { ForeignEntries, KeyReader, SnapshotStore } from './ports.js';
 import { boundedEntries, type History, RecentHistories } from './recent-histories.js';
-import { type Snapshot, Snapshots } from './snapshots.js';
+import { memoryStore } from './snapshots/memory-store.js';
+import { type Snapshot, Snapshots } from './snapshots/snapshots.js';
+import { entryMark } from './snapshots/stored-snapshot.js';
+import { Twin } from './snapshots/twin.js';
 
 /** An aggregate's state, and the version of its key: 0 if the key has no events. */
 export interface Loaded<State> {
@@ -37,21 +41,17 @@ export class AggregateLoader {
     private readonly aggregate: AggregateDefinition,
     private readonly parts: {
       reader: KeyReader;
-      snapshots: SnapshotStore;
+      snapshots?: SnapshotStore;
       foreign: ForeignEntries;
       personal?: PersonalData;
       logger: Logger;
     },
   ) {
     this.decoder = new EntryDecoder({}, aggregate.events);
-    if (!aggregate.snapshotEvery) return;
-    const obstacle = this.decoder.readsPersonal
-      ? 'they would keep personal data past an erasure'
-      : [...aggregate.events.values()].some(({ validate }) => validate) &&
-        'a change to a "validate" schema could not be seen';
-    if (obstacle)
-      parts.logger.warn({ aggregate: aggregate.target.name }, `Snapshots are off for this aggregate: ${obstacle}`);
-    else this.snapshots = new Snapshots(aggregate, parts.snapshots, parts.logger);
+    if (!aggregate.snapshotEvery || !parts.snapshots) return;
+    // Without a stated version, nothing says that another process folds the same way.
+    const store = aggregate.version === undefined ? memoryStore() : parts.snapshots;
+    this.snapshots = new Snapshots(aggregate, { ...parts, store });
   }
 
   /** Warns once of a stored type of which this process has no class at all, as after a rename. */
@@ -69,9 +69,10 @@ export class AggregateLoader {
   /** The state as this process last left it, without asking. */
   recall(key: string): Folded | undefined {
     const history = this.recent.take(key);
-    const snapshot = history && this.snapshots?.open(key, history.snapshot);
-    if (!history || (history.snapshot !== undefined && !snapshot)) return undefined;
-    const fold = new Fold(this.aggregate, this, key, snapshot?.state, snapshot?.version);
+    if (!history) return undefined;
+    const snapshot = history.snapshot === undefined ? undefined : this.snapshots?.open(key, history.snapshot);
+    const fold = history.snapshot === undefined ? this.newFold(key) : this.foldFrom(key, snapshot);
+    if (!fold) return undefined;
     for (const fields of history.entries) fold.apply(fields);
     return { state: fold.state, version: fold.version, history };
   }
@@ -94,54 +95,88 @@ export class AggregateLoader {
   }
 
   async load(key: string, end: HistoryEnd = {}): Promise<Folded> {
-    const { topic, target, snapshotEvery = Infinity } = this.aggregate;
-    const { reader, personal } = this.parts;
-    const { snapshot, page } = await this.begin(key, end);
-    if (page.trimmed) {
+    const { topic, snapshotEvery = Infinity } = this.aggregate;
+    const found = end.asOf === undefined ? await this.findSnapshot(key, end.toVersion) : undefined;
+    const resumed = this.foldFrom(key, found?.snapshot);
+    const { snapshot, page } =
+      found && resumed
+        ? found
+        : { snapshot: undefined, page: await this.parts.reader.keyPage(topic, key, { from: 1 }) };
+    const fold = resumed ?? this.newFold(key);
+    const endsAtLast = end.asOf === undefined && (end.toVersion ?? Infinity) >= page.version;
+    const due = this.snapshots?.areOn && endsAtLast && page.version - fold.version >= snapshotEvery;
+    const twin = due ? new Twin(this.foldFrom(key, snapshot) ?? this.newFold(key)) : undefined;
+
+    const keys = new Map(snapshot?.keys.map((used) => [used.id, used]));
+    const read = boundedEntries();
+    let last = snapshot && page.entries[0];
+    for await (const [entries, opened] of this.pages(key, { ...end, from: fold.version + 1 }, page, keys)) {
+      for (const [place, entry] of entries.entries()) {
+        fold.apply(opened[place]!);
+        twin?.apply(opened[place]!);
+        read.add(entry.fields);
+        last = entry;
+        // A snapshot whose classes were unknown: from now on, this process can use those that hold the same classes.
+        if (entry.version === found?.snapshot.version) this.snapshots?.compare(found.snapshot, fold.state);
+      }
+    }
+    const { state, version } = fold;
+    const at = twin && { version, entry: entryMark(last!), removed: page.removed };
+    const saved = at && (await this.snapshots?.save(key, at, [...keys.values()], state, twin));
+    // A long load can outlast an erasure.
+    if (keys.size > 0 && !(await this.parts.personal!.areCurrent([...keys.values()]))) return this.load(key, end);
+    // What is remembered is folded again without the key store.
+    const entries = this.decoder.readsPersonal ? undefined : saved ? [] : read.all();
+    const history = entries && { snapshot: saved ?? snapshot?.stored, entries, version, id: last?.id ?? '' };
+    return { state, version, history };
+  }
+
+  /** The key's entries in pages, each beside their fields with personal data opened. */
+  private async *pages(
+    key: string,
+    range: HistoryEnd & { from: number },
+    first: KeyPage,
+    usedKeys: Map<string, SubjectKey>,
+  ): AsyncGenerator<[entries: WholeEntry[], opened: string[][]]> {
+    const { topic, target, events } = this.aggregate;
+    const { reader, foreign, personal } = this.parts;
+    if (first.trimmed) {
       throw new StreamBusError(
         'HISTORY_TRIMMED',
         `Retention once removed events from topic "${topic}", so ${target.name} cannot know any key's whole history. Keep its events in another topic.`,
       );
     }
-    if (page.foreign) throw foreignEntry(topic, key, page.foreign);
-    if (page.unindexed > 0) await assertNoForeign(this.parts.foreign, topic, key, this.aggregate.events.keys());
-    const fold = new Fold(this.aggregate, this, key, snapshot?.state, snapshot?.version);
-    const read = boundedEntries();
-    let id = snapshot?.id ?? '';
-    for await (const entries of unbrokenHistory(reader, { topic, key, from: fold.version + 1, ...end }, page)) {
-      const opened = this.decoder.readsPersonal
-        ? await personal?.open(
-            entries.map(({ fields }) => fields),
-            this.decoder,
-          )
-        : undefined;
-      for (const [place, entry] of entries.entries()) {
-        fold.apply(opened?.[place] ?? entry.fields);
-        read.add(entry.fields);
-        id = entry.id;
-      }
+    if (first.foreign) throw foreignEntry(topic, key, first.foreign);
+    if (first.unindexed > 0) await assertNoForeign(foreign, topic, key, events.keys());
+    for await (const entries of unbrokenHistory(reader, { topic, key, ...range }, first)) {
+      const stored = entries.map(({ fields }) => fields);
+      yield [
+        entries,
+        personal && this.decoder.readsPersonal ? await personal.open(stored, this.decoder, usedKeys) : stored,
+      ];
     }
-    const { state, version } = fold;
-    const due = version === page.version && version - (snapshot?.version ?? 0) >= snapshotEvery;
-    const saved = due ? await this.snapshots?.save(key, { state, version, id, removed: page.removed }) : undefined;
-    // What is remembered is folded again without the key store.
-    const entries = this.decoder.readsPersonal ? undefined : saved ? [] : read.all();
-    return { state, version, history: entries && { snapshot: saved ?? snapshot?.stored, entries, version, id } };
   }
 
-  private async begin(
+  /** With the page that begins at its last event. */
+  private async findSnapshot(
     key: string,
-    { toVersion = Infinity, asOf }: HistoryEnd,
-  ): Promise<{ snapshot?: Snapshot & { stored: string }; page: KeyPage }> {
-    const { topic } = this.aggregate;
-    const snapshot = asOf === undefined ? await this.snapshots?.find(key) : undefined;
-    if (snapshot && snapshot.version <= toVersion) {
-      // After a failover, a restore or a removal from outside, the snapshot may be of events that Redis no longer has.
-      const page = await this.parts.reader.keyPage(topic, key, { from: snapshot.version });
-      const [first] = page.entries;
-      const intact = first?.fields && first.version === snapshot.version && first.id === snapshot.id;
-      if (intact && page.removed === snapshot.removed) return { snapshot, page };
-    }
-    return { page: await this.parts.reader.keyPage(topic, key, { from: 1 }) };
+    toVersion = Infinity,
+  ): Promise<{ snapshot: Snapshot; page: KeyPage } | undefined> {
+    const snapshot = await this.snapshots?.find(key);
+    if (!snapshot || snapshot.version > toVersion) return undefined;
+    // After a failover, a restore or a removal from outside, the snapshot may be of events that Redis no longer has.
+    const page = await this.parts.reader.keyPage(this.aggregate.topic, key, { from: snapshot.version });
+    const [first] = page.entries;
+    const intact = first?.version === snapshot.version && entryMark(first) === snapshot.entry;
+    return intact && page.removed === snapshot.removed ? { snapshot, page } : undefined;
+  }
+
+  private newFold(key: string): Fold {
+    return new Fold(this.aggregate, this, key);
+  }
+
+  private foldFrom(key: string, snapshot: Snapshot | undefined): Fold | undefined {
+    const state = snapshot && this.snapshots?.stateOf(snapshot);
+    return state && new Fold(this.aggregate, this, key, state, snapshot.version);
   }
 }

@@ -13,7 +13,11 @@ export type AggregateClass<State extends object = object> = new () => State;
 export interface AggregateOptions {
   /** The topic that holds its events. It can have no retention unless it is archived, and cannot be adopted. */
   topic: string;
-  /** Raise it when the same events should give another state, so that no earlier snapshot is used. Default 1. */
+  /**
+   * State it to store snapshots, for all processes with this version and the same source text of the class. Raise it when
+   * other code, such as a helper or a constant, makes the same events give another state. Default: none, and each process
+   * keeps its own snapshots in memory.
+   */
   version?: number;
   /** A load that has read this many events caches the state for later ones. Default: no snapshots. */
   snapshotEvery?: number;
@@ -22,7 +26,7 @@ export interface AggregateOptions {
 export interface AggregateDefinition {
   readonly target: AggregateClass;
   readonly topic: string;
-  readonly version: number;
+  readonly version: number | undefined;
   readonly snapshotEvery: number | undefined;
   /** By event type. */
   readonly events: ReadonlyMap<string, EventDefinition>;
@@ -31,7 +35,7 @@ export interface AggregateDefinition {
 
 const optionsSchema = z.strictObject({
   topic: topicName,
-  version: z.int().min(1).default(1),
+  version: z.int().min(1).optional(),
   snapshotEvery: z.int().min(1).optional(),
 });
 

@@ -77,7 +77,8 @@ export interface EventStoreParts {
   publisher: EventPublisher;
   sink: EventSink;
   reader: KeyReader;
-  snapshots: SnapshotStore;
+  /** Without it, no snapshots are taken, not even in memory. */
+  snapshots?: SnapshotStore;
   foreign: ForeignEntries;
   personal?: PersonalData;
   /** Records that an aggregate depends on the topic's whole history. Fails with `INVALID_CONFIG` if it cannot. */

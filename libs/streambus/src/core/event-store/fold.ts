@@ -16,10 +16,10 @@ export class Fold<State extends object = object> {
   ) {}
 
   /**
-   * Takes the key's next entry. A type without an `@Apply` only raises the version. Fails with `INVALID_EVENT` if the
-   * entry cannot be read or has a newer schema, and with whatever the `@Apply` method throws.
+   * Takes the key's next entry, and gives its type. A type without an `@Apply` only raises the version. Fails with
+   * `INVALID_EVENT` if the entry cannot be read or has a newer schema, and with whatever the `@Apply` method throws.
    */
-  apply(fields: readonly string[]): void {
+  apply(fields: readonly string[]): string {
     const { target, topic, methods } = this.aggregate;
     const decoded = this.reading.decoder.decode(fields);
     if (decoded.kind === 'event') {
@@ -36,6 +36,12 @@ export class Fold<State extends object = object> {
       throw unreadable(decoded, topic, this.key, this.version + 1);
     }
     this.version++;
+    return decoded.type;
+  }
+
+  /** A fold that goes on from the same version with another state. */
+  withState(state: State): Fold<State> {
+    return new Fold(this.aggregate, this.reading, this.key, state, this.version);
   }
 }
 

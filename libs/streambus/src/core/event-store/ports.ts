@@ -1,4 +1,5 @@
 import type { Log } from '../log/log.js';
+import type { Topic } from '../topic.js';
 
 export type KeyReader = Pick<Log, 'keyPage'>;
 
@@ -12,4 +13,6 @@ export interface ForeignEntries {
 export interface SnapshotStore {
   get(topic: string, aggregate: string, key: string): Promise<string | undefined>;
   set(topic: string, aggregate: string, key: string, snapshot: string): Promise<void>;
+  /** Up to `count` of them by key, chosen at random. */
+  sample(topic: Topic, aggregate: string, count: number): Promise<Map<string, string>>;
 }

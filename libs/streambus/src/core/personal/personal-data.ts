@@ -63,16 +63,30 @@ export class PersonalData {
     return passed.then(({ storing }) => storing);
   }
 
-  /** The entries as they would be without encryption. With a decoder, only those whose class has `@Personal` fields. */
-  async open<Entry extends Fields>(entries: readonly Entry[], decoder?: EntryDecoder): Promise<(Entry | string[])[]> {
+  /**
+   * The entries as they would be without encryption. With a decoder, only those whose class has `@Personal` fields.
+   * `usedKeys` collects each key by its ID, as it was when it was first used.
+   */
+  async open<Entry extends Fields>(
+    entries: readonly Entry[],
+    decoder?: EntryDecoder,
+    usedKeys?: Map<string, SubjectKey>,
+  ): Promise<(Entry | string[])[]> {
     const sealedOnes = entries.map((fields) => sealedEntry(fields, decoder));
     const ids = sealedOnes.flatMap((entry) => entry?.ids ?? []);
     if (ids.length === 0) return [...entries];
     const keys = await this.keys.find(ids);
+    if (usedKeys) for (const key of keys) if (!usedKeys.has(key.id)) usedKeys.set(key.id, key);
     let next = 0;
     return sealedOnes.map(
       (entry, place) => entry?.open(keys.slice(next, (next += entry.ids.length))) ?? entries[place]!,
     );
+  }
+
+  /** Whether none of these keys has been destroyed, or has come back, since it was fetched. */
+  async areCurrent(keys: readonly SubjectKey[]): Promise<boolean> {
+    const current = await this.keys.find(keys.map(({ id }) => id));
+    return keys.every(({ secret }, place) => !secret === !current[place]!.secret);
   }
 
   /** As `open` for one entry, or undefined if it would have to wait. */

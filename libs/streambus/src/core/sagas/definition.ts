@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { configError, quote } from '../errors.js';
-import { hasHiddenState } from '../event-store/code/code-graph.js';
+import { hasPrivateFields } from '../event-store/snapshots/class-source.js';
 import { definitionOf, type EventDefinition, type IdentifierOf, identifierSource } from '../events/event-type.js';
 import type { Class } from '../marks.js';
 import { duration, parseOptions } from '../options.js';
@@ -51,7 +51,7 @@ export function sagaOf(target: Class): SagaDefinition | undefined {
   const { name } = parseOptions(z.object({ name: shortName }), declared, subject);
   const { keepEarly: keepEarlyMs, ...groupOptions } = parseOptions(optionsSchema, declared.options, subject);
   if (!steps.some(({ value }) => value.role === 'start')) throw refuse('can never begin. Mark a method with @StartOn');
-  if (hasHiddenState(target.prototype as object))
+  if (hasPrivateFields(target.prototype as object))
     throw refuse('has #private fields, which cannot be stored. Use "private"');
 
   const [inputs, deadlines] = [new Map<string, SagaInput>(), new Map<string, Method>()];

@@ -14,7 +14,7 @@ export function buildOf(app: ModuleRef): { env: BusEnv; build: Build } {
   const build = {
     groups: get(GroupHost).definitions(),
     projections: discoverProjections(get(Discovery)),
-    eventSourced: loadedAggregates().map(({ topic }) => topic),
+    aggregates: loadedAggregates(),
   };
   return { env: get(Runtime).env, build };
 }

@@ -1,11 +1,10 @@
 import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
-import { snapshotsBeside } from '../../core/archiving/snapshot-stores.js';
 import { hasCode, reworded } from '../../core/errors.js';
 import { loadedAggregates } from '../../core/event-store/aggregate.js';
 import { EventStore } from '../../core/event-store/event-store.js';
 import { EventPublisher } from '../../core/publishing/event-publisher.js';
 import { RedisForeignEntries } from '../../redis/event-store/foreign-entries.js';
-import { RedisSnapshotStore } from '../../redis/event-store/snapshot-store.js';
+import { snapshotStoreOf } from '../../redis/event-store/snapshot-store.js';
 import { Runtime } from '../runtime.js';
 
 /** Checks every imported aggregate at boot, and keeps retention off its topic from then on. */
@@ -48,11 +47,7 @@ export const eventStoreProviders: Provider[] = [
         publisher,
         sink,
         reader: env.log,
-        snapshots: snapshotsBeside(
-          new RedisSnapshotStore(env),
-          env.archive,
-          (topic) => env.topics.peek(topic)?.archive === true,
-        ),
+        snapshots: snapshotStoreOf(env),
         foreign: new RedisForeignEntries(env),
         personal: env.personal,
         recalls: true,

@@ -1,5 +1,6 @@
 import type { GroupDefinition } from '../../core/consuming/group-definition.js';
 import { quote } from '../../core/errors.js';
+import type { AggregateDefinition } from '../../core/event-store/aggregate.js';
 import { EntryDecoder } from '../../core/events/decode.js';
 import { definitionsOfTopic } from '../../core/events/event-type.js';
 import { describeFailure } from '../../core/reporting/failure.js';
@@ -14,10 +15,11 @@ import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
 import { readShownLease } from '../projections/projection-status.js';
+import { SnapshotCheck } from './snapshot-check.js';
 
 /** Something in the stored history that a build does not fit. */
 export interface Mismatch {
-  kind: 'type-without-class' | 'invalid-event' | 'new-group' | 'changed-projection';
+  kind: 'type-without-class' | 'invalid-event' | 'new-group' | 'changed-projection' | 'changed-aggregate';
   /** The build would lose, repeat or stall on events, or fail to boot. */
   breaks: boolean;
   message: string;
@@ -27,8 +29,7 @@ export interface Mismatch {
 export interface Build {
   groups: readonly GroupDefinition[];
   projections: readonly ProjectionDefinition[];
-  /** The topics of its aggregates. */
-  eventSourced: readonly string[];
+  aggregates: readonly AggregateDefinition[];
 }
 
 const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
@@ -53,17 +54,20 @@ export class Check {
       const definitions = definitionsOfTopic(topic.name);
       if (definitions.size === 0) continue;
       const recorded = await RecordedGroup.list(env, topic.name);
-      const { unknown, firstId } = await this.read(topic, EntryDecoder.for(topic, definitions));
+      const sharing = build.aggregates.filter((one) => one.topic === topic.name && one.version && one.snapshotEvery);
+      const samples = await Promise.all(sharing.map((aggregate) => SnapshotCheck.begin(env, topic, aggregate)));
+      const { unknown, firstId } = await this.read(topic, EntryDecoder.for(topic, definitions), samples);
       for (const [type, count] of unknown) await this.judgeType(topic.name, type, count, recorded);
       if (firstId !== undefined)
         for (const group of build.groups) this.judgeGroup(topic.name, group, firstId, recorded);
+      for (const sample of samples) this.judgeSnapshots(sample);
     }
     for (const projection of build.projections) await this.judgeProjection(projection);
     if (this.invalid > MAX_NAMED)
       this.add('invalid-event', true, `${plural(this.invalid - MAX_NAMED, 'more event')} cannot be read.`);
   }
 
-  private async read(topic: Topic, decoder: EntryDecoder) {
+  private async read(topic: Topic, decoder: EntryDecoder, samples: readonly SnapshotCheck[]) {
     const { topics, log, personal } = this.env;
     const unknown = new Map<string, number>();
     let firstId: string | undefined;
@@ -76,6 +80,7 @@ export class Check {
             decoder,
           )
         ).entries()) {
+          for (const sample of samples) sample.take(entries[place]!, fields);
           const decoded = decoder.decode(fields);
           if (decoded.kind === 'unknown-type') unknown.set(decoded.type, (unknown.get(decoded.type) ?? 0) + 1);
           else if (decoded.kind !== 'event' && ++this.invalid <= MAX_NAMED) {
@@ -97,8 +102,10 @@ export class Check {
   }
 
   private async judgeType(topic: string, type: string, count: number, recorded: RecordedGroup[]): Promise<void> {
-    const { groups, eventSourced } = this.build;
-    const readers = eventSourced.includes(topic) ? ['an aggregate would pass over them'] : [];
+    const { groups, aggregates } = this.build;
+    const readers = aggregates.some((aggregate) => aggregate.topic === topic)
+      ? ['an aggregate would pass over them']
+      : [];
     for (const { name, storedAs, targets } of recorded) {
       if (!groups.some((group) => group.storedAs === storedAs)) continue;
       const listed = await targets.find(({ stream }) => stream.topic.name === topic)!.types();
@@ -141,6 +148,16 @@ export class Check {
     } catch (error) {
       this.add('changed-projection', true, describeFailure(error).message);
     }
+  }
+
+  private judgeSnapshots({ aggregate, wrongKeys }: SnapshotCheck): void {
+    if (wrongKeys.length === 0) return;
+    const others = wrongKeys.length > 1 ? ` and ${plural(wrongKeys.length - 1, 'other')}` : '';
+    this.add(
+      'changed-aggregate',
+      true,
+      `The stored snapshot of aggregate ${aggregate.target.name} for key ${quote(wrongKeys[0]!)}${others} differs from what this build makes of the same events. Raise "version" in its @Aggregate above ${aggregate.version}.`,
+    );
   }
 
   private add(kind: Mismatch['kind'], breaks: boolean, message: string): void {

@@ -3,6 +3,7 @@ import type { ArchiveExtent } from '../../core/log/extent.js';
 import type { KeyPageOptions, LogEntry, LogQuery, Page, StreamRef } from '../../core/log/log.js';
 import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
+import type { Topic } from '../../core/topic.js';
 import { ZERO_ID } from '../../core/log/stream-id.js';
 import {
   BEGIN_CHANGE,
@@ -14,7 +15,7 @@ import {
 } from '../database.js';
 import { migrate } from '../migrations.js';
 import { archiveTables } from './archive-tables.js';
-import { boundOf, columnsOf, type EntryRow, fieldsOfRow, SEPARATOR, storedKey } from './rows.js';
+import { boundOf, columnsOf, type EntryRow, fieldsOfRow, keyOfStored, SEPARATOR, storedKey } from './rows.js';
 import * as sql from './statements.js';
 
 type ExtentRow = Record<'events' | 'through' | 'trimmed' | 'trimmed_through', string> & { first: string | null };
@@ -140,6 +141,12 @@ class PostgresArchive implements ArchiveStore {
 
   set(topic: string, aggregate: string, key: string, snapshot: string): Promise<void> {
     return this.write(sql.SET_SNAPSHOT, [this.namespace, topic, aggregate, storedKey(key), snapshot]);
+  }
+
+  async sample(topic: Topic, aggregate: string, count: number): Promise<Map<string, string>> {
+    const params = [this.namespace, topic.name, aggregate, String(count)];
+    const rows = await this.database.select<{ key: string; snapshot: string }>(sql.SAMPLE_SNAPSHOTS, params);
+    return new Map(rows.map(({ key, snapshot }) => [keyOfStored(key), snapshot]));
   }
 
   private async entries(statement: string, params: string[]) {

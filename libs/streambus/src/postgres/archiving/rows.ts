@@ -20,6 +20,10 @@ export function storedKey(key: string): string {
   return isPlain(key) && !key.startsWith('\x01') ? key : `\x01${JSON.stringify(key)}`;
 }
 
+export function keyOfStored(stored: string): string {
+  return stored.startsWith('\x01') ? (JSON.parse(stored.slice(1)) as string) : stored;
+}
+
 /** As APPEND takes them. An entry that the other columns could not give back exactly is also kept whole, in `fields`. */
 export function columnsOf(entries: readonly ArchiveEntry[]): string[] {
   const rows = entries.map(valuesOf);

@@ -110,6 +110,9 @@ const SNAPSHOT = `${TOPIC} AND aggregate = $3::text AND key = $4::text`;
 
 export const GET_SNAPSHOT = `SELECT snapshot FROM streambus_snapshots WHERE ${SNAPSHOT}`;
 
+export const SAMPLE_SNAPSHOTS = `
+  SELECT key, snapshot FROM streambus_snapshots WHERE ${TOPIC} AND aggregate = $3::text ORDER BY random() LIMIT $4::int`;
+
 export const SET_SNAPSHOT = `
   INSERT INTO streambus_snapshots (namespace, topic, aggregate, key, snapshot)
   VALUES ($1::text, $2::text, $3::text, $4::text, $5::text)
