@@ -194,7 +194,7 @@ it('takes snapshots of classes that use `this` in ordinary ways', async () => {
     }
     get twice() {
       const { pence } = this;
-      return { ...this, pence: 2 * pence };
+      return { pence: 2 * pence };
     }
     get now() {
       return performance.now();
