@@ -30,6 +30,7 @@ export const BRISK: Omit<Timing, 'keyTrustMs' | 'sampleMs'> = {
   subscriptionHeartbeatMs: 200,
   registryPollMs: 200,
   archivePollMs: 20,
+  groupSaveMs: 100,
 };
 
 /** A plain client, for looking at Redis or writing to it as another program would. It is closed after the test. */

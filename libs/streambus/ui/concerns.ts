@@ -95,9 +95,15 @@ function* topicConcerns({
   refused,
 }: Status['topics'][number]): Generator<Concern> {
   if (behindArchive) {
-    const text = `Redis is behind the archive of ${name}, which takes no events.`;
-    yield { tone: 'bad', text, remedy: 'Run "streambus restore".', link: DOCTOR };
+    const text = `Redis is behind the archive of ${name}.`;
+    yield {
+      tone: 'bad',
+      text,
+      remedy: 'A running pod restores it. Without one, run "streambus restore".',
+      link: DOCTOR,
+    };
   }
+  if (archive?.fault) yield { tone: 'bad', text: `${name}: ${archive.fault}`, remedy: 'Check Postgres.', link: DOCTOR };
   if (hold) {
     const text = `Retention of ${name} is held back by ${hold.reader}.`;
     yield { tone: 'warn', text, since: timeOfId(hold.id), remedy: 'Let that catch up, or remove it.', link: DOCTOR };

@@ -80,6 +80,10 @@ export function configError(
   return new StreamBusError('INVALID_CONFIG', message, { reason, cause });
 }
 
+export function closedError(): StreamBusError {
+  return new StreamBusError('CLOSED', 'The bus is closed. Finish this work before the application shuts down.');
+}
+
 /** The same error in other words. */
 export function reworded(error: StreamBusError, message: string): StreamBusError {
   const { code, cause, reason, path } = error;
@@ -93,10 +97,15 @@ export function hasCode(error: unknown, ...codes: StreamBusErrorCode[]): error i
 /** Whether the same call may well succeed in a moment. Unless Redis answered, it may also have been applied. */
 export function isPassing(error: unknown): boolean {
   return (
-    hasCode(error, 'REDIS_UNAVAILABLE', 'ARCHIVE_UNAVAILABLE') &&
+    hasCode(error, 'REDIS_UNAVAILABLE', 'REDIS_BEHIND', 'ARCHIVE_UNAVAILABLE') &&
     error.reason !== 'out-of-memory' &&
     error.reason !== 'command-failed'
   );
+}
+
+/** Whether a call has failed for want of a server, and may have been applied all the same. */
+export function isOutage(error: unknown): error is StreamBusError {
+  return hasCode(error, 'TIMEOUT', 'REDIS_UNAVAILABLE', 'REDIS_BEHIND', 'ARCHIVE_UNAVAILABLE');
 }
 
 /** Users' text in a message: quoted, shortened, and with control characters escaped. */

@@ -8,8 +8,12 @@ export type DecodeFields = (fields: Record<string, string>) => { type: string; d
 
 /** Recorded in Redis: a service that omits one inherits it, and one that contradicts it fails at boot. */
 export interface TopicOptions {
-  /** Keeps the whole history in the module's `archive`, so that `retention` bounds only Redis. It cannot be switched off. */
-  archive?: boolean;
+  /**
+   * With `true`, an event has its receipt once the module's `archive` has committed it, and `retention` bounds only Redis.
+   * With `'background'` it is copied there after its receipt, and may be lost until then. Default: `true` for a new topic
+   * if the module has an archive. It can be raised from `false` to `'background'` to `true`, and never lowered.
+   */
+  archive?: boolean | 'background';
   /** How much history to keep in Redis. Default: everything. What a reader could not get elsewhere is never trimmed. */
   retention?: { maxAge?: Duration; maxLength?: number };
   /** How long publishing remembers a business ID. Default `'7d'`. */
@@ -34,7 +38,9 @@ export const topicOptionsSchema = z
     retention: z
       .strictObject({ maxAge: positiveDuration.optional(), maxLength: z.int().positive().optional() })
       .optional(),
-    archive: z.boolean().optional(),
+    archive: z
+      .union([z.boolean(), z.literal('background')], { error: 'expected true, false or "background"' })
+      .optional(),
     dedup: positiveDuration.optional(),
     partitions: z.int().min(1).max(MAX_PARTITIONS).optional(),
     stream: z.string().min(1).optional(),
@@ -42,8 +48,8 @@ export const topicOptionsSchema = z
     defaultType: z.string().min(1).optional(),
     decode: callback<DecodeFields>().optional(),
   })
-  .transform(({ retention, dedup, decode, archive, ...rest }) => {
-    const stated: TopicRecord = { ...rest, ...(decode && { decoded: true }), ...(archive && { archive }) };
+  .transform(({ retention, dedup, decode, ...rest }) => {
+    const stated: TopicRecord = { ...rest, ...(decode && { decoded: true }) };
     if (retention?.maxAge !== undefined) stated.maxAgeMs = retention.maxAge;
     if (retention?.maxLength !== undefined) stated.maxLength = retention.maxLength;
     if (dedup !== undefined) stated.dedupMs = dedup;
@@ -65,8 +71,8 @@ export interface TopicRecord {
   decoded?: true;
   /** An aggregate decides from its history, so it can have no retention without an archive. */
   eventSourced?: true;
-  /** The archive has its whole history. */
-  archive?: true;
+  /** As in `TopicOptions`. */
+  archive?: boolean | 'background';
 }
 
 /** A topic with its recorded options and their defaults. */
@@ -79,6 +85,11 @@ export interface Topic extends TopicRecord {
 
 export function topicFrom(name: string, record: TopicRecord, decode?: DecodeFields): Topic {
   return { ...record, name, partitions: record.partitions ?? 1, dedupMs: record.dedupMs ?? DEFAULT_DEDUP_MS, decode };
+}
+
+/** Whether the archive decides what the topic takes, so that a receipt means that it has committed the event. */
+export function waitsForArchive({ archive }: TopicRecord): boolean {
+  return archive === true;
 }
 
 export function hasRetention({ maxAgeMs, maxLength }: TopicRecord): boolean {
@@ -99,6 +110,8 @@ export function topicFault(record: TopicRecord): string | undefined {
     if (record.archive) return 'an adopted stream is another program\'s, so it takes no "archive"';
     if (record.eventSourced) return 'an @Aggregate needs entries that this library wrote, not an adopted stream';
   }
+  if (record.eventSourced && record.archive === 'background')
+    return 'an @Aggregate must not lose events, so the topic takes no archive: "background"';
   return record.eventSourced && retained && !record.archive
     ? 'an @Aggregate needs its whole history, so the topic takes no "retention" without "archive"'
     : undefined;

@@ -34,7 +34,7 @@ export class Runtime {
     resolve: Resolve,
   ) {
     const { archive } = settings;
-    this.env = createBusEnv({ ...settings, ...storesOf(settings, resolve) });
+    this.env = createBusEnv({ ...settings, ...storesOf(settings, resolve), isApplication: true });
     this.format = this.env.connections.guard = settings.inspects ? undefined : new FormatGuard(this.env);
     const publishing = { timeoutMs: settings.publishTimeout, durability: settings.durability };
     this.sink = new RedisSink(this.env, publishing);
@@ -43,12 +43,15 @@ export class Runtime {
     this.recurring = new RecurringEvents(this.env, this.sink, settings.publishTimeout);
     this.supervisor = new Supervisor(this.env);
     this.supervisor.add(new ServerCheck(this.env, settings.durability), { first: true });
+    const archiver = archive && new Archiver(this.env);
+    if (archiver) this.supervisor.add(archiver.records, { first: true });
     this.supervisor.add(new RegistryWatch(this.env, this.format, () => this.supervisor.prepareAgain()), {
       first: true,
     });
+    if (archiver) this.supervisor.add(archiver.takeOver, { first: true });
     if (this.env.personal.given)
       this.supervisor.add({ name: 'key store', prepare: () => this.env.personal.keys.confirm() });
-    if (archive) this.supervisor.add(new Archiver(this.env, settings.durability));
+    if (archiver) this.supervisor.add(archiver);
     for (const sink of [this.sink, this.scheduleSink]) this.supervisor.add(sink.watch);
   }
 
@@ -80,7 +83,7 @@ export class Runtime {
     await this.drain();
     await Promise.all([this.sink.close(), this.scheduleSink.close()]);
     await this.format?.leave();
-    this.env.connections.close();
+    this.env.close();
     await this.supervisor.stopped();
     this.closing.abort();
   }

@@ -5,15 +5,12 @@ import { configError } from '../core/errors.js';
 import { dedupField } from '../core/events/entry.js';
 import type { Bound } from '../core/log/range.js';
 import { name, parseOptions } from '../core/options.js';
-import { removeSeries } from '../core/scheduling/repeater.js';
 import { silentLogger } from '../core/reporting/silent-logger.js';
 import type { Resolve, StoreSource } from '../core/store-source.js';
 import { type BusEnv, createBusEnv, storesOf } from '../redis/bus-env.js';
 import { type RedisSource, redisSourceSchema } from '../redis/connection/clients.js';
-import { RedisLosses } from '../redis/log/losses.js';
 import { type PersonalDataOptions, personalDataSchema } from '../redis/personal/personal-data.js';
 import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
-import { RedisSeriesStore } from '../redis/scheduling/series-store.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
 import { erase } from './personal/erase.js';
 import { GroupAdmin } from './groups/group-admin.js';
@@ -46,8 +43,8 @@ import { importLines, type ImportOptions, type ImportResult } from './lines/impo
 import { publishLines, type PublishLinesOptions, type PublishLinesResult } from './lines/publish-lines.js';
 import { ProjectionAdmin } from './projections/projection-admin.js';
 import type { ProjectionStatus } from './projections/projection-status.js';
-import { listRecurring, type RecurringEvent } from './scheduling/recurring.js';
-import { restore, type RestoreOptions, type RestoreResult } from './archive/restore.js';
+import { listRecurring, type RecurringEvent, stopRepeating } from './scheduling/recurring.js';
+import { acceptLoss, restore, type RestoreOptions, type RestoreResult } from './archive/restore.js';
 import { SagaAdmin, type SagaHistory, type SagaInstance, type SagaStatus } from './sagas/saga-admin.js';
 import {
   ScheduleAdmin,
@@ -123,7 +120,7 @@ export class BusAdmin {
 
   /** Ends the connections of one that `connect` made. An injected one ends with its application. */
   close(): void {
-    if (this.ownsConnection) this.env.connections.close();
+    if (this.ownsConnection) this.env.close();
   }
 
   /** Every topic, group and projection of the namespace. */
@@ -135,7 +132,7 @@ export class BusAdmin {
       new GroupAdmin(env).status(),
       this.projections.status(),
       new SagaAdmin(env).status(),
-      listRecurring(env),
+      listRecurring(env, { all: false }),
     ]);
     const withSchedules = topics.map((topic) => {
       const { scheduled = 0, refused = 0 } = schedules.find((count) => count.topic === topic.name) ?? {};
@@ -185,7 +182,7 @@ export class BusAdmin {
     return importLines(this.env, lines, options);
   }
 
-  /** Brings a Redis that is empty, or behind the archive, up to it. Fails with `NOT_FOUND` if the archive has nothing. */
+  /** Brings a Redis that is empty or behind up to the archive, as running pods do by themselves. Fails with `NOT_FOUND` if the archive has nothing. */
   restore(options: RestoreOptions = {}): Promise<RestoreResult> {
     return restore(this.env, options);
   }
@@ -198,9 +195,12 @@ export class BusAdmin {
     return erase(this.env, subject);
   }
 
-  /** Lets ledgers and projections in Postgres go on without the events that Redis has lost. Gives those readers' names. */
-  async acceptLoss(): Promise<string[]> {
-    return (await new RedisLosses(this.env).accept()).map(({ reader }) => reader);
+  /**
+   * Goes on without what is lost: events that Redis has lost and a ledger or projection in Postgres has seen, or events that
+   * the archive has lost and Redis has trimmed. Gives the names of those readers and archives.
+   */
+  acceptLoss(): Promise<string[]> {
+    return acceptLoss(this.env);
   }
 
   /** Each event of a key, and what every group and projection has done with it. It also finds a business ID, or an event's ID. */
@@ -334,7 +334,7 @@ export class BusAdmin {
 
   /** Ends a recurring event until `repeat` is next called for it, and says whether there was one. */
   stopRepeating(series: string): Promise<boolean> {
-    return removeSeries(new RedisSeriesStore(this.env), series);
+    return stopRepeating(this.env, series);
   }
 
   /** A saga's open instances, oldest first: 100 by default, and at most 1,000. */

@@ -4,6 +4,7 @@ import { describeFailure } from '../core/reporting/failure.js';
 import type { Resolve, Token } from '../core/store-source.js';
 import { isPool, type PgPool, PoolRunner, transactionAborted } from './pool-runner.js';
 import type { TransactionRunner } from './transaction-runner.js';
+import { isWholePool, OwnPool } from './own-pool.js';
 
 /** A `pg` pool, a `TransactionRunner`, or the injection token of either. */
 export type PostgresSource<Tx = unknown> = PgPool | TransactionRunner<Tx> | Token;
@@ -24,7 +25,36 @@ export class Database<Tx = unknown> {
   private schema: string | undefined;
   private readonly qualified = new Map<string, string>();
 
-  constructor(readonly runner: TransactionRunner<Tx>) {}
+  /** A statement that is sent by itself runs under READ COMMITTED. */
+  private plainIsolation = false;
+
+  constructor(
+    readonly runner: TransactionRunner<Tx>,
+    private readonly ownPool?: OwnPool,
+  ) {}
+
+  /** Ends the connections that it has opened for itself, if any. */
+  disconnect(): void {
+    this.ownPool?.disconnect();
+  }
+
+  /** Lets `change` do without a transaction block, where the database's default isolation allows that. */
+  async learnIsolation(): Promise<void> {
+    const [row] = await this.select<{ level: string }>(`SELECT current_setting('transaction_isolation') AS level`);
+    this.plainIsolation = row?.level === 'read committed';
+  }
+
+  /**
+   * Runs one SELECT that writes, and commits it. On a pool that is one round trip, so a process that freezes holds no
+   * lock. `params` is called once a connection is there.
+   */
+  change<Row>(sql: string, params: () => string[]): Promise<Row[]> {
+    const { runner } = this;
+    const run = (tx: Tx) => this.rows<Row>(tx, sql, params());
+    return runner instanceof PoolRunner && this.plainIsolation
+      ? runner.alone((client) => run(client as Tx))
+      : this.readCommitted(run);
+  }
 
   /** From now on statements name the bus's tables with this schema, quoted, whatever `search_path` a transaction has. */
   settleIn(schema: string): void {
@@ -88,11 +118,22 @@ export class Database<Tx = unknown> {
   }
 }
 
-/** Fails with `INVALID_CONFIG`, naming `subject`, if the source is neither a pool nor a runner. */
-export function openDatabase<Tx>(source: PostgresSource<Tx>, resolve: Resolve, subject: string): Database<Tx> {
+/**
+ * Fails with `INVALID_CONFIG`, naming `subject`, if the source is neither a pool nor a runner. With `ownConnections` it
+ * takes none of a pool's, and must be disconnected at the end.
+ */
+export function openDatabase<Tx>(
+  source: PostgresSource<Tx>,
+  resolve: Resolve,
+  subject: string,
+  { ownConnections = false } = {},
+): Database<Tx> {
   const isToken = typeof source === 'string' || typeof source === 'symbol' || typeof source === 'function';
   const found: unknown = isToken ? resolve(source) : source;
-  if (isPool(found)) return new Database(new PoolRunner(found) as TransactionRunner<unknown> as TransactionRunner<Tx>);
+  if (isPool(found)) {
+    const own = ownConnections && isWholePool(found) ? new OwnPool(found) : undefined;
+    return new Database(new PoolRunner(own ?? found) as TransactionRunner<unknown> as TransactionRunner<Tx>, own);
+  }
   const runner = found as Partial<TransactionRunner<Tx>> | null | undefined;
   if (typeof runner?.run === 'function' && typeof runner.query === 'function') {
     return new Database(runner as TransactionRunner<Tx>);

@@ -48,6 +48,13 @@ export async function migrate<Tx>(database: Database<Tx>, component: Component, 
   }
 }
 
+/** Finds a component's tables, whatever their version, and changes nothing. */
+export async function locate<Tx>(database: Database<Tx>, component: Component): Promise<void> {
+  database.settleIn(
+    (await database.readCommitted((tx) => new Migration(database, tx, component).locate(false))).schema,
+  );
+}
+
 /** Like `migrate`, in the application's own transaction, whose search path may be anything. Gives the tables for that alone. */
 export async function migrateWithin<Tx>(
   database: Database<Tx>,
@@ -97,7 +104,7 @@ class Migration<Tx> {
   }
 
   /** Where the component is, or else where the bus's other tables are, or else where new tables go. */
-  private async locate(anywhere: boolean): Promise<{ schema: string; version: number }> {
+  async locate(anywhere: boolean): Promise<{ schema: string; version: number }> {
     const { database, tx } = this;
     const all = await database.rows<{ name: string; searched: string }>(tx, SCHEMAS);
     const searched = all.filter((schema) => schema.searched === 'true');

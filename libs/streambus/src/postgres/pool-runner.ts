@@ -3,7 +3,7 @@ import { configError, StreamBusError } from '../core/errors.js';
 import type { TransactionRunner } from './transaction-runner.js';
 
 /** What the stores use of `pg`'s `PoolClient`. */
-interface PgClient {
+export interface PgClient {
   query(sql: string, params?: unknown[]): Promise<{ command: string }>;
   release(destroy?: boolean): void;
   on(event: 'error', listener: () => void): unknown;

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { ArchiveAccess } from '../core/archiving/archive-access.js';
+import { ArchiveAccess, redisBehind } from '../core/archiving/archive-access.js';
 import { ArchivedLog } from '../core/archiving/archived-log.js';
 import type { Archive } from '../core/archiving/ports.js';
 import { type Clock, systemClock } from '../core/time/clock.js';
@@ -11,8 +11,6 @@ import type { Resolve, StoreSource } from '../core/store-source.js';
 import type { Probe } from '../core/reporting/telemetry.js';
 import { DEFAULT_TIMING, type Timing } from '../core/time/timing.js';
 import type { TopicSettings } from '../core/topic.js';
-import { ArchiveGuard } from './archiving/guard.js';
-import { switchArchiveOn } from './archiving/switch-on.js';
 import type { RedisSource } from './connection/clients.js';
 import { Connections } from './connection/connections.js';
 import { Doorbells } from './consuming/doorbells.js';
@@ -22,15 +20,22 @@ import { personalDataOf, type PersonalDataOptions } from './personal/personal-da
 import type { RedisEnv } from './redis-env.js';
 import { Registry } from './namespace/registry.js';
 import { Topics } from './namespace/topics.js';
+import type { ArchiveEnv } from './archiving/archive-env.js';
+import { GroupSync } from './archiving/group-sync.js';
+import { Histories } from './archiving/histories.js';
+import { StreamSync } from './archiving/stream-sync.js';
+import { TopicRecords } from './archiving/topic-records.js';
+import type { KeyReader } from '../core/event-store/ports.js';
 
 /** What every part of one bus shares. */
-export interface BusEnv extends RedisEnv {
+export interface BusEnv extends ArchiveEnv {
   /** Each topic's whole history. */
   readonly log: Log;
-  /** The part of it that Redis holds. */
-  readonly recent: Log;
-  readonly archive: ArchiveAccess;
-  readonly guard: ArchiveGuard;
+  /** What commands and sagas decide from. */
+  readonly histories: KeyReader;
+  readonly topicRecords: TopicRecords;
+  readonly streamSync: StreamSync;
+  readonly groupSync: GroupSync;
   readonly personal: PersonalData;
   /** Operators are shown personal data. */
   readonly reveals?: boolean;
@@ -39,6 +44,8 @@ export interface BusEnv extends RedisEnv {
   readonly ranges: RangeReader;
   readonly probes: Probe[];
   readonly context?: ContextOptions;
+  /** Ends its connections. */
+  close(): void;
 }
 
 export interface BusEnvOptions {
@@ -50,6 +57,8 @@ export interface BusEnvOptions {
   openArchive?: () => Archive;
   openKeys?: 'redis' | (() => KeyStore);
   context?: ContextOptions;
+  /** Unlike a tool, it cannot use an archived topic without the archive. */
+  isApplication?: boolean;
   /** It only inspects the namespace, as it is before a deploy: it neither migrates an older format nor refuses one. */
   inspects?: boolean;
   clock?: Clock;
@@ -72,23 +81,35 @@ export function storesOf(
   };
 }
 
-/** Connects nothing until it is used. `connections.close()` ends it. */
+/** Connects nothing until it is used. */
 export function createBusEnv(options: BusEnvOptions): BusEnv {
   const { namespace, logger, topics, clock = systemClock } = options;
   const timing = { ...DEFAULT_TIMING, ...options.timing };
   const connections = new Connections(options.redis, timing);
   const redis = connections.open();
   const registry = new Registry(redis, namespace, options.inspects);
-  const archive = new ArchiveAccess(options.openArchive, clock, timing.silenceMs);
-  const agreed = new Topics(registry, namespace, topics, (topic) => switchArchiveOn(env, topic));
-  const env: RedisEnv = { namespace, redis, connections, registry, topics: agreed, logger, clock, timing };
-  const recent = new RedisLog(env);
+  const archive = new ArchiveAccess(options.openArchive, clock, timing.silenceMs, options.inspects);
+  const topicRecords = new TopicRecords(archive, registry);
+  const keeps = archive.given && !options.inspects;
+  const lacks = options.isApplication && !archive.given;
+  const agreed = new Topics(registry, namespace, topics, keeps ? topicRecords : lacks ? 'needed' : undefined);
+  const redisEnv: RedisEnv = { namespace, redis, connections, registry, topics: agreed, logger, clock, timing };
+  const env: ArchiveEnv = { ...redisEnv, archive, recent: new RedisLog(redisEnv) };
+  const streamSync = new StreamSync(env);
+  const log = new ArchivedLog(env.recent, archive, (stream) =>
+    keeps ? streamSync.align(stream) : Promise.reject(redisBehind(stream)),
+  );
   return {
     ...env,
-    log: new ArchivedLog(recent, archive),
-    recent,
-    archive,
-    guard: new ArchiveGuard(redis, archive),
+    log,
+    histories: new Histories(env, log, streamSync),
+    topicRecords,
+    streamSync,
+    groupSync: new GroupSync(env, streamSync),
+    close() {
+      connections.close();
+      archive.close();
+    },
     personal: personalDataOf(env, options.openKeys),
     doorbells: new Doorbells(env),
     ranges: new RangeReader(connections, redis),

@@ -97,8 +97,10 @@ function* remarks({ topics, groups, projections }: BusStatus): Generator<string>
   for (const { name, error } of projections) {
     if (error) yield `${name} is stalled${error.event ? ` on ${error.event}` : ''}: ${clip(error.message, 300)}`;
   }
-  for (const { name, retentionHeldBy: hold, behindArchive } of topics) {
-    if (behindArchive) yield `Redis is behind the archive of ${name}, which takes no events: streambus restore`;
+  for (const { name, retentionHeldBy: hold, behindArchive, archive } of topics) {
+    if (behindArchive)
+      yield `Redis is behind the archive of ${name}. A running pod restores it, or else: streambus restore`;
+    if (archive?.fault) yield `${name}: ${archive.fault}`;
     if (hold) yield `Retention of ${name} is held back by ${hold.reader}, at ${hold.id}.`;
   }
 }

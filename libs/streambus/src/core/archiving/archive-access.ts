@@ -1,5 +1,5 @@
 import { type Clock, within } from '../time/clock.js';
-import { configError, StreamBusError } from '../errors.js';
+import { closedError, configError, StreamBusError } from '../errors.js';
 import { describeFailure } from '../reporting/failure.js';
 import type { StreamRef } from '../log/log.js';
 import { compareIds } from '../log/stream-id.js';
@@ -13,12 +13,15 @@ export class ArchiveAccess {
   private store: ArchiveStore | undefined;
   private prepared: Promise<void> | undefined;
   private silentUntil = -Infinity;
+  private closed = false;
 
   /** `open` is called on first use, when the application's providers exist. */
   constructor(
     private readonly open: (() => Archive) | undefined,
     private readonly clock: Clock,
     private readonly patienceMs: number,
+    /** It leaves older tables as they are. */
+    private readonly inspects = false,
   ) {}
 
   get given(): boolean {
@@ -33,6 +36,7 @@ export class ArchiveAccess {
         'This needs the archive. Give StreamBusModule the "archive" option, or the CLI --archive URL.',
       );
     }
+    if (this.closed) throw closedError();
     const silent = () => unavailable('it does not answer');
     if (this.clock.now() < this.silentUntil) throw silent();
     const store = (this.store ??= this.open().store);
@@ -43,10 +47,13 @@ export class ArchiveAccess {
         this.prepare(store).then(() => work(store)),
         () => {
           this.silentUntil = this.clock.now() + SILENT_PAUSE_MS;
+          // After a failover every connection may be dead, and each would take as long to say so.
+          store.disconnect();
           return silent();
         },
       );
     } catch (cause) {
+      if (this.closed) throw closedError();
       throw cause instanceof StreamBusError ? cause : unavailable(describeFailure(cause).message, cause);
     }
   }
@@ -63,22 +70,32 @@ export class ArchiveAccess {
     return found;
   }
 
+  /** Calls under way, and all later ones, fail with `CLOSED`. */
+  close(): void {
+    this.closed = true;
+    this.store?.disconnect();
+  }
+
   private prepare(store: ArchiveStore): Promise<void> {
-    return (this.prepared ??= store.prepare().catch((error: unknown) => {
+    return (this.prepared ??= store.prepare(this.inspects).catch((error: unknown) => {
       this.prepared = undefined;
       throw error;
     }));
   }
 }
 
-export function archiveBehind({ name }: StreamRef, through: string, trimmedThrough: string): StreamBusError {
+export function archiveBehind(
+  { name }: Pick<StreamRef, 'name'>,
+  through: string,
+  trimmedThrough: string,
+): StreamBusError {
   return new StreamBusError(
     'HISTORY_TRIMMED',
-    `The archive has "${name}" up to ${through}, but Redis has trimmed it up to ${trimmedThrough}. It is another database, or an older backup: connect the right one, or recover it further.`,
+    `The archive has "${name}" up to ${through}, but Redis has trimmed it up to ${trimmedThrough}. Postgres has gone back to a backup. Recover it further, or run "streambus accept-loss" to go on without the events in between.`,
   );
 }
 
-function unavailable(reason: string, cause?: unknown): StreamBusError {
+export function unavailable(reason: string, cause?: unknown): StreamBusError {
   return new StreamBusError(
     'ARCHIVE_UNAVAILABLE',
     `The archive in Postgres is needed, and cannot be used: ${reason}. Try again once it is back.`,
@@ -86,9 +103,9 @@ function unavailable(reason: string, cause?: unknown): StreamBusError {
   );
 }
 
-export function redisBehind(stream: string, through: string): StreamBusError {
+export function redisBehind({ name }: Pick<StreamRef, 'name'>): StreamBusError {
   return new StreamBusError(
     'REDIS_BEHIND',
-    `Redis has gone backwards: the archive has "${stream}" up to ${through}, which Redis lacks. The topic takes no events and loads no aggregate until "streambus restore --archive URL" has run.`,
+    `Redis is behind the archive of "${name}". A running pod restores it by itself; without one, run "streambus restore --archive URL".`,
   );
 }

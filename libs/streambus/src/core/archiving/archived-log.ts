@@ -22,6 +22,8 @@ export class ArchivedLog implements Log {
   constructor(
     private readonly recent: Log,
     private readonly archive: ArchiveAccess,
+    /** Brings back a stream that Redis does not know to be archived, so that it is never taken for empty. */
+    private readonly restore: (stream: StreamRef) => Promise<unknown>,
   ) {}
 
   streams(topic: string): Promise<StreamRef[]> {
@@ -29,11 +31,13 @@ export class ArchivedLog implements Log {
   }
 
   async extent(stream: StreamRef): Promise<Extent> {
-    return whole(await this.recent.extent(stream));
+    const extent = await this.recent.extent(stream);
+    return isLost(stream, extent) ? this.restore(stream).then(() => this.extent(stream)) : whole(extent);
   }
 
   async page(stream: StreamRef, query: LogQuery): Promise<Page> {
     const page = await this.recent.page(stream, query);
+    if (isLost(stream, page.extent)) return this.restore(stream).then(() => this.page(stream, query));
     const boundary = archivedOnlyThrough(page.extent);
     const extent = whole(page.extent);
     if (boundary === undefined || compareIds(query.after, boundary) >= 0) return { ...page, extent };
@@ -48,8 +52,11 @@ export class ArchivedLog implements Log {
 
   async entry(stream: StreamRef, id: string): Promise<string[] | undefined> {
     const fields = await this.recent.entry(stream, id);
-    const boundary = fields ? undefined : archivedOnlyThrough(await this.recent.extent(stream));
-    if (boundary === undefined || compareIds(id, boundary) > 0) return fields;
+    if (fields) return fields;
+    const extent = await this.recent.extent(stream);
+    if (isLost(stream, extent)) return this.restore(stream).then(() => this.entry(stream, id));
+    const boundary = archivedOnlyThrough(extent);
+    if (boundary === undefined || compareIds(id, boundary) > 0) return undefined;
     const query = { after: previousId(id), to: id, count: 1, bytes: 1 };
     return (await this.archive.read(stream, boundary, (store) => store.page(stream, query))).entries[0]?.fields;
   }
@@ -57,8 +64,10 @@ export class ArchivedLog implements Log {
   async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {
     const recent = await this.recent.keyPage(topic, key, options);
     const { from = 0, order = 'oldest-first', limit = KEY_PAGE_ENTRIES } = options;
-    if (recent.archivedThrough === undefined || isWhole(recent, from, order)) return recent;
+    const lost = recent.archive === 'lost';
+    if (!lost && (recent.archivedThrough === undefined || isWhole(recent, from, order))) return recent;
     const stream = (await this.streams(topic))[recent.partition]!;
+    if (lost) return this.restore(stream).then(() => this.keyPage(topic, key, options));
     // Going back, the archive's part begins where that of Redis ends.
     const oldest = order === 'newest-first' ? recent.entries.at(-1) : undefined;
     const query = {
@@ -66,20 +75,13 @@ export class ArchivedLog implements Log {
       order,
       limit: Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES),
     };
-    const old = await this.archive.read(stream, recent.archivedThrough, (store) => store.keyPage(stream, key, query));
+    const old = await this.archive.read(stream, recent.archivedThrough!, (store) => store.keyPage(stream, key, query));
     const version = Math.max(recent.version, old.version);
     const entries = (oldest ? [...recent.entries, ...old.entries] : joined(old.entries, recent.entries)).slice(
       0,
       query.limit,
     );
-    const following = entries.length === 0 ? 0 : entries.at(-1)!.version + (order === 'oldest-first' ? 1 : -1);
-    return {
-      ...recent,
-      version,
-      entries,
-      foreign: old.foreign,
-      next: following >= 1 && following <= version ? following : undefined,
-    };
+    return { ...recent, version, entries, foreign: old.foreign, next: nextPage(entries, version, order) };
   }
 
   shardOf(stream: StreamRef): Promise<string> {
@@ -89,6 +91,16 @@ export class ArchivedLog implements Log {
   watch(): Watch {
     return this.recent.watch();
   }
+}
+
+/** The `from` of the page that follows these entries of a key at `version`, if one does. */
+export function nextPage(entries: KeyEntry[], version: number, order: KeyPageOptions['order']): number | undefined {
+  const following = entries.length === 0 ? 0 : entries.at(-1)!.version + (order === 'oldest-first' ? 1 : -1);
+  return following >= 1 && following <= version ? following : undefined;
+}
+
+function isLost({ topic }: StreamRef, { archive }: Extent): boolean {
+  return Boolean(topic.archive) && !archive;
 }
 
 function whole(extent: Extent): Extent {

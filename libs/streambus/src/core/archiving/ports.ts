@@ -3,8 +3,9 @@ import type { SnapshotStore } from '../event-store/ports.js';
 import type { ArchiveExtent } from '../log/extent.js';
 import type { KeyPage, KeyPageOptions, LogEntry, LogQuery, Page, StreamRef } from '../log/log.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
+import type { BatchName, Commit, CommitReply, NotTaken } from './commit.js';
 
-/** Holds the whole history of the topics that have `archive: true`. */
+/** Holds the whole history of a namespace's topics, and all else that the loss of Redis must not take along. */
 export interface Archive {
   /** Never set. It keeps one kind of store from compiling in another's place. */
   readonly storeFor?: 'archive';
@@ -26,41 +27,153 @@ export interface ArchiveEntry extends LogEntry {
 export interface ArchivedStream extends ArchiveExtent {
   topic: string;
   partition: number;
-  /** What `note` was last given. */
-  notes: string | undefined;
+  /** Made with the stream. It tells this archive, and its backups, from any other. */
+  identity: string;
+  /** Set while Redis decides what the stream takes: the entries after this ID have been copied from there. */
+  copiedAfter: string | undefined;
+  /** How many schedules wait or have been refused, and how many saga instances are open. */
+  scheduled: number;
+  refused: number;
+  open: number;
+}
+
+/** A key's page as the archive alone gives it. */
+export type ArchivedKeyPage = AsOf<Pick<KeyPage, 'version' | 'entries' | 'foreign' | 'trimmed' | 'unindexed'>> & {
+  /** How many events the stream has had, if the archive decides it. */
+  reached: number | undefined;
+};
+
+/** The streams of a namespace, and how each comes to be decided by the archive. */
+export interface ArchivedStreams {
+  list(): Promise<ArchivedStream[]>;
+  /** Unless it is there. It begins after what retention had `trimmed`. */
+  create(stream: StreamRef, start: Pick<ArchiveExtent, 'trimmed' | 'trimmedThrough'>): Promise<void>;
+  /** Adds entries that Redis has decided on, all or none. False unless the stream still ends at `after`. */
+  copy(stream: StreamRef, after: string, entries: readonly ArchiveEntry[]): Promise<boolean>;
+  /** Moves the stream's end from `after` past entries that are lost, to where it has had `added` in all. */
+  skip(stream: StreamRef, after: string, to: { through: string; added: number }): Promise<void>;
+  /** Has the stream take copies again, if it still ends at `through`. */
+  reopen(stream: StreamRef, through: string): Promise<void>;
+  /** Adds tokens and open instances that come from Redis, unless the archive decides the stream by now. */
+  takeOver(stream: StreamRef, state: { tokens?: [string, string][]; instances?: Commit['instances'] }): Promise<void>;
+  /** From now on the archive decides the stream, if that ends at `through`. */
+  decide(stream: StreamRef, through: string, unversioned: number): Promise<void>;
+  /** `compose` is called just before the commit is sent. */
+  commit(stream: StreamRef, compose: () => Commit): Promise<CommitReply>;
+  /** The record of a business ID or token, even if it has expired. */
+  token(stream: StreamRef, name: string): Promise<string | undefined>;
+  /** Removes the expired among some tokens after the name `after`. `last` is the last that it has looked at, or '' at the end. */
+  sweep(stream: StreamRef, after: string, now: number): Promise<{ last: string; share: number }>;
+}
+
+/** A schedule to add, or without `dueMs` the removal of its name's. One that comes from Redis has its `id`. */
+export interface ScheduleChange {
+  dueMs?: number;
+  record?: string;
+  name?: string;
+  token?: string;
+  forMs?: number;
+  id?: string;
+  refused?: boolean;
+}
+
+export type ScheduleState = 'waiting' | 'refused';
+export type ScheduleRow = { id: string; dueMs: number; record: string };
+
+export interface ArchivedSchedules {
+  /** `takingOver` changes are for a stream that the archive does not decide yet, and all others for one that it does. */
+  change(
+    stream: StreamRef,
+    compose: () => BatchName & { changes: ScheduleChange[]; takingOver?: true },
+  ): Promise<{ outcome: 'committed'; receipts: [id: string, duplicate: boolean][]; earliest: boolean } | NotTaken>;
+  /** Says whether this `call`, or an earlier send of it, has removed the schedule. */
+  cancel(stream: StreamRef, id: string, call: string): Promise<boolean>;
+  /** Those after a position, in the order in which they fire. Large ones make it fewer than `limit`. */
+  list(
+    stream: StreamRef,
+    state: ScheduleState,
+    range: { after: { dueMs: number; id: string }; limit: number; dueBy?: number },
+  ): Promise<{ rows: ScheduleRow[]; more: boolean }>;
+  /** The `scheduleId` of each waiting schedule of a name, the newest first. */
+  named(name: string): Promise<string[]>;
+  /** Makes the schedules of one due time due now. */
+  hurry(stream: StreamRef, dueMs: number): Promise<void>;
+}
+
+export interface ArchivedInstances {
+  has(stream: StreamRef, id: string): Promise<boolean>;
+  oldest(stream: StreamRef, limit: number): Promise<{ id: string; startedMs: number }[]>;
+  clear(stream: StreamRef): Promise<void>;
+}
+
+/** A group on one stream, as it was last saved. */
+export interface SavedGroup {
+  /** The stream's topic and partition. */
+  topic: string;
+  partition: number;
+  name: string;
+  /** `<count of saves> <random>`. */
+  revision: string;
+}
+
+/** What has changed in a group since the save `after`. A row without a value is removed. */
+export interface GroupSave extends SavedGroup {
+  after: string | undefined;
+  place: string;
+  record: string | undefined;
+  /** The rows take the place of all earlier ones. */
+  whole: boolean;
+  rows: Map<string, string | undefined>;
+}
+
+export interface ArchivedGroups {
+  list(): Promise<SavedGroup[]>;
+  /** False if another save has come between. */
+  save(save: GroupSave): Promise<boolean>;
+  /** The group, with some of its rows after the name `after`, all of one moment. */
+  read(
+    stream: StreamRef,
+    name: string,
+    after: string,
+  ): Promise<{ revision: string; place: string; record?: string; rows: [string, string][] } | undefined>;
+  remove(stream: StreamRef, name: string): Promise<void>;
+  /** Removes the rows whose name begins with `prefix` and whose value is a time before `beforeMs`. */
+  sweep(stream: StreamRef, name: string, prefix: string, beforeMs: number): Promise<void>;
+}
+
+export type ArchivedRecordKind = 'topic' | 'series' | 'notes';
+
+/** JSON by kind and name. */
+export interface ArchivedRecords {
+  get(kind: ArchivedRecordKind, name: string): Promise<string | undefined>;
+  list(kind: ArchivedRecordKind): Promise<Map<string, string>>;
+  /** Stores a record, or removes it, unless it has changed since it was `expected`. */
+  swap(
+    kind: ArchivedRecordKind,
+    name: string,
+    expected: string | undefined,
+    next: { json: string; dueMs?: number } | undefined,
+  ): Promise<boolean>;
+  /** Those that are due first. */
+  upcoming(kind: ArchivedRecordKind, limit: number): Promise<{ name: string; nextMs: number }[]>;
 }
 
 export interface ArchiveStore extends SnapshotStore {
-  /** Called by several pods at once, and again until it succeeds. */
-  prepare(): Promise<void>;
-  streams(): Promise<ArchivedStream[]>;
-  /**
-   * Lets only entries read from this Redis `server` be appended from now on, and gives what the archive has by then. A
-   * stream that is new begins after what was `trimmed`.
-   */
-  bind(
-    stream: StreamRef,
-    server: string,
-    start: Pick<ArchiveExtent, 'trimmed' | 'trimmedThrough'>,
-  ): Promise<ArchiveExtent>;
-  /** All or none. False unless the stream is still bound to `server`, and ends at `after`. */
-  append(
-    stream: StreamRef,
-    expected: { server: string; after: string },
-    entries: readonly ArchiveEntry[],
-  ): Promise<boolean>;
-  /** Keeps what a restore needs beside the entries. */
-  note(stream: StreamRef, notes: string): Promise<void>;
+  readonly streams: ArchivedStreams;
+  readonly schedules: ArchivedSchedules;
+  readonly instances: ArchivedInstances;
+  readonly groups: ArchivedGroups;
+  readonly records: ArchivedRecords;
+  /** Called by several pods at once, and again until it succeeds. One that `inspects` leaves older tables as they are. */
+  prepare(inspects: boolean): Promise<void>;
+  /** Ends its connections, and the calls on them. The next call connects again. */
+  disconnect(): void;
   page(stream: StreamRef, query: LogQuery): Promise<AsOf<Omit<Page, 'extent'>>>;
   /** Those of these IDs that it has, as far as they fit in `bytes`. */
   find(stream: StreamRef, ids: readonly string[], bytes: number): Promise<LogEntry[]>;
   /** How many entries it has up to and with an ID. */
   countThrough(stream: StreamRef, id: string): Promise<number>;
-  keyPage(
-    stream: StreamRef,
-    key: string,
-    options: Required<KeyPageOptions>,
-  ): Promise<AsOf<Pick<KeyPage, 'version' | 'entries' | 'foreign'>>>;
+  keyPage(stream: StreamRef, key: string, options: Required<KeyPageOptions>): Promise<ArchivedKeyPage>;
   /** The last versions of those keys that have any. */
   versions(stream: StreamRef, keys: readonly string[]): Promise<AsOf<{ versions: Map<string, number> }>>;
 }

@@ -29,6 +29,7 @@ import { type Interruption, type Origin, Run } from './run.js';
 const SUCCEEDED: Outcome = { outcome: 'succeeded' };
 const DUPLICATE: Outcome = { outcome: 'duplicate' };
 const SILENT_NACK_DELAY_MS = 250;
+const ARCHIVE_RETRY_MS = 1_000;
 const KEYS_RETRY_MS = 1_000;
 
 export interface RunnerParts {
@@ -286,6 +287,11 @@ export class Runner {
     if (nacked?.mode === 'back-off') await this.parts.flow?.backOff(run, nacked.delayMs!);
     if ((nacked?.mode === 'silent' || nacked?.mode === 'back-off') && delivery.batch)
       return { outcome: 'hand-back', delayMs: nacked.delayMs ?? SILENT_NACK_DELAY_MS };
+
+    if (!nacked && delivery.batch && hasCode(thrown, 'ARCHIVE_UNAVAILABLE', 'REDIS_BEHIND')) {
+      run.logger.warn({ error: thrown.message }, 'Handler has met an outage of the archive; that costs no attempt');
+      return { outcome: 'hand-back', delayMs: ARCHIVE_RETRY_MS };
+    }
 
     const { retry } = this.parts.options;
     const { message: error, stack } = failureWithoutPersonalData(

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { z } from 'zod';
 import { type Backoff, backoffMs } from '../time/backoff.js';
 import { type Clock, sleep } from '../time/clock.js';
-import { hasCode, quote, StreamBusError } from '../errors.js';
+import { hasCode, isOutage, quote, StreamBusError } from '../errors.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
@@ -288,7 +288,7 @@ async function tryRecalled(
       () => false,
     );
     // The events may be stored then.
-    if (decided && hasCode(error, 'TIMEOUT', 'REDIS_UNAVAILABLE')) throw error;
+    if (decided && isOutage(error)) throw error;
     return { decision };
   }
 }

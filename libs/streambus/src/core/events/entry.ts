@@ -43,6 +43,8 @@ export interface EncodedEvent {
   ignoreChanges?: boolean;
   /** Any other event with this token is a duplicate for `forMs`. */
   once?: { token: string; forMs: number };
+  /** Of another program's entry: all its fields, which are stored as they are. */
+  fields?: string[];
   /** What `data` lacks, until it is sealed into `meta`. It must never be stored. */
   personal?: PersonalValues[];
 }

@@ -35,7 +35,12 @@ export function recordedAtOf(id: string): Date {
 }
 
 export function occurredAtOf(id: string, meta: EventMeta): Date {
-  const stated = meta[OCCURRED_AT];
-  const ms = stated === undefined ? undefined : time.safeParse(stated).data;
+  const ms = statedOccurrence(meta);
   return ms === undefined ? recordedAtOf(id) : new Date(ms);
+}
+
+/** What the publisher gave as `occurredAt`, in epoch milliseconds. */
+export function statedOccurrence(meta: EventMeta): number | undefined {
+  const stated = meta[OCCURRED_AT];
+  return stated === undefined ? undefined : time.safeParse(stated).data;
 }

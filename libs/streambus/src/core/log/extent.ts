@@ -20,7 +20,7 @@ export interface Extent {
   trimmed: number;
   trimmedThrough: string;
   /** Of an archived stream. */
-  archive?: ArchiveExtent;
+  archive?: ArchiveExtent & { decides?: true };
 }
 
 /** What the archive has of a stream. */

@@ -101,6 +101,8 @@ export interface KeyPage {
   removed: number;
   /** The stream's entries up to this ID are in the archive alone. */
   archivedThrough?: string;
+  /** How the stream in Redis stands to its archive: it is `'lost'`, or the archive `'decides'` what it takes. */
+  archive?: 'lost' | 'decides';
   /** The ID of an archived entry that another program wrote for the key. */
   foreign?: string;
 }

@@ -7,6 +7,7 @@ import type { StreamRef } from './log.js';
 import { Loop } from '../background/loop.js';
 import { compareIds, previousId, timeOfId } from './stream-id.js';
 import { DEFAULT_TIMING } from '../time/timing.js';
+import { waitsForArchive } from '../topic.js';
 
 /** The newest entry of each stream that a reader outside Redis has acted on. */
 export interface Positions {
@@ -116,6 +117,8 @@ export class LossDetector implements Activity {
     const moved = new Map<string, string>();
     let loss: Loss | undefined;
     for (const stream of (await Promise.all(topics.map((topic) => log.streams(topic)))).flat()) {
+      // What the archive has committed comes back, so Redis cannot lose it.
+      if (waitsForArchive(stream.topic)) continue;
       const earlierLoss =
         recorded.loss?.reader === reader && recorded.loss.stream === stream.name ? recorded.loss.id : undefined;
       const seen = [stored.get(stream.name), known?.get(stream.name), earlierLoss, ...(noted.get(stream.name) ?? [])];

@@ -1,5 +1,7 @@
 import { EventType } from '../events/event-type.js';
 
+export const ERASURES_TOPIC = 'erasures';
+
 /** Published by `erase`, with the subject as its key. Handle it to clear your own copies of that subject's data. */
 export class SubjectErased {
   constructor(
@@ -8,4 +10,4 @@ export class SubjectErased {
   ) {}
 }
 
-EventType('subject.erased', { topic: 'erasures', key: 'subject' })(SubjectErased);
+EventType('subject.erased', { topic: ERASURES_TOPIC, key: 'subject' })(SubjectErased);

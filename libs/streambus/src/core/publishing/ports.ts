@@ -17,6 +17,8 @@ export interface AppendConditions {
   unchecked?: boolean;
   /** The events are history, and are stored even if their business ID has been. A sink takes all such calls or none. */
   imported?: boolean;
+  /** The ID of the schedule in the archive that the event comes from. That must still wait, and ends in the same commit. */
+  schedule?: string;
 }
 
 /** Where published events go. */

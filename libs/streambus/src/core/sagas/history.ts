@@ -66,6 +66,14 @@ export function isSagaEntry({ topic, type }: { topic: string; type: string }): b
   return topic.startsWith(sagaTopic('')) && [RECEIVED, DEADLINE, STEP].includes(type);
 }
 
+/** For a step that opens an instance, the instance's start. Null for one that ends it, and undefined for any other event. */
+export function instanceChangeOf({ topic, type, data }: EncodedEvent): number | null | undefined {
+  if (type !== STEP || !isSagaEntry({ topic, type })) return undefined;
+  const { first, ended, startedMs } = JSON.parse(data) as Step;
+  if (first) return ended ? undefined : startedMs;
+  return ended ? null : undefined;
+}
+
 /** The event classes of a saga's topic. */
 export function historyClasses(name: string) {
   function declare<Payload extends object>(type: string) {

@@ -17,8 +17,9 @@ export interface Timing {
   readonly subscriptionHeartbeatMs: number;
   /** How often the topics' records are read, which is also how a process that is idle notices an outage. */
   readonly registryPollMs: number;
-  /** How long an archiver that has caught up waits for more. */
+  /** How often archived streams are compared with the archive, and how often their groups are saved there. */
   readonly archivePollMs: number;
+  readonly groupSaveMs: number;
   /** How long a process uses its keys of personal data without asking for erasures. It must be the same in all. */
   readonly keyTrustMs: number;
   /** Between two points of the dashboard's charts. */
@@ -36,6 +37,7 @@ export const DEFAULT_TIMING: Timing = {
   subscriptionHeartbeatMs: 2_000,
   registryPollMs: 2_000,
   archivePollMs: 250,
+  groupSaveMs: 1_000,
   keyTrustMs: 1_000,
   sampleMs: 60_000,
 };

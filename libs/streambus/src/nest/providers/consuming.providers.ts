@@ -47,7 +47,7 @@ export class GroupHost implements OnModuleInit {
       publisher: this.publisher,
       sink,
       schedules,
-      reader: env.log,
+      reader: env.histories,
       open: new RedisOpenInstances(env),
       personal: env.personal,
       topicOf: (topic) => env.topics.peek(topic)!,

@@ -46,7 +46,7 @@ export const eventStoreProviders: Provider[] = [
       new EventStore({
         publisher,
         sink,
-        reader: env.log,
+        reader: env.histories,
         snapshots: snapshotStoreOf(env),
         foreign: new RedisForeignEntries(env),
         personal: env.personal,

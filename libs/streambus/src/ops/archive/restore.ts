@@ -1,23 +1,14 @@
-import type { ArchivedStream } from '../../core/archiving/ports.js';
-import { configError, hasCode, StreamBusError } from '../../core/errors.js';
-import { earlier } from '../../core/log/intervals.js';
-import type { LogEntry, PageSize } from '../../core/log/log.js';
-import { compareIds, MAX_ID } from '../../core/log/stream-id.js';
-import { topicFrom, type TopicRecord } from '../../core/topic.js';
-import { plural } from '../../core/reporting/plural.js';
-import { readNotes, type StreamNotes } from '../../redis/archiving/notes.js';
-import { switchStreamOn } from '../../redis/archiving/switch-on.js';
+import { StreamBusError } from '../../core/errors.js';
+import { MAX_ID } from '../../core/log/stream-id.js';
+import { archivedStreams, listGroups } from '../../redis/archiving/archiver.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import type { GroupRecord } from '../../redis/consuming/group-record.js';
-import { GroupControl } from '../../redis/control/group-control.js';
-import { StreamControl } from '../../redis/control/stream-control.js';
-import { Stream } from '../../redis/namespace/keys.js';
-import { redisTime } from '../../redis/connection/time.js';
-import { SagaAdmin } from '../sagas/saga-admin.js';
+import { GroupStream } from '../../redis/consuming/group-stream.js';
+import { RedisLosses } from '../../redis/log/losses.js';
+import type { Stream } from '../../redis/namespace/keys.js';
 
 /** The options of `BusAdmin.restore`. */
 export interface RestoreOptions {
-  /** Drops events that Redis has and the archive lacks, in a stream that is behind. Default `false`: the restore is refused. */
+  /** Where Redis and the archive each have events that the other lacks, drops those of Redis. Default `false`: the restore is refused. */
   discard?: boolean;
 }
 
@@ -29,168 +20,70 @@ export interface RestoreResult {
     restored: boolean;
     events: number;
     lastId: string;
+    /** How many were read back into Redis, which only a topic that is archived in the background needs. */
     businessIds: number;
     discarded: number;
   }[];
-  /** The groups on restored streams. `again` events are unread or unfinished there, and may have run before. */
+  /** The groups that were restored. `again` events are unread or unfinished there, and may have run before. */
   groups: { group: string; stream: string; position: string; again: number; dead: number }[];
   /** What an archive does not hold, in words. Empty if nothing was restored. */
   lost: string[];
 }
 
-const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
-
 const LOST = [
-  'Events that had not been archived yet, and topics without an archive.',
-  'Schedules and recurring events, but for the deadlines of archived sagas.',
-  'The tokens by which "unique", saga steps, the outbox and imports know a repeat.',
-  "Groups' counters, and their ledgers in Redis.",
+  'Topics without an archive, and the last events and all schedules of those that are archived in the background.',
   'Projections stored in Redis. They fill themselves again.',
 ];
 
-/** Brings every stream that is behind its archive up to it. It can be run again, and beside running processes. */
+/** Brings every stream and group that is behind its archive up to it. It can be run again, and beside running processes. */
 export async function restore(env: BusEnv, { discard = false }: RestoreOptions): Promise<RestoreResult> {
-  const archived = await env.archive.ask((store) => store.streams());
-  if (archived.length === 0) {
+  const streams = await archivedStreams(env);
+  if (streams.length === 0) {
     throw new StreamBusError(
       'NOT_FOUND',
       `The archive holds nothing of namespace "${env.namespace}". Check its name and the database.`,
     );
   }
-  const restorations: Restoration[] = [];
-  for (const stored of archived) {
-    const partitions = archived.filter(({ topic }) => topic === stored.topic).length;
-    restorations.push(await Restoration.plan(env, stored, partitions));
-  }
-  const diverged = restorations.find(({ unarchived }) => unarchived.count > 0);
-  if (diverged && !discard) {
-    const { stream, unarchived } = diverged;
-    throw configError(
-      'in-use',
-      `Redis has ${plural(unarchived.count, 'event')} in "${stream.name}" that the archive lacks, from ${unarchived.first} on, so nothing was restored. Save them with "streambus export ${stream.topic.name} --from ${unarchived.first}", then restore with --discard.`,
-    );
-  }
+  const groupsOf = await listGroups(env);
   const result: RestoreResult = { streams: [], groups: [], lost: [] };
-  for (const restoration of restorations) await restoration.run(result);
+  for (const stream of streams) {
+    const unarchived = discard ? await countUnarchived(env, stream) : 0;
+    const { archive, restored, businessIds } = await env.streamSync.alignWith(stream, { discard });
+    const { events, through: lastId } = archive;
+    result.streams.push({
+      stream: stream.name,
+      restored,
+      events,
+      lastId,
+      businessIds,
+      discarded: restored ? unarchived : 0,
+    });
+    for (const group of groupsOf(stream).keys()) {
+      const place = (await env.groupSync.restore(new GroupStream(env.redis, stream, group))).restored;
+      if (place) result.groups.push({ group, stream: stream.name, ...place });
+    }
+  }
   return { ...result, lost: result.streams.some(({ restored }) => restored) ? LOST : [] };
 }
 
-class Restoration {
-  readonly unarchived: { count: number; first?: string } = { count: 0 };
-  private behind = false;
-
-  private constructor(
-    private readonly env: BusEnv,
-    readonly stream: Stream,
-    private readonly stored: ArchivedStream,
-    private readonly notes: StreamNotes | undefined,
-  ) {}
-
-  static async plan(env: BusEnv, stored: ArchivedStream, partitions: number): Promise<Restoration> {
-    const notes = stored.notes === undefined ? undefined : (JSON.parse(stored.notes) as StreamNotes);
-    const noted: TopicRecord = notes?.topic ?? { partitions };
-    const stream = new Stream(env.namespace, topicFrom(stored.topic, noted), stored.partition);
-    // The stream first: once the record says that the topic is archived, it may be trimmed.
-    await switchStreamOn(env.redis, stream);
-    await env.registry.update<TopicRecord>('topic', stored.topic, (record) => {
-      if (record && record.partitions !== noted.partitions) {
-        throw configError(
-          'contradicts-record',
-          `Topic "${stored.topic}" has ${record.partitions} partitions in Redis and ${noted.partitions} in the archive. Restore into an empty Redis.`,
-        );
-      }
-      return { ...noted, ...record, archive: true };
-    });
-    const restoration = new Restoration(env, stream, stored, notes);
-    await restoration.compare();
-    return restoration;
+/** Gives the names of the readers and archives that go on without something. */
+export async function acceptLoss(env: BusEnv): Promise<string[]> {
+  const names = (await new RedisLosses(env).accept()).map(({ reader }) => reader);
+  for (const stream of env.archive.given ? await archivedStreams(env) : []) {
+    const { acceptedLoss } = await env.streamSync.alignWith(stream, { acceptLoss: true });
+    if (acceptedLoss) names.push(`the archive of ${stream.name}`);
   }
+  return names;
+}
 
-  async run(result: RestoreResult): Promise<void> {
-    const { env, stream, stored } = this;
-    const summary = {
-      stream: stream.name,
-      restored: this.behind,
-      events: stored.events,
-      lastId: stored.through,
-      businessIds: 0,
-      discarded: this.unarchived.count,
-    };
-    result.streams.push(summary);
-    // An earlier restore may have been interrupted before this.
-    if (!this.behind) return new SagaAdmin(env).reopen(stream);
-    const control = new StreamControl(env.redis, stream);
-    // Nothing is appended or fetched while the stream is behind, so all else comes before it.
-    const groups = await this.groups();
-    for (const group of groups) result.groups.push(await this.restoreGroup(group));
-    const since = Math.max(0, Math.floor(await redisTime(env.redis)) - stream.topic.dedupMs);
-    for await (const entries of this.archivedAfter(`${since}-0`))
-      summary.businessIds += await control.recordPublished(entries);
-    await control.restore(stored);
-    await env.guard.verify(stream);
-    await new SagaAdmin(env).reopen(stream);
-    for (const { name, place } of groups)
-      await new GroupControl(env.redis, stream, name).setPaused(place.paused === true);
+async function countUnarchived({ recent, archive }: BusEnv, stream: Stream): Promise<number> {
+  let count = 0;
+  for (let after = (await recent.extent(stream)).trimmedThrough, ended = false; !ended;) {
+    const page = await recent.page(stream, { after, to: MAX_ID, count: 1_000, bytes: 4 * 1024 * 1024 });
+    const ids = page.entries.map(({ id }) => id);
+    if (ids.length > 0)
+      count += ids.length - (await archive.ask((store) => store.find(stream, ids, Number.MAX_SAFE_INTEGER))).length;
+    [after, ended] = [ids.at(-1) ?? after, page.ended];
   }
-
-  private async compare(): Promise<void> {
-    const { env, stream, unarchived } = this;
-    this.behind = await env.guard.verify(stream).then(
-      () => false,
-      (error: unknown) => hasCode(error, 'REDIS_BEHIND') || Promise.reject(error),
-    );
-    if (!this.behind) return;
-    for (let after = (await env.recent.extent(stream)).archive!.through, ended = false; !ended;) {
-      const page = await env.recent.page(stream, { after, to: MAX_ID, ...PAGE });
-      const last = page.entries.at(-1)?.id ?? after;
-      const copied = new Set<string>();
-      for await (const entries of this.archivedAfter(after, last)) for (const { id } of entries) copied.add(id);
-      const lacking = page.entries.filter(({ id }) => !copied.has(id));
-      unarchived.first ??= lacking[0]?.id;
-      unarchived.count += lacking.length;
-      [after, ended] = [last, page.ended];
-    }
-  }
-
-  /** As the archive last noted them, or else as Redis has them. */
-  private async groups(): Promise<StreamNotes['groups']> {
-    const noted = this.notes?.groups ?? [];
-    const { groups } = await readNotes(this.env, this.stream);
-    return [...noted, ...groups.filter(({ name }) => !noted.some((group) => group.name === name))];
-  }
-
-  private async restoreGroup({
-    name,
-    record,
-    place,
-  }: StreamNotes['groups'][number]): Promise<RestoreResult['groups'][number]> {
-    const { env, stream, stored } = this;
-    // The group may have been ahead of the archiver.
-    const cursor = earlier(place.cursor, stored.through);
-    const unfinished = (place.unfinished ?? []).filter(([id]) => compareIds(id, cursor) <= 0);
-    const dead = (place.dead ?? []).filter(({ id }) => compareIds(id, cursor) <= 0);
-    const read = await env.archive.ask((store) => store.countThrough(stream, cursor));
-    const passed = cursor === stored.through ? undefined : stored.trimmed + read;
-    await new GroupControl(env.redis, stream, name).setPlace({ ...place, cursor, unfinished, dead }, { passed });
-    await env.registry.update<GroupRecord>('group', name, (current) => ({
-      ...(current ?? record),
-      topics: [...new Set([...(current?.topics ?? []), stored.topic])].toSorted(),
-    }));
-    return {
-      group: name,
-      stream: stream.name,
-      position: cursor,
-      again: stored.events - read + unfinished.length,
-      dead: dead.length,
-    };
-  }
-
-  private async *archivedAfter(start: string, to = MAX_ID): AsyncGenerator<LogEntry[]> {
-    for (let after = start; ;) {
-      const { entries, ended } = await this.env.archive.ask((store) => store.page(this.stream, { after, to, ...PAGE }));
-      yield entries;
-      if (ended) return;
-      after = entries.at(-1)!.id;
-    }
-  }
+  return count;
 }

@@ -1,12 +1,9 @@
-import { hasCode } from '../../core/errors.js';
-import { archivedOnlyThrough, wasRemoved } from '../../core/log/extent.js';
-import { MAX_ID, previousId, timeOfId, ZERO_ID } from '../../core/log/stream-id.js';
-import { topicFrom } from '../../core/topic.js';
+import { MAX_ID, timeOfId, ZERO_ID } from '../../core/log/stream-id.js';
+import { waitsForArchive } from '../../core/topic.js';
 import { describeLoss, LOSS_REMEDY } from '../../core/log/loss-detector.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import { StreamControl } from '../../redis/control/stream-control.js';
-import { Stream } from '../../redis/namespace/keys.js';
+import type { Stream } from '../../redis/namespace/keys.js';
 import { RedisLosses } from '../../redis/log/losses.js';
 import { redisTime } from '../../redis/connection/time.js';
 import { ARCHIVE_READER, type TopicStatus } from '../topics/topic-status.js';
@@ -21,47 +18,33 @@ export async function checkArchive(env: BusEnv, topics: readonly TopicStatus[]):
   const streams = (await env.topics.list())
     .filter(({ archive }) => archive)
     .flatMap((topic) => env.topics.streams(topic));
-  const flagged = await Promise.all(
-    streams.map(async (stream) => [stream.name, await new StreamControl(env.redis, stream).behind()] as const),
-  );
-  const behind = new Map(flagged.filter(([, id]) => id !== undefined));
-  const findings = env.archive.given ? await compare(env, behind) : [];
-  for (const [stream, id] of behind)
-    findings.push(
-      backwards(
-        `Redis has gone backwards: the archive has "${stream}" up to ${id}, which Redis lacks.`,
-        'streambus restore --archive URL',
-      ),
-    );
-  for (const topic of topics) if (topic.archive) findings.push(await checkLag(env, topic, streams));
+  const findings = topics.flatMap(({ name, archive, behindArchive, options }): Finding[] => {
+    if (behindArchive) return [behind(name)];
+    if (!archive?.fault) return [];
+    const waits = waitsForArchive(options);
+    const message = `${archive.fault} Topic "${name}" ${waits ? 'takes no events' : 'is not copied'} meanwhile.`;
+    return [
+      { check: 'archive', level: waits ? 'danger' : 'warning', message, remedy: 'Check the database of the archive.' },
+    ];
+  });
+  for (const name of await unrecorded(env, topics)) findings.push(behind(name));
+  for (const topic of topics)
+    if (topic.archive && !topic.archive.fault) findings.push(await checkLag(env, topic, streams));
   return [...lost, ...findings];
 }
 
-/** Asks the archive itself, and so needs no running process. It adds to `behind`. */
-async function compare(env: BusEnv, behind: Map<string, string | undefined>): Promise<Finding[]> {
-  const findings: Finding[] = [];
-  try {
-    const archived = await env.archive.ask((store) => store.streams());
-    for (const { topic, partition, through } of archived) {
-      const partitions = archived.filter((other) => other.topic === topic).length;
-      const stream = new Stream(env.namespace, topicFrom(topic, { partitions }), partition);
-      const { entries, extent } = await env.recent.page(stream, {
-        after: previousId(through),
-        to: through,
-        count: 1,
-        bytes: 1,
-      });
-      if (entries.length === 0 && !wasRemoved(extent, through)) behind.set(stream.name, through);
-      // Entries that have been archived since the list was read may be trimmed by now, so it is asked again.
-      const trimmed = archivedOnlyThrough(extent);
-      if (trimmed) await env.archive.read(stream, trimmed, (store) => store.versions(stream, []));
-    }
-  } catch (error) {
-    if (!hasCode(error, 'ARCHIVE_UNAVAILABLE', 'HISTORY_TRIMMED')) throw error;
-    const level = error.code === 'HISTORY_TRIMMED' ? 'danger' : 'warning';
-    findings.push({ check: 'archive', level, message: error.message, remedy: 'Check the database at --archive.' });
-  }
-  return findings;
+/** The archive's topics of which Redis has lost even the record. */
+async function unrecorded({ archive }: BusEnv, topics: readonly TopicStatus[]): Promise<Set<string>> {
+  if (!archive.given || topics.some((topic) => topic.archive?.fault)) return new Set();
+  const stored = await archive.ask(({ streams }) => streams.list());
+  return new Set(stored.map(({ topic }) => topic).filter((topic) => !topics.some(({ name }) => name === topic)));
+}
+
+function behind(topic: string): Finding {
+  return backwards(
+    `Redis has gone backwards: it lacks events that the archive has of topic "${topic}".`,
+    'A running pod restores it within seconds. Without one, run "streambus restore --archive URL".',
+  );
 }
 
 async function checkLag(

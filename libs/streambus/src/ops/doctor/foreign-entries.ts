@@ -2,7 +2,7 @@ import { readEnvelope } from '../../core/events/envelope.js';
 import { ZERO_ID } from '../../core/log/stream-id.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import { readUnindexed } from '../../redis/event-store/foreign-entries.js';
+import { readUnindexed } from '../../redis/event-store/unindexed.js';
 import type { Finding } from './finding.js';
 
 const NAMED = 5;

@@ -48,7 +48,7 @@ export class RecordedGroup {
       record.name ?? name,
       name,
       record,
-      streams.map((stream) => new GroupControl(env.redis, stream, name)),
+      streams.map((stream) => new GroupControl(env, stream, name)),
       new RedisFlowStore(env, name, () => streams),
     );
   }

@@ -24,7 +24,7 @@ export async function seek(env: BusEnv, group: RecordedGroup, to: Bound): Promis
   // All are tried first, so that a refusal changes nothing.
   for (const dryRun of [true, false]) {
     for (const { target, cursor, passed } of moves) {
-      const outcome = await target.setPlace({ cursor }, { passed, whilePaused: true, dryRun });
+      const outcome = await target.seek({ cursor, passed, dryRun });
       if (outcome === 'set') continue;
       const remedy =
         outcome === 'running'

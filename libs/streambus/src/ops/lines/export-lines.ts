@@ -9,6 +9,7 @@ import { type Bound, invalidRange, isNamed, parseRange, type Range } from '../..
 import { Feed } from '../../core/projecting/feed.js';
 import { previousId, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import { hasCode } from '../../core/errors.js';
 
 /** Which of a topic's events to export. */
 export interface ExportOptions {
@@ -30,6 +31,9 @@ export async function* exportLines(
   const streams = env.topics.streams(await env.topics.find(name)).filter((stream) => isNamed(stream, range.stream));
   if (streams.length === 0)
     throw invalidRange(`The range is of "${range.stream}", which is no stream of topic "${name}".`);
+  // Redis may have gone back to an old file.
+  for (const stream of streams)
+    if (env.archive.given && stream.topic.archive) await env.streamSync.align(stream).catch(unlessDiverged);
   if (key === undefined) return yield* linesOfStreams(env.log, streams, range);
   const first = await env.log.keyPage(name, toKey(key));
   const stream = streams.find(({ partition }) => partition === first.partition);
@@ -80,4 +84,9 @@ function payloadText(envelope: Envelope): string | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** An export is how an operator saves what only Redis has. */
+function unlessDiverged(error: unknown): void {
+  if (!hasCode(error, 'HISTORY_TRIMMED', 'ARCHIVE_UNAVAILABLE')) throw error;
 }

@@ -5,7 +5,6 @@ import { digestOf } from '../../core/events/encode.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { readEnvelope } from '../../core/events/envelope.js';
 import { time } from '../../core/events/time.js';
-import type { Log } from '../../core/log/log.js';
 import { topicName } from '../../core/options.js';
 import type { EventSink } from '../../core/publishing/ports.js';
 import { isSagaEntry } from '../../core/sagas/history.js';
@@ -14,6 +13,9 @@ import { encodeUnchecked, personalEncoder } from './line-encoders.js';
 import { badLine, type Line } from './line.js';
 import type { PublishLinesOptions } from './publish-lines.js';
 import { type LineCounts, type Lines, storeLines } from './store-lines.js';
+import type { KeyReader } from '../../core/event-store/ports.js';
+import { hasRetention } from '../../core/topic.js';
+import { trimStep } from '../../redis/retention/trim-step.js';
 
 /** What became of an import's lines. Blank ones are not counted. */
 export interface ImportResult {
@@ -36,6 +38,8 @@ export interface ImportOptions extends Pick<PublishLinesOptions, 'signal' | 'onR
 /** A thousand years. */
 const FOR_EVER_MS = 1_000 * 365 * 24 * 3_600_000;
 
+const KEPT_IN_REDIS = 1_000;
+
 const placeSchema = z.object({
   id: z.union([z.string().min(1), z.number()], { error: '"id" must be text or a number' }).nullish(),
   partition: z.unknown().optional(),
@@ -54,18 +58,34 @@ export async function importLines(env: BusEnv, lines: Lines, options: ImportOpti
     rejected,
   });
   const protect = env.personal.given ? personalEncoder() : undefined;
+  const topics = new Set<unknown>();
   const counts = await storeLines(env, lines, {
     ...options,
     activity: 'The import',
     fields: Object.keys(placeSchema.shape),
     onProgress: (sofar) => options.onProgress?.(resultOf(sofar)),
-    store: (line, sink) => store(env.log, sink, line, options.topic ?? line.topic, protect),
+    store(line, sink) {
+      topics.add(options.topic ?? line.topic);
+      return store(env.histories, sink, line, options.topic ?? line.topic, protect);
+    },
+    afterBatch: () => trimArchived(env, topics),
   });
   return resultOf(counts);
 }
 
+/** A history may be larger than Redis, and readers find it in the archive. So Redis keeps only its end, whatever its age. */
+async function trimArchived(env: BusEnv, names: Set<unknown>): Promise<void> {
+  for (const topic of env.topics.used().filter((used) => names.has(used.name) && used.archive && hasRetention(used))) {
+    for (const stream of env.topics.streams(topic)) {
+      while ((await env.streamSync.align(stream)).more);
+      const step = trimStep(env, stream, [], { maxLength: Math.min(topic.maxLength ?? Infinity, KEPT_IN_REDIS) });
+      while (await step());
+    }
+  }
+}
+
 async function store(
-  log: Log,
+  log: KeyReader,
   sink: EventSink,
   line: Line,
   topic: string | null | undefined,
@@ -101,7 +121,7 @@ async function store(
 }
 
 async function assertStored(
-  log: Log,
+  log: KeyReader,
   { topic, key, type, data }: EncodedEvent,
   version: number,
   actual: number,

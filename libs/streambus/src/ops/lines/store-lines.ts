@@ -24,6 +24,8 @@ export interface LineStoring {
   fields?: readonly string[];
   /** It must reach the sink before its first `await`, so that lines keep their order. */
   store(line: Line, sink: EventSink): Promise<'stored' | 'duplicates'>;
+  /** Called after each batch, which the next waits for. */
+  afterBatch?(): Promise<void>;
   signal?: AbortSignal;
   onRejected?: (rejected: RejectedLine) => void;
   onWarning?: (warning: { line: number; message: string }) => void;
@@ -91,6 +93,7 @@ export async function storeLines(env: BusEnv, lines: Lines, storing: LineStoring
       onRejected?.({ line, code, message });
     }
     onProgress?.({ ...counts });
+    await storing.afterBatch?.();
   }
 
   try {

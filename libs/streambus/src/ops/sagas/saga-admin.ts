@@ -1,18 +1,15 @@
 import { z } from 'zod';
-import { quote, StreamBusError } from '../../core/errors.js';
+import { hasCode, quote, StreamBusError } from '../../core/errors.js';
 import { payloadOf, readEnvelope } from '../../core/events/envelope.js';
 import { toKey } from '../../core/events/identifier.js';
-import { type LogEntry, type PageSize, pagesOf } from '../../core/log/log.js';
 import { parseOptions } from '../../core/options.js';
 import {
   DEADLINE,
   type Deadline,
-  deadlineSchedule,
   type HistoryEntry,
   historyOf,
   readInstance,
   type Received,
-  sagaTopic,
   STEP,
   type Step,
 } from '../../core/sagas/history.js';
@@ -20,17 +17,16 @@ import { timeOfId } from '../../core/log/stream-id.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
-import type { Stream } from '../../redis/namespace/keys.js';
-import { RedisSink } from '../../redis/publishing/redis-sink.js';
 import { RedisOpenInstances } from '../../redis/sagas/open-instances.js';
-import { INTO_SCHEDULE } from '../../redis/scheduling/schedule-destination.js';
 import { isoTime, shown } from '../topics/entries.js';
+import { within } from '../../core/time/clock.js';
+import { unavailable } from '../../core/archiving/archive-access.js';
 
 /** A saga's open instances. Its lag and dead letters are those of the group of its name. */
 export interface SagaStatus {
   name: string;
   open: number;
-  /** When the oldest open one began, as an ISO time. Null if there is none. */
+  /** When the oldest open one began, as an ISO time. Null if there is none, or if the archive that lists them cannot be asked. */
   oldestAt: string | null;
 }
 
@@ -55,7 +51,7 @@ export interface SagaHistory extends SagaInstance {
 }
 
 const MAX_ENTRIES = 2_000;
-const PAGE: PageSize = { count: 500, bytes: 4 * 1024 * 1024 };
+const PATIENCE_MS = 1_000;
 const querySchema = z.strictObject({ limit: z.int().min(1).max(1_000).default(100) });
 
 /** Looks at a namespace's sagas. Needs no application code. */
@@ -69,7 +65,7 @@ export class SagaAdmin {
   async status(): Promise<SagaStatus[]> {
     return Promise.all(
       (await this.names()).map(async (name) => {
-        const [open, [oldest]] = await Promise.all([this.open.count(name), this.open.oldest(name, 1)]);
+        const [open, [oldest]] = await Promise.all([this.open.count(name), this.oldestIfKnown(name)]);
         return { name, open, oldestAt: oldest ? isoTime(oldest.startedMs) : null };
       }),
     );
@@ -110,26 +106,11 @@ export class SagaAdmin {
     };
   }
 
-  /** Lists the open instances of a restored stream again, and sets their deadlines. */
-  async reopen(stream: Stream): Promise<void> {
-    const { log } = this.env;
-    const name = (await this.names()).find((saga) => sagaTopic(saga) === stream.topic.name);
-    if (name === undefined) return;
-    const schedules = new RedisSink(this.env, { timeoutMs: 60_000 }, INTO_SCHEDULE);
-    const reopen = async ({ fields }: LogEntry) => {
-      const envelope = readEnvelope(fields, {});
-      if (envelope.type !== STEP || !(payloadOf(envelope) as Step).first) return;
-      const id = envelope.key!;
-      const { payload: step, meta } = (await readInstance(log, name, id)).last!;
-      if (step.ended) return this.open.remove(name, id, step.startedMs);
-      await this.open.add(name, id, step.startedMs);
-      await schedules.append(step.deadlines.map((deadline) => deadlineSchedule(name, id, deadline, meta)));
-    };
-    try {
-      for await (const entries of pagesOf(log, stream, PAGE)) await Promise.all(entries.map(reopen));
-    } finally {
-      await schedules.close();
-    }
+  /** The status is given without the archive too. */
+  private oldestIfKnown(name: string) {
+    return within(this.env.clock, PATIENCE_MS, this.open.oldest(name, 1), () =>
+      unavailable('it does not answer'),
+    ).catch((error: unknown) => (hasCode(error, 'ARCHIVE_UNAVAILABLE', 'INVALID_CONFIG') ? [] : Promise.reject(error)));
   }
 
   private async instanceOf(id: string, { fields }: HistoryEntry): Promise<SagaInstance> {

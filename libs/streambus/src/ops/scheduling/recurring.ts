@@ -1,6 +1,12 @@
-import type { RedisEnv } from '../../redis/redis-env.js';
-import { RedisSeriesStore } from '../../redis/scheduling/series-store.js';
+import { RedisSeriesStore, seriesStoresOf } from '../../redis/scheduling/series-store.js';
 import { isoTime } from '../topics/entries.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { removeSeries } from '../../core/scheduling/repeater.js';
+import { within } from '../../core/time/clock.js';
+import { waitsForArchive } from '../../core/topic.js';
+import { redisTime } from '../../redis/connection/time.js';
+
+const PATIENCE_MS = 1_000;
 
 /** A recurring event. It has either `cron` and `timeZone`, or `everyMs`. */
 export interface RecurringEvent {
@@ -17,10 +23,23 @@ export interface RecurringEvent {
   overdueMs: number;
 }
 
-export async function listRecurring(env: RedisEnv): Promise<RecurringEvent[]> {
-  const store = new RedisSeriesStore(env);
-  const all = await store.all();
-  const now = all.length > 0 ? await store.now() : 0;
+/** Says whether there was such a series. */
+export async function stopRepeating(env: BusEnv, name: string): Promise<boolean> {
+  const removed = await Promise.all(seriesStoresOf(env).map((store) => removeSeries(store, name)));
+  if (!removed.includes(true)) await assertSeesAll(env);
+  return removed.includes(true);
+}
+
+/** In alphabetical order. Unless it is asked for `all`, it leaves out those of an archive that it cannot reach. */
+export async function listRecurring(env: BusEnv, { all: wantsAll = true } = {}): Promise<RecurringEvent[]> {
+  if (wantsAll) await assertSeesAll(env);
+  const lists = seriesStoresOf(env).map((store) =>
+    wantsAll || store instanceof RedisSeriesStore
+      ? store.all()
+      : within(env.clock, PATIENCE_MS, store.all(), () => new Error()).catch(() => []),
+  );
+  const all = (await Promise.all(lists)).flat().sort(([a], [b]) => (a < b ? -1 : 1));
+  const now = all.length > 0 ? Math.floor(await redisTime(env.redis)) : 0;
   return all.map(
     ([
       name,
@@ -40,4 +59,9 @@ export async function listRecurring(env: RedisEnv): Promise<RecurringEvent[]> {
       overdueMs: Math.max(0, now - nextMs),
     }),
   );
+}
+
+/** Fails with `INVALID_CONFIG` if some may be in an archive that this process was not given. */
+async function assertSeesAll({ archive, topics }: BusEnv): Promise<void> {
+  if (!archive.given && (await topics.list()).some(waitsForArchive)) await archive.ask(async () => {});
 }

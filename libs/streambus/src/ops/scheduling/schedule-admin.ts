@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { quote, StreamBusError } from '../../core/errors.js';
-import type { EventMeta } from '../../core/events/entry.js';
 import { parseOptions } from '../../core/options.js';
 import { parseScheduleId, scheduleIdOf } from '../../core/scheduling/schedule.js';
 import { compareIds, ZERO_ID } from '../../core/log/stream-id.js';
@@ -9,7 +8,8 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import type { Stream } from '../../redis/namespace/keys.js';
 import { cancelSchedule } from '../../redis/scheduling/cancel-schedule.js';
 import { GIVEN_NAME } from '../../redis/scheduling/redis-schedules.js';
-import { ScheduleControl } from '../../redis/scheduling/schedule-control.js';
+import { scheduleListOf } from '../../redis/scheduling/archived-schedule-list.js';
+import { readRecord } from '../../redis/scheduling/schedule-record.js';
 
 /** How many schedules a topic has. */
 export interface ScheduleCount {
@@ -77,9 +77,9 @@ export class ScheduleAdmin {
 
   /** One row for every topic. */
   async counts(): Promise<ScheduleCount[]> {
-    const { topics, redis } = this.env;
+    const { topics } = this.env;
     const total = async (streams: Stream[], state: ScheduledEvent['state']) => {
-      const counts = await Promise.all(streams.map((stream) => new ScheduleControl(redis, stream).count(state)));
+      const counts = await Promise.all(streams.map((stream) => scheduleListOf(this.env, stream).count(state)));
       return counts.reduce((sum, count) => sum + count, 0);
     };
     return Promise.all(
@@ -121,9 +121,9 @@ export class ScheduleAdmin {
 
   /** Makes the schedules of one due time due now. */
   async hurry(dueAt: string): Promise<void> {
-    const { topics, redis } = this.env;
+    const { topics } = this.env;
     for (const stream of (await topics.list()).flatMap((topic) => topics.streams(topic))) {
-      await new ScheduleControl(redis, stream).hurry(Date.parse(dueAt));
+      await scheduleListOf(this.env, stream).hurry(Date.parse(dueAt));
     }
   }
 
@@ -131,7 +131,7 @@ export class ScheduleAdmin {
     const place = { topic: stream.topic.name, partition: stream.partition };
     const side = after ? compareStreams(place, after) : 1;
     const start = { dueMs: after?.dueMs ?? 0, id: side > 0 ? ZERO_ID : side < 0 ? '+' : after!.id };
-    const { more, rows } = await new ScheduleControl(this.env.redis, stream).list(state, start, limit);
+    const { more, rows } = await scheduleListOf(this.env, stream).list(state, start, limit);
     return { more, rows: rows.map((row): Row => ({ ...place, ...row })) };
   }
 }
@@ -156,22 +156,13 @@ function parseCursor(cursor: string): Position {
 
 function toScheduledEvent(row: Row, state: ScheduledEvent['state']): ScheduledEvent {
   const dueAt = new Date(row.dueMs).toISOString();
-  return { scheduleId: scheduleIdOf(row), topic: row.topic, dueAt, state, ...readRecord(row.record) };
+  return { scheduleId: scheduleIdOf(row), topic: row.topic, dueAt, state, ...describeRecord(row.record) };
 }
 
-function readRecord(record: string): Pick<ScheduledEvent, 'type' | 'key' | 'businessId' | 'name' | 'data'> {
-  try {
-    const [type = '', data = '', key, meta, , , , name] = JSON.parse(record) as string[];
-    const { businessId } = JSON.parse(meta || '{}') as EventMeta;
-    return {
-      type,
-      key: key || undefined,
-      businessId,
-      ...(name?.startsWith(GIVEN_NAME) && { name: name.slice(GIVEN_NAME.length) }),
-      data,
-    };
-  } catch {
-    // Still listed, so that it can be cancelled.
-    return { type: '', data: '' };
-  }
+function describeRecord(record: string): Pick<ScheduledEvent, 'type' | 'key' | 'businessId' | 'name' | 'data'> {
+  const { event, name } = readRecord(record) ?? {};
+  // Still listed, so that it can be cancelled.
+  if (!event) return { type: '', data: '' };
+  const { type, key, businessId, data } = event;
+  return { type, key, businessId, ...(name?.startsWith(GIVEN_NAME) && { name: name.slice(GIVEN_NAME.length) }), data };
 }

@@ -68,10 +68,9 @@ export class TopicAdmin {
     await this.env.topics.find(name);
     const moving = changes.partitions !== undefined || changes.stream !== undefined;
     try {
-      await this.env.registry.update<TopicRecord>('topic', name, async (record = {}) => {
+      await this.env.topics.update(name, async (record = {}) => {
         const next = changed(name, record, changes);
         const [from, to] = [topicFrom(name, record), topicFrom(name, next)];
-        if (!sameStreams(from, to) && from.archive) throw holdsEvents(name);
         if (!sameStreams(from, to)) await this.closeStreams(from);
         return next;
       });
@@ -88,6 +87,8 @@ export class TopicAdmin {
     if (entriesAdded > 0) throw holdsEvents(topic.name);
     for (const stream of this.env.topics.streams(topic)) {
       if (!(await new StreamControl(this.env.redis, stream).close())) throw holdsEvents(topic.name);
+      const { events = 0, scheduled = 0 } = (topic.archive && (await this.env.streamSync.stored(stream))) || {};
+      if (events + scheduled > 0) throw holdsEvents(topic.name);
     }
   }
 

@@ -4,6 +4,7 @@ import { hasRetention, type Topic, type TopicRecord } from '../../core/topic.js'
 import type { BusEnv } from '../../redis/bus-env.js';
 import { StreamControl } from '../../redis/control/stream-control.js';
 import type { Stream } from '../../redis/namespace/keys.js';
+import { lookAtArchive } from '../../redis/archiving/archive-state.js';
 
 /** The archive's name as a reader, as in lua/retention/trim.lua. */
 export const ARCHIVE_READER = 'the archive';
@@ -38,8 +39,13 @@ export interface TopicStatus {
   /** The reader that is furthest behind, if it keeps the topic over its limits. */
   retentionHeldBy: RetentionHold | null;
   /** Of an archived topic: how many entries are copied, and how many are not yet. `length` counts only those in Redis. */
-  archive?: { events: number; lag: number };
-  /** Redis lacks events that the archive has, so the topic takes none until it is restored. */
+  archive?: {
+    events: number;
+    lag: number;
+    /** Why the archive cannot be used, or lacks events. A topic that waits for it takes no events meanwhile. */
+    fault?: string;
+  };
+  /** Redis lacks events that the archive has. A running pod restores it by itself. */
   behindArchive?: true;
 }
 
@@ -50,6 +56,7 @@ export async function readTopicStatus(env: BusEnv, topic: Topic): Promise<TopicS
     streams.reduce((total, stream) => total + stream[count], 0);
   const ids = streams.flatMap((stream) => stream.ids).toSorted(compareIds);
   const holds = streams.flatMap(({ hold }) => hold ?? []).toSorted((a, b) => compareIds(a.id, b.id));
+  const fault = streams.find((stream) => stream.fault)?.fault;
   return {
     name,
     length: sum('length'),
@@ -61,26 +68,28 @@ export async function readTopicStatus(env: BusEnv, topic: Topic): Promise<TopicS
     removedOutside: sum('removed'),
     options,
     retentionHeldBy: (hasRetention(topic) && holds[0]) || null,
-    ...(topic.archive && { archive: { events: sum('archived'), lag: sum('unarchived') } }),
+    ...(topic.archive && { archive: { events: sum('archived'), lag: sum('unarchived'), ...(fault && { fault }) } }),
     ...(streams.some(({ behind }) => behind) && { behindArchive: true }),
   };
 }
 
-async function readStream({ redis, recent }: BusEnv, stream: Stream) {
+async function readStream(env: BusEnv, stream: Stream) {
+  const { redis, recent } = env;
   const control = new StreamControl(redis, stream);
-  const [extent, need, behind] = await Promise.all([
+  const [extent, need, state] = await Promise.all([
     recent.extent(stream),
     control.oldestNeed(),
-    stream.topic.archive && control.behind(),
+    stream.topic.archive ? lookAtArchive(env, stream) : undefined,
   ]);
   const { length, added, trimmed, first, newest, archive } = extent;
   return {
-    behind,
+    behind: state?.behind,
+    fault: state?.fault,
     length,
     added,
     trimmed,
     removed: removedOutside(extent),
-    archived: archive?.events ?? 0,
+    archived: state?.events ?? archive?.events ?? 0,
     unarchived: archive
       ? lagOf(extent, { position: archive.through, passed: archive.trimmed + archive.events })
       : length,

@@ -13,6 +13,8 @@ import { businessIdOf, isoTime, readEntry, shown } from '../topics/entries.js';
 import { placeOf, RecordedGroup } from '../groups/recorded-group.js';
 import { groupSteps, type TraceStep } from './group-step.js';
 import { projectionSteps } from './projection-step.js';
+import { BUSINESS_ID } from '../../core/archiving/commit-plan.js';
+import { waitsForArchive } from '../../core/topic.js';
 
 /** One event of a key, and what became of it. */
 export interface TracedEvent extends EventPlace {
@@ -129,7 +131,7 @@ export class Tracer {
       const type = entry?.type ?? '';
       return { id, type, ledgerField: dedupField(type, businessIdOf(entry) ?? '').toWellFormed() };
     });
-    const target = new GroupControl(this.env.redis, stream, group);
+    const target = new GroupControl(this.env, stream, group);
     const read = (gate?: string) => target.inspect({ key: key.toWellFormed(), gate, entries });
     const facts = await read();
     // An entry stored without its key looks done while it waits behind a key that the group has derived.
@@ -154,15 +156,21 @@ export class Tracer {
   private async findBusinessId(topic: Topic, groups: RecordedGroup[], businessId: string) {
     const { env } = this;
     for (const stream of env.topics.streams(topic)) {
-      const lists = await Promise.all(
-        groups.map(({ storedAs }) => new GroupControl(env.redis, stream, storedAs).types()),
-      );
+      const lists = await Promise.all(groups.map(({ storedAs }) => new GroupControl(env, stream, storedAs).types()));
       for (const type of [...new Set(lists.flat())].toSorted()) {
-        const id = await new StreamControl(env.redis, stream).firstPublished(dedupField(type, businessId));
+        const id = await this.firstPublished(stream, dedupField(type, businessId));
         const entry = id === undefined ? undefined : await readEntry(env, stream, id);
         if (entry) return { stream, id: id!, entry };
       }
     }
     return undefined;
+  }
+
+  /** After a loss of Redis only the archive has the record. */
+  private async firstPublished(stream: Stream, field: string): Promise<string | undefined> {
+    const { redis, archive } = this.env;
+    const id = await new StreamControl(redis, stream).firstPublished(field);
+    if (id !== undefined || !archive.given || !waitsForArchive(stream.topic)) return id;
+    return (await archive.ask(({ streams }) => streams.token(stream, BUSINESS_ID + field)))?.split(' ')[0];
   }
 }

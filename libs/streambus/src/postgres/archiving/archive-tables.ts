@@ -1,6 +1,11 @@
 import type { Component } from '../migrations.js';
+import { ARCHIVE_FUNCTIONS } from './functions.js';
 
-/** `id_ms` is in the primary key, and no other index is unique, so the events can be partitioned by it. */
+/**
+ * `id_ms` is in the events' primary key, and no other index of theirs is unique, so they can be partitioned by it. An index
+ * on `stream + 0` serves only the statements that ask for it so: a look-up by ID or name can never be planned as a scan of
+ * the stream.
+ */
 export const archiveTables: Component = {
   name: 'archive',
   steps: [
@@ -44,6 +49,76 @@ export const archiveTables: Component = {
   snapshot text NOT NULL,
   PRIMARY KEY (namespace, topic, aggregate, key)
 )`,
+    ],
+    [
+      `CREATE TABLE streambus_records (
+  namespace text NOT NULL,
+  kind text NOT NULL,
+  name text COLLATE "C" NOT NULL,
+  json text NOT NULL,
+  due_ms bigint,
+  PRIMARY KEY (namespace, kind, name)
+)`,
+      'CREATE INDEX streambus_records_due ON streambus_records (namespace, kind, due_ms) WHERE due_ms IS NOT NULL',
+      // Format 2 kept a topic's record and its groups' places there. A process turns them into rows of their own.
+      `INSERT INTO streambus_records (namespace, kind, name, json)
+  SELECT namespace, 'notes', topic || ':' || partition, coalesce(notes, '{}') FROM streambus_streams`,
+      `ALTER TABLE streambus_streams
+  DROP COLUMN server,
+  DROP COLUMN notes,
+  ADD COLUMN id integer GENERATED ALWAYS AS IDENTITY,
+  ADD COLUMN identity uuid NOT NULL DEFAULT gen_random_uuid(),
+  ADD COLUMN copied_after text DEFAULT '0-0',
+  ADD COLUMN unversioned bigint NOT NULL DEFAULT 0,
+  ADD COLUMN scheduled bigint NOT NULL DEFAULT 0,
+  ADD COLUMN refused bigint NOT NULL DEFAULT 0,
+  ADD COLUMN last_schedule text NOT NULL DEFAULT '0-0',
+  ADD COLUMN open_instances bigint NOT NULL DEFAULT 0`,
+      // Those of format 2 would never be used again.
+      'DELETE FROM streambus_snapshots',
+      `CREATE TABLE streambus_tokens (
+  stream integer NOT NULL,
+  name text COLLATE "C" NOT NULL,
+  record text NOT NULL,
+  PRIMARY KEY (stream, name)
+)`,
+      `CREATE TABLE streambus_schedules (
+  stream integer NOT NULL,
+  id text COLLATE "C" NOT NULL,
+  id_ms bigint GENERATED ALWAYS AS (split_part(id, '-', 1)::bigint) STORED,
+  id_seq bigint GENERATED ALWAYS AS (split_part(id, '-', 2)::bigint) STORED,
+  due_ms bigint NOT NULL,
+  refused boolean NOT NULL,
+  name text COLLATE "C",
+  token text COLLATE "C",
+  record text NOT NULL,
+  PRIMARY KEY (id, stream)
+)`,
+      'CREATE INDEX streambus_schedules_due ON streambus_schedules ((stream + 0), refused, due_ms, id_ms, id_seq)',
+      'CREATE INDEX streambus_schedules_name ON streambus_schedules (name) WHERE name IS NOT NULL',
+      `CREATE TABLE streambus_instances (
+  stream integer NOT NULL,
+  id text COLLATE "C" NOT NULL,
+  started_ms bigint NOT NULL,
+  PRIMARY KEY (id, stream)
+)`,
+      'CREATE INDEX streambus_instances_oldest ON streambus_instances ((stream + 0), started_ms, id)',
+      `CREATE TABLE streambus_groups (
+  stream integer NOT NULL,
+  name text NOT NULL,
+  revision text NOT NULL,
+  place text NOT NULL,
+  record text,
+  PRIMARY KEY (stream, name)
+)`,
+      `CREATE TABLE streambus_group_rows (
+  stream integer NOT NULL,
+  group_name text NOT NULL,
+  name text COLLATE "C" NOT NULL,
+  value text NOT NULL,
+  PRIMARY KEY (stream, group_name, name)
+)`,
+      ...ARCHIVE_FUNCTIONS,
     ],
   ],
 };

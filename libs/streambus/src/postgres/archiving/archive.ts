@@ -1,91 +1,60 @@
-import type { Archive, ArchivedStream, ArchiveEntry, ArchiveStore, AsOf } from '../../core/archiving/ports.js';
-import type { ArchiveExtent } from '../../core/log/extent.js';
+import type { Archive, ArchiveStore, AsOf } from '../../core/archiving/ports.js';
 import type { KeyPageOptions, LogEntry, LogQuery, Page, StreamRef } from '../../core/log/log.js';
+import { ZERO_ID } from '../../core/log/stream-id.js';
 import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
 import type { Topic } from '../../core/topic.js';
-import { ZERO_ID } from '../../core/log/stream-id.js';
 import {
-  BEGIN_CHANGE,
   type Database,
   openDatabase,
   type PostgresOptions,
   postgresOptionsSchema,
   type PostgresSource,
 } from '../database.js';
-import { migrate } from '../migrations.js';
+import { locate, migrate } from '../migrations.js';
 import { archiveTables } from './archive-tables.js';
-import { boundOf, columnsOf, type EntryRow, fieldsOfRow, keyOfStored, SEPARATOR, storedKey } from './rows.js';
+import { PostgresGroups } from './groups.js';
+import { PostgresInstances } from './instances.js';
+import { KeyPages } from './key-pages.js';
+import { PostgresRecords } from './records.js';
+import { boundOf, type EntryRow, fieldsOfRow, SEPARATOR, storedText, textOf } from './rows.js';
+import { PostgresSchedules } from './schedules.js';
 import * as sql from './statements.js';
-
-type ExtentRow = Record<'events' | 'through' | 'trimmed' | 'trimmed_through', string> & { first: string | null };
+import { PostgresStreams } from './streams.js';
+import { Tables } from './tables.js';
 
 class PostgresArchive implements ArchiveStore {
+  readonly streams: PostgresStreams;
+  readonly schedules: PostgresSchedules;
+  readonly instances: PostgresInstances;
+  readonly groups: PostgresGroups;
+  readonly records: PostgresRecords;
+  private readonly keyPages: KeyPages;
+
   constructor(
-    private readonly database: Database,
-    private readonly namespace: string,
+    private readonly tables: Tables,
     private readonly createTables: boolean,
-  ) {}
-
-  prepare(): Promise<void> {
-    return migrate(this.database, archiveTables, this.createTables);
+  ) {
+    this.streams = new PostgresStreams(tables);
+    this.schedules = new PostgresSchedules(tables);
+    this.instances = new PostgresInstances(tables);
+    this.groups = new PostgresGroups(tables);
+    this.records = new PostgresRecords(tables);
+    this.keyPages = new KeyPages(tables);
   }
 
-  async streams(): Promise<ArchivedStream[]> {
-    type Row = ExtentRow & { topic: string; partition: string; notes: string | null };
-    const rows = await this.database.select<Row>(sql.STREAMS, [this.namespace]);
-    return rows.map((row) => ({
-      ...extentOf(row),
-      topic: row.topic,
-      partition: Number(row.partition),
-      notes: row.notes ?? undefined,
-    }));
+  async prepare(inspects: boolean): Promise<void> {
+    const { database } = this.tables;
+    await (inspects ? locate(database, archiveTables) : migrate(database, archiveTables, this.createTables));
+    await database.learnIsolation();
   }
 
-  bind(
-    stream: StreamRef,
-    server: string,
-    start: Pick<ArchiveExtent, 'trimmed' | 'trimmedThrough'>,
-  ): Promise<ArchiveExtent> {
-    const { database } = this;
-    return database.readCommitted(async (tx) => {
-      await database.execute(tx, BEGIN_CHANGE);
-      await database.execute(tx, sql.BIND, this.about(stream, server, start.trimmed, start.trimmedThrough));
-      return extentOf((await database.rows<ExtentRow>(tx, sql.EXTENT_OF, this.about(stream)))[0]!);
-    });
-  }
-
-  async append(
-    stream: StreamRef,
-    { server, after }: { server: string; after: string },
-    entries: readonly ArchiveEntry[],
-  ): Promise<boolean> {
-    const { database } = this;
-    const params = this.about(
-      stream,
-      server,
-      after,
-      entries[0]!.id,
-      entries.at(-1)!.id,
-      entries.length,
-      ...columnsOf(entries),
-    );
-    return database.readCommitted(async (tx) => {
-      await database.execute(tx, BEGIN_CHANGE);
-      return (await database.rows(tx, sql.APPEND, params)).length > 0;
-    });
-  }
-
-  note(stream: StreamRef, notes: string): Promise<void> {
-    return this.write(sql.NOTE, this.about(stream, notes));
+  disconnect(): void {
+    this.tables.database.disconnect();
   }
 
   async page(stream: StreamRef, { after, to, count, bytes }: LogQuery): Promise<AsOf<Omit<Page, 'extent'>>> {
-    const { rows, through } = await this.entries(
-      sql.PAGE,
-      this.about(stream, ...boundOf(to), ...boundOf(after), count, bytes),
-    );
-    const entries = rows.map((row) => ({ id: row.id!, fields: fieldsOfRow(row) }));
+    const { entries, through } = await this.entries(sql.PAGE, stream, ...boundOf(to), ...boundOf(after), count, bytes);
     const last = entries.at(-1)?.id;
     // A page that is short may have been cut by its bytes, and then the next one tells.
     return { entries, ended: last === undefined || last === to || last === through, through };
@@ -93,86 +62,52 @@ class PostgresArchive implements ArchiveStore {
 
   async find(stream: StreamRef, ids: readonly string[], bytes: number): Promise<LogEntry[]> {
     const parts = [0, 1].map((part) => ids.map((id) => boundOf(id)[part]).join(SEPARATOR));
-    const { rows } = await this.entries(sql.FIND, this.about(stream, ...parts, bytes));
-    return rows.map((row) => ({ id: row.id!, fields: fieldsOfRow(row) }));
+    return (await this.entries(sql.FIND, stream, ...parts, bytes)).entries;
   }
 
   async countThrough(stream: StreamRef, id: string): Promise<number> {
-    const [row] = await this.database.select<{ position: string }>(
-      sql.COUNT_THROUGH,
-      this.about(stream, ...boundOf(id)),
-    );
+    const [row] = await this.tables.select<{ position: string }>(sql.COUNT_THROUGH, stream, ...boundOf(id));
     return Number(row?.position ?? 0);
   }
 
-  async keyPage(stream: StreamRef, key: string, { from, order, limit }: Required<KeyPageOptions>) {
-    const first = from === 0 && order === 'newest-first' ? Number.MAX_SAFE_INTEGER : from;
-    const { rows, through, more } = await this.entries(
-      sql.keyPage(order),
-      this.about(stream, storedKey(key), first, limit),
-    );
-    const [version, foreign] = more!.split(' ');
-    const entries = rows.map((row) => ({ version: Number(row.version), id: row.id!, fields: fieldsOfRow(row) }));
-    return { version: Number(version), entries, foreign, through };
+  keyPage(stream: StreamRef, key: string, options: Required<KeyPageOptions>) {
+    return this.keyPages.read({ ...options, stream, key });
   }
 
   async versions(stream: StreamRef, keys: readonly string[]): Promise<AsOf<{ versions: Map<string, number> }>> {
-    const stored = keys.map(storedKey);
-    const rows = await this.database.select<{ key: string | null; value: string | null }>(
-      sql.VERSIONS,
-      this.about(stream, stored.join(SEPARATOR)),
-    );
-    const found = new Map(rows.map(({ key, value }) => [key, value]));
-    const versions = keys.flatMap((key, place) =>
-      found.has(stored[place]!) ? [[key, Number(found.get(stored[place]!))] as const] : [],
-    );
-    return { versions: new Map(versions), through: found.get(null) ?? ZERO_ID };
+    type Row = { key: string | null; value: string | null };
+    const rows = await this.tables.select<Row>(sql.VERSIONS, stream, keys.map(storedText).join(SEPARATOR));
+    const versions = rows.flatMap(({ key, value }) => (key === null ? [] : [[textOf(key), Number(value)] as const]));
+    return { versions: new Map(versions), through: rows.find(({ key }) => key === null)?.value ?? ZERO_ID };
   }
 
   async get(topic: string, aggregate: string, key: string): Promise<string | undefined> {
-    const [row] = await this.database.select<{ snapshot: string }>(sql.GET_SNAPSHOT, [
-      this.namespace,
-      topic,
-      aggregate,
-      storedKey(key),
-    ]);
-    return row?.snapshot;
+    const params = [topic, aggregate, storedText(key)];
+    return (await this.tables.select<{ snapshot: string }>(sql.GET_SNAPSHOT, undefined, ...params))[0]?.snapshot;
   }
 
-  set(topic: string, aggregate: string, key: string, snapshot: string): Promise<void> {
-    return this.write(sql.SET_SNAPSHOT, [this.namespace, topic, aggregate, storedKey(key), snapshot]);
+  async set(topic: string, aggregate: string, key: string, snapshot: string): Promise<void> {
+    await this.tables.change(sql.SET_SNAPSHOT, undefined, topic, aggregate, storedText(key), snapshot);
   }
 
-  async sample(topic: Topic, aggregate: string, count: number): Promise<Map<string, string>> {
-    const params = [this.namespace, topic.name, aggregate, String(count)];
-    const rows = await this.database.select<{ key: string; snapshot: string }>(sql.SAMPLE_SNAPSHOTS, params);
-    return new Map(rows.map(({ key, snapshot }) => [keyOfStored(key), snapshot]));
+  async sample({ name }: Topic, aggregate: string, count: number): Promise<Map<string, string>> {
+    type Row = { key: string; snapshot: string };
+    const rows = await this.tables.select<Row>(sql.SAMPLE_SNAPSHOTS, undefined, name, aggregate, count);
+    return new Map(rows.map(({ key, snapshot }) => [textOf(key), snapshot]));
   }
 
-  private async entries(statement: string, params: string[]) {
-    const all = await this.database.select<EntryRow>(statement, params);
+  private async entries(statement: string, stream: StreamRef, ...params: (string | number)[]) {
+    const all = await this.tables.select<EntryRow>(statement, stream, ...params);
     const summary = all.find(({ place }) => place === null)!;
     const rows = all.filter((row) => row !== summary).sort((a, b) => Number(a.place) - Number(b.place));
-    return { rows, through: summary.id ?? ZERO_ID, more: summary.version };
+    return { entries: rows.map((row) => ({ id: row.id!, fields: fieldsOfRow(row) })), through: summary.id ?? ZERO_ID };
   }
-
-  private write(statement: string, params: string[]): Promise<void> {
-    return this.database.readCommitted((tx) => this.database.execute(tx, statement, params));
-  }
-
-  private about({ topic, partition }: StreamRef, ...more: (string | number)[]): string[] {
-    return [this.namespace, topic.name, partition, ...more].map(String);
-  }
-}
-
-function extentOf({ events, first, through, trimmed, trimmed_through: trimmedThrough }: ExtentRow): ArchiveExtent {
-  return { events: Number(events), first: first ?? undefined, through, trimmed: Number(trimmed), trimmedThrough };
 }
 
 /**
- * The module's `archive`: it holds every event of the topics that have `archive: true`, so that retention bounds only
- * Redis. Boot fails with `INVALID_CONFIG` if the source is neither a pool nor a runner, or if the tables are of another
- * version and cannot be upgraded.
+ * The module's `archive`: Postgres then holds the truth, and Redis is a copy that the pods restore by themselves. Given a
+ * pool, it opens up to five connections of its own with that pool's settings. Boot fails with `INVALID_CONFIG` if the
+ * source is neither a pool nor a runner, or if the tables are of another version and cannot be upgraded.
  */
 export function postgresArchive<Tx = unknown>(
   source: PostgresSource<Tx>,
@@ -180,8 +115,9 @@ export function postgresArchive<Tx = unknown>(
 ): StoreSource<Archive> {
   const { createTables } = parseOptions(postgresOptionsSchema, options, 'postgresArchive');
   return {
-    open: (resolve, namespace) => ({
-      store: new PostgresArchive(openDatabase(source, resolve, 'postgresArchive') as Database, namespace, createTables),
-    }),
+    open(resolve, namespace) {
+      const database = openDatabase(source, resolve, 'postgresArchive', { ownConnections: true }) as Database;
+      return { store: new PostgresArchive(new Tables(database, namespace), createTables) };
+    },
   };
 }

@@ -15,30 +15,37 @@ function isPlain(text: string): boolean {
   return text !== '' && !text.includes('\0') && !text.includes(SEPARATOR);
 }
 
-/** A key as its column holds it: itself, or U+0001 and its JSON if it is not plain. */
-export function storedKey(key: string): string {
-  return isPlain(key) && !key.startsWith('\x01') ? key : `\x01${JSON.stringify(key)}`;
+/** A key or a name as its column holds it: itself, or U+0001 and its JSON if it is not plain. */
+export function storedText(text: string): string {
+  return isPlain(text) && !text.startsWith('\x01') ? text : `\x01${JSON.stringify(text)}`;
 }
 
-export function keyOfStored(stored: string): string {
-  return stored.startsWith('\x01') ? (JSON.parse(stored.slice(1)) as string) : stored;
+export function textOf(stored: string): string {
+  return stored.startsWith('\x01"') ? (JSON.parse(stored.slice(1)) as string) : stored;
 }
 
-/** As APPEND takes them. An entry that the other columns could not give back exactly is also kept whole, in `fields`. */
+/** As the statement that copies entries takes them. */
 export function columnsOf(entries: readonly ArchiveEntry[]): string[] {
   const rows = entries.map(valuesOf);
   return rows[0]!.map((_, column) => rows.map((values) => values[column]).join(SEPARATOR));
 }
 
 function valuesOf(entry: ArchiveEntry): (string | number | undefined)[] {
-  const { id, fields, version, occurredAt } = entry;
-  const [type, data, meta] = [plain(entry.type), plain(valueOf(fields, 'data')), plain(valueOf(fields, 'meta'))];
-  const key = entry.key && storedKey(entry.key);
-  const usual = type && data && entryFields(type, data, key, version?.toString(), meta);
-  const exact = usual && usual.length === fields.length && usual.every((text, place) => text === fields[place]);
+  const { id, version, occurredAt } = entry;
+  const { key, type, data, meta, fields } = contentOf(entry);
   const [ms, sequence] = id.split('-');
   const occurredMs = occurredAt.getTime() === Number(ms) ? undefined : occurredAt.getTime();
-  return [ms, sequence, occurredMs, version, key, type, data, meta, exact ? undefined : JSON.stringify(fields)];
+  return [ms, sequence, occurredMs, version, key, type, data, meta, fields];
+}
+
+/** An entry's text columns. One that the others could not give back exactly is also kept whole, in `fields`. */
+export function contentOf(entry: Omit<ArchiveEntry, 'id' | 'occurredAt'>) {
+  const { fields, version } = entry;
+  const [type, data, meta] = [plain(entry.type), plain(valueOf(fields, 'data')), plain(valueOf(fields, 'meta'))];
+  const usual = type && data && entryFields(type, data, entry.key, version?.toString(), meta);
+  const exact = usual && usual.length === fields.length && usual.every((text, place) => text === fields[place]);
+  const key = entry.key && storedText(entry.key);
+  return { key, type: type && storedText(type), data, meta, fields: exact ? undefined : JSON.stringify(fields) };
 }
 
 function plain(text: string | undefined): string | undefined {
@@ -50,9 +57,15 @@ function valueOf(fields: readonly string[], name: string): string | undefined {
   return undefined;
 }
 
-export function fieldsOfRow({ type, data, key, version, meta, fields }: EntryRow): string[] {
+export function fieldsOfRow({ type, data, key, version, meta, fields }: Omit<EntryRow, 'place'>): string[] {
   if (fields !== null) return JSON.parse(fields) as string[];
-  return entryFields(type!, data!, key ?? undefined, version ?? undefined, meta ?? undefined);
+  return entryFields(
+    textOf(type!),
+    data!,
+    key === null ? undefined : textOf(key),
+    version ?? undefined,
+    meta ?? undefined,
+  );
 }
 
 /** An ID as a bound for two bigint columns. */

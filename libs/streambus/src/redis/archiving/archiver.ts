@@ -1,75 +1,142 @@
 import { randomUUID } from 'node:crypto';
 import type { Activity, Condition } from '../../core/background/activity.js';
-import { finishesWithin } from '../../core/time/clock.js';
+import { Loop } from '../../core/background/loop.js';
 import { hasCode } from '../../core/errors.js';
 import { describeFailure } from '../../core/reporting/failure.js';
-import { Loop } from '../../core/background/loop.js';
+import { finishesWithin } from '../../core/time/clock.js';
+import { waitsForArchive } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Stream } from '../namespace/keys.js';
-import type { Durability } from '../publishing/durability.js';
-import { type ArchiverParts, StreamArchiver } from './stream-archiver.js';
+import type { GroupRecord } from '../consuming/group-record.js';
+import { namespaceKey, type Stream } from '../namespace/keys.js';
+import { type GroupsOfStream, StreamKeeper } from './stream-keeper.js';
 
+const LEASE_MS = 2_000;
 const MAX_FINISH_MS = 2_000;
 
-/** Keeps a `StreamArchiver` running for each archived stream of the namespace, whoever publishes to it. */
+/** Every archived stream of the namespace, also one whose topic Redis has lost. */
+export async function archivedStreams({ topics, topicRecords }: BusEnv): Promise<Stream[]> {
+  await topicRecords.align();
+  return (await topics.list()).filter(({ archive }) => archive).flatMap((topic) => topics.streams(topic));
+}
+
+/** Gives the function that tells a stream's groups. */
+export async function listGroups({ registry, archive }: BusEnv): Promise<(stream: Stream) => GroupsOfStream> {
+  const saved = await archive.ask(({ groups }) => groups.list());
+  const recorded = [...(await registry.list<GroupRecord>('group'))];
+  return ({ topic: { name: topic }, partition }) =>
+    new Map([
+      ...saved.flatMap((group) =>
+        group.topic === topic && group.partition === partition ? [[group.name, undefined] as const] : [],
+      ),
+      ...recorded.filter(([, { topics }]) => topics.includes(topic)),
+    ]);
+}
+
+/**
+ * A process's part in keeping the namespace's archived streams, whoever uses them. The process with the lease does the work,
+ * and the others only look now and then, for their readiness. The lease saves work, and safety does not rest on it.
+ */
 export class Archiver implements Activity {
   readonly name = 'archive';
   readonly drainsLast = true;
-  private readonly parts: ArchiverParts;
-  private readonly archivers = new Map<string, StreamArchiver>();
-  private readonly search: Loop;
+  private readonly id = randomUUID();
+  private readonly keepers = new Map<string, StreamKeeper>();
+  private readonly loop: Loop;
+  private lookedAt = -Infinity;
+  private savedAt = -Infinity;
+  private started = false;
 
-  constructor(env: BusEnv, durability: Durability | undefined) {
-    this.parts = { env, durability, name: randomUUID(), connection: env.connections.open() };
-    this.search = new Loop('Looking for archived topics', (stopping) => this.runOnce(stopping), env);
+  constructor(private readonly env: BusEnv) {
+    this.loop = new Loop('Keeping the archive', (stopping) => this.runOnce(stopping), env);
   }
 
-  /** Compares each stream with the archive, so that a group does not run on a Redis that has gone backwards. */
-  async prepare(): Promise<void> {
-    const { archive, guard } = this.parts.env;
-    try {
-      await archive.ask(async () => {});
-      for (const stream of await this.streams()) await guard.verify(stream);
-    } catch (error) {
-      // The loops report anything else, and Redis alone can serve much meanwhile.
-      if (hasCode(error, 'INVALID_CONFIG')) throw error;
-    }
-  }
+  /** Comes before the topics' options are checked against the registry, which may be of an old backup. */
+  readonly records: Activity = { name: 'archived topics', prepare: () => unlessAway(this.env.topicRecords.align()) };
+
+  /** A topic that has just been given to the archive holds the boot until it has been taken over. */
+  readonly takeOver: Activity = {
+    name: 'archived streams',
+    prepare: async () => {
+      const { topics, streamSync } = this.env;
+      const streams = topics
+        .used()
+        .filter(waitsForArchive)
+        .flatMap((topic) => topics.streams(topic));
+      await unlessAway(Promise.all(streams.map((stream) => streamSync.align(stream))));
+    },
+  };
 
   start(): void {
-    this.search.start();
+    this.started = true;
+    this.loop.start();
   }
 
-  /** So that a process which is the only one leaves nothing uncopied. */
+  /** So that a process which is the only one leaves nothing unsaved. */
   async drain(): Promise<void> {
-    const { clock, logger } = this.parts.env;
-    const deadline = clock.now() + MAX_FINISH_MS / 2;
-    const finishing = Array.from(this.archivers.values(), (archiver) => archiver.finish(deadline));
-    await finishesWithin(clock, MAX_FINISH_MS, Promise.all(finishing)).catch((error: unknown) =>
+    const { clock, logger } = this.env;
+    if (!this.started || this.loop.failureLog.failures > 0) return;
+    await finishesWithin(clock, MAX_FINISH_MS, this.finish(clock.now() + MAX_FINISH_MS / 2)).catch((error: unknown) =>
       logger.warn({ error: describeFailure(error).message }, 'The archiver stopped; what is left waits for the next'),
     );
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.search.stop(), ...Array.from(this.archivers.values(), ({ loop }) => loop.stop())]);
+    await Promise.all([this.loop, ...Array.from(this.keepers.values(), ({ loop }) => loop)].map((loop) => loop.stop()));
   }
 
+  /** An outage of Postgres matters to a process only if one of its topics waits for that. */
   condition(): Condition {
-    return { notReady: [...this.archivers.values()].find(({ fault }) => fault)?.fault };
+    const { topics, streamSync } = this.env;
+    const streams = topics
+      .used()
+      .filter(waitsForArchive)
+      .flatMap((topic) => topics.streams(topic));
+    const reasons = streams.map(
+      ({ name }) =>
+        this.loop.failure ?? this.keepers.get(name)?.loop.failureLog.reason ?? streamSync.busy.get(name)?.message,
+    );
+    return { notReady: reasons.find(Boolean) };
   }
 
   async runOnce(stopping: AbortSignal): Promise<number> {
-    for (const stream of await this.streams()) {
-      if (stopping.aborted || this.archivers.has(stream.name)) continue;
-      const archiver = new StreamArchiver(stream, this.parts);
-      this.archivers.set(stream.name, archiver);
-      archiver.loop.start();
-    }
-    return this.parts.env.timing.registryPollMs;
+    const { clock, timing } = this.env;
+    const leads = await this.hold(LEASE_MS);
+    if (!leads && clock.now() - this.lookedAt < timing.registryPollMs) return timing.archivePollMs;
+    const streams = await archivedStreams(this.env);
+    this.lookedAt = clock.now();
+    const groupsOf = leads && clock.now() - this.savedAt >= timing.groupSaveMs ? await listGroups(this.env) : undefined;
+    if (groupsOf) this.savedAt = clock.now();
+    for (const stream of streams)
+      if (!stopping.aborted && (leads || waitsForArchive(stream.topic)))
+        this.keeperOf(stream).ask(stream, groupsOf?.(stream));
+    return timing.archivePollMs;
   }
 
-  private async streams(): Promise<Stream[]> {
-    const { topics } = this.parts.env;
-    return (await topics.list()).filter(({ archive }) => archive).flatMap((topic) => topics.streams(topic));
+  private async finish(deadline: number): Promise<void> {
+    await this.stop();
+    const [streams, groupsOf] = [await archivedStreams(this.env), await listGroups(this.env)];
+    await Promise.all(
+      streams.map(async (stream) => {
+        while ((await this.keeperOf(stream).runOnce(groupsOf(stream))) && this.env.clock.now() < deadline);
+      }),
+    );
+    await this.hold(0);
   }
+
+  private keeperOf(stream: Stream): StreamKeeper {
+    if (!this.keepers.has(stream.name)) this.keepers.set(stream.name, new StreamKeeper(stream, this.env));
+    return this.keepers.get(stream.name)!;
+  }
+
+  private async hold(leaseMs: number): Promise<boolean> {
+    const { redis, namespace } = this.env;
+    return (await redis.script('archiving/hold', [namespaceKey(namespace, 'archiver')], [this.id, leaseMs])) === 1;
+  }
+}
+
+/** The loops report an outage or a fault, and Redis alone can serve much meanwhile. */
+async function unlessAway(work: Promise<unknown>): Promise<void> {
+  await work.catch(
+    (error: unknown) => hasCode(error, 'ARCHIVE_UNAVAILABLE', 'HISTORY_TRIMMED') || Promise.reject(error),
+  );
 }

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { configError, isPassing, StreamBusError } from '../../core/errors.js';
+import { closedError, configError, isPassing, StreamBusError } from '../../core/errors.js';
 import { describeFailure } from '../../core/reporting/failure.js';
 import { isCluster, type MakeClient, type RedisClient } from './clients.js';
 import { luaSources } from '../lua.generated.js';
@@ -194,8 +194,4 @@ async function assertDatabase(client: RedisClient): Promise<void> {
       `Redis refuses database ${db} ("${describeFailure(error).message}"). Use database 0, and keep applications apart by "namespace".`,
     );
   });
-}
-
-function closedError(): StreamBusError {
-  return new StreamBusError('CLOSED', 'The bus is closed. Finish this work before the application shuts down.');
 }

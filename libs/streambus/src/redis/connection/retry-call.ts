@@ -1,6 +1,6 @@
 import { backoffMs } from '../../core/time/backoff.js';
 import { type Clock, sleep, within } from '../../core/time/clock.js';
-import { isPassing, StreamBusError } from '../../core/errors.js';
+import { hasCode, isPassing, reworded, StreamBusError } from '../../core/errors.js';
 import { RESEND_BACKOFF } from '../publishing/stream-writer.js';
 
 /** Repeats an idempotent call while Redis is away, for `timeoutMs` at most. `doubt` ends the error's message. */
@@ -27,9 +27,11 @@ export function retryCall<Result>(
 
   return within(clock, timeoutMs, repeat(), () => {
     ended.abort();
+    if (hasCode(obstacle, 'ARCHIVE_UNAVAILABLE', 'REDIS_BEHIND'))
+      return reworded(obstacle, `${obstacle.message} So ${doubt}`);
     return new StreamBusError(
       obstacle ? 'REDIS_UNAVAILABLE' : 'TIMEOUT',
-      `Redis did not confirm ${what} within ${timeoutMs} ms, so ${doubt}`,
+      `${obstacle ? 'Redis did' : 'The bus could'} not confirm ${what} within ${timeoutMs} ms, so ${doubt}`,
       obstacle ? { cause: obstacle, reason: 'unreachable' } : {},
     );
   });

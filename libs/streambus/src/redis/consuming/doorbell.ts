@@ -1,8 +1,9 @@
-import { later } from '../../core/log/intervals.js';
+import { earlier, later } from '../../core/log/intervals.js';
 import { compareIds, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
 import type { GroupStream } from './group-stream.js';
 import type { Listening } from './shared-read.js';
+import type { Exchanged } from './exchange.js';
 
 /** How long a consumer that yields lets the others try first. */
 const YIELD_MS = 20;
@@ -23,10 +24,14 @@ export class Doorbell {
   ) {}
 
   /** Rings once, for the first entry or wake-up after these. */
-  listen({ cursor, wakeId }: { cursor: string; wakeId: string }, what: 'wake-ups' | 'all'): void {
+  listen(
+    { cursor, wakeId, committedThrough }: Pick<Exchanged, 'cursor' | 'wakeId' | 'committedThrough'>,
+    what: 'wake-ups' | 'all',
+  ): void {
     if (this.stopped) return;
     // The group may have been moved on from outside, past the cursor that exchanges record.
-    this.cursor = later(cursor, this.cursor);
+    // And an entry that it has heard of may have been set aside since, so that earlier IDs are still to come.
+    this.cursor = later(cursor, earlier(this.cursor, committedThrough ?? this.cursor));
     this.stopListening();
     const streamKey = this.target.stream.key;
     this.listenings = [{ streamKey, key: this.target.keys.wake, after: wakeId, heard: () => this.ringNow() }];

@@ -79,6 +79,8 @@ export interface Exchanged extends Report {
   suspects?: boolean;
   stuck?: boolean;
   cancelled?: string[];
+  /** Where the archive decides the stream: its last committed entry. Any later one is another program's. */
+  committedThrough?: string;
   /** The next entries, up to this ID, are in the archive alone. */
   archivedThrough?: string;
   /** The next entry must be offered. */

@@ -26,12 +26,14 @@ const THINGS = [
   'lent',
   'frames',
   'unannounced',
+  'unsaved',
+  'saving',
 ] as const;
 
 type NamedKeys = Readonly<Record<(typeof THINGS)[number], string>>;
 
 export interface GroupKeys extends NamedKeys {
-  /** The stream, all the others and the stream's meta, for a script of the group. */
+  /** The stream, all the others and the stream's inbox and meta, for a script of the group. */
   readonly all: readonly string[];
   /** For `groupNeed` in lua/consuming/lib/need.lua. */
   readonly need: readonly string[];
@@ -42,7 +44,7 @@ export function groupKeys(stream: Stream, group: string): GroupKeys {
   const named = Object.fromEntries(THINGS.map((thing) => [thing, stream.beside(thing, group)])) as NamedKeys;
   return {
     ...named,
-    all: [stream.key, ...Object.values(named), stream.meta],
+    all: [stream.key, ...Object.values(named), stream.inbox, stream.meta],
     need: [named.state, named.waitingGates, named.dead],
   };
 }

@@ -1,11 +1,14 @@
 import type { Logger } from 'pino';
-import type { Handler } from '../../core/consuming/group-definition.js';
+import type { GroupDefinition, Handler } from '../../core/consuming/group-definition.js';
 import { configError } from '../../core/errors.js';
 import { previousId } from '../../core/log/stream-id.js';
 import type { GroupStream } from './group-stream.js';
+import { redisBehind } from '../../core/archiving/archive-access.js';
+import type { BusEnv } from '../bus-env.js';
+import { groupRecord } from './group-record.js';
 
 interface SetupReply {
-  outcome: 'present' | 'created' | 'recreated' | 'needs-from';
+  outcome: 'present' | 'created' | 'recreated' | 'needs-from' | 'not-restored';
   types: Record<string, string>;
 }
 
@@ -14,18 +17,37 @@ export class GroupSetup {
   /** Every type on the group's list when this process last looked, so that a flush takes no other process's types off it. */
   private listed: Record<string, string> | undefined;
 
+  /** When the link was made on which it was last set up. */
+  private link = Infinity;
+
   constructor(
     private readonly target: GroupStream,
     private readonly handlers: ReadonlyMap<string, Handler>,
-    private readonly from: string | undefined,
-    /** It gets from the archive what Redis has trimmed, so retention need not wait for it. */
-    private readonly readsArchive: boolean,
+    private readonly definition: GroupDefinition,
+    private readonly env: BusEnv,
     private readonly logger: Logger,
   ) {}
 
+  /** A new link may lead to a Redis that has gone back, and where that matters the archive can tell. */
+  get isInDoubt(): boolean {
+    const { redis, topics } = this.env;
+    return (
+      (!redis.connected || redis.connectedAt !== this.link) && Boolean(topics.current(this.target.stream).topic.archive)
+    );
+  }
+
+  doubt(): void {
+    this.link = Infinity;
+  }
+
   /** `recorded` says that the registry knows the group on this topic. Says whether the group is new to the stream. */
   async ensure(recorded = false): Promise<boolean> {
-    const { target, from } = this;
+    const { target, env } = this;
+    const { from, ledger } = this.definition.options;
+    const { topic } = env.topics.current(target.stream);
+    const link = env.redis.connectedAt;
+    const saved = Boolean(topic.archive) && (await env.groupSync.beforeJoining(target));
+    const hasOwnIds = [...this.handlers.values()].some(({ businessIdOf }) => businessIdOf);
     const own = Object.fromEntries(
       [...this.handlers.values()].flatMap((handler) =>
         handler.definition.names.map((name) => [name, flagsOf(handler)]),
@@ -38,9 +60,12 @@ export class GroupSetup {
     const reply = await target.json<SetupReply>('consuming/create-group', {
       ...request,
       types: own,
-      readsArchive: this.readsArchive,
+      archived: Boolean(topic.archive),
+      saved,
+      savesLedger: ledger && !ledger.store && (hasOwnIds || ledger.ttlMs > topic.dedupMs),
       formerTypes: this.listed,
     });
+    if (reply.outcome === 'not-restored') throw redisBehind(target.stream);
     if (reply.outcome === 'needs-from') {
       throw configError(
         'bad-option',
@@ -51,6 +76,9 @@ export class GroupSetup {
     if (reply.outcome === 'recreated')
       this.logger.error('The group was missing from Redis, and has been created again without skipping events');
     this.listed = reply.types;
+    // Before it runs anything, or a loss of Redis would have it begin anew.
+    if (topic.archive && !saved) await env.groupSync.save(target, groupRecord(this.definition, undefined));
+    this.link = link;
     return reply.outcome === 'created';
   }
 }

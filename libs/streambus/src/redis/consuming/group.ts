@@ -145,7 +145,7 @@ export class Group implements Activity {
     const { name, storedAs: group, options, onDeadLetter } = this.definition;
     const logger = env.logger.child({ stream: stream.key, group: name });
     const target = new GroupStream(env.redis, stream, group);
-    const setup = new GroupSetup(target, handlers, options.from, env.archive.given, logger);
+    const setup = new GroupSetup(target, handlers, this.definition, env, logger);
     const origin = {
       namespace: env.namespace,
       group,

@@ -53,6 +53,7 @@ export class Membership {
   async exchange(compose: () => ExchangeBody): Promise<(ExchangeReply & { request: ExchangeBody }) | undefined> {
     try {
       if (!this.setUp) await this.setup.ensure();
+      while (this.setup.isInDoubt) await this.setup.ensure();
       this.setUp = true;
       const request = (this.unanswered ??= {
         ...compose(),
@@ -74,6 +75,8 @@ export class Membership {
       return undefined;
     } catch (error) {
       this.failedAt = this.clock.now();
+      // On a Cluster the next server is reached without a new link.
+      this.setup.doubt();
       // The next server may not have the offered entries.
       if (this.unanswered) this.unanswered.offer = undefined;
       // A script that failed may have been applied in part, so it cannot be sent again.

@@ -40,6 +40,8 @@ export class ReadAhead {
   private page: Page | undefined;
   private reading: Promise<void> | undefined;
   private cursor = ZERO_ID;
+  /** The last ID that it may read. */
+  private end = MAX_ID;
   /** Where the entries are that only an offer can place. */
   private needed: 'stream' | 'strays' | undefined;
   private undisturbed = 0;
@@ -65,6 +67,7 @@ export class ReadAhead {
     if (from !== undefined) this.undisturbed = wentOn ? this.undisturbed + 1 : Math.min(this.undisturbed, 0);
     if (more !== undefined) this.needed = strays ? 'strays' : wantsOffer || stuckAt ? 'stream' : undefined;
     this.cursor = cursor;
+    this.end = status.committedThrough ?? MAX_ID;
     const { page } = this;
     if (page?.source === 'stream' && this.needed !== 'strays' && reaches(page, cursor))
       Object.assign(page, { after: cursor, entries: entriesAfter(page.entries, cursor) });
@@ -120,7 +123,7 @@ export class ReadAhead {
     const count = this.countFor(demand);
     const read = await (page.source === 'strays'
       ? this.readStrays(count)
-      : ranges.read(this.target.stream.key, { after: page.through, to: MAX_ID, count }));
+      : ranges.read(this.target.stream.key, { after: page.through, to: this.end, count }));
     const entries = read.map((entry) => new OfferedEntry(entry, this.runner));
     if (entries.length > 0) this.last = { count: entries.length, size: sizeToExpect(entries) };
     page.entries = page.entries.concat(entries);

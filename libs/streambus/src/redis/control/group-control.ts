@@ -1,12 +1,13 @@
 import { fieldsToRecord } from '../../core/events/entry.js';
 import { ZERO_ID } from '../../core/log/stream-id.js';
-import type { Connection } from '../connection/connection.js';
+import type { Connection, ScriptName } from '../connection/connection.js';
 import { type DeadRow, deadRow } from '../consuming/dead-row.js';
 import type { GroupKeys } from '../consuming/group-keys.js';
 import { GroupStream } from '../consuming/group-stream.js';
 import type { Stream } from '../namespace/keys.js';
 import { replyCode } from '../connection/redis-error.js';
-import type { GroupPlace, KeyFacts, StreamFigures } from './replies.js';
+import type { KeyFacts, StreamFigures } from './replies.js';
+import type { BusEnv } from '../bus-env.js';
 
 const STEP = 500;
 /** Stands in for "no owner" on servers without XNACK, as in lua/consuming/lib/hand-back.lua. */
@@ -14,15 +15,17 @@ const NOBODY = 'streambus-handed-back';
 
 /** What operators read and change of one group on one stream. */
 export class GroupControl {
+  private readonly redis: Connection;
   private readonly target: GroupStream;
   private readonly keys: GroupKeys;
 
   constructor(
-    private readonly redis: Connection,
+    private readonly env: BusEnv,
     readonly stream: Stream,
     readonly group: string,
   ) {
-    this.target = new GroupStream(redis, stream, group);
+    this.redis = env.redis;
+    this.target = new GroupStream(env.redis, stream, group);
     this.keys = this.target.keys;
   }
 
@@ -37,7 +40,7 @@ export class GroupControl {
   }
 
   async setPaused(paused: boolean): Promise<void> {
-    await this.target.script('control/pause', { paused });
+    await this.change('control/pause', { paused });
   }
 
   /** `gate` stands in for the key's. */
@@ -65,7 +68,7 @@ export class GroupControl {
 
   /** Says whether the entry was unread, waiting or running. */
   async cancel(request: { id: string; dryRun: boolean; key?: string; gate?: string }): Promise<boolean> {
-    return (await this.target.script('control/cancel', request)) === 'cancelled';
+    return (await this.change('control/cancel', request)) === 'cancelled';
   }
 
   /** Another program's entry may wait behind a key that only the application can derive from its payload. */
@@ -142,7 +145,7 @@ export class GroupControl {
 
   /** Gives how many of the IDs were dead letters. */
   releaseDead(request: { ids: string[]; redrive: boolean; ledgered: boolean; diedBy?: number }): Promise<number> {
-    return this.target.script('control/release-dead', request);
+    return this.change('control/release-dead', request);
   }
 
   /** When the Redis ledger recorded the work as done, even if that has expired. */
@@ -154,7 +157,7 @@ export class GroupControl {
 
   /** Gives 1, or 0 if the ledger had no record of completed work. */
   forget(field: string): Promise<number> {
-    return this.target.script('control/forget', { field });
+    return this.change('control/forget', { field });
   }
 
   types(): Promise<string[]> {
@@ -179,30 +182,40 @@ export class GroupControl {
       ledgered: boolean;
     },
   ): Promise<number | undefined> {
-    const queued = await this.target.script<number>('control/backfill', step);
+    const queued = await this.change<number>('control/backfill', step);
     return queued < 0 ? undefined : queued;
   }
 
-  /** Undefined if the group has left no trace on the stream. */
-  async place(): Promise<GroupPlace | undefined> {
-    const json = await this.target.script<string | null>('control/read-place', {});
-    return json ? (JSON.parse(json) as GroupPlace) : undefined;
-  }
-
-  /** Drops all that is unfinished, and ends every consumer. With `whilePaused`, it says why not if the group is at work. */
-  setPlace(
-    place: GroupPlace,
-    options: { passed?: number; whilePaused?: boolean; dryRun?: boolean },
-  ): Promise<'set' | 'not-paused' | 'running'> {
-    return this.target.script('control/set-place', { ...place, ...options });
+  /** Moves a paused group, which drops all that is unfinished. Otherwise it says why not. */
+  seek(request: { cursor: string; passed?: number; dryRun: boolean }): Promise<'set' | 'not-paused' | 'running'> {
+    return this.change('control/seek', request);
   }
 
   async removeType(type: string): Promise<void> {
-    while ((await this.target.script('control/remove-type', { type, limit: STEP })) === 'more');
+    while ((await this.change('control/remove-type', { type, limit: STEP })) === 'more');
   }
 
   /** False while a consumer's lease is running. */
   async remove({ dryRun }: { dryRun: boolean }): Promise<boolean> {
-    return (await this.target.script('control/remove-group', { dryRun })) === 'removed';
+    const { stream, group } = this;
+    const remove = async (only: boolean) =>
+      (await this.target.script('control/remove-group', { dryRun: only })) === 'removed';
+    if (!stream.topic.archive) return remove(dryRun);
+    const { archive } = this.env;
+    const isSaved = async () =>
+      (await archive.ask(({ groups }) => groups.read(stream, group, '\u{10ffff}'))) !== undefined;
+    if (dryRun) return isSaved().then(() => remove(true));
+    // Whichever of the two has it last, a pod would bring it back to the other.
+    do {
+      await archive.ask(({ groups }) => groups.remove(stream, group));
+      if (!(await remove(false))) return false;
+    } while (await isSaved());
+    return true;
+  }
+
+  /** On an archived stream it resolves once the archive has the change. */
+  private change<Reply>(script: ScriptName, request: object): Promise<Reply> {
+    const make = (mark?: string) => this.target.script<Reply>(script, { ...request, mark });
+    return 'dryRun' in request && request.dryRun ? make() : this.env.groupSync.change(this.target, make);
   }
 }

@@ -26,13 +26,3 @@ export interface StreamFigures extends Record<Gauge | 'oldestAgeMs' | 'oldestDea
   members: Record<string, { pending: number; leaseLeftMs: number }>;
   lagExact: boolean;
 }
-
-/** Where a group stands in a stream: all up to `cursor` is finished, except for the entries listed. */
-export interface GroupPlace {
-  cursor: string;
-  unfinished?: [id: string, gate: string, ledgerField: string][];
-  dead?: { id: string; holds: boolean; letter: object }[];
-  /** Its list of types, as it is stored. */
-  types?: Record<string, string>;
-  paused?: boolean;
-}

@@ -1,9 +1,3 @@
-import { hash } from 'node:crypto';
-import { digestOf } from '../../core/events/encode.js';
-import { dedupField } from '../../core/events/entry.js';
-import { readEnvelope } from '../../core/events/envelope.js';
-import type { ArchiveExtent } from '../../core/log/extent.js';
-import type { LogEntry } from '../../core/log/log.js';
 import type { Connection } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
 
@@ -18,31 +12,6 @@ export class StreamControl {
   async oldestNeed(): Promise<{ reader: string; id: string } | undefined> {
     const [reader, id] = await this.redis.call<(string | null)[]>('HMGET', this.stream.meta, 'neededBy', 'neededId');
     return reader && id ? { reader, id } : undefined;
-  }
-
-  /** The archive's last ID, if the last comparison found that Redis lacks it. */
-  async behind(): Promise<string | undefined> {
-    return (await this.redis.call<string | null>('HGET', this.stream.meta, 'behind')) ?? undefined;
-  }
-
-  /** Records the business IDs of entries as their publishes did, and gives how many there were. */
-  async recordPublished(entries: readonly LogEntry[]): Promise<number> {
-    const records = entries.flatMap(({ id, fields }) => {
-      const { type, key, version, meta, data } = readEnvelope(fields, {});
-      if (type === undefined || data === undefined || typeof meta.businessId !== 'string' || (key && !version))
-        return [];
-      const mark = key === undefined ? '' : ` #${hash('sha1', key).slice(0, 8)}`;
-      const digest = digestOf(data);
-      return digest === undefined ? [] : [dedupField(type, meta.businessId), `${id} ${version ?? 0}${mark} ${digest}`];
-    });
-    if (records.length > 0) await this.redis.call('HSET', this.stream.dedup, ...records);
-    return records.length / 2;
-  }
-
-  /** Drops the stream's entries, and has it go on from the archive's end. */
-  async restore(archive: ArchiveExtent): Promise<void> {
-    const { key, index, meta } = this.stream;
-    await this.redis.script('archiving/restore', [key, index, meta], [JSON.stringify(archive)]);
   }
 
   /** The ID of the entry that a dedup record names. */

@@ -7,18 +7,8 @@ import { removedOutside } from '../../core/log/extent.js';
 import { later } from '../../core/log/intervals.js';
 import { compareIds, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Connection } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
-
-/** The next of a stream's entries that have no key or are another program's. `total` counts all of those. */
-export async function readUnindexed(redis: Connection, { key, index, meta }: Stream, after: string) {
-  const [through, more, total, entries] = await redis.script<[string, number, number, StreamEntry[]]>(
-    'event-store/read-unindexed',
-    [key, index, meta],
-    [after],
-  );
-  return { through, more: more === 1, total, entries };
-}
+import { readUnindexed } from './unindexed.js';
 
 /** Searches each part of a stream once for all processes, since only event classes can tell the key of an entry that states none. */
 export class RedisForeignEntries implements ForeignEntries {

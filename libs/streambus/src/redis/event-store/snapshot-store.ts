@@ -6,7 +6,7 @@ import type { BusEnv } from '../bus-env.js';
 
 /** Where a bus stores snapshots: in Redis, or in the archive for a topic that has one. */
 export function snapshotStoreOf(env: BusEnv): SnapshotStore {
-  return snapshotsBeside(new RedisSnapshotStore(env), env.archive, (topic) => env.topics.peek(topic)?.archive === true);
+  return snapshotsBeside(new RedisSnapshotStore(env), env.archive, (topic) => Boolean(env.topics.peek(topic)?.archive));
 }
 
 /** Keeps snapshots in one hash for each aggregate and stream. */

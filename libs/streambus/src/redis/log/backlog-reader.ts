@@ -3,25 +3,30 @@ import { sizeOfFields } from '../../core/events/entry.js';
 import type { LogEntry, LogQuery, Page } from '../../core/log/log.js';
 
 import type { RangeReader } from './range-reader.js';
+import { earlier } from '../../core/log/intervals.js';
 
 /** An entry's size is known only once it is read, so this bounds what a sudden run of large ones can cost. */
 const MAX_STEP = 250;
 
 /** Reads on with plain commands where a page has ended with more to come. They tell nothing of the stream's extent. */
 export class BacklogReader {
-  /** By stream key and position: the largest entry of the page that ended there. */
-  private readonly largest = new LRUCache<string, number>({ max: 1_000 });
+  /** By stream key and position: the largest entry of the page that ended there, and the stream's last ID by then. */
+  private readonly seen = new LRUCache<string, { largest: number; last: string }>({ max: 1_000 });
 
   constructor(private readonly ranges: RangeReader) {}
 
-  saw(key: string, { entries, ended }: Page): void {
-    if (!ended) this.largest.set(`${key} ${entries.at(-1)!.id}`, largestOf(entries));
+  saw(key: string, { entries, ended, extent }: Page): void {
+    if (!ended) this.seen.set(`${key} ${entries.at(-1)!.id}`, { largest: largestOf(entries), last: extent.last });
   }
 
   /** Nothing, unless the query goes on from such a page. */
-  async read(key: string, { after, to, count, bytes }: LogQuery): Promise<{ entries: LogEntry[]; bytes: number }> {
+  async read(key: string, query: LogQuery): Promise<{ entries: LogEntry[]; bytes: number }> {
+    const { after, count, bytes } = query;
     const read = { entries: [] as LogEntry[], bytes: 0 };
-    let largest = this.largest.get(`${key} ${after}`);
+    const seen = this.seen.get(`${key} ${after}`);
+    // A later entry may be another program's, which the archive has yet to commit under another ID.
+    const to = earlier(query.to, seen?.last ?? after);
+    let largest = seen?.largest;
     while (largest !== undefined && read.entries.length < count && read.bytes < bytes) {
       const [from, fitting] = [read.entries.at(-1)?.id ?? after, Math.ceil((bytes - read.bytes) / largest)];
       if (from === to) break;

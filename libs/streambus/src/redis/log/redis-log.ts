@@ -1,4 +1,3 @@
-import { redisBehind } from '../../core/archiving/archive-access.js';
 import type { StreamEntry } from '../../core/events/entry.js';
 import type { Extent } from '../../core/log/extent.js';
 import {
@@ -29,7 +28,8 @@ type KeyPageReply = [
   unindexed: number,
   removed: number,
   archivedThrough: string | null,
-  behind: string | null,
+  /** 1 if Redis knows it to be archived, and 2 if the archive decides it. */
+  archived: 0 | 1 | 2,
 ];
 
 /** What Redis holds of each topic. */
@@ -77,13 +77,12 @@ export class RedisLog implements Log {
   async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {
     const { from = 0, order, limit = KEY_PAGE_ENTRIES } = options;
     const stream = await this.env.topics.streamOfKey(topic, key);
-    const [version, next, trimmed, entries, unindexed, removed, archivedThrough, behind] =
+    const [version, next, trimmed, entries, unindexed, removed, archivedThrough, archived] =
       await this.env.redis.script<KeyPageReply>(
         'log/key-page',
         [stream.key, stream.index, stream.meta],
         [key, from, order === 'newest-first' ? -1 : 1, Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES)],
       );
-    if (behind) throw redisBehind(stream.name, behind);
     return {
       partition: stream.partition,
       version,
@@ -93,6 +92,7 @@ export class RedisLog implements Log {
       unindexed,
       removed,
       archivedThrough: archivedThrough ?? undefined,
+      ...(archived === 2 ? { archive: 'decides' } : !archived && stream.topic.archive && { archive: 'lost' }),
     };
   }
 
@@ -105,9 +105,12 @@ export class RedisLog implements Log {
   }
 
   private async read(redis: Connection, stream: StreamRef, args: Argument[]): Promise<Page> {
-    const { key, meta } = Stream.of(this.env.namespace, stream);
+    const { key, meta, inbox } = Stream.of(this.env.namespace, stream);
     const [json, bodies] = await redis.script<[string, Bodies]>('log/page', [key, meta], args);
-    const { ids = [], ended, extent } = JSON.parse(json) as Omit<Page, 'entries'> & { ids?: string[] };
+    type Reply = Omit<Page, 'entries'> & { ids?: string[]; uncommitted?: true };
+    const { ids = [], ended, extent, uncommitted } = JSON.parse(json) as Reply;
+    if (uncommitted)
+      return redis.script('archiving/set-aside', [key, meta, inbox]).then(() => this.read(redis, stream, args));
     return { entries: fieldsOf(bodies).map((fields, place) => ({ id: ids[place]!, fields })), ended, extent };
   }
 }

@@ -3,6 +3,8 @@ import type { GroupRecord } from '../consuming/group-record.js';
 import { registryKey } from '../namespace/keys.js';
 import { ProjectionKeys } from '../projecting/keys.js';
 import type { RedisEnv } from '../redis-env.js';
+import { holdsBusState } from '../../core/archiving/bus-topics.js';
+import type { TopicRecord } from '../../core/topic.js';
 
 /**
  * Brings what formats 1 and 2 keep in Redis up to format 3. Each step is atomic and changes only what is still old. So
@@ -15,8 +17,8 @@ export async function toFormat3(env: RedisEnv): Promise<void> {
 
   for (const [group, record] of await registry.list<GroupRecord>('group')) {
     for (const stream of await topics.recordedStreams(record.topics)) {
-      const { waitingGates, batches } = groupKeys(stream, group);
-      await redis.script('migrating/group-to-3', [stream.beside('blocked', group), waitingGates, batches]);
+      const { waitingGates, batches, state } = groupKeys(stream, group);
+      await redis.script('migrating/group-to-3', [stream.beside('blocked', group), waitingGates, batches, state]);
     }
   }
 
@@ -25,6 +27,25 @@ export async function toFormat3(env: RedisEnv): Promise<void> {
     await redis.script('migrating/projection-to-3', [seatsKey(namespace, projection), leases, openJobs, endedJobs]);
   }
   await moveGroupNames(env);
+  await nameArchiveModes(env);
+}
+
+/**
+ * Format 2 copied every archived topic after its receipts. Such a topic goes on so until a service states `archive: true`,
+ * unless something decides from it.
+ */
+export function archiveOfFormat2(topic: string, { eventSourced }: TopicRecord): true | 'background' {
+  return eventSourced || holdsBusState(topic) ? true : 'background';
+}
+
+async function nameArchiveModes({ registry }: RedisEnv): Promise<void> {
+  for (const [name, { archive }] of await registry.list<TopicRecord>('topic')) {
+    if (!archive) continue;
+    // Once the migration has ended, `true` is a service's own word.
+    await registry.update<TopicRecord, TopicRecord | undefined>('topic', name, async (record) =>
+      record && (await registry.olderFormat()) ? { ...record, archive: archiveOfFormat2(name, record) } : record,
+    );
+  }
 }
 
 /** Where formats 1 and 2 have a projection's leases. */

@@ -51,6 +51,11 @@ export class Stream implements StreamRef {
     return this.beside('meta');
   }
 
+  /** Stream: other programs' entries, until the archive has committed them. */
+  get inbox(): string {
+    return this.beside('inbox');
+  }
+
   /** Sorted set: the IDs of waiting schedules, in sortable form, scored by their due time. */
   get schedule(): string {
     return this.beside('schedule');
@@ -99,4 +104,9 @@ export function registryKey(namespace: string): string {
 /** Hash: each running process gives `<its format> <the end of its lease>`. It shares the registry's Cluster slot. */
 export function processesKey(namespace: string): string {
   return `${namespace}:{${registryKey(namespace)}}:processes`;
+}
+
+/** Carries `topic:partition` whenever that stream has a new earliest schedule. */
+export function scheduleChannel(namespace: string): string {
+  return namespaceKey(namespace, 'schedules');
 }

@@ -1,7 +1,9 @@
-import { configError } from '../../core/errors.js';
+import { isDeepStrictEqual } from 'node:util';
+import { configError, type StreamBusError } from '../../core/errors.js';
 import { definitionsOfTopic } from '../../core/events/event-type.js';
 import {
   partitionOf,
+  sameStreams,
   type Topic,
   topicFault,
   topicFrom,
@@ -10,12 +12,23 @@ import {
 } from '../../core/topic.js';
 import { Stream, streamsOf } from './keys.js';
 import type { Registry } from './registry.js';
+import { holdsBusState } from '../../core/archiving/bus-topics.js';
+import type { StreamRef } from '../../core/log/log.js';
 
 const OPTION_NAMES: Partial<Record<keyof TopicRecord, string>> = {
   maxAgeMs: 'retention.maxAge',
   maxLength: 'retention.maxLength',
   dedupMs: 'dedup',
 };
+
+const ARCHIVE_LEVELS = [false, 'background', true];
+
+/** The records of archived topics, of which the registry has only a copy. */
+export interface ArchivedTopics {
+  read(name: string): Promise<TopicRecord | undefined>;
+  /** Stores what `change` makes of the record, if that is archived. */
+  update(name: string, change: (saved: TopicRecord | undefined) => Promise<TopicRecord>): Promise<TopicRecord>;
+}
 
 /** The options of the topics that this process uses, agreed with what the registry records. */
 export class Topics {
@@ -25,8 +38,8 @@ export class Topics {
     private readonly registry: Registry,
     private readonly namespace: string,
     private readonly settings: Readonly<Record<string, TopicSettings>> = {},
-    /** Runs before a topic is first recorded as archived. */
-    private readonly beforeArchiving: (topic: Topic) => Promise<void> = async () => {},
+    /** `'needed'` refuses an archived topic, for an application that has no archive. */
+    private readonly archived?: ArchivedTopics | 'needed',
   ) {}
 
   /** The topic, if this process has resolved it. */
@@ -48,14 +61,37 @@ export class Topics {
     if (known && (!demands?.eventSourced || known.record.eventSourced)) return known.topic;
     // An operator may have changed an option since the boot, which only the next boot objects to.
     const stated = { ...(!known && this.settingsOf(name)?.stated), ...demands };
-    return this.remember(
-      name,
-      await this.registry.update<TopicRecord>('topic', name, async (record) => {
-        const merged = merge(name, record, stated);
-        if (merged.archive && !record?.archive) await this.beforeArchiving(topicFrom(name, merged));
-        return merged;
-      }),
-    );
+    const hasArchive = typeof this.archived === 'object';
+    if (!hasArchive && stated.archive === false) delete stated.archive;
+    const change = (stored = known?.record) => {
+      const isOpen = (stated.archive ?? stored?.archive ?? stated.stream ?? stored?.stream) === undefined;
+      const byDefault = hasArchive && isOpen && (!stored || holdsBusState(name));
+      return merge(name, stored, byDefault ? { ...stated, archive: true } : stated);
+    };
+    const record = await this.update(name, change, stated.archive === false || stated.stream !== undefined);
+    if (record.archive && this.archived === 'needed') throw needsArchive(name);
+    return this.remember(name, record);
+  }
+
+  /** Changes a topic's record: first in the archive, if it is archived. A topic that `optsOut` is not looked for there. */
+  update(
+    name: string,
+    change: (record: TopicRecord | undefined) => TopicRecord | Promise<TopicRecord>,
+    optsOut = false,
+  ): Promise<TopicRecord> {
+    const { archived } = this;
+    return this.registry.update<TopicRecord>('topic', name, async (inRedis) => {
+      const next = inRedis || optsOut || typeof archived !== 'object' ? await change(inRedis) : undefined;
+      if (next && (!next.archive || isDeepStrictEqual(next, inRedis))) return next;
+      if (typeof archived !== 'object') throw needsArchive(name);
+      return archived.update(name, async (saved) => change(saved ?? inRedis));
+    });
+  }
+
+  /** For a process that has found that the archive decides one of the topic's streams. */
+  async learnArchived(name: string): Promise<Topic> {
+    if (typeof this.archived !== 'object') throw needsArchive(name);
+    return this.remember(name, await this.update(name, (record) => ({ partitions: 1, ...record, archive: true })));
   }
 
   async resolveConfigured(): Promise<void> {
@@ -64,7 +100,25 @@ export class Topics {
 
   /** A recorded topic, without recording one. Fails with `NOT_FOUND`. */
   async find(name: string): Promise<Topic> {
-    return topicFrom(name, await this.registry.find<TopicRecord>('topic', name), this.settingsOf(name)?.decode);
+    return (await this.lookUp(name)) ?? topicFrom(name, await this.registry.find<TopicRecord>('topic', name));
+  }
+
+  /** Like `find`, but undefined if there is none. */
+  async lookUp(name: string): Promise<Topic | undefined> {
+    const { archived } = this;
+    const record =
+      (await this.registry.read<TopicRecord>('topic', name)) ??
+      (typeof archived === 'object' ? await archived.read(name) : undefined);
+    return record && topicFrom(name, record, this.settingsOf(name)?.decode);
+  }
+
+  /** A stream with the options that its topic has by now. */
+  current(stream: StreamRef): Stream {
+    const topic = this.peek(stream.topic.name);
+    const isNewer = topic && sameStreams(topic, stream.topic) && levelOf(topic) >= levelOf(stream.topic);
+    return isNewer && topic !== stream.topic
+      ? new Stream(this.namespace, topic, stream.partition)
+      : Stream.of(this.namespace, stream);
   }
 
   /** Every recorded topic of the namespace. */
@@ -105,10 +159,24 @@ export class Topics {
   }
 
   private remember(name: string, record: TopicRecord): Topic {
+    // A Redis that has gone back to an old file may have the topic as it was before it was archived.
+    const before = this.known.get(name)?.record;
+    if (before && levelOf(before) > levelOf(record)) return this.peek(name)!;
     const topic = topicFrom(name, record, this.settingsOf(name)?.decode);
     this.known.set(name, { record, topic });
     return topic;
   }
+}
+
+function levelOf({ archive = false }: TopicRecord): number {
+  return ARCHIVE_LEVELS.indexOf(archive);
+}
+
+function needsArchive(name: string): StreamBusError {
+  return configError(
+    'not-available',
+    `Topic "${name}" is archived, so this needs the archive too. Give StreamBusModule the "archive" option, or the CLI --archive URL.`,
+  );
 }
 
 function merge(name: string, recorded: TopicRecord | undefined, stated: TopicRecord): TopicRecord {
@@ -117,11 +185,14 @@ function merge(name: string, recorded: TopicRecord | undefined, stated: TopicRec
     if (value === undefined) continue;
     // Where a topic's events are is settled by its first record, whether that named a stream or not.
     const settled = recorded && (recorded[option] !== undefined || option === 'stream');
-    if (settled && recorded[option] !== value) {
+    const isRaised = option === 'archive' && levelOf(stated) > levelOf(merged);
+    if (settled && recorded[option] !== value && !isRaised) {
       throw configError(
         'contradicts-record',
         `Topic "${name}" is recorded with ${OPTION_NAMES[option] ?? option} ${JSON.stringify(recorded[option]) ?? 'unset'}, but this service gives ${JSON.stringify(value)}. ` +
-          `Leave the option out to inherit it, or change the record with "streambus topic set ${name}".`,
+          (option === 'archive'
+            ? 'An archive cannot be switched off or weakened, so leave the option out.'
+            : `Leave the option out to inherit it, or change the record with "streambus topic set ${name}".`),
       );
     }
     Object.assign(merged, { [option]: value });

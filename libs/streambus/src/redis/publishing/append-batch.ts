@@ -4,9 +4,10 @@ import type { AppendConditions } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import { type Refusal, refusalError } from '../../core/publishing/refusal.js';
 import type { Topic } from '../../core/topic.js';
-import type { ArchiveDemand, Looked } from '../archiving/guard.js';
+import type { ArchiveDemand, Looked } from '../archiving/cold-keys.js';
 import type { Argument } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
+import type { Placed } from '../../core/archiving/commit-plan.js';
 
 /** Hardly any text holds it. One joined argument costs both sides less than one for each text. */
 const SEPARATOR = '\0';
@@ -30,7 +31,6 @@ export type AppendReply =
 /** What a batch's script is told beside its events. */
 export interface BatchHead {
   sequence: number;
-  archivedThrough: string | undefined;
   looked: Looked | undefined;
 }
 
@@ -70,10 +70,10 @@ export function appendArguments(
       return events.length;
     },
   );
-  const json = texts.some((text) => text.includes(SEPARATOR));
+  const { length, joined } = joinTexts(texts);
   const request = JSON.stringify({
     ...head,
-    texts: json ? undefined : texts.length,
+    texts: length,
     aliases,
     partitions,
     dedupMs,
@@ -84,7 +84,14 @@ export function appendArguments(
     onces,
     unchecked: unchecked.length > 0 ? unchecked : undefined,
   });
-  return [request, json ? JSON.stringify(texts) : texts.join(SEPARATOR) + SEPARATOR];
+  return [request, joined];
+}
+
+/** As lua/lib/texts.lua takes them. */
+export function joinTexts(texts: readonly string[]): { length?: number; joined: string } {
+  return texts.some((text) => text.includes(SEPARATOR))
+    ? { joined: JSON.stringify(texts) }
+    : { length: texts.length, joined: texts.join(SEPARATOR) + SEPARATOR };
 }
 
 /** What each append of a stored batch comes to. */
@@ -100,15 +107,17 @@ export function outcomesOf(
     const refusal = reply.refusals[index + 1];
     return refusal
       ? refusalError(refusal, { events: append.events, ...append.conditions }, stream)
-      : own.map((line) => toReceipt(line, stream));
+      : own.map((line) => parseReceipt(line, stream));
   });
 }
 
-function toReceipt(line: string, { topic, partition }: Stream): Receipt {
+function parseReceipt(line: string, stream: Stream): Receipt {
   const space = line.indexOf(' ');
-  const id = line.slice(0, space);
   const version = parseInt(line.slice(space + 1), 10);
-  const duplicate = line.endsWith('duplicate');
+  return toReceipt({ id: line.slice(0, space), version, duplicate: line.endsWith('duplicate') }, stream);
+}
+
+export function toReceipt({ id, version, duplicate }: Placed, { topic, partition }: Stream): Receipt {
   return version > 0
     ? { id, topic: topic.name, partition, version, duplicate }
     : { id, topic: topic.name, partition, duplicate };

@@ -1,4 +1,4 @@
-import { reworded, StreamBusError } from '../../core/errors.js';
+import { isOutage, reworded, StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import type { AppendConditions } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
@@ -52,10 +52,7 @@ export class PublishCall {
     this.ended = true;
     this.onEnd(this);
     if (!error) this.resolve(this.collected);
-    else
-      this.reject(
-        error.code === 'REDIS_UNAVAILABLE' || error.code === 'TIMEOUT' ? withFate(error, this.sent > 0) : error,
-      );
+    else this.reject(isOutage(error) ? withFate(error, this.sent > 0) : error);
   }
 }
 

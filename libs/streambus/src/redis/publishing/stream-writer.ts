@@ -1,16 +1,19 @@
 import { randomBytes } from 'node:crypto';
 import { type Backoff, backoffMs } from '../../core/time/backoff.js';
 import { sleep } from '../../core/time/clock.js';
-import { configError, isPassing, type StreamBusError } from '../../core/errors.js';
+import { isPassing, type StreamBusError } from '../../core/errors.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
-import type { ArchiveDemand, Looked } from '../archiving/guard.js';
+import { ArchiveWriter, topicMoved } from '../archiving/archive-writer.js';
+import { type ArchiveDemand, type Looked, lookUpCold } from '../archiving/cold-keys.js';
 import type { BusEnv } from '../bus-env.js';
 import { type Argument, type Connection, runScript } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
 import { toBusError } from '../connection/redis-error.js';
-import { type Append, type AppendReply, outcomesOf } from './append-batch.js';
+import { type Append, type AppendReply, outcomesOf, toReceipt } from './append-batch.js';
 import { type Destination, INTO_STREAM } from './destination.js';
 import type { Durability } from './durability.js';
+import { refusalError } from '../../core/publishing/refusal.js';
+import { waitsForArchive } from '../../core/topic.js';
 
 // A batch is one script, which should hold Redis for a few milliseconds. One call is never split.
 const BATCH_EVENTS = 250;
@@ -35,8 +38,9 @@ export interface SinkShared {
  * memory and ignores a batch that arrives after its successor.
  */
 export class StreamWriter {
-  /** Why the current batch has not got through yet, if it has failed. */
-  obstacle: StreamBusError | undefined;
+  private failure: StreamBusError | undefined;
+  private waitsFor: (() => StreamBusError | undefined) | undefined;
+  private archiveWriter: ArchiveWriter | undefined;
   private readonly keys: string[];
   private queue: Append[] = [];
   private sequence = 0;
@@ -50,6 +54,15 @@ export class StreamWriter {
   ) {
     const lastBatch = stream.beside('publisher', randomBytes(12).toString('base64url'));
     this.keys = [...outlet.destination.keys(stream), stream.meta, lastBatch];
+  }
+
+  /** Why the current batch has not got through yet, if that is known. */
+  get obstacle(): StreamBusError | undefined {
+    return this.failure ?? this.waitsFor?.();
+  }
+
+  private get isCommitted(): boolean {
+    return waitsForArchive(this.env.topics.current(this.stream).topic);
   }
 
   add(append: Append): void {
@@ -74,7 +87,7 @@ export class StreamWriter {
   }
 
   private takeBatch(): Append[] {
-    const factor = this.outlet.durability?.fsync ? SYNCED_BATCH_FACTOR : 1;
+    const factor = this.isCommitted || this.outlet.durability?.fsync ? SYNCED_BATCH_FACTOR : 1;
     let [taken, events, characters] = [0, 0, 0];
     for (const append of this.queue) {
       if (
@@ -96,8 +109,8 @@ export class StreamWriter {
     let calls = taken;
     try {
       // After a batch with cold keys the next is likely to have some, and looking first saves sending it twice.
-      let looked = this.expectsCold ? await this.lookUp(calls).catch(() => undefined) : undefined;
-      for (;;) {
+      let looked = this.expectsCold && !this.isCommitted ? await this.lookUp(calls).catch(() => undefined) : undefined;
+      while (!this.isCommitted) {
         const { batch, reply } = await this.sendOnce(calls, looked);
         calls = batch;
         if (reply.outcome === 'appended') {
@@ -105,17 +118,40 @@ export class StreamWriter {
           return () => this.answer(batch, outcomesOf(batch, reply, stream));
         }
         for (const append of batch) append.sending(false);
-        if (reply.outcome === 'unverified') await env.guard.verify(stream);
+        if (reply.outcome === 'unverified') await this.sendUntilAnswered(batch, () => env.streamSync.align(stream));
+        else if (reply.outcome === 'archive-decides') await env.topics.learnArchived(stream.topic.name);
         else if (reply.outcome === 'cold') ({ calls, looked } = await this.warm(batch, reply));
-        else throw await this.moved();
+        else throw await topicMoved(env.topics, stream);
       }
+      return await this.commit(calls);
     } catch (thrown) {
       const error = toBusError(thrown);
       this.outlet.failed(this.keys[0]!);
       return () => calls.forEach((append) => append.settle(error));
     } finally {
-      this.obstacle = undefined;
+      this.failure = this.waitsFor = undefined;
     }
+  }
+
+  /** The next batch goes to the archive while Redis gets this one. */
+  private async commit(calls: Append[]): Promise<() => void> {
+    const { stream, outlet } = this;
+    const writer = (this.archiveWriter ??= new ArchiveWriter(stream, outlet.connection, this.env));
+    const { batch, outcomes, copied } = await outlet.destination.commit(writer, calls, {
+      repeat: (send) => this.sendUntilAnswered(calls, send),
+      waitsFor: (obstacle) => (this.waitsFor = obstacle),
+    });
+    const answers = () =>
+      outcomes.map((outcome, place) =>
+        Array.isArray(outcome)
+          ? outcome.map((placed) => toReceipt(placed, stream))
+          : refusalError(outcome, { events: batch[place]!.events, ...batch[place]!.conditions }, stream),
+      );
+    copied.then(
+      () => this.answer(batch, answers()),
+      (error: unknown) => batch.forEach((append) => append.settle(toBusError(error))),
+    );
+    return () => {};
   }
 
   /** Sends the calls under one number, again and again until Redis has answered. */
@@ -133,11 +169,14 @@ export class StreamWriter {
       batch = calls.filter((append) => !append.abandoned);
       for (const append of batch) append.sending(true);
       const topic = { ...(env.topics.peek(name) ?? stream.topic), partitions };
-      const head = { sequence: ++this.sequence, archivedThrough: env.guard.archivedThrough(stream, topic), looked };
+      const head = { sequence: ++this.sequence, looked };
       return (args = this.outlet.destination.arguments(batch, head, topic, stream));
     };
-    const reply = await this.sendUntilAnswered(calls, () => this.write(calls, compose));
-    return { batch, reply };
+    const checked = () => compose().concat(env.streamSync.checked(stream, this.outlet.connection));
+    const reply = await this.sendUntilAnswered(calls, () =>
+      this.write(calls, this.outlet.destination === INTO_STREAM ? checked : compose),
+    );
+    return { batch, reply: JSON.parse(reply) as AppendReply };
   }
 
   /** Asks the archive for the versions of cold keys. If it cannot tell, their calls fail and the others go on. */
@@ -155,16 +194,7 @@ export class StreamWriter {
   private async lookUp(batch: readonly Append[], trimmedThrough?: string): Promise<Looked> {
     const keys = new Set<string>();
     for (const { events } of batch) for (const { key } of events) if (key !== undefined) keys.add(key);
-    return { ...(await this.env.guard.lookUp(this.stream, [...keys], trimmedThrough)), all: true };
-  }
-
-  private async moved(): Promise<StreamBusError> {
-    const { name } = this.stream.topic;
-    await this.env.topics.refresh();
-    return configError(
-      'topic-moved',
-      `The "partitions" or "stream" of topic "${name}" has just been changed, so nothing was stored in it. Publish again; if this lasts, repeat the "streambus topic set" that was interrupted.`,
-    );
+    return { ...(await lookUpCold(this.env.archive, this.stream, [...keys], trimmedThrough)), all: true };
   }
 
   private write(batch: Append[], args: () => Argument[]): Promise<string> {
@@ -175,18 +205,18 @@ export class StreamWriter {
       script: destination.script,
       keys: this.keys,
       args,
-      written: () => (this.obstacle = durability.unconfirmed),
+      written: () => (this.failure = durability.unconfirmed),
       abandoned: () => batch.every((append) => append.abandoned),
     });
   }
 
-  private async sendUntilAnswered(batch: Append[], send: () => Promise<string>): Promise<AppendReply> {
+  private async sendUntilAnswered<Reply>(batch: Append[], send: () => Promise<Reply>): Promise<Reply> {
     for (let failures = 1; ; failures++) {
       try {
-        return JSON.parse(await send()) as AppendReply;
+        return await send();
       } catch (error) {
         if (!isPassing(error)) throw error;
-        this.obstacle = toBusError(error);
+        this.failure = toBusError(error);
         this.outlet.failed(this.keys[0]!);
         await sleep(this.env.clock, backoffMs(RESEND_BACKOFF, failures), this.outlet.closed);
         this.queue = this.queue.filter((append) => !append.abandoned);
@@ -195,7 +225,7 @@ export class StreamWriter {
     }
   }
 
-  private answer(batch: Append[], outcomes: (Receipt[] | StreamBusError)[]): void {
+  private answer(batch: readonly Append[], outcomes: (Receipt[] | StreamBusError)[]): void {
     batch.forEach((append, index) => append.settle(outcomes[index]!));
     if (this.env.probes.length === 0 || this.outlet.destination !== INTO_STREAM) return;
     const receipts = outcomes.filter((outcome) => Array.isArray(outcome)).flat();

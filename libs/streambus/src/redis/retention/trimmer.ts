@@ -3,14 +3,12 @@ import type { Activity } from '../../core/background/activity.js';
 import { Loop } from '../../core/background/loop.js';
 import { hasRetention } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
-import { groupKeys } from '../consuming/group-keys.js';
 import type { GroupRecord } from '../consuming/group-record.js';
-import { namespaceKey, type Stream } from '../namespace/keys.js';
-import { type Step, takeTurns } from './take-turns.js';
+import { namespaceKey } from '../namespace/keys.js';
+import { takeTurns } from './take-turns.js';
+import { trimStep } from './trim-step.js';
 
 const INTERVAL_MS = 1_000;
-
-type TrimReply = { outcome: 'done' | 'more' } | { outcome: 'other-groups'; groups: string[] };
 
 /** Keeps the topics that this process uses within their retention. */
 export class Trimmer implements Activity {
@@ -38,7 +36,7 @@ export class Trimmer implements Activity {
     const recorded = [...(await registry.list<GroupRecord>('group'))];
     const steps = retained.flatMap((topic) => {
       const groups = recorded.filter(([, record]) => record.topics.includes(topic.name)).map(([name]) => name);
-      return topics.streams(topic).map((stream) => this.stepOf(stream, [...groups]));
+      return topics.streams(topic).map((stream) => trimStep(this.env, stream, [...groups]));
     });
     return (await takeTurns(steps, clock, stopping)) ? 0 : INTERVAL_MS;
   }
@@ -61,20 +59,5 @@ export class Trimmer implements Activity {
     const waitMs = await this.runOnce(stopping);
     this.isBehind = waitMs === 0;
     return waitMs;
-  }
-
-  private stepOf(stream: Stream, groups: string[]): Step {
-    const { maxAgeMs, maxLength, archive: archived } = stream.topic;
-    return async () => {
-      const needs = groups.flatMap((group) => groupKeys(stream, group).need);
-      const keys = [stream.key, stream.index, stream.meta, stream.needs, ...needs];
-      const request = JSON.stringify({ maxAgeMs, maxLength, archived, groups });
-      const reply = JSON.parse(await this.env.redis.script<string>('retention/trim', keys, [request])) as TrimReply;
-      if (reply.outcome !== 'other-groups') return reply.outcome === 'more';
-      const others = reply.groups.filter((group) => !groups.includes(group));
-      if (others.length === 0) throw new Error(`A group on "${stream.key}" has a name that is not UTF-8; remove it`);
-      groups.push(...others);
-      return true;
-    };
   }
 }

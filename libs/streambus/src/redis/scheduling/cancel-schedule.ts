@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { parseScheduleId } from '../../core/scheduling/schedule.js';
-import { topicFrom, type TopicRecord } from '../../core/topic.js';
+import { waitsForArchive } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import { retryCall } from '../connection/retry-call.js';
+import type { Stream } from '../namespace/keys.js';
 
 const MARK_SLACK_MS = 60_000;
 
@@ -11,15 +12,11 @@ export async function cancelSchedule(env: BusEnv, scheduleId: string, timeoutMs:
   const { topic: name, partition, id } = parseScheduleId(scheduleId);
   const call = randomBytes(12).toString('base64url');
 
-  async function findTopic() {
-    const record = await env.registry.read<TopicRecord>('topic', name);
-    return record && topicFrom(name, record);
-  }
-
   async function attempt(): Promise<boolean> {
-    const topic = env.topics.peek(name) ?? (await findTopic());
+    const topic = env.topics.peek(name) ?? (await env.topics.lookUp(name));
     const stream = topic && env.topics.streams(topic)[partition];
     if (!stream) return false;
+    if (waitsForArchive(topic)) return inArchive(stream);
     const mark = stream.beside('schedule-cancel', call);
     const keys = [
       stream.schedule,
@@ -28,8 +25,16 @@ export async function cancelSchedule(env: BusEnv, scheduleId: string, timeoutMs:
       stream.once,
       mark,
       stream.scheduleNames,
+      stream.meta,
     ];
-    return (await env.redis.script('scheduling/cancel', keys, [id, timeoutMs + MARK_SLACK_MS])) === 'cancelled';
+    const outcome = await env.redis.script('scheduling/cancel', keys, [id, timeoutMs + MARK_SLACK_MS]);
+    return outcome === 'archive-decides' ? inArchive(stream) : outcome === 'cancelled';
+  }
+
+  async function inArchive(stream: Stream): Promise<boolean> {
+    // The schedule may still be on its way there from Redis.
+    if (env.streamSync.reached(stream) === undefined) await env.streamSync.align(stream);
+    return env.archive.ask(({ schedules }) => schedules.cancel(stream, id, call));
   }
 
   const doubt = 'the schedule may or may not be removed. Cancel it again.';

@@ -10,6 +10,7 @@ import type { BusEnv } from '../bus-env.js';
 import { namespaceKey } from '../namespace/keys.js';
 import { retryCall } from '../connection/retry-call.js';
 import { cancelSchedule } from './cancel-schedule.js';
+import { waitsForArchive } from '../../core/topic.js';
 
 /** Begins the stored name of an application's schedule, which keeps it from those of deadlines. */
 export const GIVEN_NAME = '= ';
@@ -26,9 +27,12 @@ export class RedisSchedules implements Schedules {
 
   async add(event: DueEvent): Promise<ScheduleReceipt> {
     const { name, due } = event;
+    // After a loss of Redis only the archive knows the schedules that this one replaces.
+    const formers = name === undefined ? [] : await this.inArchive(name, event.topic);
     const receipt = (await this.sink.append([{ ...event, name: name && GIVEN_NAME + name } as DueEvent]))[0]!;
     const scheduleId = scheduleIdOf(receipt);
     if (name !== undefined && due) await this.takeName(name, scheduleId, due);
+    for (const former of formers) if (former !== scheduleId) await this.cancel(former);
     return { scheduleId, duplicate: receipt.duplicate };
   }
 
@@ -37,6 +41,8 @@ export class RedisSchedules implements Schedules {
   }
 
   async idOf(name: string): Promise<string | undefined> {
+    const [archived] = await this.inArchive(name);
+    if (archived !== undefined) return archived;
     return (await this.retryCall(() => this.env.redis.call<string | null>('GET', this.keyOf(name)))) ?? undefined;
   }
 
@@ -52,6 +58,15 @@ export class RedisSchedules implements Schedules {
     // The former one is cancelled first, so that a crash in between leaves it where the next call finds it.
     for (let former = ''; (former = await this.retryCall(() => swap(former))) !== scheduleId;)
       await this.cancel(former);
+  }
+
+  /** A schedule for a `topic` that does not wait for the archive is not held up by an outage of that. */
+  private async inArchive(name: string, topic?: string): Promise<string[]> {
+    const { archive, topics } = this.env;
+    if (!archive.given) return [];
+    const ask = () => archive.ask(({ schedules }) => schedules.named(GIVEN_NAME + name));
+    const known = topic === undefined ? undefined : topics.peek(topic);
+    return known && !waitsForArchive(known) ? ask().catch(() => []) : this.retryCall(ask);
   }
 
   private keyOf(name: string): string {

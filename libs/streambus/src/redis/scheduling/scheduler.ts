@@ -1,10 +1,10 @@
 import type { Activity } from '../../core/background/activity.js';
 import { Loop } from '../../core/background/loop.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Stream } from '../namespace/keys.js';
+import { scheduleChannel, type Stream } from '../namespace/keys.js';
 import { Subscription } from '../connection/subscription.js';
-import { scheduleChannel } from './schedule-destination.js';
 import { StreamScheduler } from './stream-scheduler.js';
+import { waitsForArchive } from '../../core/topic.js';
 
 // Announcements do the waking. A search makes up for one that was lost, and for a step of Redis's clock.
 const SEARCH_MS = 10_000;
@@ -37,17 +37,25 @@ export class Scheduler implements Activity {
   }
 
   async runOnce(stopping: AbortSignal): Promise<number> {
-    const { topics, redis } = this.env;
+    const { topics } = this.env;
     const streams = (await topics.list()).flatMap((topic) => topics.streams(topic));
     // Settled, so that one Cluster node that is down keeps no other node's schedules waiting.
     const outcomes = await Promise.allSettled(
       streams.map(async (stream) => {
-        if ((await redis.call<number>('EXISTS', stream.schedule)) > 0 && !stopping.aborted) this.wake(stream);
+        if ((await this.hasSchedules(stream)) && !stopping.aborted) this.wake(stream);
         else this.update(stream);
       }),
     );
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
     return this.announcements.live ? SEARCH_MS : UNSUBSCRIBED_SEARCH_MS;
+  }
+
+  private async hasSchedules(stream: Stream): Promise<boolean> {
+    const { redis, archive, streamSync } = this.env;
+    if (!waitsForArchive(stream.topic)) return (await redis.call<number>('EXISTS', stream.schedule)) > 0;
+    const stored = archive.given ? await streamSync.stored(stream) : undefined;
+    // One that is still being taken over may have some in Redis.
+    return stored !== undefined && (stored.scheduled > 0 || stored.copiedAfter !== undefined);
   }
 
   private wake(stream: Stream): void {

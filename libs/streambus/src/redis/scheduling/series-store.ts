@@ -1,8 +1,9 @@
 import { pairsOf } from '../../core/events/entry.js';
-import type { Series, SeriesStore } from '../../core/scheduling/repeater.js';
+import { removeSeries, type Series, type SeriesStore } from '../../core/scheduling/repeater.js';
 import { namespaceKey } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import { redisTime } from '../connection/time.js';
+import type { ArchiveEnv } from '../archiving/archive-env.js';
 
 const UPCOMING = 100;
 
@@ -34,11 +35,53 @@ export class RedisSeriesStore implements SeriesStore {
     return pairsOf(flat).map(([name, nextMs]) => ({ name, nextMs: Number(nextMs) }));
   }
 
-  /** In alphabetical order. */
   async all(): Promise<[name: string, series: Series][]> {
     const records = Object.entries(await this.env.redis.use((client) => client.hgetall(this.records)));
-    return records
-      .map(([name, json]): [string, Series] => [name, JSON.parse(json) as Series])
-      .sort(([a], [b]) => (a < b ? -1 : 1));
+    return parseAll(records);
   }
+}
+
+/** Those whose topic waits for the archive. */
+export class ArchivedSeriesStore implements SeriesStore {
+  constructor(private readonly env: ArchiveEnv) {}
+
+  async now(): Promise<number> {
+    return Math.floor(await redisTime(this.env.redis));
+  }
+
+  get(name: string): Promise<string | undefined> {
+    return this.env.archive.ask(({ records }) => records.get('series', name));
+  }
+
+  swap(name: string, expected: string | undefined, next: Series | undefined): Promise<boolean> {
+    const record = next && { json: JSON.stringify(next), dueMs: next.nextMs };
+    return this.env.archive.ask(({ records }) => records.swap('series', name, expected, record));
+  }
+
+  upcoming(): Promise<{ name: string; nextMs: number }[]> {
+    return this.env.archive.ask(({ records }) => records.upcoming('series', UPCOMING));
+  }
+
+  async all(): Promise<[name: string, series: Series][]> {
+    return parseAll(await this.env.archive.ask(({ records }) => records.list('series')));
+  }
+}
+
+/** Wherever this process can keep a recurring event. */
+export function seriesStoresOf(env: ArchiveEnv): (RedisSeriesStore | ArchivedSeriesStore)[] {
+  return [new RedisSeriesStore(env), ...(env.archive.given ? [new ArchivedSeriesStore(env)] : [])];
+}
+
+/** For a topic that the archive takes over. */
+export async function moveSeriesToArchive(env: ArchiveEnv, topic: string): Promise<void> {
+  const [inRedis, archived] = [new RedisSeriesStore(env), new ArchivedSeriesStore(env)];
+  for (const [name, series] of await inRedis.all()) {
+    if (series.event.topic !== topic) continue;
+    await archived.swap(name, undefined, series);
+    await removeSeries(inRedis, name);
+  }
+}
+
+function parseAll(records: Iterable<[string, string]>): [string, Series][] {
+  return Array.from(records, ([name, json]) => [name, JSON.parse(json) as Series]);
 }

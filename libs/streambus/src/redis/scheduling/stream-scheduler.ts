@@ -1,19 +1,23 @@
 import { Loop } from '../../core/background/loop.js';
 import { scheduleIdOf } from '../../core/scheduling/schedule.js';
-import type { ArchiveDemand, Looked } from '../archiving/guard.js';
+import { ArchiveWriter } from '../archiving/archive-writer.js';
+import { type ArchiveDemand, type Looked, lookUpCold } from '../archiving/cold-keys.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
+import { fireArchived, type FireReply } from './fire-archived.js';
+import { waitsForArchive } from '../../core/topic.js';
 
-type FireReply = [waitMs: number, stored: number, duplicates: number, refusals: string[]];
+const NONE_WAITS: FireReply = [-1, 0, 0, []];
 
 const REFUSALS: Record<string, { code: string; reason: string }> = {
   changed: { code: 'DUPLICATE_CONFLICT', reason: 'its business ID was already published with another payload or key' },
-  unreadable: { code: 'INVALID_EVENT', reason: 'its record in Redis is missing or damaged' },
+  unreadable: { code: 'INVALID_EVENT', reason: 'its record is missing or damaged' },
 };
 
 /** Publishes one stream's due schedules and sleeps until its next. Any number of processes may do so at once. */
 export class StreamScheduler {
   readonly loop: Loop;
+  private writer: ArchiveWriter | undefined;
 
   constructor(
     /** Replaced when the topic's options have been read again. */
@@ -39,18 +43,24 @@ export class StreamScheduler {
   }
 
   private async fire(looked?: Looked): Promise<FireReply> {
-    const { stream, env } = this;
+    const { env } = this;
+    const stream = env.topics.current(this.stream);
+    if (waitsForArchive(stream.topic)) {
+      return env.archive.given ? fireArchived((this.writer ??= new ArchiveWriter(stream, env.redis, env))) : NONE_WAITS;
+    }
     const { key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, meta, topic } = stream;
     const reply = await env.redis.script<FireReply | string>(
       'scheduling/fire',
       [key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, meta, stream.scheduleNames],
-      [topic.dedupMs, JSON.stringify({ archivedThrough: env.guard.archivedThrough(stream, topic), looked })],
+      [topic.dedupMs, JSON.stringify({ looked }), ...env.streamSync.checked(stream, env.redis)],
     );
     if (typeof reply !== 'string') return reply;
     const demand = JSON.parse(reply) as ArchiveDemand;
-    if (demand.outcome === 'unverified') return env.guard.verify(stream).then(() => this.fire());
+    if (demand.outcome === 'unverified') return env.streamSync.align(stream).then(() => this.fire());
+    if (demand.outcome === 'archive-decides')
+      return env.archive.given ? env.topics.learnArchived(topic.name).then(() => this.fire()) : NONE_WAITS;
     // More may have come due by the next call, so it must know which keys were looked up.
-    const { through, versions } = await env.guard.lookUp(stream, demand.keys, demand.through);
+    const { through, versions } = await lookUpCold(env.archive, stream, demand.keys, demand.through);
     return this.fire({
       through,
       versions: { ...Object.fromEntries(demand.keys.map((cold) => [cold, 0])), ...versions },

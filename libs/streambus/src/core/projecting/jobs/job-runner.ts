@@ -85,7 +85,11 @@ export class JobRunner {
       };
     } catch (error) {
       if (error instanceof Interrupted) return job;
-      if (error instanceof Fenced || hasCode(error, 'CLOSED', 'ARCHIVE_UNAVAILABLE', 'KEYS_UNAVAILABLE')) throw error;
+      if (
+        error instanceof Fenced ||
+        hasCode(error, 'CLOSED', 'ARCHIVE_UNAVAILABLE', 'REDIS_BEHIND', 'KEYS_UNAVAILABLE')
+      )
+        throw error;
       if (hasCode(error, 'REDIS_UNAVAILABLE') && error.reason !== 'command-failed') throw error;
       const final = error instanceof StreamBusError && error.code !== 'APPLY_FAILED';
       if (!final && ++this.failures < ATTEMPTS) throw error;

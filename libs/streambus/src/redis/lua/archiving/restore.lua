@@ -1,16 +1,31 @@
 #!lua flags=allow-oom
--- Make a stream that is behind its archive go on from the archive's end, with all its history there.
+-- Make a stream go on from its archive's end, with all its history there. Its groups are restored afterwards.
 -- KEYS     stream, index, meta
--- ARGV[1]  JSON: an ArchiveExtent
--- Returns  'restored' | 'not-behind' (nothing written)
---#include lib/now
-local stream, meta, archive = KEYS[1], KEYS[3], cjson.decode(ARGV[1])
-if redis.call('HEXISTS', meta, 'behind') == 0 then return 'not-behind' end
-local added = digits(archive.trimmed + archive.events)
--- Any ID that the stream accepts: this makes it if it is missing, and empties it.
-redis.call('XADD', stream, 'MAXLEN', 0, '*', 'none', '')
-redis.call('XSETID', stream, archive.through, 'ENTRIESADDED', added, 'MAXDELETEDID', '0-0')
+-- ARGV[1]  JSON { archive: an ArchivedStream, mark: as the comparison gave it, groups: their names, keepsTail: the entries
+--                 after the archive's end stay }
+-- Returns  'restored' | 'moved' (nothing written)
+--#include archiving/lib/committed
+--#include archiving/lib/restored
+local stream, meta, request = KEYS[1], KEYS[3], cjson.decode(ARGV[1])
+local archive, own, info = request.archive, readArchive(meta), streamInfo(stream)
+if restoreMark(own, own and own.decides and isIntact(own, info)) ~= request.mark then return 'moved' end
+
+local added = archive.trimmed + archive.events
+local hasTail = request.keepsTail and redis.call('XRANGE', stream, '(' .. archive.through, '+', 'COUNT', 1)[1]
+if hasTail then
+  redis.call('XTRIM', stream, 'MINID', nextId(archive.through))
+  redis.call('XSETID', stream, info['last-generated-id'], 'ENTRIESADDED', digits(added + redis.call('XLEN', stream)))
+  for _, group in ipairs(request.groups) do redis.call('XGROUP', 'DESTROY', stream, group) end
+else
+  redis.call('UNLINK', stream)
+  redis.call('XADD', stream, 'MAXLEN', 0, '0-1', 'none', '')
+  redis.call('XSETID', stream, archive.through, 'ENTRIESADDED', digits(added))
+end
 redis.call('UNLINK', KEYS[2])
-redis.call('HSET', meta, 'trimmed', added, 'trimmedThrough', archive.through, 'archivedThrough', archive.through,
+redis.call('HDEL', meta, 'trimmed', 'trimmedThrough', 'committedAdded', 'archiveFault', 'deletedBefore', 'archivedFirst')
+redis.call('HSET', meta, 'archivedThrough', archive.through, 'archivedEvents', digits(archive.events), 'archiveIdentity', archive.identity,
   'archiveStart', digits(archive.trimmed) .. ' ' .. archive.trimmedThrough)
+if added > 0 then redis.call('HSET', meta, 'trimmed', digits(added), 'trimmedThrough', archive.through) end
+if archive.first then redis.call('HSET', meta, 'archivedFirst', archive.first) end
+if not archive.copiedAfter then redis.call('HSET', meta, 'committedAdded', digits(added)) end
 return 'restored'

@@ -5,6 +5,7 @@
 -- Returns  { { member, its frames or nil, the number waiting behind it or -1 if it holds no key }, … }
 --#include consuming/lib/gates
 callEach('ZREM', K.unannounced, request.done)
+for _, member in ipairs(request.done) do changed('d', string.match(member, '^%S+')) end
 for _, member in ipairs(request.failed) do redis.call('ZADD', K.unannounced, 'XX', digits(now + request.retryMs), member) end
 local rows = {}
 for i, member in ipairs(redis.call('ZRANGEBYSCORE', K.unannounced, '-inf', digits(now), 'LIMIT', 0, request.limit)) do
@@ -12,4 +13,5 @@ for i, member in ipairs(redis.call('ZRANGEBYSCORE', K.unannounced, '-inf', digit
   local id, json = string.match(member, '^(%S+) (.+)$')
   rows[i] = { member, surroundingsOf(id, cjson.decode(json)) }
 end
+commit()
 return rows

@@ -1,17 +1,18 @@
 #!lua flags=allow-oom
 -- Create a group on a stream unless it is there, and add to its list of types.
 -- KEYS     as consuming/lib/group lists them
--- ARGV[1]  JSON { group, types: { type: flags }, existed, readsArchive, from?: '$' | the ID to begin after,
+-- ARGV[1]  JSON { group, types: { type: flags }, existed, archived?, saved?: the archive has it, savesLedger?, from?: '$' | the ID to begin after,
 --                 formerTypes?: the list as the caller last saw it, to restore if it is gone }
 -- Returns  JSON { outcome, types: { type: flags } }, where the outcome is one of
 --            'present' | 'created'
 --            'recreated'   it had existed, and goes on from where it was, or else from the start
 --            'needs-from'  a new group without `from`, on a stream with entries over a day old; nothing written
+--            'not-restored'  Redis has lost the archived stream or the saved group; nothing written
 --#include consuming/lib/group
 
 local DAY_MS = 86400000
 local KEY_TYPES = {
-  stream = 'stream', wake = 'stream', recent = 'list', cancelled = 'set', handedBack = 'set',
+  stream = 'stream', wake = 'stream', inbox = 'stream', recent = 'list', unsaved = 'list', cancelled = 'set', handedBack = 'set',
   waiting = 'zset', waitingGates = 'zset', due = 'zset', suspects = 'zset', stuck = 'zset', dead = 'zset',
   held = 'zset', dropped = 'zset', deadByKey = 'zset', unannounced = 'zset',
 }
@@ -26,6 +27,8 @@ end
 
 local info, outcome = groupInfo(), 'present'
 local cursor = info and info['last-delivered-id']
+local isLost = not info or redis.call('EXISTS', K.types) == 0
+if (request.archived and not archive) or (request.saved and isLost) then return '{"outcome":"not-restored"}' end
 if not info then
   local stream = redis.call('EXISTS', K.stream) == 1 and toTable(redis.call('XINFO', 'STREAM', K.stream)) or {}
   local lastId, stored, read = stream['last-generated-id'] or '0-0', redis.call('HGET', K.state, 'cursor'), -1
@@ -36,13 +39,13 @@ if not info then
   elseif not request.from and first and idMs(first) < now - DAY_MS then
     return '{"outcome":"needs-from"}'
   else
-    outcome, cursor = 'created', request.from == '$' and lastId or request.from or '0-0'
+    outcome, cursor = 'created', request.from == '$' and (archive and archive.decides and archive.through or lastId) or request.from or '0-0'
   end
   if cursor == lastId then read = digits(stream['entries-added'] or 0) end
   redis.call('XGROUP', 'CREATE', K.stream, group, cursor, 'MKSTREAM', 'ENTRIESREAD', read)
 end
 redis.call('HSET', K.state, 'cursor', cursor)
-if request.readsArchive then redis.call('HSET', K.state, 'readsArchive', 1) else redis.call('HDEL', K.state, 'readsArchive') end
+if request.savesLedger and redis.call('HSETNX', K.state, 'savesLedger', 1) == 1 then changedWhole() end
 
 -- A type's record is '<flags> <the last ID that the group had read when the type was listed>'.
 local listed, types = toTable(redis.call('HGETALL', K.types)), {}

@@ -30,8 +30,7 @@ local paused, strays, cursor, succeeded, heldUntil, wakeId =
   unpack(redis.call('HMGET', K.state, 'paused', 'strays', 'cursor', 'succeeded', 'heldUntil', 'wakeId'))
 local status = {
   outcome = 'exchanged', cursor = cursor or '0-0', succeeded = tonumber(succeeded) or 0,
-  -- What a stream that is behind its archive still has may have been handled already.
-  paused = (paused or (archive and archive.behind)) and true or nil,
+  paused = paused and true or nil, committedThrough = archive and archive.decides and archive.through or nil,
   heldMs = heldUntil and heldUntil - now > 0 and heldUntil - now or nil,
 }
 local waited = room > 0 and not status.paused and not status.heldMs and fetch(status, strays)

@@ -42,6 +42,7 @@ local function claimStrays(members)
     else
       redis.call('HSET', K.state, 'strays', 1)
       shouldWake = true
+      changed('s', id)
       if owner ~= STRAYS then
         local attempts = math.min(deliveries, request.attempts - 1)
         redis.call('HSET', K.notes, id, cjson.encode({ attempts = attempts, reclaimed = true }))

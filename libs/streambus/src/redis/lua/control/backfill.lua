@@ -22,6 +22,7 @@ for i, id in ipairs(request.ids) do
 end
 local queued = #ids > 0 and #claim(STRAYS, ids, 'FORCE', 'JUSTID') or 0
 if queued > 0 then redis.call('HSET', K.state, 'strays', 1) end
+for _, id in ipairs(ids) do changed('s', id) end
 addWaiting(archived)
 for _, entry in ipairs(archived) do dueIfFree(entry[2]) end
 queued = queued + #archived

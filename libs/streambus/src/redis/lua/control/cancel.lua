@@ -14,6 +14,7 @@ if request.dryRun then return 'cancelled' end
 if member then
   local wasFirst = waitingBehind(gate, 1)[1] == member
   redis.call('ZREM', K.waiting, member)
+  changed('w', member)
   redis.call('SREM', K.cancelled, id)
   if redis.call('SREM', K.handedBack, id) == 1 then acknowledge({ id }) end
   drop(id, 'cancelled')

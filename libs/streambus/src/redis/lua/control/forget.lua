@@ -5,4 +5,8 @@
 -- Returns  1, or 0 if there was none
 --#include consuming/lib/group
 
-return tonumber(redis.call('HGET', K.ledger, request.field)) and redis.call('HDEL', K.ledger, request.field) or 0
+if not tonumber(redis.call('HGET', K.ledger, request.field)) then return 0 end
+redis.call('HDEL', K.ledger, request.field)
+changed('l', request.field)
+commit()
+return 1

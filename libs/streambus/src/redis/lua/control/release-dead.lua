@@ -11,6 +11,7 @@ for _, id in ipairs(request.ids) do
   local letter = json and cjson.decode(json)
   if letter and letter.at <= (request.diedBy or math.huge) then
     released = released + 1
+    changed('d', id)
     redis.call('HDEL', K.deadLetters, id)
     redis.call('ZREM', K.dead, sortable(id))
     redis.call('ZREM', K.deadByKey, keyPrefix(letter) .. sortable(id))

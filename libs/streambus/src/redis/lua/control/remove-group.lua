@@ -10,5 +10,5 @@ for _, record in ipairs(redis.call('HVALS', K.consumers)) do
 end
 if request.dryRun then return 'removed' end
 if groupInfo() then redis.call('XGROUP', 'DESTROY', K.stream, group) end
-redis.call('UNLINK', unpack(KEYS, 2, #KEYS - 1))
+redis.call('UNLINK', unpack(KEYS, 2, #KEYS - 2))
 return 'removed'

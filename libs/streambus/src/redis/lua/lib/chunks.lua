@@ -1,10 +1,11 @@
 -- `unpack` fails at about 8,000 values, and some services at 4,000. The size is even, so that pairs stay together.
 local CHUNK = 3900
 
--- Runs `command key ...values` in as many calls as it takes, and in none for no values.
-local function callEach(command, key, values)
-  for first = 1, #values, CHUNK do
-    redis.call(command, key, unpack(values, first, math.min(first + CHUNK - 1, #values)))
+-- Runs `command key ...values` in as many calls as it takes, and in none for no values. `from` and `to` choose a part.
+local function callEach(command, key, values, from, to)
+  to = to or #values
+  for first = from or 1, to, CHUNK do
+    redis.call(command, key, unpack(values, first, math.min(first + CHUNK - 1, to)))
   end
 end
 

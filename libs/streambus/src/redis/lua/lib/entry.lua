@@ -2,13 +2,13 @@
 -- core/events/entry.ts has the same for TypeScript.
 
 -- Appends an entry and gives its ID. `key` and `meta` are '' for none.
-local function addEntry(stream, eventType, data, key, version, meta)
+local function addEntry(stream, id, eventType, data, key, version, meta)
   if key == '' then
-    if meta == '' then return redis.call('XADD', stream, '*', 'type', eventType, 'data', data) end
-    return redis.call('XADD', stream, '*', 'type', eventType, 'data', data, 'meta', meta)
+    if meta == '' then return redis.call('XADD', stream, id, 'type', eventType, 'data', data) end
+    return redis.call('XADD', stream, id, 'type', eventType, 'data', data, 'meta', meta)
   end
-  if meta == '' then return redis.call('XADD', stream, '*', 'type', eventType, 'data', data, 'key', key, 'version', version) end
-  return redis.call('XADD', stream, '*', 'type', eventType, 'data', data, 'key', key, 'version', version, 'meta', meta)
+  if meta == '' then return redis.call('XADD', stream, id, 'type', eventType, 'data', data, 'key', key, 'version', version) end
+  return redis.call('XADD', stream, id, 'type', eventType, 'data', data, 'key', key, 'version', version, 'meta', meta)
 end
 
 -- Gives type, data, key, version and meta, each nil unless it stands in its place, and whether the entry has no other field.

@@ -4,7 +4,7 @@
 -- ARGV[1]  key    ARGV[2]  first version, or 0 for the end to begin at    ARGV[3]  1 (oldest first) or -1    ARGV[4]  limit
 -- Returns  { the key's version, the next page's first version or 0, 1 if retention has ever lost entries of the stream or 0,
 --            { { version, id, fields }, … }, entries of the stream that are not indexed, entries removed from outside,
---            the last ID that only the archive has | nil, the archive's last ID if the stream is behind it | nil },
+--            the last ID that only the archive has | nil, 1 if it is archived and 2 if the archive decides it, or 0 },
 --          without fields for an entry that was removed
 --#include lib/now
 --#include lib/entry
@@ -56,4 +56,4 @@ while id and #entries < limit and bytes < PAGE_BYTES do
 end
 local unindexed, removed = countUnindexed(stream, index, KEYS[3])
 return { newest, id and version or 0, trimmed, entries, unindexed, removed, archive and archive.onlyThrough or false,
-  archive and archive.behind or false }
+  archive and (archive.decides and 2 or 1) or 0 }

@@ -3,33 +3,35 @@
 -- KEYS     stream, meta
 -- ARGV     none, or: the position to read after, the last ID, most entries, most bytes
 -- Returns  { JSON { extent: an Extent (core/log/extent.ts), ids, ended }, bodies }
---          It gives no entries if the first would have to come from the archive.
+--          It gives no entries if the first would have to come from the archive, and only { uncommitted } if other
+--          programs' entries must be set aside first. An archived stream that Redis has lost has no `archive` in its extent.
 --#include lib/bodies
 --#include lib/loading
---#include lib/archive
+--#include archiving/lib/committed
 
 local MAX_STEP = 32
 
 local stream, after, to, count, bytes = KEYS[1], ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
 local meta = redis.call('HMGET', KEYS[2], 'trimmed', 'trimmedThrough')
+local info = streamInfo(stream)
 local extent = {
-  length = 0, added = 0, last = '0-0', deleted = '0-0', trimmed = tonumber(meta[1]) or 0, trimmedThrough = meta[2] or '0-0',
+  length = info.length, added = info['entries-added'], last = info['last-generated-id'],
+  -- archiving/lib/committed has 0-1 stand for none.
+  deleted = info['max-deleted-entry-id'] == '0-1' and '0-0' or info['max-deleted-entry-id'],
+  first = info['first-entry'] and info['first-entry'][1] or nil, newest = info['last-entry'] and info['last-entry'][1] or nil,
+  trimmed = tonumber(meta[1]) or 0, trimmedThrough = meta[2] or '0-0',
 }
-if redis.call('EXISTS', stream) == 1 then
-  local reply, info = redis.call('XINFO', 'STREAM', stream), {}
-  for i = 1, #reply, 2 do info[reply[i]] = reply[i + 1] end
-  extent.length, extent.added = info['length'], info['entries-added']
-  extent.last, extent.deleted = info['last-generated-id'], info['max-deleted-entry-id']
-  extent.first = info['first-entry'] and info['first-entry'][1] or nil
-  extent.newest = info['last-entry'] and info['last-entry'][1] or nil
-end
 
 local archive = readArchive(KEYS[2])
+if archive and archive.decides then
+  if not isIntact(archive, info) then archive = nil
+  elseif extent.last ~= archive.through then return { '{"uncommitted":true}', {} } end
+end
 if archive then
   local events, first = unpack(redis.call('HMGET', KEYS[2], 'archivedEvents', 'archivedFirst'))
   extent.archive = {
     events = tonumber(events) or 0, first = first or nil, through = archive.through,
-    trimmed = archive.trimmed, trimmedThrough = archive.trimmedThrough,
+    trimmed = archive.trimmed, trimmedThrough = archive.trimmedThrough, decides = archive.decides or nil,
   }
 end
 

@@ -7,6 +7,8 @@ local index, recentIndex, meta = KEYS[1], KEYS[2], KEYS[3]
 if redis.call('TYPE', index).ok == 'string' then redis.call('DEL', index) end
 if redis.call('EXISTS', recentIndex) == 1 then redis.call('RENAME', recentIndex, index) end
 
+redis.call('HDEL', meta, 'archiver', 'behind')
+
 local reader, id = unpack(redis.call('HMGET', meta, 'heldBy', 'heldAt'))
 if reader then
   redis.call('HSET', meta, 'neededBy', reader, 'neededId', id)

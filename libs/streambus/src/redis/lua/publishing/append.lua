@@ -2,31 +2,27 @@
 -- Append a batch of publish calls to one stream. Each call is stored whole or not at all.
 -- KEYS     stream, index, dedup, once, meta, this publisher's last batch
 -- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: version | 'any' }, expectedIds: { call: ID },
---                 onces: { event: [token, ms] }, unchecked?: [call], texts?, aliases?, imported?, archivedThrough?, looked? },
+--                 onces: { event: [token, ms] }, unchecked?: [call], texts?, aliases?, imported?, looked? },
 --          with calls and events counted from 1
 -- ARGV[2]  the events, as publishing/lib/append lists them: that many `texts`, each followed by NUL, or else JSON
+-- ARGV[3]  for an archived topic, `checked` as archiving/lib/guard takes it
 -- Returns  JSON { outcome: 'appended', receipts: one line per event, refusals: { call: { reason, event?, actual? } } }
---          or { outcome: 'stale' | 'repartitioned' | 'unverified' } or { outcome: 'cold', keys, through } (nothing
+--          or { outcome: 'stale' | 'repartitioned' | 'unverified' | 'archive-decides' } or { outcome: 'cold', keys, through } (nothing
 --          appended; see archiving/lib/guard). A resent batch gets its first reply again.
 --#include publishing/lib/append
 --#include publishing/lib/batches
 --#include lib/unindexed
-
-local function split(text, length)
-  local parts = { struct.unpack(string.rep('s', math.min(length, CHUNK)), text) }
-  local from = table.remove(parts)
-  for place = CHUNK + 1, length do parts[place], from = struct.unpack('s', text, from) end
-  return parts
-end
+--#include lib/texts
 
 local batch, meta, lastBatch = cjson.decode(ARGV[1]), KEYS[5], KEYS[6]
 local turnedAway = replyWithoutWriting(batch, meta, lastBatch)
 if turnedAway then return turnedAway end
 local archive = readArchive(meta)
-if isUnverified(archive, batch.archivedThrough) then return remember(batch, lastBatch, { outcome = 'unverified' }) end
+local objection = archiveObjection(archive, ARGV[3])
+if objection then return remember(batch, lastBatch, { outcome = objection }) end
 
 local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4] }
-local events = batch.texts and split(ARGV[2], batch.texts) or cjson.decode(ARGV[2])
+local events = readTexts(ARGV[2], batch.texts)
 local unchecked, anyCold = {}, nil
 if batch.unchecked and countUnindexed(keys.stream, keys.index, meta) > 0 then
   for _, call in ipairs(batch.unchecked) do unchecked[call] = true end

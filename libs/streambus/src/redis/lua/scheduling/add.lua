@@ -13,6 +13,7 @@ local schedule, events, once, names, meta, lastBatch = unpack(KEYS)
 local batch = cjson.decode(ARGV[1])
 local turnedAway = replyWithoutWriting(batch, meta, lastBatch)
 if turnedAway then return turnedAway end
+if redis.call('HEXISTS', meta, 'committedAdded') == 1 then return remember(batch, lastBatch, { outcome = 'archive-decides' }) end
 
 local now = nowMs()
 local earliest = tonumber(redis.call('ZRANGE', schedule, 0, 0, 'WITHSCORES')[2]) or math.huge

@@ -1,14 +1,15 @@
 #!lua flags=allow-oom
 -- Remove a waiting or refused schedule, and free its `unique` token.
--- KEYS     schedule, refused schedule, scheduled events, once, this call's mark, names
+-- KEYS     schedule, refused schedule, scheduled events, once, this call's mark, names, meta
 -- ARGV[1]  the schedule's ID    ARGV[2]  how long to keep the mark, in ms
--- Returns  'cancelled' (also for a resend of the call that did it) | 'gone' (nothing written)
+-- Returns  'cancelled' (also for a resend of the call that did it) | 'gone' | 'archive-decides' (nothing written)
 --#include lib/ids
 --#include scheduling/lib/names
 
 local schedule, refusedSchedule, records, once, mark = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local id, member = ARGV[1], sortable(ARGV[1])
 if redis.call('EXISTS', mark) == 1 then return 'cancelled' end
+if redis.call('HEXISTS', KEYS[7], 'committedAdded') == 1 then return 'archive-decides' end
 local waiting, refused = redis.call('ZSCORE', schedule, member), redis.call('ZSCORE', refusedSchedule, member)
 if not waiting and not refused then return 'gone' end
 

@@ -1,10 +1,10 @@
 #!lua flags=allow-oom
 -- Move some due schedules into their stream, earliest first. It runs at maxmemory, since it frees about what it takes.
 -- KEYS     stream, index, dedup, once, schedule, refused schedule, scheduled events, meta, names
--- ARGV[1]  the topic's dedup window in ms    ARGV[2]  JSON { archivedThrough?, looked? }, as publishing/append takes them
+-- ARGV[1]  the topic's dedup window in ms    ARGV[2]  JSON { looked? }    ARGV[3]  `checked`, as publishing/append takes them
 -- Returns  { ms until the next is due (0: call again; -1: none waits), stored, duplicates,
 --            { ID and 'changed' | 'unreadable' of each schedule that was moved to the refused ones } }
---          or, with nothing written, JSON as publishing/append gives it for 'unverified' and 'cold'
+--          or, with nothing written, JSON as publishing/append gives it for 'unverified', 'archive-decides' and 'cold'
 --#include lib/ids
 --#include publishing/lib/append
 --#include scheduling/lib/names
@@ -26,7 +26,8 @@ end
 
 if #due > 0 then
   local request, archive = cjson.decode(ARGV[2]), readArchive(KEYS[8])
-  if isUnverified(archive, request.archivedThrough) then return '{"outcome":"unverified"}' end
+  local objection = archiveObjection(archive, ARGV[3])
+  if objection then return cjson.encode({ outcome = objection }) end
   -- Only to fail before the first write if the key has the wrong type.
   redis.call('ZCARD', refusedSchedule)
 

@@ -1,11 +1,14 @@
 --#include lib/archive
 --#include archiving/lib/server
 
--- Whether appends must wait for a comparison with the archive. `known` is how far the caller knows it to reach, or nil
--- if the caller takes the topic to have no archive.
-local function isUnverified(archive, known)
-  if not archive then return known ~= nil end
-  return archive.verifiedOn ~= serverId() or (known and idBefore(archive.through, known))
+-- Why Redis may not decide on an append now, if there is a reason: 'archive-decides', or 'unverified' until the stream has been
+-- compared with its archive on this server. `checked` is nil if the caller takes the topic to have no archive, and otherwise
+-- says whether the caller has compared them since it last connected, for a server that does not name itself.
+local function archiveObjection(archive, checked)
+  if not archive then return checked and 'unverified' end
+  if archive.decides then return 'archive-decides' end
+  local server = serverId()
+  return (archive.verifiedOn ~= server or (server == 'unknown' and checked ~= '1')) and 'unverified' or nil
 end
 
 -- Gives the versions of keys that the index lacks, from the caller's look at the archive: { through, versions, all? }.

@@ -53,6 +53,7 @@ local function deliver(id, gate, field, tracked)
   if field ~= '' and field ~= UNKNOWN_FIELD then
     running[field], marks[marksSize + 1], marks[marksSize + 2] = true, field, tracked and '@' .. id or digits(now)
     marksSize = marksSize + 2
+    if archive and not tracked and savesLedger() then changed('l', field) end
   end
 end
 

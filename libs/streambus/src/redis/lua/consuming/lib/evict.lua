@@ -76,6 +76,7 @@ local function evict(consumer, crashed)
   -- No batch names these: a script failed halfway, or a key was evicted. DELCONSUMER would drop them.
   for id in pairs(pending) do
     if #claim(STRAYS, { id }, 'JUSTID') == 0 then reportLost(id) else redis.call('HSET', K.state, 'strays', 1) end
+    changed('s', id)
   end
   redis.call('XGROUP', 'DELCONSUMER', K.stream, group, consumer)
   redis.call('HDEL', K.consumers, consumer)

@@ -67,6 +67,7 @@ local function takeRuns(runs, ids, fields, takesSuspect)
 
   acknowledge(acknowledged)
   callEach('ZREM', K.waiting, gone)
+  for _, member in ipairs(archive and gone or {}) do changed('w', member) end
   callEach('ZREM', K.waitingGates, emptied)
   callEach('ZADD', K.waitingGates, oldest)
   holdGates(holders)

@@ -1,6 +1,7 @@
 --#include consuming/lib/fetch-waiting
 --#include consuming/lib/fetch-new
 --#include consuming/lib/offers
+--#include archiving/lib/committed
 
 local function isBehindRedis(cursor)
   return archive and archive.onlyThrough and idBefore(cursor, archive.onlyThrough)
@@ -16,6 +17,8 @@ local function fetchUnread(cursor)
     local reached = offerFrom('archive') and takeFromArchive(request.offer, cursor)
     return reached ~= nil, reached
   end
+  local hasForeign = archive and archive.decides and redis.call('XRANGE', K.stream, '(' .. archive.through, '+', 'COUNT', 1)[1]
+  if hasForeign and not setAside(K.stream, K.meta, K.inbox, archive) then return true end
   local reached = offerFrom('stream') and takeFromStream(request.offer)
   if reached and (room == 0 or stuckAt or request.offer.more) then return true, reached end
   local more, further = fetchNew()

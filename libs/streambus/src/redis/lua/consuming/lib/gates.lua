@@ -29,6 +29,7 @@ local function addWaiting(entries)
     local id, gate = entry[1], entry[2]
     members[2 * i - 1], members[2 * i] = '0', gate .. '\0' .. sortable(id) .. '\0' .. entry[3]
     oldest[2 * i - 1], oldest[2 * i] = string.match(id, '^%d+'), gate
+    changed('w', members[2 * i])
   end
   callEach('ZADD', K.waiting, members)
   for first = 1, #oldest, CHUNK do
@@ -98,7 +99,8 @@ end
 
 -- Makes an entry a dead letter. With `hold`, returns true if the letter has become its gate's holder.
 local function bury(id, letter, hold)
-  letter.at = now
+  letter.at = letter.at or now
+  changed('d', id)
   local start = letter.stack and string.find(letter.stack, '\n    at ', 1, true)
   if start then
     local frames = string.sub(letter.stack, start)
@@ -135,5 +137,6 @@ local function drop(id, reason)
   redis.call('HDEL', K.notes, id)
   redis.call('ZADD', K.dropped, digits(now), reason .. ' ' .. id)
   redis.call('ZREMRANGEBYRANK', K.dropped, 0, -DROPPED_KEPT - 1)
+  changed('x', reason .. ' ' .. id)
   count(reason, 1)
 end

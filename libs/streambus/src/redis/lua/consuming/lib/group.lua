@@ -9,7 +9,8 @@ local K = {
   waiting = KEYS[7], waitingGates = KEYS[8], due = KEYS[9], suspects = KEYS[10], stuck = KEYS[11], notes = KEYS[12],
   dead = KEYS[13], deadLetters = KEYS[14], cancelled = KEYS[15], handedBack = KEYS[16], ledger = KEYS[17],
   wake = KEYS[18], recent = KEYS[19], held = KEYS[20], dropped = KEYS[21], deadByKey = KEYS[22],
-  lent = KEYS[23], frames = KEYS[24], unannounced = KEYS[25], meta = KEYS[26],
+  lent = KEYS[23], frames = KEYS[24], unannounced = KEYS[25], unsaved = KEYS[26], saving = KEYS[27],
+  inbox = KEYS[28], meta = KEYS[29],
 }
 local request = cjson.decode(ARGV[1])
 local group, now = request.group, nowMs()
@@ -36,6 +37,42 @@ local shouldWake = false
 
 local function count(counter, amount)
   if amount > 0 then counts[counter] = (counts[counter] or 0) + amount end
+end
+
+-- On an archived stream, `unsaved` lists the names of the group's rows that have changed since it was saved there.
+-- archiving/lib/rows has those names. Its first may be EVERY_ROW.
+local EVERY_ROW, MOST_UNSAVED = '*', 1000000
+local unsaved = {}
+
+local function changed(kind, name)
+  if archive then unsaved[#unsaved + 1] = kind .. name end
+end
+
+-- The ledger is saved only where it says more than the archive's business IDs do.
+local ledgerIsSaved
+local function savesLedger()
+  if ledgerIsSaved == nil then
+    ledgerIsSaved = redis.call('HEXISTS', K.state, 'savesLedger') + redis.call('HEXISTS', K.meta, 'hasForeign') > 0
+  end
+  return ledgerIsSaved
+end
+
+-- How many names have ever been listed.
+local function unsavedEnd()
+  return (tonumber(redis.call('HGET', K.saving, 'removed')) or 0) + redis.call('LLEN', K.unsaved)
+end
+
+local function changedWhole()
+  if not archive then return end
+  redis.call('HSET', K.saving, 'removed', digits(unsavedEnd()))
+  redis.call('UNLINK', K.unsaved)
+  redis.call('RPUSH', K.unsaved, EVERY_ROW)
+end
+
+-- An operator's change leaves a mark, by which its caller can tell when it has been saved, or that Redis has lost it.
+if request.mark and archive then
+  redis.call('RPUSH', K.unsaved, '')
+  redis.call('HSET', K.saving, 'mark ' .. request.mark, digits(unsavedEnd()))
 end
 
 local function acknowledge(ids)
@@ -78,9 +115,13 @@ local function groupInfo()
   end
 end
 
--- Ends every script: stores the counts, and wakes idle consumers if there is new work for them. Gives that wake-up's ID.
+-- Ends every script: stores the counts and what has changed, and wakes idle consumers if there is new work for them. Gives that wake-up's ID.
 local function commit()
   for counter, amount in pairs(counts) do redis.call('HINCRBY', K.state, counter, amount) end
+  if unsaved[1] then
+    callEach('RPUSH', K.unsaved, unsaved)
+    if redis.call('LLEN', K.unsaved) > MOST_UNSAVED then changedWhole() end
+  end
   if not shouldWake then return nil end
   local wakeId = redis.call('XADD', K.wake, 'MAXLEN', 1, '*', 'wake', '')
   redis.call('HSET', K.state, 'wakeId', wakeId)

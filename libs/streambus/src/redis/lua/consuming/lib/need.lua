@@ -15,7 +15,7 @@ end
 
 -- The oldest ID that a group still needs: unread, pending, waiting or dead. It may err on the early side.
 --   keys  { state, waitingGates, dead }, as GroupKeys.need lists them
--- A group that reads the archive needs only its pending entries of an `archived` stream.
+-- Of an `archived` stream it needs only its pending entries.
 -- Gives the ID and the reason, or nil if the group has left no trace on this stream.
 local function groupNeed(stream, group, keys, archived)
   local oldest, reason
@@ -28,7 +28,7 @@ local function groupNeed(stream, group, keys, archived)
   need(pending and pending[1], 'pending')
   -- A destroyed group comes back at its stored cursor.
   cursor = cursor or redis.call('HGET', keys[1], 'cursor')
-  if archived and redis.call('HEXISTS', keys[1], 'readsArchive') == 1 then return oldest, reason end
+  if archived then return oldest, reason end
   need(cursor and nextId(cursor), 'unread')
   local waitingSince = redis.call('ZRANGE', keys[2], 0, 0, 'WITHSCORES')[2]
   need(waitingSince and string.format('%.0f-0', waitingSince), 'waiting')

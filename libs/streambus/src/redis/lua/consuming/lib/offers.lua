@@ -58,6 +58,7 @@ local function adoptStrays(offer)
   for i, id in ipairs(offer and offer.ids or {}) do
     if not strays[i] or strays[i][1] ~= id or isStuckAt(offer, i) then break end
     adopted[i] = id
+    changed('s', id)
     if flagsOf[offer.types[i]] then
       waiting[#waiting + 1] = { id, waitingGate(offer.gates[i], id), request.ledgerMs and offer.fields[i] or '' }
       hadWaiting[#waiting] = redis.call('ZSCORE', K.waitingGates, waiting[#waiting][2])

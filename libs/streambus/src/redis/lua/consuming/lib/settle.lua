@@ -10,6 +10,7 @@ local function settleDone(settlement)
   local records = {}
   for i, field in ipairs(settlement.recorded) do records[2 * i - 1], records[2 * i] = field, nowText end
   callEach('HSET', K.ledger, records)
+  for _, field in ipairs(archive and records[1] and savesLedger() and settlement.recorded or {}) do changed('l', field) end
   if redis.call('EXISTS', K.notes, K.cancelled) > 0 then
     callEach('HDEL', K.notes, done)
     callEach('SREM', K.cancelled, done)

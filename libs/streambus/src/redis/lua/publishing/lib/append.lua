@@ -110,11 +110,11 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
 
   -- Gives '<id> <version>', with version 0 for an event without a key.
   local function add(eventType, data, key, meta)
-    if key == '' then return addEntry(keys.stream, eventType, data, '', nil, meta) .. ' 0' end
+    if key == '' then return addEntry(keys.stream, '*', eventType, data, '', nil, meta) .. ' 0' end
     local place = placeOf[key]
     local previous = versions[place]
     local version = previous == 0 and '1' or digits(previous + 1)
-    local id = addEntry(keys.stream, eventType, data, key, version, meta)
+    local id = addEntry(keys.stream, '*', eventType, data, key, version, meta)
     if lastIds[place] then
       local size = #indexWrites
       indexWrites[size + 1], indexWrites[size + 2] = (changed[place] or digits(previous)) .. ':' .. key, lastIds[place]

@@ -1,22 +1,31 @@
 import type { Connection } from '../connection/connection.js';
-import type { Stream } from '../namespace/keys.js';
-import { scheduleChannel } from './schedule-destination.js';
-
-type State = 'waiting' | 'refused';
+import type { ScheduleRow, ScheduleState } from '../../core/archiving/ports.js';
+import { scheduleChannel, type Stream } from '../namespace/keys.js';
 
 /** What operators read and change of one stream's schedules. */
-export class ScheduleControl {
+export interface ScheduleList {
+  count(state: ScheduleState): Promise<number>;
+  /** Those after a position, in the order in which they fire. An `id` of `0-0` is before all of its time, and `+` after. */
+  list(
+    state: ScheduleState,
+    after: { dueMs: number; id: string },
+    limit: number,
+  ): Promise<{ more: boolean; rows: ScheduleRow[] }>;
+  /** Makes the schedules of one due time due now. */
+  hurry(dueMs: number): Promise<void>;
+}
+
+export class RedisScheduleList implements ScheduleList {
   constructor(
     private readonly redis: Connection,
     private readonly stream: Stream,
   ) {}
 
-  count(state: State): Promise<number> {
+  count(state: ScheduleState): Promise<number> {
     return this.redis.call('ZCARD', this.keyOf(state));
   }
 
-  /** Those after a position, in the order in which they fire. An `id` of `0-0` is before all of its time, and `+` after. */
-  async list(state: State, after: { dueMs: number; id: string }, limit: number) {
+  async list(state: ScheduleState, after: { dueMs: number; id: string }, limit: number) {
     const [more, rows] = await this.redis.script<[number, [id: string, due: string, record: string][]]>(
       'scheduling/list',
       [this.keyOf(state), this.stream.scheduledEvents],
@@ -25,7 +34,6 @@ export class ScheduleControl {
     return { more: more === 1, rows: rows.map(([id, due, record]) => ({ id, dueMs: Number(due), record })) };
   }
 
-  /** Makes the schedules of one due time due now. */
   async hurry(dueMs: number): Promise<void> {
     const { namespace, topic, partition, schedule } = this.stream;
     await this.redis.script(
@@ -35,7 +43,7 @@ export class ScheduleControl {
     );
   }
 
-  private keyOf(state: State): string {
+  private keyOf(state: ScheduleState): string {
     return state === 'waiting' ? this.stream.schedule : this.stream.refusedSchedule;
   }
 }

@@ -1,0 +1,223 @@
+import { hash } from 'node:crypto';
+import { dedupField, type EncodedEvent } from '../events/entry.js';
+import type { AppendConditions } from '../publishing/ports.js';
+import type { Refusal } from '../publishing/refusal.js';
+import { instanceChangeOf } from '../sagas/history.js';
+import type { BatchName, Commit, Committed, Facts, KnownToken } from './commit.js';
+
+/** Begin the names of the archive's tokens, which Redis keeps in the hashes `dedup` and `once`. */
+export const BUSINESS_ID = 'b';
+export const ONCE = 'o';
+
+/** The events of one call for one stream. */
+export interface Call {
+  readonly events: readonly EncodedEvent[];
+  readonly conditions: AppendConditions;
+}
+
+export interface Placed {
+  id: string;
+  /** 0 without a key. */
+  version: number;
+  duplicate: boolean;
+}
+
+/** Where the first event with a token stands: in the archive, or at a place of this commit. */
+type First = ({ id: string; version: number } | { place: number }) & { digest: string; isOfKey(key?: string): boolean };
+
+type Verdict = { first: First; duplicate: boolean }[] | Refusal | { reason: 'version'; keyPlace: number; rank: number };
+
+/**
+ * Applies the rules of publishing to a batch of calls, as redis/lua/publishing/lib/append.lua does where Redis decides.
+ * Without `facts` it assumes that no event is a repeat and that each key is at the version first expected of it. The
+ * archive stores the commit only if that is so, and otherwise gives the facts for another plan.
+ */
+export class CommitPlan {
+  readonly commit: Commit;
+  private readonly verdicts: Verdict[];
+  private readonly keyPlaces = new Map<string, number>();
+  private readonly tokenPlaces = new Map<string, number>();
+  /** By key: how many of its events the commit has. */
+  private readonly ranks: number[] = [];
+  private readonly firsts = new Map<string, First>();
+
+  constructor(
+    calls: readonly Call[],
+    batch: BatchName & { reached: number },
+    private readonly topic: { dedupMs: number; eventSourced?: true },
+    private readonly facts?: Facts,
+  ) {
+    this.commit = {
+      ...batch,
+      entries: [],
+      keys: [],
+      versions: [],
+      lastIds: [],
+      tokens: [],
+      records: [],
+      known: facts?.known ?? {},
+      allVersioned: false,
+      fired: [],
+      refused: [],
+      instances: new Map(),
+    };
+    for (const { events } of calls) for (const event of events) this.list(event);
+    for (const [name, known] of Object.entries(this.commit.known)) this.learn(name, known);
+    this.verdicts = calls.map((call) => this.take(call));
+  }
+
+  /** False if the facts have answered every call. */
+  get changesAnything(): boolean {
+    const { entries, fired, refused } = this.commit;
+    return entries.length + fired.length + refused.length > 0;
+  }
+
+  /** What each call comes to. Without a reply, for a plan that changes nothing. */
+  outcomes(reply?: Committed): (Placed[] | Refusal)[] {
+    const versions = this.facts?.versions ?? reply?.versions ?? [];
+    return this.verdicts.map((verdict) => {
+      if ('keyPlace' in verdict) return { reason: 'version', actual: versions[verdict.keyPlace - 1]! + verdict.rank };
+      if (!Array.isArray(verdict)) return verdict;
+      return verdict.map(({ first, duplicate }) => {
+        const { id, version } = 'place' in first ? this.placeOf(first.place, reply!) : first;
+        return { id, version, duplicate };
+      });
+    });
+  }
+
+  /** The ID and version of the commit's nth entry, from 1. */
+  placeOf(place: number, { ms, sequence, versions }: Committed): { id: string; version: number } {
+    const { keyPlace, rank } = this.commit.entries[place - 1]!;
+    return { id: `${ms}-${sequence + place - 1}`, version: keyPlace && versions[keyPlace - 1]! + rank };
+  }
+
+  /** Every plan for the same calls lists the same keys and tokens, so one's facts fit the next. */
+  private list({ key, type, aliases, businessId, once }: EncodedEvent): void {
+    const { keys, versions, lastIds } = this.commit;
+    if (key !== undefined && !this.keyPlaces.has(key)) {
+      this.keyPlaces.set(key, keys.push(key));
+      versions.push(undefined);
+      lastIds.push(undefined);
+      this.ranks.push(0);
+    }
+    if (once) this.listToken(ONCE + once.token);
+    if (businessId === undefined) return;
+    this.listToken(BUSINESS_ID + dedupField(type, businessId));
+    for (const alias of aliases ?? []) this.listToken(BUSINESS_ID + dedupField(alias, businessId));
+  }
+
+  private listToken(name: string): void {
+    if (this.tokenPlaces.has(name)) return;
+    this.tokenPlaces.set(name, this.commit.tokens.push(name) - 1);
+    this.commit.records.push(undefined);
+  }
+
+  /** Takes up a stored record, unless it has expired. docs/stored-format.md has its two forms. */
+  private learn(name: string, [record, storedKey]: KnownToken): void {
+    const parts = record.split(' ');
+    const isOnce = name.startsWith(ONCE);
+    if (Number.parseInt(record) + (isOnce ? 0 : this.topic.dedupMs) <= this.commit.now) return;
+    const [id, version] = parts.slice(isOnce ? 1 : 0);
+    const mark = parts.find((part) => part.startsWith('#'));
+    const isOfKey = (key?: string) =>
+      mark
+        ? mark === `#${hash('sha1', key ?? '').slice(0, 8)}`
+        : storedKey === null || key === undefined || key === storedKey;
+    this.firsts.set(name, { id: id!, version: Number(version), digest: parts.at(-1)!, isOfKey });
+  }
+
+  private take(call: Call): Verdict {
+    const { events, conditions } = call;
+    const refusal = this.refusalOf(call);
+    // A schedule whose record is damaged has no event.
+    if (conditions.schedule)
+      this.commit[refusal || events.length === 0 ? 'refused' : 'fired'].push(conditions.schedule);
+    return (
+      refusal ??
+      events.map((event) => {
+        const first = this.firstOfToken(event) ?? (conditions.imported ? undefined : this.firstOfBusinessId(event));
+        return { first: first ?? this.add(event), duplicate: first !== undefined };
+      })
+    );
+  }
+
+  private refusalOf({ events, conditions }: Call): Exclude<Verdict, unknown[]> | undefined {
+    const { expectedVersion, imported, unchecked } = conditions;
+    if (unchecked && this.topic.eventSourced) {
+      if (this.facts?.allVersioned === false) return { reason: 'unchecked' };
+      this.commit.allVersioned = true;
+    }
+    const inCall = new Map<string, EncodedEvent>();
+    let duplicates = 0;
+    for (const [place, event] of events.entries()) {
+      if (this.firstOfToken(event)) duplicates++;
+      else if (event.businessId !== undefined && !imported) {
+        const field = dedupField(event.type, event.businessId);
+        const [first, twin] = [this.firstOfBusinessId(event), inCall.get(field)];
+        const earlier = first ?? twin;
+        if (!earlier) {
+          if (events.length > 1) inCall.set(field, event);
+          continue;
+        }
+        if (first ? !first.isOfKey(event.key) : twin!.key !== event.key) return { reason: 'other-key', event: place };
+        if (!event.ignoreChanges && differs(earlier.digest, event.digest)) return { reason: 'changed', event: place };
+        if (first) duplicates++;
+        else if (expectedVersion !== undefined) return { reason: 'partly-duplicate' };
+      }
+    }
+    if (expectedVersion === undefined || duplicates === events.length) return undefined;
+    return duplicates > 0 ? { reason: 'partly-duplicate' } : this.conflictOf(events[0]!.key!, conditions);
+  }
+
+  /** If there is none, the commit holds only while the key is as the call expects. */
+  private conflictOf(key: string, { expectedVersion, expectedId }: AppendConditions) {
+    if (typeof expectedVersion !== 'number') return undefined;
+    const { versions, lastIds } = this.commit;
+    const keyPlace = this.keyPlaces.get(key)!;
+    const [at, rank] = [keyPlace - 1, this.ranks[keyPlace - 1]!];
+    const before = this.facts?.versions[at] ?? versions[at] ?? Math.max(0, expectedVersion - rank);
+    const isOtherEntry =
+      expectedId !== undefined && (rank > 0 || expectedId !== (this.facts?.lastIds[at] ?? expectedId));
+    if (before + rank !== expectedVersion || isOtherEntry) return { reason: 'version' as const, keyPlace, rank };
+    versions[at] = before;
+    lastIds[at] ??= expectedId;
+    return undefined;
+  }
+
+  private firstOfToken({ once }: EncodedEvent): First | undefined {
+    return once && this.firsts.get(ONCE + once.token);
+  }
+
+  private firstOfBusinessId({ type, aliases, businessId }: EncodedEvent): First | undefined {
+    if (businessId === undefined) return undefined;
+    let first = this.firsts.get(BUSINESS_ID + dedupField(type, businessId));
+    for (const alias of aliases ?? []) first ??= this.firsts.get(BUSINESS_ID + dedupField(alias, businessId));
+    return first;
+  }
+
+  private add(event: EncodedEvent): First {
+    const { key, type, businessId, once, digest, ignoreChanges } = event;
+    const { entries, now, instances } = this.commit;
+    const keyPlace = key === undefined ? 0 : this.keyPlaces.get(key)!;
+    const place = entries.push({ event, keyPlace, rank: keyPlace && ++this.ranks[keyPlace - 1]! });
+    const first = { place, digest, isOfKey: (other?: string) => other === key };
+    if (businessId !== undefined)
+      this.record(BUSINESS_ID + dedupField(type, businessId), first, '', ` ${ignoreChanges ? '~' : ''}${digest}`);
+    if (once) this.record(ONCE + once.token, first, `${now + once.forMs} `, '');
+    const startedMs = instanceChangeOf(event);
+    if (startedMs !== undefined) instances.set(key!, startedMs);
+    return first;
+  }
+
+  private record(name: string, first: First & { place: number }, head: string, tail: string): void {
+    this.firsts.set(name, first);
+    this.commit.records[this.tokenPlaces.get(name)!] = { place: first.place, head, tail };
+  }
+}
+
+/** A digest of personal data goes on with `.<key>.<values>`. Those values can be compared only under one key. */
+function differs(earlier: string, digest: string): boolean {
+  const [earlierPayload, earlierKey, ...earlierValues] = earlier.replace(/^~/, '').split('.');
+  const [payload, key, ...values] = digest.split('.');
+  return earlierPayload !== payload || (earlierKey === key && earlierValues.join() !== values.join());
+}

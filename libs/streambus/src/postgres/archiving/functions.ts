@@ -1,0 +1,313 @@
+// The archive's functions. Each does in one round trip what must be atomic, and Postgres keeps their plans. They are part
+// of a released migration step, so a change needs a new step.
+
+// Without these the planner, which first meets a table when it is empty, would keep a plan that scans all of it.
+const SETTINGS = `LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off
+SET jit = off SET plan_cache_mode = force_generic_plan`;
+
+/** Locks the stream that a request names, which puts its changes in one order, and makes the commit durable. */
+const LOCK = `CREATE FUNCTION streambus_lock(request jsonb) RETURNS streambus_streams ${SETTINGS} AS $$
+DECLARE
+  found_stream streambus_streams;
+BEGIN
+  PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
+  IF current_setting('synchronous_commit') = 'off' THEN PERFORM set_config('synchronous_commit', 'on', true); END IF;
+  SELECT * INTO found_stream FROM streambus_streams
+  WHERE namespace = request->>'namespace' AND topic = request->>'topic' AND partition = (request->>'partition')::integer
+  FOR UPDATE;
+  RETURN found_stream;
+END
+$$`;
+
+/** The answer to a batch that has come before, or after its successor. Otherwise NULL. */
+const RESENT = `CREATE FUNCTION streambus_resent(stream_id integer, request jsonb) RETURNS text ${SETTINGS} AS $$
+DECLARE
+  last_batch text := (SELECT record FROM streambus_tokens WHERE stream = stream_id AND name = 'w' || (request->>'writer'));
+  ahead bigint := split_part(last_batch, ' ', 2)::bigint - (request->>'sequence')::bigint;
+BEGIN
+  IF ahead > 0 THEN RETURN '{"outcome":"stale"}'; END IF;
+  RETURN CASE WHEN ahead = 0 THEN substr(last_batch, strpos(last_batch, '{')) END;
+END
+$$`;
+
+/** Keeps a batch's answer for an hour, and gives it. */
+const ANSWER = `CREATE FUNCTION streambus_answer(stream_id integer, request jsonb, reply json) RETURNS text ${SETTINGS} AS $$
+BEGIN
+  INSERT INTO streambus_tokens
+  VALUES (stream_id, 'w' || (request->>'writer'), concat_ws(' ', (request->>'now')::bigint + 3600000, request->>'sequence', reply))
+  ON CONFLICT (stream, name) DO UPDATE SET record = excluded.record;
+  RETURN reply;
+END
+$$`;
+
+/** Opens and ends saga instances, given as `[ID, start or null]`. Gives by how many that changes the open ones. */
+const INSTANCES = `CREATE FUNCTION streambus_note_instances(stream_id integer, changes jsonb) RETURNS bigint ${SETTINGS} AS $$
+DECLARE
+  opened bigint;
+  ended bigint;
+BEGIN
+  DELETE FROM streambus_instances WHERE stream = stream_id
+    AND id = ANY (ARRAY(SELECT change->>0 FROM jsonb_array_elements(changes) AS change));
+  GET DIAGNOSTICS ended = ROW_COUNT;
+  INSERT INTO streambus_instances
+  SELECT stream_id, change->>0, (change->>1)::bigint FROM jsonb_array_elements(changes) AS change WHERE change->>1 IS NOT NULL;
+  GET DIAGNOSTICS opened = ROW_COUNT;
+  RETURN opened - ended;
+END
+$$`;
+
+/** Takes a `Commit` (core/archiving/commit.ts) as columns, and gives a `CommitReply`. */
+const COMMIT = `CREATE FUNCTION streambus_commit(
+  request jsonb, keys text[], expected_versions bigint[], expected_ids text[],
+  tokens text[], token_places integer[], token_heads text[], token_tails text[],
+  key_places integer[], ranks integer[], occurred bigint[], types text[], entry_keys text[], payloads text[], metas text[], wholes text[]
+) RETURNS text ${SETTINGS} AS $$
+DECLARE
+  s streambus_streams := streambus_lock(request);
+  total integer := cardinality(ranks);
+  reply text;
+  befores bigint[] := '{}';
+  last_ids text[] := '{}';
+  as_expected boolean;
+  known jsonb := '{}';
+  versions bigint[];
+  unversioned_added bigint;
+  ms bigint := greatest((request->>'now')::bigint, split_part(s.through, '-', 1)::bigint);
+  seq bigint := CASE WHEN ms = split_part(s.through, '-', 1)::bigint THEN split_part(s.through, '-', 2)::bigint + 1 ELSE 0 END;
+  recorded timestamptz := to_timestamp(ms / 1000::float8);
+  fired text[];
+  turned_down text[];
+BEGIN
+  IF s.id IS NULL OR s.copied_after IS NOT NULL OR s.events < (request->>'reached')::bigint THEN
+    RETURN '{"outcome":"unready"}';
+  END IF;
+  reply := streambus_resent(s.id, request);
+  IF reply IS NOT NULL THEN RETURN reply; END IF;
+
+  IF cardinality(keys) > 0 THEN
+    SELECT array_agg(coalesce(last.version, 0) ORDER BY place), array_agg(coalesce(last.id, '') ORDER BY place),
+      bool_and(coalesce(asked.version = coalesce(last.version, 0), true) AND coalesce(asked.id = coalesce(last.id, 'none'), true))
+    INTO befores, last_ids, as_expected
+    FROM unnest(keys, expected_versions, expected_ids) WITH ORDINALITY AS asked (key, version, id, place)
+    LEFT JOIN LATERAL (
+      SELECT version, id_ms || '-' || id_seq AS id FROM streambus_events
+      WHERE key = asked.key COLLATE "C" AND namespace || ' ' || topic = s.namespace || ' ' || s.topic AND version IS NOT NULL
+      ORDER BY version DESC LIMIT 1
+    ) AS last ON true;
+  END IF;
+  IF cardinality(tokens) > 0 THEN
+    SELECT coalesce(jsonb_object_agg(name, jsonb_build_array(record, (
+      SELECT key FROM streambus_events
+      WHERE namespace = s.namespace AND topic = s.topic AND partition = s.partition AND left(name, 1) = 'b'
+        AND id_ms = substring(record FROM '^\\d+')::bigint AND id_seq = substring(record FROM '-(\\d+)')::bigint
+    ))), '{}')
+    INTO known FROM streambus_tokens WHERE stream = s.id AND name = ANY (tokens);
+  END IF;
+  IF NOT as_expected OR known <> request->'known' OR (s.unversioned > 0 AND (request->>'allVersioned')::boolean) THEN
+    -- No event is stored, so this commit need not wait for the disk.
+    PERFORM set_config('synchronous_commit', 'off', true);
+    RETURN streambus_answer(s.id, request, json_build_object(
+      'outcome', 'differs', 'versions', befores, 'lastIds', last_ids, 'known', known, 'allVersioned', s.unversioned = 0));
+  END IF;
+
+  IF request->'fired' IS NOT NULL THEN
+    fired := ARRAY(SELECT jsonb_array_elements_text(request->'fired'));
+    turned_down := ARRAY(SELECT jsonb_array_elements_text(request->'refused'));
+    IF (SELECT count(*) FROM streambus_schedules WHERE stream = s.id AND id = ANY (fired || turned_down) AND NOT refused)
+      < cardinality(fired || turned_down) THEN
+      PERFORM set_config('synchronous_commit', 'off', true);
+      RETURN '{"outcome":"gone"}';
+    END IF;
+    DELETE FROM streambus_schedules WHERE stream = s.id AND id = ANY (fired);
+    UPDATE streambus_schedules SET refused = true, name = NULL WHERE stream = s.id AND id = ANY (turned_down);
+    s.scheduled := s.scheduled - cardinality(fired || turned_down);
+    s.refused := s.refused + cardinality(turned_down);
+  END IF;
+  IF request->'instances' IS NOT NULL THEN
+    s.open_instances := s.open_instances + streambus_note_instances(s.id, request->'instances');
+  END IF;
+
+  SELECT array_agg(coalesce(befores[key_place] + rank, 0) ORDER BY place), count(*) FILTER (WHERE key_place = 0)
+  INTO versions, unversioned_added FROM unnest(key_places, ranks) WITH ORDINALITY AS given (key_place, rank, place);
+  INSERT INTO streambus_events
+    (namespace, topic, partition, position, recorded_at, occurred_at, id_ms, id_seq, version, key, type, data, meta, fields)
+  SELECT s.namespace, s.topic, s.partition, s.events + place, recorded, coalesce(to_timestamp(occurred_ms / 1000::float8), recorded),
+    ms, seq + place - 1, nullif(versions[place], 0), given.key, given.type, given.data, given.meta, given.fields
+  FROM unnest(occurred, types, entry_keys, payloads, metas, wholes) WITH ORDINALITY AS given (occurred_ms, type, key, data, meta, fields, place);
+  IF known <> '{}' THEN
+    DELETE FROM streambus_tokens WHERE stream = s.id
+      AND name = ANY (ARRAY(SELECT given.name FROM unnest(tokens, token_places) AS given (name, place) WHERE place IS NOT NULL));
+  END IF;
+  IF cardinality(tokens) > 0 THEN
+    INSERT INTO streambus_tokens SELECT s.id, given.name, concat(head, ms, '-', seq + place - 1, ' ', versions[place], tail)
+    FROM unnest(tokens, token_places, token_heads, token_tails) AS given (name, place, head, tail) WHERE place IS NOT NULL;
+  END IF;
+  UPDATE streambus_streams SET events = s.events + total, unversioned = s.unversioned + unversioned_added,
+    first = coalesce(s.first, CASE WHEN total > 0 THEN ms || '-' || seq END),
+    through = CASE WHEN total > 0 THEN ms || '-' || (seq + total - 1) ELSE s.through END,
+    scheduled = s.scheduled, refused = s.refused, open_instances = s.open_instances
+  WHERE namespace = s.namespace AND topic = s.topic AND partition = s.partition;
+  RETURN streambus_answer(s.id, request, json_build_object(
+    'outcome', 'committed', 'after', s.through, 'before', s.events, 'ms', ms, 'sequence', seq, 'versions', befores));
+END
+$$`;
+
+/** Takes the `changes` of `ArchivedSchedules.change` in order. */
+const SCHEDULE = `CREATE FUNCTION streambus_schedule(request jsonb) RETURNS text ${SETTINGS} AS $$
+DECLARE
+  s streambus_streams := streambus_lock(request);
+  now_ms bigint := request->>'now';
+  ms bigint := greatest(now_ms, split_part(s.last_schedule, '-', 1)::bigint);
+  seq bigint := CASE WHEN ms = split_part(s.last_schedule, '-', 1)::bigint THEN split_part(s.last_schedule, '-', 2)::bigint ELSE -1 END;
+  earliest bigint := (SELECT min(due_ms) FROM streambus_schedules WHERE stream + 0 = s.id AND NOT refused);
+  is_earliest boolean := false;
+  receipts json[] := '{}';
+  reply text;
+  change record;
+  new_id text;
+  affected bigint;
+BEGIN
+  IF s.id IS NULL OR (s.copied_after IS NOT NULL) <> (request->'takingOver' IS NOT NULL) THEN RETURN '{"outcome":"unready"}'; END IF;
+  reply := streambus_resent(s.id, request);
+  IF reply IS NOT NULL THEN RETURN reply; END IF;
+  FOR change IN SELECT * FROM jsonb_to_recordset(request->'changes')
+    AS given ("dueMs" bigint, record text, name text, token text, "forMs" bigint, id text, refused boolean)
+  LOOP
+    new_id := CASE WHEN change.token IS NOT NULL THEN (
+      SELECT split_part(record, ' ', 2) FROM streambus_tokens
+      WHERE stream = s.id AND name = change.token AND split_part(record, ' ', 1)::bigint > now_ms
+    ) END;
+    IF new_id IS NOT NULL THEN
+      receipts := receipts || json_build_array(new_id, true);
+      CONTINUE;
+    END IF;
+    IF change.name IS NOT NULL THEN
+      DELETE FROM streambus_schedules WHERE name = change.name AND stream = s.id;
+      GET DIAGNOSTICS affected = ROW_COUNT;
+      s.scheduled := s.scheduled - affected;
+    END IF;
+    IF change."dueMs" IS NOT NULL THEN
+      IF change.id IS NULL THEN seq := seq + 1; END IF;
+      new_id := coalesce(change.id, ms || '-' || seq);
+      INSERT INTO streambus_schedules (stream, id, due_ms, refused, name, token, record)
+      VALUES (s.id, new_id, change."dueMs", change.refused IS TRUE, change.name, change.token, change.record) ON CONFLICT DO NOTHING;
+      GET DIAGNOSTICS affected = ROW_COUNT;
+      IF change.refused THEN s.refused := s.refused + affected; ELSE s.scheduled := s.scheduled + affected; END IF;
+      is_earliest := is_earliest OR earliest IS NULL OR change."dueMs" < earliest;
+    END IF;
+    IF change."forMs" IS NOT NULL THEN
+      INSERT INTO streambus_tokens VALUES (s.id, change.token, concat_ws(' ', now_ms + change."forMs", new_id, 0))
+      ON CONFLICT (stream, name) DO UPDATE SET record = excluded.record;
+    END IF;
+    receipts := receipts || json_build_array(coalesce(new_id, '0-0'), false);
+  END LOOP;
+  UPDATE streambus_streams SET scheduled = s.scheduled, refused = s.refused,
+    last_schedule = CASE WHEN seq < 0 THEN s.last_schedule ELSE ms || '-' || seq END
+  WHERE namespace = s.namespace AND topic = s.topic AND partition = s.partition;
+  RETURN streambus_answer(s.id, request, json_build_object('outcome', 'committed', 'receipts', receipts, 'earliest', is_earliest));
+END
+$$`;
+
+/** Removes the schedule `id` and frees its token. Gives 'yes' also for a resend of the `call` that did so. */
+const CANCEL = `CREATE FUNCTION streambus_cancel(request jsonb) RETURNS text ${SETTINGS} AS $$
+DECLARE
+  s streambus_streams := streambus_lock(request);
+  removed streambus_schedules;
+BEGIN
+  IF EXISTS (SELECT FROM streambus_tokens WHERE stream = s.id AND name = 'c' || (request->>'call')) THEN RETURN 'yes'; END IF;
+  DELETE FROM streambus_schedules WHERE stream = s.id AND id = request->>'id' RETURNING * INTO removed;
+  IF NOT FOUND THEN RETURN 'no'; END IF;
+  -- Once the token has expired, a later schedule may hold it.
+  DELETE FROM streambus_tokens WHERE stream = s.id AND name = removed.token AND split_part(record, ' ', 2) = removed.id;
+  INSERT INTO streambus_tokens VALUES (s.id, 'c' || (request->>'call'), ((extract(epoch FROM now())::bigint + 3600) * 1000)::text);
+  UPDATE streambus_streams SET scheduled = scheduled - (NOT removed.refused)::integer, refused = refused - removed.refused::integer
+  WHERE namespace = s.namespace AND topic = s.topic AND partition = s.partition;
+  RETURN 'yes';
+END
+$$`;
+
+/**
+ * For each ask, `{ namespace, topic, partition, key, first, most, back }`: a row without `data` that has the key's version
+ * and, as JSON in `meta`, the state of its stream. Then its entries from version `first` on, up to a megabyte.
+ */
+const KEY_PAGES = `CREATE FUNCTION streambus_key_pages(asks jsonb)
+RETURNS TABLE (ask text, id text, type text, data text, version text, meta text, fields text) STABLE ${SETTINGS} AS $$
+DECLARE
+  asked record;
+  entry record;
+  page refcursor;
+  place text;
+  bytes bigint;
+BEGIN
+  FOR asked IN SELECT * FROM jsonb_to_recordset(asks)
+    AS given (ask text, namespace text, topic text, partition integer, key text, first bigint, most integer, back boolean)
+  LOOP
+    place := asked.namespace || ' ' || asked.topic;
+    RETURN QUERY SELECT asked.ask, NULL, NULL, NULL,
+      (SELECT e.version FROM streambus_events AS e
+        WHERE e.key = asked.key COLLATE "C" AND e.namespace || ' ' || e.topic = place AND e.version IS NOT NULL
+        ORDER BY e.version DESC LIMIT 1)::text,
+      json_build_object('through', s.through, 'trimmed', s.trimmed > 0, 'unindexed', s.unversioned,
+        'reached', CASE WHEN s.copied_after IS NULL THEN s.events END,
+        'foreign', (SELECT e.id_ms || '-' || e.id_seq FROM streambus_events AS e
+          WHERE e.key = asked.key COLLATE "C" AND e.namespace || ' ' || e.topic = place AND e.version IS NULL
+          ORDER BY e.version LIMIT 1))::text, NULL
+    FROM streambus_streams AS s WHERE s.namespace = asked.namespace AND s.topic = asked.topic AND s.partition = asked.partition;
+    IF asked.back THEN
+      OPEN page FOR SELECT * FROM streambus_events AS e
+      WHERE e.key = asked.key COLLATE "C" AND e.namespace || ' ' || e.topic = place AND e.version <= asked.first
+      ORDER BY e.version DESC LIMIT asked.most;
+    ELSE
+      OPEN page FOR SELECT * FROM streambus_events AS e
+      WHERE e.key = asked.key COLLATE "C" AND e.namespace || ' ' || e.topic = place AND e.version >= asked.first
+      ORDER BY e.version LIMIT asked.most;
+    END IF;
+    bytes := 0;
+    WHILE bytes < 1048576 LOOP
+      FETCH page INTO entry;
+      EXIT WHEN NOT FOUND;
+      ask := asked.ask; id := entry.id_ms || '-' || entry.id_seq; type := entry.type; data := entry.data;
+      version := entry.version; meta := entry.meta; fields := entry.fields;
+      bytes := bytes + coalesce(octet_length(fields), octet_length(data) + coalesce(octet_length(meta), 0));
+      RETURN NEXT;
+    END LOOP;
+    CLOSE page;
+  END LOOP;
+END
+$$`;
+
+/** Takes a list of `GroupSave` (core/archiving/ports.ts), and gives for each whether it was stored. */
+const SAVE_GROUPS = `CREATE FUNCTION streambus_save_groups(space text, saves jsonb) RETURNS text ${SETTINGS} AS $$
+DECLARE
+  save record;
+  stream_id integer;
+  stored boolean[] := '{}';
+BEGIN
+  IF current_setting('synchronous_commit') = 'off' THEN PERFORM set_config('synchronous_commit', 'on', true); END IF;
+  FOR save IN SELECT * FROM jsonb_to_recordset(saves)
+    AS given (topic text, partition integer, name text, after text, revision text, place text, record text, whole boolean, rows jsonb)
+  LOOP
+    stream_id := (SELECT id FROM streambus_streams WHERE namespace = space AND topic = save.topic AND partition = save.partition);
+    IF save.after IS NULL THEN
+      INSERT INTO streambus_groups SELECT stream_id, save.name, save.revision, save.place, save.record
+      WHERE stream_id IS NOT NULL ON CONFLICT DO NOTHING;
+    ELSE
+      UPDATE streambus_groups SET revision = save.revision, place = save.place, record = coalesce(save.record, record)
+      WHERE stream = stream_id AND name = save.name AND revision = save.after;
+    END IF;
+    stored := stored || FOUND;
+    CONTINUE WHEN NOT FOUND;
+    IF save.whole THEN
+      DELETE FROM streambus_group_rows WHERE stream = stream_id AND group_name = save.name;
+    ELSE
+      DELETE FROM streambus_group_rows WHERE stream = stream_id AND group_name = save.name
+        AND name = ANY (ARRAY(SELECT pair->>0 FROM jsonb_array_elements(save.rows) AS pair));
+    END IF;
+    INSERT INTO streambus_group_rows
+    SELECT stream_id, save.name, pair->>0, pair->>1 FROM jsonb_array_elements(save.rows) AS pair WHERE pair->>1 IS NOT NULL;
+  END LOOP;
+  RETURN to_json(stored);
+END
+$$`;
+
+export const ARCHIVE_FUNCTIONS = [LOCK, RESENT, ANSWER, INSTANCES, COMMIT, SCHEDULE, CANCEL, KEY_PAGES, SAVE_GROUPS];

@@ -1,0 +1,126 @@
+import { randomBytes } from 'node:crypto';
+import { unavailable } from '../../core/archiving/archive-access.js';
+import type { Call } from '../../core/archiving/commit-plan.js';
+import type { BatchName, NotTaken } from '../../core/archiving/commit.js';
+import type { ArchiveStore } from '../../core/archiving/ports.js';
+import { configError, type StreamBusError } from '../../core/errors.js';
+import type { BusEnv } from '../bus-env.js';
+import type { Connection } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
+
+/** Batches that follow each other more closely than this share one look at Redis. */
+const FRESH_MS = 20;
+/** Beyond the usual patience. */
+const MS_FOR_AN_EVENT = 0.5;
+const UNANSWERED = unavailable('it has not answered in time');
+
+/** A call whose caller may give up. */
+export interface Sendable extends Call {
+  readonly abandoned?: boolean;
+  sending?(sent: boolean): void;
+}
+
+/** How a batch's callers wait for it. */
+export interface Waiting {
+  /** Calls `send` again after each passing failure, for as long as one of them waits. */
+  repeat<Reply>(send: () => Promise<Reply>): Promise<Reply>;
+  /** What to tell one whose time runs out now. */
+  waitsFor(obstacle: () => StreamBusError | undefined): void;
+}
+
+/** For background work, which tries again by itself. */
+export const ONE_TRY: Waiting = { repeat: (send) => send(), waitsFor() {} };
+
+/** Sends the batches of one stream to the archive, one at a time. They are numbered, so a resend is stored once. */
+export class ArchiveWriter {
+  private readonly name = randomBytes(12).toString('base64url');
+  private sequence = 0;
+  /** Redis's time at a moment of `performance.now()`. */
+  private head = { at: -Infinity, now: 0 };
+
+  constructor(
+    readonly stream: Stream,
+    readonly redis: Connection,
+    readonly env: BusEnv,
+  ) {}
+
+  /**
+   * Sends what `compose` makes of the calls until the archive has answered. Unless the batch is `fixed`, calls that have
+   * been abandoned by the first send are left out.
+   */
+  async send<Sent extends Sendable, Request, Reply extends { outcome: string }>(
+    calls: readonly Sent[],
+    waiting: Waiting,
+    how: {
+      fixed?: boolean;
+      compose(batch: readonly Sent[], name: BatchName): Request;
+      send(store: ArchiveStore, request: () => Request): Promise<Reply | NotTaken>;
+    },
+  ): Promise<{ batch: readonly Sent[]; request: Request; reply: Reply }> {
+    const patienceMs =
+      this.env.timing.silenceMs + MS_FOR_AN_EVENT * calls.reduce((sum, { events }) => sum + events.length, 0);
+    for (let isUnready = false; ; isUnready = true) {
+      let sent: { batch: readonly Sent[]; request: Request } | undefined;
+      let ended = false;
+      // Only once Postgres is reached, so that a caller who is told that its event was not sent is right.
+      const request = () => {
+        if (ended) throw UNANSWERED;
+        if (sent) return sent.request;
+        const batch = how.fixed ? calls : calls.filter(({ abandoned }) => !abandoned);
+        for (const call of batch) call.sending?.(true);
+        const now = Math.floor(this.head.now + performance.now() - this.head.at);
+        return (sent = { batch, request: how.compose(batch, { writer: this.name, sequence: ++this.sequence, now }) })
+          .request;
+      };
+      const reply = await waiting
+        .repeat(async () => {
+          // A resend only asks what has become of the first, and needs no Redis for that.
+          if (!sent) await this.getReady(waiting, isUnready);
+          waiting.waitsFor(() => UNANSWERED);
+          return this.env.archive.ask((store) => how.send(store, request), patienceMs);
+        })
+        .finally(() => (ended = true));
+      if (reply.outcome === 'stale') throw UNANSWERED;
+      if (reply.outcome !== 'unready') return { ...sent!, reply: reply as Reply };
+      for (const call of sent!.batch) call.sending?.(false);
+    }
+  }
+
+  /** The next batch first makes sure that Redis is there. */
+  doubt(): void {
+    this.head.at = -Infinity;
+  }
+
+  /** Postgres commits nothing that Redis could not take, and nothing while it lacks events that Redis has. */
+  private async getReady(waiting: Waiting, isUnready: boolean): Promise<void> {
+    const { stream, redis } = this;
+    const { streamSync, topics } = this.env;
+    const align = () => (
+      waiting.waitsFor(() => streamSync.busy.get(stream.name) ?? UNANSWERED),
+      streamSync.align(stream)
+    );
+    if (!isUnready && performance.now() - this.head.at < FRESH_MS) return;
+    for (let aligns = isUnready || streamSync.reached(stream) === undefined; ; aligns = true) {
+      waiting.waitsFor(() => undefined);
+      const [outcome, now, events] = await redis.script<[string, number, number]>(
+        'archiving/head',
+        [stream.meta],
+        [stream.topic.partitions],
+      );
+      if (outcome === 'repartitioned') throw await topicMoved(topics, stream);
+      this.head = { at: performance.now(), now };
+      if (outcome === 'ready' && !aligns) return streamSync.heard(stream, events);
+      await align();
+      if (outcome === 'ready') return;
+    }
+  }
+}
+
+/** The error for a batch that was dealt over the wrong partitions. The next is dealt right. */
+export async function topicMoved(topics: BusEnv['topics'], { topic: { name } }: Stream): Promise<StreamBusError> {
+  await topics.refresh();
+  return configError(
+    'topic-moved',
+    `The "partitions" or "stream" of topic "${name}" has just been changed, so nothing was stored in it. Publish again; if this lasts, repeat the "streambus topic set" that was interrupted.`,
+  );
+}

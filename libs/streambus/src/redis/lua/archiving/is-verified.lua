@@ -1,0 +1,7 @@
+#!lua flags=no-writes
+-- Say whether this very server was compared with the archive, and has had a group saved, so that it cannot be behind.
+-- KEYS     meta, the group's saving
+-- Returns  1 | 0
+--#include archiving/lib/server
+local server = serverId()
+return server ~= 'unknown' and redis.call('HGET', KEYS[1], 'verifiedOn') == server and redis.call('HEXISTS', KEYS[2], 'saved') or 0

@@ -1,0 +1,32 @@
+--#include lib/now
+--#include lib/archive
+--#include lib/stream-info
+
+-- Whether a stream that the archive decides still has all that it was given. It may have been deleted from outside.
+local function isIntact(archive, info)
+  return info['entries-added'] >= archive.added and not idBefore(info['last-generated-id'], archive.through)
+end
+
+-- Moves what other programs have added to such a stream into its inbox, where it waits to be committed like any event.
+-- The stream is then as it was, so the archive's next ID fits. Returns false if more are left, and none may be read yet.
+local function setAside(stream, meta, inbox, archive)
+  local MOST = 500
+  local entries = redis.call('XRANGE', stream, '(' .. archive.through, '+', 'COUNT', MOST)
+  local info = streamInfo(stream)
+  if info['last-generated-id'] == archive.through or not isIntact(archive, info) then return true end
+  redis.call('HSETNX', meta, 'deletedBefore', info['max-deleted-entry-id'])
+  redis.call('HSET', meta, 'hasForeign', 1)
+  for _, entry in ipairs(entries) do
+    redis.call('XADD', inbox, '*', unpack(entry[2]))
+    redis.call('XDEL', stream, entry[1])
+  end
+  if #entries == MOST then return false end
+
+  local deleted = redis.call('HGET', meta, 'deletedBefore')
+  redis.call('HDEL', meta, 'deletedBefore')
+  -- XSETID cannot set this back to 0-0, so 0-1 stands for none. It must not be past the last ID.
+  if deleted == '0-0' or idBefore(archive.through, deleted) then deleted = '0-1' end
+  redis.call('XSETID', stream, info['last-generated-id'], 'ENTRIESADDED', digits(archive.added), 'MAXDELETEDID', deleted)
+  redis.call('XSETID', stream, archive.through)
+  return true
+end

@@ -1,0 +1,10 @@
+--#include lib/chunks
+
+-- A list of texts, given as `length` of them that each end in NUL, or without a length as JSON.
+local function readTexts(text, length)
+  if not length then return cjson.decode(text) end
+  local parts = { struct.unpack(string.rep('s', math.min(length, CHUNK)), text) }
+  local from = table.remove(parts)
+  for place = CHUNK + 1, length do parts[place], from = struct.unpack('s', text, from) end
+  return parts
+end
