@@ -91,7 +91,7 @@ export function addReplayCommands(program: Command, session: Session): void {
               ['After', shown(after)],
             ]),
           ),
-          `${counts(result)} ${dryRun ? 'Dry run: it would change' : 'ChangedSinceShown'} ${plural(result.changed, 'document')}.`,
+          `${counts(result)} ${dryRun ? 'Dry run: it would change' : 'Changed'} ${plural(result.changed, 'document')}.`,
         ),
       );
     });
