@@ -1,3 +1,5 @@
+import type { Loop } from './loop.js';
+
 /** What an activity says of itself to the health checks. */
 export interface Condition {
   /** Why the process should get no traffic yet, if there is a reason. */
@@ -12,6 +14,8 @@ export interface Activity {
   readonly name: string;
   /** It records what the others have done, so it drains after them. */
   readonly drainsLast?: true;
+  /** It is started and stopped with the activity, which then needs no `start` or `stop` for it. */
+  readonly mainLoop?: Loop;
   /**
    * Records the activity in Redis or its store, and checks it against what is there. It is called again until it succeeds, and after
    * Redis has lost its data. `INVALID_CONFIG` fails the boot.

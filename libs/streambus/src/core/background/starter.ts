@@ -78,6 +78,7 @@ export class Starter {
   private begin(): void {
     if (this.started) return;
     this.started = true;
+    this.activity.mainLoop?.start();
     this.activity.start?.();
     if (this.booted) this.activity.open?.();
   }

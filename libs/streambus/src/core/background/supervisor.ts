@@ -17,7 +17,7 @@ export class Supervisor {
   private readonly starters: Starter[] = [];
   private readonly first: Starter[] = [];
   private readonly setUp: Loop;
-  private readonly stops: Promise<void>[] = [];
+  private readonly stops: Promise<unknown>[] = [];
   private phase: 'booting' | 'running' | 'stopping' = 'booting';
   private prepared = false;
 
@@ -117,7 +117,7 @@ export class Supervisor {
       const report = (error: unknown) =>
         logger.error({ error: describeFailure(error).message }, `Stopping ${activity.name} failed`);
       await activity.drain?.(drainMs).catch(report);
-      const stop = Promise.resolve(activity.stop?.()).catch(report);
+      const stop = Promise.all([activity.mainLoop?.stop(), activity.stop?.()]).catch(report);
       this.stops.push(stop);
       await finishesWithin(clock, STOP_GRACE_MS, stop);
     };

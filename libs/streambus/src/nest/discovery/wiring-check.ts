@@ -51,12 +51,11 @@ export class WiringCheck implements OnModuleInit {
     ]);
     this.modulesSeen = this.modules.size;
     // Nest calls no hook in a module that is loaded lazily.
-    const watch = new Loop(
-      'Looking for lazy modules',
-      async () => (this.warn(this.lazy(provided)), env.timing.registryPollMs),
-      env,
-    );
-    supervisor.add({ name: 'wiring', start: () => watch.start(), stop: () => watch.stop() });
+    const look = async () => {
+      this.warn(this.lazy(provided));
+      return env.timing.registryPollMs;
+    };
+    supervisor.add({ name: 'wiring', mainLoop: new Loop('Looking for lazy modules', look, env) });
   }
 
   private warn(mistakes: Iterable<LikelyMistake>): void {

@@ -10,19 +10,11 @@ import { TopicAdmin } from '../topics/topic-admin.js';
 /** Keeps a day of figures for the dashboard. Whichever process comes first in a minute takes its samples. */
 export class Sampler implements Activity {
   readonly name = 'samples';
-  private readonly loop: Loop;
+  readonly mainLoop: Loop;
   private booting = true;
 
   constructor(private readonly env: BusEnv) {
-    this.loop = new Loop('Sampling figures', () => this.runOnce(), env);
-  }
-
-  start(): void {
-    this.loop.start();
-  }
-
-  stop(): Promise<void> {
-    return this.loop.stop();
+    this.mainLoop = new Loop('Sampling figures', () => this.runOnce(), env);
   }
 
   async runOnce(): Promise<number> {

@@ -8,7 +8,7 @@ import { Loop } from '../../core/background/loop.js';
  */
 export class PublishWatch implements Activity {
   readonly name = 'publishing';
-  private readonly loop: Loop;
+  readonly mainLoop: Loop;
   private readonly failing = new Set<string>();
 
   /** `probe` fails if a write to the key would. */
@@ -16,24 +16,16 @@ export class PublishWatch implements Activity {
     private readonly probe: (key: string) => Promise<unknown>,
     env: Env,
   ) {
-    this.loop = new Loop('Publishing', () => this.runOnce(), env);
+    this.mainLoop = new Loop('Publishing', () => this.runOnce(), env);
   }
 
   failed(key: string): void {
     this.failing.add(key);
-    this.loop.wake();
-  }
-
-  start(): void {
-    this.loop.start();
-  }
-
-  stop(): Promise<void> {
-    return this.loop.stop();
+    this.mainLoop.wake();
   }
 
   condition(): Condition {
-    return { notReady: this.loop.failureLog.reason };
+    return { notReady: this.mainLoop.failureLog.reason };
   }
 
   async runOnce(): Promise<number> {

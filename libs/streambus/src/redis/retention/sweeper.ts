@@ -22,19 +22,11 @@ interface ExpiringHash {
 /** Removes expired business IDs, tokens and ledger records from the topics that this process uses. */
 export class Sweeper implements Activity {
   readonly name = 'sweep';
-  private readonly loop: Loop;
+  readonly mainLoop: Loop;
   private dueAt = new Map<string, number>();
 
   constructor(private readonly env: BusEnv) {
-    this.loop = new Loop('Removing expired records', (stopping) => this.runOnce(stopping), env);
-  }
-
-  start(): void {
-    this.loop.start();
-  }
-
-  stop(): Promise<void> {
-    return this.loop.stop();
+    this.mainLoop = new Loop('Removing expired records', (stopping) => this.runOnce(stopping), env);
   }
 
   async runOnce(stopping: AbortSignal): Promise<number> {

@@ -15,19 +15,11 @@ type TrimReply = { outcome: 'done' | 'more' } | { outcome: 'other-groups'; group
 /** Keeps the topics that this process uses within their retention. */
 export class Trimmer implements Activity {
   readonly name = 'retention';
-  private readonly loop: Loop;
+  readonly mainLoop: Loop;
   private isBehind = false;
 
   constructor(private readonly env: BusEnv) {
-    this.loop = new Loop('Trimming topics', (stopping) => this.inTurn(stopping), env);
-  }
-
-  start(): void {
-    this.loop.start();
-  }
-
-  stop(): Promise<void> {
-    return this.loop.stop();
+    this.mainLoop = new Loop('Trimming topics', (stopping) => this.inTurn(stopping), env);
   }
 
   async runOnce(stopping: AbortSignal): Promise<number> {
