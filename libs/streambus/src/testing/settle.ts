@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { sleep } from '../core/time/clock.js';
 import { configError, StreamBusError } from '../core/errors.js';
 import { type Duration, parseOptions, timerDuration } from '../core/options.js';
-import { GroupHost } from '../nest/providers/consuming.providers.js';
+import { GroupHost } from '../nest/providers/group-host.js';
 import { Projectors } from '../nest/projecting/projectors.js';
 import { OutboxHost } from '../nest/providers/publishing.providers.js';
 import { Runtime } from '../nest/runtime.js';

@@ -3,7 +3,7 @@ import { loadedAggregates } from '../../core/event-store/aggregate.js';
 import type { Class } from '../../core/marks.js';
 import type { Build } from '../../ops/check/check.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import { GroupHost } from '../providers/consuming.providers.js';
+import { GroupHost } from '../providers/group-host.js';
 import { Discovery } from './discovery.js';
 import { discoverProjections } from '../projecting/projectors.js';
 import { Runtime } from '../runtime.js';

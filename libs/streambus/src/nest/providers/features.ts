@@ -1,24 +1,30 @@
 import type { Provider } from '@nestjs/common';
+import { LogObservers } from '../../core/observing/log-observers.js';
 import { BusAdmin } from '../../ops/bus-admin.js';
-import { eventStoreProviders } from './event-store.providers.js';
-import { consumingProviders } from './consuming.providers.js';
-import { projectingProviders } from './projecting.providers.js';
-import { healthProviders } from './health.providers.js';
-import { messagingProviders } from './messaging.providers.js';
-import { publishingProviders } from './publishing.providers.js';
-import { retentionProviders } from './retention.providers.js';
-import { Runtime } from '../runtime.js';
+import { BusHealth } from '../../ops/bus-health.js';
 import { WiringCheck } from '../discovery/wiring-check.js';
+import { Projections } from '../projecting/projections.js';
+import { Projectors } from '../projecting/projectors.js';
+import { Runtime } from '../runtime.js';
+import { BackgroundHost } from './background-host.js';
+import { eventStoreProviders } from './event-store.providers.js';
+import { GroupHost } from './group-host.js';
+import { publishingProviders } from './publishing.providers.js';
 
 /** The providers of each capability. All are exported, and all may inject `Runtime` and `Discovery`. */
 export const featureProviders: Provider[] = [
   WiringCheck,
-  ...healthProviders,
+  {
+    provide: BusHealth,
+    inject: [Runtime],
+    useFactory: ({ supervisor, env }: Runtime) => new BusHealth(supervisor, env.redis),
+  },
   ...publishingProviders,
-  ...consumingProviders,
-  ...projectingProviders,
+  GroupHost,
+  Projectors,
+  Projections,
   ...eventStoreProviders,
-  ...retentionProviders,
-  ...messagingProviders,
-  { provide: BusAdmin, useFactory: ({ env }: Runtime) => new BusAdmin(env), inject: [Runtime] },
+  BackgroundHost,
+  { provide: LogObservers, inject: [Runtime], useFactory: ({ env, sink }: Runtime) => new LogObservers(env, sink) },
+  { provide: BusAdmin, inject: [Runtime], useFactory: ({ env }: Runtime) => new BusAdmin(env) },
 ];

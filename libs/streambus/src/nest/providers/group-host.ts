@@ -1,4 +1,4 @@
-import { Inject, Injectable, type OnModuleInit, type Provider } from '@nestjs/common';
+import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { defineGroups, type GroupDefinition, type GroupPart } from '../../core/consuming/group-definition.js';
 import { EventPublisher } from '../../core/publishing/event-publisher.js';
 import { Group } from '../../redis/consuming/group.js';
@@ -55,5 +55,3 @@ export class GroupHost implements OnModuleInit {
     });
   }
 }
-
-export const consumingProviders: Provider[] = [GroupHost];
