@@ -2,7 +2,7 @@ import { expect, it } from '@jest/globals';
 import { BusHealth, Projections } from 'nestjs-streambus';
 import { firstValueFrom, take, toArray } from 'rxjs';
 import { Projectors } from '../../libs/streambus/src/nest/projecting/projectors.js';
-import { GroupAdmin } from '../../libs/streambus/src/ops/groups/group-admin.js';
+import { RecordedGroup } from '../../libs/streambus/src/ops/groups/recorded-group.js';
 import { history, refunded } from '../event-store/fixtures/account.js';
 import { payments, sumTo, totals } from '../projecting/fixtures/projections.js';
 import { Paid, paid, Refunded } from '../support/events.js';
@@ -172,7 +172,7 @@ it('is ready again when another pod has taken the archived retry that it could n
   await until('it has failed', () => failures === 1);
   await cool();
   env.archive.ask = env.archive.read = () => Promise.reject(new Error('Postgres is away'));
-  await until('its retry is made due', () => new GroupAdmin(env).hurry('billing'));
+  await until('its retry is made due', async () => (await RecordedGroup.find(env, 'billing')).hurry());
   await until('it is not ready', trouble);
   await startArchived({ providers, namespace, database });
   await until('the other pod has run it', async () => (await figuresOf(admin, 'billing')).succeeded === 1);

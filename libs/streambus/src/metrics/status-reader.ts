@@ -1,7 +1,7 @@
 import { within } from '../core/time/clock.js';
 import { FailureLog } from '../core/background/failure-log.js';
 import type { BusStatus } from '../ops/bus-admin.js';
-import { GroupAdmin } from '../ops/groups/group-admin.js';
+import { listGroupStatus } from '../ops/groups/group-status.js';
 import { ProjectionAdmin } from '../ops/projections/projection-admin.js';
 import { listRecurring } from '../ops/scheduling/recurring.js';
 import { SagaAdmin } from '../ops/sagas/saga-admin.js';
@@ -35,7 +35,7 @@ export class StatusReader {
     const late = () => new Error(`Redis did not answer in ${PATIENCE_MS} ms.`);
     try {
       const all = Promise.all([
-        new GroupAdmin(env).status(),
+        listGroupStatus(env),
         new ProjectionAdmin(env).status(),
         new TopicAdmin(env).status(({ archive }) => archive === true),
         new SagaAdmin(env).status(),

@@ -16,7 +16,6 @@ import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
 import { RedisSeriesStore } from '../redis/scheduling/series-store.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
 import { erase } from './personal/erase.js';
-import { GroupAdmin } from './groups/group-admin.js';
 import { backfill, type BackfillOptions, type BackfillResult } from './groups/backfill.js';
 import { cancelEvent } from './groups/cancel.js';
 import {
@@ -27,7 +26,7 @@ import {
   DeadLetters,
   type RedriveOptions,
 } from './groups/dead-letters.js';
-import type { GroupStatus } from './groups/group-status.js';
+import { type GroupStatus, listGroupStatus } from './groups/group-status.js';
 import { forgetLedger, type LedgerRecord, readLedger } from './groups/ledger-records.js';
 import {
   type CompletedEvent,
@@ -132,7 +131,7 @@ export class BusAdmin {
     const [topics, schedules, groups, projections, sagas, recurring] = await Promise.all([
       new TopicAdmin(env).status(),
       new ScheduleAdmin(env).counts(),
-      new GroupAdmin(env).status(),
+      listGroupStatus(env),
       this.projections.status(),
       new SagaAdmin(env).status(),
       listRecurring(env),

@@ -7,8 +7,8 @@ import { GroupHost } from '../nest/providers/group-host.js';
 import { Projectors } from '../nest/projecting/projectors.js';
 import { OutboxHost } from '../nest/providers/publishing.providers.js';
 import { Runtime } from '../nest/runtime.js';
-import { GroupAdmin } from '../ops/groups/group-admin.js';
-import type { GroupStatus } from '../ops/groups/group-status.js';
+import { type GroupStatus, listGroupStatus } from '../ops/groups/group-status.js';
+import { RecordedGroup } from '../ops/groups/recorded-group.js';
 import { ScheduleAdmin } from '../ops/scheduling/schedule-admin.js';
 import { redisTime } from '../redis/connection/time.js';
 
@@ -73,13 +73,13 @@ async function survey(app: App, skipDelays: boolean): Promise<{ work: string[]; 
   if (sink.underWay + scheduleSink.underWay > 0) work.push('a publish is under way');
   if (await app.get(OutboxHost, { strict: false }).outbox()?.hasWaiting()) work.push('the outbox holds events');
 
-  const admin = new GroupAdmin(env);
   const { names } = app.get(GroupHost, { strict: false });
-  const groups = (await admin.status()).filter(({ name, consumers }) => names.includes(name) || consumers > 0);
+  const groups = (await listGroupStatus(env)).filter(({ name, consumers }) => names.includes(name) || consumers > 0);
   for (const name of names) if (!groups.some((row) => row.name === name)) work.push(`group "${name}" has not started`);
   for (const row of groups) {
-    const retrying = row.waiting > 0 && (await admin.dueKeys(row.name)) > 0;
-    if (retrying && skipDelays) await admin.hurry(row.name);
+    const group = row.waiting > 0 && (await RecordedGroup.find(env, row.name));
+    const retrying = group && (await group.hasDueKeys());
+    if (retrying && skipDelays) await group.hurry();
     const left = leftOf(row, retrying);
     if (left) work.push(`group "${row.name}"${row.paused ? ' is paused and' : ''} has ${left} on "${row.topic}"`);
   }

@@ -4,7 +4,7 @@ import { type Sample, sampleOf } from '../../core/reporting/sample.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { addSample, samplesBefore, takeSamplingTurn } from '../../redis/control/dashboard-records.js';
 import { redisTime } from '../../redis/connection/time.js';
-import { GroupAdmin } from '../groups/group-admin.js';
+import { listGroupStatus } from '../groups/group-status.js';
 import { TopicAdmin } from '../topics/topic-admin.js';
 
 /** Keeps a day of figures for the dashboard. Whichever process comes first in a minute takes its samples. */
@@ -28,7 +28,7 @@ export class Sampler implements Activity {
     const { env } = this;
     const atMs = Math.floor(await redisTime(env.redis));
     if (!(await takeSamplingTurn(env, atMs))) return;
-    const [topics, groups] = await Promise.all([new TopicAdmin(env).status(), new GroupAdmin(env).status()]);
+    const [topics, groups] = await Promise.all([new TopicAdmin(env).status(), listGroupStatus(env)]);
     const subjects = [undefined, ...new Set(groups.map(({ name }) => name))];
     await Promise.all(subjects.map((group) => addSample(env, group, sampleOf({ topics, groups }, atMs, group))));
   }

@@ -1,8 +1,12 @@
 import type { FlowStatus } from '../../core/consuming/flow/ports.js';
 import type { GroupCounter } from '../../core/reporting/telemetry.js';
-import type { GroupRows } from '../../redis/control/group-rows.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { GroupRows } from '../../redis/control/group-rows.js';
 import type { Gauge } from '../../redis/control/replies.js';
-import type { RecordedGroup } from './recorded-group.js';
+import { RecordedGroup } from './recorded-group.js';
+
+/** Up to here it is cheaper for each script to look at all groups by itself. */
+const FEW_GROUPS = 8;
 
 /** One process's membership of a group, on one stream. */
 export interface ConsumerStatus {
@@ -58,6 +62,13 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
   deadTotal: number;
   /** Dead letters that an operator has discarded. */
   skipped: number;
+}
+
+/** One row for each group and topic, in alphabetical order. */
+export async function listGroupStatus(env: BusEnv): Promise<GroupStatus[]> {
+  const groups = await RecordedGroup.list(env);
+  const shared = groups.length > FEW_GROUPS ? new GroupRows(env.redis) : undefined;
+  return (await Promise.all(groups.map((group) => readGroupStatus(group, shared)))).flat();
 }
 
 /** One row for each topic of the group. */

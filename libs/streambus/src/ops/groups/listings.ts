@@ -41,15 +41,8 @@ export async function listPending(group: RecordedGroup, query: PageQuery): Promi
 
 export async function listRecent(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<CompletedEvent[]> {
   const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing completed events');
-  const streams = await Promise.all(
-    group.targets.map(async (target) => (await target.recent(limit)).map((entry) => ({ target, ...entry }))),
-  );
-  const latest = streams.flat().toSorted((a, b) => b.atMs - a.atMs);
-  return Promise.all(
-    latest
-      .slice(0, limit)
-      .map(async ({ target, id, atMs }) => ({ ...(await describe(env, target, id)), at: isoTime(atMs) })),
-  );
+  const rows = await firstRows(env, group, limit, (target) => target.recent(limit), newestFirst);
+  return rows.map(({ event, atMs }) => ({ ...event, at: isoTime(atMs) }));
 }
 
 /** An event that has failed, and will run again. */
@@ -64,33 +57,32 @@ export interface WaitingRetry extends Omit<CompletedEvent, 'at'> {
 
 export async function listRetries(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<WaitingRetry[]> {
   const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing retries');
-  const streams = await Promise.all(
-    group.targets.map(async (target) => (await target.retries(limit)).map((row) => ({ target, ...row }))),
-  );
-  const earliest = streams.flat().toSorted((a, b) => a.dueMs - b.dueMs);
-  return Promise.all(
-    earliest.slice(0, limit).map(async ({ target, id, dueMs, attempts, error }) => ({
-      ...(await describe(env, target, id)),
-      attempts,
-      error,
-      dueAt: isoTime(dueMs),
-    })),
-  );
+  const rows = await firstRows(env, group, limit, (target) => target.retries(limit), earliestDueFirst);
+  return rows.map(({ event, attempts, error, dueMs }) => ({ ...event, attempts, error, dueAt: isoTime(dueMs) }));
 }
 
 /** The latest events that an operator has skipped or cancelled, newest first. */
 export async function listDropped(env: BusEnv, group: RecordedGroup, limit: number) {
+  const rows = await firstRows(env, group, limit, (target) => target.dropped(limit), newestFirst);
+  return rows.map(({ event, outcome, atMs }) => ({ ...event, outcome, at: isoTime(atMs) }));
+}
+
+const newestFirst = (a: { atMs: number }, b: { atMs: number }) => b.atMs - a.atMs;
+const earliestDueFirst = (a: { dueMs: number }, b: { dueMs: number }) => a.dueMs - b.dueMs;
+
+/** Merges the rows of all the group's streams, and gives the first `limit`, each with its event. */
+async function firstRows<Row extends { id: string }>(
+  env: BusEnv,
+  { targets }: RecordedGroup,
+  limit: number,
+  read: (target: GroupControl) => Promise<Row[]>,
+  order: (a: NoInfer<Row>, b: NoInfer<Row>) => number,
+) {
   const streams = await Promise.all(
-    group.targets.map(async (target) => (await target.dropped(limit)).map((row) => ({ target, ...row }))),
+    targets.map(async (target) => (await read(target)).map((row) => ({ ...row, target }))),
   );
-  const latest = streams.flat().toSorted((a, b) => b.atMs - a.atMs);
-  return Promise.all(
-    latest.slice(0, limit).map(async ({ target, id, outcome, atMs }) => ({
-      ...(await describe(env, target, id)),
-      outcome,
-      at: isoTime(atMs),
-    })),
-  );
+  const first = streams.flat().toSorted(order).slice(0, limit);
+  return Promise.all(first.map(async (row) => ({ ...row, event: await describe(env, row.target, row.id) })));
 }
 
 export async function describe(

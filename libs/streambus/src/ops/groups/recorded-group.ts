@@ -53,6 +53,18 @@ export class RecordedGroup {
     );
   }
 
+  /** Whether any of its keys will run again by itself, now or after a delay. */
+  async hasDueKeys(): Promise<boolean> {
+    return (await Promise.all(this.targets.map((target) => target.dueKeys()))).some((count) => count > 0);
+  }
+
+  /** Makes every retry that waits for its time due now, and gives how many keys that was. */
+  async hurry(): Promise<number> {
+    let total = 0;
+    for (const target of this.targets) total += await target.hurry();
+    return total;
+  }
+
   /** The streams that `id` or `topic[:partition]/id` could mean. Fails with `INVALID_RANGE` or `NOT_FOUND`. */
   candidates(ref: string): Located[] {
     const parsed = typeof ref === 'string' ? parseEventRef(ref) : undefined;
