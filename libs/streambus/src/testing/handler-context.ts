@@ -26,13 +26,8 @@ export function handlerContext<Tx = unknown>(options: HandlerContextOptions<Tx> 
   const type = event ? definitionOfEvent(event).type : 'test';
   const meta = encoded ? readEnvelope(toFields(encoded), {}).meta : {};
   const origin = { namespace, group, topic, partition: 0, stream: topic, logger };
-  const run = new Run(
-    origin,
-    '1-0',
-    { type, storedType, key, version: key === undefined ? undefined : 1, meta },
-    businessId,
-    1,
-  );
+  const version = key === undefined ? undefined : 1;
+  const run = new Run(origin, '1-0', { type, storedType, key, version, businessId, meta }, 1);
   for (const [field, value] of Object.entries(stated)) {
     // Some fields are getters, which assignment cannot replace.
     if (value !== undefined) Object.defineProperty(run, field, { value, enumerable: true });

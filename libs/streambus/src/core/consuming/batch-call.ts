@@ -19,7 +19,7 @@ export class BatchCall {
   ) {
     this.items = events.map((decoded, place) => {
       const { id, attempt } = deliveries[place]!;
-      return { event: decoded.event, ctx: new Run(runner.parts.origin, id, decoded, decoded.businessId, attempt) };
+      return { event: decoded.event, ctx: new Run(runner.parts.origin, id, decoded, attempt) };
     });
     this.lead = this.items[0]!.ctx;
   }

@@ -3,8 +3,7 @@ import type { Logger } from 'pino';
 import { z } from 'zod';
 import type { Cause } from '../events/causation.js';
 import type { DecodedEvent } from '../events/decode.js';
-import type { EventMeta } from '../events/entry.js';
-import { occurredAtOf, recordedAtOf } from '../events/time.js';
+import { EventFacts } from '../events/event-facts.js';
 import { duration, type Duration, parseOptions, timerDuration } from '../options.js';
 import type { HandlerContext, NackMode } from './handler-context.js';
 
@@ -56,13 +55,7 @@ interface Shared {
 }
 
 /** One run of a handler, and the context that it gets. What few handlers use is made on demand. */
-export class Run implements HandlerContext, Cause {
-  readonly topic: string;
-  readonly partition: number;
-  readonly type: string;
-  readonly key: string | undefined;
-  readonly version: number | undefined;
-  readonly meta: EventMeta;
+export class Run extends EventFacts implements HandlerContext, Cause {
   tx: unknown;
   readonly #origin: Origin;
   readonly #storedType: string;
@@ -71,29 +64,15 @@ export class Run implements HandlerContext, Cause {
 
   constructor(
     origin: Origin,
-    readonly id: string,
-    event: { type: string; storedType?: string; key: string | undefined; version: number | undefined; meta: EventMeta },
-    readonly businessId: string | undefined,
+    id: string,
+    event: Pick<DecodedEvent, 'type' | 'key' | 'version' | 'businessId' | 'meta'> & { storedType?: string },
     readonly attempt: number,
     fields: readonly string[] = [],
   ) {
+    super(id, origin.topic, origin.partition, event);
     this.#origin = origin;
     this.#storedType = event.storedType ?? event.type;
     this.#fields = fields;
-    this.topic = origin.topic;
-    this.partition = origin.partition;
-    this.type = event.type;
-    this.key = event.key;
-    this.version = event.version;
-    this.meta = event.meta;
-  }
-
-  get recordedAt(): Date {
-    return recordedAtOf(this.id);
-  }
-
-  get occurredAt(): Date {
-    return occurredAtOf(this.id, this.meta);
   }
 
   get signal(): AbortSignal {
@@ -154,7 +133,7 @@ export class Run implements HandlerContext, Cause {
 
   /** The context of a further handler, which has its own copy of the event and shares this one's fate. */
   sibling(event: DecodedEvent, tx: unknown): Run {
-    const run = new Run(this.#origin, this.id, event, event.businessId, this.attempt, this.#fields);
+    const run = new Run(this.#origin, this.id, event, this.attempt, this.#fields);
     run.#shared = this.#shared;
     run.tx = tx;
     return run;

@@ -157,7 +157,7 @@ export class Runner {
     }
 
     const { origin, flow, mayProceed } = this.parts;
-    const run = new Run(origin, delivery.id, decoded, decoded.businessId, delivery.attempt, stored.fields);
+    const run = new Run(origin, delivery.id, decoded, delivery.attempt, stored.fields);
     let outcome = SUCCEEDED;
     const place = this.runs.add(run);
     const ticket = flow?.guards ? await flow.takeTicket(run, mayProceed!) : undefined;

@@ -1,7 +1,7 @@
 import type { Clock } from '../time/clock.js';
 import { quote } from '../errors.js';
 import { type DecodedEvent, ledgerFieldOf } from '../events/decode.js';
-import { occurredAtOf, recordedAtOf } from '../events/time.js';
+import { EventFacts } from '../events/event-facts.js';
 import { isolated } from '../background/isolation.js';
 import { contains, later } from '../log/intervals.js';
 import { timeOfId } from '../log/stream-id.js';
@@ -226,39 +226,16 @@ export class Draft {
   }
 }
 
-class Context implements ProjectionContext {
+class Context extends EventFacts implements ProjectionContext {
   readonly view: WritableView;
   readonly generation: number;
-  readonly id: string;
-  readonly topic: string;
-  readonly partition: number;
-  readonly type: string;
-  readonly key: string | undefined;
-  readonly version: number | undefined;
-  readonly businessId: string | undefined;
-  readonly meta: DecodedEvent['meta'];
   readonly #draft: Draft;
 
   constructor(draft: Draft, { id, stream }: StreamEvent, decoded: DecodedEvent) {
+    super(id, stream.topic.name, stream.partition, decoded);
     this.#draft = draft;
     this.view = draft.view.writable;
     this.generation = draft.generation;
-    this.id = id;
-    this.topic = stream.topic.name;
-    this.partition = stream.partition;
-    this.type = decoded.type;
-    this.key = decoded.key;
-    this.version = decoded.version;
-    this.businessId = decoded.businessId;
-    this.meta = decoded.meta;
-  }
-
-  get recordedAt(): Date {
-    return recordedAtOf(this.id);
-  }
-
-  get occurredAt(): Date {
-    return occurredAtOf(this.id, this.meta);
   }
 
   get tx(): unknown {
