@@ -1,6 +1,14 @@
-import { OfflineProjection } from '../core/projecting/offline-projection.js';
+import type { Logger } from 'pino';
+import { EntryDecoder } from '../core/events/decode.js';
+import { addGeneration, updateCatalog } from '../core/projecting/catalog.js';
+import { cursorOf, EMPTY_CHECKPOINT } from '../core/projecting/checkpoint.js';
+import { MemoryProjectionStore } from '../core/projecting/memory-store.js';
+import { OpenGeneration } from '../core/projecting/open-generation.js';
 import type { ProjectionDefinition } from '../core/projecting/projection.js';
+import type { ProjectedStream } from '../core/projecting/stream-event.js';
 import type { ViewTarget } from '../core/projecting/view.js';
+import { systemClock } from '../core/time/clock.js';
+import { topicFrom } from '../core/topic.js';
 import type { OfflineEnv } from './offline-env.js';
 import type { Recorded } from './recording.js';
 
@@ -10,24 +18,34 @@ const NO_DATABASE = { query: async () => ({ rows: [], rowCount: 0 }) };
 /** One projection, written by the real writer to a memory store. */
 export class ProjectionReader {
   readonly target: ViewTarget;
-  private readonly projection: OfflineProjection;
+  private readonly logger: Logger;
+  /** For the projection's own tables. */
+  private readonly tx: unknown;
+  private readonly streams = new Map<string, ProjectedStream>();
+  private opened: Promise<OpenGeneration> | undefined;
   private position = 0;
   private turn: Promise<void> = Promise.resolve();
 
   constructor(
-    definition: ProjectionDefinition,
+    private readonly definition: ProjectionDefinition,
     private readonly entries: readonly Recorded[],
     { logger, tx }: Pick<OfflineEnv, 'logger' | 'tx'>,
   ) {
     const given = typeof definition.store === 'object' ? tx : undefined;
-    this.projection = new OfflineProjection(definition, logger, given ?? (definition.tables && NO_DATABASE));
-    const { target } = this.projection;
+    this.tx = given ?? (definition.tables && NO_DATABASE);
+    this.logger = logger;
+    for (const [name, events] of definition.events) {
+      const decoder = new EntryDecoder({}, events);
+      const decode = (fields: readonly string[]) => decoder.decode(fields);
+      this.streams.set(name, { name, topic: topicFrom(name, {}), partition: 0, decode });
+    }
     this.target = {
-      ...target,
+      store: new MemoryProjectionStore(this.tx),
+      version: definition.version,
       // Only a read with `after` asks this, and it would otherwise wait for a delivery that nobody requests.
-      streamOf: async (topic, partition) => {
+      streamOf: async (topic) => {
         await this.readThrough(entries.length);
-        return target.streamOf(topic, partition);
+        return this.streams.get(topic)?.name;
       },
     };
   }
@@ -35,11 +53,28 @@ export class ProjectionReader {
   /** Fails with `APPLY_FAILED`, and then stays before that event. */
   readThrough(count: number): Promise<void> {
     const read = async () => {
-      for (; this.position < count; this.position++) {
-        const { receipt, fields } = this.entries[this.position]!;
-        await this.projection.apply(receipt.topic, receipt.id, fields);
-      }
+      for (; this.position < count; this.position++) await this.apply(this.entries[this.position]!);
     };
     return (this.turn = this.turn.then(read, read));
+  }
+
+  private async apply({ receipt: { topic, id }, fields }: Recorded): Promise<void> {
+    const stream = this.streams.get(topic);
+    if (!stream) return;
+    const generation = await (this.opened ??= this.open());
+    const { position, passed } = cursorOf(generation.checkpoint, topic);
+    const event = { stream, id, after: position, passed: passed + 1, fields, decoded: stream.decode(fields) };
+    await generation.apply([event], { leading: true });
+  }
+
+  private async open(): Promise<OpenGeneration> {
+    const { definition, logger } = this;
+    const { store } = this.target;
+    const { number } = await updateCatalog(store, (catalog) =>
+      addGeneration(catalog, { version: definition.version, types: [...definition.appliers.keys()], role: 'active' }),
+    );
+    await definition.tables?.setup(number, this.tx);
+    await store.create(number, JSON.stringify(EMPTY_CHECKPOINT));
+    return (await OpenGeneration.open({ definition, store, logger, clock: systemClock }, number))!;
   }
 }

@@ -36,6 +36,8 @@ export interface Checkpoint {
   job?: { id: string; read: number; applied: number; positions: Record<string, string> };
 }
 
+export const EMPTY_CHECKPOINT: Checkpoint = { streams: {}, invalid: 0 };
+
 /** Entries of one stream with none between them: those after the position `after`, up to `id`. */
 export interface Span {
   after: string;

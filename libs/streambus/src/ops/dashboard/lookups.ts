@@ -2,7 +2,7 @@ import { quote } from '../../core/errors.js';
 import { fieldsToRecord } from '../../core/events/entry.js';
 import { gaps } from '../../core/log/intervals.js';
 import { invalidRange, parseRange, type Range } from '../../core/log/range.js';
-import { cursorOf } from '../../core/projecting/checkpoint.js';
+import { cursorOf, EMPTY_CHECKPOINT } from '../../core/projecting/checkpoint.js';
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import { compareIds, firstAfter, previousId, timeOfId } from '../../core/log/stream-id.js';
 import { parseEventRef } from '../../core/topic.js';
@@ -65,7 +65,7 @@ export async function searchSchedules(
 /** The first events that a projection has been made to pass, and still lacks. */
 export async function listSkipped(env: BusEnv, name: string, limit: number) {
   const record = await env.registry.find<ProjectionRecord>('projection', name);
-  const { checkpoint = { streams: {}, invalid: 0 } } = await readShownLease(env, name, record);
+  const { checkpoint = EMPTY_CHECKPOINT } = await readShownLease(env, name, record);
   const found: Omit<CompletedEvent, 'at'>[] = [];
   for (const stream of await env.topics.recordedStreams(record.topics)) {
     const { covered, start, position } = cursorOf(checkpoint, stream.name);

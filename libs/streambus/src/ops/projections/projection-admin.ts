@@ -1,6 +1,6 @@
 import { configError, StreamBusError } from '../../core/errors.js';
 import { contains } from '../../core/log/intervals.js';
-import { cursorOf, isSkipped, type ReplayResult } from '../../core/projecting/checkpoint.js';
+import { cursorOf, EMPTY_CHECKPOINT, isSkipped, type ReplayResult } from '../../core/projecting/checkpoint.js';
 import { documentId, parseDocument } from '../../core/projecting/document.js';
 import { followJob } from '../../core/projecting/jobs/follow-job.js';
 import {
@@ -148,7 +148,7 @@ export class ProjectionAdmin {
     const found = [];
     for (const [projection, record] of await this.env.registry.list<ProjectionRecord>('projection')) {
       if (!record.topics.includes(stream.split(':')[0]!)) continue;
-      const { checkpoint = { streams: {}, invalid: 0 } } = await readShownLease(this.env, projection, record);
+      const { checkpoint = EMPTY_CHECKPOINT } = await readShownLease(this.env, projection, record);
       const cursor = cursorOf(checkpoint, stream);
       const entries = ids.map((id): Coverage => {
         if (contains(cursor.covered, id)) return 'applied';

@@ -1,7 +1,7 @@
 import { lagOf } from '../../core/log/extent.js';
 import type { Intervals } from '../../core/log/intervals.js';
 import { findGeneration, readCatalog } from '../../core/projecting/catalog.js';
-import { cursorOf, readCheckpoint } from '../../core/projecting/checkpoint.js';
+import { cursorOf, EMPTY_CHECKPOINT, readCheckpoint } from '../../core/projecting/checkpoint.js';
 import { describeJob, type JobRecord, type ProjectionJob } from '../../core/projecting/jobs/job.js';
 import { kindOf } from '../../core/projecting/jobs/kinds.js';
 import type { ProjectionRecord, WriterReport } from '../../core/projecting/ports.js';
@@ -96,7 +96,7 @@ export async function readStatus(env: BusEnv, name: string, record: ProjectionRe
     records.jobs.ended(RECENT_JOBS),
     env.topics.recordedStreams(record.topics),
   ]);
-  const { version, generation, stall, checkpoint = { streams: {}, invalid: 0 } } = shown;
+  const { version, generation, stall, checkpoint = EMPTY_CHECKPOINT } = shown;
   // The record also has the topics of other versions.
   const topics = new Set(Object.keys(checkpoint.streams).map((stream) => stream.split(':')[0]));
   const streams = await Promise.all(
