@@ -5,6 +5,7 @@ import { name } from '../core/options.js';
 import { plainText } from '../core/reporting/plain-text.js';
 import type { Settings } from '../nest/module-options.js';
 import { BusAdmin } from '../ops/bus-admin.js';
+import { type Cell, table } from './format.js';
 import { redisOf, type ServerOptions } from './server.js';
 import { openStores, type StoreFlags } from './stores.js';
 import { Terminal } from './terminal.js';
@@ -74,6 +75,11 @@ export class Session {
   /** Like `print`, for a sentence. */
   report(value: unknown, sentence: string): Promise<void> {
     return this.print(value, () => plainText(sentence));
+  }
+
+  /** Like `print`, for a table. Without rows it prints the sentence `ifEmpty`. */
+  list<Row>(rows: readonly Row[], ifEmpty: string, columns: Record<string, (row: Row) => Cell>): Promise<void> {
+    return rows.length === 0 ? this.report(rows, ifEmpty) : this.print(rows, () => table(rows, columns));
   }
 
   /** Returns once the operator has agreed to what `consequence` describes. */

@@ -70,10 +70,10 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
   withFilters(define(dlq, 'count <group>', 'Count dead letters by their error.', ['dlq count billing'])).action(
     async (group: string, filter: DeadLetterFilter) => {
       const counts = await session.admin.countDeadLetters(group, filter);
-      if (counts.length === 0) return session.report(counts, 'No dead letters.');
-      return session.print(counts, () =>
-        table(counts, { count: ({ count }) => count, error: ({ error }) => clip(error ?? '(others)', 150) }),
-      );
+      return session.list(counts, 'No dead letters.', {
+        count: ({ count }) => count,
+        error: ({ error }) => clip(error ?? '(others)', 150),
+      });
     },
   );
 

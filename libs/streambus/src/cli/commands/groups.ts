@@ -40,17 +40,14 @@ function addListings(program: Command, session: Session): void {
     .addOption(limitOption(50))
     .action(async (group: string, query: PageQuery) => {
       const retries = await session.admin.retries(group, query);
-      if (retries.length === 0) return session.report(retries, 'Nothing waits for a retry.');
-      return session.print(retries, () =>
-        table(retries, {
-          event: (retry) => retry.ref,
-          type: (retry) => retry.type,
-          key: ({ key }) => key && clip(key, 40),
-          attempts: (retry) => retry.attempts,
-          due: (retry) => relative(retry.dueAt),
-          error: (retry) => clip(retry.error, 100),
-        }),
-      );
+      return session.list(retries, 'Nothing waits for a retry.', {
+        event: (retry) => retry.ref,
+        type: (retry) => retry.type,
+        key: ({ key }) => key && clip(key, 40),
+        attempts: (retry) => retry.attempts,
+        due: (retry) => relative(retry.dueAt),
+        error: (retry) => clip(retry.error, 100),
+      });
     });
 
   define(program, 'recent <group>', 'List the events that a group has just completed. Under load it is a sample.', [
@@ -59,16 +56,13 @@ function addListings(program: Command, session: Session): void {
     .addOption(limitOption(20))
     .action(async (group: string, query: PageQuery) => {
       const events = await session.admin.recent(group, query);
-      if (events.length === 0) return session.report(events, 'Nothing has been completed.');
-      return session.print(events, () =>
-        table(events, {
-          event: (event) => event.ref,
-          type: (event) => event.type,
-          key: (event) => event.key,
-          'business ID': (event) => event.businessId,
-          completed: (event) => relative(event.at),
-        }),
-      );
+      return session.list(events, 'Nothing has been completed.', {
+        event: (event) => event.ref,
+        type: (event) => event.type,
+        key: (event) => event.key,
+        'business ID': (event) => event.businessId,
+        completed: (event) => relative(event.at),
+      });
     });
 }
 

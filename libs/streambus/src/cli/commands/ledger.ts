@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { state, table } from '../format.js';
+import { state } from '../format.js';
 import type { Session } from '../session.js';
 import { define } from '../usage.js';
 
@@ -12,17 +12,13 @@ export function addLedgerCommands(program: Command, session: Session): void {
     'ledger show billing order.placed A1',
   ]).action(async (group: string, type: string, businessId: string) => {
     const records = await session.admin.ledger(group, type, businessId);
-    if (records.length === 0)
-      return session.report(records, `Group ${group} has no record of ${type} "${businessId}".`);
-    return session.print(records, () =>
-      table(records, {
-        topic: (record) => record.topic,
-        partition: (record) => record.partition,
-        state: (record) => state(record.state),
-        done: (record) => record.doneAt,
-        expires: (record) => record.expiresAt ?? (record.doneAt && 'never'),
-      }),
-    );
+    return session.list(records, `Group ${group} has no record of ${type} "${businessId}".`, {
+      topic: (record) => record.topic,
+      partition: (record) => record.partition,
+      state: (record) => state(record.state),
+      done: (record) => record.doneAt,
+      expires: (record) => record.expiresAt ?? (record.doneAt && 'never'),
+    });
   });
 
   define(ledger, 'forget <group> <type> <business-id>', 'Let the group run it again, when an event next carries it.', [

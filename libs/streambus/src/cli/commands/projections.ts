@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { quote, StreamBusError } from '../../core/errors.js';
-import { clip, relative, state, table } from '../format.js';
+import { clip, relative, state } from '../format.js';
 import type { Session } from '../session.js';
 import { checkEventRefs, define } from '../usage.js';
 import { holderOption, type WithApp } from './replay.js';
@@ -34,19 +34,16 @@ export function addProjectionCommands(program: Command, session: Session): void 
     'projection jobs revenue',
   ]).action(async (name: string) => {
     const { jobs } = await session.admin.projections.statusOf(name);
-    if (jobs.length === 0) return session.report(jobs, 'No jobs.');
-    return session.print(jobs, () =>
-      table(jobs, {
-        job: (job) => job.id,
-        kind: (job) => job.kind,
-        state: (job) => state(job.state),
-        submitted: (job) => relative(job.submittedAt),
-        read: (job) => job.progress.read,
-        of: (job) => job.progress.total,
-        applied: (job) => job.progress.applied,
-        error: ({ error }) => error && clip(error.message, 200),
-      }),
-    );
+    return session.list(jobs, 'No jobs.', {
+      job: (job) => job.id,
+      kind: (job) => job.kind,
+      state: (job) => state(job.state),
+      submitted: (job) => relative(job.submittedAt),
+      read: (job) => job.progress.read,
+      of: (job) => job.progress.total,
+      applied: (job) => job.progress.applied,
+      error: ({ error }) => error && clip(error.message, 200),
+    });
   });
 
   define(parent, 'cancel <projection> <job>', 'Cancel a job. What a replay has applied stays.', [

@@ -11,15 +11,12 @@ export function addSagaCommands(program: Command, session: Session): void {
     .addOption(limitOption(50))
     .action(async (saga: string, query: { limit: number }) => {
       const instances = await session.admin.sagaInstances(saga, query);
-      if (instances.length === 0) return session.report(instances, `Saga ${saga} has no open instance.`);
-      return session.print(instances, () =>
-        table(instances, {
-          instance: ({ id }) => id,
-          started: ({ startedAt }) => relative(startedAt),
-          deadlines: deadlinesOf,
-          state: (instance) => clip(JSON.stringify(instance.state), 80),
-        }),
-      );
+      return session.list(instances, `Saga ${saga} has no open instance.`, {
+        instance: ({ id }) => id,
+        started: ({ startedAt }) => relative(startedAt),
+        deadlines: deadlinesOf,
+        state: (instance) => clip(JSON.stringify(instance.state), 80),
+      });
     });
 
   define(parent, 'show <saga> <id>', 'Show an instance with its state, deadlines and steps.', [
