@@ -126,3 +126,8 @@ export function parseEventRef(text: string): EventRef | undefined {
   const id = match && parseId(match[3]!);
   return id ? { topic: match[1], partition: match[2] === undefined ? undefined : Number(match[2]), id } : undefined;
 }
+
+/** Whether the event that `ref` names could be in this stream. */
+export function mayBeIn(ref: EventRef, { topic, partition }: { topic: Topic; partition: number }): boolean {
+  return (ref.topic ?? topic.name) === topic.name && (ref.partition ?? partition) === partition;
+}

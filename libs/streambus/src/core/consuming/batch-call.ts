@@ -60,18 +60,14 @@ export class BatchCall {
   /** Says of each item whether it ran, or was a duplicate. */
   private async handle(): Promise<boolean[]> {
     const { runner, items, lead } = this;
-    const { ledger, options, origin, lossDetector } = runner.parts;
+    const { ledger, origin, lossDetector } = runner.parts;
     if (!ledger) return this.invoke(items).then(() => items.map(() => true));
     const records = items.map(({ ctx }) => runner.recordOf(ctx));
-    const ran = await ledger.runAllOnce(
-      records,
-      options.ledger ? options.ledger.ttlMs : Infinity,
-      async (tx, claimed) => {
-        for (const { ctx } of items) ctx.tx = tx;
-        await this.invoke(items.filter((_, place) => claimed[place]));
-        if (lead.interruption === 'fenced') throw lead.signal.reason;
-      },
-    );
+    const ran = await ledger.runAllOnce(records, runner.ledgerTtlMs, async (tx, claimed) => {
+      for (const { ctx } of items) ctx.tx = tx;
+      await this.invoke(items.filter((_, place) => claimed[place]));
+      if (lead.interruption === 'fenced') throw lead.signal.reason;
+    });
     for (const { ctx } of items) lossDetector?.note(origin.stream, ctx.id);
     return ran;
   }

@@ -214,12 +214,16 @@ export class Runner {
     return handle();
   }
 
+  get ledgerTtlMs(): number {
+    return this.parts.options.ledger ? this.parts.options.ledger.ttlMs : Infinity;
+  }
+
   get isWrapped(): boolean {
     return this.parts.probes.length > 0 || this.parts.context !== undefined;
   }
 
   private readonly handle = async (call: Call): Promise<Outcome> => {
-    const { ledger, origin, options } = this.parts;
+    const { ledger, origin } = this.parts;
     const { run } = call;
     const invoke = () =>
       this.probed(run, async () => {
@@ -227,16 +231,12 @@ export class Runner {
         assertCompleted(run);
       });
     if (!ledger) return invoke().then(() => SUCCEEDED);
-    const result = await ledger.runOnce(
-      this.recordOf(run),
-      options.ledger ? options.ledger.ttlMs : Infinity,
-      async (tx) => {
-        run.tx = tx;
-        await invoke();
-        // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
-        if (run.interruption === 'fenced') throw run.signal.reason;
-      },
-    );
+    const result = await ledger.runOnce(this.recordOf(run), this.ledgerTtlMs, async (tx) => {
+      run.tx = tx;
+      await invoke();
+      // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
+      if (run.interruption === 'fenced') throw run.signal.reason;
+    });
     this.parts.lossDetector?.note(origin.stream, run.id);
     return result === 'duplicate' ? DUPLICATE : SUCCEEDED;
   };

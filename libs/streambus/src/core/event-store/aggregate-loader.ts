@@ -28,6 +28,15 @@ export interface Loaded<State> {
 /** With what it was built from, unless that is long. */
 export type Folded = Loaded<object> & { history: History | undefined };
 
+export interface LoaderParts {
+  reader: KeyReader;
+  /** Without it, no snapshots are taken, not even in memory. */
+  snapshots?: SnapshotStore;
+  foreign: ForeignEntries;
+  personal?: PersonalData;
+  logger: Logger;
+}
+
 const MAX_PASSED_TYPES = 1_000;
 
 /** Loads the keys of one aggregate, from a snapshot where there is a sound one. */
@@ -39,13 +48,7 @@ export class AggregateLoader {
 
   constructor(
     private readonly aggregate: AggregateDefinition,
-    private readonly parts: {
-      reader: KeyReader;
-      snapshots?: SnapshotStore;
-      foreign: ForeignEntries;
-      personal?: PersonalData;
-      logger: Logger;
-    },
+    private readonly parts: LoaderParts,
   ) {
     this.decoder = new EntryDecoder({}, aggregate.events);
     if (!aggregate.snapshotEvery || !parts.snapshots) return;

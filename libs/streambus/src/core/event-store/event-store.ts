@@ -1,4 +1,3 @@
-import type { Logger } from 'pino';
 import { z } from 'zod';
 import { type Backoff, backoffMs } from '../time/backoff.js';
 import { type Clock, sleep } from '../time/clock.js';
@@ -10,16 +9,14 @@ import { definitionsOfTopic } from '../events/event-type.js';
 import { toKey } from '../events/identifier.js';
 import { type EventTimes, occurredAtOf, recordedAtOf, time } from '../events/time.js';
 import { parseOptions } from '../options.js';
-import type { PersonalData } from '../personal/personal-data.js';
 import type { EventPublisher } from '../publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../publishing/ports.js';
 import type { Receipt } from '../publishing/receipt.js';
 import { Unchecked } from '../publishing/refusal.js';
-import { AggregateLoader, type Folded, type Loaded } from './aggregate-loader.js';
+import { AggregateLoader, type Folded, type Loaded, type LoaderParts } from './aggregate-loader.js';
 import { type AggregateClass, aggregateOf } from './aggregate.js';
 import { unreadable } from './fold.js';
 import { assertNoForeign, unbrokenHistory } from './history.js';
-import type { ForeignEntries, KeyReader, SnapshotStore } from './ports.js';
 
 /** The options of `EventStore.append`. */
 export interface AppendOptions {
@@ -73,17 +70,11 @@ export interface StoredEvent extends EventTimes {
 export type Decide<State> = (state: State, version: number) => readonly object[] | Promise<readonly object[]>;
 
 /** @internal */
-export interface EventStoreParts {
+export interface EventStoreParts extends LoaderParts {
   publisher: EventPublisher;
   sink: EventSink;
-  reader: KeyReader;
-  /** Without it, no snapshots are taken, not even in memory. */
-  snapshots?: SnapshotStore;
-  foreign: ForeignEntries;
-  personal?: PersonalData;
   /** Records that an aggregate depends on the topic's whole history. Fails with `INVALID_CONFIG` if it cannot. */
   protect: (topic: string, aggregate: string) => Promise<void>;
-  logger: Logger;
   clock: Clock;
   /** The sink checks `expectedId`, so a command may begin from what this process remembers. */
   recalls?: boolean;

@@ -1,21 +1,21 @@
 import { Loop } from '../background/loop.js';
 import { MAX_ID, timeOfId } from '../log/stream-id.js';
 import { cursorOf } from './checkpoint.js';
-import type { OpenGeneration } from './open-generation.js';
-import type { ProjectionEnv } from './projection-env.js';
+import type { JobHost } from './jobs/job-run.js';
 
 const MIN_INTERVAL_MS = 250;
 const BETWEEN_STEPS_MS = 5;
 
 /** Removes the business IDs that a generation has seen, once no entry that is yet to be applied could repeat them in time. */
-export function seenSweep(env: ProjectionEnv, active: () => OpenGeneration | undefined, now: () => number): Loop {
+export function seenSweep(writer: JobHost): Loop {
+  const { env, follower } = writer;
   const { name, definition, store, log } = env;
   let cursor: string | undefined;
 
   async function runOnce(): Promise<number> {
-    const opened = active();
+    const opened = follower.active?.opened;
     if (!opened) return MIN_INTERVAL_MS;
-    const [{ checkpoint }, startedAt] = [opened, now()];
+    const [{ checkpoint }, startedAt] = [opened, writer.now()];
     const unreadSince = (await env.streams()).map(async (stream) => {
       const { position } = cursorOf(checkpoint, stream.name);
       const [next] = (await log.page(stream, { after: position, to: MAX_ID, count: 1, bytes: 1 })).entries;

@@ -20,7 +20,7 @@ export class Writer implements JobHost {
   readonly follower: Follower;
   private readonly runners: JobRunner[];
   private readonly tidying: Loop;
-  private readonly sweeps: Loop[] = [];
+  private readonly workers: (Loop | JobRunner)[];
   private readonly stopping = new AbortController();
   private clockOffset = 0;
   private previous: number | undefined;
@@ -41,14 +41,8 @@ export class Writer implements JobHost {
       return tidyMs;
     };
     this.tidying = new Loop(`Tidying projection "${env.name}"`, pass, env);
-    if (env.definition.dedup < Infinity)
-      this.sweeps.push(
-        seenSweep(
-          env,
-          () => this.follower.active?.opened,
-          () => this.now(),
-        ),
-      );
+    const sweeps = env.definition.dedup < Infinity ? [seenSweep(this)] : [];
+    this.workers = [this.tidying, ...sweeps, ...this.runners];
   }
 
   now(): number {
@@ -73,7 +67,7 @@ export class Writer implements JobHost {
     this.clockOffset = now - this.env.clock.now();
     for (const runner of this.runners) runner.offer(jobs, cancels);
     if (this.follows) this.follower.start();
-    for (const worker of [this.tidying, ...this.sweeps, ...this.runners]) worker.start();
+    for (const worker of this.workers) worker.start();
     await this.moveNeeds();
   }
 
@@ -90,7 +84,7 @@ export class Writer implements JobHost {
   /** Resolves once the commits under way have ended. */
   async stop(): Promise<void> {
     this.stopping.abort();
-    await Promise.all([this.follower, this.tidying, ...this.sweeps, ...this.runners].map((worker) => worker.stop()));
+    await Promise.all([this.follower, ...this.workers].map((worker) => worker.stop()));
   }
 
   private async settle(job: JobRecord): Promise<void> {

@@ -72,7 +72,7 @@ export async function listGroupStatus(env: BusEnv): Promise<GroupStatus[]> {
 }
 
 /** One row for each topic of the group. */
-export async function readGroupStatus(group: RecordedGroup, shared?: GroupRows): Promise<GroupStatus[]> {
+async function readGroupStatus(group: RecordedGroup, shared?: GroupRows): Promise<GroupStatus[]> {
   const { topics, breaker = false } = group.record;
   const [flow, rows] = await Promise.all([
     group.flow.status(breaker),

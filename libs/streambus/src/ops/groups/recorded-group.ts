@@ -1,6 +1,6 @@
 import type { EventPlace } from '../../core/consuming/dead-letter.js';
 import { quote, StreamBusError } from '../../core/errors.js';
-import { parseEventRef } from '../../core/topic.js';
+import { mayBeIn, parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisFlowStore } from '../../redis/consuming/flow-store.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
@@ -74,12 +74,8 @@ export class RecordedGroup {
         `${quote(String(ref))} names no event. Give its ID, such as 1766692800000-0, or topic[:partition]/id.`,
       );
     }
-    const { topic, partition, id } = parsed;
-    const targets = this.targets.filter(
-      ({ stream }) =>
-        (topic ?? stream.topic.name) === stream.topic.name && (partition ?? stream.partition) === stream.partition,
-    );
-    if (targets.length > 0) return targets.map((target) => ({ target, id }));
+    const targets = this.targets.filter(({ stream }) => mayBeIn(parsed, stream));
+    if (targets.length > 0) return targets.map((target) => ({ target, id: parsed.id }));
     const streams = this.targets.map(({ stream }) => stream.name).join(', ');
     throw new StreamBusError('NOT_FOUND', `Group "${this.name}" does not read ${quote(ref)}. It reads: ${streams}.`);
   }

@@ -4,7 +4,7 @@ import { dedupField, fieldsToRecord } from '../../core/events/entry.js';
 import { type Envelope, readEnvelope } from '../../core/events/envelope.js';
 import { parseOptions } from '../../core/options.js';
 import { compareIds, timeOfId } from '../../core/log/stream-id.js';
-import { parseEventRef, partitionOf, type Topic } from '../../core/topic.js';
+import { mayBeIn, parseEventRef, partitionOf, type Topic } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { GroupControl } from '../../redis/control/group-control.js';
 import { StreamControl } from '../../redis/control/stream-control.js';
@@ -141,10 +141,9 @@ export class Tracer {
 
   private async findId(topic: Topic, text: string) {
     const ref = parseEventRef(text);
-    if (!ref || (ref.topic ?? topic.name) !== topic.name) return undefined;
+    if (!ref) return undefined;
     for (const stream of this.env.topics.streams(topic)) {
-      const entry =
-        (ref.partition ?? stream.partition) === stream.partition && (await readEntry(this.env, stream, ref.id));
+      const entry = mayBeIn(ref, stream) && (await readEntry(this.env, stream, ref.id));
       if (entry) return { stream, id: ref.id, entry };
     }
     return undefined;

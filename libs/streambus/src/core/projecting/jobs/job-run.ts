@@ -24,7 +24,7 @@ export class Interrupted extends StreamBusError {
 }
 
 /** One attempt at a job: its progress, its pace and its end. */
-export class JobRun implements JobHost {
+export class JobRun {
   readonly env: ProjectionEnv;
   readonly follower: Follower;
   private readonly stopping = new AbortController();

@@ -24,8 +24,7 @@ export class Rebuild {
   }
 
   async perform(): Promise<void> {
-    const { env, follower } = this.run;
-    const { job } = this.run;
+    const { env, follower, job } = this.run;
     const target = await this.target();
     job.generation = target.number;
     // An earlier attempt may have switched, and died before it could say so.

@@ -47,9 +47,8 @@ export class Replay {
 
   /** What is left of the range in each stream. Fails with `HISTORY_TRIMMED`. */
   private async plan(): Promise<Bounded[]> {
-    const { env, follower } = this.run;
+    const { env, follower, job } = this.run;
     const { from, to, stream: only } = this.request;
-    const { job } = this.run;
     const all = await env.streams();
     const streams = all.filter((stream) => isNamed(stream, only));
     if (streams.length === 0) {

@@ -1,17 +1,14 @@
 import { quote, StreamBusError } from '../../errors.js';
 import { HistoryTrimmed, oldestPlace } from '../../log/extent.js';
-import { parseEventRef } from '../../topic.js';
+import { mayBeIn, parseEventRef } from '../../topic.js';
 import { cursorOf, passOver, withCursor } from '../checkpoint.js';
 import { Feed } from '../feed.js';
 import { remainingStretches } from '../generations.js';
-import type { ProjectedStream } from '../stream-event.js';
 import type { JobRun } from './job-run.js';
 
 /** Moves the active generation past the next event of a stream, or past its trimmed entries, and leaves a gap. */
 export async function skip({ env, follower }: JobRun, event: string): Promise<void> {
   const ref = parseEventRef(event)!;
-  const named = ({ topic, partition }: ProjectedStream) =>
-    (ref.topic ?? topic.name) === topic.name && (ref.partition ?? partition) === partition;
 
   const skipped = await follower.withActive(async (opened) => {
     const { checkpoint } = opened;
@@ -19,7 +16,7 @@ export async function skip({ env, follower }: JobRun, event: string): Promise<vo
     for (const stretch of await remainingStretches(env, checkpoint)) {
       const { stream } = stretch;
       const { name } = stream;
-      if (!named(stream)) continue;
+      if (!mayBeIn(ref, stream)) continue;
       const cursor = cursorOf(checkpoint, name);
       try {
         const [next] = await new Feed(env.log, [stretch]).peek();
