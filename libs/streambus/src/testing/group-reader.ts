@@ -19,7 +19,7 @@ interface Lane {
   failingSince?: number;
 }
 
-interface Buried {
+interface DeadEntry {
   recorded: Recorded;
   row: Omit<DeadRow, 'behind'>;
   /** The lane that waits for it. */
@@ -31,7 +31,7 @@ export class GroupReader {
   private readonly runners = new Map<string, Runner>();
   private readonly ledger: Remembered<true>;
   private readonly lanes = new Map<string, Lane>();
-  private readonly buried: Buried[] = [];
+  private readonly dead: DeadEntry[] = [];
   private position = 0;
   private failure: { thrown: unknown } | undefined;
 
@@ -83,12 +83,12 @@ export class GroupReader {
   }
 
   deadLetters(): DeadLetter[] {
-    return this.buried.map((buried) => this.letterOf(buried));
+    return this.dead.map((entry) => this.letterOf(entry));
   }
 
   /** Frees their keys, with them in front or without them. Gives how many. */
   release(action: 'redrive' | 'skip'): number {
-    const released = this.buried.splice(0);
+    const released = this.dead.splice(0);
     for (const { recorded, held } of released) {
       const lane = this.open(this.laneOf(recorded));
       if (held) lane.dueMs = 0;
@@ -152,7 +152,7 @@ export class GroupReader {
     else Object.assign(lane, { queue: lane.queue.slice(1), attempt: 1, failingSince: undefined });
     if (options.ledger && (outcome === 'succeeded' || (realistic && !batch)))
       this.ledger.set(record, true, options.ledger.ttlMs);
-    if (outcome === 'dead' && batch) await this.bury(lane, recorded, result);
+    if (outcome === 'dead' && batch) await this.addDeadLetter(lane, recorded, result);
     if (realistic || outcome === 'succeeded' || outcome === 'duplicate') return;
 
     if (this.failure) throw (this.failure as { thrown: unknown }).thrown;
@@ -160,21 +160,25 @@ export class GroupReader {
     throw new StreamBusError('INVALID_EVENT', `Group "${name}" reads an older schema than ${topic}/${id} has.`);
   }
 
-  private async bury(lane: Lane, recorded: Recorded, letter: Extract<Outcome, { outcome: 'dead' }>): Promise<void> {
+  private async addDeadLetter(
+    lane: Lane,
+    recorded: Recorded,
+    letter: Extract<Outcome, { outcome: 'dead' }>,
+  ): Promise<void> {
     const { options, onDeadLetter } = this.definition;
     const { realistic, clock } = this.env;
     const holds = realistic && options.onDead === 'hold' && this.laneOf(recorded) !== recorded.receipt.id;
-    const buried = {
+    const entry = {
       recorded,
       row: { id: recorded.receipt.id, letter: { ...letter, at: clock.now() } },
       held: holds ? lane : undefined,
     };
     if (holds) lane.dueMs = Infinity;
-    this.buried.push(buried);
-    for (const listener of onDeadLetter) await listener(this.letterOf(buried));
+    this.dead.push(entry);
+    for (const listener of onDeadLetter) await listener(this.letterOf(entry));
   }
 
-  private letterOf({ recorded: { encoded, fields }, row, held }: Buried): DeadLetter {
+  private letterOf({ recorded: { encoded, fields }, row, held }: DeadEntry): DeadLetter {
     const { topic, type, key, businessId = null } = encoded;
     const stream = { name: topic, topic: topicFrom(topic, {}), partition: 0 };
     return deadLetterOf(stream, { ...row, behind: held?.queue.length ?? -1 }, { type, key, businessId, fields });

@@ -43,7 +43,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   private readonly repeater: Repeater;
   private found: ReturnType<OfflineBus['discover']> | undefined;
   private delivered = 0;
-  private heard = 0;
+  private broadcastsDelivered = 0;
   private turn: Promise<void> = Promise.resolve();
 
   constructor(
@@ -149,10 +149,10 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
     const { entries } = this.recording;
     const limit = entries.length + this.broadcasts.length + MAX_CAUSED;
     for (const group of groups) await group.runDue();
-    while (this.delivered < entries.length || this.heard < this.broadcasts.length) {
-      if (this.delivered + this.heard >= limit) throw endless();
-      if (this.heard < this.broadcasts.length) {
-        await this.hear(this.broadcasts[this.heard++]!);
+    while (this.delivered < entries.length || this.broadcastsDelivered < this.broadcasts.length) {
+      if (this.delivered + this.broadcastsDelivered >= limit) throw endless();
+      if (this.broadcastsDelivered < this.broadcasts.length) {
+        await this.callListeners(this.broadcasts[this.broadcastsDelivered++]!);
       } else {
         for (const reader of [...projections.values(), ...groups]) await reader.readThrough(this.delivered + 1);
         this.delivered++;
@@ -161,7 +161,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   }
 
   /** Every listener runs, whatever another throws. */
-  private async hear(broadcast: EncodedEvent): Promise<void> {
+  private async callListeners(broadcast: EncodedEvent): Promise<void> {
     const calls = this.listenersOf(broadcast).map(async (listener) => {
       const { event, type, meta } = readAs(listener.event, broadcast);
       await inContext(this.env.context, meta, async () => {

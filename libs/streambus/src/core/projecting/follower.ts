@@ -29,7 +29,7 @@ export class Follower {
   private readonly watch: Watch;
   private readonly stalls: FailureLog;
   private readonly rounds = new Rounds();
-  private inDoubt = true;
+  private mustReopen = true;
   private turn: Promise<unknown> = Promise.resolve();
   private pauses = 0;
   private round: Round | undefined;
@@ -62,7 +62,7 @@ export class Follower {
   }
 
   /** Why this process cannot write the projection, where another might. Bad data stalls them all alike. */
-  get inability(): string | undefined {
+  get localFault(): string | undefined {
     const { stall } = this;
     return stall && (stall.code === undefined || stall.unreadable === 'newer-schema') ? stall.message : undefined;
   }
@@ -81,14 +81,14 @@ export class Follower {
   withActive<Result>(work: (opened: OpenGeneration) => Result | Promise<Result>): Promise<Result> {
     const result = this.turn.then(async () => {
       try {
-        if (this.inDoubt) {
+        if (this.mustReopen) {
           const generation = await ensureActive(this.env);
           this.active = { generation, opened: await openGeneration(this.env, generation.number) };
-          this.inDoubt = false;
+          this.mustReopen = false;
         }
         return await work(this.active!.opened);
       } catch (error) {
-        if (!(error instanceof ApplyFailure)) this.inDoubt = true;
+        if (!(error instanceof ApplyFailure)) this.mustReopen = true;
         throw error;
       }
     });
@@ -110,7 +110,7 @@ export class Follower {
 
   /** For when another generation may have become the active one. */
   reopen(): void {
-    this.inDoubt = true;
+    this.mustReopen = true;
   }
 
   /** For when a job has changed the checkpoint or the generation. */

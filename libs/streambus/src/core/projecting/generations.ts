@@ -191,8 +191,8 @@ export async function finishRemoval(env: ProjectionEnv): Promise<void> {
 }
 
 /** A version that is deployed again finds its generation as it left it, and is not ready before that has caught up. */
-export async function noteReturn({ store, definition, records, applicant }: ProjectionEnv): Promise<void> {
-  if (await hasWriter(records.leases, applicant.lease)) return;
+export async function noteReturn({ store, definition, records, candidate }: ProjectionEnv): Promise<void> {
+  if (await hasWriter(records.leases, candidate.lease)) return;
   await updateCatalog(store, (catalog) => {
     const active = findGeneration(catalog, definition.version, 'active');
     if (active && catalog.generations.some(({ version }) => version > definition.version)) active.ready = false;

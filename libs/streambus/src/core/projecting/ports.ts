@@ -27,12 +27,12 @@ export interface ProjectionRecords {
 
 /** Who writes a projection. A lease only saves wasted work: the fence in the store is what keeps two writers apart. */
 export interface Leases {
-  /** Says that a process of this version is alive, and does with its lease as it wishes. */
-  beat(wish: LeaseRequest, applicant: LeaseCandidate, report?: WriterReport): Promise<Beat>;
+  /** Says that a process of this version is alive, and does with its lease as it requests. */
+  beat(request: LeaseRequest, candidate: LeaseCandidate, report?: WriterReport): Promise<Beat>;
   /** Running leases come first, and then newer versions. `seenAt` is when each version last had a process. */
   read(): Promise<{ now: number; leases: Lease[]; seenAt: Map<number, number> }>;
   /** Starts the clock of a version of which there is no record. */
-  presume(version: number, now: number): Promise<void>;
+  markSeenIfUnknown(version: number, now: number): Promise<void>;
   forget(lease: string): Promise<void>;
 }
 

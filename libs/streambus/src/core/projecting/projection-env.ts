@@ -19,7 +19,7 @@ export class ProjectionEnv implements GenerationParts, LogEnv {
   readonly clock: Clock;
   readonly timing: Timing | undefined;
   readonly logger: Logger;
-  readonly applicant: LeaseCandidate;
+  readonly candidate: LeaseCandidate;
   /** Each process has a copy of its own, and so a lease of its own. */
   readonly local: boolean;
   readonly personal: PersonalData | undefined;
@@ -40,7 +40,7 @@ export class ProjectionEnv implements GenerationParts, LogEnv {
     this.timing = env.timing;
     this.logger = env.logger.child({ projection: name, version });
     this.local = store.kind === 'memory';
-    this.applicant = { lease: this.local ? `${version}/${writer}` : String(version), writer, version, leaseMs };
+    this.candidate = { lease: this.local ? `${version}/${writer}` : String(version), writer, version, leaseMs };
   }
 
   /** The streams to read. They change if an operator repartitions a topic that is still empty. */
@@ -64,6 +64,6 @@ export class ProjectionEnv implements GenerationParts, LogEnv {
 
   /** The name under which a generation records its needs. */
   readerOf(generation: number): string {
-    return this.local ? `${generation} ${this.applicant.lease}` : String(generation);
+    return this.local ? `${generation} ${this.candidate.lease}` : String(generation);
   }
 }

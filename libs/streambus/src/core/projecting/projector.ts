@@ -78,7 +78,7 @@ export class Projector implements Activity {
     await finishRemoval(env);
     checkedActive(await readCatalog(env.store), env.definition);
     // Seen first, or another version could take a generation that has long been unused for abandoned.
-    await env.records.leases.beat('report', env.applicant);
+    await env.records.leases.beat('report', env.candidate);
     if (this.consumes) {
       await this.register();
       await ensureActive(env);
@@ -116,7 +116,7 @@ export class Projector implements Activity {
       notReady:
         this.loop.failureLog.reason ??
         this.storeWatch.failure ??
-        follower?.inability ??
+        follower?.localFault ??
         (this.ready || this.unused ? undefined : (follower?.stall?.message ?? filling)),
       notLive: follower?.hung ? follower.stall?.message : undefined,
     };
@@ -128,9 +128,9 @@ export class Projector implements Activity {
     this.assertUsable();
     if (this.phase === 'stopping')
       throw new StreamBusError('CLOSED', 'The bus is shutting down, and starts no more jobs.');
-    return this.attending(async () => {
+    return this.whileWanted(async () => {
       if (!this.consumes) await this.register();
-      const job = (await this.unfinished(request)) ?? (await env.records.jobs.submit(env.applicant.lease, request));
+      const job = (await this.unfinished(request)) ?? (await env.records.jobs.submit(env.candidate.lease, request));
       this.loop.wake();
       return followJob(env, job.id, options);
     });
@@ -138,7 +138,7 @@ export class Projector implements Activity {
 
   /** Runs a read of the view. A bootstrap hook's read gets the projection written for as long as it waits. */
   reading<Result>(read: () => Promise<Result>): Promise<Result> {
-    return this.phase === 'booting' && this.consumes ? this.attending(read) : read();
+    return this.phase === 'booting' && this.consumes ? this.whileWanted(read) : read();
   }
 
   /** Waits until all that is published by now has been passed. Fails with `TIMEOUT`, which names a stall. */
@@ -172,21 +172,21 @@ export class Projector implements Activity {
       this.phase === 'stopping'
         ? this.writer !== undefined
         : this.callers > 0 || (this.consumes && this.phase === 'open');
-    let beat = await env.records.leases.beat(wanted ? 'hold' : 'leave', env.applicant, this.writer?.report());
+    let beat = await env.records.leases.beat(wanted ? 'hold' : 'leave', env.candidate, this.writer?.report());
     if (this.phase === 'stopping') return BEAT_MS;
-    if (wanted && beat.outcome === 'outside' && (await this.mayDoBetter(beat.stall)))
-      beat = await env.records.leases.beat('seize', env.applicant);
+    if (wanted && beat.outcome === 'outside' && (await this.canReadStalledEvent(beat.stall)))
+      beat = await env.records.leases.beat('seize', env.candidate);
     // A lease taken anew may have been another's in between, or lost with all else that Redis held.
     if (beat.outcome !== 'kept') this.dismissWriter();
     if (beat.outcome !== 'outside') {
       if (!this.writer) env.logger.info('This process now writes the projection');
       this.writer ??= new Writer(env, this.consumes, () => this.moved());
-      await this.writer.hear(beat);
+      await this.writer.onHeartbeat(beat);
     }
     if (!this.ready) await this.refreshReadiness();
     await sleep(env.clock, MIN_BEAT_MS, stopping);
     if (!wanted) return READER_BEAT_MS;
-    return Math.max(1, Math.min(BEAT_MS, env.applicant.leaseMs / 3) - MIN_BEAT_MS);
+    return Math.max(1, Math.min(BEAT_MS, env.candidate.leaseMs / 3) - MIN_BEAT_MS);
   }
 
   private moved(): void {
@@ -196,7 +196,7 @@ export class Projector implements Activity {
       if (newest) this.lossDetector!.note(stream, newest);
   }
 
-  private async attending<Result>(work: () => Promise<Result>): Promise<Result> {
+  private async whileWanted<Result>(work: () => Promise<Result>): Promise<Result> {
     this.callers++;
     this.loop.wake();
     try {
@@ -208,7 +208,7 @@ export class Projector implements Activity {
   }
 
   /** The writer may be of an older deploy. Each process that can read the event that it is stalled on gets one try. */
-  private async mayDoBetter(stall: Stall | undefined): Promise<boolean> {
+  private async canReadStalledEvent(stall: Stall | undefined): Promise<boolean> {
     if (!this.consumes || !stall?.event || stall.event === this.tried || !stall.unreadable) return false;
     const [name, id] = stall.event.split('/');
     const stream = (await this.env.streams()).find((one) => one.name === name);
@@ -226,10 +226,10 @@ export class Projector implements Activity {
   private async leave(writer: Writer): Promise<void> {
     const { env } = this;
     const { leases, needs } = env.records;
-    const { lease } = env.applicant;
+    const { lease } = env.candidate;
     await this.loop.stop();
 
-    await leases.beat('leave', env.applicant, writer.report());
+    await leases.beat('leave', env.candidate, writer.report());
     if (!env.local) return writer.moveNeeds();
     await needs.release((await needs.readers()).filter((reader) => reader.endsWith(` ${lease}`)));
     await leases.forget(lease);
@@ -249,10 +249,10 @@ export class Projector implements Activity {
   /** A stand-in that was killed has left its job; the same command takes that up instead of doing the work twice. */
   private async unfinished(request: JobRequest): Promise<JobRecord | undefined> {
     if (this.consumes || this.callers > 1) return undefined;
-    const { records, applicant } = this.env;
+    const { records, candidate } = this.env;
     return (await records.jobs.open()).find(
       (job) =>
-        job.lease === applicant.lease &&
+        job.lease === candidate.lease &&
         job.state === 'running' &&
         JSON.stringify(job.request) === JSON.stringify(request),
     );

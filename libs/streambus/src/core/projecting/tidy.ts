@@ -20,7 +20,8 @@ export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?:
   const open = (await jobs.open()).filter(({ id }) => id !== endedJob);
   const { now, leases, seenAt } = await env.records.leases.read();
 
-  for (const { version } of known.generations) if (!seenAt.has(version)) await env.records.leases.presume(version, now);
+  for (const { version } of known.generations)
+    if (!seenAt.has(version)) await env.records.leases.markSeenIfUnknown(version, now);
   const ready = findGeneration(known, definition.version, 'active')?.ready === true;
   const isGone = (version: number) =>
     ready &&
@@ -48,7 +49,7 @@ export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?:
   const isNeeded = (reader: string) => {
     const [first, second] = reader.split(' ');
     if (first === 'job') return open.some(({ id }) => id === second);
-    if (second !== undefined && second !== env.applicant.lease)
+    if (second !== undefined && second !== env.candidate.lease)
       return leases.some(({ name, writer }) => name === second && writer);
     if (local && second === undefined) return true;
     return generations.some(({ number, role }) => String(number) === first && role !== 'dropping');

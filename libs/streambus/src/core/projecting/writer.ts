@@ -63,7 +63,7 @@ export class Writer implements JobHost {
   }
 
   /** Takes a heartbeat's news. The first one starts the work. */
-  async hear({ now, jobs, cancels }: Exclude<Beat, { outcome: 'outside' }>): Promise<void> {
+  async onHeartbeat({ now, jobs, cancels }: Exclude<Beat, { outcome: 'outside' }>): Promise<void> {
     this.clockOffset = now - this.env.clock.now();
     for (const runner of this.runners) runner.offer(jobs, cancels);
     if (this.follows) this.follower.start();
@@ -92,6 +92,6 @@ export class Writer implements JobHost {
     this.previous = await tidy(this.env, this.stopping.signal, job.id);
     this.tidying.wake();
     await this.moveNeeds();
-    await this.env.records.leases.beat('report', this.env.applicant, this.report());
+    await this.env.records.leases.beat('report', this.env.candidate, this.report());
   }
 }

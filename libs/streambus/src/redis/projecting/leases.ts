@@ -13,12 +13,12 @@ export class RedisLeases implements Leases {
     private readonly keys: ProjectionKeys,
   ) {}
 
-  async beat(wish: LeaseRequest, applicant: LeaseCandidate, report?: WriterReport): Promise<Beat> {
-    const { lease, writer, version, leaseMs } = applicant;
+  async beat(request: LeaseRequest, candidate: LeaseCandidate, report?: WriterReport): Promise<Beat> {
+    const { lease, writer, version, leaseMs } = candidate;
     const reply = await this.redis.script<BeatReply>(
       'projecting/beat',
       [this.keys.leases, this.keys.openJobs, this.keys.cancels],
-      [wish, lease, writer, version, leaseMs, report ? JSON.stringify(report) : ''],
+      [request, lease, writer, version, leaseMs, report ? JSON.stringify(report) : ''],
     );
     if (reply[0] === 'outside')
       return { outcome: reply[0], now: reply[1], stall: (JSON.parse(reply[2] ?? '{}') as WriterReport).stall };
@@ -43,7 +43,7 @@ export class RedisLeases implements Leases {
     };
   }
 
-  async presume(version: number, now: number): Promise<void> {
+  async markSeenIfUnknown(version: number, now: number): Promise<void> {
     await this.redis.call('HSETNX', this.keys.leases, `seen ${version}`, now);
   }
 

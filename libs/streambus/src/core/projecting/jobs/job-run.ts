@@ -80,6 +80,6 @@ export class JobRun {
 
   async save(): Promise<void> {
     this.savedAt = this.env.clock.now();
-    if (!(await this.env.records.jobs.update(this.job, this.env.applicant.writer))) throw new Interrupted();
+    if (!(await this.env.records.jobs.update(this.job, this.env.candidate.writer))) throw new Interrupted();
   }
 }

@@ -33,7 +33,7 @@ export class JobRunner {
 
   /** Takes the open jobs, as the heartbeat has found them. */
   offer(jobs: JobRecord[], cancels: string[]): void {
-    const { lease } = this.host.env.applicant;
+    const { lease } = this.host.env.candidate;
     const isOwn = (job: JobRecord) => {
       const kind = kindOf(job);
       return job.lease === lease && kind !== undefined && (kind.quick ? 'quick' : 'slow') === this.takes;
@@ -59,7 +59,7 @@ export class JobRunner {
       const ended = await this.attempt(job);
       if (isOpen(ended)) return Infinity;
       await this.settle(ended);
-      await env.records.jobs.update(ended, env.applicant.writer);
+      await env.records.jobs.update(ended, env.candidate.writer);
       const { request, state, progress, error } = ended;
       if (!kindOf(ended)!.unlisted)
         env.logger.info({ job: id, state, ...progress, error }, `The ${request.kind} has ended`);
