@@ -19,6 +19,7 @@ const NO_DATABASE = { query: async () => ({ rows: [], rowCount: 0 }) };
 export class ProjectionReader {
   readonly target: ViewTarget;
   private readonly logger: Logger;
+  private readonly store: MemoryProjectionStore;
   /** For the projection's own tables. */
   private readonly tx: unknown;
   private readonly streams = new Map<string, ProjectedStream>();
@@ -33,6 +34,7 @@ export class ProjectionReader {
   ) {
     const given = typeof definition.store === 'object' ? tx : undefined;
     this.tx = given ?? (definition.tables && NO_DATABASE);
+    this.store = new MemoryProjectionStore(this.tx);
     this.logger = logger;
     for (const [name, events] of definition.events) {
       const decoder = new EntryDecoder({}, events);
@@ -40,7 +42,7 @@ export class ProjectionReader {
       this.streams.set(name, { name, topic: topicFrom(name, {}), partition: 0, decode });
     }
     this.target = {
-      store: new MemoryProjectionStore(this.tx),
+      store: this.store,
       version: definition.version,
       // Only a read with `after` asks this, and it would otherwise wait for a delivery that nobody requests.
       streamOf: async (topic) => {
@@ -68,8 +70,7 @@ export class ProjectionReader {
   }
 
   private async open(): Promise<OpenGeneration> {
-    const { definition, logger } = this;
-    const { store } = this.target;
+    const { definition, store, logger } = this;
     const { number } = await updateCatalog(store, (catalog) =>
       addGeneration(catalog, { version: definition.version, types: [...definition.appliers.keys()], role: 'active' }),
     );

@@ -41,7 +41,13 @@ export async function listPending(group: RecordedGroup, query: PageQuery): Promi
 
 export async function listRecent(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<CompletedEvent[]> {
   const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing completed events');
-  const rows = await firstRows(env, group, limit, (target) => target.recent(limit), newestFirst);
+  const rows = await firstRows(
+    env,
+    group,
+    limit,
+    (target) => target.recent(limit),
+    (a, b) => b.atMs - a.atMs,
+  );
   return rows.map(({ event, atMs }) => ({ ...event, at: isoTime(atMs) }));
 }
 
@@ -57,18 +63,27 @@ export interface WaitingRetry extends Omit<CompletedEvent, 'at'> {
 
 export async function listRetries(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<WaitingRetry[]> {
   const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing retries');
-  const rows = await firstRows(env, group, limit, (target) => target.retries(limit), earliestDueFirst);
+  const rows = await firstRows(
+    env,
+    group,
+    limit,
+    (target) => target.retries(limit),
+    (a, b) => a.dueMs - b.dueMs,
+  );
   return rows.map(({ event, attempts, error, dueMs }) => ({ ...event, attempts, error, dueAt: isoTime(dueMs) }));
 }
 
 /** The latest events that an operator has skipped or cancelled, newest first. */
 export async function listDropped(env: BusEnv, group: RecordedGroup, limit: number) {
-  const rows = await firstRows(env, group, limit, (target) => target.dropped(limit), newestFirst);
+  const rows = await firstRows(
+    env,
+    group,
+    limit,
+    (target) => target.dropped(limit),
+    (a, b) => b.atMs - a.atMs,
+  );
   return rows.map(({ event, outcome, atMs }) => ({ ...event, outcome, at: isoTime(atMs) }));
 }
-
-const newestFirst = (a: { atMs: number }, b: { atMs: number }) => b.atMs - a.atMs;
-const earliestDueFirst = (a: { dueMs: number }, b: { dueMs: number }) => a.dueMs - b.dueMs;
 
 /** Merges the rows of all the group's streams, and gives the first `limit`, each with its event. */
 async function firstRows<Row extends { id: string }>(
@@ -76,7 +91,7 @@ async function firstRows<Row extends { id: string }>(
   { targets }: RecordedGroup,
   limit: number,
   read: (target: GroupControl) => Promise<Row[]>,
-  order: (a: NoInfer<Row>, b: NoInfer<Row>) => number,
+  order: (a: Row, b: Row) => number,
 ) {
   const streams = await Promise.all(
     targets.map(async (target) => (await read(target)).map((row) => ({ ...row, target }))),
