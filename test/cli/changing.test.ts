@@ -40,7 +40,7 @@ it('shows a repair before it makes it', async () => {
   expect((await cliOf(namespace).run('repair balances --key A --dry-run')).stdout).toMatch(
     /Before +14\nAfter +7[^]*would change 1 document/,
   );
-  await cliOf(namespace).run('repair balances --key A');
+  expect((await cliOf(namespace).run('repair balances --key A')).stdout).toMatch(/ Changed 1 document/);
   expect(await get(Projections).view('balances').get('A')).toBe(7);
 });
 
