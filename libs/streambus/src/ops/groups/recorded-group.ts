@@ -1,6 +1,6 @@
 import type { EventPlace } from '../../core/consuming/dead-letter.js';
 import { quote, StreamBusError } from '../../core/errors.js';
-import { parseEventRef } from '../../core/topic.js';
+import { mayBeIn, parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisFlowStore } from '../../redis/consuming/flow-store.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
@@ -53,6 +53,18 @@ export class RecordedGroup {
     );
   }
 
+  /** Whether any of its keys will run again by itself, now or after a delay. */
+  async hasDueKeys(): Promise<boolean> {
+    return (await Promise.all(this.targets.map((target) => target.dueKeys()))).some((count) => count > 0);
+  }
+
+  /** Makes every retry that waits for its time due now, and gives how many keys that was. */
+  async hurry(): Promise<number> {
+    let total = 0;
+    for (const target of this.targets) total += await target.hurry();
+    return total;
+  }
+
   /** The streams that `id` or `topic[:partition]/id` could mean. Fails with `INVALID_RANGE` or `NOT_FOUND`. */
   candidates(ref: string): Located[] {
     const parsed = typeof ref === 'string' ? parseEventRef(ref) : undefined;
@@ -62,12 +74,8 @@ export class RecordedGroup {
         `${quote(String(ref))} names no event. Give its ID, such as 1766692800000-0, or topic[:partition]/id.`,
       );
     }
-    const { topic, partition, id } = parsed;
-    const targets = this.targets.filter(
-      ({ stream }) =>
-        (topic ?? stream.topic.name) === stream.topic.name && (partition ?? stream.partition) === stream.partition,
-    );
-    if (targets.length > 0) return targets.map((target) => ({ target, id }));
+    const targets = this.targets.filter(({ stream }) => mayBeIn(parsed, stream));
+    if (targets.length > 0) return targets.map((target) => ({ target, id: parsed.id }));
     const streams = this.targets.map(({ stream }) => stream.name).join(', ');
     throw new StreamBusError('NOT_FOUND', `Group "${this.name}" does not read ${quote(ref)}. It reads: ${streams}.`);
   }

@@ -24,7 +24,7 @@ export class Interrupted extends StreamBusError {
 }
 
 /** One attempt at a job: its progress, its pace and its end. */
-export class JobRun implements JobHost {
+export class JobRun {
   readonly env: ProjectionEnv;
   readonly follower: Follower;
   private readonly stopping = new AbortController();
@@ -80,6 +80,6 @@ export class JobRun implements JobHost {
 
   async save(): Promise<void> {
     this.savedAt = this.env.clock.now();
-    if (!(await this.env.records.jobs.update(this.job, this.env.applicant.writer))) throw new Interrupted();
+    if (!(await this.env.records.jobs.update(this.job, this.env.candidate.writer))) throw new Interrupted();
   }
 }
