@@ -13,7 +13,9 @@ local function setAside(stream, meta, inbox, archive)
   local MOST = 500
   local entries = redis.call('XRANGE', stream, '(' .. archive.through, '+', 'COUNT', MOST)
   local info = streamInfo(stream)
-  if info['last-generated-id'] == archive.through or not isIntact(archive, info) then return true end
+  -- XSETID cannot set either ID back to 0-0, so 0-1 stands for none.
+  local last = archive.through == '0-0' and '0-1' or archive.through
+  if not idBefore(last, info['last-generated-id']) and #entries == 0 or not isIntact(archive, info) then return true end
   redis.call('HSETNX', meta, 'deletedBefore', info['max-deleted-entry-id'])
   redis.call('HSET', meta, 'hasForeign', 1)
   for _, entry in ipairs(entries) do
@@ -24,9 +26,8 @@ local function setAside(stream, meta, inbox, archive)
 
   local deleted = redis.call('HGET', meta, 'deletedBefore')
   redis.call('HDEL', meta, 'deletedBefore')
-  -- XSETID cannot set this back to 0-0, so 0-1 stands for none. It must not be past the last ID.
-  if deleted == '0-0' or idBefore(archive.through, deleted) then deleted = '0-1' end
+  if deleted == '0-0' or idBefore(last, deleted) then deleted = '0-1' end
   redis.call('XSETID', stream, info['last-generated-id'], 'ENTRIESADDED', digits(archive.added), 'MAXDELETEDID', deleted)
-  redis.call('XSETID', stream, archive.through)
+  redis.call('XSETID', stream, last)
   return true
 end
