@@ -73,13 +73,20 @@ it.each(['SIGTERM', 'SIGKILL'] as const)(
 );
 
 it.each([
-  ['all commands', ['+@all', 'allchannels'], /1 pod without a group, among the Redis clients at 127/],
-  ['no PUBSUB or CLIENT LIST', ['+@all', '-pubsub', '-client|list', 'allchannels'], /: 1 pod without a group\. Stop/],
+  ['all commands', ['+@all', 'allchannels'], /1 connected pod, among the Redis clients at 127/],
+  ['no PUBSUB or CLIENT LIST', ['+@all', '-pubsub', '-client|list', 'allchannels'], /: 1 connected pod\. Stop/],
 ])('sees a released pod that only publishes, with %s', async (_, rules, message) => {
   const { url } = await startRedis();
   await connect(url).acl('SETUSER', 'default', ...rules);
   await startReleased({ namespace: 'shop' }, url);
   await expect(startApp({ redis: url, namespace: 'shop' })).rejects.toThrow(message);
+});
+
+it('takes no notice of a released pod on another database of the server', async () => {
+  const { url } = await startRedis();
+  await startReleased({ namespace: 'shop' }, `${url}/1`);
+  await startApp({ redis: `${url}/2`, namespace: 'shop' });
+  expect(await formatOf('shop', connect(`${url}/2`))).toEqual(['3', null]);
 });
 
 it('sees a released pod that may not subscribe, by the lease that it renews', async () => {

@@ -22,11 +22,12 @@ export async function unnotedProcesses(env: RedisEnv): Promise<string[]> {
   const first = await liveLeases(env);
   const endsAt = clock.now() + timing.consumerHeartbeatMs + timing.reconnectBackoff.maxDelayMs;
   for (let leases = first; ; leases = await liveLeases(env)) {
-    const subscribers = await countSubscribers(env);
-    const live = [...leases].filter(([id, { record }]) => subscribers > 0 || first.get(id)?.record !== record);
+    const subscribers = await describeSubscribers(env);
+    const live = [...leases].filter(
+      ([id, { record }]) => subscribers !== undefined || first.get(id)?.record !== record,
+    );
     const names = [...new Set(live.map(([, { holder }]) => holder))];
-    if (subscribers > 0 && !live.some(([, { isProcess }]) => isProcess))
-      names.push(await describeSubscribers(env, subscribers));
+    if (subscribers !== undefined && !live.some(([, { isProcess }]) => isProcess)) names.push(subscribers);
     if (names.length > 0 || leases.size === 0 || clock.now() >= endsAt) return names;
     await sleep(clock, POLL_MS);
   }
@@ -62,24 +63,24 @@ async function liveLeases({ redis, registry, topics, namespace }: RedisEnv): Pro
   );
 }
 
-function countSubscribers({ redis, namespace }: RedisEnv): Promise<number> {
+/** Redis tells how many listen on a channel, but not who, and its databases share their channels. */
+function describeSubscribers({ redis, namespace }: RedisEnv): Promise<string | undefined> {
   const channel = namespaceKey(namespace, 'schedule');
   return redis.use(async (client) => {
     const node = primaryOf(client, channel);
     // An ACL that forbids PUBSUB allows this message, which only has its receivers look for schedules.
     const counted = await unlessRefused(node.pubsub('NUMSUB', channel));
-    return Number(counted?.[1] ?? (await unlessRefused(node.publish(channel, ''))) ?? 0);
+    const count = Number(counted?.[1] ?? (await unlessRefused(node.publish(channel, ''))) ?? 0);
+    if (count === 0) return undefined;
+    const clients = await unlessRefused(node.client('LIST', 'TYPE', 'PUBSUB'));
+    if (typeof clients !== 'string') return plural(count, 'connected pod');
+    const here = Array.from(
+      clients.matchAll(new RegExp(` addr=(\\S+) .* db=${node.options.db ?? 0} `, 'g')),
+      ([, at]) => at,
+    );
+    if (here.length === 0) return undefined;
+    return `${plural(count, 'connected pod')}, among the Redis clients at ${here.slice(0, 20).join(', ')}`;
   });
-}
-
-/** Redis tells how many listen on a channel, but not who. */
-async function describeSubscribers({ redis, namespace }: RedisEnv, count: number): Promise<string> {
-  const clients = await redis.use((client) =>
-    unlessRefused(primaryOf(client, namespaceKey(namespace, 'schedule')).client('LIST', 'TYPE', 'PUBSUB')),
-  );
-  const addresses = typeof clients === 'string' ? Array.from(clients.matchAll(/ addr=(\S+)/g), ([, at]) => at) : [];
-  const among = addresses.length > 0 ? `, among the Redis clients at ${addresses.slice(0, 20).join(', ')}` : '';
-  return `${plural(count, 'pod')} without a group${among}`;
 }
 
 function unlessRefused<Reply>(command: Promise<Reply>): Promise<Reply | undefined> {
