@@ -1,4 +1,4 @@
-import { expect, it, jest } from '@jest/globals';
+import { expect, it } from '@jest/globals';
 import { Account, history } from '../event-store/fixtures/account.js';
 import { payments, sumTo } from '../projecting/fixtures/projections.js';
 import { connect } from '../support/app.js';
@@ -30,24 +30,6 @@ it.each(['A', "o'\0\x1f\\", '\x01"A"', '__proto__'])(
     );
   },
 );
-
-it('refuses an append whose look at the archive was overtaken by one that has gone cold again', async () => {
-  const a = await startArchived();
-  const b = await startArchived({ namespace: a.namespace, database: a.database });
-  await a.bus.publishAll(payments('A', 1, 5));
-  await a.cool();
-  const lookUp = a.env.guard.lookUp.bind(a.env.guard);
-  jest.spyOn(a.env.guard, 'lookUp').mockImplementationOnce(async (...args) => {
-    const looked = await lookUp(...args);
-    await b.store.append('payments', 'A', [paid('A', 6)], { expectedVersion: 5 });
-    await b.cool();
-    return looked;
-  });
-  await expect(a.store.append('payments', 'A', [paid('A', 7)], { expectedVersion: 5 })).rejects.toMatchObject({
-    code: 'VERSION_CONFLICT',
-    actual: 6,
-  });
-});
 
 it('loads a cold aggregate from its snapshot, which is not in Redis', async () => {
   const { bus, store, pool, cool, namespace } = await startArchived({

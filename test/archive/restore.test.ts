@@ -4,34 +4,14 @@ import { postgresArchive, postgresLedger, postgresProjectionStore } from 'nestjs
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { Account } from '../event-store/fixtures/account.js';
 import { payments, sumTo, totals } from '../projecting/fixtures/projections.js';
-import { BRISK, connect, newNamespace, startApp } from '../support/app.js';
+import { BRISK, newNamespace, startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { paid } from '../support/events.js';
 import { figuresOf, group } from '../support/groups.js';
 import { freshDatabase } from '../support/postgres.js';
-import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { ARCHIVED, findings, linesOf, startArchived } from './fixtures/archived.js';
-
-/** A server that can go back to its last backup. */
-async function startBackedUp() {
-  const server = await startRedis();
-  const client = connect(server.url);
-  let backup: [Buffer, Buffer][] = [];
-  return {
-    redis: server.url,
-    async backUp() {
-      backup = await Promise.all(
-        (await client.keysBuffer('*')).map(async (key) => [key, await client.dumpBuffer(key)]),
-      );
-    },
-    async goBack() {
-      const steps = client.multi().flushall();
-      for (const [key, value] of backup) if (value) steps.restore(key, 0, value);
-      await steps.exec();
-    },
-  };
-}
+import { ARCHIVED, findings, startArchived } from './fixtures/archived.js';
+import { startBackedUp } from './fixtures/backups.js';
 
 it('fills an empty Redis with topics, versions, business IDs, and groups as they stood', async () => {
   const { redis, goBack } = await startBackedUp();
@@ -59,10 +39,8 @@ it('fills an empty Redis with topics, versions, business IDs, and groups as they
   );
   const { streams, groups, lost } = await admin.restore();
   const sum = (rows, field) => rows.reduce((total, row) => total + row[field], 0);
-  expect([sum(streams, 'events'), sum(streams, 'businessIds'), sum(groups, 'again'), sum(groups, 'dead')]).toEqual([
-    5, 5, 1, 1,
-  ]);
-  expect(lost.join()).toContain('Schedules');
+  expect([sum(streams, 'events'), sum(groups, 'again'), sum(groups, 'dead')]).toEqual([5, 1, 1]);
+  expect(lost.join()).toContain('Topics without an archive');
   expect((await admin.restore()).streams.filter(({ restored }) => restored)).toEqual([]);
 
   broken = false;
@@ -80,10 +58,10 @@ it('fills an empty Redis with topics, versions, business IDs, and groups as they
 });
 
 it.each(['while the app runs', 'between two runs'])(
-  'takes no append after Redis has gone back %s, until it is restored',
+  'gives no version twice after Redis has gone back %s',
   async (when) => {
     const { redis, backUp, goBack } = await startBackedUp();
-    const options = { redis, topics: { payments: { archive: true } } };
+    const options = { redis, topics: {} };
     let app = await startArchived(options);
     await app.bus.publishAll(payments('A', 1, 2));
     await app.copied();
@@ -95,35 +73,16 @@ it.each(['while the app runs', 'between two runs'])(
     if (when === 'between two runs')
       app = await startArchived({ ...options, namespace: app.namespace, database: app.database });
 
-    await expect(app.bus.publish(paid('A', 5))).rejects.toMatchObject({ code: 'REDIS_BEHIND' });
-    await expect(app.store.load(Account, 'A')).rejects.toMatchObject({ code: 'REDIS_BEHIND' });
-    expect(await until('it is not ready', app.notReady)).toContain('streambus restore');
-    expect(await findings(app.admin, 'backwards')).toMatchObject([{ level: 'danger' }]);
-    expect((await app.admin.status()).topics).toMatchObject([{ behindArchive: true }]);
-    await app.admin.restore();
-    expect(await app.bus.publish(paid('A', 5))).toMatchObject({ version: 5 });
+    expect(await app.store.load(Account, 'A')).toMatchObject({ version: 4 });
+    expect(await app.bus.publishAll(payments('A', 4, 5))).toMatchObject([
+      { version: 4, duplicate: true },
+      { version: 5, duplicate: false },
+    ]);
     expect(await app.store.load(Account, 'A')).toMatchObject({ state: { pence: sumTo(5) } });
     await until('it is ready', () => !app.notReady());
+    expect(await findings(app.admin, 'backwards')).toEqual([]);
   },
 );
-
-it('drops what only Redis has from a stream that is behind only when told to', async () => {
-  const { redis, backUp, goBack } = await startBackedUp();
-  const { bus, admin, store, copied, namespace } = await startArchived({
-    redis,
-    topics: { payments: { archive: true } },
-  });
-  await backUp();
-  await bus.publish(paid('A', 1));
-  await copied();
-  await goBack();
-  await expect(bus.publish(paid('A', 2))).rejects.toMatchObject({ code: 'REDIS_BEHIND' });
-  const id = await connect(redis).xadd(`${namespace}:payments`, '*', 'type', 'other', 'data', '{}');
-  await expect(admin.restore()).rejects.toThrow(`streambus export payments --from ${id}`);
-  expect(await linesOf(admin, 'payments', { from: id! })).toHaveLength(1);
-  expect(await admin.restore({ discard: true })).toMatchObject({ streams: [{ discarded: 1, events: 1 }] });
-  expect(await store.load(Account, 'A')).toMatchObject({ version: 1 });
-});
 
 it.each(['projection totals', 'group billing'])(
   'says that Redis is behind what %s has done in Postgres, without an archive',

@@ -8,7 +8,7 @@ describe.each([
 ])('%s', (_, retention, left) => {
   logContract(async () => {
     const { env, bus, namespace, cool } = await startArchived({
-      topics: { payments: { partitions: 2, archive: true, retention } },
+      topics: { payments: { partitions: 2, archive: 'background', retention } },
     });
     const cooled = async (result) => (await cool(left), result);
     const redis = connect();

@@ -35,6 +35,8 @@ export interface ArchivedStream extends ArchiveExtent {
   scheduled: number;
   refused: number;
   open: number;
+  /** JSON that is yet to be migrated. */
+  notes?: string;
 }
 
 /** A key's page as the archive alone gives it. */
@@ -46,6 +48,7 @@ export type ArchivedKeyPage = AsOf<Pick<KeyPage, 'version' | 'entries' | 'foreig
 /** The streams of a namespace, and how each comes to be decided by the archive. */
 export interface ArchivedStreams {
   list(): Promise<ArchivedStream[]>;
+  clearNotes(topic: string, partition: number): Promise<void>;
   /** Unless it is there. It begins after what retention had `trimmed`. */
   create(stream: StreamRef, start: Pick<ArchiveExtent, 'trimmed' | 'trimmedThrough'>): Promise<void>;
   /** Adds entries that Redis has decided on, all or none. False unless the stream still ends at `after`. */
@@ -141,7 +144,7 @@ export interface ArchivedGroups {
   sweep(stream: StreamRef, name: string, prefix: string, beforeMs: number): Promise<void>;
 }
 
-export type ArchivedRecordKind = 'topic' | 'series' | 'notes';
+export type ArchivedRecordKind = 'topic' | 'series';
 
 /** JSON by kind and name. */
 export interface ArchivedRecords {

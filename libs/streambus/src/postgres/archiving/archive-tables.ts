@@ -60,12 +60,10 @@ export const archiveTables: Component = {
   PRIMARY KEY (namespace, kind, name)
 )`,
       'CREATE INDEX streambus_records_due ON streambus_records (namespace, kind, due_ms) WHERE due_ms IS NOT NULL',
-      // Format 2 kept a topic's record and its groups' places there. A process turns them into rows of their own.
-      `INSERT INTO streambus_records (namespace, kind, name, json)
-  SELECT namespace, 'notes', topic || ':' || partition, coalesce(notes, '{}') FROM streambus_streams`,
+      // Format 2 kept a topic's record and its groups' places there. A process turns them into rows, and clears them.
+      `UPDATE streambus_streams SET notes = '{}' WHERE notes IS NULL`,
       `ALTER TABLE streambus_streams
   DROP COLUMN server,
-  DROP COLUMN notes,
   ADD COLUMN id integer GENERATED ALWAYS AS IDENTITY,
   ADD COLUMN identity uuid NOT NULL DEFAULT gen_random_uuid(),
   ADD COLUMN copied_after text DEFAULT '0-0',

@@ -13,8 +13,10 @@ const SWEPT_AT_ONCE = 5_000;
 const LIST = `
   SELECT json_strip_nulls(json_build_object('topic', topic, 'partition', partition, 'identity', identity, 'events', events,
     'first', first, 'through', through, 'trimmed', trimmed, 'trimmedThrough', trimmed_through, 'copiedAfter', copied_after,
-    'scheduled', scheduled, 'refused', refused, 'open', open_instances))::text AS json
+    'scheduled', scheduled, 'refused', refused, 'open', open_instances, 'notes', notes))::text AS json
   FROM streambus_streams WHERE namespace = $1::text ORDER BY topic, partition`;
+
+const CLEAR_NOTES = `UPDATE streambus_streams SET notes = NULL WHERE ${STREAM}`;
 
 const CREATE = `
   WITH created AS (
@@ -85,6 +87,10 @@ export class PostgresStreams implements ArchivedStreams {
   async list(): Promise<ArchivedStream[]> {
     const rows = await this.tables.select<{ json: string }>(LIST, undefined);
     return rows.map(({ json }) => JSON.parse(json) as ArchivedStream);
+  }
+
+  async clearNotes(topic: string, partition: number): Promise<void> {
+    await this.tables.change(CLEAR_NOTES, undefined, topic, partition);
   }
 
   async create(stream: StreamRef, start: Pick<ArchiveExtent, 'trimmed' | 'trimmedThrough'>): Promise<void> {

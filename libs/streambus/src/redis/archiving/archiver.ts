@@ -53,14 +53,14 @@ export class Archiver implements Activity {
   /** Comes before the topics' options are checked against the registry, which may be of an old backup. */
   readonly records: Activity = { name: 'archived topics', prepare: () => unlessAway(this.env.topicRecords.align()) };
 
-  /** A topic that has just been given to the archive holds the boot until it has been taken over. */
+  /** Holds the boot until Redis has been restored, and a topic that has just been given to the archive taken over. */
   readonly takeOver: Activity = {
     name: 'archived streams',
     prepare: async () => {
       const { topics, streamSync } = this.env;
       const streams = topics
         .used()
-        .filter(waitsForArchive)
+        .filter(({ archive }) => archive)
         .flatMap((topic) => topics.streams(topic));
       await unlessAway(Promise.all(streams.map((stream) => streamSync.align(stream))));
     },

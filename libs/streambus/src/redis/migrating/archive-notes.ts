@@ -23,20 +23,18 @@ interface NotedPlace {
  * processes may do so at once.
  */
 export async function adoptNotes(archive: ArchiveAccess, registry: Registry): Promise<void> {
-  const all = await archive.ask(({ records }) => records.list('notes'));
-  const streams = all.size > 0 ? await archive.ask((store) => store.streams.list()) : [];
-  for (const [name, json] of all) {
-    const [topic, partition] = name.split(':') as [string, string];
+  const streams = await archive.ask((store) => store.streams.list());
+  for (const { topic, partition, notes: json } of streams) {
+    if (json === undefined) continue;
     const notes = JSON.parse(json) as Notes;
     const partitions = streams.filter((stream) => stream.topic === topic).length;
     const noted = { partitions, ...notes.topic };
     const inRedis = await registry.read<TopicRecord>('topic', topic);
     const record = inRedis?.archive ? inRedis : { ...noted, archive: archiveOfFormat2(topic, noted) };
-    await archive.ask(async ({ records, groups }) => {
+    await archive.ask(async ({ records, groups, streams: stored }) => {
       await records.swap('topic', topic, undefined, { json: JSON.stringify(record) });
-      for (const group of notes.groups ?? [])
-        await groups.save({ topic, partition: Number(partition), ...saveOf(group) });
-      await records.swap('notes', name, json, undefined);
+      for (const group of notes.groups ?? []) await groups.save({ topic, partition, ...saveOf(group) });
+      await stored.clearNotes(topic, partition);
     });
   }
 }

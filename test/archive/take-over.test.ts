@@ -1,0 +1,55 @@
+import { expect, it } from '@jest/globals';
+import { payments } from '../projecting/fixtures/projections.js';
+import { withSagaTools } from '../sagas/fixtures/app.js';
+import { Charged, checkout, Placed } from '../sagas/fixtures/checkout.js';
+import { connect, startApp } from '../support/app.js';
+import { Clicked, paid } from '../support/events.js';
+import { group } from '../support/groups.js';
+import { startRedis } from '../support/redis.js';
+import { until } from '../support/until.js';
+import { startArchived } from './fixtures/archived.js';
+
+it('takes over the tokens, schedules and open sagas of topics that had no archive', async () => {
+  const { url: redis } = await startRedis();
+  const plain = withSagaTools(await startApp({ redis, providers: [checkout()] }));
+  await plain.bus.publishAll([...payments('A', 1, 2), new Placed('A')]);
+  await plain.bus.publish(new Clicked('/'), { unique: '1h' });
+  await plain.bus.schedule(paid('A', 9), { delay: '1h', name: 'later' });
+  await plain.bus.repeat('hourly', new Clicked('hourly'), { every: '1h' });
+  await plain.settled();
+  await plain.close();
+
+  const names = ['payments', 'clicks', 'orders', 'charges', 'parcels', 'saga.checkout'];
+  const topics = Object.fromEntries(names.map((name) => [name, { archive: true }]));
+  const options = { redis, topics, namespace: plain.namespace, providers: [checkout()] };
+  const first = await startArchived(options);
+  await first.close();
+  await connect(redis).flushall();
+
+  const { bus, admin, settled, stored } = withSagaTools(await startArchived({ ...options, database: first.database }));
+  expect(await bus.publishAll(payments('A', 2, 3))).toMatchObject([{ duplicate: true }, { version: 3 }]);
+  expect(await bus.publish(new Clicked('/'), { unique: '1h' })).toMatchObject({ duplicate: true });
+  expect([await bus.cancel({ name: 'later' }), await bus.stopRepeating('hourly')]).toEqual([true, true]);
+  expect(await admin.sagaInstances('checkout')).toMatchObject([{ id: 'A' }]);
+  await bus.publish(new Charged('A'));
+  await settled(true);
+  expect(await stored('charges')).toEqual(['charge-requested A', 'charged A', 'refund-requested A']);
+});
+
+it('commits an entry that another program adds before any reader gets it', async () => {
+  const [seen, archived] = [[] as number[], [] as (number | null)[]];
+  const billing = group('billing', {}, async ({ pence }, { id }) => {
+    archived.push((await pool.query("SELECT FROM streambus_events WHERE id_ms || '-' || id_seq = $1", [id])).rowCount);
+    seen.push(pence);
+  });
+  const { bus, pool, namespace } = await startArchived({ topics: {}, providers: [billing] });
+  const add = (n) => connect().xadd(`${namespace}:payments`, '*', 'type', 'paid', 'data', JSON.stringify(paid('B', n)));
+  await add(1);
+  await until('it is handled', () => seen.length === 1);
+  await Promise.all([add(2), bus.publish(paid('A', 3))]);
+  await until('all are handled', () => seen.length === 3);
+  expect([seen.toSorted((a, b) => a - b), archived]).toEqual([
+    [1, 2, 3],
+    [1, 1, 1],
+  ]);
+});
