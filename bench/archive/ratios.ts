@@ -1,4 +1,4 @@
-// What the archive costs:  node scripts/run.mjs bench/archive/ratios.ts
+// What an archive in the background costs:  node scripts/run.mjs bench/archive/ratios.ts
 import { BusAdmin, Projections } from 'nestjs-streambus';
 import { launchPostgres } from '../../scripts/lib/postgres.mjs';
 import { startChild } from '../../test/support/child.js';
@@ -8,7 +8,7 @@ import { waitForZero } from '../wait.js';
 import { type App, BalancesInRedis, boot, type Place, secondsOf } from './app.js';
 const EVENTS = 100_000;
 const ROUNDS = 3;
-const COLD = { archive: true, retention: { maxAge: '1ms' } } as const;
+const COLD = { archive: 'background', retention: { maxAge: '1ms' } } as const;
 
 const [server, postgres] = [await Server.start(), await launchPostgres()];
 const placeOf = (namespace: string) => ({ redis: server.url, database: postgres.url, namespace });

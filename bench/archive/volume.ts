@@ -6,11 +6,10 @@ import { atLeast } from '../../chaos/flags.js';
 import { launchPostgres } from '../../scripts/lib/postgres.mjs';
 import { launchRedis } from '../../scripts/lib/redis.mjs';
 import { startChild } from '../../test/support/child.js';
-import { Paid } from '../../test/support/events.js';
 import { ask } from '../../test/support/replication.js';
 import { percentile } from '../figures.js';
 import { waitForZero } from '../wait.js';
-import { BalancesInPostgres, boot, penceOf, secondsOf } from './app.js';
+import { BalancesInPostgres, boot, Paid, penceOf, secondsOf } from './app.js';
 @Aggregate({ topic: 'payments' })
 class Account {
   pence = 0;

@@ -56,13 +56,13 @@ function startContainer(port, settings) {
   });
 }
 
-/** Starts a Postgres of our own on a free loopback port, in a temporary folder, without fsync. */
-export async function launchPostgres() {
+/** Starts a Postgres of our own on a free loopback port, in a temporary folder, by default without fsync. */
+export async function launchPostgres({ fsync = false } = {}) {
   const bin = await locatePostgres();
   const port = await freePort();
   const dir = mkdtempSync(join(tmpdir(), 'streambus-postgres-'));
   const removeDir = () => rmSync(dir, { recursive: true, force: true });
-  const settings = ['-c', 'fsync=off', '-c', 'max_connections=200'];
+  const settings = ['-c', `fsync=${fsync ? 'on' : 'off'}`, '-c', 'max_connections=200'];
   const failed = (error) => {
     removeDir();
     throw error;
