@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { describe, expect, it } from '@jest/globals';
 import { BusAdmin, Projections } from 'nestjs-streambus';
 import { postgresArchive, postgresLedger, postgresOutbox } from 'nestjs-streambus/postgres';
@@ -83,6 +84,17 @@ describe.each(['a flush', 'an old backup'])('after %s of Redis', (loss) => {
     expect(await admin.redrive('billing')).toBe(1);
     await until('the key goes on', () => seen.includes('dead-2'));
     expect(seen).toEqual(['first-1', 'paused-1', 'dead-1', 'dead-2']);
+  });
+
+  it('fills a projection past an event that an operator has skipped', async () => {
+    const providers = [totals({}, ({ paymentId }) => assert.notEqual(paymentId, 'A-2'))];
+    const { bus, get, admin, lose } = await start({ providers });
+    const [, bad] = await bus.publishAll(payments('A', 1, 3));
+    await until('it has stalled', async () => (await admin.status()).projections[0].error);
+    await get(Projections).skip('totals', bad.id);
+    await lose();
+    const after = await bus.publish(paid('A', 4));
+    expect(await get(Projections).view('totals').get('A', { after })).toBe(8);
   });
 
   it('keeps schedules, their cancellations and recurring events, and fires none twice', async () => {

@@ -12,6 +12,7 @@ import type { ProjectionEnv } from './projection-env.js';
 import { Rounds } from './rounds.js';
 import { describeObstacle, type Obstacle, type Stall } from './stall.js';
 import { ApplyFailure } from './stream-event.js';
+import { cursorOf, passOver, withCursor } from './checkpoint.js';
 
 const STALL_BACKOFF = { delayMs: 100, maxDelayMs: 10_000 };
 const PAUSED_MS = 20;
@@ -143,12 +144,25 @@ export class Follower {
     await this.withActive(async (opened) => {
       if (opened !== round.opened || this.round !== round) this.round = undefined;
       if (!this.round || this.pauses > 0) return;
-      const { count } = await opened.apply(events, { leading: true });
+      const { count } = await opened.apply(events, { leading: true }).catch((error: unknown) => this.skipAgain(opened, error));
       round.feed.consume(count);
       this.rounds.count(count);
       this.moved();
       this.onChange();
     });
+  }
+
+  /** Passes over an event that still fails, if an operator had skipped it before the checkpoint was lost. */
+  private async skipAgain(opened: OpenGeneration, error: unknown): Promise<{ count: number }> {
+    if (!(error instanceof ApplyFailure)) throw error;
+    const { records, definition, logger } = this.env;
+    const { stream, id } = error.event;
+    // While the archive is away the event stalls, and is tried again.
+    if (!(await records.wasSkipped(definition.version, stream, id).catch(() => false))) throw error;
+    const { checkpoint } = opened;
+    await opened.save(withCursor(checkpoint, stream.name, passOver(cursorOf(checkpoint, stream.name), error.event)));
+    logger.warn({ error: error.message }, 'A skipped event still fails, and stays skipped');
+    return { count: 1 };
   }
 
   private async beginRound(stopping: AbortSignal): Promise<Round> {

@@ -23,6 +23,9 @@ export interface ProjectionRecords {
   /** Names an operator's removal of the projection that its store has yet to carry out, if there is one. */
   removal(): Promise<string | undefined>;
   endRemoval(): Promise<void>;
+  /** Keeps an operator's skip in the archive, if that has the stream, for when the checkpoint is lost with Redis. */
+  noteSkip(version: number, stream: StreamRef, id: string): Promise<void>;
+  wasSkipped(version: number, stream: StreamRef, id: string): Promise<boolean>;
 }
 
 /** Who writes a projection. A lease only saves wasted work: the fence in the store is what keeps two writers apart. */
