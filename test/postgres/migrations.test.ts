@@ -39,7 +39,7 @@ it('creates nothing with createTables off, and accepts tables made from the offe
   await expect(prepare(pool, { createTables: false })).rejects.toMatchObject(invalid("postgresSchema('ledger'"));
   await expect(versions(pool)).rejects.toThrow('does not exist');
 
-  await pool.query(postgresSchema('ledger') + postgresSchema('outbox'));
+  await pool.query(postgresSchema('ledger') + postgresSchema('positions') + postgresSchema('outbox'));
   await prepare(pool, { createTables: false });
   expect((await versions(pool)).map(({ component }) => component)).toEqual(['ledger', 'outbox']);
   expect(postgresSchema('ledger', { from: 1 })).toBe('');

@@ -84,7 +84,7 @@ it('takes its pool by token, and tables made from the offered SQL', async () => 
   const store = postgresProjectionStore('POOL', { createTables: false });
   const providers = [totals({ store }), { provide: 'POOL', useValue: pool }];
   await expect(startApp({ providers })).rejects.toThrow("postgresSchema('projections'");
-  await pool.query(postgresSchema('projections'));
+  await pool.query(postgresSchema('projections') + postgresSchema('positions'));
   const { bus, read } = await startProjecting(providers);
   expect(await read('totals', { after: await bus.publish(paid('A', 7)) })).toEqual({ A: 7 });
 });

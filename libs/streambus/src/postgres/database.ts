@@ -118,24 +118,39 @@ export class Database<Tx = unknown> {
   }
 }
 
+/** Handlers hold connections while they publish, and publishing waits for the archive. */
+type Use = 'handlers' | 'publishing';
+const usesOfRunners = new WeakMap<object, { use: Use; subject: string }>();
+
+function refuseSharing(runner: object, use: Use, subject: string): void {
+  const other = usesOfRunners.get(runner);
+  if (!other || other.use === use) return void usesOfRunners.set(runner, { use, subject });
+  throw configError(
+    'bad-wiring',
+    `${subject} and ${other.subject} have the same TransactionRunner. Handlers that publish would hold all its connections ` +
+      'while they wait for the archive to get one. Give postgresArchive a pg Pool, or a runner with a pool of its own.',
+  );
+}
+
 /**
- * Fails with `INVALID_CONFIG`, naming `subject`, if the source is neither a pool nor a runner. With `ownConnections` it
- * takes none of a pool's, and must be disconnected at the end.
+ * Fails with `INVALID_CONFIG`, naming `subject`, if the source is neither a pool nor a runner, or is a runner that has the
+ * other `use` too. For `'publishing'` it takes none of a pool's connections, and must be disconnected at the end.
  */
 export function openDatabase<Tx>(
   source: PostgresSource<Tx>,
   resolve: Resolve,
   subject: string,
-  { ownConnections = false } = {},
+  use?: Use,
 ): Database<Tx> {
   const isToken = typeof source === 'string' || typeof source === 'symbol' || typeof source === 'function';
   const found: unknown = isToken ? resolve(source) : source;
   if (isPool(found)) {
-    const own = ownConnections && isWholePool(found) ? new OwnPool(found) : undefined;
+    const own = use === 'publishing' && isWholePool(found) ? new OwnPool(found) : undefined;
     return new Database(new PoolRunner(own ?? found) as TransactionRunner<unknown> as TransactionRunner<Tx>, own);
   }
   const runner = found as Partial<TransactionRunner<Tx>> | null | undefined;
   if (typeof runner?.run === 'function' && typeof runner.query === 'function') {
+    if (use) refuseSharing(runner, use, subject);
     return new Database(runner as TransactionRunner<Tx>);
   }
   const expected = 'a pg Pool, a TransactionRunner (with run and query), or the injection token of either';

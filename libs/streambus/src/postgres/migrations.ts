@@ -1,5 +1,6 @@
 import { configError, StreamBusError } from '../core/errors.js';
 import { describeFailure } from '../core/reporting/failure.js';
+import { checkDatabase } from './database-check.js';
 import { Database } from './database.js';
 
 /** A store's tables. Their version is the number of steps applied, so a released step never changes: add another. */
@@ -35,7 +36,7 @@ const SCHEMAS = `
 
 /**
  * Finds a component's tables and brings them up to date, safely beside other pods that do the same. Fails with
- * `INVALID_CONFIG` if they are newer than this release, or older while `createTables` is off.
+ * `INVALID_CONFIG` if they are newer than this release, or older while `createTables` is off, or as `checkDatabase` does.
  */
 export async function migrate<Tx>(database: Database<Tx>, component: Component, createTables: boolean): Promise<void> {
   try {
@@ -44,14 +45,19 @@ export async function migrate<Tx>(database: Database<Tx>, component: Component, 
     );
   } catch (cause) {
     if (cause instanceof StreamBusError) throw cause;
-    throw new Error(`Postgres cannot be used for the ${component.name}: ${describeFailure(cause).message}`, { cause });
+    const { name } = component;
+    const { message } = describeFailure(cause);
+    const remedy = message.includes('permission denied')
+      ? `. As the tables' owner, apply postgresSchema('${name}') and grant this role their use.`
+      : '';
+    throw new Error(`Postgres cannot be used for the ${name}: ${message}${remedy}`, { cause });
   }
 }
 
 /** Finds a component's tables, whatever their version, and changes nothing. */
 export async function locate<Tx>(database: Database<Tx>, component: Component): Promise<void> {
   database.settleIn(
-    (await database.readCommitted((tx) => new Migration(database, tx, component).locate(false))).schema,
+    (await database.readCommitted((tx) => new Migration(database, tx, component).inspect(false))).schema,
   );
 }
 
@@ -84,7 +90,7 @@ class Migration<Tx> {
     const { database, tx, component } = this;
     const { name, steps } = component;
     // Tables that are up to date need no lock, and no right to create any.
-    const before = await this.locate(anywhere);
+    const before = await this.inspect(anywhere);
     if (before.version === steps.length) return before.schema;
     if (!createTables) {
       throw configError(
@@ -103,8 +109,14 @@ class Migration<Tx> {
     return schema;
   }
 
+  /** Like `locate`, once the runner and its database have proved usable. */
+  async inspect(anywhere: boolean): Promise<{ schema: string; version: number }> {
+    await checkDatabase(this.database, this.tx, this.component.name);
+    return this.locate(anywhere);
+  }
+
   /** Where the component is, or else where the bus's other tables are, or else where new tables go. */
-  async locate(anywhere: boolean): Promise<{ schema: string; version: number }> {
+  private async locate(anywhere: boolean): Promise<{ schema: string; version: number }> {
     const { database, tx } = this;
     const all = await database.rows<{ name: string; searched: string }>(tx, SCHEMAS);
     const searched = all.filter((schema) => schema.searched === 'true');

@@ -1,5 +1,3 @@
-import { hasCode } from '../core/errors.js';
-import { describeFailure } from '../core/reporting/failure.js';
 import type { Positions } from '../core/log/loss-detector.js';
 import { Database } from './database.js';
 import { type Component, migrate } from './migrations.js';
@@ -26,10 +24,9 @@ const WRITE = `
   SELECT $1::text, $2::text, pair->>0, pair->>1 FROM json_array_elements($3::text::json) AS pair
   ON CONFLICT (namespace, reader, stream) DO UPDATE SET id = excluded.id`;
 
-/** Without its table it remembers nothing: the ledger and projections of an application that may not create it go on. */
 export class PostgresPositions implements Positions {
   private readonly database: Database;
-  private usable: boolean | undefined;
+  private prepared = false;
 
   constructor(
     { runner }: Database,
@@ -39,28 +36,22 @@ export class PostgresPositions implements Positions {
     this.database = new Database(runner);
   }
 
+  async prepare(): Promise<void> {
+    if (!this.prepared) await migrate(this.database, positionTables, this.createTables);
+    this.prepared = true;
+  }
+
   async read(reader: string): Promise<Map<string, string>> {
-    if (!(this.usable ??= await this.prepare())) return new Map();
+    await this.prepare();
     const rows = await this.database.select<{ stream: string; id: string }>(READ, [this.namespace, reader]);
     return new Map(rows.map(({ stream, id }) => [stream, id]));
   }
 
   async write(reader: string, positions: ReadonlyMap<string, string>): Promise<void> {
     const { database } = this;
-    if (!this.usable) return;
+    await this.prepare();
     await database.readCommitted((tx) =>
       database.execute(tx, WRITE, [this.namespace, reader, JSON.stringify([...positions])]),
     );
-  }
-
-  private async prepare(): Promise<boolean> {
-    try {
-      await migrate(this.database, positionTables, this.createTables);
-      return true;
-    } catch (error) {
-      if (hasCode(error, 'INVALID_CONFIG') || describeFailure(error).message.includes('permission denied'))
-        return false;
-      throw error;
-    }
   }
 }

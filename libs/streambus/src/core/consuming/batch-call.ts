@@ -3,6 +3,7 @@ import { isolated } from '../background/isolation.js';
 import { failureWithoutPersonalData } from '../personal/personal-data.js';
 import type { Delivery, Outcome } from './delivery.js';
 import type { Ticket } from './flow/flow.js';
+import { LedgerInDoubt } from './ledger.js';
 import { type Interruption, Run } from './run.js';
 import { assertCompleted, type Runner } from './runner.js';
 
@@ -41,7 +42,7 @@ export class BatchCall {
     } catch (error) {
       const backing = this.items.find(({ ctx }) => ctx.nacked?.mode === 'back-off')?.ctx;
       if (backing) await flow?.backOff(backing, backing.nacked!.delayMs!);
-      else
+      else if (!(error instanceof LedgerInDoubt))
         origin.logger.warn(
           {
             size: this.items.length,
@@ -60,14 +61,19 @@ export class BatchCall {
   /** Says of each item whether it ran, or was a duplicate. */
   private async handle(): Promise<boolean[]> {
     const { runner, items, lead } = this;
-    const { ledger, origin, lossDetector } = runner.parts;
+    const { ledger, ledgerGuard, origin, lossDetector } = runner.parts;
     if (!ledger) return this.invoke(items).then(() => items.map(() => true));
     const records = items.map(({ ctx }) => runner.recordOf(ctx));
-    const ran = await ledger.runAllOnce(records, runner.ledgerTtlMs, async (tx, claimed) => {
-      for (const { ctx } of items) ctx.tx = tx;
-      await this.invoke(items.filter((_, place) => claimed[place]));
-      if (lead.interruption === 'fenced') throw lead.signal.reason;
-    });
+    const ran = await ledger.runAllOnce(
+      records,
+      runner.ledgerTtlMs,
+      async (tx, claimed) => {
+        for (const { ctx } of items) ctx.tx = tx;
+        await this.invoke(items.filter((_, place) => claimed[place]));
+        if (lead.interruption === 'fenced') throw lead.signal.reason;
+      },
+      ledgerGuard,
+    );
     for (const { ctx } of items) lossDetector?.note(origin.stream, ctx.id);
     return ran;
   }

@@ -23,7 +23,7 @@ import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
 import type { Flow, Ticket } from './flow/flow.js';
 import type { Handler, Invoke } from './group-definition.js';
 import type { GroupOptions } from './group-options.js';
-import type { HandledEvent, TransactionalLedger } from './ledger.js';
+import { type HandledEvent, type LedgerGuard, LedgerInDoubt, type TransactionalLedger } from './ledger.js';
 import { type Interruption, type Origin, Run } from './run.js';
 
 const SUCCEEDED: Outcome = { outcome: 'succeeded' };
@@ -31,6 +31,7 @@ const DUPLICATE: Outcome = { outcome: 'duplicate' };
 const SILENT_NACK_DELAY_MS = 250;
 const ARCHIVE_RETRY_MS = 1_000;
 const KEYS_RETRY_MS = 1_000;
+const LEDGER_RETRY_MS = 250;
 
 export interface RunnerParts {
   origin: Origin;
@@ -45,6 +46,7 @@ export interface RunnerParts {
   /** As `sharedTypesOf` gives them. */
   sharedTypes?: ReadonlyMap<string, readonly string[]>;
   ledger: TransactionalLedger | undefined;
+  ledgerGuard?: LedgerGuard;
   lossDetector?: Pick<LossDetector, 'note'>;
   flow?: Flow;
   /** Whether a run that has had to wait may still call its handler. */
@@ -232,12 +234,17 @@ export class Runner {
         assertCompleted(run);
       });
     if (!ledger) return invoke().then(() => SUCCEEDED);
-    const result = await ledger.runOnce(this.recordOf(run), this.ledgerTtlMs, async (tx) => {
-      run.tx = tx;
-      await invoke();
-      // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
-      if (run.interruption === 'fenced') throw run.signal.reason;
-    });
+    const result = await ledger.runOnce(
+      this.recordOf(run),
+      this.ledgerTtlMs,
+      async (tx) => {
+        run.tx = tx;
+        await invoke();
+        // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
+        if (run.interruption === 'fenced') throw run.signal.reason;
+      },
+      this.parts.ledgerGuard,
+    );
     this.parts.lossDetector?.note(origin.stream, run.id);
     return result === 'duplicate' ? DUPLICATE : SUCCEEDED;
   };
@@ -284,6 +291,7 @@ export class Runner {
     const { interruption, nacked, attempt: attempts, type, key } = run;
     if (interruption === 'cancelled') return { outcome: 'cancelled' };
     if (interruption === 'shutdown' || interruption === 'fenced') return { outcome: 'hand-back' };
+    if (thrown instanceof LedgerInDoubt) return { outcome: 'hand-back', delayMs: LEDGER_RETRY_MS };
     if (nacked?.mode === 'back-off') await this.parts.flow?.backOff(run, nacked.delayMs!);
     if ((nacked?.mode === 'silent' || nacked?.mode === 'back-off') && delivery.batch)
       return { outcome: 'hand-back', delayMs: nacked.delayMs ?? SILENT_NACK_DELAY_MS };

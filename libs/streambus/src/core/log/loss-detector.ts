@@ -21,6 +21,8 @@ export interface Loss {
   reader: string;
   stream: string;
   id: string;
+  /** Set if it is Postgres that has gone back: it may lack the effects of the entries from this one to `id`. */
+  effectsFrom?: string;
 }
 
 /** Where losses stand for operators to see. */
@@ -44,12 +46,20 @@ const SPACING_MS = 100;
 const MAX_NOTED = 50;
 const LAST_PASS_MS = 1_000;
 
-export function describeLoss({ reader, stream, id }: Loss): string {
+export function describeLoss({ reader, stream, id, effectsFrom }: Loss): string {
+  if (effectsFrom)
+    return `Postgres has gone backwards: it may lack what ${reader} did for ${stream} from ${effectsFrom} to ${id}. Those events are trimmed, or older than the ledger's ttl, so the group cannot run them again, and waits.`;
   return `Redis has gone backwards: ${reader} has acted on ${stream}/${id}, which Redis no longer has.`;
 }
 
-export const LOSS_REMEDY =
+const LOSS_REMEDY =
   'Bring back a later state of Redis, or run "streambus restore" for an archived topic. To go on without those events, rebuild the projection or run "streambus accept-loss".';
+
+export function remedyOf({ effectsFrom }: Loss): string {
+  return effectsFrom
+    ? 'Recover Postgres further, or run "streambus accept-loss" to go on without them. The group then runs the later ones again.'
+    : LOSS_REMEDY;
+}
 
 /** Notices when Redis is behind what a store in Postgres has seen, as after an old backup or a lossy failover. */
 export class LossDetector implements Activity {

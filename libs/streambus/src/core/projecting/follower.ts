@@ -1,6 +1,7 @@
 import { STALLED_AFTER_MS } from '../background/activity.js';
 import { backoffMs } from '../time/backoff.js';
 import { HistoryTrimmed } from '../log/extent.js';
+import { DEFAULT_TIMING } from '../time/timing.js';
 import type { Watch } from '../log/log.js';
 import { Loop } from '../background/loop.js';
 import { FailureLog } from '../background/failure-log.js';
@@ -37,6 +38,7 @@ export class Follower {
   private rested: OpenGeneration | undefined;
   private obstacle: Obstacle | undefined;
   private movedAt = Date.now();
+  private comparedAt = -Infinity;
   private deletions = '';
 
   constructor(
@@ -152,13 +154,22 @@ export class Follower {
   }
 
   private async beginRound(stopping: AbortSignal): Promise<Round> {
-    const opened = await this.withActive((current) => current);
+    const opened = await this.withActive((current) => this.compared(current));
     const all = await remainingStretches(this.env, opened.checkpoint);
     const watched = all.map((stretch) => ({ ...stretch, position: stretch.place.position }));
     return {
       opened,
       feed: new Feed(this.env.log, this.rested === opened ? await this.watch.wait(watched, stopping) : all),
     };
+  }
+
+  /** A commit finds out that Postgres has gone back, but a projection without new events makes none. */
+  private async compared(opened: OpenGeneration): Promise<OpenGeneration> {
+    const { store, clock, timing = DEFAULT_TIMING } = this.env;
+    if (store.kind !== 'postgres' || clock.now() < this.comparedAt + timing.registryPollMs) return opened;
+    this.comparedAt = clock.now();
+    if ((await store.checkpoint(opened.generation)) === JSON.stringify(opened.checkpoint)) return opened;
+    throw new Fenced(opened.generation);
   }
 
   private async endRound({ opened, feed }: Round): Promise<void> {

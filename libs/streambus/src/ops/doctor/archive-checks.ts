@@ -1,6 +1,6 @@
 import { MAX_ID, timeOfId, ZERO_ID } from '../../core/log/stream-id.js';
 import { waitsForArchive } from '../../core/topic.js';
-import { describeLoss, LOSS_REMEDY } from '../../core/log/loss-detector.js';
+import { describeLoss, remedyOf } from '../../core/log/loss-detector.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { Stream } from '../../redis/namespace/keys.js';
@@ -14,7 +14,7 @@ const LATE_MS = 30_000;
 
 /** Whether Redis is behind what Postgres has seen, and whether the archive keeps up. */
 export async function checkArchive(env: BusEnv, topics: readonly TopicStatus[]): Promise<Finding[]> {
-  const lost = (await new RedisLosses(env).list()).map((loss) => backwards(describeLoss(loss), LOSS_REMEDY));
+  const lost = (await new RedisLosses(env).list()).map((loss) => backwards(describeLoss(loss), remedyOf(loss)));
   const streams = (await env.topics.list())
     .filter(({ archive }) => archive)
     .flatMap((topic) => env.topics.streams(topic));

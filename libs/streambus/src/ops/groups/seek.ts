@@ -1,10 +1,11 @@
 import { configError, StreamBusError } from '../../core/errors.js';
-import { archivedOnlyThrough, HistoryTrimmed } from '../../core/log/extent.js';
+import { HistoryTrimmed } from '../../core/log/extent.js';
 import { earlier } from '../../core/log/intervals.js';
 import type { StreamRef } from '../../core/log/log.js';
 import { type Bound, isNamed, parseRange } from '../../core/log/range.js';
 import { compareIds, previousId, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import { placeAfter } from '../../redis/consuming/place.js';
 import type { RecordedGroup } from './recorded-group.js';
 
 /** Where a group now stands. */
@@ -36,15 +37,10 @@ export async function seek(env: BusEnv, group: RecordedGroup, to: Bound): Promis
   return { streams: moves.map(({ target, cursor }) => ({ stream: target.stream.name, position: cursor })) };
 }
 
-async function placeBefore(
-  { log, recent, archive }: BusEnv,
-  stream: StreamRef,
-  id: string,
-): Promise<{ cursor: string; passed?: number }> {
-  const [extent, inRedis] = await Promise.all([log.extent(stream), recent.extent(stream)]);
+async function placeBefore(env: BusEnv, stream: StreamRef, id: string): Promise<{ cursor: string; passed?: number }> {
+  const extent = await env.log.extent(stream);
   const cursor = earlier(previousId(id), extent.last);
   if (id !== ZERO_ID && compareIds(cursor, extent.trimmedThrough) < 0)
     throw new HistoryTrimmed(stream.name, cursor, extent);
-  if (!archive.given || compareIds(cursor, archivedOnlyThrough(inRedis) ?? ZERO_ID) >= 0) return { cursor };
-  return { cursor, passed: extent.trimmed + (await archive.ask((store) => store.countThrough(stream, cursor))) };
+  return placeAfter(env, stream, cursor, extent.trimmed);
 }

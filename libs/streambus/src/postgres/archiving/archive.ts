@@ -116,7 +116,7 @@ export function postgresArchive<Tx = unknown>(
   const { createTables } = parseOptions(postgresOptionsSchema, options, 'postgresArchive');
   return {
     open(resolve, namespace) {
-      const database = openDatabase(source, resolve, 'postgresArchive', { ownConnections: true }) as Database;
+      const database = openDatabase(source, resolve, 'postgresArchive', 'publishing') as Database;
       return { store: new PostgresArchive(new Tables(database, namespace), createTables) };
     },
   };

@@ -1,7 +1,13 @@
-import type { HandledEvent, TransactionalLedger } from '../../core/consuming/ledger.js';
+import type {
+  HandledEvent,
+  LedgerGuard,
+  LedgerMark,
+  LedgerPlace,
+  LedgerState,
+  TransactionalLedger,
+} from '../../core/consuming/ledger.js';
 import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
-import type { Positions } from '../../core/log/loss-detector.js';
 import {
   type Database,
   openDatabase,
@@ -12,12 +18,17 @@ import {
 } from '../database.js';
 import { migrate } from '../migrations.js';
 import { PostgresPositions } from '../positions.js';
+import { markText, SWAP_MARK, type StateRow, stateColumns, stateOf } from './ledger-marks.js';
 import { ledgerTables } from './ledger-tables.js';
 
 const SWEEP_ROWS = 1_000;
 
 // $3 is the TTL in milliseconds, which may be Infinity.
 const EXPIRED_BEFORE = 'to_timestamp(greatest(0, extract(epoch FROM now())::float8 - $3::text::float8 / 1000))';
+
+// $6 is the stream.
+const CLAIMED = `txid_current()::text AS txid, ${stateColumns('$6')}`;
+type Claim = StateRow & { txid: string };
 
 // The row's lock makes a concurrent claim wait for this transaction's outcome.
 const CLAIM = `
@@ -28,7 +39,7 @@ const CLAIM = `
     DO UPDATE SET handled_at = now() WHERE ledger.handled_at < ${EXPIRED_BEFORE}
     RETURNING 1
   )
-  SELECT txid_current()::text AS txid FROM claimed`;
+  SELECT ${CLAIMED} FROM claimed`;
 
 // $5 is the business IDs with commas between them. In one order, so that two batches cannot wait for each other.
 const CLAIM_ALL = `
@@ -36,13 +47,20 @@ const CLAIM_ALL = `
   SELECT $1::text, $2::text, $4::text, decode(id, 'hex') FROM unnest(string_to_array($5::text, ',')) AS id ORDER BY id
   ON CONFLICT (namespace, group_name, type, business_id)
   DO UPDATE SET handled_at = now() WHERE ledger.handled_at < ${EXPIRED_BEFORE}
-  RETURNING encode(business_id, 'hex') AS id, txid_current()::text AS txid`;
+  RETURNING encode(business_id, 'hex') AS id, ${CLAIMED}`;
 
 // $4 is a JSON array of types.
 const HAS_ANY = `
-  SELECT txid_current()::text AS txid FROM streambus_ledger
+  SELECT ${CLAIMED} FROM streambus_ledger
   WHERE namespace = $1::text AND group_name = $2::text AND business_id = decode($5::text, 'hex')
     AND type = ANY (ARRAY(SELECT json_array_elements_text($4::text::json))) AND handled_at >= ${EXPIRED_BEFORE}`;
+
+// $3 is a JSON array of pairs: a type, and a business ID in hex.
+const ANY_MISSING = `
+  SELECT 1 AS missing FROM json_array_elements($3::text::json) AS pair WHERE (
+    SELECT true FROM streambus_ledger
+    WHERE namespace = $1::text AND group_name = $2::text AND type = pair->>0 AND business_id = decode(pair->>1, 'hex')
+  ) IS NULL LIMIT 1`;
 
 const SWEEP = `
   WITH swept AS (
@@ -56,7 +74,7 @@ const SWEEP = `
   SELECT count(*)::text AS count FROM swept`;
 
 class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
-  readonly positions: Positions;
+  readonly positions: PostgresPositions;
 
   constructor(
     private readonly database: Database<Tx>,
@@ -66,69 +84,85 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
     this.positions = new PostgresPositions(database, namespace, createTables);
   }
 
-  prepare(): Promise<void> {
-    return migrate(this.database, ledgerTables, this.createTables);
+  async prepare(): Promise<void> {
+    await migrate(this.database, ledgerTables, this.createTables);
+    await this.positions.prepare();
   }
 
-  runOnce(record: HandledEvent, ttlMs: number, work: (tx: Tx) => Promise<void>): Promise<'ran' | 'duplicate'> {
+  async runOnce(
+    record: HandledEvent,
+    ttlMs: number,
+    work: (tx: Tx) => Promise<void>,
+    guard?: LedgerGuard,
+  ): Promise<'ran' | 'duplicate'> {
     const { database } = this;
-    return database.runner.run(async (tx) => {
-      const claim = await this.claim(tx, record, ttlMs);
+    const check = guard?.expect();
+    const outcome = await database.runner.run(async (tx) => {
+      const claim = await this.claim(tx, record, ttlMs, guard?.stream ?? '');
       if (!claim) return 'duplicate';
+      check?.(stateOf(claim));
       await work(tx);
       await database.assertStillOpen(tx, claim.txid);
       return 'ran';
     });
+    if (outcome === 'ran') guard?.committed(record);
+    return outcome;
   }
 
-  runAllOnce(
+  async runAllOnce(
     records: readonly HandledEvent[],
     ttlMs: number,
     work: (tx: Tx, claimed: boolean[]) => Promise<void>,
+    guard?: LedgerGuard,
   ): Promise<boolean[]> {
     const { database } = this;
-    return database.runner.run(async (tx) => {
-      const txids = await this.claimAll(tx, records, ttlMs);
-      const [txid] = txids.values();
+    const check = guard?.expect();
+    const ran = await database.runner.run(async (tx) => {
+      const claims = await this.claimAll(tx, records, ttlMs, guard?.stream ?? '');
+      const [claim] = claims.values();
       // Of several with one business ID, the first.
-      const claimed = records.map(({ businessId }) => txids.delete(toHex(businessId)));
-      if (txid === undefined) return claimed;
+      const claimed = records.map(({ businessId }) => claims.delete(toHex(businessId)));
+      if (!claim) return claimed;
+      check?.(stateOf(claim));
       await work(tx, claimed);
-      await database.assertStillOpen(tx, txid);
+      await database.assertStillOpen(tx, claim.txid);
       return claimed;
     });
+    if (ran.includes(true)) guard?.committed(records[ran.indexOf(true)]!);
+    return ran;
   }
 
-  /** Gives the transaction's ID by each business ID that it has claimed, in hex. */
-  private async claimAll(tx: Tx, records: readonly HandledEvent[], ttlMs: number): Promise<Map<string, string>> {
+  /** Gives its claims by business ID, in hex. */
+  private async claimAll(
+    tx: Tx,
+    records: readonly HandledEvent[],
+    ttlMs: number,
+    stream: string,
+  ): Promise<Map<string, Claim>> {
     const byId = new Map(records.map((record) => [toHex(record.businessId), record]));
     const { namespace, group, type, aliases, topicsOfType } = records[0]!;
     if (!topicsOfType && !aliases) {
-      const params = [namespace, group, String(ttlMs), type, [...byId.keys()].join()];
-      return new Map(
-        (await this.database.rows<{ id: string; txid: string }>(tx, CLAIM_ALL, params)).map(({ id, txid }) => [
-          id,
-          txid,
-        ]),
-      );
+      const params = [namespace, group, String(ttlMs), type, [...byId.keys()].join(), stream];
+      const rows = await this.database.rows<Claim & { id: string }>(tx, CLAIM_ALL, params);
+      return new Map(rows.map((row) => [row.id, row]));
     }
-    const txids = new Map<string, string>();
+    const claims = new Map<string, Claim>();
     for (const id of [...byId.keys()].toSorted()) {
-      const claim = await this.claim(tx, byId.get(id)!, ttlMs);
-      if (claim) txids.set(id, claim.txid);
+      const claim = await this.claim(tx, byId.get(id)!, ttlMs, stream);
+      if (claim) claims.set(id, claim);
     }
-    return txids;
+    return claims;
   }
 
   /**
    * A row does not name its topic. So a type that the group handles on several gets a second row, of `<type> <topic>`, and
    * a first row with no second beside it counts for them all.
    */
-  private async claim(tx: Tx, record: HandledEvent, ttlMs: number): Promise<{ txid: string } | undefined> {
+  private async claim(tx: Tx, record: HandledEvent, ttlMs: number, stream: string): Promise<Claim | undefined> {
     const { namespace, group, topic, type, businessId, topicsOfType } = record;
     const ask = async (sql: string, types: string) =>
       (
-        await this.database.rows<{ txid: string }>(tx, sql, [namespace, group, String(ttlMs), types, toHex(businessId)])
+        await this.database.rows<Claim>(tx, sql, [namespace, group, String(ttlMs), types, toHex(businessId), stream])
       )[0];
     if (
       record.aliases &&
@@ -139,6 +173,24 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
     if (!topicsOfType) return first;
     const placed = first ?? (await ask(HAS_ANY, JSON.stringify(topicsOfType.map((other) => `${type} ${other}`))));
     return placed && ask(CLAIM, `${type} ${topic}`);
+  }
+
+  async state({ namespace, group, stream }: LedgerPlace): Promise<LedgerState> {
+    const [row] = await this.database.select<StateRow>(`SELECT ${stateColumns('$3')}`, [namespace, group, stream]);
+    return stateOf(row!);
+  }
+
+  async swapMark({ namespace, group, stream }: LedgerPlace, expected: LedgerState, mark: LedgerMark): Promise<boolean> {
+    const { database } = this;
+    const params = [namespace, group, stream, expected.server, markText(expected.mark), markText(mark)];
+    return (await database.readCommitted((tx) => database.rows(tx, SWAP_MARK, params))).length > 0;
+  }
+
+  async hasAll(records: readonly HandledEvent[]): Promise<boolean> {
+    const [first] = records;
+    if (!first) return true;
+    const pairs = JSON.stringify(records.map(({ type, businessId }) => [type, toHex(businessId)]));
+    return (await this.database.select(ANY_MISSING, [first.namespace, first.group, pairs])).length === 0;
   }
 
   async sweep({ namespace, group }: Pick<HandledEvent, 'namespace' | 'group'>, ttlMs: number): Promise<boolean> {
@@ -162,6 +214,6 @@ export function postgresLedger<Tx = unknown>(
   const { createTables } = parseOptions(postgresOptionsSchema, options, 'postgresLedger');
   return {
     open: (resolve, namespace) =>
-      new PostgresLedger(openDatabase(source, resolve, 'postgresLedger'), namespace, createTables),
+      new PostgresLedger(openDatabase(source, resolve, 'postgresLedger', 'handlers'), namespace, createTables),
   };
 }

@@ -10,7 +10,6 @@ import type {
   TableHook,
 } from '../../core/projecting/store.js';
 import type { StoreSource } from '../../core/store-source.js';
-import type { Positions } from '../../core/log/loss-detector.js';
 import {
   type Database,
   fromHex,
@@ -30,7 +29,7 @@ type Row = Record<'catalog' | 'id' | 'value', string | null>;
 /** Keeps a projection in the user's database. */
 class PostgresProjectionStore implements ProjectionStore {
   readonly kind = 'postgres';
-  readonly positions: Positions;
+  readonly positions: PostgresPositions;
   private prepared = false;
 
   constructor(
@@ -44,6 +43,7 @@ class PostgresProjectionStore implements ProjectionStore {
   async prepare(): Promise<void> {
     if (!this.prepared) await migrate(this.database, projectionTables, this.createTables);
     this.prepared = true;
+    await this.positions.prepare();
   }
 
   async catalog(): Promise<string | undefined> {

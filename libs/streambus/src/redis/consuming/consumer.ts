@@ -118,6 +118,12 @@ export class Consumer implements Dispatchable {
     this.loop.wake();
   };
 
+  /** Whether Redis has said, since that time, that all which it holds is still its own. */
+  isConfirmedSince(time: number): boolean {
+    const { mayHold, leaseEndsAt } = this.membership;
+    return !mayHold || leaseEndsAt > time + this.parts.options.leaseMs;
+  }
+
   startNext(): Lane {
     return this.holdings.start(this.holdings.lateCount > 0 && this.startsLate());
   }

@@ -18,10 +18,12 @@ import { checkName, watchForRename } from './group-names.js';
 import { type GroupRecord, groupRecord } from './group-record.js';
 import { GroupSetup } from './group-setup.js';
 import { GroupStream } from './group-stream.js';
+import { LedgerWatch } from './ledger-watch.js';
 
 /** How long aborted handlers get to end, and then Redis to confirm the hand-back. */
 const ABORT_GRACE_MS = 1_000;
 const LEAVE_MS = 2_500;
+const LAST_MARK_MS = 1_000;
 
 /** A consumer group in this process: a consumer for each of its streams, and one dispatcher that they all feed. */
 export class Group implements Activity {
@@ -31,6 +33,7 @@ export class Group implements Activity {
   private readonly dispatcher: Dispatcher;
   private readonly flow: Flow;
   private readonly streams = new Map<string, { consumer: Consumer; setup: GroupSetup; stream: Stream }>();
+  private readonly ledgerWatches: LedgerWatch[] = [];
   private readonly sweep: Loop | undefined;
   private renameWatch: Loop | undefined;
 
@@ -89,11 +92,14 @@ export class Group implements Activity {
     await registry.update<GroupRecord>('group', name, (earlier) => groupRecord(this.definition, earlier));
     // After Redis, so that retention keeps the group's events while its store is down.
     await this.ledger?.prepare();
+    // No handler runs before this has succeeded. A watch that fails here reports that from its loop.
+    await Promise.allSettled(this.ledgerWatches.map((watch) => watch.runOnce()));
   }
 
   open(): void {
     this.dispatcher.serve(this.consumers);
     for (const consumer of this.consumers) consumer.start();
+    for (const { loop } of this.ledgerWatches) loop.start();
     this.flow.start();
     this.sweep?.start();
     this.renameWatch?.start();
@@ -118,6 +124,7 @@ export class Group implements Activity {
         'Redis did not confirm the hand-back; other pods take the events over after the lease',
       );
     }
+    await finishesWithin(clock, LAST_MARK_MS, Promise.allSettled(this.ledgerWatches.map((watch) => watch.finish())));
   }
 
   async stop(): Promise<void> {
@@ -125,6 +132,7 @@ export class Group implements Activity {
       this.sweep?.stop(),
       this.renameWatch?.stop(),
       this.flow.stop(),
+      ...this.ledgerWatches.map(({ loop }) => loop.stop()),
       ...this.consumers.map((consumer) => consumer.stop()),
     ]);
   }
@@ -132,7 +140,9 @@ export class Group implements Activity {
   condition(): Condition {
     const conditions = this.consumers.map((consumer) => consumer.condition());
     return {
-      notReady: conditions.find(({ notReady }) => notReady)?.notReady,
+      notReady:
+        conditions.find(({ notReady }) => notReady)?.notReady ??
+        this.ledgerWatches.find(({ notReady }) => notReady)?.notReady,
       notLive: conditions.find(({ notLive }) => notLive)?.notLive,
     };
   }
@@ -159,6 +169,17 @@ export class Group implements Activity {
       new Map([...handlers].map(([type, { definition }]) => [type, definition])),
     );
     if (decoder.readsPersonal) env.personal.assertGiven();
+    const ledgerGuard =
+      ledger &&
+      new LedgerWatch({
+        env,
+        logger,
+        target,
+        ledger,
+        ttlMs: options.ledger ? options.ledger.ttlMs : Infinity,
+        isConfirmedSince: (time) => consumer.isConfirmedSince(time),
+      });
+    if (ledgerGuard) this.ledgerWatches.push(ledgerGuard);
     const runner = new Runner({
       name,
       personal: env.personal,
@@ -170,6 +191,7 @@ export class Group implements Activity {
       handlers,
       decoder,
       ledger,
+      ledgerGuard,
       flow,
       mayProceed: () => consumer.mayProceed,
       probes: env.probes,
