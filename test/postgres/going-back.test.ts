@@ -10,8 +10,6 @@ import { freshDatabase } from '../support/postgres.js';
 import { until } from '../support/until.js';
 import { drivers } from './fixtures/drivers.js';
 
-const LOCKED = '55P03';
-
 /** Without a business ID, so that only the outbox can recognise it. */
 @EventType('pinged', { topic: 'pings' })
 class Pinged {}
@@ -30,12 +28,7 @@ async function backUp(pool: pg.Pool): Promise<(more?: string) => Promise<void>> 
   );
   const lock = `LOCK ${rows.map(({ name }) => name).join()} NOWAIT`;
   return async (more = '') => {
-    await until('the backup is put back', () =>
-      pool.query(`${lock}; ${putBack}; ${more}`).then(
-        () => true,
-        (error) => (error.code === LOCKED ? false : Promise.reject(error)),
-      ),
-    );
+    await until('the backup is put back', () => pool.query(`${lock}; ${putBack}; ${more}`));
   };
 }
 
@@ -98,6 +91,7 @@ describe.each([
     const { bus, namespace } = await startApp({ timing: BRISK, outbox: postgresOutbox(pool), ...optionsOf(pool) });
     const relayed = () =>
       until('the row is relayed', async () => (await pool.query('TABLE streambus_outbox')).rowCount === 0);
+    await bus.publish(new Pinged());
     const putBack = await backUp(pool);
     await drivers[0].transaction(pool, async (tx) => {
       await bus.publish(new Pinged(), { tx });
@@ -106,7 +100,7 @@ describe.each([
     await relayed();
     await putBack();
     await relayed();
-    expect(await connect().xlen(`${namespace}:pings`)).toBe(1);
+    expect(await connect().xlen(`${namespace}:pings`)).toBe(2);
   });
 
   it('brings an idle projection up to date', async () => {
@@ -155,6 +149,16 @@ it('notices a server that lacks only commits since the last mark', async () => {
   await bus.publish(paid('A', 3));
   await has(3);
   expect(await effects()).toEqual(['A-1', 'A-2', 'A-3']);
+});
+
+it('runs history again on an empty database only once an operator says so', async () => {
+  const { pool, get, pay, has, effects } = await billing();
+  await pay(1);
+  await pool.query('TRUNCATE effects, streambus_ledger, streambus_positions');
+  await until('doctor says so', async () => JSON.stringify(await get(BusAdmin).doctor()).includes('another database'));
+  expect(await effects()).toEqual([]);
+  expect(await get(BusAdmin).acceptLoss()).toEqual(['group billing']);
+  await has(1);
 });
 
 it.each([

@@ -23,6 +23,8 @@ export interface Loss {
   id: string;
   /** Set if it is Postgres that has gone back: it may lack the effects of the entries from this one to `id`. */
   effectsFrom?: string;
+  /** It has no trace of the group at all. */
+  neverMarked?: boolean;
 }
 
 /** Where losses stand for operators to see. */
@@ -46,7 +48,9 @@ const SPACING_MS = 100;
 const MAX_NOTED = 50;
 const LAST_PASS_MS = 1_000;
 
-export function describeLoss({ reader, stream, id, effectsFrom }: Loss): string {
+export function describeLoss({ reader, stream, id, effectsFrom, neverMarked }: Loss): string {
+  if (neverMarked)
+    return `Postgres has gone backwards to before ${reader} first read ${stream}, or this is another database. It may lack all that the group did up to ${id}, so the group waits.`;
   if (effectsFrom)
     return `Postgres has gone backwards: it may lack what ${reader} did for ${stream} from ${effectsFrom} to ${id}. Those events are trimmed, or older than the ledger's ttl, so the group cannot run them again, and waits.`;
   return `Redis has gone backwards: ${reader} has acted on ${stream}/${id}, which Redis no longer has.`;
@@ -55,7 +59,9 @@ export function describeLoss({ reader, stream, id, effectsFrom }: Loss): string 
 const LOSS_REMEDY =
   'Bring back a later state of Redis, or run "streambus restore" for an archived topic. To go on without those events, rebuild the projection or run "streambus accept-loss".';
 
-export function remedyOf({ effectsFrom }: Loss): string {
+export function remedyOf({ effectsFrom, neverMarked }: Loss): string {
+  if (neverMarked)
+    return 'Connect the right database, or run "streambus accept-loss". The group then runs again all that the topic still has within the ledger\'s ttl.';
   return effectsFrom
     ? 'Recover Postgres further, or run "streambus accept-loss" to go on without them. The group then runs the later ones again.'
     : LOSS_REMEDY;

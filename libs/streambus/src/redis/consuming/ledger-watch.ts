@@ -97,7 +97,7 @@ export class LedgerWatch implements LedgerGuard {
     let through = previousId(seen.need);
     if (wentBack) {
       const kept = earlier(stored?.through ?? seen.first ?? ZERO_ID, lostUnmarked ? trusted.mark.through : MAX_ID);
-      const cursor = await this.rewind(earlier(kept, through), through);
+      const cursor = await this.rewind(earlier(kept, through), through, stored !== undefined);
       if (cursor === undefined) return env.timing.registryPollMs;
       through = cursor;
     }
@@ -127,14 +127,19 @@ export class LedgerWatch implements LedgerGuard {
     return this.parts.isConfirmedSince(this.newRound.seenAt);
   }
 
-  /** Gives the ID after which the group goes on, or undefined while it waits for an operator. */
-  private async rewind(wanted: string, finished: string): Promise<string | undefined> {
+  /**
+   * Gives the ID after which the group goes on, or undefined while it waits for an operator. A ledger without a mark may be in
+   * the wrong database, where all of history would run again.
+   */
+  private async rewind(wanted: string, finished: string, hasMark: boolean): Promise<string | undefined> {
     const { env, logger, target } = this.parts;
     const nowMs = Math.floor(await redisTime(env.redis));
     const { trimmed, trimmedThrough } = await env.log.extent(target.stream);
     const cursor = await this.withinTtl(later(wanted, trimmedThrough), nowMs);
     const isWhole = cursor === wanted;
-    if (!isWhole && !(await this.isAccepted(wanted, cursor, nowMs))) return undefined;
+    const missing = hasMark ? { id: cursor } : { id: finished, neverMarked: true };
+    if (!(isWhole && hasMark) && !(await this.isAccepted({ ...missing, effectsFrom: firstAfter(wanted) }, nowMs)))
+      return undefined;
     if (compareIds(cursor, finished) > 0) {
       logger.error('Postgres has gone backwards. The group has older events open, so it runs none again');
       return finished;
@@ -155,10 +160,10 @@ export class LedgerWatch implements LedgerGuard {
     return next && timeOfId(next.id) < nowMs - ttlMs ? previousId(`${Math.ceil(nowMs - ttlMs)}-0`) : after;
   }
 
-  private async isAccepted(after: string, through: string, nowMs: number): Promise<boolean> {
+  private async isAccepted(missing: Omit<Loss, 'reader' | 'stream'>, nowMs: number): Promise<boolean> {
     const { logger, target } = this.parts;
     if (this.loss && (await this.losses.read(this.owner)).acceptedMs >= this.loss.noticedMs) return true;
-    const loss = { reader: `group ${target.group}`, stream: this.stream, id: through, effectsFrom: firstAfter(after) };
+    const loss = { reader: `group ${target.group}`, stream: this.stream, ...missing };
     if (!this.loss) logger.error(`${describeLoss(loss)} ${remedyOf(loss)}`);
     this.loss = { ...loss, noticedMs: this.loss?.noticedMs ?? nowMs };
     await this.losses.write(this.owner, loss);
