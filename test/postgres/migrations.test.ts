@@ -12,7 +12,7 @@ const invalid = (text) => ({ code: 'INVALID_CONFIG', message: expect.stringConta
 it.each([...drivers])('creates the tables once when ten pods boot together on $name', async ({ source }) => {
   const { pool } = await freshDatabase({ options: '-c default_transaction_isolation=serializable' });
   await Promise.all(Array.from({ length: 10 }, () => prepare(source(pool))));
-  expect(await versions(pool)).toEqual([{ component: 'ledger', version: 1 }]);
+  expect(await versions(pool)).toEqual(['ledger', 'positions'].map((component) => ({ component, version: 1 })));
 });
 
 it('applies only the new steps, and none of them if one fails', async () => {
@@ -41,7 +41,7 @@ it('creates nothing with createTables off, and accepts tables made from the offe
 
   await pool.query(postgresSchema('ledger') + postgresSchema('positions') + postgresSchema('outbox'));
   await prepare(pool, { createTables: false });
-  expect((await versions(pool)).map(({ component }) => component)).toEqual(['ledger', 'outbox']);
+  expect((await versions(pool)).map(({ component }) => component)).toEqual(['ledger', 'outbox', 'positions']);
   expect(postgresSchema('ledger', { from: 1 })).toBe('');
 });
 

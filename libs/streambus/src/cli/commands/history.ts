@@ -82,16 +82,16 @@ export function addHistoryCommands(program: Command, session: Session): void {
       );
     });
 
-  define(program, 'accept-loss', 'Go on without events that Redis, the archive or a ledger has lost.', [
-    'accept-loss',
-  ]).action(async () => {
-    await session.confirm('The lost events will be given up for good, and whatever effects they have had will stay.');
-    const readers = await session.admin.acceptLoss();
-    await session.report(
-      { readers },
-      readers.length > 0 ? `These go on: ${readers.join(', ')}.` : 'No loss was recorded.',
-    );
-  });
+  define(program, 'accept-loss', 'Go on without events that Redis or the archive has lost.', ['accept-loss']).action(
+    async () => {
+      await session.confirm('The lost events will be given up for good, and whatever effects they have had will stay.');
+      const readers = await session.admin.acceptLoss();
+      await session.report(
+        { readers },
+        readers.length > 0 ? `These go on: ${readers.join(', ')}.` : 'No loss was recorded.',
+      );
+    },
+  );
 }
 
 function renderRestore({ streams, groups, lost }: RestoreResult): string {
