@@ -14,6 +14,7 @@ export const LEFT_OUT = {
     'projecting/(kills|model)',
     'retention/trim',
     // And the slowest of the rest, to keep the run near a minute. Each of their folders keeps other files.
+    'changing/keys',
     'consuming/(foreign-entries|isolation|retries)',
     'core/validation-plan',
     'flow/(breaker|fairness|rate-limit)',

@@ -1,4 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
+import { BusAdmin } from 'nestjs-streambus';
+import { Registered } from '../changing/fixtures/customers.js';
 import { connect, startApp } from '../support/app.js';
 import { Clicked, paid } from '../support/events.js';
 import { startProxy } from '../support/proxy.js';
@@ -31,6 +33,25 @@ describe('replicas', () => {
     const patient = await startApp({ ...options, namespace });
     expect(await patient.bus.publish(paid('A'))).toMatchObject({ version: 1, duplicate: true });
     expect(await ask(replica, 'xlen', `${namespace}:payments`)).toBe(1);
+  });
+
+  it('uses no key, and confirms no erasure, that the replica lacks', async () => {
+    const { primary, replica } = await startReplicated();
+    const options = { redis: primary.url, durability: { replicas: 1 }, personalData: { keys: 'redis' as const } };
+    const { bus, get, namespace } = await startApp(options);
+    const other = await startApp({ ...options, namespace });
+    await bus.publish(new Registered('A'));
+    const timedOut = { code: 'TIMEOUT', message: expect.stringContaining('reached 1 replica') };
+    await replica.signal('SIGSTOP');
+    await expect(bus.publish(new Registered('B'))).rejects.toMatchObject(timedOut);
+    // It finds the key there, still unconfirmed.
+    await expect(other.bus.publish(new Registered('B'))).rejects.toMatchObject(timedOut);
+    await expect(get(BusAdmin).erase('A')).rejects.toMatchObject(timedOut);
+    expect(await ask(primary, 'xlen', `${namespace}:customers`)).toBe(1);
+    expect(await ask(primary, 'xlen', `${namespace}:erasures`)).toBe(0);
+    await replica.signal('SIGCONT');
+    await get(BusAdmin).erase('A');
+    expect(await ask(replica, 'hexists', `${namespace}::keys`, 'subject A')).toBe(0);
   });
 
   it('does not take a WAIT on a new connection for a confirmation', async () => {

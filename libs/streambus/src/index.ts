@@ -110,6 +110,7 @@ export type { PublishLinesOptions, PublishLinesResult } from './ops/lines/publis
 export type { RejectedLine } from './ops/lines/store-lines.js';
 export type { ImportOptions, ImportResult } from './ops/lines/import-lines.js';
 export type { ExportOptions } from './ops/lines/export-lines.js';
+export type { MoveKeysResult } from './ops/personal/move-keys.js';
 export type { RestoreOptions, RestoreResult } from './ops/archive/restore.js';
 export type { SeekResult } from './ops/groups/seek.js';
 export type { TraceStep } from './ops/trace/group-step.js';

@@ -8,6 +8,7 @@ import { addDeadLetterCommands } from './commands/dead-letters.js';
 import { addDoctor } from './commands/doctor.js';
 import { addGroupCommands } from './commands/groups.js';
 import { addHistoryCommands } from './commands/history.js';
+import { addKeyCommands } from './commands/keys.js';
 import { addLedgerCommands } from './commands/ledger.js';
 import { addProjectionCommands } from './commands/projections.js';
 import { addPublish } from './commands/publish.js';
@@ -29,7 +30,7 @@ const SECTIONS = {
   'Groups:': [addDeadLetterCommands, addGroupCommands, addLedgerCommands, addSagaCommands],
   'Projections:': [addReplayCommands, addProjectionCommands],
   'Topics:': [addPublish, addScheduleCommands, addRecurringCommands, addTopicCommands],
-  'History:': [addHistoryCommands, addCheck],
+  'History:': [addHistoryCommands, addKeyCommands, addCheck],
 };
 
 /** The program with all its commands, and the session in which they run. It opens nothing. */

@@ -26,8 +26,8 @@ export class Session {
   private closeApp: (() => Promise<void>) | undefined;
 
   constructor(private readonly program: Command) {
-    program.hook('preAction', async () => {
-      this.stores = await openStores(this.options);
+    program.hook('preAction', async (_, command) => {
+      this.stores = await openStores(this.options, { createKeyTables: command.parent?.name() === 'keys' });
     });
   }
 

@@ -10,12 +10,12 @@ export interface StoreFlags {
 }
 
 /** The stores that the flags name, as options of a bus, and the function that ends their connections. */
-export async function openStores({
-  archive,
-  keys,
-}: StoreFlags): Promise<{ options: Pick<BusAdminOptions, 'archive' | 'personalData'>; close(): Promise<unknown> }> {
+export async function openStores(
+  { archive, keys }: StoreFlags,
+  { createKeyTables }: { createKeyTables: boolean },
+): Promise<{ options: Pick<BusAdminOptions, 'archive' | 'personalData'>; close(): Promise<unknown> }> {
   const pools: Pool[] = [];
-  // A command must not leave tables in a database that was named by mistake.
+  // A command must not leave tables in a database that was named by mistake, unless it is there to fill them.
   const options = { createTables: false };
 
   async function poolOf(url: string, flag: string, takes: string): Promise<Pool> {
@@ -36,7 +36,9 @@ export async function openStores({
           keys:
             keys === 'redis'
               ? keys
-              : postgresKeyStore(await poolOf(keys, 'keys', 'a postgres:// URL, or redis'), options),
+              : postgresKeyStore(await poolOf(keys, 'keys', 'a postgres:// URL, or redis'), {
+                  createTables: createKeyTables,
+                }),
         },
       }),
     },

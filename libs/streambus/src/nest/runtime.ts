@@ -34,6 +34,13 @@ export class Runtime {
     resolve: Resolve,
   ) {
     const { archive } = settings;
+    // `streambus check` runs before the deploy, while the keys are still in Redis.
+    if (archive && settings.personalData?.keys === 'redis' && !settings.inspects) {
+      throw configError(
+        'bad-option',
+        `StreamBusModule: with an "archive", events outlast Redis, and keys of personal data in Redis would not. Set "personalData.keys" to postgresKeyStore(pool). If Redis has keys, first stop the pods and run "streambus keys move --keys URL".`,
+      );
+    }
     this.env = createBusEnv({ ...settings, ...storesOf(settings, resolve), isApplication: true });
     this.format = this.env.connections.guard = settings.inspects ? undefined : new FormatGuard(this.env);
     const publishing = { timeoutMs: settings.publishTimeout, durability: settings.durability };
@@ -50,7 +57,7 @@ export class Runtime {
     });
     if (archiver) this.supervisor.add(archiver.takeOver, { first: true });
     if (this.env.personal.given)
-      this.supervisor.add({ name: 'key store', prepare: () => this.env.personal.keys.confirm() });
+      this.supervisor.add({ name: 'key store', prepare: () => this.env.personal.keys.prepare() });
     if (archiver) this.supervisor.add(archiver);
     for (const sink of [this.sink, this.scheduleSink]) this.supervisor.add(sink.watch);
   }

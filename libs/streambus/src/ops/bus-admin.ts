@@ -13,6 +13,7 @@ import { type PersonalDataOptions, personalDataSchema } from '../redis/personal/
 import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
 import { erase } from './personal/erase.js';
+import { moveKeys, type MoveKeysResult } from './personal/move-keys.js';
 import { backfill, type BackfillOptions, type BackfillResult } from './groups/backfill.js';
 import { cancelEvent } from './groups/cancel.js';
 import {
@@ -64,7 +65,7 @@ export interface BusAdminOptions {
   namespace: string;
   /** Such as `postgresArchive(pool)`. Without it, what only the archive has cannot be read. */
   archive?: StoreSource<Archive>;
-  /** For `erase` and imports. With it, personal fields are shown instead of `[hidden]`. */
+  /** For `erase`, `moveKeys` and imports. With it, personal fields are shown instead of `[hidden]`. */
   personalData?: PersonalDataOptions;
 }
 
@@ -192,6 +193,14 @@ export class BusAdmin {
    */
   erase(subject: string | number): Promise<boolean> {
     return erase(this.env, subject);
+  }
+
+  /**
+   * Moves the keys of personal data, and the record of erased ones, from Redis to the `postgresKeyStore` of `personalData`.
+   * It first migrates a namespace of an older format. Pods with `keys: 'redis'` can then use none. If it fails, call it again.
+   */
+  moveKeys(): Promise<MoveKeysResult> {
+    return moveKeys(this.env);
   }
 
   /**

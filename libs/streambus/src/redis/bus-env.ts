@@ -17,6 +17,7 @@ import { Doorbells } from './consuming/doorbells.js';
 import { RangeReader } from './log/range-reader.js';
 import { RedisLog } from './log/redis-log.js';
 import { personalDataOf, type PersonalDataOptions } from './personal/personal-data.js';
+import type { Durability } from './publishing/durability.js';
 import type { RedisEnv } from './redis-env.js';
 import { Registry } from './namespace/registry.js';
 import { Topics } from './namespace/topics.js';
@@ -37,6 +38,7 @@ export interface BusEnv extends ArchiveEnv {
   readonly streamSync: StreamSync;
   readonly groupSync: GroupSync;
   readonly personal: PersonalData;
+  readonly durability?: Durability;
   /** Operators are shown personal data. */
   readonly reveals?: boolean;
   readonly doorbells: Doorbells;
@@ -56,6 +58,7 @@ export interface BusEnvOptions {
   /** Called on first use. */
   openArchive?: () => Archive;
   openKeys?: 'redis' | (() => KeyStore);
+  durability?: Durability;
   context?: ContextOptions;
   /** Unlike a tool, it cannot use an archived topic without the archive. */
   isApplication?: boolean;
@@ -83,7 +86,7 @@ export function storesOf(
 
 /** Connects nothing until it is used. */
 export function createBusEnv(options: BusEnvOptions): BusEnv {
-  const { namespace, logger, topics, clock = systemClock } = options;
+  const { namespace, logger, topics, durability, clock = systemClock } = options;
   const timing = { ...DEFAULT_TIMING, ...options.timing };
   const connections = new Connections(options.redis, timing);
   const redis = connections.open();
@@ -99,6 +102,7 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
   const log = new ArchivedLog(env.recent, archive, (stream) =>
     keeps ? streamSync.align(stream) : Promise.reject(redisBehind(stream)),
   );
+  const personal = personalDataOf(env, options.openKeys, { usesArchive: keeps, durability });
   return {
     ...env,
     log,
@@ -109,8 +113,10 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
     close() {
       connections.close();
       archive.close();
+      personal.close();
     },
-    personal: personalDataOf(env, options.openKeys),
+    personal,
+    durability,
     doorbells: new Doorbells(env),
     ranges: new RangeReader(connections, redis),
     probes: [],

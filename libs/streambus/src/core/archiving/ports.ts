@@ -141,7 +141,7 @@ export interface ArchivedGroups {
   sweep(stream: StreamRef, name: string, prefix: string, beforeMs: number): Promise<void>;
 }
 
-export type ArchivedRecordKind = 'topic' | 'series' | 'notes';
+export type ArchivedRecordKind = 'topic' | 'series' | 'notes' | 'store';
 
 /** JSON by kind and name. */
 export interface ArchivedRecords {

@@ -1,83 +1,92 @@
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomInt } from 'node:crypto';
 import DataLoader from 'dataloader';
 import { LRUCache } from 'lru-cache';
-import { type Clock, sleep, within } from '../time/clock.js';
-import { StreamBusError } from '../errors.js';
-import { describeFailure } from '../reporting/failure.js';
+import { type Clock, sleep } from '../time/clock.js';
 import type { Timing } from '../time/timing.js';
-import type { KeyStore, SubjectKey } from './ports.js';
+import { KeyStoreAccess, keysUnavailable } from './key-store-access.js';
+import type { KeyStore, StoreIdentity, SubjectKey } from './ports.js';
 
 export interface KeyCacheParts {
-  store: () => KeyStore;
+  open: () => KeyStore;
   /** Fails unless this is the namespace's store. */
   verify(storeId: string): Promise<void>;
   clock: Clock;
   timing: Timing;
 }
 
-/** The keys that have been fetched, and those that are on their way. */
-interface Shelf {
-  kept: LRUCache<string, SubjectKey>;
-  loader: DataLoader<string, SubjectKey | undefined>;
-}
+type Found = SubjectKey | undefined;
 
 const MAX_KEYS = 100_000;
 const MAX_BATCH = 2_000;
+const MAX_MARK = 2 ** 48 - 1;
 const [ID_BYTES, SECRET_BYTES] = [12, 64];
 
 /**
- * Fetches keys in batches, and keeps them. What it keeps counts only while the store's number of erasures was confirmed
- * within `keyTrustMs`, which is how long an erasure waits.
+ * Fetches keys in batches, and keeps those that decrypt. What it keeps counts only while the store's erasure mark was
+ * confirmed within `keyTrustMs`, which is how long an erasure waits.
  */
 export class KeyCache {
-  private readonly byId: Shelf;
-  private readonly bySubject: Shelf;
-  private identity: { id: string; erasures: number } | undefined;
+  readonly store: KeyStoreAccess;
+  private readonly kept = new LRUCache<string, SubjectKey>({ max: MAX_KEYS });
+  private readonly byId = new DataLoader((ids: readonly string[]) => this.fetch(ids), { maxBatchSize: MAX_BATCH });
+  private readonly bySubject = new DataLoader((subjects: readonly string[]) => this.fetchOrMake(subjects), {
+    maxBatchSize: MAX_BATCH,
+    cache: false,
+  });
+  private identity: StoreIdentity | undefined;
   private confirmedAt = -Infinity;
   private confirming: Promise<void> | undefined;
 
   constructor(private readonly parts: KeyCacheParts) {
-    this.byId = this.shelf('id', (store, ids) => store.find(ids));
-    this.bySubject = this.shelf('subject', (store, subjects) => store.keysFor(newKeys(subjects)));
+    this.store = new KeyStoreAccess(parts.open, parts.clock, parts.timing.silenceMs);
   }
 
   /** Fails if the store has never had one of them. */
   find(ids: readonly string[]): Promise<SubjectKey[]> {
-    return this.current(this.byId, ids, () => {
+    return this.current(async () => {
+      const kept = ids.map((id) => this.kept.get(id));
+      const fetched = (await Promise.all(ids.filter((_, at) => !kept[at]).map((id) => this.byId.load(id)))).values();
+      const keys = kept.map((key) => key ?? fetched.next().value);
+      if (!keys.includes(undefined)) return keys;
       throw keysUnavailable('it has never had the key of this event, so it is another store or an older backup');
     });
   }
 
   /** Those keys, if they can be had without waiting. */
   peek(ids: readonly string[]): SubjectKey[] | undefined {
-    const keys = ids.map((id) => this.byId.kept.get(id));
+    const keys = ids.map((id) => this.kept.get(id));
     return this.isTrusted() && !keys.includes(undefined) ? (keys as SubjectKey[]) : undefined;
   }
 
-  /** Makes those that there are not yet. */
+  /** Makes those that there are not yet. It always asks the store: what a lost key encrypts can never be read. */
   keysFor(subjects: readonly string[]): Promise<SubjectKey[]> {
-    return this.current(this.bySubject, subjects, () => {});
+    return this.current(() => Promise.all(subjects.map((subject) => this.bySubject.load(subject))));
   }
 
   /** Resolves once no process can use the key any more. */
   async destroy(subject: string): Promise<boolean> {
     await this.confirm();
-    const existed = await this.ask((store) => store.destroy(subject));
+    const existed = await this.store.ask((store) => store.destroy(subject, String(randomInt(MAX_MARK))));
     await sleep(this.parts.clock, this.parts.timing.keyTrustMs * 1.1);
     return existed;
   }
 
-  confirm(): Promise<void> {
-    const { clock } = this.parts;
-    const askedAt = clock.now();
-    return (this.confirming ??= this.ask((store) => store.identity())
+  /** For the boot, and for when Redis has lost its record of the store. */
+  async prepare(): Promise<void> {
+    const known = this.identity?.id;
+    await this.confirm();
+    if (known !== undefined && known === this.identity?.id) await this.parts.verify(known);
+  }
+
+  private confirm(): Promise<void> {
+    const askedAt = this.parts.clock.now();
+    return (this.confirming ??= this.store
+      .ask((store) => store.identity())
       .then(async (identity) => {
         if (identity.id !== this.identity?.id) await this.parts.verify(identity.id);
-        if (identity.id !== this.identity?.id || identity.erasures !== this.identity.erasures) {
-          for (const { kept, loader } of [this.byId, this.bySubject]) {
-            kept.clear();
-            loader.clearAll();
-          }
+        if (identity.id !== this.identity?.id || identity.erasureMark !== this.identity.erasureMark) {
+          this.kept.clear();
+          this.byId.clearAll();
           this.identity = identity;
         }
         this.confirmedAt = askedAt;
@@ -89,50 +98,32 @@ export class KeyCache {
     return this.parts.clock.now() - this.confirmedAt < this.parts.timing.keyTrustMs;
   }
 
-  private async current(
-    { kept, loader }: Shelf,
-    names: readonly string[],
-    onMissing: () => void,
-  ): Promise<SubjectKey[]> {
+  /** Loads until it has every key, and no erasure can have ended meanwhile. */
+  private async current(load: () => Promise<Found[]>): Promise<SubjectKey[]> {
     const { clock, timing } = this.parts;
     for (const deadline = clock.now() + 2 * timing.silenceMs; clock.now() < deadline;) {
       if (!this.isTrusted()) await this.confirm();
       const { identity } = this;
-      const keys = names.map((name) => kept.get(name));
-      const fetched = (
-        await Promise.all(names.filter((_, place) => !keys[place]).map((name) => loader.load(name)))
-      ).values();
-      const all = keys.map((key) => key ?? fetched.next().value);
-      if (all.includes(undefined)) onMissing();
-      else if (this.isTrusted() && identity === this.identity) return all as SubjectKey[];
+      const keys = await load();
+      if (!this.isTrusted()) await this.confirm();
+      if (!keys.includes(undefined) && this.isTrusted() && identity === this.identity) return keys as SubjectKey[];
     }
     throw keysUnavailable('it answers too slowly');
   }
 
-  private shelf(
-    by: 'id' | 'subject',
-    fetch: (store: KeyStore, names: readonly string[]) => Promise<SubjectKey[]>,
-  ): Shelf {
-    const kept = new LRUCache<string, SubjectKey>({ max: MAX_KEYS });
-    const load = async (names: readonly string[]) => {
-      const { identity } = this;
-      const found = new Map((await this.ask((store) => fetch(store, names))).map((key) => [key[by], key]));
-      // After an erasure meanwhile, one of them may be destroyed.
-      if (identity === this.identity) for (const [name, key] of found) kept.set(name, key);
-      for (const name of names) loader.clear(name);
-      return names.map((name) => found.get(name));
-    };
-    const loader = new DataLoader(load, { maxBatchSize: MAX_BATCH });
-    return { kept, loader };
+  private async fetch(ids: readonly string[]): Promise<Found[]> {
+    const { identity } = this;
+    const found = new Map((await this.store.ask((store) => store.find(ids))).map((key) => [key.id, key]));
+    // After an erasure meanwhile, one of them may be destroyed.
+    if (identity === this.identity) for (const [id, key] of found) this.kept.set(id, key);
+    for (const id of ids) this.byId.clear(id);
+    return ids.map((id) => found.get(id));
   }
 
-  private async ask<Result>(work: (store: KeyStore) => Promise<Result>): Promise<Result> {
-    const { store, clock, timing } = this.parts;
-    try {
-      return await within(clock, timing.silenceMs, work(store()), () => keysUnavailable('it does not answer'));
-    } catch (cause) {
-      throw cause instanceof StreamBusError ? cause : keysUnavailable(describeFailure(cause).message, cause);
-    }
+  private async fetchOrMake(subjects: readonly string[]): Promise<Found[]> {
+    const keys = await this.store.ask((store) => store.keysFor(newKeys([...new Set(subjects)])));
+    const found = new Map(keys.map((key) => [key.subject, key]));
+    return subjects.map((subject) => found.get(subject));
   }
 }
 
@@ -143,9 +134,4 @@ function newKeys(subjects: readonly string[]): SubjectKey[] {
     const own = bytes.subarray(place * size, (place + 1) * size);
     return { subject, id: own.toString('base64url', 0, ID_BYTES), secret: own.subarray(ID_BYTES) };
   });
-}
-
-function keysUnavailable(reason: string, cause?: unknown): StreamBusError {
-  const message = `The key store of personal data is needed, and cannot be used: ${reason}. Nothing is taken for erased; connect the right store.`;
-  return new StreamBusError('KEYS_UNAVAILABLE', message, { cause });
 }

@@ -36,6 +36,10 @@ export class PersonalData {
     return this.cache!;
   }
 
+  close(): void {
+    this.cache?.store.close();
+  }
+
   assertGiven(): void {
     if (this.cache) return;
     throw configError(

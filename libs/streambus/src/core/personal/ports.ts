@@ -5,16 +5,27 @@ export interface SubjectKey {
   secret: Buffer | undefined;
 }
 
+export interface StoreIdentity {
+  /** Tells this store from any other. */
+  id: string;
+  /** Every erasure sets a new random one. A count would repeat itself once the store has gone back to an older state. */
+  erasureMark: string;
+}
+
 /** Holds a key for each subject of personal data. */
 export interface KeyStore {
   /** Never set. It keeps one kind of store from compiling in another's place. */
   readonly storeFor?: 'keys';
-  /** @internal Tells this store from any other, and counts its erasures. */
-  identity(): Promise<{ id: string; erasures: number }>;
+  /** @internal */
+  identity(): Promise<StoreIdentity>;
   /** @internal Stores each key unless its subject has a live one, and gives the subjects' keys. It may leave out one that is being erased. */
   keysFor(candidates: readonly SubjectKey[]): Promise<SubjectKey[]>;
   /** @internal Leaves out those that it has never had. */
   find(ids: readonly string[]): Promise<SubjectKey[]>;
-  /** @internal Leaves a record that the key has been there, and says whether one was. */
-  destroy(subject: string): Promise<boolean>;
+  /** @internal Leaves a record that the key has been there, and says whether one was. It sets the mark either way: a process may hold a key that the store has lost. */
+  destroy(subject: string, erasureMark: string): Promise<boolean>;
+  /** @internal Stores another store's keys. One that is destroyed in either stays so. */
+  adopt?(keys: readonly SubjectKey[]): Promise<void>;
+  /** @internal Ends the connections that it has opened for itself. The next call connects again. */
+  disconnect?(): void;
 }

@@ -11,7 +11,7 @@ export async function erase(env: BusEnv, given: string | number): Promise<boolea
   const subject = toKey(given);
   const existed = await env.personal.keys.destroy(subject);
   // Also without a key: an earlier call may have been cut short here, and handlers may have copies from before the marking.
-  const sink = new RedisSink(env, { timeoutMs: TIMEOUT_MS });
+  const sink = new RedisSink(env, { timeoutMs: TIMEOUT_MS, durability: env.durability });
   await sink.append([encodeEvent(new SubjectErased(subject))]).finally(() => sink.close());
   return existed;
 }

@@ -1,5 +1,6 @@
+import { configError, quote } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
-import type { KeyStore, SubjectKey } from '../../core/personal/ports.js';
+import type { KeyStore, StoreIdentity, SubjectKey } from '../../core/personal/ports.js';
 import type { StoreSource } from '../../core/store-source.js';
 import {
   BEGIN_CHANGE,
@@ -40,11 +41,28 @@ SELECT found.* FROM json_array_elements_text($1::text::json) AS asked,
 const DESTROY = `
 WITH destroyed AS (
   UPDATE streambus_keys SET secret = NULL, erased_at = now()
-  WHERE namespace = $1::text AND subject = decode($2::text, 'hex') AND secret IS NOT NULL RETURNING 1
-), counted AS (
-  UPDATE streambus_key_store SET erasures = erasures + 1 WHERE EXISTS (SELECT FROM destroyed) RETURNING id
+  WHERE namespace = $1::text AND subject = decode($2::text, 'hex') AND secret IS NOT NULL RETURNING id
+), marked AS (
+  UPDATE streambus_key_store SET erasures = $3::text::bigint
 )
-SELECT id FROM counted`;
+SELECT id FROM destroyed`;
+
+const ADOPT = `
+WITH adopted AS (
+  INSERT INTO streambus_keys AS held (id, namespace, subject, secret, erased_at)
+  SELECT id, $1::text, decode(subject, 'hex'), decode(secret, 'hex'), CASE WHEN secret IS NULL THEN now() END
+  FROM json_to_recordset($2::text::json) AS given (id text, subject text, secret text) ORDER BY subject, secret NULLS FIRST
+  ON CONFLICT (id) DO UPDATE SET secret = NULL, erased_at = now() WHERE excluded.secret IS NULL AND held.secret IS NOT NULL
+)
+SELECT 1`;
+
+// A live key that is new here, of a subject that has another, which stays live.
+const RIVAL = `
+WITH given AS (SELECT * FROM json_to_recordset($2::text::json) AS given (id text, subject text, secret text))
+SELECT given.subject FROM given JOIN streambus_keys AS held
+  ON held.subject = decode(given.subject, 'hex') AND held.namespace = $1::text AND held.secret IS NOT NULL
+WHERE given.secret IS NOT NULL AND held.id NOT IN (SELECT id FROM given)
+  AND NOT EXISTS (SELECT FROM streambus_keys WHERE id = given.id) LIMIT 1`;
 
 class PostgresKeyStore implements KeyStore {
   private prepared = false;
@@ -55,38 +73,62 @@ class PostgresKeyStore implements KeyStore {
     private readonly createTables: boolean,
   ) {}
 
-  async identity(): Promise<{ id: string; erasures: number }> {
+  async identity(): Promise<StoreIdentity> {
     if (!this.prepared) await migrate(this.database, keyTables, this.createTables);
     this.prepared = true;
     const [row] = await this.database.select<{ id: string; erasures: string }>(
       'SELECT id, erasures::text FROM streambus_key_store',
     );
-    return { id: row?.id ?? 'none', erasures: Number(row?.erasures) };
+    return { id: row?.id ?? 'none', erasureMark: row?.erasures ?? '' };
   }
 
   async keysFor(candidates: readonly SubjectKey[]): Promise<SubjectKey[]> {
-    const column = (keys: readonly SubjectKey[], valueOf: (key: SubjectKey) => string) => keys.map(valueOf).join();
-    const subjects = (keys: readonly SubjectKey[]) => column(keys, ({ subject }) => toHex(subject));
+    const known = await this.keysOf(candidates);
+    const subjects = new Set(known.map(({ subject }) => subject));
+    const wanted = candidates.filter(({ subject }) => !subjects.has(subject));
+    if (wanted.length === 0) return known;
     const columns = [
-      column(candidates, ({ id }) => id),
-      subjects(candidates),
-      column(candidates, ({ secret }) => secret!.toString('hex')),
+      wanted.map(({ id }) => id).join(),
+      hexSubjects(wanted),
+      wanted.map(({ secret }) => secret!.toString('hex')).join(),
     ];
     const added = new Set(
       (await this.change(`WITH added AS (${ADD}) SELECT id FROM added`, columns)).map(({ id }) => id),
     );
-    const known = candidates.filter(({ id }) => !added.has(id));
-    const rows =
-      known.length > 0 ? await this.database.select<Row>(OF_SUBJECTS, [this.namespace, subjects(known)]) : [];
-    return [...candidates.filter(({ id }) => added.has(id)), ...rows.map(keyOf)];
+    const overtaken = await this.keysOf(wanted.filter(({ id }) => !added.has(id)));
+    return [...known, ...wanted.filter(({ id }) => added.has(id)), ...overtaken];
   }
 
   async find(ids: readonly string[]): Promise<SubjectKey[]> {
     return (await this.database.select<Row>(FIND, [JSON.stringify(ids)])).map(keyOf);
   }
 
-  async destroy(subject: string): Promise<boolean> {
-    return (await this.change(DESTROY, [toHex(subject)])).length > 0;
+  async destroy(subject: string, erasureMark: string): Promise<boolean> {
+    return (await this.change(DESTROY, [toHex(subject), erasureMark])).length > 0;
+  }
+
+  async adopt(keys: readonly SubjectKey[]): Promise<void> {
+    const rows = JSON.stringify(
+      keys.map(({ id, subject, secret }) => ({ id, subject: toHex(subject), secret: secret?.toString('hex') })),
+    );
+    const [rival] = await this.database.select<{ subject: string }>(RIVAL, [this.namespace, rows]);
+    if (rival) {
+      throw configError(
+        'contradicts-record',
+        `Subject ${quote(fromHex(rival.subject))} has one key in Redis and another in Postgres, which can hold only one. Both are kept. To give up what the one in Postgres has encrypted, set its secret in streambus_keys to NULL, and move the keys again.`,
+      );
+    }
+    await this.change(ADOPT, [rows]);
+  }
+
+  disconnect(): void {
+    this.database.disconnect();
+  }
+
+  /** The live keys of these candidates' subjects. */
+  private async keysOf(candidates: readonly SubjectKey[]): Promise<SubjectKey[]> {
+    if (candidates.length === 0) return [];
+    return (await this.database.select<Row>(OF_SUBJECTS, [this.namespace, hexSubjects(candidates)])).map(keyOf);
   }
 
   private change(sql: string, params: string[]): Promise<{ id: string }[]> {
@@ -98,13 +140,17 @@ class PostgresKeyStore implements KeyStore {
   }
 }
 
+function hexSubjects(keys: readonly SubjectKey[]): string {
+  return keys.map(({ subject }) => toHex(subject)).join();
+}
+
 function keyOf({ id, subject, secret }: Row): SubjectKey {
   return { id, subject: fromHex(subject), secret: secret === null ? undefined : Buffer.from(secret, 'hex') };
 }
 
 /**
- * The `keys` of the module's `personalData`. Boot fails with `INVALID_CONFIG` if the source is neither a pool nor a runner,
- * or if the namespace has its keys in another store.
+ * The `keys` of the module's `personalData`. Given a pool, it opens up to five connections of its own with that pool's
+ * settings. Boot fails with `INVALID_CONFIG` if the source is neither a pool nor a runner, or if the namespace has its keys in another store.
  */
 export function postgresKeyStore<Tx = unknown>(
   source: PostgresSource<Tx>,
@@ -112,7 +158,9 @@ export function postgresKeyStore<Tx = unknown>(
 ): StoreSource<KeyStore> {
   const { createTables } = parseOptions(postgresOptionsSchema, options, 'postgresKeyStore');
   return {
-    open: (resolve, namespace) =>
-      new PostgresKeyStore(openDatabase(source, resolve, 'postgresKeyStore') as Database, namespace, createTables),
+    open: (resolve, namespace) => {
+      const database = openDatabase(source, resolve, 'postgresKeyStore', { ownConnections: true }) as Database;
+      return new PostgresKeyStore(database, namespace, createTables);
+    },
   };
 }

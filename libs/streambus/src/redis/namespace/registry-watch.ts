@@ -52,6 +52,9 @@ export class RegistryWatch implements Activity {
       );
       this.onDataLost();
     }
+    // A tool without the archive has only this record to tell it the right key store.
+    const { personal, registry } = this.env;
+    if (personal.given && !(await registry.read('store', 'keys'))) await personal.keys.prepare();
     return this.env.timing.registryPollMs;
   }
 }

@@ -1,14 +1,15 @@
 import { z } from 'zod';
-import { configError } from '../../core/errors.js';
 import { PersonalData } from '../../core/personal/personal-data.js';
 import type { KeyStore } from '../../core/personal/ports.js';
 import { isStoreSource, type StoreSource } from '../../core/store-source.js';
-import type { RedisEnv } from '../redis-env.js';
+import type { ArchiveEnv } from '../archiving/archive-env.js';
+import type { Durability } from '../publishing/durability.js';
 import { RedisKeyStore } from './key-store.js';
+import { keysNotMoved, StoreRecord } from './store-record.js';
 
 /** Where a bus keeps the keys of personal data. */
 export interface PersonalDataOptions {
-  /** `postgresKeyStore(pool)`, or `'redis'`, where they are lost together with Redis's data. */
+  /** `postgresKeyStore(pool)`, or `'redis'`, where they are lost together with Redis's data. An `archive` needs the first. */
   keys: 'redis' | StoreSource<KeyStore>;
 }
 
@@ -21,22 +22,19 @@ export const personalDataSchema = z
   .optional();
 
 /** `open` is called on first use. The first store that a namespace uses is recorded, and any other is refused. */
-export function personalDataOf(env: RedisEnv, open: (() => KeyStore) | 'redis' | undefined): PersonalData {
+export function personalDataOf(
+  env: ArchiveEnv,
+  open: (() => KeyStore) | 'redis' | undefined,
+  { usesArchive, durability }: { usesArchive: boolean; durability: Durability | undefined },
+): PersonalData {
   if (!open) return new PersonalData();
-  let store: KeyStore | undefined;
+  const inRedis = new RedisKeyStore(env, durability);
+  const record = new StoreRecord(env, usesArchive);
 
   async function verify(id: string): Promise<void> {
-    const recorded = await env.registry.update<{ id: string }>('store', 'keys', (record) => record ?? { id });
-    if (recorded.id === id) return;
-    throw configError(
-      'contradicts-record',
-      `Namespace "${env.namespace}" has its keys of personal data in the store "${recorded.id}", and this is "${id}": another one, or one that has been emptied. Connect the right one.`,
-    );
+    if (open !== 'redis' && (await inRedis.holdsKeys())) throw keysNotMoved(env.namespace);
+    await record.claim(id);
   }
 
-  return new PersonalData({
-    ...env,
-    verify,
-    store: () => (store ??= open === 'redis' ? new RedisKeyStore(env) : open()),
-  });
+  return new PersonalData({ ...env, verify, open: open === 'redis' ? () => inRedis : open });
 }

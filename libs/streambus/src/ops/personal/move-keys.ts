@@ -1,0 +1,44 @@
+import { configError } from '../../core/errors.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { migrate } from '../../redis/migrating/migrate.js';
+import { isRedisStore, RedisKeyStore } from '../../redis/personal/key-store.js';
+import { otherStore, StoreRecord } from '../../redis/personal/store-record.js';
+
+/** What one call of `moveKeys` has moved. */
+export interface MoveKeysResult {
+  /** Keys that still open their subjects' data. */
+  keys: number;
+  /** Records of keys that have been destroyed. */
+  erased: number;
+}
+
+/** Closes the store in Redis, and deletes each key there once the bus's own store has committed it. */
+export async function moveKeys(env: BusEnv): Promise<MoveKeysResult> {
+  const { store } = env.personal.keys;
+  const { id } = await store.ask((keys) => keys.identity());
+  if (isRedisStore(id))
+    throw configError('bad-option', 'Keys move from Redis to Postgres. Give postgresKeyStore(pool), or --keys URL.');
+  const source = new RedisKeyStore(env);
+  const moved = { keys: 0, erased: 0 };
+  if (!(await source.exists())) return moved;
+
+  // The boot that would migrate needs the keys moved. This also shuts out earlier releases, which ignore a closed store.
+  if ((await env.registry.olderFormat()) !== undefined) await migrate(env);
+  const record = new StoreRecord(env, env.archive.given);
+  const assertTarget = (found = id) => {
+    if (found !== id && !isRedisStore(found)) throw otherStore(env.namespace, found, id);
+  };
+  assertTarget(await record.read());
+  assertTarget(await source.handOver(id, []));
+
+  // A scan may miss fields across a failover.
+  while (await source.holdsKeys()) {
+    for await (const { fields, keys } of source.pages()) {
+      if (keys.length > 0) await store.ask((target) => target.adopt!(keys));
+      assertTarget(await source.handOver(id, fields));
+      for (const { secret } of keys) moved[secret ? 'keys' : 'erased']++;
+    }
+  }
+  await record.claim(id, { moving: true });
+  return moved;
+}
