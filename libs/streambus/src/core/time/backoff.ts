@@ -19,3 +19,5 @@ export function backoffMs(
   // At the maximum the jitter points down, or every waiter would wake at the same moment.
   return Math.round(doubled >= maxDelayMs ? maxDelayMs * (1 - spread) : Math.min(maxDelayMs, doubled * (1 + spread)));
 }
+
+export const RESEND_BACKOFF: Backoff = { delayMs: 20, maxDelayMs: 500 };

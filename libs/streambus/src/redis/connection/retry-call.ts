@@ -1,7 +1,6 @@
-import { backoffMs } from '../../core/time/backoff.js';
+import { backoffMs, RESEND_BACKOFF } from '../../core/time/backoff.js';
 import { type Clock, sleep, within } from '../../core/time/clock.js';
 import { hasCode, isPassing, reworded, StreamBusError } from '../../core/errors.js';
-import { RESEND_BACKOFF } from '../publishing/stream-writer.js';
 
 /** Repeats an idempotent call while Redis is away, for `timeoutMs` at most. `doubt` ends the error's message. */
 export function retryCall<Result>(

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { type Backoff, backoffMs } from '../../core/time/backoff.js';
+import { backoffMs, RESEND_BACKOFF } from '../../core/time/backoff.js';
 import { sleep } from '../../core/time/clock.js';
 import { isPassing, type StreamBusError } from '../../core/errors.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
@@ -20,8 +20,6 @@ const BATCH_EVENTS = 250;
 const BATCH_CHARACTERS = 1024 * 1024;
 /** A stream may get only one batch through for each sync of the disk, so those are this many times larger. */
 const SYNCED_BATCH_FACTOR = 10;
-
-export const RESEND_BACKOFF: Backoff = { delayMs: 20, maxDelayMs: 500 };
 
 /** What all the writers of one sink share. */
 export interface SinkShared {

@@ -1,4 +1,4 @@
-import { backoffMs } from '../../core/time/backoff.js';
+import { backoffMs, RESEND_BACKOFF } from '../../core/time/backoff.js';
 import { sleep } from '../../core/time/clock.js';
 import { isPassing, type StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
@@ -6,7 +6,7 @@ import { partitionOf, sameStreams, type Topic } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import { toBusError } from '../connection/redis-error.js';
 import type { PublishCall } from './publish-call.js';
-import { type SinkShared, RESEND_BACKOFF, StreamWriter } from './stream-writer.js';
+import { type SinkShared, StreamWriter } from './stream-writer.js';
 
 /** The partition of an event. One with nothing to go by may take any. */
 function partitionOfEvent(event: EncodedEvent, partitions: number): number {
