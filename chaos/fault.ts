@@ -7,6 +7,8 @@ export interface FaultIn<World> {
   weight: number;
   strikes: 'a pod' | 'any process' | 'every pod' | 'Redis' | 'Postgres';
   graceful?: true;
+  /** How many times it loses Redis's data. */
+  losses?: number;
   /** Resolves once the cause has gone. Nothing is restarted but what it killed. */
   run(world: World, victim: Member<unknown>, random: ReturnType<typeof seeded>): Promise<void>;
 }

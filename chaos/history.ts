@@ -3,8 +3,21 @@ import { createInterface } from 'node:readline';
 
 /** One thing that happened. A publisher's round `n` holds payment `n` of each of its accounts. */
 export type Note =
-  | { what: 'sending' | 'confirmed'; accounts: string[]; n: number }
-  | { what: 'drawn'; wallet: string; command: string }
+  | { what: 'sending'; accounts: string[]; n: number }
+  | { what: 'confirmed'; accounts: string[]; n: number; ids: string[] }
+  | { what: 'drawn'; wallet: string; command: string; version: number }
+  /** A process makes one load at a time. `last` is the command of the wallet's latest draw. */
+  | { what: 'loading'; pid: number; wallet: string }
+  | { what: 'loaded'; pid: number; wallet: string; version: number; draws: number; last?: string }
+  /** A payment has reached a projection, or a group other than "audit". */
+  | { what: 'saw'; reader: string; account: string; n: number; id: string }
+  | { what: 'observed'; pid: number; account: string; n: number; id: string }
+  | { what: 'scheduled' | 'cancelled' | 'perhaps cancelled'; reminder: number }
+  /** With an error that no outage explains. */
+  | { what: 'failed'; call: string; error: string }
+  /** For whoever reads the history of a failed run. */
+  | { what: 'fault'; name: string; at: number }
+  | { what: 'logged'; line: object }
   | { what: 'start'; account: string; n: number; id: string; attempt: number }
   | { what: 'end' | 'fail'; account: string; n: number }
   | { what: 'reclaimed'; id: string; fromPid: number }

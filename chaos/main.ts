@@ -11,7 +11,7 @@ import { atLeast } from './flags.js';
 import { readHistory } from './history.js';
 import { readOutcome } from './outcome.js';
 import { TOPOLOGIES } from './servers.js';
-import { planStrikes, strike } from './strike.js';
+import { planLosses, planStrikes, strike } from './strike.js';
 import { startWorld, type WorldOptions } from './world.js';
 
 const flags = program
@@ -28,29 +28,37 @@ const flags = program
   .option('--erasure', 'subjects are erased while the pods read them')
   .option('--archive', 'both topics are archived, with a window of 2 s')
   .option('--checkouts <n>', 'and until this many orders have gone through a saga', atLeast(1))
+  .option('--losses <n>', 'and until Redis has lost its data this many times; implies --archive', atLeast(1))
+  .addOption(new Option('--only-losses', 'no other fault strikes').implies({ losses: 20 }))
   .parse()
-  .opts<Omit<WorldOptions, 'history'> & { seed: number; events: number; faults: number; burst: number }>();
+  .opts<Omit<WorldOptions, 'history'> & { seed: number; events: number; faults: number; burst: number; onlyLosses?: true }>();
 
 const folder = mkdtempSync(join(tmpdir(), 'streambus-chaos-'));
 const history = join(folder, 'history.jsonl');
 console.error(`Seed ${flags.seed}. The history is in ${history}, and stays there if the run fails.`);
 const world = await startWorld({ ...flags, history });
+const lossFaults = world.losses?.faults() ?? [];
 const kinds = new Map<Fault, { count: number; aloneMs: number[] }>(
-  [...FAULTS, ...world.servers.faults].map((fault) => [fault, { count: 0, aloneMs: [] }]),
+  [...(flags.onlyLosses ? [] : [...FAULTS, ...world.servers.faults]), ...lossFaults].map((fault) => [fault, { count: 0, aloneMs: [] }]),
 );
-let [faults, longestMs] = [0, 0];
+let [faults, losses, longestMs] = [0, 0, 0];
 
 async function run(): Promise<void> {
   const random = seeded(flags.seed);
   await world.recovered();
-  for (const rounds of planStrikes(flags.seed, [...kinds.keys()], flags.burst, flags.pods)) {
-    if (faults >= flags.faults && world.confirmed() >= flags.events && world.ordered()) break;
+  const plan = (flags.onlyLosses ? planLosses : planStrikes)(flags.seed, [...kinds.keys()], flags.burst, flags.pods);
+  for (const rounds of plan) {
+    const hasStruck = faults >= flags.faults && losses >= (flags.losses ?? 0);
+    if (hasStruck && world.confirmed() >= flags.events && world.ordered()) break;
     const names = rounds.map((together) => together.map(({ name }) => name).join(' + '));
     console.error(`${world.confirmed()} events, ${faults} faults. Now: ${names.join('; ')}`);
     const ms = await strike(world, rounds, random);
     const all = rounds.flat();
     faults += all.length;
-    for (const fault of all) kinds.get(fault)!.count++;
+    for (const fault of all) {
+      kinds.get(fault)!.count++;
+      losses += fault.losses ?? 0;
+    }
     if (all.length === 1) kinds.get(all[0]!)!.aloneMs.push(ms);
     longestMs = Math.max(longestMs, ms);
   }
@@ -79,8 +87,10 @@ try {
   console.log(recoveryTable());
   for (const { promise, detail } of violations.slice(0, 20)) console.log(`Violation (${promise}): ${detail}`);
   const longestRecoveryMs = Math.round(longestMs);
+  const lossesByKind = Object.fromEntries(lossFaults.map((fault) => [fault.name, kinds.get(fault)!.count * fault.losses!]));
+  const lost = world.losses && { losses, lossesByKind };
   console.log(
-    JSON.stringify({ seed: flags.seed, faults, longestRecoveryMs, ...verdict, violations: violations.length }),
+    JSON.stringify({ seed: flags.seed, faults, ...lost, longestRecoveryMs, ...verdict, violations: violations.length }),
   );
   if (violations.length > 0) process.exitCode = 1;
   else rmSync(folder, { recursive: true });

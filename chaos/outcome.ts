@@ -1,19 +1,21 @@
 import { BusAdmin, Projections } from 'nestjs-streambus';
 import { ask } from '../test/support/replication.js';
 import { PROJECTIONS, streamsOf } from './app/domain.js';
+import { TICK_MS } from './app/errands.js';
 import type { Outcome } from './check/check.js';
 import type { World } from './world.js';
 
-type Stored = Record<'id' | 'data' | 'key' | 'version', string> & { type?: string };
+type Stored = Record<'id' | 'data' | 'key' | 'version', string> & { type?: string; occurred_at?: Date };
 
-const ARCHIVED = `SELECT id_ms || '-' || id_seq AS id, data, key, version FROM streambus_events WHERE topic = $1 ORDER BY id_ms, id_seq`;
+const ARCHIVED = `SELECT id_ms || '-' || id_seq AS id, type, data, key, version, occurred_at FROM streambus_events WHERE topic = $1 ORDER BY id_ms, id_seq`;
 
 /** Reads the stores after a run. Streams and gates are read with plain commands, not through the library under test. */
 export async function readOutcome({
   app,
   pool,
   servers,
-  setting: { archive, billing, checkouts, partitions },
+  orders,
+  setting: { archive, billing, checkouts, disposable, partitions },
 }: World): Promise<Outcome> {
   const streams = (topic: string) => streamsOf(topic, topic === 'payments' ? partitions : 1);
 
@@ -21,34 +23,38 @@ export async function readOutcome({
     for (const stream of streams(topic)) {
       const primary = await servers.primaryOf(stream);
       for (let from = '-'; ;) {
-        const entries: [string, string[]][] = await ask(primary, 'xrange', stream, from, '+', 'COUNT', 5_000);
-        if (entries.length === 0) break;
-        for (const [id, [, type, , data, , key, , version]] of entries)
+        const page: [string, string[]][] = await ask(primary, 'xrange', stream, from, '+', 'COUNT', 5_000);
+        if (page.length === 0) break;
+        for (const [id, [, type, , data, , key, , version]] of page)
           yield { id, type, data: data!, key: key!, version: version! };
-        from = `(${entries.at(-1)![0]}`;
+        from = `(${page.at(-1)![0]}`;
       }
     }
   }
 
-  async function* payloads(topic: string) {
+  const inArchive = async (topic: string) => (await pool.query<Stored>(ARCHIVED, [topic])).rows;
+
+  async function* entries(topic: string) {
     const recent: Stored[] = [];
     for await (const entry of inRedis(topic)) recent.push(entry);
     // Second, so that it has whatever was trimmed meanwhile.
-    const archived = archive ? (await pool.query<Stored>(ARCHIVED, [topic])).rows : [];
+    const archived = archive ? await inArchive(topic) : [];
     // Two partitions can give the same ID, but not to one key.
     const copied = new Set(archived.map(({ id, key }) => `${id} ${key}`));
-    for (const { data, key, version } of [
-      ...archived,
-      ...recent.filter((entry) => !copied.has(`${entry.id} ${entry.key}`)),
-    ]) {
+    const onlyInRedis = recent.filter((entry) => !copied.has(`${entry.id} ${entry.key}`));
+    if (archive) outcome.uncommitted.push(...onlyInRedis.map(({ id }) => `${topic} ${id}`));
+    for (const { id, type, data, key, version } of [...archived, ...onlyInRedis]) {
       (outcome.versions[key] ??= []).push(Number(version));
-      yield JSON.parse(data);
+      yield { id, type, ...JSON.parse(data) };
     }
   }
 
-  const outcome: Outcome = { stored: {}, versions: {}, totals: {}, wallets: {}, groups: {} };
-  for await (const { account, n } of payloads('payments')) (outcome.stored[account] ??= []).push(n);
-  for await (const { wallet, command, n } of payloads('wallets')) (outcome.wallets[wallet] ??= []).push({ command, n });
+  const outcome: Outcome = { stored: {}, ids: {}, uncommitted: [], versions: {}, totals: {}, wallets: {}, groups: {} };
+  for await (const { account, n, id } of entries('payments')) {
+(outcome.stored[account] ??= []).push(n);
+(outcome.ids[account] ??= [])[n - 1] ??= id;
+}
+  for await (const { wallet, command, n } of entries('wallets')) (outcome.wallets[wallet] ??= []).push({ command, n });
   const effectsIn = async (table: string): Promise<Record<string, number[]>> => {
     const { rows } = await pool.query(
       `SELECT account, array_agg(n ORDER BY place) AS ns FROM ${table} GROUP BY account`,
@@ -62,9 +68,20 @@ export async function readOutcome({
     outcome.totals[name] = Object.fromEntries(items.map(({ id, value }) => [id, value]));
   }
   if (checkouts > 0) {
-    const decisions = Object.fromEntries(Array.from({ length: checkouts }, (_, n) => [`order ${n}`, [] as string[]]));
-    for await (const { key, type } of inRedis('decisions')) decisions[key]!.push(type!);
+    const decisions = Object.fromEntries(Array.from({ length: Math.max(checkouts, orders()) }, (_, n) => [`order ${n}`, [] as string[]]));
+    for await (const { order, type } of entries('decisions')) (decisions[order] ??= []).push(type);
     outcome.decisions = decisions;
+  }
+  if (disposable) {
+    const payloads = async (topic: string) => (await inArchive(topic)).map(({ data }) => JSON.parse(data));
+    outcome.errands = {
+      reminders: (await payloads('reminders')).map(({ reminder }) => reminder),
+      ticks: { dueAt: (await inArchive('ticks')).map((tick) => tick.occurred_at!.getTime()), everyMs: TICK_MS },
+      letters: {
+        committed: (await pool.query('SELECT letter FROM letters ORDER BY letter')).rows.map(({ letter }) => letter),
+        published: (await payloads('letters')).map(({ letter }) => letter),
+      },
+    };
   }
   for (const { name, topic, lag, pending, waiting, dead, succeeded, duplicates } of (await app.get(BusAdmin).status())
     .groups) {

@@ -17,7 +17,16 @@ export interface Servers {
   /** How many replicas a publish waits for. */
   replicas: number;
   partitions: number;
-  primaryOf(key: string): Promise<RedisServer>;
+  /** Between them, these are on each shard that matters. */
+  keys: string[];
+  slotMoves: number;
+  primaryOf: (key: string) => Promise<RedisServer>;
+  /** On a Cluster: the other node of a shard. */
+  partnerOf?: (node: RedisServer) => RedisServer;
+  /** Waits until a failover can succeed. */
+  settled?: () => Promise<void>;
+  /** Kills a key's primary, and brings it back as the replica of its successor. */
+  promote?: (key: string) => Promise<void>;
   /** What can happen to it. */
   faults: Fault[];
 }
@@ -40,6 +49,8 @@ async function single(): Promise<Servers> {
     redis: (via) => via(server),
     replicas: 0,
     partitions: 1,
+    keys: streamsOf('payments', 1),
+    slotMoves: 0,
     primaryOf: async () => server,
     faults: [{ ...RESTART, run: () => server.restart() }],
   };
@@ -63,7 +74,11 @@ async function sentinel(): Promise<Servers> {
     redis: (via) => ({ ...set.redis, natMap: natMapOf(set.nodes, via) }),
     replicas: 1,
     partitions: 1,
+    keys: streamsOf('payments', 1),
+    slotMoves: 0,
     primaryOf: set.primary,
+    settled: set.settled,
+    promote: async () => lose(await set.primary()),
     faults: [
       { ...RESTART, run: onPrimary((primary) => primary.restart()) },
       { ...LOSS, run: onPrimary(lose) },
@@ -82,19 +97,27 @@ async function cluster(): Promise<Servers> {
       await set.settled();
       await act(random.pick(keys));
     };
-  return {
+  const promote = async (key: string) => (await set.losePrimary(key)).restart();
+  const moveSlot = (key: string) => set.migrateSlot(key).then(() => servers.slotMoves++);
+  const servers: Servers = {
     nodes: set.nodes,
     redis: (via) => ({ cluster: set.nodes.map(via), natMap: natMapOf(set.nodes, via) }),
     replicas: 1,
     partitions,
+    keys,
+    slotMoves: 0,
     primaryOf: set.ownerOf,
+    partnerOf: set.partnerOf,
+    settled: set.settled,
+    promote,
     faults: [
       { ...RESTART, run: onAKey(async (key) => (await set.ownerOf(key)).restart()) },
-      { ...LOSS, run: onAKey(async (key) => (await set.losePrimary(key)).restart()) },
+      { ...LOSS, run: onAKey(promote) },
       { ...SWAP, run: onAKey((key) => set.failOver(key)) },
-      { name: 'Slot moved', weight: 5, strikes: 'Redis', run: onAKey((key) => set.migrateSlot(key)) },
+      { name: 'Slot moved', weight: 5, strikes: 'Redis', run: onAKey(moveSlot) },
     ],
   };
+  return servers;
 }
 
 export const TOPOLOGIES = { single, sentinel, cluster };

@@ -23,17 +23,29 @@ export function* planStrikes(seed: number, faults: Fault[], burst: number, pods:
   }
 }
 
+/** Each kind of loss once, and then random ones, `burst` between two recoveries. */
+export function* planLosses(seed: number, losses: Fault[], burst: number): Generator<Strike> {
+  const random = seeded(`plan ${seed}`);
+  const byWeight = losses.flatMap((fault) => Array<Fault>(fault.weight).fill(fault));
+  for (const fault of losses) yield [[fault]];
+  for (;;) yield Array.from({ length: burst }, () => [random.pick(byWeight)]);
+}
+
 /** Runs each round's faults on different victims. Gives the milliseconds from the last one's end to full recovery. */
 export async function strike(world: World, rounds: Strike, random: ReturnType<typeof seeded>): Promise<number> {
   const violent = rounds.flat().some(({ graceful }) => !graceful);
   if (violent) world.note({ what: 'violence' });
   for (const faults of rounds) {
+    // A loss counts only if it strikes a bus that works.
+    if (faults !== rounds[0] && faults.some(({ losses }) => losses)) await world.working();
+    if (faults === rounds[0] || faults.some(({ losses }) => losses)) await world.losses?.backUp();
     const struck = new Set<unknown>();
     await Promise.all(
       faults.map((fault) => {
         const candidates = fault.strikes === 'any process' ? [...world.pods, ...world.publishers] : world.pods;
         const victim = random.pick(candidates.filter((member) => !struck.has(member)));
         struck.add(victim);
+        world.note({ what: 'fault', name: fault.name, at: Date.now() });
         return fault.run(world, victim as Parameters<Fault['run']>[1], random);
       }),
     );

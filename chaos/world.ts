@@ -7,14 +7,17 @@ import { ask } from '../test/support/replication.js';
 import { until } from '../test/support/until.js';
 import { boot } from './app/boot.js';
 import { PROJECTIONS, streamsOf } from './app/domain.js';
+import type { Progress } from './app/pod.js';
+import { runErrands } from './errands.js';
 import { eraseSubjects } from './erasures.js';
 import { historyWriter } from './history.js';
 import { placeOrders } from './orders.js';
+import { Losses } from './losses.js';
 import { Member } from './member.js';
 import { TOPOLOGIES } from './servers.js';
 
 const PUBLISHERS = 2;
-const ACCOUNTS_EACH = 100;
+const ORDERS_AT_ONCE = 10;
 const STALLED = { timeoutMs: 90_000 };
 
 export type World = Awaited<ReturnType<typeof startWorld>>;
@@ -30,19 +33,25 @@ export interface WorldOptions {
   erasure?: boolean;
   archive?: boolean;
   checkouts?: number;
+  losses?: number;
 }
 
 /** Redis, Postgres, pods and publishers. */
 export async function startWorld(options: WorldOptions) {
-  const { history, pods: podCount, rate, billing, archive = false, erasure = false, checkouts = 0 } = options;
+  const { history, pods: podCount, rate, billing, erasure = false, checkouts = 0 } = options;
+  const disposable = options.losses !== undefined;
+  const archive = disposable || Boolean(options.archive);
+  // Smaller rounds come more often, so that each loss finds one under way even at a low rate.
+  const accountsEach = disposable ? 10 : 100;
   const servers = await TOPOLOGIES[options.topology]();
   const postgres = await launchPostgres();
-  const { replicas, partitions } = servers;
+  const { partitions } = servers;
   const setting = {
     redis: servers.redis(({ host, port }) => ({ host, port })),
     database: postgres.url,
     history,
-    replicas,
+    replicas: disposable ? 0 : servers.replicas,
+    disposable,
     partitions,
     archive,
     erasure,
@@ -59,13 +68,13 @@ export async function startWorld(options: WorldOptions) {
     return new Member<Message>(`${program} ${n}`, program, links, (last) => ({ ...setting, redis, ...own(last) }));
   }
 
-  const pods = await Promise.all(Array.from({ length: podCount }, (_, n) => member<{ handledAt: number }>('pod', n)));
+  const pods = await Promise.all(Array.from({ length: podCount }, (_, n) => member<Progress>('pod', n)));
   const publishers = await Promise.all(
     Array.from({ length: PUBLISHERS }, (_, n) =>
       member<Published>('publisher', n, (last) => ({
-        accounts: Array.from({ length: ACCOUNTS_EACH }, (__, account) => `${n}.${account}`),
+        accounts: Array.from({ length: accountsEach }, (__, account) => `${n}.${account}`),
         round: (last?.round ?? 0) + 1,
-        roundMs: (1_000 * PUBLISHERS * ACCOUNTS_EACH) / rate,
+        roundMs: (1_000 * PUBLISHERS * accountsEach) / rate,
       })),
     ),
   );
@@ -76,7 +85,7 @@ export async function startWorld(options: WorldOptions) {
   const note = historyWriter(history);
   const members = [...pods, ...publishers];
   for (const each of publishers) each.start();
-  if (archive) {
+  if (archive && !disposable) {
     // The groups and projections begin in the archive, and a pod dies there.
     const stream = streamsOf('payments', partitions)[0]!;
     const trimmed = async () =>
@@ -90,11 +99,20 @@ export async function startWorld(options: WorldOptions) {
   for (const each of pods) each.start();
 
   const ending = new AbortController();
-  let ordered = false;
-  // A failure shows as a run that does not end.
-  void placeOrders(app, checkouts, ending.signal).then(() => (ordered = true), console.error);
+  const failed = (call: string) => (error: unknown) => note({ what: 'failed', call, error: String(error) });
+  const orders = { placed: 0, failed: false, goOn: disposable && checkouts > 0 };
+  // Among losses they trickle for as long as the run lasts, so that each loss finds open sagas.
+  const ordering = placeOrders(app, (placed) => {
+    orders.placed = placed;
+    if (ending.signal.aborted) return 0;
+    return orders.goOn ? 1 : Math.min(ORDERS_AT_ONCE, checkouts - placed);
+  }).catch((error: unknown) => {
+    orders.failed = true;
+    failed('an order')(error);
+  });
 
-  if (erasure) void eraseSubjects(app, note, ending.signal).catch(console.error);
+  if (erasure) void eraseSubjects(app, note, ending.signal).catch(failed('an erasure'));
+  const finishErrands = disposable ? await runErrands(app, pool, note) : undefined;
 
   async function checkedOut(): Promise<boolean> {
     const { sagas, groups } = await app.get(BusAdmin).status();
@@ -128,20 +146,35 @@ export async function startWorld(options: WorldOptions) {
     postgres,
     setting,
     note,
-    ordered: () => ordered,
-    confirmed: () => publishers.reduce((sum, { last }) => sum + (last?.round ?? 0) * ACCOUNTS_EACH, 0),
+    losses: disposable ? new Losses(servers) : undefined,
+    orders: () => orders.placed,
+    ordered: () => orders.placed >= checkouts || orders.failed,
+    confirmed: () => publishers.reduce((sum, { last }) => sum + (last?.round ?? 0) * accountsEach, 0),
+
+    /** Until each publisher has had a receipt since now, and in each partition a payment of since then has been handled. */
+    async working(): Promise<void> {
+      const since = Date.now();
+      for (const publisher of publishers) await publisher.reports('publishes', ({ sentAt }) => sentAt > since);
+      for (let partition = 0; partition < partitions; partition++) {
+        const handled = () => pods.some(({ last }) => (last?.newest[partition] ?? 0) > since);
+        await until(`a new payment of partition ${partition} is handled`, handled, STALLED);
+      }
+    },
 
     /** Until every process has worked since now, and no group or projection has anything older left to do. */
     async recovered(): Promise<void> {
       const since = Date.now();
       for (const publisher of publishers) await publisher.reports('publishes', ({ sentAt }) => sentAt > since);
       for (const pod of pods) await pod.reports('handles an event', ({ handledAt }) => handledAt > since);
+      if (disposable) for (const pod of pods) await pod.reports('observes', ({ observedAt }) => observedAt > since);
       await everyGroup('the groups catch up', (oldestAgeMs) => oldestAgeMs < Date.now() - since);
       await projected();
     },
 
     /** Ends the publishers, and lets the pods finish. What they leave undone is for the checker to find. */
     async finish(): Promise<void> {
+      orders.goOn = false;
+      await Promise.all([ordering, finishErrands?.()]);
       for (const { child } of publishers) child.send('end');
       await until('the publishers end', () => publishers.every(({ child }) => child.exit), STALLED);
       await everyGroup('the groups finish', (oldestAgeMs) => oldestAgeMs === 0);

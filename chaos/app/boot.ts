@@ -2,7 +2,7 @@ import { Module, type Provider } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Cluster, type ClusterNode, type NatMap } from 'ioredis';
 import { StreamBusModule, type StreamBusOptions } from 'nestjs-streambus';
-import { postgresArchive, postgresKeyStore } from 'nestjs-streambus/postgres';
+import { postgresArchive, postgresKeyStore, postgresOutbox } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 
 const ARCHIVED = { archive: true, retention: { maxAge: '2s' } } as const;
@@ -20,6 +20,8 @@ export interface Setting {
   history: string;
   /** Both topics are archived, and leave Redis after two seconds. */
   archive: boolean;
+  /** Redis loses its data. There are also schedules and an outbox, and the pods observe, load and note all they see. */
+  disposable: boolean;
   /** There is a group with a transaction for each event. */
   billing: boolean;
   /** How many orders go through the checkout saga. */
@@ -27,7 +29,7 @@ export interface Setting {
 }
 
 export async function boot(
-  { redis, database, replicas, partitions, archive, erasure }: Setting,
+  { redis, database, replicas, partitions, archive, erasure, disposable }: Setting,
   providers: Provider[],
   options: Partial<StreamBusOptions>,
 ) {
@@ -44,6 +46,7 @@ export async function boot(
     topics: { payments: { ...kept, partitions }, wallets: kept },
     ...(archive && { archive: postgresArchive(pool) }),
     ...(erasure && { personalData: { keys: postgresKeyStore(pool) } }),
+    ...(disposable && { outbox: postgresOutbox(pool) }),
     ...options,
   });
 

@@ -38,9 +38,13 @@ export class Wallet {
   }
 }
 
+/** A pod sets `saw`, to note what its readers are given. */
+export const watcher: { saw?: (reader: string, event: Paid, id: string) => void } = {};
+
 class Totals {
   @Apply(Paid)
-  async paid({ account, n }: Paid, { view }: ProjectionContext): Promise<void> {
+  async paid({ account, n }: Paid, { view, id }: ProjectionContext): Promise<void> {
+    watcher.saw?.(this.constructor.name, { account, n }, id);
     view.set(account, ((await view.get<number>(account)) ?? 0) + n);
   }
 }

@@ -12,7 +12,7 @@ import {
 import { postgresLedger } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 import { BATCH_LIMIT, type Note } from '../history.js';
-import { Paid } from './domain.js';
+import { Paid, watcher } from './domain.js';
 
 /** Its partner is down for one second in every fifteen, and two events die until they have been announced. */
 export function shipping(note: (note: Note) => void) {
@@ -33,6 +33,7 @@ export function shipping(note: (note: Note) => void) {
     @HandleBatch(Paid, { size: 500, wait: '50ms' })
     async ship(items: BatchItem<Paid>[], { tx }: BatchContext<pg.PoolClient>): Promise<void> {
       note({ what: 'batch', at: Date.now() });
+      for (const { event, id } of items) watcher.saw?.('shipping', event, id);
       if (Math.floor(Date.now() / 1_000) % 15 === 0) throw new Error('A planned outage');
       const events = items.map(({ event }) => event);
       for (const { account } of events.filter(({ account: name, n }) => n === 7 && name.endsWith('.0')))

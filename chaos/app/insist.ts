@@ -1,18 +1,23 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { StreamBusError } from 'nestjs-streambus';
 
+const OUTAGES = ['TIMEOUT', 'REDIS_UNAVAILABLE', 'REDIS_BEHIND', 'ARCHIVE_UNAVAILABLE', 'KEYS_UNAVAILABLE'];
+
+const isOutage = (error: unknown) => error instanceof StreamBusError && OUTAGES.includes(error.code);
+
 /** Repeats a call until its store has confirmed it. */
 export async function insist<Result>(call: () => Promise<Result>): Promise<Result> {
   for (;;) {
     try {
       return await call();
     } catch (error) {
-      if (!(
-        error instanceof StreamBusError &&
-        ['TIMEOUT', 'REDIS_UNAVAILABLE', 'ARCHIVE_UNAVAILABLE', 'KEYS_UNAVAILABLE'].includes(error.code)
-      ))
-        throw error;
+      if (!isOutage(error)) throw error;
       await pause(50);
     }
   }
+}
+
+/** Makes a call once. Undefined if its outcome is unknown. */
+export function unlessOutage<Result>(call: () => Promise<Result>): Promise<Result | undefined> {
+  return call().catch((error: unknown) => (isOutage(error) ? undefined : Promise.reject(error)));
 }

@@ -1,6 +1,6 @@
 // Runs the groups and projections, until it is stopped or killed.
 import { setTimeout as work } from 'node:timers/promises';
-import { ConsumerGroup, EventStore, Handle, type HandlerContext } from 'nestjs-streambus';
+import { ConsumerGroup, EventStore, Handle, type HandlerContext, StreamBus, type StreamBusError } from 'nestjs-streambus';
 import { postgresLedger } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 import { pino } from 'pino';
@@ -8,13 +8,24 @@ import { historyWriter } from '../history.js';
 import { boot, type Setting } from './boot.js';
 import { Checkout, Partners } from './checkout.js';
 import { readCustomers } from './customers.js';
-import { Paid, PROJECTIONS } from './domain.js';
+import { Paid, PROJECTIONS, watcher } from './domain.js';
 import { shipping } from './flow.js';
+import { loadWallets, observePayments } from './readers.js';
+
+/** What a pod tells the runner. */
+export interface Progress {
+  handledAt: number;
+  observedAt: number;
+  /** By partition: when the newest payment that it has handled was recorded. */
+  newest: number[];
+}
 
 const setting = JSON.parse(process.argv[2]!) as Setting;
 const note = historyWriter(setting.history);
 const options = { lease: '2s', retry: { attempts: 100, delay: '10ms', maxDelay: '100ms' } };
-let handled = false;
+const progress: Progress = { handledAt: 0, observedAt: 0, newest: [] };
+let changed = false;
+if (setting.disposable) watcher.saw = (reader, { account, n }, id) => note({ what: 'saw', reader, account, n, id });
 
 /** Some runs take a while, so that faults find work under way, and some fail. */
 async function misbehave(signal: AbortSignal): Promise<void> {
@@ -25,7 +36,7 @@ async function misbehave(signal: AbortSignal): Promise<void> {
 @ConsumerGroup('audit', options)
 class Audit {
   @Handle(Paid)
-  async audit({ account, n }: Paid, { id, attempt, signal }: HandlerContext): Promise<void> {
+  async audit({ account, n }: Paid, { id, attempt, signal, partition, recordedAt }: HandlerContext): Promise<void> {
     note({ what: 'start', account, n, id, attempt });
     try {
       await misbehave(signal);
@@ -34,14 +45,17 @@ class Audit {
       throw error;
     }
     note({ what: 'end', account, n });
-    handled = true;
+    progress.handledAt = Date.now();
+    progress.newest[partition] = Math.max(recordedAt.getTime(), progress.newest[partition] ?? 0);
+    changed = true;
   }
 }
 
 @ConsumerGroup('billing', { ...options, concurrency: 8, ledger: { store: postgresLedger(pg.Pool) } })
 class Billing {
   @Handle(Paid)
-  async bill({ account, n }: Paid, { tx, signal }: HandlerContext<pg.PoolClient>): Promise<void> {
+  async bill({ account, n }: Paid, { tx, signal, id }: HandlerContext<pg.PoolClient>): Promise<void> {
+    watcher.saw?.('billing', { account, n }, id);
     await tx.query({ name: 'effect', text: 'INSERT INTO effects (account, n) VALUES ($1, $2)', values: [account, n] });
     await misbehave(signal);
   }
@@ -49,6 +63,7 @@ class Billing {
 
 function onLog(line: string): void {
   const { group, id, from } = JSON.parse(line) as { group?: string; id: string; from?: string };
+  if (setting.disposable && !line.includes('A planned')) note({ what: 'logged', line: JSON.parse(line) });
   // A consumer's name ends in its process ID and a random part.
   if (group === 'audit' && from) note({ what: 'reclaimed', id, fromPid: Number(from.split('-').at(-2)) });
 }
@@ -69,7 +84,13 @@ const { app } = await boot(
 );
 app.enableShutdownHooks();
 if (setting.erasure) void readCustomers(app.get(EventStore), note);
+if (setting.disposable) {
+  void loadWallets(app.get(EventStore), note).catch((error: StreamBusError) => {
+    if (error.code !== 'CLOSED') throw error;
+  });
+  observePayments(app.get(StreamBus), note, () => (progress.observedAt = Date.now()));
+}
 setInterval(() => {
-  if (handled) process.send!({ handledAt: Date.now() });
-  handled = false;
+  if (changed) process.send!(progress);
+  changed = false;
 }, 25);

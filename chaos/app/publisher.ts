@@ -21,7 +21,7 @@ async function pay(): Promise<void> {
     const sentAt = Date.now();
     note({ what: 'sending', accounts, n });
     const receipts = await insist(() => app.get(StreamBus).publishAll(accounts.map((account) => new Paid(account, n))));
-    note({ what: 'confirmed', accounts, n });
+    note({ what: 'confirmed', accounts, n, ids: receipts.map(({ id }) => id) });
     const lastOfEach = new Map(receipts.map((receipt) => [receipt.partition, receipt]));
     process.send!({ round: n, sentAt, receipts: [...lastOfEach.values()] });
     await paced;
@@ -40,8 +40,8 @@ async function draw(): Promise<void> {
   while (!ending.signal.aborted) {
     const [wallet, command] = [walletOfTheMoment(), randomUUID().slice(-12)];
     const decide = ({ draws }: Wallet) => [new Drawn({ wallet, command, n: draws.get(command) ?? draws.size + 1 })];
-    await insist(() => app.get(EventStore).execute(Wallet, wallet, decide));
-    note({ what: 'drawn', wallet, command });
+    const [receipt] = await insist(() => app.get(EventStore).execute(Wallet, wallet, decide));
+    note({ what: 'drawn', wallet, command, version: receipt!.version! });
     await pause(200);
   }
 }

@@ -1,6 +1,8 @@
 import { BATCH_LIMIT, type Note } from '../history.js';
 import { Erasures } from './erasures.js';
+import { Errands, type ErrandsDone } from './errands.js';
 import { type Report, Runs } from './runs.js';
+import { Sightings } from './sightings.js';
 
 /** What the stores hold after a run. */
 export interface Outcome {
@@ -9,6 +11,11 @@ export interface Outcome {
   effects?: Record<string, number[]>;
   /** Likewise, from the group with batches. */
   shipped?: Record<string, number[]>;
+  /** By account: the entry ID of each payment. */
+  ids: Record<string, string[]>;
+  /** Entries that Redis has and the archive lacks. */
+  uncommitted: string[];
+  errands?: ErrandsDone;
   /** By order: what the checkout saga has published. */
   decisions?: Record<string, string[]>;
   /** By key, in the order of the entries. */
@@ -26,6 +33,8 @@ export interface Verdict {
   /** Those that a pod has seen take effect. */
   erasures: number;
   checkouts?: { shipped: number; refunded: number };
+  /** How many events each has published. */
+  errands?: { schedules: number; recurring: number; outbox: number };
   violations: { promise: string; detail: string }[];
 }
 
@@ -34,6 +43,7 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   const violations: Verdict['violations'] = [];
   const report: Report = (promise, detail) => violations.push({ promise, detail });
   const [runs, erasures] = [new Runs(report), new Erasures(report)];
+  const [sightings, errands] = [new Sightings(outcome, report), new Errands(report)];
   const confirmed = new Map<string, number>();
   const drawn: (Note & { what: 'drawn' })[] = [];
   const batches: number[] = [];
@@ -41,11 +51,16 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
     if (note.what === 'batch') batches.push(note.at);
     runs.add(note);
     erasures.add(note);
+    sightings.add(note);
+    errands.add(note);
+    if (note.what === 'failed') report('error', `${note.call} failed with ${note.error}`);
     if (note.what === 'confirmed') for (const account of note.accounts) confirmed.set(account, note.n);
     if (note.what === 'drawn') drawn.push(note);
   }
   runs.finish();
   checkLimit(batches, report);
+  if (outcome.errands) errands.finish(outcome.errands);
+  for (const entry of outcome.uncommitted) report('uncommitted', `Redis has ${entry}, which the archive lacks`);
 
   let events = 0;
   for (const [account, count] of confirmed) {
@@ -69,7 +84,11 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   }
   checkWallets(outcome.wallets, drawn, report);
   const checkouts = outcome.decisions && checkCheckouts(outcome.decisions, report);
-  return { events, repeatedRuns: runs.repeated, erasures: erasures.seen, ...(checkouts && { checkouts }), violations };
+  return { events, repeatedRuns: runs.repeated, erasures: erasures.seen, ...(checkouts && { checkouts }), ...(outcome.errands && { errands: countsOf(outcome.errands) }), violations };
+}
+
+function countsOf({ reminders, ticks, letters }: ErrandsDone): Verdict['errands'] {
+  return { schedules: reminders.length, recurring: ticks.dueAt.length, outbox: letters.published.length };
 }
 
 function checkCheckouts(decisions: Record<string, string[]>, report: Report): Verdict['checkouts'] {

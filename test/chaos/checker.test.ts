@@ -4,7 +4,7 @@ import type { Note } from '../../chaos/history.js';
 
 const round = (n: number): Note[] => [
   { what: 'sending', accounts: ['A'], n },
-  { what: 'confirmed', accounts: ['A'], n },
+  { what: 'confirmed', accounts: ['A'], n, ids: [`${n}-0`] },
 ];
 const start = (n: number, attempt = 1): Note => ({ what: 'start', account: 'A', n, id: `${n}-0`, attempt });
 const end = (n: number): Note => ({ what: 'end', account: 'A', n });
@@ -16,11 +16,24 @@ const erasure: Note[] = [
 ];
 const read = (since: number, hidden: boolean): Note => ({ what: 'read', customer: 'c', since, hidden });
 const draws = (...pairs: [string, number][]) => ({ w: pairs.map(([command, n]) => ({ command, n })) });
+const loading: Note = { what: 'loading', pid: 7, wallet: 'w' };
+const loaded = (version: number, last?: string, draws = version): Note => ({ what: 'loaded', pid: 7, wallet: 'w', version, draws, last });
+const drawn = (command: string, version: number): Note => ({ what: 'drawn', wallet: 'w', command, version });
+const observed = (n: number, id = `${n}-0`): Note => ({ what: 'observed', pid: 7, account: 'A', n, id });
+const saw = (reader: string, id: string): Note => ({ what: 'saw', reader, account: 'A', n: 2, id });
+const reminder = (n: number, ...fates: ('cancelled' | 'perhaps cancelled')[]): Note[] =>
+  ['scheduled' as const, ...fates].map((what) => ({ what, reminder: n }));
+const errands = { reminders: [1], ticks: { dueAt: [10, 20], everyMs: 10 }, letters: { committed: [1, 2], published: [1, 2] } };
+const ticks = (...dueAt: number[]) => ({ errands: { ...errands, ticks: { dueAt, everyMs: 10 } } });
+const letters = (...published: number[]) => ({ errands: { ...errands, letters: { committed: [1, 2], published } } });
 
 async function broken(runs: Note[], changes: Partial<Outcome> = {}) {
-  const history = [...round(1), ...round(2), { what: 'drawn', wallet: 'w', command: 'x' } as const, ...runs];
+  const history = [...round(1), ...round(2), { what: 'drawn', wallet: 'w', command: 'x', version: 1 } as const, ...runs];
   const { violations } = await check(history, {
     stored: { A: [1, 2] },
+    ids: { A: ['1-0', '2-0'] },
+    uncommitted: [],
+    errands,
     versions: { A: [1, 2] },
     effects: { A: [1, 2] },
     totals: { totals: { A: 3 } },
@@ -40,6 +53,9 @@ it.each<[string, Note[]]>([
   ['a retry', [...first, start(2), { what: 'fail', account: 'A', n: 2 }, start(2, 2), end(2)]],
   ['repeats after a crash', [...clean, { what: 'violence' }, start(1, 2), end(1), { what: 'calm' }, start(2, 2)]],
   ['an attempt that a slow pod lost', [...first, start(2, 2), reclaimed, end(2)]],
+  ['readers that saw what is stored', [...clean, saw('totals', '2-0'), observed(1), observed(2), loading, loaded(1, 'x')]],
+  ['schedules that fired or were cancelled', [...clean, ...reminder(1), ...reminder(2, 'cancelled')]],
+  ['cancels with an unknown outcome', [...clean, ...reminder(1, 'perhaps cancelled'), ...reminder(2, 'perhaps cancelled')]],
 ])('accepts %s', async (_, runs) => {
   expect(await broken(runs)).toEqual([]);
 });
@@ -52,6 +68,17 @@ it.each<[string, Note[], string]>([
   ['an event that never ends', [...first, start(2)], 'lost'],
   ['an attempt spent by a hand-back', [...first, stopping, start(2), start(2, 2), end(2)], 'attempts'],
   ['a stopped pod that left events to its lease', [...first, stopping, reclaimed, start(2, 2), end(2)], 'attempts'],
+  ['a receipt whose event was stored anew', [...clean, { what: 'confirmed', accounts: ['A'], n: 2, ids: ['1-5'] }], 'lost'],
+  ['a run of an event that vanished', [...clean, { what: 'start', account: 'A', n: 2, id: '1-5', attempt: 1 }], 'vanished'],
+  ['a projection that saw an event that vanished', [...clean, saw('totals', '1-5')], 'vanished'],
+  ['an observer that saw an event that vanished', [...clean, observed(2, '1-5')], 'vanished'],
+  ['an observer that gets an event twice', [...clean, observed(1), observed(1)], 'observer'],
+  ['a load that saw a draw that vanished', [...clean, loading, loaded(1, 'y')], 'vanished'],
+  ['a load that gives less than was acknowledged', [...clean, loading, loaded(0)], 'stale'],
+  ['a load whose state is not that of its version', [...clean, loading, loaded(1, 'x', 0)], 'aggregate'],
+  ['a schedule that is lost', [...clean, ...reminder(2)], 'schedule'],
+  ['a cancelled schedule that fires', [...clean, ...reminder(1, 'cancelled')], 'schedule'],
+  ['an error that no outage explains', [...clean, { what: 'failed', call: 'an order', error: 'TypeError' }], 'error'],
 ])('catches %s', async (_, runs, promise) => {
   expect(await broken(runs)).toEqual([promise]);
 });
@@ -73,6 +100,24 @@ it.each<[string, Partial<Outcome>, string]>([
   ['a lost command', { wallets: {} }, 'lost'],
   ['a command stored twice', { wallets: draws(['x', 1], ['x', 2]) }, 'doubled'],
   ['a decision from a stale state', { wallets: draws(['x', 1], ['y', 1]) }, 'aggregate'],
+  ['an entry that only Redis has', { uncommitted: ['payments 3-0'] }, 'uncommitted'],
+  ['a schedule that fires twice', { errands: { ...errands, reminders: [1, 1] } }, 'schedule'],
+  ['an occurrence that is missed', ticks(10, 30), 'schedule'],
+  ['an occurrence that comes twice', ticks(10, 10, 20), 'schedule'],
+  ['an outbox row that is lost', letters(1), 'outbox'],
+  ['an outbox row that is published twice', letters(1, 2, 2), 'outbox'],
+  ['outbox rows out of order', letters(2, 1), 'outbox'],
 ])('catches %s', async (_, changes, promise) => {
   expect(await broken(clean, changes)).toEqual([promise]);
+});
+
+it('holds a load only to what was acknowledged before it began', async () => {
+  const wallets = draws(['x', 1], ['y', 2]);
+  expect(await broken([...clean, loading, drawn('y', 2), loaded(1, 'x')], { wallets })).toEqual([]);
+  expect(await broken([...clean, drawn('y', 2), loading, loaded(1, 'x')], { wallets })).toEqual(['stale']);
+  expect(await broken([...clean, loading, loaded(2, 'y'), loading, loaded(1, 'x')], { wallets })).toEqual(['stale']);
+});
+
+it('catches a version that was confirmed to two commands', async () => {
+  expect(await broken([...clean, drawn('y', 1)], { wallets: draws(['x', 1], ['y', 2]) })).toEqual(['forked']);
 });

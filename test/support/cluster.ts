@@ -86,6 +86,7 @@ export async function startCluster({ replicas = false, nodeTimeoutMs = 2_000, ..
     /** The `redis` option. */
     redis: () => new Cluster(addresses, { lazyConnect: true }),
     ownerOf,
+    partnerOf,
     primaries,
     settled,
     /** A plain client, for looking at the Cluster. It is closed after the test. */

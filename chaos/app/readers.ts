@@ -1,0 +1,26 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import type { EventStore, StreamBus } from 'nestjs-streambus';
+import type { Note } from '../history.js';
+import { Paid, Wallet, walletOfTheMoment } from './domain.js';
+import { unlessOutage } from './insist.js';
+
+/** Loads the wallet that the publishers are drawing on, again and again. */
+export async function loadWallets(store: EventStore, note: (note: Note) => void): Promise<never> {
+  const { pid } = process;
+  for (; ; await pause(100)) {
+    const wallet = walletOfTheMoment();
+    note({ what: 'loading', pid, wallet });
+    const loaded = await unlessOutage(() => store.load(Wallet, wallet));
+    if (!loaded) continue;
+    const { draws } = loaded.state;
+    note({ what: 'loaded', pid, wallet, version: loaded.version, draws: draws.size, last: [...draws.keys()].at(-1) });
+  }
+}
+
+/** An error ends the process, which fails the run. */
+export function observePayments(bus: StreamBus, note: (note: Note) => void, onEach: () => void): void {
+  bus.observe(Paid).subscribe(({ id, event: { account, n } }) => {
+    note({ what: 'observed', pid: process.pid, account, n, id });
+    onEach();
+  });
+}

@@ -1,0 +1,67 @@
+import type { Note } from '../history.js';
+import type { Outcome } from './check.js';
+import type { Report } from './runs.js';
+
+/**
+ * Compares each receipt, and all that a reader has seen, with what is stored at the end. A publisher repeats a payment
+ * until it is confirmed, so one that vanished may be there again, but with another ID.
+ */
+export class Sightings {
+  /** By wallet: the highest version that a receipt or a load has given. */
+  private readonly acknowledged = new Map<string, number>();
+  /** By process: that version of the wallet when its load began. */
+  private readonly floors = new Map<number, number>();
+  /** By process and account: the last payment that its observer got. */
+  private readonly observed = new Map<string, number>();
+
+  constructor(
+    private readonly outcome: Pick<Outcome, 'ids' | 'wallets'>,
+    private readonly report: Report,
+  ) {}
+
+  add(note: Note): void {
+    if (note.what === 'confirmed')
+      for (const [place, id] of note.ids.entries())
+        this.compare('lost', 'a receipt', { account: note.accounts[place]!, n: note.n, id });
+    else if (note.what === 'start') this.compare('vanished', 'audit', note);
+    else if (note.what === 'saw') this.compare('vanished', note.reader, note);
+    else if (note.what === 'observed') this.observe(note);
+    else if (note.what === 'drawn') this.drawn(note);
+    else if (note.what === 'loading') this.floors.set(note.pid, this.acknowledged.get(note.wallet) ?? 0);
+    else if (note.what === 'loaded') this.loaded(note);
+  }
+
+  private compare(promise: string, who: string, { account, n, id }: { account: string; n: number; id: string }): void {
+    const stored = this.outcome.ids[account]?.[n - 1];
+    if (stored !== id) this.report(promise, `${who} had ${account}/${n} as ${id}, and the stream has ${stored}`);
+  }
+
+  private observe(note: Note & { what: 'observed' }): void {
+    const { pid, account, n } = note;
+    this.compare('vanished', 'an observer', note);
+    const before = this.observed.get(`${pid} ${account}`) ?? n - 1;
+    if (n !== before + 1) this.report('observer', `process ${pid} got ${account}/${n} after ${before}`);
+    this.observed.set(`${pid} ${account}`, n);
+  }
+
+  private drawn({ wallet, command, version }: Note & { what: 'drawn' }): void {
+    const stored = this.outcome.wallets[wallet]?.[version - 1]?.command;
+    if (stored !== undefined && stored !== command)
+      this.report('forked', `version ${version} of ${wallet} was confirmed to ${command}, and is ${stored}`);
+    this.acknowledge(wallet, version);
+  }
+
+  private loaded({ pid, wallet, version, draws, last }: Note & { what: 'loaded' }): void {
+    const floor = this.floors.get(pid)!;
+    if (version < floor) this.report('stale', `a load of ${wallet} gave version ${version} after ${floor}`);
+    if (draws !== version) this.report('aggregate', `a load of ${wallet} had ${draws} draws at version ${version}`);
+    const stored = this.outcome.wallets[wallet]?.[version - 1]?.command;
+    if (stored !== last)
+      this.report('vanished', `a load had ${last} as version ${version} of ${wallet}, and the stream has ${stored}`);
+    this.acknowledge(wallet, version);
+  }
+
+  private acknowledge(wallet: string, version: number): void {
+    this.acknowledged.set(wallet, Math.max(version, this.acknowledged.get(wallet) ?? 0));
+  }
+}
