@@ -70,6 +70,8 @@ export class RedisOpenInstances implements OpenInstances {
 
   private async ofEach<Result>(saga: string, read: (stream: Stream) => Promise<Result>): Promise<Result[]> {
     const { topics } = this.env;
-    return Promise.all(topics.streams(await topics.find(sagaTopic(saga))).map(read));
+    // A booting pod records the saga before its topic.
+    const topic = await topics.lookUp(sagaTopic(saga));
+    return topic ? Promise.all(topics.streams(topic).map(read)) : [];
   }
 }
