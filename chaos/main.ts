@@ -85,7 +85,10 @@ try {
   const verdict = await check(readHistory(history), await readOutcome(world));
   const violations = [...stalls, ...verdict.violations];
   console.log(recoveryTable());
-  for (const { promise, detail } of violations.slice(0, 20)) console.log(`Violation (${promise}): ${detail}`);
+  for (const promise of new Set(violations.map((violation) => violation.promise))) {
+    const broken = violations.filter((violation) => violation.promise === promise);
+    for (const { detail } of broken.slice(0, 5)) console.log(`Violation (${promise}, of ${broken.length}): ${detail}`);
+  }
   const longestRecoveryMs = Math.round(longestMs);
   const lossesByKind = Object.fromEntries(lossFaults.map((fault) => [fault.name, kinds.get(fault)!.count * fault.losses!]));
   const lost = world.losses && { losses, lossesByKind };

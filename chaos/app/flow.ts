@@ -33,7 +33,7 @@ export function shipping(note: (note: Note) => void) {
     @HandleBatch(Paid, { size: 500, wait: '50ms' })
     async ship(items: BatchItem<Paid>[], { tx }: BatchContext<pg.PoolClient>): Promise<void> {
       note({ what: 'batch', at: Date.now() });
-      for (const { event, id } of items) watcher.saw?.('shipping', event, id);
+      for (const { event, ctx } of items) watcher.saw?.('shipping', event, ctx.id);
       if (Math.floor(Date.now() / 1_000) % 15 === 0) throw new Error('A planned outage');
       const events = items.map(({ event }) => event);
       for (const { account } of events.filter(({ account: name, n }) => n === 7 && name.endsWith('.0')))
