@@ -7,7 +7,7 @@ import { Posted, Reminded, TICK_MS, Ticked } from './app/errands.js';
 import { insist, unlessOutage } from './app/insist.js';
 import type { Note } from './history.js';
 
-const PAUSE_MS = 100;
+const PAUSE_MS = 250;
 const LONGEST_DELAY_MS = 3_000;
 const WORK_LEFT = `SELECT (SELECT count(*) FROM streambus_outbox) AS outbox,
   (SELECT count(*) FROM streambus_schedules WHERE record LIKE '%reminded%') AS schedules,

@@ -102,7 +102,7 @@ export async function startWorld(options: WorldOptions) {
   const failed = (call: string) => (error: unknown) => note({ what: 'failed', call, error: String(error) });
   const orders = { placed: 0, failed: false, goOn: disposable && checkouts > 0 };
   // Among losses they trickle for as long as the run lasts, so that each loss finds open sagas.
-  const ordering = placeOrders(app, (placed) => {
+  const ordering = placeOrders(app, disposable ? 400 : 100, (placed) => {
     orders.placed = placed;
     if (ending.signal.aborted) return 0;
     return orders.goOn ? 1 : Math.min(ORDERS_AT_ONCE, checkouts - placed);

@@ -7,7 +7,7 @@ import { unlessOutage } from './insist.js';
 /** Loads the wallet that the publishers are drawing on, again and again. */
 export async function loadWallets(store: EventStore, note: (note: Note) => void): Promise<never> {
   const { pid } = process;
-  for (; ; await pause(100)) {
+  for (; ; await pause(200)) {
     const wallet = walletOfTheMoment();
     note({ what: 'loading', pid, wallet });
     const loaded = await unlessOutage(() => store.load(Wallet, wallet));
