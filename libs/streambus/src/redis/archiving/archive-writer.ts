@@ -37,6 +37,8 @@ export class ArchiveWriter {
   private sequence = 0;
   /** Redis's time at a moment of `performance.now()`. */
   private head = { at: -Infinity, now: 0 };
+  /** Apart from `head`, which a batch that waits for a connection still needs for its time. */
+  private isInDoubt = false;
 
   constructor(
     readonly stream: Stream,
@@ -88,7 +90,7 @@ export class ArchiveWriter {
 
   /** The next batch first makes sure that Redis is there. */
   doubt(): void {
-    this.head.at = -Infinity;
+    this.isInDoubt = true;
   }
 
   /** Postgres commits nothing that Redis could not take, and nothing while it lacks events that Redis has. */
@@ -99,7 +101,7 @@ export class ArchiveWriter {
       waiting.waitsFor(() => streamSync.busy.get(stream.name) ?? UNANSWERED),
       streamSync.align(stream)
     );
-    if (!isUnready && performance.now() - this.head.at < FRESH_MS) return;
+    if (!isUnready && !this.isInDoubt && performance.now() - this.head.at < FRESH_MS) return;
     for (let aligns = isUnready || streamSync.reached(stream) === undefined; ; aligns = true) {
       waiting.waitsFor(() => undefined);
       const [outcome, now, events] = await redis.script<[string, number, number]>(
@@ -109,6 +111,7 @@ export class ArchiveWriter {
       );
       if (outcome === 'repartitioned') throw await topicMoved(topics, stream);
       this.head = { at: performance.now(), now };
+      this.isInDoubt = false;
       if (outcome === 'ready' && !aligns) return streamSync.heard(stream, events);
       await align();
       if (outcome === 'ready') return;
