@@ -31,7 +31,9 @@ const flags = program
   .option('--losses <n>', 'and until Redis has lost its data this many times; implies --archive', atLeast(1))
   .addOption(new Option('--only-losses', 'no other fault strikes').implies({ losses: 20 }))
   .parse()
-  .opts<Omit<WorldOptions, 'history'> & { seed: number; events: number; faults: number; burst: number; onlyLosses?: true }>();
+  .opts<
+    Omit<WorldOptions, 'history'> & { seed: number; events: number; faults: number; burst: number; onlyLosses?: true }
+  >();
 
 const folder = mkdtempSync(join(tmpdir(), 'streambus-chaos-'));
 const history = join(folder, 'history.jsonl');
@@ -39,7 +41,10 @@ console.error(`Seed ${flags.seed}. The history is in ${history}, and stays there
 const world = await startWorld({ ...flags, history });
 const lossFaults = world.losses?.faults() ?? [];
 const kinds = new Map<Fault, { count: number; aloneMs: number[] }>(
-  [...(flags.onlyLosses ? [] : [...FAULTS, ...world.servers.faults]), ...lossFaults].map((fault) => [fault, { count: 0, aloneMs: [] }]),
+  [...(flags.onlyLosses ? [] : [...FAULTS, ...world.servers.faults]), ...lossFaults].map((fault) => [
+    fault,
+    { count: 0, aloneMs: [] },
+  ]),
 );
 let [faults, losses, longestMs] = [0, 0, 0];
 
@@ -90,7 +95,9 @@ try {
     for (const { detail } of broken.slice(0, 5)) console.log(`Violation (${promise}, of ${broken.length}): ${detail}`);
   }
   const longestRecoveryMs = Math.round(longestMs);
-  const lossesByKind = Object.fromEntries(lossFaults.map((fault) => [fault.name, kinds.get(fault)!.count * fault.losses!]));
+  const lossesByKind = Object.fromEntries(
+    lossFaults.map((fault) => [fault.name, kinds.get(fault)!.count * fault.losses!]),
+  );
   const lost = world.losses && { losses, lossesByKind };
   console.log(
     JSON.stringify({ seed: flags.seed, faults, ...lost, longestRecoveryMs, ...verdict, violations: violations.length }),

@@ -8,7 +8,11 @@ import { insist } from './app/insist.js';
 const MOST_OPEN = 500;
 
 /** Places orders for the checkout saga, as many at a time as `next` says. Resolves once it says none. */
-export async function placeOrders(app: INestApplicationContext, pauseMs: number, next: (placed: number) => number): Promise<void> {
+export async function placeOrders(
+  app: INestApplicationContext,
+  pauseMs: number,
+  next: (placed: number) => number,
+): Promise<void> {
   for (let placed = 0; next(placed) > 0; await pause(pauseMs)) {
     const { sagas, groups } = await insist(() => app.get(BusAdmin).status());
     const lag = groups.reduce((sum, group) => sum + (group.name === 'checkout' ? group.lag : 0), 0);

@@ -51,9 +51,9 @@ export async function readOutcome({
 
   const outcome: Outcome = { stored: {}, ids: {}, uncommitted: [], versions: {}, totals: {}, wallets: {}, groups: {} };
   for await (const { account, n, id } of entries('payments')) {
-(outcome.stored[account] ??= []).push(n);
-(outcome.ids[account] ??= [])[n - 1] ??= id;
-}
+    (outcome.stored[account] ??= []).push(n);
+    (outcome.ids[account] ??= [])[n - 1] ??= id;
+  }
   for await (const { wallet, command, n } of entries('wallets')) (outcome.wallets[wallet] ??= []).push({ command, n });
   const effectsIn = async (table: string): Promise<Record<string, number[]>> => {
     const { rows } = await pool.query(
@@ -68,7 +68,9 @@ export async function readOutcome({
     outcome.totals[name] = Object.fromEntries(items.map(({ id, value }) => [id, value]));
   }
   if (checkouts > 0) {
-    const decisions = Object.fromEntries(Array.from({ length: Math.max(checkouts, orders()) }, (_, n) => [`order ${n}`, [] as string[]]));
+    const decisions = Object.fromEntries(
+      Array.from({ length: Math.max(checkouts, orders()) }, (_, n) => [`order ${n}`, [] as string[]]),
+    );
     for await (const { order, type } of entries('decisions')) (decisions[order] ??= []).push(type);
     outcome.decisions = decisions;
   }

@@ -1,6 +1,13 @@
 // Runs the groups and projections, until it is stopped or killed.
 import { setTimeout as work } from 'node:timers/promises';
-import { ConsumerGroup, EventStore, Handle, type HandlerContext, StreamBus, type StreamBusError } from 'nestjs-streambus';
+import {
+  ConsumerGroup,
+  EventStore,
+  Handle,
+  type HandlerContext,
+  StreamBus,
+  type StreamBusError,
+} from 'nestjs-streambus';
 import { postgresLedger } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 import { pino } from 'pino';

@@ -84,7 +84,14 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   }
   checkWallets(outcome.wallets, drawn, report);
   const checkouts = outcome.decisions && checkCheckouts(outcome.decisions, report);
-  return { events, repeatedRuns: runs.repeated, erasures: erasures.seen, ...(checkouts && { checkouts }), ...(outcome.errands && { errands: countsOf(outcome.errands) }), violations };
+  return {
+    events,
+    repeatedRuns: runs.repeated,
+    erasures: erasures.seen,
+    ...(checkouts && { checkouts }),
+    ...(outcome.errands && { errands: countsOf(outcome.errands) }),
+    violations,
+  };
 }
 
 function countsOf({ reminders, ticks, letters }: ErrandsDone): Verdict['errands'] {

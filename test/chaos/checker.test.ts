@@ -17,18 +17,34 @@ const erasure: Note[] = [
 const read = (since: number, hidden: boolean): Note => ({ what: 'read', customer: 'c', since, hidden });
 const draws = (...pairs: [string, number][]) => ({ w: pairs.map(([command, n]) => ({ command, n })) });
 const loading: Note = { what: 'loading', pid: 7, wallet: 'w' };
-const loaded = (version: number, last?: string, draws = version): Note => ({ what: 'loaded', pid: 7, wallet: 'w', version, draws, last });
+const loaded = (version: number, last?: string, draws = version): Note => ({
+  what: 'loaded',
+  pid: 7,
+  wallet: 'w',
+  version,
+  draws,
+  last,
+});
 const drawn = (command: string, version: number): Note => ({ what: 'drawn', wallet: 'w', command, version });
 const observed = (n: number, id = `${n}-0`): Note => ({ what: 'observed', pid: 7, account: 'A', n, id });
 const saw = (reader: string, id: string): Note => ({ what: 'saw', reader, account: 'A', n: 2, id });
 const reminder = (n: number, ...fates: ('cancelled' | 'perhaps cancelled')[]): Note[] =>
   ['scheduled' as const, ...fates].map((what) => ({ what, reminder: n }));
-const errands = { reminders: [1], ticks: { dueAt: [10, 20], everyMs: 10 }, letters: { committed: [1, 2], published: [1, 2] } };
+const errands = {
+  reminders: [1],
+  ticks: { dueAt: [10, 20], everyMs: 10 },
+  letters: { committed: [1, 2], published: [1, 2] },
+};
 const ticks = (...dueAt: number[]) => ({ errands: { ...errands, ticks: { dueAt, everyMs: 10 } } });
 const letters = (...published: number[]) => ({ errands: { ...errands, letters: { committed: [1, 2], published } } });
 
 async function broken(runs: Note[], changes: Partial<Outcome> = {}) {
-  const history = [...round(1), ...round(2), { what: 'drawn', wallet: 'w', command: 'x', version: 1 } as const, ...runs];
+  const history = [
+    ...round(1),
+    ...round(2),
+    { what: 'drawn', wallet: 'w', command: 'x', version: 1 } as const,
+    ...runs,
+  ];
   const { violations } = await check(history, {
     stored: { A: [1, 2] },
     ids: { A: ['1-0', '2-0'] },
@@ -53,9 +69,15 @@ it.each<[string, Note[]]>([
   ['a retry', [...first, start(2), { what: 'fail', account: 'A', n: 2 }, start(2, 2), end(2)]],
   ['repeats after a crash', [...clean, { what: 'violence' }, start(1, 2), end(1), { what: 'calm' }, start(2, 2)]],
   ['an attempt that a slow pod lost', [...first, start(2, 2), reclaimed, end(2)]],
-  ['readers that saw what is stored', [...clean, saw('totals', '2-0'), observed(1), observed(2), loading, loaded(1, 'x')]],
+  [
+    'readers that saw what is stored',
+    [...clean, saw('totals', '2-0'), observed(1), observed(2), loading, loaded(1, 'x')],
+  ],
   ['schedules that fired or were cancelled', [...clean, ...reminder(1), ...reminder(2, 'cancelled')]],
-  ['cancels with an unknown outcome', [...clean, ...reminder(1, 'perhaps cancelled'), ...reminder(2, 'perhaps cancelled')]],
+  [
+    'cancels with an unknown outcome',
+    [...clean, ...reminder(1, 'perhaps cancelled'), ...reminder(2, 'perhaps cancelled')],
+  ],
 ])('accepts %s', async (_, runs) => {
   expect(await broken(runs)).toEqual([]);
 });
@@ -68,8 +90,16 @@ it.each<[string, Note[], string]>([
   ['an event that never ends', [...first, start(2)], 'lost'],
   ['an attempt spent by a hand-back', [...first, stopping, start(2), start(2, 2), end(2)], 'attempts'],
   ['a stopped pod that left events to its lease', [...first, stopping, reclaimed, start(2, 2), end(2)], 'attempts'],
-  ['a receipt whose event was stored anew', [...clean, { what: 'confirmed', accounts: ['A'], n: 2, ids: ['1-5'] }], 'lost'],
-  ['a run of an event that vanished', [...clean, { what: 'start', account: 'A', n: 2, id: '1-5', attempt: 1 }], 'vanished'],
+  [
+    'a receipt whose event was stored anew',
+    [...clean, { what: 'confirmed', accounts: ['A'], n: 2, ids: ['1-5'] }],
+    'lost',
+  ],
+  [
+    'a run of an event that vanished',
+    [...clean, { what: 'start', account: 'A', n: 2, id: '1-5', attempt: 1 }],
+    'vanished',
+  ],
   ['a projection that saw an event that vanished', [...clean, saw('totals', '1-5')], 'vanished'],
   ['an observer that saw an event that vanished', [...clean, observed(2, '1-5')], 'vanished'],
   ['an observer that gets an event twice', [...clean, observed(1), observed(1)], 'observer'],

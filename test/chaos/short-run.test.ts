@@ -12,7 +12,8 @@ it('keeps every promise through each kind of fault, with the archive, a saga and
 }, 600_000);
 
 it('keeps every promise through each kind of loss of one server, with no operator', async () => {
-  const args = '--seed 1 --topology single --only-losses --losses 6 --faults 0 --events 1 --rate 50 --pods 2 --erasure --checkouts 1';
+  const args =
+    '--seed 1 --topology single --only-losses --losses 6 --faults 0 --events 1 --rate 50 --pods 2 --erasure --checkouts 1';
   const { code, stdout, stderr, messages } = await runChild('chaos/main.ts', { args: args.split(' ') });
   expect({ code, output: code === 0 ? '' : stdout + stderr }).toEqual({ code: 0, output: '' });
   const { violations, losses, lossesByKind, errands, checkouts } = messages.at(-1);
