@@ -80,18 +80,15 @@ export class Losses {
   }
 
   /** Saves an RDB file of each shard, for a later fault to put back. */
-  async backUp(): Promise<void> {
-    const files = new Map<RedisServer, Buffer>();
+  async backUp(keys = this.servers.keys): Promise<void> {
     // A file from before a slot moved has keys that its shard no longer serves.
     if (this.layout !== this.servers.slotMoves) this.backups.clear();
     this.layout = this.servers.slotMoves;
-    for (const key of this.servers.keys) {
-      const primary = await this.servers.primaryOf(key);
-      if (!files.has(primary)) {
-        await until('Redis saves a file', () => ask(primary, 'save'));
-        files.set(primary, readFileSync(join(primary.dir, 'dump.rdb')));
-      }
-      this.backups.set(key, [...(this.backups.get(key) ?? []), files.get(primary)!].slice(-BACKUPS_KEPT));
+    const primaries = await Promise.all(keys.map((key) => this.servers.primaryOf(key)));
+    await Promise.all(Array.from(new Set(primaries), (primary) => until('Redis saves', () => ask(primary, 'save'))));
+    for (const [place, key] of keys.entries()) {
+      const file = readFileSync(join(primaries[place]!.dir, 'dump.rdb'));
+      this.backups.set(key, [...(this.backups.get(key) ?? []), file].slice(-BACKUPS_KEPT));
     }
   }
 
@@ -113,10 +110,12 @@ export class Losses {
   }
 
   private async putBack(key: string, random: Random): Promise<void> {
-    if (this.layout !== this.servers.slotMoves) await this.backUp();
+    const isFresh = random.chance(0.5) || this.layout !== this.servers.slotMoves || !this.backups.has(key);
+    if (isFresh) await this.backUp([key]);
     // So that even the newest file is behind.
-    await last(200);
-    await replace(await this.shardOf(key), random.pick(this.backups.get(key)!));
+    await last(300 + random.below(500));
+    const files = this.backups.get(key)!;
+    await replace(await this.shardOf(key), isFresh ? files.at(-1) : random.pick(files));
   }
 
   private async promoteStale(key: string): Promise<void> {

@@ -35,10 +35,10 @@ export function* planLosses(seed: number, losses: Fault[], burst: number): Gener
 export async function strike(world: World, rounds: Strike, random: ReturnType<typeof seeded>): Promise<number> {
   const violent = rounds.flat().some(({ graceful }) => !graceful);
   if (violent) world.note({ what: 'violence' });
+  await world.losses?.backUp();
   for (const faults of rounds) {
     // A loss counts only if it strikes a bus that works.
     if (faults !== rounds[0] && faults.some(({ losses }) => losses)) await world.working();
-    if (faults === rounds[0] || faults.some(({ losses }) => losses)) await world.losses?.backUp();
     const struck = new Set<unknown>();
     await Promise.all(
       faults.map((fault) => {
