@@ -1,20 +1,20 @@
 import { expect, it } from '@jest/globals';
+import { BusAdmin } from 'nestjs-streambus';
 import { connect, startApp } from '../support/app.js';
 import { paid } from '../support/events.js';
 import { until } from '../support/until.js';
 import { payments, startProjecting, totals } from './fixtures/projections.js';
 
 it('shows and repairs a projection from a process without its class', async () => {
-  const { bus, namespace } = await startApp();
-  const old = await bus.publishAll(payments('A', 1, 2));
+  const { app, bus, namespace } = await startApp();
+  await bus.publishAll(payments('A', 1, 2));
   const pod = await startProjecting([totals({ from: 'now', commutative: true })], { namespace });
   const { id } = await bus.publish(paid('A', 3));
   await pod.caughtUp();
   const { admin } = await startProjecting([], { namespace });
   expect(await admin.status()).toMatchObject([{ name: 'totals', version: 1, state: 'live', lag: 0, jobs: [] }]);
-  expect(await admin.coverage('payments', [old[0].id, id, '9999999999999-0'])).toEqual([
-    { projection: 'totals', entries: ['before-start', 'applied', 'pending'] },
-  ]);
+  const { events } = await app.get(BusAdmin).trace('payments', 'A');
+  expect(events.map(({ steps }) => steps[0].state)).toEqual(['not-handled', 'not-handled', 'done']);
 
   expect(await admin.replay('totals')).toEqual({ read: 3, applied: 2, skipped: 1 });
   expect(await admin.rebuild('totals')).toMatchObject({ generation: 2 });

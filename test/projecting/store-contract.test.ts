@@ -2,7 +2,7 @@ import { beforeEach, describe, expect, it } from '@jest/globals';
 import { MemoryProjectionStore } from '../../libs/streambus/src/core/projecting/memory-store.js';
 import type { ProjectionStore } from '../../libs/streambus/src/core/projecting/store.js';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
-import { ProjectionKeys } from '../../libs/streambus/src/redis/projecting/keys.js';
+import { type ProjectionKeys, projectionKeys } from '../../libs/streambus/src/redis/projecting/keys.js';
 import { RedisProjectionStore } from '../../libs/streambus/src/redis/projecting/redis-store.js';
 import { noProviders } from '../postgres/fixtures/drivers.js';
 import { startApp } from '../support/app.js';
@@ -21,7 +21,7 @@ describe.each(stores)('the $name store', ({ open }) => {
     storeOf = (name) => {
       if (option === 'memory') return new MemoryProjectionStore();
       if (option !== 'redis') return option.open(noProviders, namespace).storeOf(name);
-      return new RedisProjectionStore(get(Runtime).env.redis, new ProjectionKeys(namespace, name));
+      return new RedisProjectionStore(get(Runtime).env.redis, projectionKeys(namespace, name));
     };
     store = storeOf('totals');
     await store.prepare();

@@ -7,6 +7,13 @@ import { configError, type StreamBusError } from '../core/errors.js';
 import { describeFailure } from '../core/reporting/failure.js';
 import { type Settings, SETTINGS_OVERRIDE } from '../nest/module-options.js';
 import { Runtime } from '../nest/runtime.js';
+import { loadedAggregates } from '../core/event-store/aggregate.js';
+import type { Class } from '../core/marks.js';
+import type { Build } from '../ops/check/check.js';
+import type { BusEnv } from '../redis/bus-env.js';
+import { GroupHost } from '../nest/providers/group-host.js';
+import { Discovery } from '../nest/discovery/discovery.js';
+import { discoverProjections } from '../nest/projecting/projectors.js';
 
 class CliModule {}
 
@@ -83,4 +90,15 @@ function isModule(value: unknown): value is Type {
 
 function unusable(file: string, reason: string): StreamBusError {
   return configError('bad-option', `--app ${file} ${reason}.`);
+}
+
+/** What reads in an application, and its bus. Fails with `INVALID_CONFIG` as its boot would. */
+export function buildOf(app: ModuleRef): { env: BusEnv; build: Build } {
+  const get = <Instance extends object>(token: Class<Instance>) => app.get<Instance>(token, { strict: false });
+  const build = {
+    groups: get(GroupHost).definitions(),
+    projections: discoverProjections(get(Discovery)),
+    aggregates: loadedAggregates(),
+  };
+  return { env: get(Runtime).env, build };
 }

@@ -1,5 +1,5 @@
-import { Logger, type OnModuleDestroy, type OnModuleInit } from '@nestjs/common';
-import type { DiscoveryService } from '@nestjs/core';
+import { Inject, Injectable, Logger, type OnModuleDestroy, type OnModuleInit, Optional } from '@nestjs/common';
+import { DiscoveryService } from '@nestjs/core';
 import { CommandBus, EventBus, UnhandledExceptionBus } from '@nestjs/cqrs';
 import { merge, Subject } from 'rxjs';
 import { groupMark } from '../core/consuming/decorators.js';
@@ -11,18 +11,21 @@ import { describeFailure } from '../core/reporting/failure.js';
 import type { Class } from '../core/marks.js';
 import { SubjectErased } from '../core/personal/subject-erased.js';
 import { isSagaEntry } from '../core/sagas/history.js';
-import type { StreamBus } from '../core/stream-bus.js';
-import type { Discovered, Discovery } from '../nest/discovery/discovery.js';
+import { StreamBus } from '../core/stream-bus.js';
+import { type Discovered, Discovery } from '../nest/discovery/discovery.js';
 import { HandlerSupplier } from '../nest/discovery/group-discovery.js';
 import { handlerInvoker } from '../nest/invoking/handler-invoker.js';
-import type { Runtime } from '../nest/runtime.js';
+import { Runtime } from '../nest/runtime.js';
 import { durablePublisher } from './durable-publisher.js';
 import { namedEvents, storedEventsOf } from './event-handlers.js';
 import { UnawaitedWork } from './unawaited-work.js';
 import { type CqrsSettings, MODULE_NAME } from './options.js';
 import { findSagas, sagaNames, SagaRunner } from './sagas.js';
 
+export const CQRS_SETTINGS = Symbol('streambus cqrs settings');
+
 /** Connects the application's `EventBus` to the bus: its publishing on one side, its handlers and sagas on the other. */
+@Injectable()
 export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDestroy {
   private readonly logger = new Logger(MODULE_NAME);
   readonly unawaited = new UnawaitedWork((cause, error) => this.report(cause, error));
@@ -32,12 +35,12 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
   private registered: Promise<unknown> | undefined;
 
   constructor(
-    private readonly settings: CqrsSettings,
-    private readonly bus: StreamBus,
-    private readonly discovery: Discovery,
-    private readonly providers: DiscoveryService,
+    @Inject(CQRS_SETTINGS) private readonly settings: CqrsSettings,
+    @Inject(StreamBus) private readonly bus: StreamBus,
+    @Inject(Discovery) private readonly discovery: Discovery,
+    @Inject(DiscoveryService) private readonly providers: DiscoveryService,
     /** Absent under the testing module. */
-    private readonly runtime: Runtime | undefined,
+    @Optional() @Inject(Runtime) private readonly runtime: Runtime | undefined,
   ) {
     super();
   }

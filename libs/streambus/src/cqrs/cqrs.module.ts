@@ -5,13 +5,10 @@ import {
   Global,
   Module,
 } from '@nestjs/common';
-import { DiscoveryModule, DiscoveryService } from '@nestjs/core';
+import { DiscoveryModule } from '@nestjs/core';
 import { EventStore } from '../core/event-store/event-store.js';
-import { StreamBus } from '../core/stream-bus.js';
-import { Discovery } from '../nest/discovery/discovery.js';
-import { Runtime } from '../nest/runtime.js';
 import { AggregateRepository } from './aggregate-repository.js';
-import { Bridge } from './bridge.js';
+import { Bridge, CQRS_SETTINGS } from './bridge.js';
 import { parseCqrsOptions, type StreamBusCqrsOptions } from './options.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<StreamBusCqrsOptions>()
@@ -23,17 +20,8 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModule
 @Module({
   imports: [DiscoveryModule],
   providers: [
-    {
-      provide: Bridge,
-      inject: [MODULE_OPTIONS_TOKEN, StreamBus, Discovery, DiscoveryService, { token: Runtime, optional: true }],
-      useFactory: (
-        options: unknown,
-        bus: StreamBus,
-        discovery: Discovery,
-        providers: DiscoveryService,
-        runtime?: Runtime,
-      ) => new Bridge(parseCqrsOptions(options), bus, discovery, providers, runtime),
-    },
+    { provide: CQRS_SETTINGS, inject: [MODULE_OPTIONS_TOKEN], useFactory: parseCqrsOptions },
+    Bridge,
     {
       provide: AggregateRepository,
       inject: [EventStore, Bridge],

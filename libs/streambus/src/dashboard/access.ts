@@ -18,21 +18,17 @@ export function isLoopback(host: string): boolean {
 
 /** False for another site that has pointed its own name at this machine, and so passes for the same origin. */
 export function namesLoopback({ host = '' }: IncomingHttpHeaders): boolean {
-  return isLoopback(parseUrl(`http://${host}`)?.hostname.replace(/^\[(.*)\]$/, '$1') ?? '');
+  return isLoopback(URL.parse(`http://${host}`)?.hostname.replace(/^\[(.*)\]$/, '$1') ?? '');
 }
 
 /** Browsers send Sec-Fetch-Site only over HTTPS and to loopback. A request with neither header is no other page's. */
 export function isCrossSite({ 'sec-fetch-site': site, origin, host }: IncomingHttpHeaders): boolean {
   if (site !== undefined) return site !== 'same-origin' && site !== 'none';
-  return origin !== undefined && (parseUrl(origin)?.host ?? '') !== host;
+  return origin !== undefined && (URL.parse(origin)?.host ?? '') !== host;
 }
 
 /** Not in Authorization, which a guard or a proxy may use for its own login. */
 export function carriesToken({ 'x-streambus-token': given = '' }: IncomingHttpHeaders, token: string): boolean {
   const digest = (text: string) => createHash('sha256').update(text).digest();
   return timingSafeEqual(digest(String(given)), digest(token));
-}
-
-function parseUrl(text: string): URL | undefined {
-  return URL.canParse(text) ? new URL(text) : undefined;
 }

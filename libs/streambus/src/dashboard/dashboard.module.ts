@@ -19,7 +19,7 @@ import { callback, parseOptions } from '../core/options.js';
 import { BusAdmin } from '../ops/bus-admin.js';
 import { tokenSchema } from './access.js';
 import { Dashboard, type HttpAnswer, type HttpRequest } from './dashboard.js';
-import { FinalSlashModule } from './final-slash.module.js';
+import { finalSlashModule } from './final-slash.module.js';
 
 /** Where the dashboard is mounted, and who may use it. One of `guards`, `token` and `unprotected` is required. */
 export interface StreamBusDashboardOptions {
@@ -114,7 +114,7 @@ export class StreamBusDashboardModule {
 
     return {
       module: StreamBusDashboardModule,
-      imports: [...(imports ?? []), FinalSlashModule.for(path)],
+      imports: [...(imports ?? []), finalSlashModule(path)],
       controllers: [StreamBusDashboardController],
     };
   }

@@ -6,16 +6,11 @@ import type { BusAdmin } from '../ops/bus-admin.js';
 import { namesLoopback } from './access.js';
 import { type Access, Dashboard, type HttpAnswer, type HttpRequest, refusal } from './dashboard.js';
 
-export interface DashboardServer {
-  url: string;
-  close(): void;
-}
-
 /** Serves the dashboard alone. Without a token it answers only requests that are addressed to loopback. */
 export async function serveDashboard(
   admin: BusAdmin,
   { host, port, ...access }: Access & { host: string; port: number },
-): Promise<DashboardServer> {
+): Promise<{ url: string; close(): void }> {
   const dashboard = new Dashboard(admin, access);
 
   async function route(request: HttpRequest): Promise<HttpAnswer> {

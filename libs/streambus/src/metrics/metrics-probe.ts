@@ -2,7 +2,7 @@ import { Counter, Histogram, type Registry } from 'prom-client';
 import type { HandlerContext } from '../core/consuming/handler-context.js';
 import type { GroupCounter, GroupLabels, Probe } from '../core/reporting/telemetry.js';
 
-export const GROUP_LABELS = ['bus', 'group', 'topic', 'delivery'];
+const GROUP_LABELS = ['bus', 'group', 'topic', 'delivery'];
 
 const COUNTERS: Record<GroupCounter, [name: string, help: string]> = {
   received: ['received', 'Events of a handled type that were read, each counted once however often it runs.'],

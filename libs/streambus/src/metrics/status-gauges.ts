@@ -5,10 +5,10 @@ import type { RecurringEvent } from '../ops/scheduling/recurring.js';
 import type { SagaStatus } from '../ops/sagas/saga-admin.js';
 import { ARCHIVE_READER, type TopicStatus } from '../ops/topics/topic-status.js';
 import type { BusEnv } from '../redis/bus-env.js';
-import { GROUP_LABELS } from './metrics-probe.js';
-import { type Status, StatusReader } from './status-reader.js';
+import { type Status, statusReader } from './status-reader.js';
 
 type Table<Row> = Record<string, [help: string, valueOf: (row: Row) => number | boolean]>;
+type Labels<Row> = Record<string, keyof Row>;
 type Sample = [labels: Record<string, string>, value: number | boolean];
 
 const GROUP_GAUGES: Table<GroupStatus> = {
@@ -60,7 +60,7 @@ const RECURRING_GAUGES: Table<RecurringEvent> = {
 /** Gauges of the whole namespace, read at each scrape. While Redis does not answer they are absent, never stale. */
 export function addStatusGauges(registry: Registry, env: BusEnv): void {
   const bus = env.namespace;
-  const reader = new StatusReader(env);
+  const read = statusReader(env);
 
   function add(name: string, help: string, labelNames: string[], samplesOf: (status?: Status) => Sample[] | undefined) {
     const gauge = new Gauge({
@@ -71,7 +71,7 @@ export function addStatusGauges(registry: Registry, env: BusEnv): void {
       // Every worker of a cluster reads the same figures, which an AggregatorRegistry would otherwise add up.
       aggregator: name === 'up' ? 'min' : 'max',
       async collect() {
-        const samples = samplesOf(await reader.read()) ?? [];
+        const samples = samplesOf(await read()) ?? [];
         this.reset();
         for (const [labels, value] of samples) this.set({ bus, ...labels }, Number(value));
       },
@@ -79,28 +79,21 @@ export function addStatusGauges(registry: Registry, env: BusEnv): void {
     registry.registerMetric(gauge);
   }
 
+  /** `labels` gives, for each label, the field of a row that has its value. */
+  function addTable<Row>(prefix: string, table: Table<Row>, rowsOf: (status: Status) => Row[], labels: Labels<Row>) {
+    const labelsOf = (row: Row) =>
+      Object.fromEntries(Object.entries(labels).map(([label, field]) => [label, String(row[field])]));
+    for (const [name, [help, valueOf]] of Object.entries(table)) {
+      const samplesOf = (status?: Status) =>
+        status && rowsOf(status).map((row): Sample => [labelsOf(row), valueOf(row)]);
+      add(`${prefix}_${name}`, help, ['bus', ...Object.keys(labels)], samplesOf);
+    }
+  }
+
   add('up', '1 if this scrape could read the status from Redis.', ['bus'], (status) => [[{}, status !== undefined]]);
-  for (const [name, [help, valueOf]] of Object.entries(GROUP_GAUGES)) {
-    add(`group_${name}`, help, GROUP_LABELS, (status) =>
-      status?.groups.map((row) => [{ group: row.name, topic: row.topic, delivery: row.delivery }, valueOf(row)]),
-    );
-  }
-  function addNamed<Row extends { name: string }>(
-    prefix: string,
-    label: string,
-    table: Table<Row>,
-    rowsOf: (status: Status) => Row[],
-  ) {
-    for (const [name, [help, valueOf]] of Object.entries(table))
-      add(
-        `${prefix}_${name}`,
-        help,
-        ['bus', label],
-        (status) => status && rowsOf(status).map((row) => [{ [label]: row.name }, valueOf(row)]),
-      );
-  }
-  addNamed('archive', 'topic', ARCHIVE_GAUGES, ({ archived }) => archived);
-  addNamed('projection', 'projection', PROJECTION_GAUGES, ({ projections }) => projections);
-  addNamed('saga', 'saga', SAGA_GAUGES, ({ sagas }) => sagas);
-  addNamed('recurring', 'name', RECURRING_GAUGES, ({ recurring }) => recurring);
+  addTable('group', GROUP_GAUGES, ({ groups }) => groups, { group: 'name', topic: 'topic', delivery: 'delivery' });
+  addTable('archive', ARCHIVE_GAUGES, ({ archived }) => archived, { topic: 'name' });
+  addTable('projection', PROJECTION_GAUGES, ({ projections }) => projections, { projection: 'name' });
+  addTable('saga', SAGA_GAUGES, ({ sagas }) => sagas, { saga: 'name' });
+  addTable('recurring', RECURRING_GAUGES, ({ recurring }) => recurring, { name: 'name' });
 }

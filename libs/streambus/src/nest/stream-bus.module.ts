@@ -6,11 +6,20 @@ import {
   Module,
 } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
+import { LogObservers } from '../core/observing/log-observers.js';
+import { BusAdmin } from '../ops/bus-admin.js';
+import { BusHealth } from '../ops/bus-health.js';
 import { Discovery } from './discovery/discovery.js';
-import { featureProviders } from './providers/features.js';
 import { HandlingModule, PublishingModule } from './lifecycle.modules.js';
 import { parseModuleOptions, type Settings, SETTINGS_OVERRIDE, type StreamBusOptions } from './module-options.js';
 import { Runtime } from './runtime.js';
+import { WiringCheck } from './discovery/wiring-check.js';
+import { Projections } from './projecting/projections.js';
+import { Projectors } from './projecting/projectors.js';
+import { BackgroundHost } from './providers/background-host.js';
+import { eventStoreProviders } from './providers/event-store.providers.js';
+import { GroupHost } from './providers/group-host.js';
+import { publishingProviders } from './providers/publishing.providers.js';
 
 /** What `useClass` and `useExisting` of `forRootAsync` must provide. */
 export interface StreamBusOptionsFactory {
@@ -26,6 +35,24 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModule
 })
   .setFactoryMethodName('createStreamBusOptions')
   .build();
+
+/** The providers of each capability. All are exported, and all may inject `Runtime` and `Discovery`. */
+const featureProviders = [
+  WiringCheck,
+  {
+    provide: BusHealth,
+    inject: [Runtime],
+    useFactory: ({ supervisor, env }: Runtime) => new BusHealth(supervisor, env.redis),
+  },
+  ...publishingProviders,
+  GroupHost,
+  Projectors,
+  Projections,
+  ...eventStoreProviders,
+  BackgroundHost,
+  { provide: LogObservers, inject: [Runtime], useFactory: ({ env, sink }: Runtime) => new LogObservers(env, sink) },
+  { provide: BusAdmin, inject: [Runtime], useFactory: ({ env }: Runtime) => new BusAdmin(env) },
+];
 
 @Global()
 @Module({

@@ -19,7 +19,6 @@ import { StreamBus } from '../core/stream-bus.js';
 import { GroupReader } from './group-reader.js';
 import type { OfflineEnv } from './offline-env.js';
 import { ProjectionReader } from './projection-reader.js';
-import { RecordedObservers } from './recorded-observers.js';
 import { RecordedSchedules, RecordedSeries } from './recorded-schedules.js';
 import { Recording, toFields } from './recording.js';
 
@@ -77,7 +76,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
       schedules,
       repeats: this.repeater,
       broadcaster: { send },
-      observers: new RecordedObservers(recording),
+      observers: recording,
       logger,
     });
   }

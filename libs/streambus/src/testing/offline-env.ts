@@ -4,19 +4,11 @@ import { type ContextOptions, contextSchema } from '../core/context.js';
 import { time } from '../core/events/time.js';
 import { parseOptions, topicName } from '../core/options.js';
 import { silentLogger } from '../core/reporting/silent-logger.js';
-import { type Topic, topicFrom, type TopicOptions, topicOptionsSchema } from '../core/topic.js';
+import { topicFrom, type TopicOptions, topicOptionsSchema } from '../core/topic.js';
 import { TestClock } from './test-clock.js';
 
 /** What the parts of a bus without Redis share. */
-export interface OfflineEnv {
-  namespace: string;
-  logger: Logger;
-  clock: TestClock;
-  realistic: boolean;
-  tx?: unknown;
-  context?: ContextOptions;
-  topicOf(name: string): Topic;
-}
+export type OfflineEnv = ReturnType<typeof offlineEnv>;
 
 const optionsSchema = z.object({
   realistic: z.boolean().default(false),
@@ -47,7 +39,7 @@ export interface StreamBusTestingOptions {
 }
 
 /** Fails with `INVALID_CONFIG`. */
-export function offlineEnv(options: StreamBusTestingOptions = {}): OfflineEnv {
+export function offlineEnv(options: StreamBusTestingOptions = {}) {
   const { namespace = 'test', logger = silentLogger, tx } = options;
   const { realistic, now, topics, context } = parseOptions(optionsSchema, options, 'StreamBusTestingModule');
   const clock = new TestClock(now ?? (realistic ? Date.now() : undefined));

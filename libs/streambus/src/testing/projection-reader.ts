@@ -9,7 +9,6 @@ import type { ProjectedStream } from '../core/projecting/stream-event.js';
 import type { ViewTarget } from '../core/projecting/view.js';
 import { systemClock } from '../core/time/clock.js';
 import { topicFrom } from '../core/topic.js';
-import type { OfflineEnv } from './offline-env.js';
 import type { Recorded } from './recording.js';
 
 /** For a projection with tables of its own, when the test has given no transaction. */
@@ -18,7 +17,6 @@ const NO_DATABASE = { query: async () => ({ rows: [], rowCount: 0 }) };
 /** One projection, written by the real writer to a memory store. */
 export class ProjectionReader {
   readonly target: ViewTarget;
-  private readonly logger: Logger;
   private readonly store: MemoryProjectionStore;
   /** For the projection's own tables. */
   private readonly tx: unknown;
@@ -30,12 +28,11 @@ export class ProjectionReader {
   constructor(
     private readonly definition: ProjectionDefinition,
     private readonly entries: readonly Recorded[],
-    { logger, tx }: Pick<OfflineEnv, 'logger' | 'tx'>,
+    private readonly env: { logger: Logger; tx?: unknown },
   ) {
-    const given = typeof definition.store === 'object' ? tx : undefined;
+    const given = typeof definition.store === 'object' ? env.tx : undefined;
     this.tx = given ?? (definition.tables && NO_DATABASE);
     this.store = new MemoryProjectionStore(this.tx);
-    this.logger = logger;
     for (const [name, events] of definition.events) {
       const decoder = new EntryDecoder({}, events);
       const decode = (fields: readonly string[]) => decoder.decode(fields);
@@ -70,12 +67,12 @@ export class ProjectionReader {
   }
 
   private async open(): Promise<OpenGeneration> {
-    const { definition, store, logger } = this;
+    const { definition, store, env } = this;
     const { number } = await updateCatalog(store, (catalog) =>
       addGeneration(catalog, { version: definition.version, types: [...definition.appliers.keys()], role: 'active' }),
     );
     await definition.tables?.setup(number, this.tx);
     await store.create(number, JSON.stringify(EMPTY_CHECKPOINT));
-    return (await OpenGeneration.open({ definition, store, logger, clock: systemClock }, number))!;
+    return (await OpenGeneration.open({ definition, store, logger: env.logger, clock: systemClock }, number))!;
   }
 }

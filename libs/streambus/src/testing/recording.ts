@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import { Subject } from 'rxjs';
+import { concatMap, defer, type Observable, startWith, Subject } from 'rxjs';
 import { systemClock } from '../core/time/clock.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import type { KeyReader } from '../core/event-store/ports.js';
@@ -11,6 +11,9 @@ import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../core/publishing/ports.js';
 import type { Receipt } from '../core/publishing/receipt.js';
 import { type Refusal, refusalError } from '../core/publishing/refusal.js';
+import { EntryDecoder } from '../core/events/decode.js';
+import { type Observation, type Observed, type Observers, startsOf } from '../core/observing/observe.js';
+import { compareIds, ZERO_ID } from '../core/log/stream-id.js';
 import { type OfflineEnv, offlineEnv } from './offline-env.js';
 import { Remembered } from './test-clock.js';
 
@@ -22,7 +25,7 @@ export interface Recorded {
 }
 
 /** What was published, in one list. It has one partition. */
-export class Recording implements EventSink, KeyReader {
+export class Recording implements EventSink, KeyReader, Observers {
   readonly entries: Recorded[] = [];
   readonly added = new Subject<void>();
   /** By the names that `businessNameOf` and `uniqueNameOf` give. */
@@ -60,6 +63,28 @@ export class Recording implements EventSink, KeyReader {
       unindexed: 0,
       removed: 0,
     };
+  }
+
+  /** Gives each event as it is recorded. */
+  observe({ topic, definitions, from }: Observation): Observable<Observed> {
+    const { entries, added } = this;
+    const decoder = new EntryDecoder({}, definitions);
+    return defer(() => {
+      const start = startsOf(from, { name: topic, partitions: 1 })[0]!;
+      const after = start === 'now' ? ZERO_ID : start;
+      let next = start === 'now' ? entries.length : 0;
+      // It reads on to the end, so it also gives what its own subscriber publishes meanwhile.
+      function* unread(): Generator<Observed> {
+        while (next < entries.length) {
+          const { receipt, fields } = entries[next++]!;
+          if (receipt.topic !== topic || compareIds(receipt.id, after) <= 0) continue;
+          const decoded = decoder.decode(fields);
+          if (decoded.kind === 'event')
+            yield { id: receipt.id, event: decoded.event, partition: 0, meta: decoded.meta };
+        }
+      }
+      return added.pipe(startWith(undefined), concatMap(unread));
+    });
   }
 
   /** Makes what it has of a subject's personal values null. */

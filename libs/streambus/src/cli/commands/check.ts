@@ -18,10 +18,7 @@ export function addCheck(program: Command, session: Session): void {
     .addOption(appOption('to check').makeOptionMandatory())
     .action(async ({ app: file }: { app: string }) => {
       const settings = session.appSettings([]);
-      const [{ inspectApp }, { buildOf }] = await Promise.all([
-        import('../app.js'),
-        import('../../nest/discovery/build.js'),
-      ]);
+      const { buildOf, inspectApp } = await import('../app.js');
       const { events, misfits } = await inspectApp(file, settings, (app) =>
         withProgress('Checking', 'events', async (progress) => {
           const { env, build } = buildOf(app);

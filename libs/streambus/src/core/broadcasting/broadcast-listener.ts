@@ -1,11 +1,10 @@
-import type { Logger } from 'pino';
-import type { Clock } from '../time/clock.js';
 import { type ContextOptions, inContext } from '../context.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { EventDefinition } from '../events/event-type.js';
 import { isolated } from '../background/isolation.js';
 import { failureWithoutPersonalData, type PersonalData } from '../personal/personal-data.js';
 import { SparseLog } from '../reporting/sparse-log.js';
+import type { Env } from '../env.js';
 import { fieldsOfMessage } from './broadcast.js';
 import type { BroadcastContext } from './on-broadcast.js';
 
@@ -32,7 +31,7 @@ export class BroadcastListener {
 
   constructor(
     private readonly definition: ListenerDefinition,
-    private readonly env: { logger: Logger; clock: Clock; personal: PersonalData; context?: ContextOptions },
+    private readonly env: Env & { personal: PersonalData; context?: ContextOptions },
   ) {
     const { name, event } = definition;
     this.decoder = new EntryDecoder({}, new Map([[event.type, event]]));

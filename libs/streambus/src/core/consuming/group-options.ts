@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import type { Backoff } from '../time/backoff.js';
 import { configError } from '../errors.js';
 import {
   type Duration,
@@ -52,34 +51,9 @@ export interface ConsumerGroupOptions {
   priority?: { weights: Record<string, number>; strict?: boolean };
 }
 
-export interface RateLimit {
-  max: number;
-  perMs: number;
-  by: 'group' | 'key';
-}
-
-export interface BreakerOptions {
-  failures: number;
-  probeMs: number;
-}
-
-export interface GroupOptions {
-  formerly: string | undefined;
-  concurrency: number;
-  order: 'key' | 'none';
-  /** `'start'`, `'now'` or a full ID. */
-  from: string | undefined;
-  /** With `forMs`, `attempts` only bounds how often an event may kill its process. */
-  retry: Backoff & { attempts: number; forMs?: number };
-  rateLimit: RateLimit | undefined;
-  breaker: BreakerOptions | undefined;
-  onDead: 'hold' | 'continue';
-  leaseMs: number;
-  timeoutMs: number | undefined;
-  delivery: 'at-least-once' | 'at-most-once';
-  ledger: false | { ttlMs: number; store: StoreSource<TransactionalLedger> | undefined };
-  priority: { weights: Record<string, number>; strict?: boolean } | undefined;
-}
+export type GroupOptions = ReturnType<typeof withDefaults>;
+export type RateLimit = NonNullable<GroupOptions['rateLimit']>;
+export type BreakerOptions = NonNullable<GroupOptions['breaker']>;
 
 const statedSchema = z
   .strictObject({
@@ -180,13 +154,15 @@ function needingAcknowledgement({ retry, onDead, ledger, rateLimit, breaker }: S
   return ledger && ledger.store ? 'ledger.store' : undefined;
 }
 
-function withDefaults({ retry = {}, ledger = {}, rateLimit, breaker, ...stated }: Stated): GroupOptions {
+function withDefaults({ retry = {}, ledger = {}, rateLimit, breaker, ...stated }: Stated) {
   const delayMs = retry.delay ?? Math.min(1_000, retry.maxDelay ?? Infinity);
   return {
     formerly: stated.formerly,
     concurrency: stated.concurrency ?? 16,
     order: stated.order ?? 'key',
+    /** `'start'`, `'now'` or a full ID. */
     from: stated.from,
+    /** With `forMs`, `attempts` only bounds how often an event may kill its process. */
     retry: {
       attempts: retry.attempts ?? 10,
       delayMs,

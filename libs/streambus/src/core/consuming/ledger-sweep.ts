@@ -1,6 +1,5 @@
-import type { Logger } from 'pino';
-import type { Clock } from '../time/clock.js';
 import { Loop } from '../background/loop.js';
+import type { Env } from '../env.js';
 import type { HandledEvent, TransactionalLedger } from './ledger.js';
 
 const INTERVAL_MS = 60_000;
@@ -11,7 +10,7 @@ export function ledgerSweep(
   ledger: TransactionalLedger,
   scope: Pick<HandledEvent, 'namespace' | 'group'>,
   ttlMs: number,
-  env: { logger: Logger; clock: Clock },
+  env: Env,
 ): Loop {
   const runOnce = async () => ((await ledger.sweep(scope, ttlMs)) ? BETWEEN_STEPS_MS : Math.min(INTERVAL_MS, ttlMs));
   return new Loop('Sweeping the ledger', runOnce, env);

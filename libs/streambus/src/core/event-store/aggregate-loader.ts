@@ -11,9 +11,8 @@ import type { AggregateDefinition } from './aggregate.js';
 import { Fold } from './fold.js';
 import { assertNoForeign, foreignEntry, type HistoryEnd, unbrokenHistory, type WholeEntry } from './history.js';
 import type { ForeignEntries, KeyReader, SnapshotStore } from './ports.js';
-import { boundedEntries, type History, RecentHistories } from './recent-histories.js';
-import { memoryStore } from './snapshots/memory-store.js';
-import { type Snapshot, Snapshots } from './snapshots/snapshots.js';
+import { boundedEntries, type History, recentHistories } from './recent-histories.js';
+import { memoryStore, type Snapshot, Snapshots } from './snapshots/snapshots.js';
 import { entryMark } from './snapshots/stored-snapshot.js';
 import { Twin } from './snapshots/twin.js';
 
@@ -44,7 +43,7 @@ export class AggregateLoader {
   readonly decoder: EntryDecoder;
   private readonly snapshots: Snapshots | undefined;
   private readonly passed = new Set<string>();
-  private readonly recent = new RecentHistories();
+  private readonly recent = recentHistories();
 
   constructor(
     private readonly aggregate: AggregateDefinition,
@@ -71,7 +70,9 @@ export class AggregateLoader {
 
   /** The state as this process last left it, without asking. */
   recall(key: string): Folded | undefined {
-    const history = this.recent.take(key);
+    const history = this.recent.get(key);
+    // A second caller gets nothing, since only one could append on top of it.
+    this.recent.delete(key);
     if (!history) return undefined;
     const snapshot = history.snapshot === undefined ? undefined : this.snapshots?.open(key, history.snapshot);
     const fold = history.snapshot === undefined ? this.newFold(key) : this.foldFrom(key, snapshot);
@@ -89,7 +90,7 @@ export class AggregateLoader {
     const entries = [...history.entries, ...added];
     // The next load takes the snapshot that is due.
     if (entries.length >= (this.aggregate.snapshotEvery ?? Infinity)) return;
-    this.recent.keep(key, {
+    this.recent.set(key, {
       ...history,
       entries,
       version: history.version + added.length,

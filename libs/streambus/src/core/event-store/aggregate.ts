@@ -23,15 +23,8 @@ export interface AggregateOptions {
   snapshotEvery?: number;
 }
 
-export interface AggregateDefinition {
-  readonly target: AggregateClass;
-  readonly topic: string;
-  readonly version: number | undefined;
-  readonly snapshotEvery: number | undefined;
-  /** By event type. */
-  readonly events: ReadonlyMap<string, EventDefinition>;
-  readonly methods: ReadonlyMap<string, string | symbol>;
-}
+/** An aggregate with its options checked. `events` and `methods` are by event type. */
+export type AggregateDefinition = Readonly<ReturnType<typeof readDefinition>>;
 
 const optionsSchema = z.strictObject({
   topic: topicName,
@@ -79,7 +72,7 @@ export function asyncApplyError(target: AggregateClass, method: string | symbol)
   );
 }
 
-function readDefinition(target: AggregateClass): AggregateDefinition {
+function readDefinition(target: AggregateClass) {
   if (typeof target !== 'function') throw miswired('The event store was given no class. Pass one that has @Aggregate');
   const declared = aggregateMark.of(target);
   if (!declared) throw miswired(`${target.name} is not an aggregate. Add @Aggregate to that class`);

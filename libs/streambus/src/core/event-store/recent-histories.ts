@@ -18,25 +18,14 @@ export interface History {
 }
 
 /** The histories of keys that this process has just written to. Each may be out of date. */
-export class RecentHistories {
-  private readonly byKey = new LRUCache<string, History>({
+export function recentHistories(): LRUCache<string, History> {
+  return new LRUCache<string, History>({
     maxSize: MAX_CHARACTERS,
     maxEntrySize: MAX_HISTORY_CHARACTERS,
     sizeCalculation: ({ snapshot = '', entries }, key) =>
       entries.reduce((sum, fields) => sum + sizeOf(fields), 200 + key.length + snapshot.length),
     ttl: KEPT_MS,
   });
-
-  /** A second caller gets nothing, since only one could append on top of it. */
-  take(key: string): History | undefined {
-    const history = this.byKey.get(key);
-    this.byKey.delete(key);
-    return history;
-  }
-
-  keep(key: string, history: History): void {
-    this.byKey.set(key, history);
-  }
 }
 
 /** Undefined once it would be too long to keep. */

@@ -1,7 +1,7 @@
 import type { Observable } from 'rxjs';
 import { configError, quote, StreamBusError } from '../errors.js';
 import type { EventMeta } from '../events/entry.js';
-import { definitionOf, definitionsOfTopic, type EventClass, type EventDefinition } from '../events/event-type.js';
+import { definitionOf, definitionsOfTopic, type EventClass } from '../events/event-type.js';
 import { parseId, ZERO_ID } from '../log/stream-id.js';
 import type { Topic } from '../topic.js';
 
@@ -29,19 +29,15 @@ export interface Observed<Event = object> {
 /** `'now'` or the ID to read after, for all partitions or for each. */
 export type Start = string | readonly string[];
 
-export interface Observation {
-  topic: string;
-  definitions: ReadonlyMap<string, EventDefinition>;
-  from: Start;
-}
+export type Observation = ReturnType<typeof toObservation>;
 
 export interface Observers {
   observe(observation: Observation): Observable<Observed>;
 }
 
 /** Fails with `INVALID_CONFIG` or `INVALID_RANGE`. */
-export function toObservation(source: EventClass | string, options: ObserveOptions): Observation {
-  const from = parseStart(options.from ?? 'now');
+export function toObservation(source: EventClass | string, options: ObserveOptions) {
+  const from = Array.isArray(options.from) ? options.from.map(parsePosition) : parsePosition(options.from ?? 'now');
   if (typeof source !== 'string') {
     const definition = definitionOf(source, 'observe');
     return { topic: definition.topic, definitions: new Map([[definition.type, definition]]), from };
@@ -52,11 +48,6 @@ export function toObservation(source: EventClass | string, options: ObserveOptio
     'bad-option',
     `No event class in this process has the topic ${quote(source)}. Correct the name, or import its @EventType classes.`,
   );
-}
-
-/** Fails with `INVALID_RANGE`. */
-function parseStart(from: string | readonly string[]): Start {
-  return Array.isArray(from) ? from.map(parsePosition) : parsePosition(from);
 }
 
 /** One position for each partition. Fails with `INVALID_RANGE` for a list of another length. */

@@ -1,6 +1,7 @@
 import type { Place } from '../log/extent.js';
 import { contains, type Intervals, later, union } from '../log/intervals.js';
 import { compareIds, firstAfter, previousId, ZERO_ID } from '../log/stream-id.js';
+import type { ProjectionStore } from './store.js';
 
 /** How far a generation is in one stream. Live reading goes on from its place. */
 export interface Cursor extends Place {
@@ -82,10 +83,7 @@ export function isSettled(cursor: Cursor, id: string): boolean {
   return contains(cursor.covered, id) || compareIds(id, cursor.start) <= 0;
 }
 
-export async function readCheckpoint(
-  store: { checkpoint(generation: number): Promise<string | undefined> },
-  generation: number,
-): Promise<Checkpoint | undefined> {
+export async function readCheckpoint(store: ProjectionStore, generation: number): Promise<Checkpoint | undefined> {
   const json = await store.checkpoint(generation);
   return json === undefined ? undefined : (JSON.parse(json) as Checkpoint);
 }

@@ -1,4 +1,3 @@
-import type { Clock } from '../time/clock.js';
 import { quote } from '../errors.js';
 import { type DecodedEvent, ledgerFieldOf } from '../events/decode.js';
 import { EventFacts } from '../events/event-facts.js';
@@ -7,13 +6,13 @@ import { contains, later } from '../log/intervals.js';
 import { timeOfId } from '../log/stream-id.js';
 import { type Checkpoint, cover, cursorOf, type Span, withCursor } from './checkpoint.js';
 import type { ProjectionContext, WritableView } from './context.js';
-import type { DocumentCache } from './document-cache.js';
 import { isOfKey } from './document.js';
 import { DraftView } from './draft-view.js';
 import { guessDocuments } from './guess.js';
-import { needsTableHooks, type ProjectionDefinition } from './projection.js';
+import { needsTableHooks } from './projection.js';
 import type { StoreReader } from './store.js';
 import { ApplyFailure, type StreamEvent } from './stream-event.js';
+import type { OpenGeneration } from './open-generation.js';
 
 /** Slow methods commit this often, so that readers see progress and a shutdown need not wait. */
 const MAX_DRAFT_MS = 200;
@@ -30,13 +29,7 @@ export interface ApplyMode {
   dryRun?: Set<string>;
 }
 
-export interface DraftTarget {
-  definition: ProjectionDefinition;
-  generation: number;
-  checkpoint: Checkpoint;
-  cache: DocumentCache;
-  clock: Clock;
-}
+type DraftTarget = Pick<OpenGeneration, 'definition' | 'generation' | 'checkpoint' | 'cache' | 'clock'>;
 
 /** Applies the first events of a list: as many as one commit should hold. It stores nothing. */
 export class Draft {
@@ -54,7 +47,7 @@ export class Draft {
   private foreign = false;
 
   constructor(
-    private readonly target: DraftTarget,
+    readonly target: DraftTarget,
     private readonly events: readonly StreamEvent[],
     private readonly mode: ApplyMode,
     private readonly reader: StoreReader,
@@ -128,10 +121,6 @@ export class Draft {
     return { ...next, job: { ...job, positions } };
   }
 
-  get generation(): number {
-    return this.target.generation;
-  }
-
   private get usedTx(): boolean {
     return this.throughLastTx > 0;
   }
@@ -148,15 +137,12 @@ export class Draft {
   private async firstEntries(fields: string[]): Promise<(string | undefined)[]> {
     const found = await this.reader.seen(fields);
     for (const ofTopic of this.target.definition.events.values()) {
-      for (const {
-        names: [oldest, ...aliases],
-      } of ofTopic.values()) {
+      for (const { names } of ofTopic.values()) {
+        const [oldest, ...aliases] = names;
         for (const alias of aliases) {
           const places = [...fields.keys()].filter((place) => !found[place] && fields[place]!.startsWith(`${oldest} `));
-          const others =
-            places.length > 0
-              ? await this.reader.seen(places.map((place) => alias + fields[place]!.slice(oldest!.length)))
-              : [];
+          if (places.length === 0) continue;
+          const others = await this.reader.seen(places.map((place) => alias + fields[place]!.slice(oldest!.length)));
           places.forEach((place, n) => (found[place] = others[n]));
         }
       }
@@ -235,7 +221,7 @@ class Context extends EventFacts implements ProjectionContext {
     super(id, stream.topic.name, stream.partition, decoded);
     this.#draft = draft;
     this.view = draft.view.writable;
-    this.generation = draft.generation;
+    this.generation = draft.target.generation;
   }
 
   get tx(): unknown {

@@ -31,12 +31,7 @@ export function typesOf({ events }: ProjectionDefinition, recorded: readonly str
 
 /** The projection's `activate` for a generation, if it has one. */
 export function activation({ activate }: ProjectionDefinition, generation: number): TableHook | undefined {
-  return (
-    activate &&
-    (async (tx) => {
-      await activate(tx, generation);
-    })
-  );
+  return activate && ((tx) => activate(tx, generation));
 }
 
 /** The generation that this version reads. Fails with `INVALID_CONFIG` if it was filled from other event types. */
@@ -164,9 +159,7 @@ export async function dropMarked(
 ): Promise<void> {
   const { store, definition, logger } = env;
   for (const { number } of marked) {
-    const dropTables = async (tx: unknown) => {
-      await definition.tables?.drop(number, tx);
-    };
+    const dropTables: TableHook = (tx) => definition.tables?.drop(number, tx);
     while (await store.drop(number, dropTables)) if (stopping?.aborted) return;
     await env.records.needs.release([env.readerOf(number)]);
     await updateCatalog(store, (catalog) => {

@@ -1,21 +1,17 @@
 import { randomUUID } from 'node:crypto';
-import type { Logger } from 'pino';
 import type { Clock } from '../time/clock.js';
 import type { Checkpoint } from './checkpoint.js';
 import { DocumentCache } from './document-cache.js';
-import { type ApplyMode, Draft, type DraftTarget } from './draft.js';
+import { type ApplyMode, Draft } from './draft.js';
 import type { ProjectionDefinition } from './projection.js';
-import type { Commit, ProjectionStore, StoreReader } from './store.js';
+import type { Commit, StoreReader } from './store.js';
 import { type StreamEvent, withPersonalData } from './stream-event.js';
+import type { ProjectionEnv } from './projection-env.js';
 
 const MAX_DRY_RUN_IDS = 500_000;
 
-export interface GenerationParts {
-  definition: ProjectionDefinition;
-  store: ProjectionStore;
-  clock: Clock;
-  logger: Logger;
-}
+type GenerationParts = Pick<ProjectionEnv, 'definition' | 'store' | 'clock' | 'logger'>;
+type Changes = Partial<Pick<Commit, 'documents' | 'seen'> & { checkpoint: Checkpoint }>;
 
 /** Another writer has opened the generation, or its store has lost a commit. Nothing was written. */
 export class Fenced extends Error {
@@ -28,7 +24,7 @@ export class Fenced extends Error {
  * Writes one generation, a call at a time. The fence changes with every commit, so one succeeds only on exactly the state
  * that this writer knows. After any error but an `ApplyFailure`, open the generation again.
  */
-export class OpenGeneration implements DraftTarget {
+export class OpenGeneration {
   readonly definition: ProjectionDefinition;
   readonly clock: Clock;
 
@@ -64,7 +60,7 @@ export class OpenGeneration implements DraftTarget {
       await this.commit(async (reader) => {
         draft = new Draft(this, opened, mode, reader);
         await draft.run();
-        if (mode.dryRun) return { checkpoint: this.checkpoint };
+        if (mode.dryRun) return {};
         return { checkpoint: draft.checkpoint(), documents: draft.view.writes, seen: draft.seen };
       });
     } catch (error) {
@@ -85,18 +81,12 @@ export class OpenGeneration implements DraftTarget {
     return this.commit(async () => ({ checkpoint }));
   }
 
-  /** Commits what `build` gives, and leaves the checkpoint. */
-  rewrite(build: (reader: StoreReader) => Promise<Partial<Pick<Commit, 'documents' | 'seen'>>>): Promise<void> {
-    return this.commit(async (reader) => ({ ...(await build(reader)), checkpoint: this.checkpoint }));
-  }
-
-  private async commit(
-    build: (reader: StoreReader) => Promise<{ checkpoint: Checkpoint } & Partial<Pick<Commit, 'documents' | 'seen'>>>,
-  ): Promise<void> {
+  /** Commits what `build` gives. Without a checkpoint, the present one stays. */
+  async commit(build: (reader: StoreReader) => Promise<Changes>): Promise<void> {
     const nextFence = randomUUID();
-    let built!: Awaited<ReturnType<typeof build>>;
+    let built!: Changes & { checkpoint: Checkpoint };
     const outcome = await this.parts.store.commit(this.generation, async (reader) => {
-      built = await build(reader);
+      built = { checkpoint: this.checkpoint, ...(await build(reader)) };
       const { documents = new Map(), seen = new Map() } = built;
       return { fence: this.fence, nextFence, checkpoint: JSON.stringify(built.checkpoint), documents, seen };
     });

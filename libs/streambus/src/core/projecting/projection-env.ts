@@ -6,14 +6,13 @@ import { EntryDecoder } from '../events/decode.js';
 import type { Log } from '../log/log.js';
 import type { PersonalData } from '../personal/personal-data.js';
 import type { Timing } from '../time/timing.js';
-import type { GenerationParts } from './open-generation.js';
 import type { LeaseCandidate, ProjectionRecords } from './ports.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { ProjectionStore } from './store.js';
 import type { ProjectedStream } from './stream-event.js';
 
 /** One projection in one process: its class, its store, its streams and its shared records. */
-export class ProjectionEnv implements GenerationParts, LogEnv {
+export class ProjectionEnv implements LogEnv {
   readonly name: string;
   readonly log: Log;
   readonly clock: Clock;

@@ -43,7 +43,8 @@ export interface StoredPage {
   more: boolean;
 }
 
-export type TableHook = (tx: unknown) => Promise<void>;
+/** What it returns is awaited. */
+export type TableHook = (tx: unknown) => unknown;
 
 /** Where one projection keeps its generations. Catalog and checkpoints are text that the store does not look into. */
 export interface ProjectionStore {

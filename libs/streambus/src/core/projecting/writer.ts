@@ -88,7 +88,7 @@ export class Writer implements JobHost {
   }
 
   private async settle(job: JobRecord): Promise<void> {
-    if (kindOf(job)!.unlisted) return;
+    if (kindOf(job).unlisted) return;
     this.previous = await tidy(this.env, this.stopping.signal, job.id);
     this.tidying.wake();
     await this.moveNeeds();

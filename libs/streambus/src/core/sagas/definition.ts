@@ -16,16 +16,8 @@ export interface SagaInput {
   steps: Partial<Record<Role, { method: Method; correlate: IdentifierOf<object> }>>;
 }
 
-export interface SagaDefinition {
-  target: Class;
-  name: string;
-  keepEarlyMs: number;
-  groupOptions: object;
-  /** By `topic type`. */
-  inputs: ReadonlyMap<string, SagaInput>;
-  /** By name. */
-  deadlines: ReadonlyMap<string, Method>;
-}
+/** `inputs` are by `topic type`, and `deadlines` by name. */
+export type SagaDefinition = NonNullable<ReturnType<typeof sagaOf>>;
 
 const shortName = z
   .string()
@@ -41,7 +33,7 @@ const optionsSchema = z.strictObject({
 });
 
 /** Undefined for a class that is no saga. Fails with `INVALID_CONFIG`. */
-export function sagaOf(target: Class): SagaDefinition | undefined {
+export function sagaOf(target: Class) {
   const declared = sagaMark.of(target);
   const steps = stepMark.of(target);
   const refuse = (fault: string) => configError('bad-wiring', `${target.name} ${fault}.`);

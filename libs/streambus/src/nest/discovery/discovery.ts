@@ -19,13 +19,7 @@ export class Discovered {
     return !this.wrapper.isDependencyTreeStatic() || this.wrapper.isTransient;
   }
 
-  /** The instance to use. A scoped one is made anew, and can inject `request` as `REQUEST`. */
-  async instance(request?: unknown): Promise<object> {
-    if (!this.scoped) return this.wrapper.instance as object;
-    return this.scope(request).instance();
-  }
-
-  /** Resolves the provider, and the classes that its decorators name, so that they share one request's dependencies. */
+  /** Resolves the provider, and the classes that its decorators name, so that they share `request` as their `REQUEST`. */
   scope(request: unknown) {
     const { host, token } = this.wrapper;
     const moduleRef = host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
@@ -42,7 +36,7 @@ export class Discovered {
   /** Calls a method with an event and its context, which is also the `REQUEST` of a scoped provider. */
   invoker(method: string | symbol): (event: object, context?: unknown) => unknown {
     if (this.scoped)
-      return async (event, context) => ((await this.instance(context)) as Methods)[method]!(event, context);
+      return async (event, context) => ((await this.scope(context).instance()) as Methods)[method]!(event, context);
     const instance = this.wrapper.instance as Methods;
     return (event, context) => instance[method]!(event, context);
   }

@@ -11,13 +11,6 @@ import { intercept } from './intercept.js';
 type Method = (event: unknown, context: unknown) => unknown;
 type Declared<Enhancer> = (Enhancer | Type<Enhancer>)[];
 
-interface Enhanced {
-  instance: Record<string | symbol, Method>;
-  guards: CanActivate[];
-  interceptors: NestInterceptor[];
-  pipes: PipeTransform[];
-}
-
 /**
  * Calls a handler inside the guards, interceptors and pipes that it or its class declares. Nest's own context creator
  * would add the global ones, which are written for HTTP, and filters, which would have a failed event acknowledged.
@@ -33,19 +26,19 @@ export function handlerInvoker(found: Discovered, method: string | symbol): Invo
     return (event, context) => finalValue(invoke(event, context));
   }
 
-  async function resolve(request: unknown): Promise<Enhanced> {
+  async function resolve(request: unknown) {
     const scope = found.scope(request);
     const instances = <Enhancer>(list: Declared<Enhancer>) =>
       Promise.all(list.map(async (one) => (typeof one === 'function' ? scope.enhancer(one as Type<Enhancer>) : one)));
     return {
-      instance: (await scope.instance()) as Enhanced['instance'],
+      instance: (await scope.instance()) as Record<string | symbol, Method>,
       guards: await instances(guards),
       interceptors: await instances(interceptors),
       pipes: await instances(pipes),
     };
   }
 
-  let shared: Enhanced | undefined;
+  let shared: Awaited<ReturnType<typeof resolve>> | undefined;
   return async (event, context) => {
     const enhanced = found.scoped ? await resolve(context) : (shared ??= await resolve(undefined));
     const execution = new ExecutionContextHost([event, context], target as Type, handler);

@@ -87,12 +87,8 @@ export class Check {
     for (const stream of topics.streams(topic)) {
       for await (const entries of pagesOf(log, stream, PAGE)) {
         firstId = earlier(firstId ?? MAX_ID, entries[0]!.id);
-        for (const [place, fields] of (
-          await personal.open(
-            entries.map((entry) => entry.fields),
-            decoder,
-          )
-        ).entries()) {
+        const stored = entries.map(({ fields }) => fields);
+        for (const [place, fields] of (await personal.open(stored, decoder)).entries()) {
           for (const sample of samples) sample.take(entries[place]!, fields);
           const decoded = decoder.decode(fields);
           if (decoded.kind === 'unknown-type') unknown.set(decoded.type, (unknown.get(decoded.type) ?? 0) + 1);

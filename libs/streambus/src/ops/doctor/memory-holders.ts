@@ -1,7 +1,7 @@
 import type { BusEnv } from '../../redis/bus-env.js';
 import { groupKeys } from '../../redis/consuming/group-keys.js';
-import { memoryOf } from '../../redis/control/memory.js';
-import { ProjectionKeys } from '../../redis/projecting/keys.js';
+import { memoryOf } from '../../redis/control/server-facts.js';
+import { projectionKeys } from '../../redis/projecting/keys.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
 import { ProjectionAdmin } from '../projections/projection-admin.js';
 import type { Finding } from './finding.js';
@@ -66,7 +66,7 @@ async function holdersOf(env: BusEnv): Promise<Holder[]> {
   }
   for (const { name, generation, store } of await new ProjectionAdmin(env).status()) {
     if (store !== 'redis' || generation == null) continue;
-    const [, documents, order, seen] = new ProjectionKeys(env.namespace, name).generation(generation);
+    const [, documents, order, seen] = projectionKeys(env.namespace, name).generation(generation);
     holders.push(
       {
         what: `the documents of "${name}"`,

@@ -6,6 +6,9 @@ import { businessIdOf, isoTime, readEntry } from '../topics/entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
 import { placeOf, type RecordedGroup } from './recorded-group.js';
 
+const newestFirst = (a: { atMs: number }, b: { atMs: number }) => b.atMs - a.atMs;
+const earliestDueFirst = (a: { dueMs: number }, b: { dueMs: number }) => a.dueMs - b.dueMs;
+
 /** An entry that a group has fetched and not finished. */
 export interface PendingEntry extends EventPlace {
   /** The consumer that holds it; empty once it has been handed back. */
@@ -41,13 +44,7 @@ export async function listPending(group: RecordedGroup, query: PageQuery): Promi
 
 export async function listRecent(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<CompletedEvent[]> {
   const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing completed events');
-  const rows = await firstRows(
-    env,
-    group,
-    limit,
-    (target) => target.recent(limit),
-    (a, b) => b.atMs - a.atMs,
-  );
+  const rows = await firstRows(env, group, limit, (target: GroupControl) => target.recent(limit), newestFirst);
   return rows.map(({ event, atMs }) => ({ ...event, at: isoTime(atMs) }));
 }
 
@@ -63,25 +60,13 @@ export interface WaitingRetry extends Omit<CompletedEvent, 'at'> {
 
 export async function listRetries(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<WaitingRetry[]> {
   const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing retries');
-  const rows = await firstRows(
-    env,
-    group,
-    limit,
-    (target) => target.retries(limit),
-    (a, b) => a.dueMs - b.dueMs,
-  );
+  const rows = await firstRows(env, group, limit, (target: GroupControl) => target.retries(limit), earliestDueFirst);
   return rows.map(({ event, attempts, error, dueMs }) => ({ ...event, attempts, error, dueAt: isoTime(dueMs) }));
 }
 
 /** The latest events that an operator has skipped or cancelled, newest first. */
 export async function listDropped(env: BusEnv, group: RecordedGroup, limit: number) {
-  const rows = await firstRows(
-    env,
-    group,
-    limit,
-    (target) => target.dropped(limit),
-    (a, b) => b.atMs - a.atMs,
-  );
+  const rows = await firstRows(env, group, limit, (target: GroupControl) => target.dropped(limit), newestFirst);
   return rows.map(({ event, outcome, atMs }) => ({ ...event, outcome, at: isoTime(atMs) }));
 }
 

@@ -1,6 +1,5 @@
 import { configError, StreamBusError } from '../../core/errors.js';
-import { contains } from '../../core/log/intervals.js';
-import { cursorOf, EMPTY_CHECKPOINT, isSkipped, type ReplayResult } from '../../core/projecting/checkpoint.js';
+import type { ReplayResult } from '../../core/projecting/checkpoint.js';
 import { documentId, parseDocument } from '../../core/projecting/document.js';
 import { followJob } from '../../core/projecting/jobs/follow-job.js';
 import {
@@ -29,14 +28,10 @@ import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { Projector } from '../../core/projecting/projector.js';
 import type { StoreKind } from '../../core/projecting/store.js';
 import { View, type ViewTarget } from '../../core/projecting/view.js';
-import { compareIds } from '../../core/log/stream-id.js';
 import { streamName } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisProjectionRecords } from '../../redis/projecting/records.js';
 import { type ProjectionStatus, readShownLease, readStatus } from './projection-status.js';
-
-/** What a projection has done with an entry. `'before-start'` lies before its `from`, and has not been replayed. */
-export type Coverage = 'applied' | 'pending' | 'skipped' | 'before-start';
 
 /**
  * Inspects and repairs projections through Redis alone. An unknown projection fails with `NOT_FOUND`, and so, within a few
@@ -141,23 +136,6 @@ export class ProjectionAdmin {
   /** The newest filled version of a projection that is stored in Redis. */
   view(name: string): View {
     return new View(name, () => this.viewTarget(name), this.env.clock);
-  }
-
-  /** For each projection that reads a stream (`orders` or `orders:3`): what it has done with each of the entries. @internal */
-  async coverage(stream: string, ids: readonly string[]): Promise<{ projection: string; entries: Coverage[] }[]> {
-    const found = [];
-    for (const [projection, record] of await this.env.registry.list<ProjectionRecord>('projection')) {
-      if (!record.topics.includes(stream.split(':')[0]!)) continue;
-      const { checkpoint = EMPTY_CHECKPOINT } = await readShownLease(this.env, projection, record);
-      const cursor = cursorOf(checkpoint, stream);
-      const entries = ids.map((id): Coverage => {
-        if (contains(cursor.covered, id)) return 'applied';
-        if (isSkipped(cursor, id)) return 'skipped';
-        return compareIds(id, cursor.start) <= 0 ? 'before-start' : 'pending';
-      });
-      found.push({ projection, entries });
-    }
-    return found;
   }
 
   /**

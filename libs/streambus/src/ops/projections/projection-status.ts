@@ -128,7 +128,7 @@ export async function readStatus(env: BusEnv, name: string, record: ProjectionRe
     invalid: checkpoint.invalid,
     error: stall,
     streams,
-    jobs: jobs.filter((job) => !kindOf(job)?.unlisted).map(describeJob),
+    jobs: jobs.filter((job) => !kindOf(job).unlisted).map(describeJob),
   };
 }
 
@@ -139,7 +139,7 @@ function stateOf(
 ): ProjectionStatus['state'] {
   if (!hasWriter) return 'idle';
   if (stall) return 'stalled';
-  const switching = open.some((job) => job.lease === lease && kindOf(job)?.switches);
+  const switching = open.some((job) => job.lease === lease && kindOf(job).switches);
   if (switching || generation?.readable === false) return 'rebuilding';
   return generation?.ready && lag <= LIVE_LAG ? 'live' : 'catching-up';
 }

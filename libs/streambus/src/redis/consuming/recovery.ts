@@ -1,10 +1,9 @@
-import type { Logger } from 'pino';
-import type { Clock } from '../../core/time/clock.js';
 import { Loop } from '../../core/background/loop.js';
-import type { Timing } from '../../core/time/timing.js';
+import type { Env } from '../../core/env.js';
 import type { Policy } from './exchange.js';
 import type { GroupStream } from './group-stream.js';
 import type { Report, Reporter } from './report.js';
+import type { Membership } from './membership.js';
 
 const LONGEST_INTERVAL_MS = 10_000;
 
@@ -12,12 +11,6 @@ interface RecoverReply extends Report {
   cursor?: string;
   since?: number;
   nextExpiryInMs?: number;
-}
-
-export interface RecoveringConsumer {
-  readonly name: string;
-  /** When an exchange last failed. */
-  readonly failedAt: number;
 }
 
 /** Renews a consumer's entries, and takes back those of consumers that have fallen silent. */
@@ -28,11 +21,11 @@ export class Recovery {
   constructor(
     private readonly target: GroupStream,
     private readonly policy: Policy,
-    private readonly consumer: RecoveringConsumer,
+    private readonly consumer: Membership,
     private readonly reporter: Reporter,
     /** Called when entries may have become due. */
     private readonly ring: () => void,
-    private readonly env: { logger: Logger; clock: Clock; timing: Timing },
+    private readonly env: Required<Env>,
   ) {
     this.loop = new Loop('Recovering events', (stopping) => this.runOnce(stopping), env);
   }

@@ -1,7 +1,7 @@
 import { groupKeys } from '../consuming/group-keys.js';
 import type { GroupRecord } from '../consuming/group-record.js';
 import { registryKey } from '../namespace/keys.js';
-import { ProjectionKeys } from '../projecting/keys.js';
+import { projectionKeys } from '../projecting/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 
 /**
@@ -21,7 +21,7 @@ export async function toFormat3(env: RedisEnv): Promise<void> {
   }
 
   for (const projection of (await registry.list('projection')).keys()) {
-    const { leases, openJobs, endedJobs } = new ProjectionKeys(namespace, projection);
+    const { leases, openJobs, endedJobs } = projectionKeys(namespace, projection);
     await redis.script('migrating/projection-to-3', [seatsKey(namespace, projection), leases, openJobs, endedJobs]);
   }
   await moveGroupNames(env);

@@ -7,14 +7,14 @@ import type { FormatGuard } from '../migrating/format-guard.js';
 /** Records the configured topics, follows changes to them, and notices when Redis is away, has lost its data or has another format. */
 export class RegistryWatch implements Activity {
   readonly name = 'redis';
-  private readonly loop: Loop;
+  readonly mainLoop: Loop;
 
   constructor(
     private readonly env: BusEnv,
     private readonly format: FormatGuard | undefined,
     private readonly onDataLost: () => void,
   ) {
-    this.loop = new Loop('Reaching Redis', () => this.runOnce(), env);
+    this.mainLoop = new Loop('Reaching Redis', () => this.runOnce(), env);
   }
 
   async prepare(): Promise<void> {
@@ -22,16 +22,8 @@ export class RegistryWatch implements Activity {
     await this.env.topics.resolveConfigured();
   }
 
-  start(): void {
-    this.loop.start();
-  }
-
-  stop(): Promise<void> {
-    return this.loop.stop();
-  }
-
   condition(): Condition {
-    return { notReady: this.loop.failureLog.reason, notLive: this.format?.outdated?.message };
+    return { notReady: this.mainLoop.failureLog.reason, notLive: this.format?.outdated?.message };
   }
 
   async runOnce(): Promise<number> {

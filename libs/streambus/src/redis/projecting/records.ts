@@ -4,7 +4,7 @@ import type { ProjectionRecord, ProjectionRecords } from '../../core/projecting/
 import type { StoreKind } from '../../core/projecting/store.js';
 import type { RedisEnv } from '../redis-env.js';
 import { RedisJobs } from './jobs.js';
-import { ProjectionKeys } from './keys.js';
+import { type ProjectionKeys, projectionKeys } from './keys.js';
 import { RedisLeases } from './leases.js';
 import { RedisNeeds } from './needs.js';
 import { RedisProjectionStore } from './redis-store.js';
@@ -23,7 +23,7 @@ export class RedisProjectionRecords implements ProjectionRecords {
     private readonly name: string,
     topics: readonly string[] = [],
   ) {
-    this.keys = new ProjectionKeys(env.namespace, name);
+    this.keys = projectionKeys(env.namespace, name);
     this.leases = new RedisLeases(env.redis, this.keys);
     this.jobs = new RedisJobs(env.redis, this.keys, name);
     this.needs = new RedisNeeds(env, name, topics);

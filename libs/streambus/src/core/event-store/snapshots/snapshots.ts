@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { Logger } from 'pino';
+import { LRUCache } from 'lru-cache';
 import type { PersonalData } from '../../personal/personal-data.js';
 import type { SubjectKey } from '../../personal/ports.js';
 import { describeFailure } from '../../reporting/failure.js';
@@ -10,6 +11,8 @@ import { Inexact } from './inexact.js';
 import { StateCodec } from './state-codec.js';
 import { keyIdsOf, pack, type Position, unpack } from './stored-snapshot.js';
 import type { Twin } from './twin.js';
+
+const MAX_MEMORY_CHARACTERS = 32 * 1024 * 1024;
 
 /** A key's state at some position, as bytes. */
 export interface Snapshot extends Position {
@@ -112,6 +115,18 @@ export class Snapshots {
     this.parts.logger.debug(details, `A snapshot could not be ${action}`);
     return undefined;
   }
+}
+
+/** Keeps the most recently used snapshots of one aggregate in this process. */
+export function memoryStore(): Pick<SnapshotStore, 'get' | 'set'> {
+  const byKey = new LRUCache<string, string>({
+    maxSize: MAX_MEMORY_CHARACTERS,
+    sizeCalculation: (snapshot, key) => 100 + key.length + snapshot.length,
+  });
+  return {
+    get: async (_topic, _aggregate, key) => byKey.get(key),
+    set: async (_topic, _aggregate, key, snapshot) => void byKey.set(key, snapshot),
+  };
 }
 
 /** What can be seen of the code that turns entries into a state. The stated version stands for the rest. */

@@ -1,6 +1,7 @@
-import { type Clock, sleep } from '../../time/clock.js';
+import { sleep } from '../../time/clock.js';
 import { isPassing, StreamBusError } from '../../errors.js';
-import { hasWriter, type ProjectionRecords } from '../ports.js';
+import { hasWriter } from '../ports.js';
+import type { ProjectionEnv } from '../projection-env.js';
 import { isOpen, type JobOptions, type JobRecord } from './job.js';
 
 /** Long enough for a standby to take over from a process that has stopped. */
@@ -8,11 +9,7 @@ const VACANCY_MS = 2_500;
 const OUTAGE_MS = 15_000;
 const MAX_POLL_MS = 100;
 
-export interface FollowedProjection {
-  name: string;
-  records: Pick<ProjectionRecords, 'jobs' | 'leases'>;
-  clock: Clock;
-}
+type FollowedProjection = Pick<ProjectionEnv, 'name' | 'records' | 'clock'>;
 
 /** Resolves to the job once it is done. Fails with the job's own error, or with `NOT_FOUND` if nobody runs it. */
 export async function followJob(

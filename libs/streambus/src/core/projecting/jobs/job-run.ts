@@ -34,15 +34,11 @@ export class JobRun {
 
   constructor(
     readonly job: JobRecord,
-    private readonly host: JobHost,
+    readonly host: JobHost,
   ) {
     this.env = host.env;
     this.follower = host.follower;
     this.rate = 'rate' in job.request ? job.request.rate : undefined;
-  }
-
-  now(): number {
-    return this.host.now();
   }
 
   cancel(): void {

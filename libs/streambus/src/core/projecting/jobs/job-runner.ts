@@ -34,10 +34,7 @@ export class JobRunner {
   /** Takes the open jobs, as the heartbeat has found them. */
   offer(jobs: JobRecord[], cancels: string[]): void {
     const { lease } = this.host.env.candidate;
-    const isOwn = (job: JobRecord) => {
-      const kind = kindOf(job);
-      return job.lease === lease && kind !== undefined && (kind.quick ? 'quick' : 'slow') === this.takes;
-    };
+    const isOwn = (job: JobRecord) => job.lease === lease && (kindOf(job).quick ? 'quick' : 'slow') === this.takes;
     this.queue = jobs.filter(isOwn).sort(bySubmission);
     this.cancels = cancels;
     if (this.run && cancels.includes(this.run.job.id)) this.run.cancel();
@@ -61,7 +58,7 @@ export class JobRunner {
       await this.settle(ended);
       await env.records.jobs.update(ended, env.candidate.writer);
       const { request, state, progress, error } = ended;
-      if (!kindOf(ended)!.unlisted)
+      if (!kindOf(ended).unlisted)
         env.logger.info({ job: id, state, ...progress, error }, `The ${request.kind} has ended`);
     }
     this.failures = 0;
@@ -76,7 +73,7 @@ export class JobRunner {
     try {
       if (this.cancels.includes(job.id)) run.cancel();
       await run.save();
-      await kindOf(job)!.perform(run, job.request);
+      await kindOf(job).perform(run, job.request);
       return {
         ...job,
         state: 'done',

@@ -26,8 +26,7 @@ const JOB_KINDS: { [Kind in JobRequest['kind']]: JobKind<RequestOf<Kind>> } = {
   read: { perform: readDocument, quick: true, unlisted: true },
 };
 
-/** Undefined for a kind that only a later release knows. */
-export function kindOf({ request }: JobRecord): JobKind<JobRequest> | undefined {
+export function kindOf({ request }: JobRecord): JobKind<JobRequest> {
   return JOB_KINDS[request.kind];
 }
 

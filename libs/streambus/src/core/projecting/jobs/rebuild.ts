@@ -53,7 +53,7 @@ export class Rebuild {
               ({ number, role }) => number === target.number && role === target.role,
             );
             if (!next) throw new Fenced(target.number);
-            switchTo(catalog, next, job.id, this.run.now());
+            switchTo(catalog, next, job.id, this.run.host.now());
           },
           activation(env.definition, target.number),
         );
@@ -120,8 +120,8 @@ export class Rebuild {
   }
 
   private async readRound(opened: OpenGeneration, paced: boolean): Promise<void> {
-    const { env } = this.run;
     const { run } = this;
+    const { env } = run;
     const feed = new Feed(env.log, await remainingStretches(env, opened.checkpoint));
     for (let events = await feed.peek(); events.length > 0; events = await feed.peek()) {
       run.check();

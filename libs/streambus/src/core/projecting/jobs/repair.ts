@@ -37,7 +37,7 @@ export class Repair {
         throw refuse("has tables of its own, in which the bus cannot find a key's rows");
       const events = await this.appliedEvents(opened.checkpoint);
       const before = await this.documents(opened.generation);
-      await opened.rewrite(async (reader) => {
+      await opened.commit(async (reader) => {
         const { documents: after, seen } = await this.fold(opened, events, reader);
         const ids = [...new Set([...before.keys(), ...after.keys()])].toSorted();
         const changed = new Set(ids.filter((id) => !isSame(before.get(id), after.get(id))));
