@@ -2,7 +2,7 @@ import { beforeEach, describe, expect, it } from '@jest/globals';
 import { MemoryProjectionStore } from '../../libs/streambus/src/core/projecting/memory-store.js';
 import type { ProjectionStore } from '../../libs/streambus/src/core/projecting/store.js';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
-import { type ProjectionKeys, projectionKeys } from '../../libs/streambus/src/redis/projecting/keys.js';
+import { projectionKeys } from '../../libs/streambus/src/redis/projecting/keys.js';
 import { RedisProjectionStore } from '../../libs/streambus/src/redis/projecting/redis-store.js';
 import { noProviders } from '../postgres/fixtures/drivers.js';
 import { startApp } from '../support/app.js';

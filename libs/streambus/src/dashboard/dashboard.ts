@@ -5,7 +5,7 @@ import type { BusAdmin } from '../ops/bus-admin.js';
 import { carriesToken, isCrossSite } from './access.js';
 import { ChangedSinceShown } from '../ops/dashboard/as-shown.js';
 import { type Endpoint, endpoints } from './endpoints.js';
-import { onceFor } from '../redis/control/dashboard-records.js';
+import { onceFor } from '../ops/dashboard/once.js';
 import { contentSecurityPolicy, renderPage } from './page.js';
 
 /** What Node, Express and Fastify requests have in common. */

@@ -240,10 +240,6 @@ export function uncheckedDefinition(topic: string, type: string, schema = 1): Ev
   return { ...unchecked, type, names: [type], storeAs: type, topic, schema, keyOf: undefined, businessIdOf: undefined };
 }
 
-export function hasLoadedTypes(topic: string): boolean {
-  return [...loaded.values()].some(([, declared]) => declared.topic === topic);
-}
-
 /** The topics on which this process has loaded a class for the type. */
 export function topicsOfType(type: string): string[] {
   const declaring = [...loaded.values()].filter(

@@ -32,10 +32,7 @@ interface PropertyPlan {
   personal: boolean;
 }
 
-interface Plan {
-  targetName: string;
-  properties: PropertyPlan[];
-}
+type Plan = ReturnType<typeof buildPlan>;
 
 /** Its path grows while the walk unwinds, so a valid payload builds none. */
 interface Fault {
@@ -138,7 +135,7 @@ function planFor(prototype: object): Plan {
   return plan;
 }
 
-function buildPlan({ constructor }: object): Plan {
+function buildPlan({ constructor }: object) {
   const storage = getMetadataStorage();
   const byProperty = storage.groupByPropertyName(storage.getTargetValidationMetadatas(constructor, '', false, false));
   const properties = Object.entries(byProperty).map(([property, declared]): PropertyPlan => {

@@ -1,3 +1,4 @@
+import type { Clock } from '../time/clock.js';
 import { quote } from '../errors.js';
 import { type DecodedEvent, ledgerFieldOf } from '../events/decode.js';
 import { EventFacts } from '../events/event-facts.js';
@@ -6,13 +7,13 @@ import { contains, later } from '../log/intervals.js';
 import { timeOfId } from '../log/stream-id.js';
 import { type Checkpoint, cover, cursorOf, type Span, withCursor } from './checkpoint.js';
 import type { ProjectionContext, WritableView } from './context.js';
+import type { DocumentCache } from './document-cache.js';
 import { isOfKey } from './document.js';
 import { DraftView } from './draft-view.js';
 import { guessDocuments } from './guess.js';
-import { needsTableHooks } from './projection.js';
+import { needsTableHooks, type ProjectionDefinition } from './projection.js';
 import type { StoreReader } from './store.js';
 import { ApplyFailure, type StreamEvent } from './stream-event.js';
-import type { OpenGeneration } from './open-generation.js';
 
 /** Slow methods commit this often, so that readers see progress and a shutdown need not wait. */
 const MAX_DRAFT_MS = 200;
@@ -29,7 +30,13 @@ export interface ApplyMode {
   dryRun?: Set<string>;
 }
 
-type DraftTarget = Pick<OpenGeneration, 'definition' | 'generation' | 'checkpoint' | 'cache' | 'clock'>;
+interface DraftTarget {
+  definition: ProjectionDefinition;
+  generation: number;
+  checkpoint: Checkpoint;
+  cache: DocumentCache;
+  clock: Clock;
+}
 
 /** Applies the first events of a list: as many as one commit should hold. It stores nothing. */
 export class Draft {

@@ -4,7 +4,7 @@ import { broadcastMark } from '../../core/broadcasting/on-broadcast.js';
 import { groupMark, handleMark } from '../../core/consuming/decorators.js';
 import { aggregateMark, loadedAggregates } from '../../core/event-store/aggregate.js';
 import { applyMark } from '../../core/events/apply.js';
-import { hasLoadedTypes } from '../../core/events/event-type.js';
+import { loadedEventClasses } from '../../core/events/event-type.js';
 import {
   ignoredTransforms,
   type LikelyMistake,
@@ -65,7 +65,7 @@ export class WiringCheck implements OnModuleInit {
   private *options(provided: readonly Class[]): Generator<LikelyMistake> {
     const ofSagas = provided.map((target) => sagaTopic(String(sagaMark.of(target)?.name)));
     for (const topic of Object.keys(this.runtime.settings.topics ?? {})) {
-      if (hasLoadedTypes(topic) || ofSagas.includes(topic)) continue;
+      if (loadedEventClasses().some(([, declared]) => declared.topic === topic) || ofSagas.includes(topic)) continue;
       yield {
         fields: { topic },
         message: 'The "topics" option names a topic that no loaded @EventType has. Check its spelling',

@@ -4,7 +4,7 @@ import { findGeneration, readCatalog } from '../../core/projecting/catalog.js';
 import { cursorOf, EMPTY_CHECKPOINT, readCheckpoint } from '../../core/projecting/checkpoint.js';
 import { describeJob, type JobRecord, type ProjectionJob } from '../../core/projecting/jobs/job.js';
 import { kindOf } from '../../core/projecting/jobs/kinds.js';
-import type { ProjectionRecord, WriterReport } from '../../core/projecting/ports.js';
+import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { Stall } from '../../core/projecting/stall.js';
 import type { StoreKind } from '../../core/projecting/store.js';
 import type { BusEnv } from '../../redis/bus-env.js';
@@ -56,13 +56,9 @@ export interface ProjectionStatus {
 }
 
 /** The lease that operators mean, and what is known of it. */
-export interface ShownLease extends WriterReport {
-  lease: string;
-  version: number;
-  hasWriter: boolean;
-}
+type ShownLease = Awaited<ReturnType<typeof readShownLease>>;
 
-export async function readShownLease(env: BusEnv, name: string, record: ProjectionRecord): Promise<ShownLease> {
+export async function readShownLease(env: BusEnv, name: string, record: ProjectionRecord) {
   const { leases, store } = new RedisProjectionRecords(env, name);
   const lease = (await leases.read()).leases.find(
     ({ writer, version }) => writer !== undefined || version === record.version,

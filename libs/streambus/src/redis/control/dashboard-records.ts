@@ -6,25 +6,10 @@ import { namespaceKey } from '../namespace/keys.js';
 const REQUEST_KEPT_MS = 600_000;
 const [SAMPLES_KEPT, SAMPLES_KEPT_MS] = [1_440, 86_400_000];
 
-/**
- * Runs a change once for each ID, on whichever pod it arrives, and gives a repeat the first one's answer. Undefined while
- * the first has none.
- */
-export async function onceFor<Answer>(
-  env: BusEnv,
-  requestId: string,
-  run: () => Promise<Answer>,
-): Promise<Answer | undefined> {
-  const key = namespaceKey(env.namespace, `request:${hash('sha1', requestId)}`);
-  // An empty answer claims the request. The script gives what was there before.
-  const note = (json: string) =>
-    env.redis.script<string | null>('control/claim-request', [key], [REQUEST_KEPT_MS, json]);
-  const earlier = await note('');
-  if (earlier !== null) return earlier === '' ? undefined : (JSON.parse(earlier) as Answer);
-  const answer = await run();
-  // The change is made, and this caller can be told so all the same.
-  await note(JSON.stringify(answer)).catch(() => {});
-  return answer;
+/** Claims a request with an empty answer, or records its answer. Gives what was there before. */
+export function noteRequest({ redis, namespace }: BusEnv, requestId: string, answer: string): Promise<string | null> {
+  const key = namespaceKey(namespace, `request:${hash('sha1', requestId)}`);
+  return redis.script('control/claim-request', [key], [REQUEST_KEPT_MS, answer]);
 }
 
 /** True for the first process that asks within a period of sampling. */
