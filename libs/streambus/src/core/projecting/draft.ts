@@ -30,7 +30,7 @@ export interface ApplyMode {
   dryRun?: Set<string>;
 }
 
-export interface DraftTarget {
+interface DraftTarget {
   definition: ProjectionDefinition;
   generation: number;
   checkpoint: Checkpoint;
@@ -54,7 +54,7 @@ export class Draft {
   private foreign = false;
 
   constructor(
-    private readonly target: DraftTarget,
+    readonly target: DraftTarget,
     private readonly events: readonly StreamEvent[],
     private readonly mode: ApplyMode,
     private readonly reader: StoreReader,
@@ -128,10 +128,6 @@ export class Draft {
     return { ...next, job: { ...job, positions } };
   }
 
-  get generation(): number {
-    return this.target.generation;
-  }
-
   private get usedTx(): boolean {
     return this.throughLastTx > 0;
   }
@@ -148,15 +144,12 @@ export class Draft {
   private async firstEntries(fields: string[]): Promise<(string | undefined)[]> {
     const found = await this.reader.seen(fields);
     for (const ofTopic of this.target.definition.events.values()) {
-      for (const {
-        names: [oldest, ...aliases],
-      } of ofTopic.values()) {
+      for (const { names } of ofTopic.values()) {
+        const [oldest, ...aliases] = names;
         for (const alias of aliases) {
           const places = [...fields.keys()].filter((place) => !found[place] && fields[place]!.startsWith(`${oldest} `));
-          const others =
-            places.length > 0
-              ? await this.reader.seen(places.map((place) => alias + fields[place]!.slice(oldest!.length)))
-              : [];
+          if (places.length === 0) continue;
+          const others = await this.reader.seen(places.map((place) => alias + fields[place]!.slice(oldest!.length)));
           places.forEach((place, n) => (found[place] = others[n]));
         }
       }
@@ -235,7 +228,7 @@ class Context extends EventFacts implements ProjectionContext {
     super(id, stream.topic.name, stream.partition, decoded);
     this.#draft = draft;
     this.view = draft.view.writable;
-    this.generation = draft.generation;
+    this.generation = draft.target.generation;
   }
 
   get tx(): unknown {

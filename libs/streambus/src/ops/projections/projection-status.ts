@@ -4,7 +4,7 @@ import { findGeneration, readCatalog } from '../../core/projecting/catalog.js';
 import { cursorOf, EMPTY_CHECKPOINT, readCheckpoint } from '../../core/projecting/checkpoint.js';
 import { describeJob, type JobRecord, type ProjectionJob } from '../../core/projecting/jobs/job.js';
 import { kindOf } from '../../core/projecting/jobs/kinds.js';
-import type { ProjectionRecord, WriterReport } from '../../core/projecting/ports.js';
+import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { Stall } from '../../core/projecting/stall.js';
 import type { StoreKind } from '../../core/projecting/store.js';
 import type { BusEnv } from '../../redis/bus-env.js';
@@ -56,13 +56,9 @@ export interface ProjectionStatus {
 }
 
 /** The lease that operators mean, and what is known of it. */
-export interface ShownLease extends WriterReport {
-  lease: string;
-  version: number;
-  hasWriter: boolean;
-}
+type ShownLease = Awaited<ReturnType<typeof readShownLease>>;
 
-export async function readShownLease(env: BusEnv, name: string, record: ProjectionRecord): Promise<ShownLease> {
+export async function readShownLease(env: BusEnv, name: string, record: ProjectionRecord) {
   const { leases, store } = new RedisProjectionRecords(env, name);
   const lease = (await leases.read()).leases.find(
     ({ writer, version }) => writer !== undefined || version === record.version,
@@ -128,7 +124,7 @@ export async function readStatus(env: BusEnv, name: string, record: ProjectionRe
     invalid: checkpoint.invalid,
     error: stall,
     streams,
-    jobs: jobs.filter((job) => !kindOf(job)?.unlisted).map(describeJob),
+    jobs: jobs.filter((job) => !kindOf(job).unlisted).map(describeJob),
   };
 }
 
@@ -139,7 +135,7 @@ function stateOf(
 ): ProjectionStatus['state'] {
   if (!hasWriter) return 'idle';
   if (stall) return 'stalled';
-  const switching = open.some((job) => job.lease === lease && kindOf(job)?.switches);
+  const switching = open.some((job) => job.lease === lease && kindOf(job).switches);
   if (switching || generation?.readable === false) return 'rebuilding';
   return generation?.ready && lag <= LIVE_LAG ? 'live' : 'catching-up';
 }
