@@ -6,9 +6,10 @@ import type { RedisServer } from '../test/support/redis.js';
 import { ask } from '../test/support/replication.js';
 import { until } from '../test/support/until.js';
 import { streamsOf } from './app/domain.js';
-import type { Fault } from './faults.js';
+import type { FaultIn } from './fault.js';
 import type { Servers } from './servers.js';
 
+type Fault = FaultIn<unknown>;
 type Random = ReturnType<typeof seeded>;
 
 const BACKUPS_KEPT = 10;

@@ -1,6 +1,10 @@
 import type { Note } from '../history.js';
-import type { Outcome } from './check.js';
 import type { Report } from './runs.js';
+
+interface Stored {
+  ids: Record<string, string[]>;
+  wallets: Record<string, { command: string }[]>;
+}
 
 /**
  * Compares each receipt, and all that a reader has seen, with what is stored at the end. A publisher repeats a payment
@@ -15,7 +19,7 @@ export class Sightings {
   private readonly observed = new Map<string, number>();
 
   constructor(
-    private readonly outcome: Pick<Outcome, 'ids' | 'wallets'>,
+    private readonly outcome: Stored,
     private readonly report: Report,
   ) {}
 
