@@ -44,7 +44,11 @@ const emmett = await startEmmett(postgres.url);
 let trials = 0;
 
 async function onBus(topic: TopicOptions, trial: (app: App) => Promise<number>, providers: Type[] = []) {
-  const app = await boot({ redis: server.url, database: postgres.url, namespace: `trial-${++trials}` }, topic, providers);
+  const app = await boot(
+    { redis: server.url, database: postgres.url, namespace: `trial-${++trials}` },
+    topic,
+    providers,
+  );
   return trial(app).finally(() => app.close().then(() => server.flush()));
 }
 
@@ -72,7 +76,7 @@ const busCommands = (callers: number, count: number) =>
     });
   });
 const emmettCommands = (callers: number, count: number) =>
-  commands(callers, count, (event) => emmett.command(event.account, { ...event }));
+  commands(callers, count, (event) => emmett.command(event.account, event));
 
 /** Events a second, in calls of a thousand over 1,000 keys. */
 const publishAll = (topic: TopicOptions, callers: number) =>
@@ -80,7 +84,9 @@ const publishAll = (topic: TopicOptions, callers: number) =>
     const each = PUBLISHED / callers;
     const publish = (from: number, count: number) => app.publish(from, from + count, (n) => `key-${n % 1_000}`);
     await publish(PUBLISHED, 10_000);
-    const seconds = await secondsOf(() => Promise.all(Array.from({ length: callers }, (_, n) => publish(n * each, each))));
+    const seconds = await secondsOf(() =>
+      Promise.all(Array.from({ length: callers }, (_, n) => publish(n * each, each))),
+    );
     assert.equal((await app.status()).length, PUBLISHED + 10_000);
     return PUBLISHED / seconds;
   });

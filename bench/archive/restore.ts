@@ -84,18 +84,23 @@ async function report(state: string): Promise<void> {
     app = await boot(place, topic, [Billing, Checkout]);
     await probe();
   });
-  console.log(`${state}: ${running.toFixed(2)} s in a running pod, ${booting.toFixed(2)} s with the boot of a new one.`);
+  console.log(
+    `${state}: ${running.toFixed(2)} s in a running pod, ${booting.toFixed(2)} s with the boot of a new one.`,
+  );
 }
 
 async function order(ends: boolean): Promise<void> {
   for (let from = 0; from < sagas; from += 1_000)
-    await app.get(StreamBus).publishAll(Array.from({ length: 1_000 }, (_, n) => new Ordered(`${ends} ${from + n}`, ends)));
+    await app
+      .get(StreamBus)
+      .publishAll(Array.from({ length: 1_000 }, (_, n) => new Ordered(`${ends} ${from + n}`, ends)));
 }
 
 try {
   let stored = 0;
   for (const size of events.map(Number)) {
-    for (; stored < size; stored += 50_000) await app.publish(stored, stored + 50_000, (n) => `key-${n % 100_000}`).then(drained);
+    for (; stored < size; stored += 50_000)
+      await app.publish(stored, stored + 50_000, (n) => `key-${n % 100_000}`).then(drained);
     await report(`${stored} events`);
   }
   await order(true);

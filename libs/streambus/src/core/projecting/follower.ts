@@ -146,7 +146,9 @@ export class Follower {
     await this.withActive(async (opened) => {
       if (opened !== round.opened || this.round !== round) this.round = undefined;
       if (!this.round || this.pauses > 0) return;
-      const { count } = await opened.apply(events, { leading: true }).catch((error: unknown) => this.skipAgain(opened, error));
+      const { count } = await opened
+        .apply(events, { leading: true })
+        .catch((error: unknown) => this.skipAgain(opened, error));
       round.feed.consume(count);
       this.rounds.count(count);
       this.moved();

@@ -159,7 +159,7 @@ export function postgresKeyStore<Tx = unknown>(
   const { createTables } = parseOptions(postgresOptionsSchema, options, 'postgresKeyStore');
   return {
     open: (resolve, namespace) => {
-      const database = openDatabase(source, resolve, 'postgresKeyStore', { ownConnections: true }) as Database;
+      const database = openDatabase(source, resolve, 'postgresKeyStore', 'publishing') as Database;
       return new PostgresKeyStore(database, namespace, createTables);
     },
   };

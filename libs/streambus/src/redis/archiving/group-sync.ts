@@ -71,7 +71,10 @@ export class GroupSync {
         record && JSON.stringify(record),
         lacking?.stored === stored && !!lacking,
       );
-      if (outcome === 'redis-behind') return void (await restoreGroup(this.env, this.streams, target));
+      if (outcome === 'redis-behind') {
+        await restoreGroup(this.env, this.streams, target);
+        return;
+      }
       if (outcome === 'archive-behind') lacking = { stored };
       else if (outcome !== 'moved') return;
     }
