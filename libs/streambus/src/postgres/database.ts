@@ -118,7 +118,7 @@ export class Database<Tx = unknown> {
   }
 }
 
-/** Handlers hold connections while they publish, and publishing waits for the archive. */
+/** Handlers hold connections while they publish, and publishing waits for the archive and the key store. */
 type Use = 'handlers' | 'publishing';
 const usesOfRunners = new WeakMap<object, { use: Use; subject: string }>();
 
@@ -128,7 +128,7 @@ function refuseSharing(runner: object, use: Use, subject: string): void {
   throw configError(
     'bad-wiring',
     `${subject} and ${other.subject} have the same TransactionRunner. Handlers that publish would hold all its connections ` +
-      'while they wait for the archive to get one. Give postgresArchive a pg Pool, or a runner with a pool of its own.',
+      'while publishing waits for one. Give postgresArchive and postgresKeyStore a pg Pool, or a runner with a pool of its own.',
   );
 }
 
