@@ -84,6 +84,6 @@ it.each(['ledger', 'projections'] as const)('refuses the %s without the position
 it('refuses one runner for a ledger and the archive', async () => {
   const runner = kyselyRunner((await freshDatabase()).pool);
   await expect(startApp({ providers: [billing(runner)], archive: postgresArchive(runner) })).rejects.toMatchObject(
-    refusal('bad-wiring', 'Give postgresArchive a pg Pool'),
+    refusal('bad-wiring', 'postgresKeyStore a pg Pool'),
   );
 });
