@@ -13,11 +13,11 @@ import { type App, boot, Paid, penceOf, secondsOf } from './app.js';
 import { startEmmett } from './emmett.js';
 
 const EVENTS_OF_A_KEY = 10;
-const PUBLISHED = 100_000;
+const PUBLISHED = 60_000;
 const COMMITTED = { archive: true } as const;
 
 const { rounds, only } = program
-  .option('--rounds <n>', 'each figure is their median', atLeast(1), 5)
+  .option('--rounds <n>', 'each figure is their median', atLeast(1), 3)
   .option('--only <text>', 'the rows whose name has this', '')
   .parse()
   .opts<{ rounds: number; only: string }>();
@@ -78,15 +78,12 @@ const busCommands = (callers: number, count: number) =>
 const emmettCommands = (callers: number, count: number) =>
   commands(callers, count, (event) => emmett.command(event.account, event));
 
-/** Events a second, in calls of a thousand over 1,000 keys. */
-const publishAll = (topic: TopicOptions, callers: number) =>
+/** Events a second, from one caller, in calls of a thousand. */
+const publishAll = (topic: TopicOptions, keys: number) =>
   onBus(topic, async (app) => {
-    const each = PUBLISHED / callers;
-    const publish = (from: number, count: number) => app.publish(from, from + count, (n) => `key-${n % 1_000}`);
-    await publish(PUBLISHED, 10_000);
-    const seconds = await secondsOf(() =>
-      Promise.all(Array.from({ length: callers }, (_, n) => publish(n * each, each))),
-    );
+    const publish = (from: number, to: number) => app.publish(from, to, (n) => `key-${n % keys}`);
+    await publish(PUBLISHED, PUBLISHED + 10_000);
+    const seconds = await secondsOf(() => publish(0, PUBLISHED));
     assert.equal((await app.status()).length, PUBLISHED + 10_000);
     return PUBLISHED / seconds;
   });
@@ -112,8 +109,11 @@ const latency = (topic: TopicOptions, percent: number) =>
 const ROWS: Record<string, [own: () => Promise<number>, peer: () => Promise<number>]> = {
   'commands/s, 1 caller, to Emmett': [() => busCommands(1, 2_000), () => emmettCommands(1, 2_000)],
   'commands/s, 32 callers, to Emmett': [() => busCommands(32, 16_000), () => emmettCommands(32, 3_200)],
-  'publishAll events/s, 1 caller, to no archive': [() => publishAll(COMMITTED, 1), () => publishAll({}, 1)],
-  'publishAll events/s, 4 callers, to no archive': [() => publishAll(COMMITTED, 4), () => publishAll({}, 4)],
+  'publishAll events/s, distinct keys, to no archive': [
+    () => publishAll(COMMITTED, Infinity),
+    () => publishAll({}, Infinity),
+  ],
+  'publishAll events/s, 1,000 keys, to no archive': [() => publishAll(COMMITTED, 1_000), () => publishAll({}, 1_000)],
   'p50 ms to the handler, to no archive': [() => latency(COMMITTED, 50), () => latency({}, 50)],
   'p99 ms to the handler, to no archive': [() => latency(COMMITTED, 99), () => latency({}, 99)],
 };

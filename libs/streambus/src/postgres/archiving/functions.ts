@@ -5,38 +5,35 @@
 const SETTINGS = `LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off
 SET jit = off SET plan_cache_mode = force_generic_plan`;
 
-/** Locks the stream that a request names, which puts its changes in one order, and makes the commit durable. */
-const LOCK = `CREATE FUNCTION streambus_lock(request jsonb) RETURNS streambus_streams ${SETTINGS} AS $$
-DECLARE
-  found_stream streambus_streams;
-BEGIN
-  PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
-  IF current_setting('synchronous_commit') = 'off' THEN PERFORM set_config('synchronous_commit', 'on', true); END IF;
-  SELECT * INTO found_stream FROM streambus_streams
+// These three are parts of the functions that have a `request` and a stream `s`. As calls, each would apply SETTINGS again.
+
+/** Locks the stream that the request names, which puts its changes in one order, and makes the commit durable. */
+const LOCK_STREAM = `SELECT * INTO s FROM streambus_streams
   WHERE namespace = request->>'namespace' AND topic = request->>'topic' AND partition = (request->>'partition')::integer
   FOR UPDATE;
-  RETURN found_stream;
-END
-$$`;
+  PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
+  IF current_setting('synchronous_commit') = 'off' THEN PERFORM set_config('synchronous_commit', 'on', true); END IF`;
 
-/** The answer to a batch that has come before, or after its successor. Otherwise NULL. */
-const RESENT = `CREATE FUNCTION streambus_resent(stream_id integer, request jsonb) RETURNS text ${SETTINGS} AS $$
-DECLARE
-  last_batch text := (SELECT record FROM streambus_tokens WHERE stream = stream_id AND name = 'w' || (request->>'writer'));
-  ahead bigint := split_part(last_batch, ' ', 2)::bigint - (request->>'sequence')::bigint;
-BEGIN
-  IF ahead > 0 THEN RETURN '{"outcome":"stale"}'; END IF;
-  RETURN CASE WHEN ahead = 0 THEN substr(last_batch, strpos(last_batch, '{')) END;
-END
-$$`;
+/** Answers a batch that has come before, or after its successor. */
+const ANSWER_RESENT = `SELECT CASE WHEN split_part(record, ' ', 2) = request->>'sequence' THEN substr(record, strpos(record, '{'))
+    ELSE '{"outcome":"stale"}' END INTO reply
+  FROM streambus_tokens WHERE stream = s.id AND name = 'w' || (request->>'writer')
+    AND split_part(record, ' ', 2)::bigint >= (request->>'sequence')::bigint;
+  IF FOUND THEN RETURN reply; END IF`;
 
-/** Keeps a batch's answer for an hour, and gives it. */
-const ANSWER = `CREATE FUNCTION streambus_answer(stream_id integer, request jsonb, reply json) RETURNS text ${SETTINGS} AS $$
-BEGIN
+/** Gives a batch's answer, and keeps it for an hour. */
+const answer = (fields: string) => `reply := json_build_object(${fields});
   INSERT INTO streambus_tokens
-  VALUES (stream_id, 'w' || (request->>'writer'), concat_ws(' ', (request->>'now')::bigint + 3600000, request->>'sequence', reply))
+  VALUES (s.id, 'w' || (request->>'writer'), concat_ws(' ', (request->>'now')::bigint + 3600000, request->>'sequence', reply))
   ON CONFLICT (stream, name) DO UPDATE SET record = excluded.record;
-  RETURN reply;
+  RETURN reply`;
+
+const LOCK = `CREATE FUNCTION streambus_lock(request jsonb) RETURNS streambus_streams ${SETTINGS} AS $$
+DECLARE
+  s streambus_streams;
+BEGIN
+  ${LOCK_STREAM};
+  RETURN s;
 END
 $$`;
 
@@ -56,14 +53,32 @@ BEGIN
 END
 $$`;
 
+/** As commit-columns.ts gives them. */
+export const COMMIT_COLUMNS = Object.entries({
+  keys: 'text',
+  expected_versions: 'bigint',
+  expected_ids: 'text',
+  tokens: 'text',
+  token_places: 'integer',
+  token_heads: 'text',
+  token_tails: 'text',
+  key_places: 'integer',
+  ranks: 'integer',
+  occurred: 'bigint',
+  types: 'text',
+  entry_keys: 'text',
+  payloads: 'text',
+  metas: 'text',
+  wholes: 'text',
+});
+
 /** Takes a `Commit` (core/archiving/commit.ts) as columns, and gives a `CommitReply`. */
 const COMMIT = `CREATE FUNCTION streambus_commit(
-  request jsonb, keys text[], expected_versions bigint[], expected_ids text[],
-  tokens text[], token_places integer[], token_heads text[], token_tails text[],
-  key_places integer[], ranks integer[], occurred bigint[], types text[], entry_keys text[], payloads text[], metas text[], wholes text[]
+  request jsonb, ${COMMIT_COLUMNS.map(() => 'text').join(', ')}
 ) RETURNS text ${SETTINGS} AS $$
 DECLARE
-  s streambus_streams := streambus_lock(request);
+${COMMIT_COLUMNS.map(([name, type], at) => `  ${name} ${type}[] := string_to_array($${at + 2}, chr(31), '')::${type}[];`).join('\n')}
+  s streambus_streams;
   total integer := cardinality(ranks);
   reply text;
   befores bigint[] := '{}';
@@ -72,17 +87,17 @@ DECLARE
   known jsonb := '{}';
   versions bigint[];
   unversioned_added bigint;
-  ms bigint := greatest((request->>'now')::bigint, split_part(s.through, '-', 1)::bigint);
-  seq bigint := CASE WHEN ms = split_part(s.through, '-', 1)::bigint THEN split_part(s.through, '-', 2)::bigint + 1 ELSE 0 END;
-  recorded timestamptz := to_timestamp(ms / 1000::float8);
+  ms bigint;
+  seq bigint;
+  recorded timestamptz;
   fired text[];
   turned_down text[];
 BEGIN
+  ${LOCK_STREAM};
   IF s.id IS NULL OR s.copied_after IS NOT NULL OR s.events < (request->>'reached')::bigint THEN
     RETURN '{"outcome":"unready"}';
   END IF;
-  reply := streambus_resent(s.id, request);
-  IF reply IS NOT NULL THEN RETURN reply; END IF;
+  ${ANSWER_RESENT};
 
   IF cardinality(keys) > 0 THEN
     SELECT array_agg(coalesce(last.version, 0) ORDER BY place), array_agg(coalesce(last.id, '') ORDER BY place),
@@ -106,8 +121,7 @@ BEGIN
   IF NOT as_expected OR known <> request->'known' OR (s.unversioned > 0 AND (request->>'allVersioned')::boolean) THEN
     -- No event is stored, so this commit need not wait for the disk.
     PERFORM set_config('synchronous_commit', 'off', true);
-    RETURN streambus_answer(s.id, request, json_build_object(
-      'outcome', 'differs', 'versions', befores, 'lastIds', last_ids, 'known', known, 'allVersioned', s.unversioned = 0));
+    ${answer("'outcome', 'differs', 'versions', befores, 'lastIds', last_ids, 'known', known, 'allVersioned', s.unversioned = 0")};
   END IF;
 
   IF request->'fired' IS NOT NULL THEN
@@ -127,6 +141,9 @@ BEGIN
     s.open_instances := s.open_instances + streambus_note_instances(s.id, request->'instances');
   END IF;
 
+  ms := greatest((request->>'now')::bigint, split_part(s.through, '-', 1)::bigint);
+  seq := CASE WHEN ms = split_part(s.through, '-', 1)::bigint THEN split_part(s.through, '-', 2)::bigint + 1 ELSE 0 END;
+  recorded := to_timestamp(ms / 1000::float8);
   SELECT array_agg(coalesce(befores[key_place] + rank, 0) ORDER BY place), count(*) FILTER (WHERE key_place = 0)
   INTO versions, unversioned_added FROM unnest(key_places, ranks) WITH ORDINALITY AS given (key_place, rank, place);
   INSERT INTO streambus_events
@@ -147,8 +164,7 @@ BEGIN
     through = CASE WHEN total > 0 THEN ms || '-' || (seq + total - 1) ELSE s.through END,
     scheduled = s.scheduled, refused = s.refused, open_instances = s.open_instances
   WHERE namespace = s.namespace AND topic = s.topic AND partition = s.partition;
-  RETURN streambus_answer(s.id, request, json_build_object(
-    'outcome', 'committed', 'after', s.through, 'before', s.events, 'ms', ms, 'sequence', seq, 'versions', befores));
+  ${answer("'outcome', 'committed', 'after', s.through, 'before', s.events, 'ms', ms, 'sequence', seq, 'versions', befores")};
 END
 $$`;
 
@@ -168,8 +184,7 @@ DECLARE
   affected bigint;
 BEGIN
   IF s.id IS NULL OR (s.copied_after IS NOT NULL) <> (request->'takingOver' IS NOT NULL) THEN RETURN '{"outcome":"unready"}'; END IF;
-  reply := streambus_resent(s.id, request);
-  IF reply IS NOT NULL THEN RETURN reply; END IF;
+  ${ANSWER_RESENT};
   FOR change IN SELECT * FROM jsonb_to_recordset(request->'changes')
     AS given ("dueMs" bigint, record text, name text, token text, "forMs" bigint, id text, refused boolean)
   LOOP
@@ -204,7 +219,7 @@ BEGIN
   UPDATE streambus_streams SET scheduled = s.scheduled, refused = s.refused,
     last_schedule = CASE WHEN seq < 0 THEN s.last_schedule ELSE ms || '-' || seq END
   WHERE namespace = s.namespace AND topic = s.topic AND partition = s.partition;
-  RETURN streambus_answer(s.id, request, json_build_object('outcome', 'committed', 'receipts', receipts, 'earliest', is_earliest));
+  ${answer("'outcome', 'committed', 'receipts', receipts, 'earliest', is_earliest")};
 END
 $$`;
 
@@ -310,4 +325,4 @@ BEGIN
 END
 $$`;
 
-export const ARCHIVE_FUNCTIONS = [LOCK, RESENT, ANSWER, INSTANCES, COMMIT, SCHEDULE, CANCEL, KEY_PAGES, SAVE_GROUPS];
+export const ARCHIVE_FUNCTIONS = [LOCK, INSTANCES, COMMIT, SCHEDULE, CANCEL, KEY_PAGES, SAVE_GROUPS];

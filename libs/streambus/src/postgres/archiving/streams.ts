@@ -7,6 +7,7 @@ import { commitColumns, knownOf, storedKnown } from './commit-columns.js';
 import { columnsOf, storedText } from './rows.js';
 import { list } from './statements.js';
 import { DURABLY, LOCKED, STREAM, STREAM_ID, type Tables } from './tables.js';
+import { COMMIT_COLUMNS } from './functions.js';
 
 const SWEPT_AT_ONCE = 5_000;
 
@@ -63,9 +64,7 @@ const TAKE_OVER = `
     WHERE id = (SELECT id FROM locked) AND $5::text <> '[]'
   ) SELECT FROM locked`;
 
-const COMMIT = `SELECT streambus_commit($1::text::jsonb, ${list(2)}, ${list(3, 'bigint')}, ${list(4)},
-  ${list(5)}, ${list(6, 'integer')}, ${list(7)}, ${list(8)},
-  ${list(9, 'integer')}, ${list(10, 'integer')}, ${list(11, 'bigint')}, ${list(12)}, ${list(13)}, ${list(14)}, ${list(15)}, ${list(16)}) AS reply`;
+const COMMIT = `SELECT streambus_commit($1::text::jsonb, ${COMMIT_COLUMNS.map((_, at) => `$${at + 2}::text`).join(', ')}) AS reply`;
 
 const TOKEN = `SELECT record FROM streambus_tokens WHERE stream = ${STREAM_ID} AND name = $4::text`;
 

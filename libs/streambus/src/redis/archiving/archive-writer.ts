@@ -5,11 +5,12 @@ import type { BatchName, NotTaken } from '../../core/archiving/commit.js';
 import type { ArchiveStore } from '../../core/archiving/ports.js';
 import { configError, type StreamBusError } from '../../core/errors.js';
 import type { BusEnv } from '../bus-env.js';
-import type { Connection } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
 
 /** Batches that follow each other more closely than this share one look at Redis. */
-const FRESH_MS = 20;
+const FRESH_MS = 100;
+/** Postgres cannot go back to a backup within this time of a look at Redis. */
+const IN_STEP_MS = 250;
 /** Beyond the usual patience. */
 const MS_FOR_AN_EVENT = 0.5;
 const UNANSWERED = unavailable('it has not answered in time');
@@ -39,12 +40,18 @@ export class ArchiveWriter {
   private head = { at: -Infinity, now: 0 };
   /** Apart from `head`, which a batch that waits for a connection still needs for its time. */
   private isInDoubt = false;
+  /** Redis took the last copy at the first try. */
+  lastCopyFitted = false;
 
   constructor(
     readonly stream: Stream,
-    readonly redis: Connection,
     readonly env: BusEnv,
   ) {}
+
+  /** Whether a commit that has just been answered can be taken to fit Redis, before Redis has said so. */
+  get isInStep(): boolean {
+    return this.lastCopyFitted && performance.now() - this.head.at < IN_STEP_MS;
+  }
 
   /**
    * Sends what `compose` makes of the calls until the archive has answered. Unless the batch is `fixed`, calls that have
@@ -91,12 +98,13 @@ export class ArchiveWriter {
   /** The next batch first makes sure that Redis is there. */
   doubt(): void {
     this.isInDoubt = true;
+    this.lastCopyFitted = false;
   }
 
   /** Postgres commits nothing that Redis could not take, and nothing while it lacks events that Redis has. */
   private async getReady(waiting: Waiting, isUnready: boolean): Promise<void> {
-    const { stream, redis } = this;
-    const { streamSync, topics } = this.env;
+    const { stream } = this;
+    const { redis, streamSync, topics } = this.env;
     const align = () => (
       waiting.waitsFor(() => streamSync.busy.get(stream.name) ?? UNANSWERED),
       streamSync.align(stream)

@@ -6,7 +6,7 @@ import { finishesWithin, sleep } from '../../core/time/clock.js';
 import type { ArchiveWriter, Sendable, Waiting } from './archive-writer.js';
 import { Copy } from './into-redis.js';
 
-/** A receipt waits this long for Redis to have its event. It holds without that, and the event follows. */
+/** A receipt waits at most this long for Redis to have its event. It holds without that, and the event follows. */
 const COPY_MS = 1_000;
 /** For the copy of an earlier commit that another process is sending. */
 const TURN_MS = 2;
@@ -40,7 +40,11 @@ export async function commitEvents<Sent extends Sendable>(
     if (reply.outcome === 'gone') return undefined;
     if (reply.outcome === 'committed') {
       env.streamSync.heard(stream, reply.before + plan.commit.entries.length);
-      return { batch, outcomes: plan.outcomes(reply), copied: copyToRedis(writer, plan, reply) };
+      const { isInStep } = writer;
+      const copying = copyToRedis(writer, plan, reply);
+      // It is on the connection that this process reads by, so its reads come after it without a wait.
+      if (isInStep) copying.catch(() => writer.doubt());
+      return { batch, outcomes: plan.outcomes(reply), copied: isInStep ? Promise.resolve() : copying };
     }
     for (const call of batch) call.sending?.(false);
     [facts, taken] = [reply, batch.filter(({ abandoned }) => !abandoned)];
@@ -52,11 +56,13 @@ export async function commitEvents<Sent extends Sendable>(
 }
 
 async function copyToRedis(writer: ArchiveWriter, plan: CommitPlan, reply: Committed): Promise<void> {
-  const { stream, redis, env } = writer;
+  const { stream, env } = writer;
+  const { redis } = env;
   if (plan.commit.entries.length === 0) return;
   const copy = copyOf(plan, reply, env.topics.current(stream).topic.dedupMs);
   async function send(): Promise<void> {
     let outcome = await copy.send(redis, stream);
+    writer.lastCopyFitted = outcome === 'copied';
     if (outcome === 'behind') outcome = await sleep(env.clock, TURN_MS).then(() => copy.send(redis, stream));
     if (outcome !== 'copied') await env.streamSync.align(stream).then(() => copy.send(redis, stream));
   }

@@ -7,7 +7,8 @@ const AT_ONCE = 100;
 
 /** Commits the oldest entries that other programs have written to a stream. Their tokens let several processes try at once. */
 export async function takeInbox(writer: ArchiveWriter): Promise<void> {
-  const { stream, redis } = writer;
+  const { stream } = writer;
+  const { redis } = writer.env;
   const { name: topic, dedupMs: forMs } = stream.topic;
   const entries = await redis.call<StreamEntry[]>('XRANGE', stream.inbox, '-', '+', 'COUNT', AT_ONCE);
   if (entries.length === 0) return;

@@ -45,7 +45,7 @@ export class StreamKeeper {
     const { stream, env } = this;
     this.groups = undefined;
     const { more, inbox } = await env.streamSync.align(stream);
-    if (inbox > 0) await takeInbox((this.writer ??= new ArchiveWriter(stream, env.redis, env)));
+    if (inbox > 0) await takeInbox((this.writer ??= new ArchiveWriter(stream, env)));
     if (!groups) return more || inbox > 0;
     const saves = await Promise.allSettled(Array.from(groups, ([name, record]) => this.save(name, record)));
     for (const save of saves) if (save.status === 'rejected') throw save.reason;

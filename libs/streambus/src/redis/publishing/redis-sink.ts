@@ -117,10 +117,12 @@ export class RedisSink implements EventSink, WatchedSink {
         this.cancelTimer = this.env.clock.after(call.deadline - now, this.expire);
         return;
       }
-      const obstacle = this.writerOf(call.events[0]!.topic).obstacle;
+      const { topic } = call.events[0]!;
+      const { obstacle } = this.writerOf(topic);
+      const servers = this.env.topics.peek(topic)?.archive === true ? 'Postgres and Redis' : 'Redis';
       call.end(
         obstacle ??
-          new StreamBusError('TIMEOUT', `Redis did not confirm the publish within ${this.options.timeoutMs} ms.`),
+          new StreamBusError('TIMEOUT', `${servers} did not confirm the publish within ${this.options.timeoutMs} ms.`),
       );
     }
   };

@@ -134,7 +134,7 @@ export class StreamWriter {
   /** The next batch goes to the archive while Redis gets this one. */
   private async commit(calls: Append[]): Promise<() => void> {
     const { stream, outlet } = this;
-    const writer = (this.archiveWriter ??= new ArchiveWriter(stream, outlet.connection, this.env));
+    const writer = (this.archiveWriter ??= new ArchiveWriter(stream, this.env));
     const { batch, outcomes, copied } = await outlet.destination.commit(writer, calls, {
       repeat: (send) => this.sendUntilAnswered(calls, send),
       waitsFor: (obstacle) => (this.waitsFor = obstacle),

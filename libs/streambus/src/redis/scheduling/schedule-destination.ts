@@ -14,7 +14,8 @@ export const INTO_SCHEDULE: Destination = {
     return [JSON.stringify(head), ...events.flatMap(scheduleArguments)];
   },
   async commit(writer, calls, waiting) {
-    const { stream, redis } = writer;
+    const { stream } = writer;
+    const { redis } = writer.env;
     const { batch, reply } = await writer.send(calls, waiting, {
       compose: (sent, name) => ({
         ...name,

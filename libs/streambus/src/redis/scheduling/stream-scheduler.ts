@@ -46,7 +46,7 @@ export class StreamScheduler {
     const { env } = this;
     const stream = env.topics.current(this.stream);
     if (waitsForArchive(stream.topic)) {
-      return env.archive.given ? fireArchived((this.writer ??= new ArchiveWriter(stream, env.redis, env))) : NONE_WAITS;
+      return env.archive.given ? fireArchived((this.writer ??= new ArchiveWriter(stream, env))) : NONE_WAITS;
     }
     const { key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, meta, topic } = stream;
     const reply = await env.redis.script<FireReply | string>(
