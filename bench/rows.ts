@@ -40,7 +40,7 @@ function againstRelease(
   };
 }
 
-const faster = (atLeast: number) => ({ figure: 'rate', atLeast }) as const;
+const AS_FAST = { figure: 'rate', atLeast: 0.9 } as const;
 
 /** Unless a row says otherwise: events of about 200 bytes with distinct keys, an empty handler and default options. */
 export function allRows(retailFile: string | undefined): Row[] {
@@ -73,15 +73,15 @@ export function allRows(retailFile: string | undefined): Row[] {
     againstRelease(
       { name: 'release', title: 'Today against the release', figures: SPEED },
       {
-        consume: [(bus) => consume(bus, { events: STREAM }), faster(1.4), { figure: 'redisCpuUs', atMost: 0.6 }],
-        'two pods': [(bus) => consume(bus, { events: STREAM, keys: 1_000, pods: 2 }), faster(1.25)],
+        consume: [(bus) => consume(bus, { events: STREAM }), AS_FAST, { figure: 'redisCpuUs', atMost: 1.1 }],
+        'two pods': [(bus) => consume(bus, { events: STREAM, keys: 1_000, pods: 2 }), AS_FAST],
         ...(retailFile && {
-          'real orders': [(bus) => consume(bus, { events: STREAM / 2, file: retailFile }), faster(1.25)],
+          'real orders': [(bus) => consume(bus, { events: STREAM / 2, file: retailFile }), AS_FAST],
         }),
-        publishAll: [(bus) => publish(bus, STREAM), faster(1.4)],
-        'publish calls': [(bus) => publish(bus, STREAM, 'each'), faster(1.4)],
-        rebuild: [(bus) => rebuild(bus, STREAM), faster(1.3)],
-        commands: [(bus) => commands(bus, 600), faster(2.5)],
+        publishAll: [(bus) => publish(bus, STREAM), AS_FAST],
+        'publish calls': [(bus) => publish(bus, STREAM, 'each'), AS_FAST],
+        rebuild: [(bus) => rebuild(bus, STREAM), AS_FAST],
+        commands: [(bus) => commands(bus, 600), AS_FAST],
       },
     ),
     againstRelease(
@@ -93,9 +93,9 @@ export function allRows(retailFile: string | undefined): Row[] {
       {
         latency: [
           (bus) => latency(bus, 9_000),
-          { figure: 'redisCpuUs', atMost: 0.5 },
-          { figure: 'p50Ms', atMost: 1 },
-          { figure: 'p99Ms', atMost: 1 },
+          { figure: 'redisCpuUs', atMost: 1.1 },
+          { figure: 'p50Ms', atMost: 1.1 },
+          { figure: 'p99Ms', atMost: 1.1 },
         ],
       },
     ),

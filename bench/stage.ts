@@ -5,7 +5,7 @@ import { Pod } from './pod/pod.js';
 import type { Server } from './server.js';
 import { batchesOf, type Workload } from './workload.js';
 
-/** A stream or queue, and a producer in this process for filling and inspecting it. */
+/** A stream or queue, and a producer for filling and inspecting it. */
 export interface Site {
   place: Place;
   producer: Producer;
@@ -42,7 +42,7 @@ export class Stage {
   }
 
   async startPods(contender: ContenderName, count: number): Promise<Pod[]> {
-    if (contender === 'release') await this.once(['release'], () => compile({ release: true }));
+    if (contender === 'release') await this.compileRelease();
     const pods = Array.from({ length: count }, () => new Pod(contender));
     this.pods.push(...pods);
     await Promise.all(pods.map(({ started }) => started));
@@ -51,7 +51,9 @@ export class Stage {
 
   async newSite(contender: ContenderName, workload: Workload = { events: 0 }): Promise<Site> {
     const place = { url: this.server.url, namespace: this.newName() };
-    const site = { place, producer: await (await loadContender(contender)).produce(place) };
+    const producing =
+      contender === 'release' ? this.releasedProducer(place) : (await loadContender(contender)).produce(place);
+    const site = { place, producer: await producing };
     this.sites.push(site);
     for (const batch of batchesOf(workload)) await site.producer.addAll(batch);
     return site;
@@ -83,5 +85,26 @@ export class Stage {
     // A failure to start has been reported by the trial that asked for it.
     await (await this.postgres?.catch(() => undefined))?.stop();
     await this.server.flush();
+  }
+
+  private compileRelease(): Promise<unknown> {
+    return this.once(['release'], () => compile({ release: true }));
+  }
+
+  /** In a pod, since this process would migrate the namespace to its own format. */
+  private async releasedProducer(place: Place): Promise<Producer> {
+    await this.compileRelease();
+    const pod = new Pod('release');
+    await pod.started;
+    await pod.call('startProducing', place);
+    const ask = (method: keyof Producer) => (argument?: unknown) => pod.call('ask', method, argument) as Promise<never>;
+    return {
+      add: ask('add'),
+      addAll: ask('addAll'),
+      stored: ask('stored'),
+      unfinished: ask('unfinished'),
+      forget: ask('forget'),
+      close: () => pod.kill(),
+    };
   }
 }

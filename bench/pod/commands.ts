@@ -21,6 +21,10 @@ export class Commands {
     this.stopWork = () => this.producer.close();
   }
 
+  ask(method: keyof Producer, argument?: unknown): Promise<unknown> {
+    return this.producer[method]!(argument as never);
+  }
+
   /** One batch at a time: in one call, or in as many calls at once as it has events. */
   async publish(workload: Workload, calls: 'bulk' | 'each'): Promise<Spent> {
     const { producer } = this;
