@@ -52,7 +52,7 @@ describe('recorded options', () => {
 
   it('are refused in a newer stored format', async () => {
     const namespace = newNamespace();
-    await connect().hset(`${namespace}::registry`, 'format', 3);
+    await connect().hset(`${namespace}::registry`, 'format', 4);
     await expect(startApp({ namespace })).rejects.toMatchObject(misconfigured('Upgrade'));
   });
 });
