@@ -86,15 +86,24 @@ describe.each(['a flush', 'an old backup'])('after %s of Redis', (loss) => {
     expect(seen).toEqual(['first-1', 'paused-1', 'dead-1', 'dead-2']);
   });
 
-  it('fills a projection past an event that an operator has skipped', async () => {
-    const providers = [totals({}, ({ paymentId }) => assert.notEqual(paymentId, 'A-2'))];
-    const { bus, get, admin, lose } = await start({ providers });
-    const [, bad] = await bus.publishAll(payments('A', 1, 3));
+  it('fills a projection again from where it began, without what was skipped, and records it again', async () => {
+    const { bus, redis, namespace, database, lose } = await start();
+    let isFixed = false;
+    const providers = [totals({ from: 'now' }, ({ paymentId }) => assert(isFixed || paymentId !== 'first-3'))];
+    const { get, admin } = await startArchived({ redis, namespace, database, topics: {}, providers });
+    const [, bad, after] = await bus.publishAll(payments('first', 2, 4));
     await until('it has stalled', async () => (await admin.status()).projections[0].error);
     await get(Projections).skip('totals', bad.id);
+    const view = get(Projections).view('totals');
+    expect(await view.get('first', { after })).toBe(6);
+    isFixed = true;
     await lose();
-    const after = await bus.publish(paid('A', 4));
-    expect(await get(Projections).view('totals').get('A', { after })).toBe(8);
+    expect(await view.get('first')).toBe(6);
+    await until('it is recorded', async () => (await admin.status()).projections.length === 1);
+
+    await get(Projections).rebuild('totals');
+    await lose();
+    expect(await view.get('first')).toBe(10);
   });
 
   it('keeps schedules, their cancellations and recurring events, and fires none twice', async () => {
@@ -163,6 +172,38 @@ describe.each(['a flush', 'an old backup'])('after %s of Redis', (loss) => {
     const { store } = await startArchived({ redis, namespace, database, topics: {} });
     expect(await store.load(Account, 'A')).toMatchObject({ version: 3 });
   });
+});
+
+it('catches a quiet projection up after an old backup, and does not let that undo a rebuild', async () => {
+  const { redis, backUp, goBack } = await startBackedUp();
+  const { bus, get } = await startArchived({ redis, topics: {} }).then(async (first) => {
+    await first.bus.publish(paid('A', 1));
+    const { namespace, database } = first;
+    return startArchived({ redis, namespace, database, topics: {}, providers: [totals({ from: 'now' })] });
+  });
+  const view = get(Projections).view('totals');
+  await view.get('A', { after: await bus.publish(paid('A', 2)) });
+  await backUp();
+  const after = await bus.publish(paid('A', 3));
+  await view.get('A', { after });
+  await goBack();
+  expect(await view.get('A', { after })).toBe(5);
+
+  await get(Projections).rebuild('totals');
+  await goBack();
+  await until('the rebuild stands', async () => (await view.get('A')) === 6);
+});
+
+it('keeps the name of a renamed group after an old backup', async () => {
+  const { redis, backUp, goBack } = await startBackedUp();
+  const old = await startArchived({ redis, providers: [group('old', {}, () => {})] });
+  await old.close();
+  await backUp();
+  const place = { redis, namespace: old.namespace, database: old.database };
+  await (await startArchived({ ...place, providers: [group('new', { formerly: 'old' }, () => {})] })).close();
+  await goBack();
+  const { admin } = await startArchived(place);
+  await until('it has its name', async () => (await admin.status()).groups[0]?.name === 'new');
 });
 
 it('goes on by itself when Redis is killed and comes back empty, where scripts may not call INFO', async () => {

@@ -48,3 +48,11 @@ it('goes on from the archive, and has its open instances and deadlines again aft
     'refund-requested A',
   ]);
 });
+
+it('gives the status of a saga whose topic a booting pod has yet to record', async () => {
+  const { close, namespace } = await startSaga({ providers: [checkout()] });
+  await close();
+  await connect().hdel(`${namespace}::registry`, 'topic:saga.checkout');
+  const { admin } = await startSaga({ namespace });
+  expect((await admin.status()).sagas).toMatchObject([{ name: 'checkout', open: 0 }]);
+});

@@ -144,7 +144,7 @@ export interface ArchivedGroups {
   sweep(stream: StreamRef, name: string, prefix: string, beforeMs: number): Promise<void>;
 }
 
-export type ArchivedRecordKind = 'topic' | 'series' | 'skips' | 'store';
+export type ArchivedRecordKind = 'topic' | 'series' | 'outlines' | 'store';
 
 /** JSON by kind and name. */
 export interface ArchivedRecords {

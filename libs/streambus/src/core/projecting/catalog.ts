@@ -1,3 +1,4 @@
+import type { Intervals } from '../log/intervals.js';
 import type { ProjectionStore, TableHook } from './store.js';
 
 /** A version has one `active` generation, which its processes read, and at most one `building` and one `previous`. */
@@ -18,6 +19,9 @@ export interface Generation {
   job?: string;
   /** When it became `previous`, by Redis's clock. */
   replacedAt?: number;
+  /** Of its outline, and the events that it passes over while it is filled again from that. */
+  revision?: number;
+  leftOut?: Record<string, Intervals>;
 }
 
 /** A projection's generations. It lives in their store, so one write switches every reader. */
@@ -73,7 +77,8 @@ export function switchTo(catalog: Catalog, next: Generation, job: string, now: n
   const previous = findGeneration(catalog, next.version, 'previous');
   if (previous) previous.role = 'dropping';
   if (active) Object.assign(active, { role: active.readable ? 'previous' : 'dropping', replacedAt: now });
-  Object.assign(next, { role: 'active', readable: true, ready: true, job, replacedAt: undefined });
+  const revision = active?.revision;
+  Object.assign(next, { role: 'active', readable: true, ready: true, job, replacedAt: undefined, revision });
 }
 
 /** What a process without the projection's class reads: the newest version that can be read. */

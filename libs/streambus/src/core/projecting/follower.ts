@@ -6,14 +6,15 @@ import type { Watch } from '../log/log.js';
 import { Loop } from '../background/loop.js';
 import { FailureLog } from '../background/failure-log.js';
 import type { Generation } from './catalog.js';
+import { cursorOf, passOver, withCursor } from './checkpoint.js';
 import { Feed } from './feed.js';
 import { ensureActive, markCaughtUp, openGeneration, remainingStretches } from './generations.js';
 import { Fenced, type OpenGeneration } from './open-generation.js';
+import { firstStretch } from './outline.js';
 import type { ProjectionEnv } from './projection-env.js';
 import { Rounds } from './rounds.js';
 import { describeObstacle, type Obstacle, type Stall } from './stall.js';
-import { ApplyFailure } from './stream-event.js';
-import { cursorOf, passOver, withCursor } from './checkpoint.js';
+import { ApplyFailure, type StreamEvent } from './stream-event.js';
 
 const STALL_BACKOFF = { delayMs: 100, maxDelayMs: 10_000 };
 const PAUSED_MS = 20;
@@ -146,9 +147,7 @@ export class Follower {
     await this.withActive(async (opened) => {
       if (opened !== round.opened || this.round !== round) this.round = undefined;
       if (!this.round || this.pauses > 0) return;
-      const { count } = await opened
-        .apply(events, { leading: true })
-        .catch((error: unknown) => this.skipAgain(opened, error));
+      const count = await this.take(opened, events);
       round.feed.consume(count);
       this.rounds.count(count);
       this.moved();
@@ -156,17 +155,20 @@ export class Follower {
     });
   }
 
-  /** Passes over an event that still fails, if an operator had skipped it before the checkpoint was lost. */
-  private async skipAgain(opened: OpenGeneration, error: unknown): Promise<{ count: number }> {
-    if (!(error instanceof ApplyFailure)) throw error;
-    const { records, definition, logger } = this.env;
-    const { stream, id } = error.event;
-    // While the archive is away the event stalls, and is tried again.
-    if (!(await records.wasSkipped(definition.version, stream, id).catch(() => false))) throw error;
-    const { checkpoint } = opened;
-    await opened.save(withCursor(checkpoint, stream.name, passOver(cursorOf(checkpoint, stream.name), error.event)));
-    logger.warn({ error: error.message }, 'A skipped event still fails, and stays skipped');
-    return { count: 1 };
+  /** Gives how many it has applied, or passed over since the generation that this one replaces had left them out. */
+  private async take(opened: OpenGeneration, offered: readonly StreamEvent[]): Promise<number> {
+    const { events, isLeftOut } = firstStretch(this.active!.generation, offered);
+    if (!isLeftOut) return (await opened.apply(events, { leading: true })).count;
+    let { checkpoint } = opened;
+    for (const event of events) {
+      const { name } = event.stream;
+      const cursor = cursorOf(checkpoint, name);
+      const passed = passOver(cursor, event);
+      // What lies between two of them stays uncovered too, or each would add a range.
+      checkpoint = withCursor(checkpoint, name, event === events[0] ? passed : { ...passed, covered: cursor.covered });
+    }
+    await opened.save(checkpoint);
+    return events.length;
   }
 
   private async beginRound(stopping: AbortSignal): Promise<Round> {
@@ -179,13 +181,15 @@ export class Follower {
     };
   }
 
-  /** A commit finds out that Postgres has gone back, but a projection without new events makes none. */
+  /** A commit finds out that the store has gone back, but a projection without new events makes none. */
   private async compared(opened: OpenGeneration): Promise<OpenGeneration> {
-    const { store, clock, timing = DEFAULT_TIMING } = this.env;
-    if (store.kind !== 'postgres' || clock.now() < this.comparedAt + timing.registryPollMs) return opened;
+    const { store, outlines, clock, timing = DEFAULT_TIMING } = this.env;
+    if ((store.kind !== 'postgres' && !outlines) || clock.now() < this.comparedAt + timing.registryPollMs)
+      return opened;
     this.comparedAt = clock.now();
-    if ((await store.checkpoint(opened.generation)) === JSON.stringify(opened.checkpoint)) return opened;
-    throw new Fenced(opened.generation);
+    if ((await store.checkpoint(opened.generation)) !== JSON.stringify(opened.checkpoint))
+      throw new Fenced(opened.generation);
+    return opened;
   }
 
   private async endRound({ opened, feed }: Round): Promise<void> {

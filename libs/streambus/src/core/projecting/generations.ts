@@ -20,6 +20,7 @@ import { hasWriter } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { TableHook } from './store.js';
+import { firstCursors, isOutdated, outlineOf, refilling } from './outline.js';
 
 const SKIPS_NAMED = 100;
 
@@ -46,20 +47,52 @@ export function checkedActive(catalog: Catalog, definition: ProjectionDefinition
   );
 }
 
-/** This version's active generation, which is created if there is none. */
+/** This version's active generation, which is created if there is none, or if Redis has one that is outdated. */
 export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
-  const { definition } = env;
-  const generation = await updateCatalog(
-    env.store,
-    (catalog) =>
-      checkedActive(catalog, definition) ??
-      addGeneration(catalog, { version: definition.version, types: typesOf(definition), role: 'active' }),
-  );
-  // A first generation takes what history there is. One that replaces another must have all of it.
-  const { from } = definition;
-  if (generation.readable) await ensureCreated(env, generation.number, from === 'start' ? 'oldest' : from, true);
-  else if (await ensureCreated(env, generation.number, from === 'now' ? 'start' : from)) await reportSkips(env);
+  const { definition, store } = env;
+  const { version } = definition;
+  const outline = await env.outlines?.read(version).catch(async (error: unknown) => {
+    // One that exists goes on while the archive is away, and is compared later.
+    const active = findGeneration(await readCatalog(store), version, 'active');
+    if (!active || (await store.checkpoint(active.number)) === undefined) throw error;
+    return undefined;
+  });
+  const generation = await updateCatalog(store, (catalog) => {
+    const active = checkedActive(catalog, definition);
+    if (active && !isOutdated(active, outline)) return active;
+    if (active) for (const old of catalog.generations) if (old.version === version) old.role = 'dropping';
+    const added = addGeneration(catalog, { version, types: typesOf(definition), role: 'active' });
+    return Object.assign(added, outline && refilling(outline));
+  });
+  if (outline && generation.leftOut) await ensureCreated(env, generation.number, firstCursors(outline));
+  else if (await createFirst(env, generation)) await saveOutline(env, generation);
   return generation;
+}
+
+/** Has the archive keep what a generation stands for. */
+export async function saveOutline({ outlines, store }: ProjectionEnv, generation: Generation): Promise<void> {
+  const checkpoint = outlines && (await readCheckpoint(store, generation.number));
+  if (checkpoint) await outlines.save(generation.version, outlineOf(generation, checkpoint));
+}
+
+/** After a job, so that a Redis which goes back to before it is found out. */
+export async function reviseOutline(env: ProjectionEnv): Promise<void> {
+  if (!env.outlines) return;
+  const revised = await updateCatalog(env.store, (catalog) => {
+    const active = findGeneration(catalog, env.definition.version, 'active');
+    return active && Object.assign(active, { revision: (active.revision ?? 0) + 1 });
+  });
+  if (revised) await saveOutline(env, revised);
+}
+
+/** Says whether it was new. */
+async function createFirst(env: ProjectionEnv, generation: Generation): Promise<boolean> {
+  // A first generation takes what history there is. One that replaces another must have all of it.
+  const { from } = env.definition;
+  if (generation.readable) return ensureCreated(env, generation.number, from === 'start' ? 'oldest' : from, true);
+  const isNew = await ensureCreated(env, generation.number, from === 'now' ? 'start' : from);
+  if (isNew) await reportSkips(env);
+  return isNew;
 }
 
 /** A new version reads every event, and so meets those that an operator had an earlier one pass over. */
@@ -87,17 +120,19 @@ async function reportSkips(env: ProjectionEnv): Promise<void> {
 export async function ensureCreated(
   env: ProjectionEnv,
   generation: number,
-  from: string,
+  from: string | Checkpoint['streams'],
   isRead = false,
 ): Promise<boolean> {
   const { store, definition } = env;
   if ((await store.checkpoint(generation)) !== undefined) return false;
-  const cursors = await Promise.all(
-    (await env.streams()).map(
-      async (stream) => [stream.name, cursorAt(placeOf(from, await env.log.extent(stream)))] as const,
-    ),
-  );
-  const checkpoint: Checkpoint = { streams: Object.fromEntries(cursors), invalid: 0 };
+  const cursorsAt = async (bound: string) =>
+    Promise.all(
+      (await env.streams()).map(
+        async (stream) => [stream.name, cursorAt(placeOf(bound, await env.log.extent(stream)))] as const,
+      ),
+    );
+  const streams = typeof from === 'string' ? Object.fromEntries(await cursorsAt(from)) : from;
+  const checkpoint: Checkpoint = { streams, invalid: 0 };
   await store.create(generation, JSON.stringify(checkpoint), async (tx) => {
     await definition.tables?.setup(generation, tx);
     if (isRead) await definition.activate?.(tx, generation);

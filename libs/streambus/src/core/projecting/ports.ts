@@ -5,6 +5,7 @@ import type { Checkpoint } from './checkpoint.js';
 import type { JobRecord, JobRequest } from './jobs/job.js';
 import type { Stall } from './stall.js';
 import type { StoreKind } from './store.js';
+import type { Outlines } from './outline.js';
 
 /** A projection in the registry, as the latest boot has described it. `topics` also has those of earlier versions. */
 export interface ProjectionRecord {
@@ -18,14 +19,13 @@ export interface ProjectionRecords {
   readonly leases: Leases;
   readonly jobs: Jobs;
   readonly needs: Needs;
+  /** Undefined without an archive. */
+  readonly outlines: Outlines | undefined;
   /** Describes the projection in the registry, keeping the topics that are there. */
-  register(record: ProjectionRecord): Promise<void>;
+  register(record: ProjectionRecord, onlyIfLost?: boolean): Promise<void>;
   /** Names an operator's removal of the projection that its store has yet to carry out, if there is one. */
   removal(): Promise<string | undefined>;
   endRemoval(): Promise<void>;
-  /** Keeps an operator's skip in the archive, if that has the stream, for when the checkpoint is lost with Redis. */
-  noteSkip(version: number, stream: StreamRef, id: string): Promise<void>;
-  wasSkipped(version: number, stream: StreamRef, id: string): Promise<boolean>;
 }
 
 /** Who writes a projection. A lease only saves wasted work: the fence in the store is what keeps two writers apart. */

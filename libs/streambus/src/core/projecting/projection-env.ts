@@ -10,6 +10,7 @@ import type { LeaseCandidate, ProjectionRecords } from './ports.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { ProjectionStore } from './store.js';
 import type { ProjectedStream } from './stream-event.js';
+import type { Outlines } from './outline.js';
 
 /** One projection in one process: its class, its store, its streams and its shared records. */
 export class ProjectionEnv implements LogEnv {
@@ -40,6 +41,17 @@ export class ProjectionEnv implements LogEnv {
     this.logger = env.logger.child({ projection: name, version });
     this.local = store.kind === 'memory';
     this.candidate = { lease: this.local ? `${version}/${writer}` : String(version), writer, version, leaseMs };
+  }
+
+  /** Only a projection in Redis can be lost with it. */
+  get outlines(): Outlines | undefined {
+    return this.store.kind === 'redis' ? this.records.outlines : undefined;
+  }
+
+  register(onlyIfLost = false): Promise<void> {
+    const { records, store, definition } = this;
+    const record = { version: definition.version, store: store.kind, topics: [...definition.events.keys()] };
+    return records.register(record, onlyIfLost);
   }
 
   /** The streams to read. They change if an operator repartitions a topic that is still empty. */

@@ -80,7 +80,7 @@ export class Projector implements Activity {
     // Seen first, or another version could take a generation that has long been unused for abandoned.
     await env.records.leases.beat('report', env.candidate);
     if (this.consumes) {
-      await this.register();
+      await env.register();
       await ensureActive(env);
       await noteReturn(env);
     }
@@ -129,7 +129,7 @@ export class Projector implements Activity {
     if (this.phase === 'stopping')
       throw new StreamBusError('CLOSED', 'The bus is shutting down, and starts no more jobs.');
     return this.whileWanted(async () => {
-      if (!this.consumes) await this.register();
+      if (!this.consumes) await env.register();
       const job = (await this.unfinished(request)) ?? (await env.records.jobs.submit(env.candidate.lease, request));
       this.loop.wake();
       return followJob(env, job.id, options);
@@ -233,11 +233,6 @@ export class Projector implements Activity {
     if (!env.local) return writer.moveNeeds();
     await needs.release((await needs.readers()).filter((reader) => reader.endsWith(` ${lease}`)));
     await leases.forget(lease);
-  }
-
-  private register(): Promise<void> {
-    const { records, store, definition } = this.env;
-    return records.register({ version: definition.version, store: store.kind, topics: [...definition.events.keys()] });
   }
 
   private async refreshReadiness(): Promise<void> {

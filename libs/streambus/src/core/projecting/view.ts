@@ -44,6 +44,8 @@ export interface ViewTarget {
   version: number | undefined;
   /** Undefined if the projection does not read that topic. */
   streamOf(topic: string, partition: number): Promise<string | undefined>;
+  /** Whether a projection of which the store knows nothing has run before, and so is about to be filled again. */
+  wasLost?: (() => Promise<boolean>) | undefined;
   /** Runs around each read. */
   reading?<Result>(read: () => Promise<Result>): Promise<Result>;
 }
@@ -118,7 +120,8 @@ export class View<Document = unknown> {
     query: Query<Found>,
   ): Promise<Found> {
     for (let pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, MAX_POLL_MS)) {
-      const known = (this.known ??= choose(target, await target.store.catalog()));
+      let known = (this.known ??= choose(target, await target.store.catalog()));
+      if (known && known.catalog === undefined && (await target.wasLost?.())) known = undefined;
       const missing = known && (await firstMissing(target, known.generation, after));
       if (known && !missing) {
         const { catalog, found } = await query(target.store, known.generation);

@@ -1,12 +1,15 @@
 import { Loop } from '../background/loop.js';
+import { DEFAULT_TIMING } from '../time/timing.js';
+import { findGeneration, readCatalog } from './catalog.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Follower } from './follower.js';
-import { recordNeeds } from './generations.js';
+import { recordNeeds, reviseOutline, saveOutline } from './generations.js';
 import type { JobHost } from './jobs/job-run.js';
 import { JobRunner } from './jobs/job-runner.js';
 import type { JobRecord } from './jobs/job.js';
 import { kindOf } from './jobs/kinds.js';
 import type { OpenGeneration } from './open-generation.js';
+import { isOutdated } from './outline.js';
 import type { Beat, WriterReport } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import { seenSweep } from './seen-sweep.js';
@@ -37,12 +40,16 @@ export class Writer implements JobHost {
     this.runners = [new JobRunner(this, 'slow', settle), new JobRunner(this, 'quick', settle)];
     const tidyMs = Math.min(Math.max(env.definition.keepPrevious / 2, MIN_TIDY_MS), MAX_TIDY_MS);
     const pass = async (stopping: AbortSignal) => {
+      await env.register(true);
       this.previous = await tidy(env, stopping);
       return tidyMs;
     };
     this.tidying = new Loop(`Tidying projection "${env.name}"`, pass, env);
     const sweeps = env.definition.dedup < Infinity ? [seenSweep(this)] : [];
-    this.workers = [this.tidying, ...sweeps, ...this.runners];
+    const outlining = env.outlines
+      ? [new Loop(`Comparing projection "${env.name}"`, () => this.compareOutline(), env)]
+      : [];
+    this.workers = [this.tidying, ...sweeps, ...outlining, ...this.runners];
   }
 
   now(): number {
@@ -87,8 +94,22 @@ export class Writer implements JobHost {
     await Promise.all([this.follower, ...this.workers].map((worker) => worker.stop()));
   }
 
+  /** Either of Redis and the archive may have gone back, or the archive been away when the generation was opened. */
+  private async compareOutline(): Promise<number> {
+    const { env, follower } = this;
+    const { version } = env.definition;
+    const outline = await env.outlines!.read(version);
+    const active = findGeneration(await readCatalog(env.store), version, 'active');
+    if (active && isOutdated(active, outline)) {
+      follower.reopen();
+      follower.resume();
+    } else if (active && (active.revision ?? 0) !== outline?.revision) await saveOutline(env, active);
+    return (env.timing ?? DEFAULT_TIMING).registryPollMs;
+  }
+
   private async settle(job: JobRecord): Promise<void> {
     if (kindOf(job).unlisted) return;
+    await reviseOutline(this.env);
     this.previous = await tidy(this.env, this.stopping.signal, job.id);
     this.tidying.wake();
     await this.moveNeeds();

@@ -84,11 +84,12 @@ export class Projections {
 
   private ownTarget(projector: Projector): ViewTarget {
     projector.assertUsable();
-    const { store, definition } = projector.env;
+    const { store, definition, outlines } = projector.env;
     const { env } = this.runtime;
     return {
       store,
       version: definition.version,
+      wasLost: outlines && (() => outlines.exist()),
       reading: (read) => projector.reading(read),
       streamOf: async (topic, partition) =>
         definition.events.has(topic) ? streamName(await env.topics.resolve(topic), partition) : undefined,

@@ -42,7 +42,10 @@ export class RecordedGroup {
   }
 
   private static async open(env: BusEnv, name: string, record: GroupRecord): Promise<RecordedGroup> {
-    const topics = await Promise.all(record.topics.map((topic) => env.topics.find(topic)));
+    // After a loss, a group may be recorded before one of its topics.
+    const topics = (await Promise.all(record.topics.map((topic) => env.topics.lookUp(topic)))).filter(
+      (topic) => !!topic,
+    );
     const streams = topics.flatMap((topic) => env.topics.streams(topic));
     return new RecordedGroup(
       record.name ?? name,

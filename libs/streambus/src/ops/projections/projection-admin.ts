@@ -175,8 +175,11 @@ export class ProjectionAdmin {
     if (store !== 'redis') {
       throw configError('not-available', `Projection "${name}" is stored in ${store}. Provide its class to read it.`);
     }
+    const records = this.records(name);
+    const { outlines } = records;
     return {
-      store: this.records(name).store,
+      store: records.store,
+      wasLost: outlines && (() => outlines.exist()),
       version: undefined,
       streamOf: async (topic, partition) =>
         topics.includes(topic) ? streamName(await env.topics.resolve(topic), partition) : undefined,

@@ -82,6 +82,7 @@ export async function recordAgain(
   saved: GroupRecord,
 ): Promise<void> {
   await registry.update<GroupRecord>('group', group, (current) => ({
+    ...(saved.name !== undefined && { name: saved.name }),
     ...(current ?? saved),
     topics: [...new Set([...(current?.topics ?? []), stream.topic.name])].toSorted(),
   }));

@@ -68,9 +68,9 @@ function describeSubscribers({ redis, namespace }: RedisEnv): Promise<string | u
   const channel = namespaceKey(namespace, 'schedule');
   return redis.use(async (client) => {
     const node = primaryOf(client, channel);
-    // An ACL that forbids PUBSUB allows this message, which only has its receivers look for schedules.
-    const counted = await unlessRefused(node.pubsub('NUMSUB', channel));
-    const count = Number(counted?.[1] ?? (await unlessRefused(node.publish(channel, ''))) ?? 0);
+    // The message only has its receivers look for schedules. Their count includes patterns, but an ACL may forbid PUBSUB.
+    const receivers = (await unlessRefused(node.publish(channel, ''))) ?? 0;
+    const count = receivers && Number((await unlessRefused(node.pubsub('NUMSUB', channel)))?.[1] ?? receivers);
     if (count === 0) return undefined;
     const clients = await unlessRefused(node.client('LIST', 'TYPE', 'PUBSUB'));
     if (typeof clients !== 'string') return plural(count, 'connected pod');

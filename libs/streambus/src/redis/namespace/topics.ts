@@ -33,6 +33,8 @@ export interface ArchivedTopics {
 /** The options of the topics that this process uses, agreed with what the registry records. */
 export class Topics {
   private readonly known = new Map<string, { record: TopicRecord; topic: Topic }>();
+  /** They stay refused when Redis has lost their records. */
+  private readonly refused = new Set<string>();
 
   constructor(
     private readonly registry: Registry,
@@ -68,9 +70,11 @@ export class Topics {
       const byDefault = hasArchive && isOpen && (!stored || holdsBusState(name));
       return merge(name, stored, byDefault ? { ...stated, archive: true } : stated);
     };
+    if (this.refused.has(name)) throw needsArchive(name);
     const record = await this.update(name, change, stated.archive === false || stated.stream !== undefined);
-    if (record.archive && this.archived === 'needed') throw needsArchive(name);
-    return this.remember(name, record);
+    if (!record.archive || this.archived !== 'needed') return this.remember(name, record);
+    this.refused.add(name);
+    throw needsArchive(name);
   }
 
   /** Changes a topic's record: first in the archive, if it is archived. A topic that `optsOut` is not looked for there. */

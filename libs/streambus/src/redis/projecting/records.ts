@@ -7,14 +7,15 @@ import { RedisJobs } from './jobs.js';
 import { type ProjectionKeys, projectionKeys } from './keys.js';
 import { RedisLeases } from './leases.js';
 import { RedisNeeds } from './needs.js';
+import { ArchivedOutlines } from './outlines.js';
 import { RedisProjectionStore } from './redis-store.js';
-import type { StreamRef } from '../../core/log/log.js';
 
 /** All that Redis keeps of one projection. */
 export class RedisProjectionRecords implements ProjectionRecords {
   readonly leases: RedisLeases;
   readonly jobs: RedisJobs;
   readonly needs: RedisNeeds;
+  readonly outlines: ArchivedOutlines | undefined;
   /** Empty unless the projection is stored in Redis. */
   readonly store: RedisProjectionStore;
   private readonly keys: ProjectionKeys;
@@ -28,14 +29,16 @@ export class RedisProjectionRecords implements ProjectionRecords {
     this.leases = new RedisLeases(env.redis, this.keys);
     this.jobs = new RedisJobs(env.redis, this.keys, name);
     this.needs = new RedisNeeds(env, name, topics);
+    this.outlines = env.archive.given ? new ArchivedOutlines(env.archive, name) : undefined;
     this.store = new RedisProjectionStore(env.redis, this.keys);
   }
 
-  async register(record: ProjectionRecord): Promise<void> {
-    await this.env.registry.update<ProjectionRecord>('projection', this.name, (earlier) => ({
-      ...record,
-      topics: [...new Set([...(earlier?.topics ?? []), ...record.topics])].toSorted(),
-    }));
+  async register(record: ProjectionRecord, onlyIfLost = false): Promise<void> {
+    await this.env.registry.update<ProjectionRecord>('projection', this.name, (earlier) =>
+      earlier && onlyIfLost
+        ? earlier
+        : { ...record, topics: [...new Set([...(earlier?.topics ?? []), ...record.topics])].toSorted() },
+    );
   }
 
   async removal(): Promise<string | undefined> {
@@ -46,15 +49,6 @@ export class RedisProjectionRecords implements ProjectionRecords {
     await this.env.redis.call('DEL', this.keys.removed);
   }
 
-  async noteSkip(version: number, stream: StreamRef, id: string): Promise<void> {
-    if (stream.topic.archive) await this.changeSkips((skips) => [...skips, `${version} ${stream.name}/${id}`]);
-  }
-
-  async wasSkipped(version: number, stream: StreamRef, id: string): Promise<boolean> {
-    const json = stream.topic.archive && (await this.env.archive.ask(({ records }) => records.get('skips', this.name)));
-    return !!json && (JSON.parse(json) as string[]).includes(`${version} ${stream.name}/${id}`);
-  }
-
   /** Removes it all. A store in Postgres is out of reach, so it is marked, for the next process that has it. */
   async remove(store: StoreKind): Promise<void> {
     const { env, keys, needs } = this;
@@ -63,19 +57,8 @@ export class RedisProjectionRecords implements ProjectionRecords {
     const { catalog, leases, openJobs, endedJobs, history, cancels } = keys;
     await env.redis.call('UNLINK', catalog, leases, openJobs, endedJobs, history, cancels, ...stored);
     await needs.release(await needs.readers());
-    if (env.archive.given) await this.changeSkips(() => []);
+    await this.outlines?.remove();
     // Last, so that a removal that was cut short can be run again.
     await env.registry.update<ProjectionRecord, undefined>('projection', this.name, () => undefined);
-  }
-
-  private changeSkips(change: (skips: string[]) => string[]): Promise<void> {
-    return this.env.archive.ask(async ({ records }) => {
-      for (;;) {
-        const before = await records.get('skips', this.name);
-        const skips = change(JSON.parse(before ?? '[]') as string[]);
-        const next = skips.length > 0 ? { json: JSON.stringify(skips) } : undefined;
-        if (await records.swap('skips', this.name, before, next)) return;
-      }
-    });
   }
 }

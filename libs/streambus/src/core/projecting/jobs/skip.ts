@@ -20,12 +20,12 @@ export async function skip({ env, follower }: JobRun, event: string): Promise<vo
       const cursor = cursorOf(checkpoint, name);
       try {
         const [next] = await new Feed(env.log, [stretch]).peek();
-        if (next?.id === ref.id) candidates.push({ name, stream, cursor: passOver(cursor, next) });
+        if (next?.id === ref.id) candidates.push({ name, cursor: passOver(cursor, next) });
       } catch (error) {
         if (!(error instanceof HistoryTrimmed)) throw error;
         const oldest = oldestPlace(await env.log.extent(stream));
 
-        if (ref.id === error.id) candidates.push({ name, stream, cursor: { ...cursor, ...oldest, floating: true } });
+        if (ref.id === error.id) candidates.push({ name, cursor: { ...cursor, ...oldest, floating: true } });
       }
     }
     // Two streams can be at the same ID; the one that is stalled is meant.
@@ -33,7 +33,6 @@ export async function skip({ env, follower }: JobRun, event: string): Promise<vo
     const chosen =
       candidates.length > 1 ? candidates.find(({ name }) => stalled === `${name}/${ref.id}`) : candidates[0];
     if (!chosen) return undefined;
-    await env.records.noteSkip(env.definition.version, chosen.stream, ref.id);
     await opened.save(withCursor(checkpoint, chosen.name, chosen.cursor));
     follower.resume();
     return chosen.name;
