@@ -58,12 +58,16 @@ export { Aggregate, type AggregateClass, type AggregateOptions } from './core/ev
 export type { Loaded } from './core/event-store/aggregate-loader.js';
 export {
   type AppendOptions,
+  type CommandOptions,
   type Decide,
+  type DecideAll,
   EventStore,
   type ExecuteOptions,
   type LoadOptions,
   type ReadOptions,
+  type StatesOf,
   type StoredEvent,
+  type TransactKeys,
 } from './core/event-store/event-store.js';
 
 // Sagas
@@ -103,6 +107,7 @@ export type { ScheduledEvent, SchedulePage, ScheduleQuery } from './ops/scheduli
 export type { RecurringEvent } from './ops/scheduling/recurring.js';
 export type { SagaHistory, SagaInstance, SagaStatus } from './ops/sagas/saga-admin.js';
 export type { Trace, TracedEvent, TraceQuery } from './ops/trace/trace.js';
+export type { TracedAppend } from './ops/trace/traced-append.js';
 export type { Diagnosis } from './ops/doctor/doctor.js';
 export type { Finding } from './ops/doctor/finding.js';
 export type { TailedEvent, TailOptions } from './ops/topics/tail.js';

@@ -39,6 +39,7 @@ type UnavailableReason = 'unreachable' | 'out-of-memory' | 'command-failed' | 'o
 interface ErrorDetails {
   cause?: unknown;
   reason?: StreamBusErrorReason;
+  key?: string;
   expected?: number;
   actual?: number;
   path?: string;
@@ -49,6 +50,8 @@ export class StreamBusError extends Error {
   override readonly name = 'StreamBusError';
   /** With `INVALID_CONFIG` and `REDIS_UNAVAILABLE`: which of their causes it is. */
   declare readonly reason?: StreamBusErrorReason;
+  /** With `VERSION_CONFLICT`: the key that has changed. */
+  declare readonly key?: string;
   /** With `VERSION_CONFLICT`: the version that the caller expected. */
   declare readonly expected?: number;
   /** With `VERSION_CONFLICT`: the version that the key has. */
@@ -86,8 +89,9 @@ export function closedError(): StreamBusError {
 
 /** The same error in other words. */
 export function reworded(error: StreamBusError, message: string): StreamBusError {
-  const { code, cause, reason, path } = error;
-  return new StreamBusError(code, message, { cause, ...(reason && { reason }), ...(path !== undefined && { path }) });
+  const { code, cause, reason, path, key, expected, actual } = error;
+  const stated = Object.entries({ reason, path, key, expected, actual }).filter(([, value]) => value !== undefined);
+  return new StreamBusError(code, message, { cause, ...Object.fromEntries(stated) });
 }
 
 export function hasCode(error: unknown, ...codes: StreamBusErrorCode[]): error is StreamBusError {

@@ -26,14 +26,14 @@ import { GroupSync } from './archiving/group-sync.js';
 import { Histories } from './archiving/histories.js';
 import { StreamSync } from './archiving/stream-sync.js';
 import { TopicRecords } from './archiving/topic-records.js';
-import type { KeyReader } from '../core/event-store/ports.js';
+import type { MomentReader } from '../core/event-store/ports.js';
 
 /** What every part of one bus shares. */
 export interface BusEnv extends ArchiveEnv {
   /** Each topic's whole history. */
   readonly log: Log;
   /** What commands and sagas decide from. */
-  readonly histories: KeyReader;
+  readonly histories: MomentReader;
   readonly topicRecords: TopicRecords;
   readonly streamSync: StreamSync;
   readonly groupSync: GroupSync;

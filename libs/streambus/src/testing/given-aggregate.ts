@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { type AggregateClass, aggregateOf } from '../core/event-store/aggregate.js';
-import type { Decide } from '../core/event-store/event-store.js';
+import type { AggregateClass } from '../core/event-store/aggregate.js';
+import type { Decide, DecideAll, StatesOf, TransactKeys } from '../core/event-store/event-store.js';
 import { encodeEvent } from '../core/events/encode.js';
 import type { EncodedEvent } from '../core/events/entry.js';
 import { plainData } from '../core/events/personal-fields.js';
@@ -23,25 +23,54 @@ export interface AggregateScenario<State> extends Pick<AggregateOutcome<State>, 
   when(decide: Decide<State>): AggregateOutcome<State>;
 }
 
+/** As `AggregateOutcome`, for several keys. */
+export interface AggregatesOutcome<Keys extends TransactKeys> extends Omit<AggregateOutcome<object>, 'thenState'> {
+  /** The states after the command have these properties, by name. */
+  thenStates(states: { [Name in keyof Keys]?: Partial<StatesOf<Keys>[Name]> }): Promise<void>;
+}
+
+/** Several keys with their history. */
+export interface AggregatesScenario<Keys extends TransactKeys> extends Pick<AggregatesOutcome<Keys>, 'thenStates'> {
+  /** The command, as `EventStore.transact` takes it. */
+  when(decide: DecideAll<Keys>): AggregatesOutcome<Keys>;
+}
+
 /** Begins a given/when/then test of one key, through the real event store and codec, without Redis or Nest. */
 export function givenAggregate<State extends object>(
   aggregate: AggregateClass<State>,
   key: string | number,
   history: readonly object[] = [],
 ): AggregateScenario<State> {
+  const scenario = givenAggregates({ one: [aggregate, key] }, history);
+  const when = (decide: Decide<State>): AggregateOutcome<State> => {
+    const outcome = scenario.when((states, versions) => decide(states.one, versions.one));
+    return {
+      thenEvents: (events) => outcome.thenEvents(events),
+      thenThrows: (error) => outcome.thenThrows(error),
+      thenState: (one) => outcome.thenStates({ one }),
+    };
+  };
+  return { when, thenState: (state) => when(() => []).thenState(state) };
+}
+
+/** As `givenAggregate`, for the keys of a `transact`. Each event of the history goes to its own key. */
+export function givenAggregates<const Keys extends TransactKeys>(
+  keys: Keys,
+  history: readonly object[] = [],
+): AggregatesScenario<Keys> {
   async function arrange() {
     const recording = new Recording();
     const store = eventStoreOn(recording, silentLogger);
-    await store.append(aggregateOf(aggregate).topic, key, history);
+    await store.transact(keys, () => history);
     // A faulty history must not pass for the failure that `thenThrows` expects.
-    await store.load(aggregate, key);
+    await store.transact(keys, () => []);
     return { recording, store };
   }
 
-  const when = (decide: Decide<State>): AggregateOutcome<State> => ({
+  const when = (decide: DecideAll<Keys>): AggregatesOutcome<Keys> => ({
     async thenEvents(events) {
       const { recording, store } = await arrange();
-      await store.execute(aggregate, key, decide);
+      await store.transact(keys, decide);
       assert.deepEqual(
         recording.entries.slice(history.length).map(({ encoded }) => comparable(encoded)),
         Array.from(events, (event) => comparable(encodeEvent(event))),
@@ -49,16 +78,18 @@ export function givenAggregate<State extends object>(
     },
     async thenThrows(error) {
       const { store } = await arrange();
-      await assert.rejects(store.execute(aggregate, key, decide), error);
+      await assert.rejects(store.transact(keys, decide), error);
     },
-    async thenState(expected) {
+    async thenStates(expected) {
       const { store } = await arrange();
-      await store.execute(aggregate, key, decide);
-      const { state } = await store.load(aggregate, key);
-      assertHas(state, expected);
+      await store.transact(keys, decide);
+      for (const [name, properties] of Object.entries(expected)) {
+        assert(Object.hasOwn(keys, name), `No key is named "${name}".`);
+        assertHas((await store.load(...keys[name]!)).state, properties as object);
+      }
     },
   });
-  return { when, thenState: (state) => when(() => []).thenState(state) };
+  return { when, thenStates: (states) => when(() => []).thenStates(states) };
 }
 
 export function comparable(event: EncodedEvent): object {

@@ -32,7 +32,7 @@ export interface StreamBusTestingOptions {
   realistic?: boolean;
   /** Where the clock stands at first. Default: the present. */
   now?: Date | number | string;
-  /** As `StreamBusModule` takes them. Only `dedup` has an effect, since nothing is trimmed. */
+  /** As `StreamBusModule` takes them. `dedup` has its effect, and `partitions` makes `transact` refuse several keys. */
   topics?: Record<string, TopicOptions>;
   /** As `StreamBusModule` takes it. */
   context?: ContextOptions;
@@ -43,6 +43,9 @@ export function offlineEnv(options: StreamBusTestingOptions = {}) {
   const { namespace = 'test', logger = silentLogger, tx } = options;
   const { realistic, now, topics, context } = parseOptions(optionsSchema, options, 'StreamBusTestingModule');
   const clock = new TestClock(now ?? (realistic ? Date.now() : undefined));
-  const topicOf = (name: string) => topicFrom(name, { dedupMs: topics[name]?.stated.dedupMs });
+  const topicOf = (name: string) => {
+    const { dedupMs, partitions } = topics[name]?.stated ?? {};
+    return topicFrom(name, { dedupMs, partitions });
+  };
   return { namespace, logger, tx, realistic, clock, context, topicOf };
 }

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import { EntryDecoder } from '../core/events/decode.js';
+import { readEnvelope } from '../core/events/envelope.js';
 import { addGeneration, updateCatalog } from '../core/projecting/catalog.js';
 import { cursorOf, EMPTY_CHECKPOINT } from '../core/projecting/checkpoint.js';
 import { MemoryProjectionStore } from '../core/projecting/memory-store.js';
@@ -49,21 +50,29 @@ export class ProjectionReader {
     };
   }
 
-  /** Fails with `APPLY_FAILED`, and then stays before that event. */
+  /** Reads to the end of an append. Fails with `APPLY_FAILED`, and then stays before the append of that event. */
   readThrough(count: number): Promise<void> {
     const read = async () => {
-      for (; this.position < count; this.position++) await this.apply(this.entries[this.position]!);
+      while (this.position < count) {
+        const size = readEnvelope(this.entries[this.position]!.fields, {}).append?.[1] ?? 1;
+        await this.apply(this.entries.slice(this.position, this.position + size));
+        this.position += size;
+      }
     };
     return (this.turn = this.turn.then(read, read));
   }
 
-  private async apply({ receipt: { topic, id }, fields }: Recorded): Promise<void> {
+  private async apply(append: readonly Recorded[]): Promise<void> {
+    const { topic } = append[0]!.receipt;
     const stream = this.streams.get(topic);
     if (!stream) return;
     const generation = await (this.opened ??= this.open());
     const { position, passed } = cursorOf(generation.checkpoint, topic);
-    const event = { stream, id, after: position, passed: passed + 1, fields, decoded: stream.decode(fields) };
-    await generation.apply([event], { leading: true });
+    const events = append.map(({ receipt: { id }, fields }, place) => {
+      const span = { id, after: append[place - 1]?.receipt.id ?? position, passed: passed + place + 1 };
+      return { stream, ...span, fields, decoded: stream.decode(fields), joined: place > 0 };
+    });
+    await generation.apply(events, { leading: true });
   }
 
   private async open(): Promise<OpenGeneration> {

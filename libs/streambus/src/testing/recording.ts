@@ -3,14 +3,15 @@ import type { Logger } from 'pino';
 import { concatMap, defer, type Observable, startWith, Subject } from 'rxjs';
 import { systemClock } from '../core/time/clock.js';
 import { EventStore } from '../core/event-store/event-store.js';
-import type { KeyReader } from '../core/event-store/ports.js';
+import type { Moment, MomentReader } from '../core/event-store/ports.js';
 import { dedupField, type EncodedEvent, entryFields } from '../core/events/entry.js';
 import { plainData } from '../core/events/personal-fields.js';
-import type { KeyPage, KeyPageOptions } from '../core/log/log.js';
+import type { KeyPage, KeyPageOptions, KeyPagesQuery } from '../core/log/log.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../core/publishing/ports.js';
 import type { Receipt } from '../core/publishing/receipt.js';
-import { type Refusal, refusalError } from '../core/publishing/refusal.js';
+import type { StoredCommand } from '../core/publishing/command.js';
+import { partitionsError, type Refusal, refusalError } from '../core/publishing/refusal.js';
 import { EntryDecoder } from '../core/events/decode.js';
 import { type Observation, type Observed, type Observers, startsOf } from '../core/observing/observe.js';
 import { compareIds, ZERO_ID } from '../core/log/stream-id.js';
@@ -25,29 +26,44 @@ export interface Recorded {
 }
 
 /** What was published, in one list. It has one partition. */
-export class Recording implements EventSink, KeyReader, Observers {
+export class Recording implements EventSink, MomentReader, Observers {
   readonly entries: Recorded[] = [];
   readonly added = new Subject<void>();
   /** By the names that `businessNameOf` and `uniqueNameOf` give. */
   private readonly firsts: Remembered<Recorded>;
+  private readonly commands: Remembered<StoredCommand>;
   private readonly histories = new Map<string, Recorded[]>();
 
   constructor(private readonly env: OfflineEnv = offlineEnv()) {
     this.firsts = new Remembered(env.clock);
+    this.commands = new Remembered(env.clock);
   }
 
-  async append(events: readonly EncodedEvent[], { expectedVersion }: AppendConditions = {}): Promise<Receipt[]> {
-    const refusal = this.refusalOf(events, expectedVersion);
+  async append(events: readonly EncodedEvent[], conditions: AppendConditions = {}): Promise<Receipt[]> {
+    if (events.length === 0) return [];
+    const refusal = this.refusalOf(events, conditions);
     if (refusal) {
       const { topic } = events['event' in refusal ? refusal.event : 0]!;
-      throw refusalError(refusal, { events, expectedVersion }, { name: topic });
+      throw refusalError(refusal, { events, ...conditions }, { name: topic });
     }
     const receipts = events.map((event) => {
       const first = this.firstOf(event);
       return { ...(first ?? this.add(event)).receipt, duplicate: first !== undefined };
     });
+    const [{ command }, { topic, duplicate }] = [conditions, receipts[0]!];
+    if (command && !duplicate) {
+      const stored = { check: command.check, events: receipts.map(({ id, version }) => ({ id, version: version! })) };
+      this.commands.set(`${topic} ${command.id}`, stored, this.env.topicOf(topic).dedupMs);
+    }
     this.added.next();
     return receipts;
+  }
+
+  async moment(topic: string, { keys, commandId }: KeyPagesQuery): Promise<Moment> {
+    const refusal = partitionsError(this.env.topicOf(topic), keys);
+    if (refusal) throw refusal;
+    const command = this.commands.get(commandId && `${topic} ${commandId}`);
+    return { pages: await Promise.all(keys.map(({ key, from }) => this.keyPage(topic, key, { from }))), command };
   }
 
   async keyPage(topic: string, key: string, { from, order }: KeyPageOptions = {}): Promise<KeyPage> {
@@ -95,7 +111,9 @@ export class Recording implements EventSink, KeyReader, Observers {
     }
   }
 
-  private refusalOf(events: readonly EncodedEvent[], expected: number | 'any' | undefined): Refusal | undefined {
+  private refusalOf(events: readonly EncodedEvent[], { expected, command }: AppendConditions): Refusal | undefined {
+    const { topic } = events[0]!;
+    if (command && this.commands.get(`${topic} ${command.id}`)) return { reason: 'repeated' };
     const inCall = new Map<string, EncodedEvent>();
     for (const [place, event] of events.entries()) {
       const name = businessNameOf(event);
@@ -109,8 +127,11 @@ export class Recording implements EventSink, KeyReader, Observers {
     const duplicates = events.filter((event) => this.firstOf(event)).length;
     if (expected === undefined || duplicates === events.length) return undefined;
     if (duplicates > 0) return { reason: 'partly-duplicate' };
-    const actual = this.historyOf(events[0]!).length;
-    return expected === 'any' || expected === actual ? undefined : { reason: 'version', actual };
+    for (const [expectation, { key, version }] of expected.entries()) {
+      const actual = this.historyOf({ topic, key }).length;
+      if (actual !== version) return { reason: 'version', expectation, actual };
+    }
+    return undefined;
   }
 
   private firstOf(event: EncodedEvent): Recorded | undefined {

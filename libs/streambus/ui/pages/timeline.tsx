@@ -43,7 +43,10 @@ export function Timeline({ topic, text }: { topic: string; text: string }) {
                   key={event.ref}
                   event={event}
                   of={key}
-                  sought={event.businessId === foundByBusinessId || event.id === foundById}
+                  sought={
+                    event.id === foundById ||
+                    [event.businessId, event.append?.commandId ?? null].includes(foundByBusinessId!)
+                  }
                 />
               ))}
             </ol>
@@ -69,12 +72,39 @@ function Moment({ event, of, sought }: { event: TracedEvent; of: string; sought:
     <li ref={item} class={tone} aria-current={sought} value={event.version ?? undefined}>
       {event.version && <span class="muted version">#{event.version}</span>}
       <Event event={named} />
+      {event.append && <Together append={event.append} event={event} />}
       <ul class="steps">
         {event.steps.map((step) => (
           <Step key={step.kind + step.name} step={step} event={named} />
         ))}
       </ul>
     </li>
+  );
+}
+
+function Together({ append, event }: { append: NonNullable<TracedEvent['append']>; event: TracedEvent }) {
+  const { commandId, size, events } = append;
+  const others = events.filter(({ id }) => id !== event.id);
+  return (
+    <p class="muted">
+      Stored
+      {commandId !== null && (
+        <>
+          {' '}
+          by command <Text>{commandId}</Text>
+        </>
+      )}
+      {size > 1 && ' together with '}
+      {others.map(({ id, type, key }, place) => (
+        <span key={id}>
+          {place > 0 && ', '}
+          <a href={href('trace', { topic: event.topic, key: id })}>
+            <Text>{`${type} of ${key}`}</Text>
+          </a>
+        </span>
+      ))}
+      {others.length < size - 1 && ` and ${size - 1 - others.length} more`}
+    </p>
   );
 }
 

@@ -3,6 +3,7 @@ import { plainText } from '../../core/reporting/plain-text.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { TraceStep } from '../../ops/trace/group-step.js';
 import type { Trace, TracedEvent, TraceQuery } from '../../ops/trace/trace.js';
+import type { TracedAppend } from '../../ops/trace/traced-append.js';
 import { clip, grid, indent, paragraphs, relative, shellWord, state, styled } from '../format.js';
 import type { Session } from '../session.js';
 import { define, limitOption, wholeNumber } from '../usage.js';
@@ -11,7 +12,7 @@ export function addTrace(program: Command, session: Session): void {
   define(
     program,
     'trace <topic> <key>',
-    "Show a key's events, and what each group and projection has done with them. A business ID finds its key too.",
+    "Show a key's events, and what each group and projection has done with them. A business ID or a command's ID finds its key too.",
     ['trace orders A1', 'trace orders A1 --payloads --limit 5'],
   )
     .addOption(limitOption(20, 250))
@@ -35,13 +36,26 @@ function render(trace: Trace, payloads = false): string {
   );
 }
 
-function renderEvent({ version, type, businessId, id, at, fields, steps }: TracedEvent, payloads: boolean): string {
+function renderEvent(
+  { version, type, businessId, id, at, fields, append, steps }: TracedEvent,
+  payloads: boolean,
+): string {
   const title = [version && `#${version}`, type ?? '(deleted)', businessId].filter(Boolean).join('  ');
   const lines = [`${styled('bold', title)}  ${styled('dim', `${id}  ${at}`)}`];
+  if (append) lines.push(indent(renderAppend(append, id)));
   if (payloads) lines.push(indent(plainText(fields.data ?? JSON.stringify(fields))));
   const rows = steps.map((step) => [step.kind, step.name, state(step.state), explain(step)]);
   if (rows.length > 0) lines.push(indent(grid(rows)));
   return lines.join('\n');
+}
+
+function renderAppend({ commandId, size, events }: TracedAppend, own: string): string {
+  const others = events
+    .filter(({ id }) => id !== own)
+    .map(({ type, key, version }) => `${type} (key "${key}" #${version})`);
+  if (others.length < size - 1) others.push(`${size - 1 - others.length} more`);
+  const together = size > 1 ? ` together with ${others.join(', ')}` : '';
+  return plainText(`Stored${commandId === null ? '' : ` by command "${commandId}"`}${together}`);
 }
 
 function explain({ state: reached, detail, at, attempts, error }: TraceStep): string {

@@ -1,13 +1,13 @@
 import { archivedOnlyThrough, type Extent } from '../log/extent.js';
 import { earlier } from '../log/intervals.js';
 import {
-  KEY_PAGE_ENTRIES,
   type KeyEntry,
   type KeyPage,
   type KeyPageOptions,
   type Log,
   type LogQuery,
   type Page,
+  queryOfKey,
   type StreamRef,
   type Watch,
 } from '../log/log.js';
@@ -63,19 +63,19 @@ export class ArchivedLog implements Log {
 
   async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {
     const recent = await this.recent.keyPage(topic, key, options);
-    const { from = 0, order = 'oldest-first', limit = KEY_PAGE_ENTRIES } = options;
+    const { from = 0, order = 'oldest-first' } = options;
     const lost = recent.archive === 'lost';
     if (!lost && (recent.archivedThrough === undefined || isWhole(recent, from, order))) return recent;
     const stream = (await this.streams(topic))[recent.partition]!;
     if (lost) return this.restore(stream).then(() => this.keyPage(topic, key, options));
     // Going back, the archive's part begins where that of Redis ends.
     const oldest = order === 'newest-first' ? recent.entries.at(-1) : undefined;
-    const query = {
-      from: oldest ? oldest.version - 1 : from,
-      order,
-      limit: Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES),
-    };
-    const old = await this.archive.read(stream, recent.archivedThrough!, (store) => store.keyPage(stream, key, query));
+    const query = queryOfKey(key, { ...options, from: oldest ? oldest.version - 1 : from });
+    const old = await this.archive.read(
+      stream,
+      recent.archivedThrough!,
+      async (store) => (await store.keyPages(stream, query))[0]!,
+    );
     const version = Math.max(recent.version, old.version);
     const entries = (oldest ? [...recent.entries, ...old.entries] : joined(old.entries, recent.entries)).slice(
       0,

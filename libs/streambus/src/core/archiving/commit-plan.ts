@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { dedupField, type EncodedEvent } from '../events/entry.js';
-import type { AppendConditions } from '../publishing/ports.js';
+import { commandField, commandNote } from '../publishing/command.js';
+import type { AppendConditions, ExpectedKey } from '../publishing/ports.js';
 import type { Refusal } from '../publishing/refusal.js';
 import { instanceChangeOf } from '../sagas/history.js';
 import type { BatchName, Commit, Committed, Facts, KnownToken } from './commit.js';
@@ -8,6 +9,8 @@ import type { BatchName, Commit, Committed, Facts, KnownToken } from './commit.j
 /** Begin the names of the archive's tokens, which Redis keeps in the hashes `dedup` and `once`. */
 export const BUSINESS_ID = 'b';
 export const ONCE = 'o';
+
+export const commandToken = (id: string) => BUSINESS_ID + commandField(id);
 
 /** The events of one call for one stream. */
 export interface Call {
@@ -25,7 +28,10 @@ export interface Placed {
 /** Where the first event with a token stands: in the archive, or at a place of this commit. */
 type First = ({ id: string; version: number } | { place: number }) & { digest: string; isOfKey(key?: string): boolean };
 
-type Verdict = { first: First; duplicate: boolean }[] | Refusal | { reason: 'version'; keyPlace: number; rank: number };
+/** The key's version is known only with the archive's reply: it is `rank` above the one before this commit. */
+type Conflict = { expectation: number; keyPlace: number; rank: number };
+
+type Verdict = { first: First; duplicate: boolean }[] | Refusal | Conflict;
 
 /**
  * Applies the rules of publishing to a batch of calls, as redis/lua/publishing/lib/append.lua does where Redis decides.
@@ -61,7 +67,7 @@ export class CommitPlan {
       refused: [],
       instances: new Map(),
     };
-    for (const { events } of calls) for (const event of events) this.list(event);
+    for (const call of calls) this.list(call);
     for (const [name, known] of Object.entries(this.commit.known)) this.learn(name, known);
     this.verdicts = calls.map((call) => this.take(call));
   }
@@ -76,7 +82,10 @@ export class CommitPlan {
   outcomes(reply?: Committed): (Placed[] | Refusal)[] {
     const versions = this.facts?.versions ?? reply?.versions ?? [];
     return this.verdicts.map((verdict) => {
-      if ('keyPlace' in verdict) return { reason: 'version', actual: versions[verdict.keyPlace - 1]! + verdict.rank };
+      if ('keyPlace' in verdict) {
+        const { expectation, keyPlace, rank } = verdict;
+        return { reason: 'version', expectation, actual: versions[keyPlace - 1]! + rank };
+      }
       if (!Array.isArray(verdict)) return verdict;
       return verdict.map(({ first, duplicate }) => {
         const { id, version } = 'place' in first ? this.placeOf(first.place, reply!) : first;
@@ -92,18 +101,25 @@ export class CommitPlan {
   }
 
   /** Every plan for the same calls lists the same keys and tokens, so one's facts fit the next. */
-  private list({ key, type, aliases, businessId, once }: EncodedEvent): void {
-    const { keys, versions, lastIds } = this.commit;
-    if (key !== undefined && !this.keyPlaces.has(key)) {
-      this.keyPlaces.set(key, keys.push(key));
-      versions.push(undefined);
-      lastIds.push(undefined);
-      this.ranks.push(0);
+  private list({ events, conditions: { expected = [], command } }: Call): void {
+    for (const { key, type, aliases, businessId, once } of events) {
+      if (key !== undefined) this.listKey(key);
+      if (once) this.listToken(ONCE + once.token);
+      if (businessId === undefined) continue;
+      this.listToken(BUSINESS_ID + dedupField(type, businessId));
+      for (const alias of aliases ?? []) this.listToken(BUSINESS_ID + dedupField(alias, businessId));
     }
-    if (once) this.listToken(ONCE + once.token);
-    if (businessId === undefined) return;
-    this.listToken(BUSINESS_ID + dedupField(type, businessId));
-    for (const alias of aliases ?? []) this.listToken(BUSINESS_ID + dedupField(alias, businessId));
+    for (const { key } of expected) this.listKey(key);
+    if (command) this.listToken(commandToken(command.id));
+  }
+
+  private listKey(key: string): void {
+    if (this.keyPlaces.has(key)) return;
+    const { keys, versions, lastIds } = this.commit;
+    this.keyPlaces.set(key, keys.push(key));
+    versions.push(undefined);
+    lastIds.push(undefined);
+    this.ranks.push(0);
   }
 
   private listToken(name: string): void {
@@ -132,21 +148,25 @@ export class CommitPlan {
     // A schedule whose record is damaged has no event.
     if (conditions.schedule)
       this.commit[refusal || events.length === 0 ? 'refused' : 'fired'].push(conditions.schedule);
-    return (
-      refusal ??
-      events.map((event) => {
-        const first = this.firstOfToken(event) ?? (conditions.imported ? undefined : this.firstOfBusinessId(event));
-        return { first: first ?? this.add(event), duplicate: first !== undefined };
-      })
-    );
+    if (refusal) return refusal;
+    const { imported, command, expected } = conditions;
+    return events.map((event, place) => {
+      const earlier = this.firstOfToken(event) ?? (imported ? undefined : this.firstOfBusinessId(event));
+      if (earlier) return { first: earlier, duplicate: true };
+      const first = this.add(event);
+      if (command && place === 0)
+        this.record(commandToken(command.id), first, '', ` ${commandNote(command, events, expected!)}`);
+      return { first, duplicate: false };
+    });
   }
 
   private refusalOf({ events, conditions }: Call): Exclude<Verdict, unknown[]> | undefined {
-    const { expectedVersion, imported, unchecked } = conditions;
+    const { expected, command, imported, unchecked } = conditions;
     if (unchecked && this.topic.eventSourced) {
       if (this.facts?.allVersioned === false) return { reason: 'unchecked' };
       this.commit.allVersioned = true;
     }
+    if (command && !imported && this.firsts.has(commandToken(command.id))) return { reason: 'repeated' };
     const inCall = new Map<string, EncodedEvent>();
     let duplicates = 0;
     for (const [place, event] of events.entries()) {
@@ -162,25 +182,25 @@ export class CommitPlan {
         if (first ? !first.isOfKey(event.key) : twin!.key !== event.key) return { reason: 'other-key', event: place };
         if (!event.ignoreChanges && differs(earlier.digest, event.digest)) return { reason: 'changed', event: place };
         if (first) duplicates++;
-        else if (expectedVersion !== undefined) return { reason: 'partly-duplicate' };
+        else if (expected) return { reason: 'partly-duplicate' };
       }
     }
-    if (expectedVersion === undefined || duplicates === events.length) return undefined;
-    return duplicates > 0 ? { reason: 'partly-duplicate' } : this.conflictOf(events[0]!.key!, conditions);
+    if (!expected || duplicates === events.length) return undefined;
+    return duplicates > 0 ? { reason: 'partly-duplicate' } : this.conflictOf(expected);
   }
 
-  /** If there is none, the commit holds only while the key is as the call expects. */
-  private conflictOf(key: string, { expectedVersion, expectedId }: AppendConditions) {
-    if (typeof expectedVersion !== 'number') return undefined;
+  /** The commit holds only while the keys are as the call expects, up to the first that this plan knows not to be. */
+  private conflictOf(expected: readonly ExpectedKey[]): Conflict | undefined {
     const { versions, lastIds } = this.commit;
-    const keyPlace = this.keyPlaces.get(key)!;
-    const [at, rank] = [keyPlace - 1, this.ranks[keyPlace - 1]!];
-    const before = this.facts?.versions[at] ?? versions[at] ?? Math.max(0, expectedVersion - rank);
-    const isOtherEntry =
-      expectedId !== undefined && (rank > 0 || expectedId !== (this.facts?.lastIds[at] ?? expectedId));
-    if (before + rank !== expectedVersion || isOtherEntry) return { reason: 'version' as const, keyPlace, rank };
-    versions[at] = before;
-    lastIds[at] ??= expectedId;
+    for (const [expectation, { key, version, id }] of expected.entries()) {
+      const keyPlace = this.keyPlaces.get(key)!;
+      const [at, rank] = [keyPlace - 1, this.ranks[keyPlace - 1]!];
+      const before = this.facts?.versions[at] ?? versions[at] ?? Math.max(0, version - rank);
+      const isOtherEntry = id !== undefined && (rank > 0 || id !== (this.facts?.lastIds[at] ?? lastIds[at] ?? id));
+      if (before + rank !== version || isOtherEntry) return { expectation, keyPlace, rank };
+      versions[at] = before;
+      lastIds[at] ??= id;
+    }
     return undefined;
   }
 
@@ -195,7 +215,7 @@ export class CommitPlan {
     return first;
   }
 
-  private add(event: EncodedEvent): First {
+  private add(event: EncodedEvent): First & { place: number } {
     const { key, type, businessId, once, digest, ignoreChanges } = event;
     const { entries, now, instances } = this.commit;
     const keyPlace = key === undefined ? 0 : this.keyPlaces.get(key)!;

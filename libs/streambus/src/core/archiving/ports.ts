@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { SnapshotStore } from '../event-store/ports.js';
 import type { ArchiveExtent } from '../log/extent.js';
-import type { KeyPage, KeyPageOptions, LogEntry, LogQuery, Page, StreamRef } from '../log/log.js';
+import type { KeyPage, KeyPagesQuery, LogEntry, LogQuery, Page, StreamRef } from '../log/log.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
 import type { BatchName, Commit, CommitReply, NotTaken } from './commit.js';
 
@@ -43,6 +43,8 @@ export interface ArchivedStream extends ArchiveExtent {
 export type ArchivedKeyPage = AsOf<Pick<KeyPage, 'version' | 'entries' | 'foreign' | 'trimmed' | 'unindexed'>> & {
   /** How many events the stream has had, if the archive decides it. */
   reached: number | undefined;
+  /** On the first page: the record of the command that was asked for, even if it has expired. */
+  record?: string;
 };
 
 /** The streams of a namespace, and how each comes to be decided by the archive. */
@@ -176,7 +178,7 @@ export interface ArchiveStore extends SnapshotStore {
   find(stream: StreamRef, ids: readonly string[], bytes: number): Promise<LogEntry[]>;
   /** How many entries it has up to and with an ID. */
   countThrough(stream: StreamRef, id: string): Promise<number>;
-  keyPage(stream: StreamRef, key: string, options: Required<KeyPageOptions>): Promise<ArchivedKeyPage>;
+  keyPages(stream: StreamRef, query: KeyPagesQuery): Promise<ArchivedKeyPage[]>;
   /** The last versions of those keys that have any. */
   versions(stream: StreamRef, keys: readonly string[]): Promise<AsOf<{ versions: Map<string, number> }>>;
 }

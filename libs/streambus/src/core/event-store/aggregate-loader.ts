@@ -20,12 +20,12 @@ import { Twin } from './snapshots/twin.js';
 export interface Loaded<State> {
   /** A new instance, which no other caller shares. */
   state: State;
-  /** Pass it as `expectedVersion` to append on top of this state. */
+  /** How many of the key's events it stands for. Pass it as `expectedVersion` to append on top of this state. */
   version: number;
 }
 
-/** With what it was built from, unless that is long. */
-export type Folded = Loaded<object> & { history: History | undefined };
+/** With the ID of its last entry, and what it was built from unless that is long. */
+export type Folded = Loaded<object> & { id: string; history: History | undefined };
 
 export interface LoaderParts {
   reader: KeyReader;
@@ -68,6 +68,10 @@ export class AggregateLoader {
     );
   }
 
+  remembers(key: string): boolean {
+    return this.recent.has(key);
+  }
+
   /** The state as this process last left it, without asking. */
   recall(key: string): Folded | undefined {
     const history = this.recent.get(key);
@@ -78,12 +82,11 @@ export class AggregateLoader {
     const fold = history.snapshot === undefined ? this.newFold(key) : this.foldFrom(key, snapshot);
     if (!fold) return undefined;
     for (const fields of history.entries) fold.apply(fields);
-    return { state: fold.state, version: fold.version, history };
+    return { state: fold.state, version: fold.version, id: history.id, history };
   }
 
-  /** Notes that these events were appended right after a history. */
+  /** Notes that these events, or none, were appended right after a history. */
   remember(key: string, history: History, events: readonly EncodedEvent[], receipts: readonly Receipt[]): void {
-    if (receipts.some(({ duplicate }) => duplicate)) return;
     const added = events.map(({ type, data, meta }, place) =>
       entryFields(type, data, key, String(receipts[place]!.version), meta || undefined),
     );
@@ -99,15 +102,26 @@ export class AggregateLoader {
   }
 
   async load(key: string, end: HistoryEnd = {}): Promise<Folded> {
+    const stored = end.asOf === undefined ? await this.findSnapshot(key) : undefined;
+    const snapshot = stored && stored.version <= (end.toVersion ?? Infinity) ? stored : undefined;
+    const first = await this.parts.reader.keyPage(this.aggregate.topic, key, { from: snapshot?.version ?? 1 });
+    return this.foldPages(key, snapshot, first, end);
+  }
+
+  findSnapshot(key: string): Promise<Snapshot | undefined> | undefined {
+    return this.snapshots?.find(key);
+  }
+
+  /** The state at the version of `first`, a page that begins at the snapshot's last event, or else at version 1. */
+  async foldPages(key: string, offered: Snapshot | undefined, first: KeyPage, given: HistoryEnd = {}): Promise<Folded> {
     const { topic, snapshotEvery = Infinity } = this.aggregate;
-    const found = end.asOf === undefined ? await this.findSnapshot(key, end.toVersion) : undefined;
-    const resumed = this.foldFrom(key, found?.snapshot);
-    const { snapshot, page } =
-      found && resumed
-        ? found
-        : { snapshot: undefined, page: await this.parts.reader.keyPage(topic, key, { from: 1 }) };
+    const end = { ...given, toVersion: Math.min(given.toVersion ?? Infinity, first.version) };
+    const found = offered && isIntact(offered, first) ? offered : undefined;
+    const resumed = this.foldFrom(key, found);
+    const snapshot = resumed && found;
+    const page = offered && !resumed ? await this.parts.reader.keyPage(topic, key, { from: 1 }) : first;
     const fold = resumed ?? this.newFold(key);
-    const endsAtLast = end.asOf === undefined && (end.toVersion ?? Infinity) >= page.version;
+    const endsAtLast = end.asOf === undefined && end.toVersion >= page.version;
     const due = this.snapshots?.areOn && endsAtLast && page.version - fold.version >= snapshotEvery;
     const twin = due ? new Twin(this.foldFrom(key, snapshot) ?? this.newFold(key)) : undefined;
 
@@ -121,7 +135,7 @@ export class AggregateLoader {
         read.add(entry.fields);
         last = entry;
         // A snapshot whose classes were unknown: from now on, this process can use those that hold the same classes.
-        if (entry.version === found?.snapshot.version) this.snapshots?.compare(found.snapshot, fold.state);
+        if (entry.version === found?.version) this.snapshots?.compare(found, fold.state);
       }
     }
     const { state, version } = fold;
@@ -131,8 +145,8 @@ export class AggregateLoader {
     if (keys.size > 0 && !(await this.parts.personal!.areCurrent([...keys.values()]))) return this.load(key, end);
     // What is remembered is folded again without the key store.
     const entries = this.decoder.readsPersonal ? undefined : saved ? [] : read.all();
-    const history = entries && { snapshot: saved ?? snapshot?.stored, entries, version, id: last?.id ?? '' };
-    return { state, version, history };
+    const id = last?.id ?? '';
+    return { state, version, id, history: entries && { snapshot: saved ?? snapshot?.stored, entries, version, id } };
   }
 
   /** The key's entries in pages, each beside their fields with personal data opened. */
@@ -161,20 +175,6 @@ export class AggregateLoader {
     }
   }
 
-  /** With the page that begins at its last event. */
-  private async findSnapshot(
-    key: string,
-    toVersion = Infinity,
-  ): Promise<{ snapshot: Snapshot; page: KeyPage } | undefined> {
-    const snapshot = await this.snapshots?.find(key);
-    if (!snapshot || snapshot.version > toVersion) return undefined;
-    // After a failover, a restore or a removal from outside, the snapshot may be of events that Redis no longer has.
-    const page = await this.parts.reader.keyPage(this.aggregate.topic, key, { from: snapshot.version });
-    const [first] = page.entries;
-    const intact = first?.version === snapshot.version && entryMark(first) === snapshot.entry;
-    return intact && page.removed === snapshot.removed ? { snapshot, page } : undefined;
-  }
-
   private newFold(key: string): Fold {
     return new Fold(this.aggregate, this, key);
   }
@@ -183,4 +183,9 @@ export class AggregateLoader {
     const state = snapshot && this.snapshots?.stateOf(snapshot);
     return state && new Fold(this.aggregate, this, key, state, snapshot.version);
   }
+}
+
+/** After a failover, a restore or a removal from outside, a snapshot may be of events that Redis no longer has. */
+function isIntact(snapshot: Snapshot, { entries: [first], removed }: KeyPage): boolean {
+  return first?.version === snapshot.version && entryMark(first) === snapshot.entry && removed === snapshot.removed;
 }

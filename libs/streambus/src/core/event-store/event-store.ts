@@ -1,22 +1,23 @@
 import { z } from 'zod';
-import { type Backoff, backoffMs } from '../time/backoff.js';
-import { type Clock, sleep } from '../time/clock.js';
-import { hasCode, isOutage, quote, StreamBusError } from '../errors.js';
+import type { Clock } from '../time/clock.js';
+import { configError, StreamBusError } from '../errors.js';
 import { EntryDecoder } from '../events/decode.js';
-import type { EncodedEvent, EventMeta } from '../events/entry.js';
+import type { EventMeta } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
 import { definitionsOfTopic } from '../events/event-type.js';
 import { toKey } from '../events/identifier.js';
 import { type EventTimes, occurredAtOf, recordedAtOf, time } from '../events/time.js';
 import { parseOptions } from '../options.js';
-import type { EventPublisher } from '../publishing/event-publisher.js';
-import type { AppendConditions, EventSink } from '../publishing/ports.js';
+import { commandOf } from '../publishing/command.js';
 import type { Receipt } from '../publishing/receipt.js';
-import { Unchecked } from '../publishing/refusal.js';
 import { AggregateLoader, type Folded, type Loaded, type LoaderParts } from './aggregate-loader.js';
 import { type AggregateClass, aggregateOf } from './aggregate.js';
+import { appendTo } from './appender.js';
 import { unreadable } from './fold.js';
-import { assertNoForeign, unbrokenHistory } from './history.js';
+import { unbrokenHistory } from './history.js';
+import type { ClaimStore } from './ports.js';
+import { Transaction, type TransactionParts } from './transaction.js';
+import { Turns } from './turns.js';
 
 /** The options of `EventStore.append`. */
 export interface AppendOptions {
@@ -28,11 +29,11 @@ export interface AppendOptions {
   occurredAt?: Date | number | string;
 }
 
-/** Where a key's history ends, for its state at an earlier point. With both, the earlier end counts. */
+/** For a key's state at an earlier point. With both, an event must meet both. */
 export interface LoadOptions {
   /** The last version. */
   toVersion?: number;
-  /** It stops before the first event that occurred later: a Date, epoch milliseconds or an ISO time with its zone. */
+  /** Only the events that occurred by then, also those recorded later: a Date, epoch milliseconds or an ISO time with its zone. */
   asOf?: Date | number | string;
 }
 
@@ -42,8 +43,18 @@ export interface ReadOptions extends LoadOptions {
   fromVersion?: number;
 }
 
-/** The options of `EventStore.execute`. */
+/** Names a request, so that it counts once however often it is made within the topic's `dedup` window. */
+export interface CommandOptions {
+  /** Chosen by whoever repeats the request, and unique in the topic. */
+  id: string | number;
+  /** What was asked for, as JSON. Only a hash of it is kept, to tell a repeat from another use of the ID. */
+  input: unknown;
+}
+
+/** The options of `EventStore.execute` and `EventStore.transact`. */
 export interface ExecuteOptions {
+  /** A repeat is not decided again: it gets the first receipts, with `duplicate: true`. */
+  command?: CommandOptions;
   /** How often to decide before giving up with `VERSION_CONFLICT`. Default 100. */
   attempts?: number;
   /** Stored beside each event's payload. */
@@ -69,19 +80,28 @@ export interface StoredEvent extends EventTimes {
 /** Gives the events that a command leads to, or throws to refuse it. It may run several times. */
 export type Decide<State> = (state: State, version: number) => readonly object[] | Promise<readonly object[]>;
 
+/** What `transact` loads: under each name of your choice, an aggregate and a key. */
+export type TransactKeys = Record<string, readonly [aggregate: AggregateClass, key: string | number]>;
+
+/** The states of those keys, under the same names. */
+export type StatesOf<Keys extends TransactKeys> = { -readonly [Name in keyof Keys]: InstanceType<Keys[Name][0]> };
+
+/** As `Decide`, for several keys. */
+export type DecideAll<Keys extends TransactKeys> = (
+  states: StatesOf<Keys>,
+  versions: Record<keyof Keys, number>,
+) => readonly object[] | Promise<readonly object[]>;
+
 /** @internal */
-export interface EventStoreParts extends LoaderParts {
-  publisher: EventPublisher;
-  sink: EventSink;
+export interface EventStoreParts extends Omit<LoaderParts, 'reader'>, TransactionParts {
+  /** Without it, commands take turns only within this process. */
+  claims?: ClaimStore;
   /** Records that an aggregate depends on the topic's whole history. Fails with `INVALID_CONFIG` if it cannot. */
   protect: (topic: string, aggregate: string) => Promise<void>;
   clock: Clock;
-  /** The sink checks `expectedId`, so a command may begin from what this process remembers. */
-  recalls?: boolean;
 }
 
-const MAX_APPEND_EVENTS = 1_000;
-const CONFLICT_BACKOFF: Backoff = { delayMs: 1, maxDelayMs: 50 };
+const MAX_KEYS = 1_000;
 
 const described = { meta: z.custom<EventMeta>().optional(), occurredAt: time.optional() };
 const appendSchema = z.strictObject({
@@ -92,16 +112,21 @@ const appendSchema = z.strictObject({
 });
 const loadSchema = z.strictObject({ toVersion: z.int().min(0).optional(), asOf: time.optional() });
 const readSchema = loadSchema.extend({ fromVersion: z.int().min(1).default(1) });
-const executeSchema = z.strictObject({ attempts: z.int().min(1).default(100), ...described });
+const executeSchema = z.strictObject({
+  command: z.strictObject({ id: z.custom<string | number>(), input: z.unknown().optional() }).optional(),
+  attempts: z.int().min(1).default(100),
+  ...described,
+});
 
 /** Each key's history, and decisions made from it. Inject it anywhere. */
 export class EventStore {
   private readonly loaders = new WeakMap<AggregateClass, AggregateLoader>();
-  /** By topic and key: the end of the last command that waits to try again. */
-  private readonly retrying = new Map<string, Promise<unknown>>();
+  private readonly turns: Turns;
 
   /** @internal */
-  constructor(private readonly parts: EventStoreParts) {}
+  constructor(private readonly parts: EventStoreParts) {
+    this.turns = new Turns(parts.clock, parts.claims);
+  }
 
   /**
    * Publishes up to 1,000 events of one key, all or none. Business IDs are checked first: if all are duplicates the first
@@ -115,36 +140,10 @@ export class EventStore {
     options: AppendOptions = {},
   ): Promise<Receipt[]> {
     const { expectedVersion, ...rest } = parseOptions(appendSchema, options, 'EventStore.append');
-    return this.store(topic, key, events, rest, { expectedVersion, unchecked: expectedVersion !== 'any' });
-  }
-
-  private async store(
-    topic: string,
-    given: string | number,
-    events: readonly object[],
-    options: Pick<AppendOptions, 'meta' | 'occurredAt'>,
-    conditions: AppendConditions,
-    onStored?: (encoded: EncodedEvent[], receipts: Receipt[]) => void,
-  ): Promise<Receipt[]> {
-    const { publisher, sink, foreign } = this.parts;
-    if (!Array.isArray(events)) throw new StreamBusError('INVALID_EVENT', 'The event store takes an array of events.');
-    if (events.length > MAX_APPEND_EVENTS) {
-      throw new StreamBusError(
-        'EVENT_TOO_LARGE',
-        `One append takes at most ${MAX_APPEND_EVENTS} events. Nothing was stored; split it.`,
-      );
-    }
-    const key = toKey(given);
-    return publisher.publish(events, { ...options, key }, async (encoded) => {
-      assertOfTopic(encoded, topic);
-      const receipts = await sink.append(encoded, conditions).catch(async (error: unknown) => {
-        if (!(error instanceof Unchecked)) throw error;
-        await assertNoForeign(foreign, topic, key);
-        return sink.append(encoded, { ...conditions, unchecked: false });
-      });
-      onStored?.(encoded, receipts);
-      return receipts;
-    });
+    const name = toKey(key);
+    const expected = expectedVersion === 'any' ? [] : [{ key: name, version: expectedVersion }];
+    const conditions = { expected, unchecked: expected.length > 0 };
+    return (await appendTo(this.parts, { topic, keys: [name], options: rest }, events, conditions)).receipts;
   }
 
   /**
@@ -154,14 +153,12 @@ export class EventStore {
   async *read(topic: string, key: string | number, options: ReadOptions = {}): AsyncIterableIterator<StoredEvent> {
     const { reader, personal } = this.parts;
     const { fromVersion, ...end } = parseOptions(readSchema, options, 'EventStore.read');
-    // An earlier event that occurred later ends the history too.
-    const range = { topic, key: toKey(key), from: end.asOf === undefined ? fromVersion : 1, ...end };
+    const range = { topic, key: toKey(key), from: fromVersion, ...end };
     const decoder = new EntryDecoder({}, definitionsOfTopic(topic));
     const first = await reader.keyPage(topic, range.key, { from: range.from });
     for await (const entries of unbrokenHistory(reader, range, first)) {
       if (decoder.readsPersonal) personal?.expect(entries.map(({ fields }) => fields));
       for (const { id, version, fields: stored } of entries) {
-        if (version < fromVersion) continue;
         const fields = decoder.readsPersonal ? ((await personal?.open([stored], decoder))?.[0] ?? stored) : stored;
         const decoded = decoder.decode(fields);
         if (decoded.kind === 'event') {
@@ -196,49 +193,57 @@ export class EventStore {
     return { state: state as State, version };
   }
 
-  /**
-   * Loads the aggregate, calls `decide` and appends its events at the loaded version; if another writer came between, it
-   * does all that again. Resolves to the receipts. Fails as `load` and `append` do, and with whatever `decide` throws.
-   */
-  async execute<State extends object>(
+  /** `transact` for one key. */
+  execute<State extends object>(
     aggregate: AggregateClass<State>,
     key: string | number,
     decide: Decide<State>,
     options: ExecuteOptions = {},
   ): Promise<Receipt[]> {
-    const { attempts, ...rest } = parseOptions(executeSchema, options, 'EventStore.execute');
-    const { topic } = aggregateOf(aggregate);
-    const [loader, name] = [await this.loaderOf(aggregate), toKey(key)];
-    const append = (events: readonly object[], { version, history }: Folded, conditions?: AppendConditions) =>
-      this.store(topic, name, events, rest, { expectedVersion: version, ...conditions }, (encoded, receipts) => {
-        if (history && this.parts.recalls) loader.remember(name, history, encoded, receipts);
-      });
-    const recalled = options.attempts === undefined ? loader.recall(name) : undefined;
-    const early = recalled && (await tryRecalled(recalled, decide as Decide<object>, append));
-    if (early?.receipts) return early.receipts;
+    return this.run('execute', [[aggregate, key]], ([one]) => decide(one!.state as State, one!.version), options);
+  }
 
-    const attempt = async (isLast: boolean): Promise<Receipt[] | undefined> => {
-      const loaded = await loader.load(name);
-      const stands = early?.decision && loaded.history?.id === recalled!.history!.id;
-      const events = await (stands ? early.decision! : decide(loaded.state as State, loaded.version));
-      return append(events, loaded).catch((error: unknown) => {
-        if (isLast || !hasCode(error, 'VERSION_CONFLICT')) throw error;
-        return undefined;
-      });
-    };
-    const retry = async (): Promise<Receipt[]> => {
-      for (let count = 2; ; count++) {
-        const receipts = await attempt(count === attempts);
-        if (receipts) return receipts;
-        await sleep(this.parts.clock, Math.random() * backoffMs(CONFLICT_BACKOFF, count - 1));
-      }
-    };
-    return (await attempt(attempts === 1)) ?? this.inTurn(`${topic}/${key}`, retry);
+  /**
+   * Loads up to 1,000 keys of one topic, calls `decide`, and stores all its events or none, on condition that none of the
+   * keys has changed. If one has, it does all that again. Resolves to the receipts. Fails as `load` and `append` do, with
+   * whatever `decide` throws, with `DUPLICATE_CONFLICT` if the command's ID has had another input, and with
+   * `INVALID_CONFIG` for keys of several topics, or of a topic with partitions.
+   */
+  async transact<const Keys extends TransactKeys>(
+    keys: Keys,
+    decide: DecideAll<Keys>,
+    options: ExecuteOptions = {},
+  ): Promise<Receipt[]> {
+    const names = Object.keys(keys ?? {});
+    const byName = (values: unknown[]) => Object.fromEntries(names.map((name, place) => [name, values[place]]));
+    const decideAll = (loaded: readonly Folded[]) =>
+      decide(
+        byName(loaded.map(({ state }) => state)) as StatesOf<Keys>,
+        byName(loaded.map(({ version }) => version)) as Record<keyof Keys, number>,
+      );
+    return this.run('transact', Object.values(keys ?? {}), decideAll, options);
   }
 
   /** Keeps retention off a topic that something decides from. @internal */
   protect(topic: string, aggregate: string): Promise<void> {
     return this.parts.protect(topic, aggregate);
+  }
+
+  private async run(
+    call: string,
+    wanted: readonly TransactKeys[string][],
+    decide: Transaction['request']['decide'],
+    given: ExecuteOptions,
+  ): Promise<Receipt[]> {
+    const { attempts, command: stated, ...options } = parseOptions(executeSchema, given, `EventStore.${call}`);
+    const topic = topicOf(wanted);
+    const loads = [];
+    for (const [aggregate, key] of wanted) loads.push({ key: toKey(key), loader: await this.loaderOf(aggregate) });
+    const keys = [...new Set(loads.map(({ key }) => key))];
+    const command = stated && commandOf(toKey(stated.id, 'command ID'), stated.input, keys);
+    const mayGuess = given.attempts === undefined;
+    const request = { topic, keys, options, loads, decide, command, attempts, mayGuess };
+    return this.turns.run(new Transaction(this.parts, request));
   }
 
   private async loaderOf(aggregate: AggregateClass): Promise<AggregateLoader> {
@@ -247,52 +252,27 @@ export class EventStore {
     await this.parts.protect(definition.topic, aggregate.name);
     return this.loaders.get(aggregate)!;
   }
-
-  // Only one can win a round, so n losers of one process that retried together would need n² attempts.
-  private async inTurn<Result>(name: string, work: () => Promise<Result>): Promise<Result> {
-    const turn = this.retrying.get(name)?.then(work, work) ?? work();
-    this.retrying.set(name, turn);
-    try {
-      return await turn;
-    } finally {
-      if (this.retrying.get(name) === turn) this.retrying.delete(name);
-    }
-  }
 }
 
-/**
- * Decides from a state that may be out of date. Only new events prove that it was not, since Redis checks the key's last
- * entry for them. Any other `decision` stands once a load has found that same entry.
- */
-async function tryRecalled(
-  recalled: Folded,
-  decide: Decide<object>,
-  append: (events: readonly object[], on: Folded, conditions: AppendConditions) => Promise<Receipt[]>,
-): Promise<{ receipts?: Receipt[]; decision?: Promise<readonly object[]> }> {
-  const decision = (async () => decide(recalled.state, recalled.version))();
-  try {
-    const receipts = await append(await decision, recalled, { expectedId: recalled.history!.id, unchecked: true });
-    return receipts[0]?.duplicate === false ? { receipts } : { decision };
-  } catch (error) {
-    const decided = await decision.then(
-      () => true,
-      () => false,
+/** The one topic of a call's keys. Fails with `INVALID_CONFIG`, or past the limit with `EVENT_TOO_LARGE`. */
+function topicOf(wanted: readonly TransactKeys[string][]): string {
+  if (wanted.length === 0 || !wanted.every((pair) => Array.isArray(pair) && pair.length === 2))
+    throw configError('bad-option', "EventStore.transact takes one key or more, as in { from: [Wallet, 'a'] }.");
+  if (wanted.length > MAX_KEYS) {
+    throw new StreamBusError(
+      'EVENT_TOO_LARGE',
+      `One call loads at most ${MAX_KEYS} keys. Nothing was stored; split it, or use a saga.`,
     );
-    // The events may be stored then.
-    if (decided && isOutage(error)) throw error;
-    return { decision };
   }
+  const [first, ...others] = wanted.map(([aggregate]) => aggregateOf(aggregate));
+  const stray = others.find(({ topic }) => topic !== first!.topic);
+  if (!stray) return first!.topic;
+  throw configError(
+    'bad-wiring',
+    `${first!.target.name} is in topic "${first!.topic}" and ${stray.target.name} in "${stray.topic}", and one append cannot span topics. Nothing was stored. Keep aggregates that share a rule in one topic, or use a saga.`,
+  );
 }
 
 function storedEvent(event: Omit<StoredEvent, keyof EventTimes>): StoredEvent {
   return { ...event, recordedAt: recordedAtOf(event.id), occurredAt: occurredAtOf(event.id, event.meta) };
-}
-
-function assertOfTopic(events: readonly EncodedEvent[], topic: string): void {
-  const stray = events.find((event) => event.topic !== topic);
-  if (!stray) return;
-  throw new StreamBusError(
-    'INVALID_EVENT',
-    `A ${stray.type} event belongs to topic "${stray.topic}", not ${quote(topic)}. Nothing was stored; append it there.`,
-  );
 }

@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { quote, StreamBusError } from '../errors.js';
 import { EntryDecoder, type InvalidEntry, type UnknownEvent } from '../events/decode.js';
+import { readEnvelope } from '../events/envelope.js';
 import { type AggregateDefinition, asyncApplyError } from './aggregate.js';
 
 type Methods = Record<string | symbol, (event: object) => unknown>;
@@ -33,7 +34,7 @@ export class Fold<State extends object = object> {
     } else if (decoded.kind === 'unknown-type') {
       this.reading.onPassed(decoded.type);
     } else {
-      throw unreadable(decoded, topic, this.key, this.version + 1);
+      throw unreadable(decoded, topic, this.key, readEnvelope(fields, {}).version ?? this.version + 1);
     }
     this.version++;
     return decoded.type;

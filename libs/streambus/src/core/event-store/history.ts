@@ -4,7 +4,7 @@ import { occurredAtOf } from '../events/time.js';
 import type { KeyEntry, KeyPage } from '../log/log.js';
 import type { ForeignEntries, KeyReader } from './ports.js';
 
-/** Where a history is to end, if before its last event. */
+/** Which of a key's events count: those up to a version, and those that occurred by a time. */
 export interface HistoryEnd {
   toVersion?: number;
   asOf?: number;
@@ -26,15 +26,18 @@ export async function* unbrokenHistory(
   for (let page = first; next <= last;) {
     const entries = page.entries.filter(({ version }) => version >= next && version <= last);
     if (page !== first && entries.length === 0) throw missing(topic, key, next);
-    for (const [place, { id, version, fields }] of entries.entries()) {
+    for (const { version, fields } of entries) {
       if (version !== next || !fields) throw missing(topic, key, next);
-      if (asOf !== undefined && occurredAtOf(id, readEnvelope(fields, {}).meta).getTime() > asOf)
-        return yield entries.slice(0, place) as WholeEntry[];
       next++;
     }
-    yield entries as WholeEntry[];
+    const whole = entries as WholeEntry[];
+    yield asOf === undefined ? whole : whole.filter((entry) => occurredMs(entry) <= asOf);
     if (next <= last) page = await reader.keyPage(topic, key, { from: next });
   }
+}
+
+function occurredMs({ id, fields }: WholeEntry): number {
+  return occurredAtOf(id, readEnvelope(fields, {}).meta).getTime();
 }
 
 /** Fails with `INVALID_EVENT` if another program has written an entry of one of these types for the key. */

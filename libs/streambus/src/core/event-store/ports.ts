@@ -1,7 +1,31 @@
-import type { Log } from '../log/log.js';
+import type { KeyPage, KeyPagesQuery, Log } from '../log/log.js';
+import type { StoredCommand } from '../publishing/command.js';
 import type { Topic } from '../topic.js';
 
 export type KeyReader = Pick<Log, 'keyPage'>;
+
+/** Some keys' first pages as they all were at once, and the command if the topic remembered it then. */
+export interface Moment {
+  pages: KeyPage[];
+  command: StoredCommand | undefined;
+}
+
+export interface MomentReader extends KeyReader {
+  /** Fails with `INVALID_CONFIG` for several keys of a topic with partitions. */
+  moment(topic: string, query: KeyPagesQuery): Promise<Moment>;
+}
+
+/** Asks other commands to leave some keys alone, for a command that keeps losing to them. */
+export interface Claim {
+  name: string;
+  keys: readonly string[];
+}
+
+/** The claims of all processes. They only make commands fair, so losing them changes no result. */
+export interface ClaimStore {
+  /** Makes or renews a claim for some time, or with 0 ends it. Gives the topic's claims, oldest first. */
+  exchange(topic: string, own?: Claim & { forMs: number }): Promise<Claim[]>;
+}
 
 /** Finds the entries that other programs wrote for a key. They have no version, so a key's history lacks them. */
 export interface ForeignEntries {

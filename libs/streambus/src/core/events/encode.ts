@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { stringify as stableStringify } from 'safe-stable-stringify';
 import { quote, StreamBusError } from '../errors.js';
 import { fits, MAX_EVENT_BYTES } from '../limits.js';
+import { APPEND, type AppendMark } from './append-mark.js';
 import { currentCause } from './causation.js';
 import type { EncodedEvent, EventMeta } from './entry.js';
 import { definitionOfEvent, type EventDefinition } from './event-type.js';
@@ -21,6 +22,7 @@ export interface EncodeOptions {
   occurredAtMs?: number;
   /** Makes an equal payload of the same type a duplicate for this long. */
   uniqueMs?: number;
+  append?: AppendMark;
 }
 
 // 66 bits: a digest is only ever compared with those of the same type and business ID.
@@ -135,11 +137,12 @@ function hashOfSorted(json: string): string {
 function encodeMeta(
   businessId: string | undefined,
   schema: number,
-  { meta: given, occurredAtMs }: EncodeOptions,
+  { meta: given, occurredAtMs, append }: EncodeOptions,
   type: string,
 ): string {
   const cause = currentCause.getStore();
-  if (!cause && given === undefined && occurredAtMs === undefined && schema === 1) return metaJson(businessId);
+  if (!cause && given === undefined && occurredAtMs === undefined && schema === 1)
+    return metaJson(businessId, append && { [APPEND]: append });
   let meta: EventMeta = { correlationId: cause?.correlationId, causationId: cause?.causationId };
   if (given !== undefined) {
     if (!isPayload(given))
@@ -150,6 +153,7 @@ function encodeMeta(
     meta = { ...meta, ...stated, businessId: undefined, [SEALED]: undefined };
   }
   meta.schema = schema > 1 ? schema : undefined;
+  meta[APPEND] = append;
   if (given !== undefined || occurredAtMs !== undefined)
     meta[OCCURRED_AT] = occurredAtMs === undefined ? undefined : new Date(occurredAtMs).toISOString();
   return metaJson(businessId, meta);

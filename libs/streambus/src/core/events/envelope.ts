@@ -2,6 +2,7 @@ import { StreamBusError } from '../errors.js';
 import { describeFailure } from '../reporting/failure.js';
 import { fits, MAX_IDENTIFIER_BYTES } from '../limits.js';
 import type { Topic } from '../topic.js';
+import { APPEND, type AppendMark, isAppendMark } from './append-mark.js';
 import { type EventMeta, fieldsToRecord } from './entry.js';
 import { isPayload, type Shape } from './shape.js';
 
@@ -14,6 +15,7 @@ export interface Envelope {
   key: string | undefined;
   version: number | undefined;
   meta: EventMeta;
+  append: AppendMark | undefined;
   /** The payload as JSON. Without it the payload is `decoded`, or else the entry's other `fields`. */
   data: string | undefined;
   decoded?: { payload: unknown };
@@ -51,6 +53,7 @@ export function readEnvelope(fields: readonly string[], format: EntryFormat): En
     key: (standard && key) || foreignKey || undefined,
     version: standard && key && version && /^\d{1,15}$/.test(version) ? Number(version) : undefined,
     meta: {},
+    append: undefined,
     data,
     fields,
     fault: undefined,
@@ -90,7 +93,12 @@ function readMeta(envelope: Envelope, json: string): void {
   if (!isPayload(meta)) envelope.fault = 'its "meta" field is not a JSON object';
   else if (meta.schema !== undefined && !isSchema(meta.schema))
     envelope.fault = 'its schema is not a whole number from 1';
-  else envelope.meta = meta;
+  else if (meta[APPEND] === undefined) envelope.meta = meta;
+  else {
+    const { [APPEND]: append, ...rest } = meta;
+    envelope.meta = rest;
+    if (isAppendMark(append)) envelope.append = append;
+  }
 }
 
 function isSchema(value: unknown): boolean {

@@ -14,11 +14,11 @@ export function toIdentifier(value: unknown, role: Role, type: string): string |
   return value as string;
 }
 
-/** A key that a caller names, as text. Fails with `INVALID_EVENT`. */
-export function toKey(value: unknown): string {
+/** A key or an ID that a caller names, as text. Fails with `INVALID_EVENT`. */
+export function toKey(value: unknown, role = 'key'): string {
   if (typeof value === 'number' && Math.abs(value) <= Number.MAX_SAFE_INTEGER) return String(value);
   const fault = value === undefined || value === null || value === '' ? 'is empty. Give it a value' : faultOf(value);
-  if (fault) throw new StreamBusError('INVALID_EVENT', `The key ${fault}.`);
+  if (fault) throw new StreamBusError('INVALID_EVENT', `The ${role} ${fault}.`);
   return value as string;
 }
 

@@ -86,6 +86,18 @@ export interface KeyPageOptions {
   limit?: number;
 }
 
+/** Asks for pages of several keys of one stream, and the record of a command, all as of one moment. */
+export interface KeyPagesQuery extends Required<Omit<KeyPageOptions, 'from'>> {
+  /** `from` is 0 for the default. */
+  keys: readonly { key: string; from: number }[];
+  commandId?: string;
+}
+
+export function queryOfKey(key: string, options: KeyPageOptions): KeyPagesQuery {
+  const { from = 0, order = 'oldest-first', limit = KEY_PAGE_ENTRIES } = options;
+  return { keys: [{ key, from }], order, limit: Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES) };
+}
+
 export interface KeyPage {
   partition: number;
   /** The key's version: 0 if it is new. */

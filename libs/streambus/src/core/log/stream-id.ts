@@ -36,6 +36,12 @@ export function previousId(id: string): string {
   return time > 0n ? `${time - 1n}-${MAX_PART}` : id;
 }
 
+/** The ID some places later or earlier within the same millisecond. */
+export function shiftedId(id: string, places: number): string {
+  const start = id.indexOf('-') + 1;
+  return places === 0 ? id : id.slice(0, start) + Math.max(0, Number(id.slice(start)) + places);
+}
+
 /** When the entry was added, in epoch milliseconds by Redis's clock. */
 export function timeOfId(id: string): number {
   return Number(id.slice(0, id.indexOf('-')));

@@ -1,4 +1,5 @@
 import { configError, PermanentError } from '../errors.js';
+import { APPEND } from '../events/append-mark.js';
 import type { EntryDecoder } from '../events/decode.js';
 import { metaJson } from '../events/encode.js';
 import { type EncodedEvent, entryFields, type EventMeta, type PersonalValues } from '../events/entry.js';
@@ -130,7 +131,7 @@ export class PersonalData {
 /** The IDs of the keys that an entry needs, and how to open it with them. Undefined if there is nothing to open. */
 function sealedEntry(fields: Fields, decoder: EntryDecoder | undefined) {
   if (!isSealed(fields)) return undefined;
-  const { type, data, meta } = readEnvelope(fields, {});
+  const { type, data, meta, append } = readEnvelope(fields, {});
   const seals = !decoder || decoder.definitionOf(type)?.subjectOf ? sealsOf(meta) : [];
   if (seals.length === 0) return undefined;
 
@@ -142,6 +143,7 @@ function sealedEntry(fields: Fields, decoder: EntryDecoder | undefined) {
       personal,
     });
     meta[SEALED] = undefined;
+    meta[APPEND] = append;
     opened[opened.length - 1] = JSON.stringify(meta);
     return Object.defineProperty(opened, REVEALED, { value: personal });
   }

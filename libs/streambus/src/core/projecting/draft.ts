@@ -13,7 +13,7 @@ import { DraftView } from './draft-view.js';
 import { guessDocuments } from './guess.js';
 import { needsTableHooks, type ProjectionDefinition } from './projection.js';
 import type { StoreReader } from './store.js';
-import { ApplyFailure, type StreamEvent } from './stream-event.js';
+import { ApplyFailure, startOfAppend, type StreamEvent, throughAppend } from './stream-event.js';
 
 /** Slow methods commit this often, so that readers see progress and a shutdown need not wait. */
 const MAX_DRAFT_MS = 200;
@@ -38,7 +38,7 @@ interface DraftTarget {
   clock: Clock;
 }
 
-/** Applies the first events of a list: as many as one commit should hold. It stores nothing. */
+/** Applies the first events of a list: as many as one commit should hold, and never part of an append. It stores nothing. */
 export class Draft {
   readonly view: DraftView;
   /** Entry ID by business ID, of the events applied here. */
@@ -75,13 +75,14 @@ export class Draft {
     const asked = businessIds.filter((id) => id !== undefined);
     const firstEntries = asked.length > 0 ? await this.firstEntries(asked) : [];
     const deadline = clock.now() + MAX_DRAFT_MS;
-    let answered = 0;
+    let [answered, isPassedOver] = [0, false];
     try {
       while (this.count < events.length) {
         const event = events[this.count]!;
         const businessId = businessIds[this.count];
         const duplicate = businessId !== undefined && this.isDuplicate(event, businessId, firstEntries[answered++]);
-        if (due[this.count] && !duplicate && this.isApplicable(event)) {
+        if (!event.joined) isPassedOver = events[this.count + 1]?.joined === true && this.hasInvalid(due);
+        if (due[this.count] && !duplicate && this.isApplicable(event) && !isPassedOver) {
           const decoded = event.decoded as DecodedEvent;
           if (!mode.dryRun) {
             const apply = definition.appliers.get(decoded.type)!;
@@ -94,10 +95,10 @@ export class Draft {
           this.applied++;
         }
         this.count++;
-        if (view.full || clock.now() > deadline) break;
+        if (!events[this.count]?.joined && (view.full || clock.now() > deadline)) break;
       }
     } catch (error) {
-      if (!view.broken) throw (this.failure = new ApplyFailure(definition.name, events[this.count]!, error));
+      if (!view.broken) throw this.fail(this.count, startOfAppend(events, this.count), error);
     } finally {
       view.close();
     }
@@ -173,9 +174,22 @@ export class Draft {
     } catch (error) {
       if (!this.usedTx) throw error;
       // A swallowed SQL error or a deferred constraint does not say which event is at fault. Halving finds it.
-      this.count = Math.floor(this.throughLastTx / 2);
-      throw (this.failure = new ApplyFailure(this.target.definition.name, this.events[this.count]!, error));
+      const { events, throughLastTx } = this;
+      const half = startOfAppend(events, Math.floor(throughLastTx / 2)) || throughAppend(events, 1);
+      throw this.fail(throughLastTx - 1, half < throughLastTx ? half : 0, error);
     }
+  }
+
+  private fail(culprit: number, worthRetrying: number, error: unknown): ApplyFailure {
+    this.count = worthRetrying;
+    return (this.failure = new ApplyFailure(this.target.definition.name, this.events[culprit]!, error));
+  }
+
+  /** Whether the append that begins here has an invalid event. If that is passed over, the others must be too. */
+  private hasInvalid(due: readonly boolean[]): boolean {
+    const { events, count } = this;
+    const append = events.slice(count, throughAppend(events, count + 1));
+    return append.some(({ decoded }, place) => due[count + place] && decoded.kind === 'invalid');
   }
 
   private isDue({ stream, id, decoded }: StreamEvent): boolean {

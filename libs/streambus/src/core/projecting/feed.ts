@@ -1,8 +1,9 @@
+import { appendOf, wholePage } from '../log/appends.js';
 import { type Extent, HistoryTrimmed, isDeletedAfter, isTrimmedAfter, oldestPlace, type Place } from '../log/extent.js';
 import { earlier } from '../log/intervals.js';
 import type { Log, Page, PageSize } from '../log/log.js';
 import { compareIds, MAX_ID } from '../log/stream-id.js';
-import type { ProjectedStream, StreamEvent } from './stream-event.js';
+import { type ProjectedStream, type StreamEvent, throughAppend } from './stream-event.js';
 
 // Shared among the streams, and held about three times: being applied, waiting, and on its way.
 const PAGE_ENTRIES = 1_000;
@@ -16,7 +17,10 @@ export interface Stretch {
   to?: string;
 }
 
-/** Reads stretches of several streams to their ends, a page ahead of its caller, merged in the order of their IDs. */
+/**
+ * Reads stretches of several streams to their ends, a page ahead of its caller, merged in the order of their IDs.
+ * The events of an append come together, also where the stretch ends among them.
+ */
 export class Feed {
   private readonly readers: StretchReader[];
   private merged: StreamEvent[] = [];
@@ -34,7 +38,7 @@ export class Feed {
     // Beyond this ID, a stream may have earlier entries that are not read yet.
     const horizon = this.readers.reduce((id, reader) => earlier(id, reader.horizon), MAX_ID);
     const parts = this.readers.map((reader) => reader.take(horizon));
-    return (this.merged = parts.length === 1 ? parts[0]! : parts.flat().sort((a, b) => compareIds(a.id, b.id)));
+    return (this.merged = parts.length === 1 ? parts[0]! : merged(parts));
   }
 
   consume(count: number): void {
@@ -47,6 +51,12 @@ export class Feed {
       extent && isDeletedAfter(extent, place.position) ? [{ stream: stream.name, id: extent.deleted }] : [],
     );
   }
+}
+
+function merged(parts: StreamEvent[][]): StreamEvent[] {
+  let id = '';
+  const placed = parts.flat().map((event) => ({ event, id: event.joined ? id : (id = event.id) }));
+  return placed.sort((a, b) => compareIds(a.id, b.id)).map(({ event }) => event);
 }
 
 class StretchReader {
@@ -79,12 +89,13 @@ class StretchReader {
   }
 
   take(horizon: string): StreamEvent[] {
-    return this.events.splice(0, this.events.findLastIndex(({ id }) => compareIds(id, horizon) <= 0) + 1);
+    const count = this.events.findLastIndex(({ id }) => compareIds(id, horizon) <= 0) + 1;
+    return this.events.splice(0, throughAppend(this.events, count));
   }
 
   private async read(): Promise<{ events: StreamEvent[]; ended: boolean }> {
     const { stream } = this.stretch;
-    const page = await this.log.page(stream, {
+    const page = await wholePage((query) => this.log.page(stream, query), {
       after: this.place.position,
       to: this.to ?? MAX_ID,
       ...this.size,
@@ -93,8 +104,12 @@ class StretchReader {
     this.to ??= page.extent.last;
 
     let { position: after, passed } = this.placeBefore(page);
-    const events = page.entries.map(({ id, fields }): StreamEvent => {
-      const event = { stream, id, after, passed: ++passed, fields, decoded: stream.decode(fields) };
+    let endOfAppend: string | undefined;
+    const events = page.entries.map((entry): StreamEvent => {
+      const { id, fields } = entry;
+      const joined = endOfAppend !== undefined && compareIds(id, endOfAppend) <= 0;
+      if (!joined) endOfAppend = appendOf(entry)?.[1];
+      const event = { stream, id, after, passed: ++passed, fields, decoded: stream.decode(fields), joined };
       after = id;
       return event;
     });

@@ -1,8 +1,9 @@
 import { configError } from '../errors.js';
+import { widened } from '../log/appends.js';
 import type { Extent, Place } from '../log/extent.js';
 import { gaps } from '../log/intervals.js';
 import { hasEntries, type StreamRef } from '../log/log.js';
-import { compareIds, nextId, previousId } from '../log/stream-id.js';
+import { compareIds, nextId, parseId, previousId } from '../log/stream-id.js';
 import type { WatchedReader } from '../log/loss-detector.js';
 import {
   addGeneration,
@@ -127,9 +128,10 @@ export async function ensureCreated(
   if ((await store.checkpoint(generation)) !== undefined) return false;
   const cursorsAt = async (bound: string) =>
     Promise.all(
-      (await env.streams()).map(
-        async (stream) => [stream.name, cursorAt(placeOf(bound, await env.log.extent(stream)))] as const,
-      ),
+      (await env.streams()).map(async (stream) => {
+        const [first] = parseId(bound) ? await widened(env.log, stream, [bound, bound]) : [bound];
+        return [stream.name, cursorAt(placeOf(first, await env.log.extent(stream)))] as const;
+      }),
     );
   const streams = typeof from === 'string' ? Object.fromEntries(await cursorsAt(from)) : from;
   const checkpoint: Checkpoint = { streams, invalid: 0 };

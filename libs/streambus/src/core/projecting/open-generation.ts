@@ -49,8 +49,8 @@ export class OpenGeneration {
   }
 
   /**
-   * Applies and commits the first events, at least one, and says how many. It stops before an event that fails, and
-   * throws an `ApplyFailure` if that is the first.
+   * Applies and commits the first appends, at least one, and says how many events they have. It stops before one in
+   * which an event fails, and throws an `ApplyFailure` if that is the first.
    */
   async apply(events: readonly StreamEvent[], mode: ApplyMode): Promise<{ count: number; applied: number }> {
     this.cache.shrink();

@@ -16,6 +16,24 @@ export interface StreamEvent extends Span {
   stream: ProjectedStream;
   fields: readonly string[];
   decoded: Decoded;
+  /** It is in one append with the event before it, and no commit may come between them. */
+  joined?: boolean;
+}
+
+/** The place of the first event of the append that the event at a place is in. */
+export function startOfAppend(events: readonly StreamEvent[], place: number): number {
+  while (place > 0 && events[place]!.joined) place--;
+  return place;
+}
+
+/** The least number of events from `count` on that cuts no append. */
+export function throughAppend(events: readonly StreamEvent[], count: number): number {
+  while (events[count]?.joined) count++;
+  return count;
+}
+
+export function firstAppend(events: readonly StreamEvent[]): readonly StreamEvent[] {
+  return events.slice(0, throughAppend(events, 1));
 }
 
 /** An event that a projection cannot apply. */

@@ -3,16 +3,25 @@ import type { Activity } from '../background/activity.js';
 import type { Clock } from '../time/clock.js';
 import type { EncodedEvent } from '../events/entry.js';
 import type { DueEvent, Schedules } from '../scheduling/schedule.js';
+import type { Command } from './command.js';
 import type { OutboxReceipt, Receipt } from './receipt.js';
+
+/** How a key must stand. */
+export interface ExpectedKey {
+  key: string;
+  version: number;
+  /** Of its last entry, or '' for none. A Redis that has gone backwards may have another entry at that version. */
+  id?: string;
+}
 
 export interface AppendConditions {
   /**
-   * The events share one key, which must be at this version (`'any'` skips that check), and they must be all new or all
-   * duplicates.
+   * Makes the events one append: they are all new or all duplicates, get IDs that follow each other, and are stored only
+   * while each of these keys stands so.
    */
-  expectedVersion?: number | 'any';
-  /** The key's last entry must also be this one, or '' for none. A Redis that has gone backwards may have another at that version. */
-  expectedId?: string;
+  expected?: readonly ExpectedKey[];
+  /** Remembered with the append, whose keys must all be `expected`. If it is known already, the call fails as `Repeated`. */
+  command?: Command;
   /** The caller has not looked for other programs' entries. If an event-sourced stream may have any, it fails as `Unchecked`. */
   unchecked?: boolean;
   /** The events are history, and are stored even if their business ID has been. A sink takes all such calls or none. */
@@ -25,6 +34,8 @@ export interface AppendConditions {
 export interface EventSink {
   /** Stores the events, atomically per stream and after those of earlier calls. Receipts come in input order. */
   append(events: readonly EncodedEvent[], conditions?: AppendConditions): Promise<Receipt[]>;
+  /** For a command whose record has been read: whether that is still there, once it is as durable as a receipt must be. */
+  confirm?(topic: string, key: string, command: Command): Promise<boolean>;
 }
 
 export interface WatchedSink {

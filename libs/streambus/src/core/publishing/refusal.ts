@@ -2,12 +2,11 @@ import { configError, quote, StreamBusError } from '../errors.js';
 import type { EncodedEvent } from '../events/entry.js';
 import type { AppendConditions } from './ports.js';
 
-/** Why a call's events were not stored in one stream. */
+/** Why a call's events were not stored in one stream. `event` and `expectation` are places in the call, from 0. */
 export type Refusal =
   | { reason: 'changed' | 'other-key'; event: number }
-  | { reason: 'unchecked' }
-  | { reason: 'partly-duplicate' }
-  | { reason: 'version'; actual: number };
+  | { reason: 'unchecked' | 'repeated' | 'partly-duplicate' }
+  | { reason: 'version'; expectation: number; actual: number };
 
 /** The stream has entries that the bus has not indexed, and the append did not say that it has looked at them. */
 export class Unchecked extends StreamBusError {
@@ -16,9 +15,16 @@ export class Unchecked extends StreamBusError {
   }
 }
 
+/** The call's command has stored its events already. */
+export class Repeated extends StreamBusError {
+  constructor() {
+    super('DUPLICATE_CONFLICT', 'The command has already run.');
+  }
+}
+
 export function refusalError(
   refusal: Refusal,
-  { events, expectedVersion }: AppendConditions & { events: readonly EncodedEvent[] },
+  { events, expected: expectations }: AppendConditions & { events: readonly EncodedEvent[] },
   stream: { name: string },
 ): StreamBusError {
   if ('event' in refusal) {
@@ -35,19 +41,32 @@ export function refusalError(
       `A ${type} event with business ID ${quote(businessId)} was already published ${how}, so this call stored nothing in "${stream.name}". ${remedy}`,
     );
   }
-  if (refusal.reason === 'unchecked') return new Unchecked();
-  const subject = `Key ${quote(events[0]!.key ?? '')} of topic "${events[0]!.topic}"`;
-  if (refusal.reason === 'partly-duplicate') {
+  const subjectOf = (key = '') => `Key ${quote(key)} of topic "${events[0]!.topic}"`;
+  if (refusal.reason === 'version') {
+    const [{ key, version: expected }, { actual }] = [expectations![refusal.expectation]!, refusal];
     return new StreamBusError(
-      'DUPLICATE_CONFLICT',
-      `${subject}: some of these events repeat a business ID and some do not, so none was stored. Give each occurrence its own ID.`,
+      'VERSION_CONFLICT',
+      `${subjectOf(key)} is at version ${actual}, not the expected ${expected}. Reload it and retry the command.`,
+      { key, expected, actual },
     );
   }
-  const [expected, actual] = [expectedVersion as number, refusal.actual];
+  if (refusal.reason === 'unchecked') return new Unchecked();
+  if (refusal.reason === 'repeated') return new Repeated();
   return new StreamBusError(
-    'VERSION_CONFLICT',
-    `${subject} is at version ${actual}, not the expected ${expected}. Reload it and retry the command.`,
-    { expected, actual },
+    'DUPLICATE_CONFLICT',
+    `${subjectOf(events[0]!.key)}: some of these events repeat a business ID and some do not, so none was stored. Give each occurrence its own ID.`,
+  );
+}
+
+/** Why these keys cannot be in one append, if they cannot. Partitions do not commit together. */
+export function partitionsError(
+  { name, partitions }: { name: string; partitions: number },
+  keys: readonly { key?: string }[],
+): StreamBusError | undefined {
+  if (partitions === 1 || keys.every(({ key }) => key === keys[0]!.key)) return undefined;
+  return configError(
+    'bad-wiring',
+    `Topic "${name}" has ${partitions} partitions, so one append cannot span several of its keys. Nothing was stored. Keep keys that share a rule in a topic without partitions, or use a saga.`,
   );
 }
 

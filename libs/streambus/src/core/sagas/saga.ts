@@ -134,7 +134,7 @@ export class Saga {
           [new this.classes.Step(step)],
           { key: id, meta: run.meta, encode },
           async (encoded) => {
-            const [receipt] = await sink.append(encoded, { expectedVersion: version });
+            const [receipt] = await sink.append(encoded, { expected: [{ key: id, version }] });
             return { id: receipt!.id, meta: JSON.parse(encoded[0]!.meta || '{}') as EventMeta };
           },
         );

@@ -3,6 +3,7 @@ import { hasCode, reworded } from '../../core/errors.js';
 import { loadedAggregates } from '../../core/event-store/aggregate.js';
 import { EventStore } from '../../core/event-store/event-store.js';
 import { EventPublisher } from '../../core/publishing/event-publisher.js';
+import { claimStoreOf } from '../../redis/event-store/claim-store.js';
 import { RedisForeignEntries } from '../../redis/event-store/foreign-entries.js';
 import { snapshotStoreOf } from '../../redis/event-store/snapshot-store.js';
 import { Runtime } from '../runtime.js';
@@ -49,6 +50,7 @@ export const eventStoreProviders: Provider[] = [
         reader: env.histories,
         snapshots: snapshotStoreOf(env),
         foreign: new RedisForeignEntries(env),
+        claims: claimStoreOf(env),
         personal: env.personal,
         recalls: true,
         protect,

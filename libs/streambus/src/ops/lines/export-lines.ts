@@ -1,17 +1,20 @@
 import { unbrokenHistory } from '../../core/event-store/history.js';
+import type { AppendMark } from '../../core/events/append-mark.js';
 import type { Decoded } from '../../core/events/decode.js';
 import { type Envelope, payloadOf, readEnvelope } from '../../core/events/envelope.js';
 import { toKey } from '../../core/events/identifier.js';
 import { OCCURRED_AT, occurredAtOf, recordedAtOf } from '../../core/events/time.js';
 import { contains, earlier } from '../../core/log/intervals.js';
-import type { Log, StreamRef } from '../../core/log/log.js';
+import { appendOf, widened } from '../../core/log/appends.js';
+import { type Log, type LogEntry, queryOfKey, type StreamRef } from '../../core/log/log.js';
 import { type Bound, invalidRange, isNamed, parseRange, type Range } from '../../core/log/range.js';
 import { Feed } from '../../core/projecting/feed.js';
-import { previousId, ZERO_ID } from '../../core/log/stream-id.js';
+import type { Topic } from '../../core/topic.js';
+import { compareIds, previousId, timeOfId, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { hasCode } from '../../core/errors.js';
 
-/** Which of a topic's events to export. */
+/** Which of a topic's events to export. A range that touches an append has all of it. */
 export interface ExportOptions {
   /** The first event. Default: the oldest that is left. */
   from?: Bound;
@@ -20,6 +23,12 @@ export interface ExportOptions {
   /** Only the events that the bus has published with this key. */
   key?: string;
 }
+
+/** `part` stands in for its stored place in its append. */
+type Exported = { stream: StreamRef; id: string; fields: readonly string[]; part?: AppendMark };
+
+/** Between this process and Redis, at most. */
+const CLOCKS_DIFFER_MS = 3_600_000;
 
 /** One line of JSON for each event, in the order of their IDs. It holds a page or so in memory. */
 export async function* exportLines(
@@ -34,43 +43,73 @@ export async function* exportLines(
   // Redis may have gone back to an old file.
   for (const stream of streams)
     if (env.archive.given && stream.topic.archive) await env.streamSync.align(stream).catch(unlessDiverged);
-  if (key === undefined) return yield* linesOfStreams(env.log, streams, range);
-  const first = await env.log.keyPage(name, toKey(key));
-  const stream = streams.find(({ partition }) => partition === first.partition);
-  if (!stream) return;
-  for await (const entries of unbrokenHistory(
-    env.log,
-    { topic: name, key, from: first.entries[0]?.version ?? 1 },
-    first,
-  )) {
-    for (const { id, fields } of entries) if (contains([[range.from, range.to]], id)) yield lineOf(stream, id, fields);
-  }
+  for await (const page of key === undefined
+    ? pagesOfStreams(env.log, streams, range)
+    : pagesOfKey(env.log, streams, range, key))
+    yield* await Promise.all(page.map((entry) => lineOf(env, entry)));
 }
 
-async function* linesOfStreams(log: Log, streams: StreamRef[], { from, to }: Range): AsyncGenerator<string> {
+/** The part of an append that is this key's counts as all of it. No command goes along, since it may have other keys. */
+async function* pagesOfKey(log: Log, streams: StreamRef[], range: Range, key: string): AsyncGenerator<Exported[]> {
+  const topic = streams[0]!.topic.name;
+  const first = await log.keyPage(topic, toKey(key));
+  const stream = streams.find(({ partition }) => partition === first.partition);
+  if (!stream) return;
+  const ids = await widened(log, stream, [range.from, range.to]);
+  let append: LogEntry[] = [];
+  const exported = () =>
+    append.map((entry, place) => ({ ...entry, stream, part: [place + 1, append.length] as AppendMark }));
+  for await (const entries of unbrokenHistory(log, { topic, key, from: first.entries[0]?.version ?? 1 }, first)) {
+    for (const entry of entries.filter(({ id }) => contains([ids], id))) {
+      if (compareIds(entry.id, (append[0] && appendOf(append[0])?.[1]) ?? ZERO_ID) > 0) {
+        yield exported();
+        append = [];
+      }
+      append.push(entry);
+    }
+  }
+  yield exported();
+}
+
+async function* pagesOfStreams(log: Log, streams: StreamRef[], range: Range): AsyncGenerator<readonly Exported[]> {
   const undecoded: Decoded = { kind: 'unknown-type', type: '', schema: 1, key: undefined };
   const stretches = await Promise.all(
-    streams.map(async (stream) => ({
-      stream: { name: stream.name, topic: stream.topic, partition: stream.partition, decode: () => undecoded },
-      place: { position: previousId(from), passed: 0, floating: from === ZERO_ID },
-      to: earlier(to, (await log.extent(stream)).last),
-    })),
+    streams.map(async (stream) => {
+      const [from, to] = await widened(log, stream, [range.from, range.to]);
+      return {
+        stream: { name: stream.name, topic: stream.topic, partition: stream.partition, decode: () => undecoded },
+        place: { position: previousId(from), passed: 0, floating: from === ZERO_ID },
+        to: earlier(to, (await log.extent(stream)).last),
+      };
+    }),
   );
   const feed = new Feed(log, stretches);
   for (let events = await feed.peek(); events.length > 0; events = await feed.peek()) {
-    for (const { stream, id, fields } of events) yield lineOf(stream, id, fields);
+    yield events;
     feed.consume(events.length);
   }
 }
 
-function lineOf({ topic, partition }: StreamRef, id: string, fields: readonly string[]): string {
+async function lineOf(env: BusEnv, { stream: { topic, partition }, id, fields, part }: Exported): Promise<string> {
   const envelope = readEnvelope(fields, topic);
   const { type = null, key = null, version = null } = envelope;
   const { [OCCURRED_AT]: _, ...meta } = envelope.meta;
   const times = { recordedAt: recordedAtOf(id), occurredAt: occurredAtOf(id, envelope.meta) };
-  const head = JSON.stringify({ id, topic: topic.name, partition, type, key, version, ...times, meta }).slice(0, -1);
+  const [place, size = 1, commandId] = part ?? envelope.append ?? [];
+  const append = size > 1 ? { place, size } : undefined;
+  const command =
+    commandId === undefined ? undefined : { id: commandId, check: await checkOf(env, topic, id, key, commandId) };
+  const line = { id, topic: topic.name, partition, type, key, version, ...times, append, command, meta };
   const data = envelope.fault === undefined ? payloadText(envelope) : undefined;
-  return `${head},${data === undefined ? `"fields":${JSON.stringify(fields)}` : `"data":${data}`}}`;
+  return `${JSON.stringify(line).slice(0, -1)},${data === undefined ? `"fields":${JSON.stringify(fields)}` : `"data":${data}`}}`;
+}
+
+/** What lets an import remember the command of an entry, for as long as this topic does. */
+async function checkOf(env: BusEnv, topic: Topic, id: string, key: string | null, commandId: string) {
+  if (key === null || timeOfId(id) + topic.dedupMs + CLOCKS_DIFFER_MS < Date.now()) return undefined;
+  const query = { ...queryOfKey(key, { order: 'newest-first', limit: 1 }), commandId };
+  const { command } = (await env.histories.moment(topic.name, query).catch(unlessDiverged)) ?? {};
+  return command?.events[0]!.id === id ? command.check : undefined;
 }
 
 /** The stored text where there is one, so that no number is rounded. Undefined if the payload is no JSON. */
@@ -87,6 +126,6 @@ function payloadText(envelope: Envelope): string | undefined {
 }
 
 /** An export is how an operator saves what only Redis has. */
-function unlessDiverged(error: unknown): void {
+function unlessDiverged(error: unknown): undefined {
   if (!hasCode(error, 'HISTORY_TRIMMED', 'ARCHIVE_UNAVAILABLE')) throw error;
 }

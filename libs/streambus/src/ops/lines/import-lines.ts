@@ -4,15 +4,18 @@ import { hasCode, quote, StreamBusError } from '../../core/errors.js';
 import { digestOf } from '../../core/events/encode.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { readEnvelope } from '../../core/events/envelope.js';
+import { toKey } from '../../core/events/identifier.js';
 import { time } from '../../core/events/time.js';
 import { topicName } from '../../core/options.js';
-import type { EventSink } from '../../core/publishing/ports.js';
+import { CHECK_PATTERN } from '../../core/publishing/command.js';
+import type { EventSink, ExpectedKey } from '../../core/publishing/ports.js';
 import { isSagaEntry } from '../../core/sagas/history.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { encodeUnchecked, personalEncoder } from './line-encoders.js';
 import { badLine, type Line } from './line.js';
 import type { PublishLinesOptions } from './publish-lines.js';
-import { type LineCounts, type Lines, storeLines } from './store-lines.js';
+import type { Lines } from './line-appends.js';
+import { type LineCounts, storeLines } from './store-lines.js';
 import type { KeyReader } from '../../core/event-store/ports.js';
 import { hasRetention } from '../../core/topic.js';
 import { trimStep } from '../../redis/retention/trim-step.js';
@@ -40,6 +43,7 @@ const FOR_EVER_MS = 1_000 * 365 * 24 * 3_600_000;
 
 const KEPT_IN_REDIS = 1_000;
 
+const commandFault = { error: '"command" must be as an export writes it' };
 const placeSchema = z.object({
   id: z.union([z.string().min(1), z.number()], { error: '"id" must be text or a number' }).nullish(),
   partition: z.unknown().optional(),
@@ -48,6 +52,12 @@ const placeSchema = z.object({
     .min(1, { error: '"version" must be a whole number from 1' })
     .nullish(),
   recordedAt: z.unknown().optional(),
+  command: z
+    .object(
+      { id: z.string(commandFault), check: z.string(commandFault).regex(CHECK_PATTERN, commandFault).optional() },
+      commandFault,
+    )
+    .nullish(),
 });
 
 /** Stores history with its versions and times. A line that is stored already is passed over, however much later. */
@@ -64,9 +74,14 @@ export async function importLines(env: BusEnv, lines: Lines, options: ImportOpti
     activity: 'The import',
     fields: Object.keys(placeSchema.shape),
     onProgress: (sofar) => options.onProgress?.(resultOf(sofar)),
-    store(line, sink) {
-      topics.add(options.topic ?? line.topic);
-      return store(env.histories, sink, line, options.topic ?? line.topic, protect);
+    store(append, sink) {
+      const topic = options.topic ?? append[0]!.topic;
+      topics.add(topic);
+      return store(
+        env.histories,
+        sink,
+        append.map((line) => read(line, topic, protect)),
+      );
     },
     afterBatch: () => trimArchived(env, topics),
   });
@@ -84,13 +99,7 @@ async function trimArchived(env: BusEnv, names: Set<unknown>): Promise<void> {
   }
 }
 
-async function store(
-  log: KeyReader,
-  sink: EventSink,
-  line: Line,
-  topic: string | null | undefined,
-  protect = (event: EncodedEvent) => event,
-): Promise<'stored' | 'duplicates'> {
+function read(line: Line, topic: string | null | undefined, protect = (event: EncodedEvent) => event) {
   const { data: place, error } = placeSchema.safeParse(line);
   if (!place) throw badLine(`Its ${error.issues[0]!.message}.`);
   if (!topicName.safeParse(topic).success) throw badLine('It names no valid "topic". Give it one, or pass --topic.');
@@ -101,39 +110,67 @@ async function store(
   if (line.occurredAt == null && place.recordedAt != null && !time.safeParse(place.recordedAt).success) {
     throw badLine('Its "recordedAt" must be an ISO time with its zone, or epoch milliseconds.');
   }
-  const event = protect(encodeUnchecked({ ...line, occurredAt: line.occurredAt ?? place.recordedAt }, topic!));
-  const { id, partition, version } = place;
-  if (version == null) {
+  const commandId = place.command ? toKey(place.command.id, 'command ID') : undefined;
+  const event = protect(
+    encodeUnchecked({ ...line, occurredAt: line.occurredAt ?? place.recordedAt }, topic!, commandId),
+  );
+  if (place.version != null && event.key === undefined) throw badLine('It has a "version", but no "key".');
+  return { ...place, source: line.topic, event };
+}
+
+type Imported = ReturnType<typeof read>;
+
+async function store(log: KeyReader, sink: EventSink, append: Imported[]): Promise<'stored' | 'duplicates'> {
+  const { source, id, partition, version, event, command: stated } = append[0]!;
+  if (version == null && append.length === 1) {
     if (id == null) throw badLine('It needs a "key" and a "version", or else an "id", so that a second run knows it.');
-    const token = `import ${hash('sha256', JSON.stringify([line.topic, partition, id]), 'base64url').slice(0, 22)}`;
+    const token = `import ${hash('sha256', JSON.stringify([source, partition, id]), 'base64url').slice(0, 22)}`;
     const [receipt] = await sink.append([{ ...event, once: { token, forMs: FOR_EVER_MS } }], { imported: true });
     return receipt!.duplicate ? 'duplicates' : 'stored';
   }
-  if (event.key === undefined) throw badLine('It has a "version", but no "key".');
+  const command = stated?.check === undefined ? undefined : { id: stated.id, check: stated.check };
   try {
-    await sink.append([event], { expectedVersion: version - 1, imported: true });
+    await sink.append(
+      append.map((line) => line.event),
+      { expected: expectedBy(append), command, imported: true },
+    );
     return 'stored';
   } catch (conflict) {
     if (!hasCode(conflict, 'VERSION_CONFLICT')) throw conflict;
-    await assertStored(log, event, version, conflict.actual!);
+    const named = append.find((line) => line.event.key === conflict.key)!;
+    if (conflict.actual! < named.version!) throw gap(named, conflict.actual!);
+    for (const line of append) await assertStored(log, line);
     return 'duplicates';
   }
 }
 
-async function assertStored(
-  log: KeyReader,
-  { topic, key, type, data }: EncodedEvent,
-  version: number,
-  actual: number,
-): Promise<void> {
-  const subject = `version ${version} of key ${quote(key!)}`;
-  if (actual < version) {
-    throw new StreamBusError(
-      'VERSION_CONFLICT',
-      `It is ${subject}, which has only reached ${actual}. A key's lines must go from 1 without a gap: mend the earlier one, and import again.`,
-    );
+/** Each key must be just before its first line. */
+function expectedBy(append: readonly Imported[]): ExpectedKey[] {
+  const [expected, reached] = [[] as ExpectedKey[], new Map<string, number>()];
+  for (const { event, version } of append) {
+    const key = event.key!;
+    if (version == null || version !== (reached.get(key) ?? version - 1) + 1)
+      throw badLine('Each needs a "key" and a "version", and those of one key must count up.');
+    if (!reached.has(key)) expected.push({ key, version: version - 1 });
+    reached.set(key, version);
   }
-  const [stored] = (await log.keyPage(topic, key!, { from: version, limit: 1 })).entries;
+  return expected;
+}
+
+function gap({ event, version }: Imported, actual: number): StreamBusError {
+  return new StreamBusError(
+    'VERSION_CONFLICT',
+    `It is version ${version} of key ${quote(event.key!)}, which has only reached ${actual}. A key's lines must go from 1 without a gap: mend the earlier one, and import again.`,
+  );
+}
+
+async function assertStored(log: KeyReader, line: Imported): Promise<void> {
+  const [{ topic, key, type, data }, version] = [line.event, line.version!];
+  const subject = `version ${version} of key ${quote(key!)}`;
+  const page = await log.keyPage(topic, key!, { from: version, limit: 1 });
+  const [stored] = page.entries;
+  // A key all of whose events retention has removed looks new.
+  if (page.version < version && !page.trimmed) throw gap(line, page.version);
   // Retention may have removed it since.
   if (stored?.version !== version || !stored.fields) return;
   const envelope = readEnvelope(stored.fields, {});

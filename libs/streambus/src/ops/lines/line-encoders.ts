@@ -1,4 +1,5 @@
 import { quote } from '../../core/errors.js';
+import { appendMark } from '../../core/events/append-mark.js';
 import { EntryDecoder } from '../../core/events/decode.js';
 import { digestOf, encodeAs, type EncodeOptions, subjectOfEvent } from '../../core/events/encode.js';
 import { type EncodedEvent, entryFields } from '../../core/events/entry.js';
@@ -63,11 +64,11 @@ export async function recordEncoder(env: BusEnv, defaultTopic: string | undefine
 }
 
 /** As the line states it, without a class. */
-export function encodeUnchecked(line: Line, topic: string): EncodedEvent {
+export function encodeUnchecked(line: Line, topic: string, commandId?: string): EncodedEvent {
   const schema = line.meta?.schema ?? 1;
   if (typeof schema !== 'number' || !/^[1-9]\d{0,5}$/.test(String(schema)))
     throw badLine('Its "meta.schema" must be a whole number from 1.');
-  const event = encodeAs(uncheckedDefinition(topic, line.type, schema), line.data, optionsOf(line));
+  const event = encodeAs(uncheckedDefinition(topic, line.type, schema), line.data, optionsOf(line, commandId));
   const seals = line.meta?.[SEALED];
   return seals ? { ...event, meta: withSeals(event.meta, seals) } : event;
 }
@@ -92,8 +93,9 @@ export function personalEncoder(): (event: EncodedEvent) => EncodedEvent {
   };
 }
 
-function optionsOf({ type, key, businessId, meta, occurredAt }: Line): EncodeOptions {
+function optionsOf({ type, key, businessId, meta, occurredAt, append }: Line, commandId?: string): EncodeOptions {
   return {
+    append: appendMark(append?.place ?? 1, append?.size ?? 1, commandId),
     key: toIdentifier(key, 'key', type),
     businessId: toIdentifier(businessId ?? meta?.businessId, 'business ID', type),
     meta: meta ?? undefined,

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { StreamBusError } from '../../core/errors.js';
+import { isAppendMark, MAX_APPEND_EVENTS } from '../../core/events/append-mark.js';
 import { TYPE_PATTERN } from '../../core/events/event-type.js';
 import { toJson, tooLarge } from '../../core/events/json-safety.js';
 import { roundedPath } from '../../core/events/rounding.js';
@@ -21,6 +22,11 @@ const lineSchema = z.looseObject(
     key: identifier,
     businessId: identifier,
     meta: object.nullish(),
+    append: z
+      .custom<{ place: number; size: number }>((value) => isPayload(value) && isAppendMark([value.place, value.size]), {
+        error: `must be {"place": ..., "size": ...}, both from 1 to ${MAX_APPEND_EVENTS}`,
+      })
+      .nullish(),
     occurredAt: z
       .unknown()
       .refine((value) => value == null || time.safeParse(value).success, {

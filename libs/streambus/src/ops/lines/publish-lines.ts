@@ -1,6 +1,8 @@
 import type { BusEnv } from '../../redis/bus-env.js';
+import { badLine } from './line.js';
 import { classEncoder, recordEncoder } from './line-encoders.js';
-import { type LineCounts, type Lines, type RejectedLine, storeLines } from './store-lines.js';
+import type { Lines } from './line-appends.js';
+import { type LineCounts, type RejectedLine, storeLines } from './store-lines.js';
 
 /** What became of the lines. Blank ones are not counted. */
 export interface PublishLinesResult {
@@ -47,11 +49,14 @@ export async function publishLines(
     ...options,
     activity: 'Publishing',
     onProgress: (sofar) => options.onProgress?.(resultOf(sofar)),
-    async store(line, sink) {
-      const event = encode(line);
-      const [receipt] = await sink.append([event]);
-      if (!receipt!.duplicate && event.key === undefined) unkeyed++;
-      return receipt!.duplicate ? 'duplicates' : 'stored';
+    async store(append, sink) {
+      const events = append.map(encode);
+      if (events.some(({ topic }) => topic !== events[0]!.topic))
+        throw badLine('An append cannot span topics. Remove their "append".');
+      const [receipt] = await sink.append(events, events.length > 1 ? { expected: [] } : {});
+      if (receipt!.duplicate) return 'duplicates';
+      unkeyed += events.filter(({ key }) => key === undefined).length;
+      return 'stored';
     },
   });
   return resultOf(counts);

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { EventPlace } from '../../core/consuming/dead-letter.js';
 import { dedupField, fieldsToRecord } from '../../core/events/entry.js';
 import { type Envelope, readEnvelope } from '../../core/events/envelope.js';
+import { commandField } from '../../core/publishing/command.js';
 import { parseOptions } from '../../core/options.js';
 import { compareIds, timeOfId } from '../../core/log/stream-id.js';
 import { mayBeIn, parseEventRef, partitionOf, type Topic } from '../../core/topic.js';
@@ -13,6 +14,7 @@ import { businessIdOf, isoTime, readEntry, shown } from '../topics/entries.js';
 import { placeOf, RecordedGroup } from '../groups/recorded-group.js';
 import { groupSteps, type TraceStep } from './group-step.js';
 import { projectionSteps } from './projection-step.js';
+import { type TracedAppend, tracedAppends } from './traced-append.js';
 import { BUSINESS_ID } from '../../core/archiving/commit-plan.js';
 import { waitsForArchive } from '../../core/topic.js';
 
@@ -28,6 +30,8 @@ export interface TracedEvent extends EventPlace {
   at: string;
   /** The entry as it is stored. Empty if it has been deleted. */
   fields: Record<string, string>;
+  /** Set if it was stored together with other events, or for a command. */
+  append?: TracedAppend;
   /** One for each group and projection that reads the topic. */
   steps: TraceStep[];
 }
@@ -37,7 +41,7 @@ export interface Trace {
   topic: string;
   /** The key that was asked for, or that of the business ID. */
   key: string;
-  /** Set if what was asked for is no key, but the business ID of one of these events. */
+  /** Set if what was asked for is no key, but the business ID or command ID of one of these events. */
   foundByBusinessId?: string;
   /** Set if it is the ID of one of them. */
   foundById?: string;
@@ -113,6 +117,7 @@ export class Tracer {
       ),
     );
     readers.push(...(await projectionSteps(this.env, stream, [...entries.keys()])));
+    const appends = await tracedAppends(this.env.log, stream, entries);
     return [...entries]
       .toSorted(([a], [b]) => compareIds(a, b))
       .map(([id, entry]) => ({
@@ -122,6 +127,7 @@ export class Tracer {
         businessId: businessIdOf(entry),
         at: isoTime(timeOfId(id)),
         fields: fieldsToRecord(entry?.fields ?? []),
+        ...(appends.has(id) && { append: appends.get(id) }),
         steps: readers.map((steps) => steps.get(id)!),
       }));
   }
@@ -151,13 +157,14 @@ export class Tracer {
     return undefined;
   }
 
-  /** Looks among the types that some group handles, inside the topic's dedup window. */
+  /** Looks among commands, and the types that some group handles, inside the topic's dedup window. */
   private async findBusinessId(topic: Topic, groups: RecordedGroup[], businessId: string) {
     const { env } = this;
     for (const stream of env.topics.streams(topic)) {
       const lists = await Promise.all(groups.map(({ storedAs }) => new GroupControl(env, stream, storedAs).types()));
-      for (const type of [...new Set(lists.flat())].toSorted()) {
-        const id = await this.firstPublished(stream, dedupField(type, businessId));
+      const fields = [...new Set(lists.flat())].toSorted().map((type) => dedupField(type, businessId));
+      for (const field of [...fields, commandField(businessId)]) {
+        const id = await this.firstPublished(stream, field);
         const entry = id === undefined ? undefined : await readEntry(env, stream, id);
         if (entry) return { stream, id: id!, entry };
       }

@@ -1,5 +1,5 @@
 import type { Archive, ArchiveStore, AsOf } from '../../core/archiving/ports.js';
-import type { KeyPageOptions, LogEntry, LogQuery, Page, StreamRef } from '../../core/log/log.js';
+import type { KeyPagesQuery, LogEntry, LogQuery, Page, StreamRef } from '../../core/log/log.js';
 import { ZERO_ID } from '../../core/log/stream-id.js';
 import { parseOptions } from '../../core/options.js';
 import type { StoreSource } from '../../core/store-source.js';
@@ -29,7 +29,7 @@ class PostgresArchive implements ArchiveStore {
   readonly instances: PostgresInstances;
   readonly groups: PostgresGroups;
   readonly records: PostgresRecords;
-  private readonly keyPages: KeyPages;
+  private readonly pages: KeyPages;
 
   constructor(
     private readonly tables: Tables,
@@ -40,7 +40,7 @@ class PostgresArchive implements ArchiveStore {
     this.instances = new PostgresInstances(tables);
     this.groups = new PostgresGroups(tables);
     this.records = new PostgresRecords(tables);
-    this.keyPages = new KeyPages(tables);
+    this.pages = new KeyPages(tables);
   }
 
   async prepare(inspects: boolean): Promise<void> {
@@ -70,8 +70,8 @@ class PostgresArchive implements ArchiveStore {
     return Number(row?.position ?? 0);
   }
 
-  keyPage(stream: StreamRef, key: string, options: Required<KeyPageOptions>) {
-    return this.keyPages.read({ ...options, stream, key });
+  keyPages(stream: StreamRef, query: KeyPagesQuery) {
+    return this.pages.read(stream, query);
   }
 
   async versions(stream: StreamRef, keys: readonly string[]): Promise<AsOf<{ versions: Map<string, number> }>> {

@@ -242,8 +242,9 @@ END
 $$`;
 
 /**
- * For each ask, `{ namespace, topic, partition, key, first, most, back }`: a row without `data` that has the key's version
- * and, as JSON in `meta`, the state of its stream. Then its entries from version `first` on, up to a megabyte.
+ * For each ask, `{ namespace, topic, partition, key, first, back, most, bytes, token? }`: a row without `data` that has the
+ * key's version and, as JSON in `meta`, the state of its stream and the token's record. Then its entries from version
+ * `first` on. Being STABLE, it sees one moment throughout.
  */
 const KEY_PAGES = `CREATE FUNCTION streambus_key_pages(asks jsonb)
 RETURNS TABLE (ask text, id text, type text, data text, version text, meta text, fields text) STABLE ${SETTINGS} AS $$
@@ -252,10 +253,11 @@ DECLARE
   entry record;
   page refcursor;
   place text;
-  bytes bigint;
+  given_bytes bigint;
 BEGIN
   FOR asked IN SELECT * FROM jsonb_to_recordset(asks)
-    AS given (ask text, namespace text, topic text, partition integer, key text, first bigint, most integer, back boolean)
+    AS given (ask text, namespace text, topic text, partition integer, key text, first bigint, back boolean, most integer,
+      bytes integer, token text)
   LOOP
     place := asked.namespace || ' ' || asked.topic;
     RETURN QUERY SELECT asked.ask, NULL, NULL, NULL,
@@ -264,6 +266,8 @@ BEGIN
         ORDER BY e.version DESC LIMIT 1)::text,
       json_build_object('through', s.through, 'trimmed', s.trimmed > 0, 'unindexed', s.unversioned,
         'reached', CASE WHEN s.copied_after IS NULL THEN s.events END,
+        'record', CASE WHEN asked.token IS NOT NULL THEN
+          (SELECT t.record FROM streambus_tokens AS t WHERE t.stream = s.id AND t.name = asked.token) END,
         'foreign', (SELECT e.id_ms || '-' || e.id_seq FROM streambus_events AS e
           WHERE e.key = asked.key COLLATE "C" AND e.namespace || ' ' || e.topic = place AND e.version IS NULL
           ORDER BY e.version LIMIT 1))::text, NULL
@@ -277,13 +281,13 @@ BEGIN
       WHERE e.key = asked.key COLLATE "C" AND e.namespace || ' ' || e.topic = place AND e.version >= asked.first
       ORDER BY e.version LIMIT asked.most;
     END IF;
-    bytes := 0;
-    WHILE bytes < 1048576 LOOP
+    given_bytes := 0;
+    WHILE given_bytes < asked.bytes LOOP
       FETCH page INTO entry;
       EXIT WHEN NOT FOUND;
       ask := asked.ask; id := entry.id_ms || '-' || entry.id_seq; type := entry.type; data := entry.data;
       version := entry.version; meta := entry.meta; fields := entry.fields;
-      bytes := bytes + coalesce(octet_length(fields), octet_length(data) + coalesce(octet_length(meta), 0));
+      given_bytes := given_bytes + coalesce(octet_length(fields), octet_length(data) + coalesce(octet_length(meta), 0));
       RETURN NEXT;
     END LOOP;
     CLOSE page;

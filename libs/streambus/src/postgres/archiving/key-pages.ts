@@ -1,40 +1,48 @@
 import DataLoader from 'dataloader';
+import { commandToken } from '../../core/archiving/commit-plan.js';
 import type { ArchivedKeyPage } from '../../core/archiving/ports.js';
-import type { KeyPageOptions, StreamRef } from '../../core/log/log.js';
+import type { KeyPagesQuery, StreamRef } from '../../core/log/log.js';
 import { ZERO_ID } from '../../core/log/stream-id.js';
 import { type EntryRow, fieldsOfRow, storedText } from './rows.js';
 import type { Tables } from './tables.js';
 
-/** Each may give a megabyte. */
-const PAGES_AT_ONCE = 32;
+const QUERY_BYTES = 1024 * 1024;
+const QUERIES_AT_ONCE = 32;
 
 const KEY_PAGES = 'SELECT * FROM streambus_key_pages($1::text::jsonb)';
 
-type Ask = Required<KeyPageOptions> & { stream: StreamRef; key: string };
+type Query = KeyPagesQuery & { stream: StreamRef };
 type Row = Omit<EntryRow, 'key' | 'place'> & { ask: string };
 
-/** Reads pages of keys' histories. Those that are asked for together share a statement. */
+/** Reads pages of keys' histories. Queries that are made together share a statement, and none is split over two. */
 export class KeyPages {
-  private readonly pages = new DataLoader((asks: readonly Ask[]) => this.readAll(asks), {
+  private readonly queries = new DataLoader((queries: readonly Query[]) => this.readAll(queries), {
     cache: false,
-    maxBatchSize: PAGES_AT_ONCE,
+    maxBatchSize: QUERIES_AT_ONCE,
   });
 
   constructor(private readonly tables: Tables) {}
 
-  read(ask: Ask): Promise<ArchivedKeyPage> {
-    return this.pages.load(ask);
+  read(stream: StreamRef, query: KeyPagesQuery): Promise<ArchivedKeyPage[]> {
+    return this.queries.load({ ...query, stream });
   }
 
-  private async readAll(asks: readonly Ask[]): Promise<ArchivedKeyPage[]> {
+  private async readAll(queries: readonly Query[]): Promise<ArchivedKeyPage[][]> {
     const { database, namespace } = this.tables;
-    const keys = asks.map(({ key }) => storedText(key));
-    const json = JSON.stringify(
-      asks.map(({ stream: { topic, partition }, from, order, limit }, ask) => {
-        const back = order === 'newest-first';
-        const first = from === 0 && back ? Number.MAX_SAFE_INTEGER : from;
-        return { ask, namespace, topic: topic.name, partition, key: keys[ask], first, most: limit, back };
-      }),
+    let count = 0;
+    const asks = queries.flatMap(({ stream: { topic, partition }, keys, order, limit, commandId }) =>
+      keys.map(({ key, from }, place) => ({
+        ask: count++,
+        namespace,
+        topic: topic.name,
+        partition,
+        key: storedText(key),
+        first: from === 0 && order === 'newest-first' ? Number.MAX_SAFE_INTEGER : from,
+        back: order === 'newest-first',
+        most: limit,
+        bytes: Math.ceil(QUERY_BYTES / keys.length),
+        token: commandId === undefined || place > 0 ? undefined : storedText(commandToken(commandId)),
+      })),
     );
     const pages = asks.map((): ArchivedKeyPage => ({
       version: 0,
@@ -44,12 +52,12 @@ export class KeyPages {
       through: ZERO_ID,
       reached: undefined,
     }));
-    for (const row of await database.select<Row>(KEY_PAGES, [json])) {
+    for (const row of await database.select<Row>(KEY_PAGES, [JSON.stringify(asks)])) {
       const [page, version] = [pages[Number(row.ask)]!, Number(row.version)];
       if (row.id === null) Object.assign(page, withoutNulls(row.meta!), { version });
-      else page.entries.push({ version, id: row.id, fields: fieldsOfRow({ ...row, key: keys[Number(row.ask)]! }) });
+      else page.entries.push({ version, id: row.id, fields: fieldsOfRow({ ...row, key: asks[Number(row.ask)]!.key }) });
     }
-    return pages;
+    return queries.map(({ keys }) => pages.splice(0, keys.length));
   }
 }
 

@@ -1,3 +1,4 @@
+import { wholePage } from '../../core/log/appends.js';
 import type { LogEntry, PageSize } from '../../core/log/log.js';
 import { MAX_ID } from '../../core/log/stream-id.js';
 import type { Stream } from '../namespace/keys.js';
@@ -5,7 +6,7 @@ import type { ArchiveEnv } from './archive-env.js';
 
 const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
 
-/** The archive's entries after an ID, in pages that are not empty. */
+/** The archive's entries after an ID, in pages that are not empty and cut no append. */
 export async function* archivedPages(
   { archive }: ArchiveEnv,
   stream: Stream,
@@ -13,7 +14,7 @@ export async function* archivedPages(
   to = MAX_ID,
 ): AsyncGenerator<LogEntry[]> {
   for (let after = start, ended = false; !ended;) {
-    const page = await archive.ask((store) => store.page(stream, { after, to, ...PAGE }));
+    const page = await wholePage((query) => archive.ask((store) => store.page(stream, query)), { after, to, ...PAGE });
     if (page.entries.length > 0) yield page.entries;
     [after, ended] = [page.entries.at(-1)?.id ?? after, page.ended];
   }

@@ -1,6 +1,7 @@
 import type { ArchiveEntry } from '../../core/archiving/ports.js';
 import { readEnvelope } from '../../core/events/envelope.js';
 import { occurredAtOf } from '../../core/events/time.js';
+import { wholePage } from '../../core/log/appends.js';
 import type { LogEntry, PageSize } from '../../core/log/log.js';
 import { compareIds, MAX_ID, previousId } from '../../core/log/stream-id.js';
 import { readUnindexed } from '../event-store/unindexed.js';
@@ -29,7 +30,11 @@ export async function copyIntoArchive(env: ArchiveEnv, stream: Stream, after: st
 }
 
 async function read(env: ArchiveEnv, stream: Stream, after: string) {
-  const { entries, ended } = await env.recent.page(stream, { after, to: MAX_ID, ...BATCH });
+  const { entries, ended } = await wholePage((query) => env.recent.page(stream, query), {
+    after,
+    to: MAX_ID,
+    ...BATCH,
+  });
   return { entries: entries.length > 0 ? await describe(env, stream, entries) : [], ended };
 }
 

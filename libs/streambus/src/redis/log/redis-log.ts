@@ -1,12 +1,12 @@
 import type { StreamEntry } from '../../core/events/entry.js';
 import type { Extent } from '../../core/log/extent.js';
 import {
-  KEY_PAGE_ENTRIES,
   type KeyPage,
   type KeyPageOptions,
   type Log,
   type LogQuery,
   type Page,
+  queryOfKey,
   type StreamRef,
   type Watch,
 } from '../../core/log/log.js';
@@ -16,21 +16,10 @@ import type { Argument, Connection } from '../connection/connection.js';
 import { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import { BacklogReader } from './backlog-reader.js';
+import { readKeyPages } from './key-pages.js';
 import { RangeReader } from './range-reader.js';
 import { RedisWatch } from './redis-watch.js';
 import { Sharding } from './sharding.js';
-
-type KeyPageReply = [
-  version: number,
-  next: number,
-  trimmed: 0 | 1,
-  entries: [number, string, string[]?][],
-  unindexed: number,
-  removed: number,
-  archivedThrough: string | null,
-  /** 1 if Redis knows it to be archived, and 2 if the archive decides it. */
-  archived: 0 | 1 | 2,
-];
 
 /** What Redis holds of each topic. */
 export class RedisLog implements Log {
@@ -75,25 +64,8 @@ export class RedisLog implements Log {
   }
 
   async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {
-    const { from = 0, order, limit = KEY_PAGE_ENTRIES } = options;
     const stream = await this.env.topics.streamOfKey(topic, key);
-    const [version, next, trimmed, entries, unindexed, removed, archivedThrough, archived] =
-      await this.env.redis.script<KeyPageReply>(
-        'log/key-page',
-        [stream.key, stream.index, stream.meta],
-        [key, from, order === 'newest-first' ? -1 : 1, Math.min(Math.max(limit, 1), KEY_PAGE_ENTRIES)],
-      );
-    return {
-      partition: stream.partition,
-      version,
-      entries: entries.map((entry) => ({ version: entry[0], id: entry[1], fields: entry[2] })),
-      next: next || undefined,
-      trimmed: trimmed === 1,
-      unindexed,
-      removed,
-      archivedThrough: archivedThrough ?? undefined,
-      ...(archived === 2 ? { archive: 'decides' } : !archived && stream.topic.archive && { archive: 'lost' }),
-    };
+    return (await readKeyPages(this.env.redis, stream, queryOfKey(key, options))).pages[0]!;
   }
 
   async shardOf(stream: StreamRef): Promise<string> {

@@ -1,6 +1,7 @@
 import type { StreamBusError } from '../../core/errors.js';
 import { dedupField, type EncodedEvent } from '../../core/events/entry.js';
-import type { AppendConditions } from '../../core/publishing/ports.js';
+import { commandField, commandNote } from '../../core/publishing/command.js';
+import type { AppendConditions, ExpectedKey } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import { type Refusal, refusalError } from '../../core/publishing/refusal.js';
 import type { Topic } from '../../core/topic.js';
@@ -51,25 +52,23 @@ export function appendArguments(
 
   let aliases: Record<string, readonly string[]> | undefined;
   const unchecked: number[] = [];
-  const expected: Record<number, number | 'any'> = {};
-  const expectedIds: Record<number, string> = {};
+  const expected: Record<number, readonly ExpectedKey[]> = {};
+  const commands: Record<number, [field: string, note: string]> = {};
   const onces: Record<number, [string, number]> = {};
   let count = 0;
-  const sizes = appends.map(
-    ({ events, conditions: { expectedVersion, expectedId, unchecked: isUnchecked } }, index) => {
-      if (isUnchecked && eventSourced) unchecked.push(index + 1);
-      if (expectedVersion !== undefined) expected[index + 1] = expectedVersion;
-      if (expectedId !== undefined) expectedIds[index + 1] = expectedId;
-      for (const event of events) {
-        pushEvent(texts, event);
-
-        if (event.aliases) (aliases ??= {})[event.type] = event.aliases;
-        count++;
-        if (event.once) onces[count] = [event.once.token, event.once.forMs];
-      }
-      return events.length;
-    },
-  );
+  const sizes = appends.map(({ events, conditions }, index) => {
+    const { command, expected: keys } = conditions;
+    if (conditions.unchecked && eventSourced) unchecked.push(index + 1);
+    if (keys) expected[index + 1] = keys;
+    if (command) commands[index + 1] = [commandField(command.id), commandNote(command, events, keys!)];
+    for (const event of events) {
+      pushEvent(texts, event);
+      if (event.aliases) (aliases ??= {})[event.type] = event.aliases;
+      count++;
+      if (event.once) onces[count] = [event.once.token, event.once.forMs];
+    }
+    return events.length;
+  });
   const { length, joined } = joinTexts(texts);
   const request = JSON.stringify({
     ...head,
@@ -80,7 +79,7 @@ export function appendArguments(
     imported: appends[0]?.conditions.imported,
     sizes,
     expected,
-    expectedIds,
+    commands,
     onces,
     unchecked: unchecked.length > 0 ? unchecked : undefined,
   });

@@ -52,7 +52,7 @@ export class PublishCall {
     this.ended = true;
     this.onEnd(this);
     if (!error) this.resolve(this.collected);
-    else this.reject(isOutage(error) ? withFate(error, this.sent > 0) : error);
+    else this.reject(isOutage(error) ? withFate(error, this.sent > 0, this.conditions) : error);
   }
 }
 
@@ -81,9 +81,9 @@ class Part implements Append {
   }
 }
 
-function withFate(error: StreamBusError, sent: boolean): StreamBusError {
+function withFate(error: StreamBusError, sent: boolean, { command }: AppendConditions): StreamBusError {
   const fate = sent
-    ? 'The event may or may not be stored; a retry with its business ID is safe.'
+    ? `The event may or may not be stored; a retry with its ${command ? 'command' : 'business'} ID is safe.`
     : 'The event was not sent, and so is not stored.';
   return reworded(error, `${error.message} ${fate}`);
 }

@@ -1,8 +1,10 @@
 import { setMaxListeners } from 'node:events';
-import { StreamBusError } from '../../core/errors.js';
+import { hasCode, StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { MAX_CALL_BYTES } from '../../core/limits.js';
 import { ShortLivedMap } from '../../core/collections/short-lived-map.js';
+import type { Command } from '../../core/publishing/command.js';
+import { Repeated } from '../../core/publishing/refusal.js';
 import type { AppendConditions, EventSink, WatchedSink } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import type { BusEnv } from '../bus-env.js';
@@ -67,6 +69,17 @@ export class RedisSink implements EventSink, WatchedSink {
       for (const [topic, places] of groupPlaces(events.keys(), (place) => events[place]!.topic))
         this.writerOf(topic).add(call, places);
     return call.receipts;
+  }
+
+  /** By an append that is sure to be refused, since no key has its version. Its batch waits for `durability` as any does. */
+  async confirm(topic: string, key: string, command: Command): Promise<boolean> {
+    if (!this.options.durability) return true;
+    const event = { topic, key, type: '', data: '', meta: '', digest: '' };
+    const refusal = await this.append([event], { command, expected: [{ key, version: -1 }] }).catch(
+      (error: unknown) => error,
+    );
+    if (refusal instanceof Repeated || hasCode(refusal, 'VERSION_CONFLICT')) return refusal instanceof Repeated;
+    throw refusal;
   }
 
   /** How many calls are under way. */

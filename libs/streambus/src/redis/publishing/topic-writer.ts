@@ -2,6 +2,7 @@ import { backoffMs, RESEND_BACKOFF } from '../../core/time/backoff.js';
 import { sleep } from '../../core/time/clock.js';
 import { isPassing, type StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
+import { partitionsError } from '../../core/publishing/refusal.js';
 import { partitionOf, sameStreams, type Topic } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import { toBusError } from '../connection/redis-error.js';
@@ -59,6 +60,9 @@ export class TopicWriter {
       this.writers = this.env.topics.streams(topic).map((stream) => new StreamWriter(stream, this.outlet, this.env));
     }
     if (topic.partitions === 1) return this.writers[0]!.add(call.part(places));
+    const { expected } = call.conditions;
+    const refusal = expected && partitionsError(topic, [...call.events, ...expected]);
+    if (refusal) return call.answer(places, refusal);
     for (const [partition, own] of groupPlaces(places, (place) =>
       partitionOfEvent(call.events[place]!, topic.partitions),
     )) {

@@ -2,7 +2,7 @@ import { sleep } from '../../time/clock.js';
 import { StreamBusError } from '../../errors.js';
 import type { Follower } from '../follower.js';
 import type { ProjectionEnv } from '../projection-env.js';
-import type { StreamEvent } from '../stream-event.js';
+import { type StreamEvent, throughAppend } from '../stream-event.js';
 import { cancelled, type JobRecord } from './job.js';
 
 const SAVE_EVERY_MS = 100;
@@ -59,7 +59,7 @@ export class JobRun {
     this.check();
     if (this.rate === undefined) return events;
     const { clock } = this.env;
-    const batch = events.slice(0, Math.ceil(this.rate / BATCHES_A_SECOND));
+    const batch = events.slice(0, throughAppend(events, Math.ceil(this.rate / BATCHES_A_SECOND)));
     const batchMs = (batch.length * 1000) / this.rate;
     // Time spent on the last batch counts, but time lost before it is not made up in a burst.
     this.dueAt = this.dueAt === -Infinity ? clock.now() + batchMs : Math.max(this.dueAt + batchMs, clock.now());

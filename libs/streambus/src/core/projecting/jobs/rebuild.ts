@@ -7,7 +7,7 @@ import { activation, ensureCreated, openGeneration, recordNeeds, remainingStretc
 import { Fenced, type OpenGeneration } from '../open-generation.js';
 import { needsTableHooks } from '../projection.js';
 import { Rounds } from '../rounds.js';
-import { ApplyFailure, type StreamEvent } from '../stream-event.js';
+import { ApplyFailure, firstAppend, type StreamEvent } from '../stream-event.js';
 import type { JobRun } from './job-run.js';
 
 /** Brings a generation up to date beside the active one, and switches readers to it: a new one, or the previous one. */
@@ -143,11 +143,12 @@ export class Rebuild {
       const { name } = event.stream;
       const { checkpoint } = this.run.follower.active!.opened;
       if (!isSkipped(cursorOf(checkpoint, name), event.id)) throw error;
-      const next = withCursor(opened.checkpoint, name, passOver(cursorOf(opened.checkpoint, name), event));
+      const append = firstAppend(events);
+      const next = withCursor(opened.checkpoint, name, append.reduce(passOver, cursorOf(opened.checkpoint, name)));
       const before = next.job?.id === job ? next.job : { id: job, read: 0, applied: 0, positions: {} };
-      await opened.save({ ...next, job: { ...before, read: before.read + 1 } });
+      await opened.save({ ...next, job: { ...before, read: before.read + append.length } });
       this.run.env.logger.warn({ error: error.message }, 'A skipped event still fails, and stays skipped');
-      return 1;
+      return append.length;
     }
   }
 

@@ -1,3 +1,4 @@
+import { widened } from '../../log/appends.js';
 import { estimateEntries, HistoryTrimmed, isDeletedAfter, isTrimmedAfter } from '../../log/extent.js';
 import { earlier, gaps } from '../../log/intervals.js';
 import { hasEntries } from '../../log/log.js';
@@ -48,7 +49,7 @@ export class Replay {
   /** What is left of the range in each stream. Fails with `HISTORY_TRIMMED`. */
   private async plan(): Promise<Bounded[]> {
     const { env, follower, job } = this.run;
-    const { from, to, stream: only } = this.request;
+    const { stream: only } = this.request;
     const all = await env.streams();
     const streams = all.filter((stream) => isNamed(stream, only));
     if (streams.length === 0) {
@@ -65,6 +66,7 @@ export class Replay {
     const stretches: Bounded[] = [];
     let total = 0;
     for (const stream of streams) {
+      const [from, to] = await widened(env.log, stream, [this.request.from, this.request.to]);
       const place = { position: positions.get(stream.name) ?? previousId(from), passed: 0 };
       await env.records.needs.record(stream, this.reader, place.position);
       const extent = await env.log.extent(stream);

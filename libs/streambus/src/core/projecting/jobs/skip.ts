@@ -4,9 +4,10 @@ import { mayBeIn, parseEventRef } from '../../topic.js';
 import { cursorOf, passOver, withCursor } from '../checkpoint.js';
 import { Feed } from '../feed.js';
 import { remainingStretches } from '../generations.js';
+import { firstAppend } from '../stream-event.js';
 import type { JobRun } from './job-run.js';
 
-/** Moves the active generation past the next event of a stream, or past its trimmed entries, and leaves a gap. */
+/** Moves the active generation past a stream's next event with its whole append, or past its trimmed entries. It leaves a gap. */
 export async function skip({ env, follower }: JobRun, event: string): Promise<void> {
   const ref = parseEventRef(event)!;
 
@@ -19,8 +20,8 @@ export async function skip({ env, follower }: JobRun, event: string): Promise<vo
       if (!mayBeIn(ref, stream)) continue;
       const cursor = cursorOf(checkpoint, name);
       try {
-        const [next] = await new Feed(env.log, [stretch]).peek();
-        if (next?.id === ref.id) candidates.push({ name, cursor: passOver(cursor, next) });
+        const next = firstAppend(await new Feed(env.log, [stretch]).peek());
+        if (next.some(({ id }) => id === ref.id)) candidates.push({ name, cursor: next.reduce(passOver, cursor) });
       } catch (error) {
         if (!(error instanceof HistoryTrimmed)) throw error;
         const oldest = oldestPlace(await env.log.extent(stream));

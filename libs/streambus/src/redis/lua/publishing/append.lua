@@ -1,12 +1,13 @@
 #!lua
 -- Append a batch of publish calls to one stream. Each call is stored whole or not at all.
 -- KEYS     stream, index, dedup, once, meta, this publisher's last batch
--- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: version | 'any' }, expectedIds: { call: ID },
---                 onces: { event: [token, ms] }, unchecked?: [call], texts?, aliases?, imported?, looked? },
+-- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: [{ key, version, id? }] },
+--                 commands: { call: [field, note] }, onces: { event: [token, ms] }, unchecked?: [call], texts?, aliases?,
+--                 imported?, looked? },
 --          with calls and events counted from 1
 -- ARGV[2]  the events, as publishing/lib/append lists them: that many `texts`, each followed by NUL, or else JSON
 -- ARGV[3]  for an archived topic, `checked` as archiving/lib/guard takes it
--- Returns  JSON { outcome: 'appended', receipts: one line per event, refusals: { call: { reason, event?, actual? } } }
+-- Returns  JSON { outcome: 'appended', receipts: one line per event, refusals: { call: { reason, event?, expectation?, actual? } } }
 --          or { outcome: 'stale' | 'repartitioned' | 'unverified' | 'archive-decides' } or { outcome: 'cold', keys, through } (nothing
 --          appended; see archiving/lib/guard). A resent batch gets its first reply again.
 --#include publishing/lib/append
@@ -31,13 +32,13 @@ local function coldOf(lacking)
   anyCold = archive.onlyThrough and true
   return coldVersions(archive, lacking, batch.looked)
 end
-local append, finish = openAppender(keys, batch.dedupMs, events, batch.onces, archive and coldOf, batch.aliases)
+local append, finish = openAppender(keys, events, batch, archive and coldOf)
 if not append then return remember(batch, lastBatch, { outcome = 'cold', keys = finish, through = archive.onlyThrough }) end
 
 local refusals, done, conditional = {}, 0, next(batch.expected) ~= nil
 for call, size in ipairs(batch.sizes) do
   local name = conditional and tostring(call)
-  local refused = append(done + 1, done + size, name and batch.expected[name], unchecked[call], batch.imported, name and batch.expectedIds[name])
+  local refused = append(done + 1, done + size, name and batch.expected[name], unchecked[call], batch.imported, name and batch.commands[name])
   if refused then refusals[tostring(call)] = refused end
   done = done + size
 end

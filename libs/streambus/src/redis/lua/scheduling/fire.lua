@@ -54,7 +54,7 @@ if #due > 0 then
 
   local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4] }
   local function coldOf(lacking) return coldVersions(archive, lacking, request.looked) end
-  local append, finish = openAppender(keys, tonumber(ARGV[1]), events, {}, coldOf)
+  local append, finish = openAppender(keys, events, { dedupMs = tonumber(ARGV[1]) }, coldOf)
   if not append then return cjson.encode({ outcome = 'cold', keys = finish, through = archive.onlyThrough }) end
   for n, place in ipairs(places) do
     if append(n, n) then refuse(place, 'changed') else done[#done + 1] = due[place] end

@@ -21,13 +21,13 @@ end
 -- Appends events to a stream, and keeps its index and dedup records.
 --   keys     { stream, index, dedup, once }
 --   events   the flat list, in which event n (from 1) follows place `(n - 1) * EVENT_WIDTH`
---   onces    by tostring(n): { token, milliseconds }
--- A digest that begins with '~' matches any other of the same key.
+--            A digest that begins with '~' matches any other of the same key.
+--   batch    { dedupMs, onces?, aliases?, expected?, commands? }, as publishing/append takes them
 --   coldOf   for an archived stream: gives the versions of the keys that the index lacks, as `coldVersions` does
 -- Returns nil and those keys if that gives nil. Else `append`, to call for each run of events in turn, and `finish`,
 -- which must follow and gives the receipts.
-local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
-  local now = nowMs()
+local function openAppender(keys, events, batch, coldOf)
+  local now, dedupMs, onces = nowMs(), batch.dedupMs, batch.onces or {}
   local hasOnces = next(onces) ~= nil
   local dedupFields, firsts, tokens = {}, {}, {}
   -- Each key has a place, by which the others are lists. `changed` has its version as text.
@@ -47,6 +47,18 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
       seen[field], dedupFields[fieldCount] = true, field
     end
   end
+  for _, expected in pairs(batch.expected or {}) do
+    for _, expectation in ipairs(expected) do
+      if not placeOf[expectation.key] then
+        keyCount = keyCount + 1
+        placeOf[expectation.key], headFields[keyCount] = keyCount, ':' .. expectation.key
+      end
+    end
+  end
+  for _, command in pairs(batch.commands or {}) do
+    fieldCount = fieldCount + 1
+    dedupFields[fieldCount] = command[1]
+  end
   local heads, lacking = hashValues(keys.index, headFields), {}
   for i = 1, keyCount do
     local version, id = 0, false
@@ -56,7 +68,7 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
   local cold = #lacking == 0 or coldOf(lacking)
   if not cold then return nil, lacking end
   for _, key in ipairs(lacking) do versions[placeOf[key]] = cold[key] or 0 end
-  local records = recordsOf(keys.dedup, dedupFields, aliases)
+  local records = recordsOf(keys.dedup, dedupFields, batch.aliases)
   for i = 1, fieldCount do
     local first = records[i]
     if first and string.match(first, '^%d+') + dedupMs > now then firsts[dedupFields[i]], anyRepeat = first, true end
@@ -79,7 +91,8 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
   end
 
   -- Why events `from` to `to` cannot be appended, if there is a reason.
-  local function refusal(from, to, expected, imported, expectedId)
+  local function refusal(from, to, expected, imported, command)
+    if command and firsts[command[1]] and not imported then return { reason = 'repeated' } end
     local digests, keysOf, duplicates = from < to and {}, from < to and {}, 0
     for n = from, anyRepeat and to or 0 do
       local at = (n - 1) * EVENT_WIDTH
@@ -103,18 +116,21 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
     end
     if not expected or duplicates == to - from + 1 then return nil end
     if duplicates > 0 then return { reason = 'partly-duplicate' } end
-    local place = placeOf[events[(from - 1) * EVENT_WIDTH + 3]]
-    local moved = (expected ~= 'any' and expected ~= versions[place]) or (expectedId and expectedId ~= (lastIds[place] or ''))
-    if moved then return { reason = 'version', actual = versions[place] } end
+    for i, expectation in ipairs(expected) do
+      local place, id = placeOf[expectation.key], expectation.id
+      if expectation.version ~= versions[place] or (id and id ~= (lastIds[place] or '')) then
+        return { reason = 'version', expectation = i - 1, actual = versions[place] }
+      end
+    end
   end
 
   -- Gives '<id> <version>', with version 0 for an event without a key.
-  local function add(eventType, data, key, meta)
-    if key == '' then return addEntry(keys.stream, '*', eventType, data, '', nil, meta) .. ' 0' end
+  local function add(idPattern, eventType, data, key, meta)
+    if key == '' then return addEntry(keys.stream, idPattern, eventType, data, '', nil, meta) .. ' 0' end
     local place = placeOf[key]
     local previous = versions[place]
     local version = previous == 0 and '1' or digits(previous + 1)
-    local id = addEntry(keys.stream, '*', eventType, data, key, version, meta)
+    local id = addEntry(keys.stream, idPattern, eventType, data, key, version, meta)
     if lastIds[place] then
       local size = #indexWrites
       indexWrites[size + 1], indexWrites[size + 2] = (changed[place] or digits(previous)) .. ':' .. key, lastIds[place]
@@ -123,15 +139,16 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
     return id .. ' ' .. version
   end
 
-  -- Appends events `from` to `to`, or none of them and returns the refusal. With `expected` (a version or 'any') they
-  -- share a key, and must be all new or all duplicates.
+  -- Appends events `from` to `to`, or none of them and returns the refusal. With `expected` they are one append:
+  -- all new or all duplicates, and with IDs of one millisecond.
   -- Events that are `imported` are history, in which a business ID may have come twice.
-  local function append(from, to, expected, unchecked, imported, expectedId)
-    local refused = unchecked and { reason = 'unchecked' } or (anyRepeat or expected) and refusal(from, to, expected, imported, expectedId)
+  local function append(from, to, expected, unchecked, imported, command)
+    local refused = unchecked and { reason = 'unchecked' } or (anyRepeat or expected) and refusal(from, to, expected, imported, command)
     if refused then
       for n = from, to do receipts[n] = '' end
       return refused
     end
+    local idPattern = '*'
     for n = from, to do
       local at = (n - 1) * EVENT_WIDTH
       local field = events[at + 5]
@@ -140,8 +157,15 @@ local function openAppender(keys, dedupMs, events, onces, coldOf, aliases)
       if first then
         receipts[n] = first .. ' duplicate'
       else
-        local receipt = add(events[at + 1], events[at + 2], events[at + 3], events[at + 4])
+        local receipt = add(idPattern, events[at + 1], events[at + 2], events[at + 3], events[at + 4])
         receipts[n] = receipt
+        if expected and n == from then
+          if n < to then idPattern = string.match(receipt, '^%d+') .. '-*' end
+          if command then
+            firsts[command[1]] = receipt .. ' ' .. command[2]
+            dedupWrites[dedupSize + 1], dedupWrites[dedupSize + 2], dedupSize = command[1], firsts[command[1]], dedupSize + 2
+          end
+        end
         if field ~= '' then
           -- Without `expected` the key follows from the payload, so an equal digest vouches for it.
           local key, digest = events[at + 3], events[at + 6]

@@ -1,0 +1,139 @@
+import { hasCode, isOutage, reworded, type StreamBusError } from '../errors.js';
+import { KEY_PAGE_ENTRIES } from '../log/log.js';
+import { assertRepeats, type Command } from '../publishing/command.js';
+import type { Receipt } from '../publishing/receipt.js';
+import { Repeated } from '../publishing/refusal.js';
+import type { AggregateLoader, Folded } from './aggregate-loader.js';
+import { type AppenderParts, type AppendTarget, appendTo } from './appender.js';
+import type { MomentReader } from './ports.js';
+
+/** Shared among a call's keys. Their first pages are read in one step, during which Redis serves nobody else. */
+const FIRST_ENTRIES = 2 * KEY_PAGE_ENTRIES;
+
+type Decision = Promise<readonly object[]>;
+
+export interface TransactionParts extends AppenderParts {
+  reader: MomentReader;
+  /** The sink checks the ID of each key's last entry, so a call may begin from what this process remembers. */
+  recalls?: boolean;
+}
+
+/** One call of `transact` or `execute`. */
+export interface TransactionRequest extends AppendTarget {
+  loads: readonly { loader: AggregateLoader; key: string }[];
+  decide(states: readonly Folded[]): readonly object[] | Decision;
+  command: Command | undefined;
+  attempts: number;
+  /** Whether `decide` may first see states that are out of date. */
+  mayGuess: boolean;
+}
+
+/** Loads some keys, decides, and stores the events on condition that none of the keys has changed. */
+export class Transaction {
+  /** The keys that it has tried to write, or has lost a race for. One that it only reads may be shared by all. */
+  readonly contested = new Set<string>();
+  private losses = 0;
+  /** What was decided from remembered states, and the IDs of their last entries. */
+  private guess: { ids: string; decision: Decision } | undefined;
+
+  constructor(
+    private readonly parts: TransactionParts,
+    readonly request: TransactionRequest,
+  ) {}
+
+  /** Undefined if another writer came between, unless this was the last attempt. */
+  async attempt(): Promise<Receipt[] | undefined> {
+    const recalled = this.losses === 0 ? this.recall() : undefined;
+    const early = recalled && (await this.tryRecalled(recalled));
+    if (early) return early;
+    for (;;) {
+      const { states, receipts } = await this.load();
+      if (receipts) return receipts;
+      const { guess } = this;
+      this.guess = undefined;
+      const events = await (guess?.ids === idsOf(states) ? guess.decision : this.request.decide(states));
+      try {
+        return await this.append(events, states);
+      } catch (error) {
+        // A twin of this call has come first, and the next load finds its receipts.
+        if (error instanceof Repeated) continue;
+        if (!hasCode(error, 'VERSION_CONFLICT')) throw error;
+        return this.lose(error);
+      }
+    }
+  }
+
+  /** A command is looked up first, since its repeat must not be decided. */
+  private recall(): Folded[] | undefined {
+    const { loads, command, mayGuess } = this.request;
+    if (command || !mayGuess || !loads.every(({ loader, key }) => loader.remembers(key))) return undefined;
+    const states = loads.map(({ loader, key }) => loader.recall(key));
+    return states.every((state) => state !== undefined) ? states : undefined;
+  }
+
+  /** Only new events prove that the states were current. Any other decision stands once a load has found the same entries. */
+  private async tryRecalled(states: Folded[]): Promise<Receipt[] | undefined> {
+    const decision = (async () => this.request.decide(states))();
+    this.guess = { ids: idsOf(states), decision };
+    let events: readonly object[] | undefined;
+    try {
+      const receipts = await this.append((events = await decision), states, true);
+      return receipts[0]?.duplicate === false ? receipts : undefined;
+    } catch (error) {
+      // The events may be stored then.
+      if (events && isOutage(error)) throw error;
+      return undefined;
+    }
+  }
+
+  /** The states as they all were at one moment, so that a refusal needs no check. Or the receipts, if this is a repeat. */
+  private async load(): Promise<{ states: Folded[]; receipts?: Receipt[] }> {
+    const { reader, sink } = this.parts;
+    const { topic, loads, command } = this.request;
+    const snapshots = await Promise.all(loads.map(async ({ loader, key }) => loader.findSnapshot(key)));
+    const { pages, command: first } = await reader.moment(topic, {
+      keys: loads.map(({ key }, place) => ({ key, from: snapshots[place]?.version ?? 1 })),
+      order: 'oldest-first',
+      limit: Math.min(KEY_PAGE_ENTRIES, Math.ceil(FIRST_ENTRIES / loads.length)),
+      commandId: command?.id,
+    });
+    if (!first) {
+      const folds = loads.map(({ loader, key }, place) => loader.foldPages(key, snapshots[place], pages[place]!));
+      return { states: await Promise.all(folds) };
+    }
+    assertRepeats(command!, first);
+    if ((await sink.confirm?.(topic, loads[0]!.key, command!)) === false) return this.load();
+    const { partition } = pages[0]!;
+    const receipts = first.events.map(({ id, version }) => ({ id, topic, partition, version, duplicate: true }));
+    return { states: [], receipts };
+  }
+
+  private async append(decided: readonly object[], states: readonly Folded[], unchecked = false): Promise<Receipt[]> {
+    const { loads, command } = this.request;
+    const expected = states.map(({ version, id }, place) => ({ key: loads[place]!.key, version, id }));
+    const conditions = { expected, command, unchecked };
+    const { events, receipts } = await appendTo(this.parts, this.request, decided, conditions, this.contested);
+    if (!this.parts.recalls || receipts[0]?.duplicate !== false) return receipts;
+    for (const [place, { history }] of states.entries()) {
+      const { loader, key } = loads[place]!;
+      const isOwn = (_: unknown, at: number) => events[at]!.key === key;
+      if (history) loader.remember(key, history, events.filter(isOwn), receipts.filter(isOwn));
+    }
+    return receipts;
+  }
+
+  private lose(conflict: StreamBusError): undefined {
+    const { attempts } = this.request;
+    this.contested.add(conflict.key!);
+    if (++this.losses < attempts) return undefined;
+    if (attempts === 1) throw conflict;
+    throw reworded(
+      conflict,
+      `Another writer came first in all ${attempts} attempts, so nothing was stored. ${conflict.message}`,
+    );
+  }
+}
+
+function idsOf(states: readonly Folded[]): string {
+  return states.map(({ id }) => id).join();
+}

@@ -1,0 +1,44 @@
+import type { KeyPage, KeyPagesQuery } from '../../core/log/log.js';
+import { commandField } from '../../core/publishing/command.js';
+import type { Connection } from '../connection/connection.js';
+import type { Stream } from '../namespace/keys.js';
+
+type Reply = [
+  pages: [version: number, next: number, entries: [number, string, string[]?][]][],
+  trimmed: 0 | 1,
+  unindexed: number,
+  removed: number,
+  archivedThrough: string | null,
+  /** 1 if Redis knows it to be archived, and 2 if the archive decides it. */
+  archived: 0 | 1 | 2,
+  record: string | null,
+];
+
+/** What Redis holds of some keys, and the command's record even if that has expired. */
+export async function readKeyPages(
+  redis: Connection,
+  stream: Stream,
+  { keys, order, limit, commandId }: KeyPagesQuery,
+): Promise<{ pages: KeyPage[]; record: string | undefined; isArchived: boolean }> {
+  const field = commandId === undefined ? '' : commandField(commandId);
+  const [pages, trimmed, unindexed, removed, archivedThrough, archived, record] = await redis.script<Reply>(
+    'log/key-page',
+    [stream.key, stream.index, stream.meta, stream.dedup],
+    [order === 'newest-first' ? -1 : 1, limit, field, ...keys.flatMap(({ key, from }) => [key, from])],
+  );
+  return {
+    pages: pages.map(([version, next, entries]) => ({
+      partition: stream.partition,
+      version,
+      entries: entries.map((entry) => ({ version: entry[0], id: entry[1], fields: entry[2] })),
+      next: next || undefined,
+      trimmed: trimmed === 1,
+      unindexed,
+      removed,
+      archivedThrough: archivedThrough ?? undefined,
+      ...(archived === 2 ? { archive: 'decides' } : !archived && stream.topic.archive && { archive: 'lost' }),
+    })),
+    record: record ?? undefined,
+    isArchived: archived > 0,
+  };
+}
