@@ -1,6 +1,16 @@
 import { createReadStream, openSync, writeSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 
+/** A transfer, or a change of a wallet's freeze. */
+export type Request = { from: string; to: string; pence: number } | { wallet: string; frozen: boolean };
+/** By key: what a run of `decide` was given. The value is a wallet's pence, or whether a freeze is on. */
+export type Seen = Record<string, { version: number; value: number | boolean }>;
+/** How a call ended. After an outage it may or may not be stored. */
+export type Answer =
+  { id: string; version: number; duplicate: boolean }[] | 'refused' | 'ID taken' | 'outage' | 'failed';
+/** A wallet's document in a projection: also how many events it has applied, and the highest version among them. */
+export type Balance = Record<'pence' | 'applied' | 'newest', number>;
+
 /** One thing that happened. A publisher's round `n` holds payment `n` of each of its accounts. */
 export type Note =
   | { what: 'sending'; accounts: string[]; n: number }
@@ -13,6 +23,13 @@ export type Note =
   | { what: 'saw'; reader: string; account: string; n: number; id: string }
   | { what: 'observed'; pid: number; account: string; n: number; id: string }
   | { what: 'scheduled' | 'cancelled' | 'perhaps cancelled'; reminder: number }
+  /** Each repeat of a command is a call of its own. */
+  | { what: 'calling'; call: string; command?: string; request: Request }
+  | { what: 'deciding'; call: string; saw: Seen }
+  | { what: 'answered'; call: string; answer: Answer }
+  | { what: 'listed'; projection: string; balances: Record<string, Balance> }
+  /** One that has failed ends without `applied`. */
+  | { what: 'job started' | 'job ended'; projection: string; kind: 'rebuild' | 'replay'; applied?: number }
   /** With an error that no outage explains. */
   | { what: 'failed'; call: string; error: string }
   /** For whoever reads the history of a failed run. */
@@ -43,3 +60,8 @@ export async function* readHistory(file: string): AsyncGenerator<Note> {
 
 /** What `'batch'` notes must keep to. */
 export const BATCH_LIMIT = { max: 60, per: 1_000 };
+
+/** What each wallet of the transfers has before its first event. */
+export const OPENING_PENCE = 10;
+export const freezeOf = (wallet: string) => `freeze:${wallet}`;
+export const isFreeze = (key: string) => key.startsWith(freezeOf(''));

@@ -21,12 +21,13 @@ const flags = program
   .option('--events <n>', 'goes on until this many are confirmed', atLeast(1), 20_000)
   .option('--faults <n>', 'and until this many have struck', atLeast(0), 20)
   .option('--rate <n>', 'events a second', atLeast(1), 1_000)
+  .option('--transfers <n>', 'requests a second that race for five wallets', atLeast(1), 20)
   .option('--pods <n>', 'consuming processes; one alone reads its backlogs ahead', atLeast(1), 3)
   .option('--burst <n>', 'rounds of faults between two recoveries', atLeast(1), 1)
   .addOption(new Option('--topology <name>', 'the Redis to start').choices(Object.keys(TOPOLOGIES)).default('sentinel'))
   .option('--no-billing', 'leaves out the group with a transaction for each event, which limits the rate')
   .option('--erasure', 'subjects are erased while the pods read them')
-  .option('--archive', 'both topics are archived, with a window of 2 s')
+  .option('--archive', 'the topics are archived, with a window of 2 s')
   .option('--checkouts <n>', 'and until this many orders have gone through a saga', atLeast(1))
   .option('--losses <n>', 'and until Redis has lost its data this many times; implies --archive', atLeast(1))
   .addOption(new Option('--only-losses', 'no other fault strikes').implies({ losses: 20 }))
@@ -86,7 +87,7 @@ try {
     (error: Error) => [{ promise: 'stalled', detail: error.message }],
   );
   // After a stall they are still sending, and what they add while the stores are read would count as lost.
-  await Promise.all(world.publishers.map(({ child }) => child.kill()));
+  await Promise.all([...world.publishers, ...(stalls.length > 0 ? world.pods : [])].map(({ child }) => child.kill()));
   const verdict = await check(readHistory(history), await readOutcome(world));
   const violations = [...stalls, ...verdict.violations];
   console.log(recoveryTable());

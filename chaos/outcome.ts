@@ -2,6 +2,8 @@ import { BusAdmin, Projections } from 'nestjs-streambus';
 import { ask } from '../test/support/replication.js';
 import { PROJECTIONS, streamsOf } from './app/domain.js';
 import { TICK_MS } from './app/errands.js';
+import { BALANCES } from './app/money.js';
+import { readBalances } from './balances.js';
 import type { Outcome } from './check/check.js';
 import type { World } from './world.js';
 
@@ -45,16 +47,28 @@ export async function readOutcome({
     if (archive) outcome.uncommitted.push(...onlyInRedis.map(({ id }) => `${topic} ${id}`));
     for (const { id, type, data, key, version } of [...archived, ...onlyInRedis]) {
       (outcome.versions[key] ??= []).push(Number(version));
-      yield { id, type, ...JSON.parse(data) };
+      yield { id, type, ...JSON.parse(data), version: Number(version) };
     }
   }
 
-  const outcome: Outcome = { stored: {}, ids: {}, uncommitted: [], versions: {}, totals: {}, wallets: {}, groups: {} };
+  const outcome: Outcome = {
+    stored: {},
+    ids: {},
+    uncommitted: [],
+    versions: {},
+    totals: {},
+    wallets: {},
+    transfers: [],
+    balances: {},
+    groups: {},
+  };
   for await (const { account, n, id } of entries('payments')) {
     (outcome.stored[account] ??= []).push(n);
     (outcome.ids[account] ??= [])[n - 1] ??= id;
   }
   for await (const { wallet, command, n } of entries('wallets')) (outcome.wallets[wallet] ??= []).push({ command, n });
+  for await (const entry of entries('transfers')) outcome.transfers.push(entry);
+  for (const name of Object.keys(BALANCES)) outcome.balances[name] = await readBalances(app, name);
   const effectsIn = async (table: string): Promise<Record<string, number[]>> => {
     const { rows } = await pool.query(
       `SELECT account, array_agg(n ORDER BY place) AS ns FROM ${table} GROUP BY account`,

@@ -90,7 +90,13 @@ async function sentinel(): Promise<Servers> {
 async function cluster(): Promise<Servers> {
   const partitions = 3;
   const set = await startCluster({ replicas: true, nodeTimeoutMs: 3_000, args });
-  const keys = [...streamsOf('payments', partitions), 'chaos:wallets', '{chaos::totals}', 'chaos::registry'];
+  const keys = [
+    ...streamsOf('payments', partitions),
+    'chaos:wallets',
+    'chaos:transfers',
+    '{chaos::totals}',
+    'chaos::registry',
+  ];
   const onAKey =
     (act: (key: string) => Promise<unknown>): Fault['run'] =>
     async (_world, _victim, random) => {

@@ -7,7 +7,10 @@ import { ask } from '../test/support/replication.js';
 import { until } from '../test/support/until.js';
 import { boot } from './app/boot.js';
 import { PROJECTIONS, streamsOf } from './app/domain.js';
+import { BALANCES } from './app/money.js';
 import type { Progress } from './app/pod.js';
+import { CALLERS_EACH } from './app/transfers.js';
+import { watchBalances } from './balances.js';
 import { runErrands } from './errands.js';
 import { eraseSubjects } from './erasures.js';
 import { historyWriter } from './history.js';
@@ -28,6 +31,8 @@ export interface WorldOptions {
   pods: number;
   /** Events a second in all. */
   rate: number;
+  /** Requests a second in all. */
+  transfers: number;
   topology: keyof typeof TOPOLOGIES;
   billing: boolean;
   erasure?: boolean;
@@ -57,6 +62,7 @@ export async function startWorld(options: WorldOptions) {
     erasure,
     billing,
     checkouts,
+    turnMs: Math.ceil((1_000 * CALLERS_EACH * (PUBLISHERS + podCount)) / options.transfers),
   };
 
   async function member<Message>(program: string, n: number, own: (last?: Message) => object = () => ({})) {
@@ -78,7 +84,7 @@ export async function startWorld(options: WorldOptions) {
       })),
     ),
   );
-  const { app, pool } = await boot(setting, Object.values(PROJECTIONS), { consume: false });
+  const { app, pool } = await boot(setting, Object.values({ ...PROJECTIONS, ...BALANCES }), { consume: false });
   for (const table of ['effects', 'shipped'])
     await pool.query(`CREATE TABLE ${table} (place bigserial, account text, n int)`);
   await pool.query('CREATE TABLE announced (account text)');
@@ -113,6 +119,7 @@ export async function startWorld(options: WorldOptions) {
 
   if (erasure) void eraseSubjects(app, note, ending.signal).catch(failed('an erasure'));
   const finishErrands = disposable ? await runErrands(app, pool, note) : undefined;
+  const finishBalances = watchBalances(app, note);
 
   async function checkedOut(): Promise<boolean> {
     const { sagas, groups } = await app.get(BusAdmin).status();
@@ -175,8 +182,10 @@ export async function startWorld(options: WorldOptions) {
     async finish(): Promise<void> {
       orders.goOn = false;
       await Promise.all([ordering, finishErrands?.()]);
-      for (const { child } of publishers) child.send('end');
+      for (const { child } of members) child.send('end');
       await until('the publishers end', () => publishers.every(({ child }) => child.exit), STALLED);
+      for (const pod of pods) await pod.reports('ends its transfers', ({ transfersEnded }) => Boolean(transfersEnded));
+      await finishBalances();
       await everyGroup('the groups finish', (oldestAgeMs) => oldestAgeMs === 0);
       // Twice, since the groups are read one by one while work passes between them.
       await until('the checkouts end', async () => (await checkedOut()) && checkedOut(), STALLED);

@@ -18,7 +18,7 @@ export interface Setting {
   erasure: boolean;
   database: string;
   history: string;
-  /** Both topics are archived, and leave Redis after two seconds. */
+  /** Payments, wallets and transfers are archived, and leave Redis after two seconds. */
   archive: boolean;
   /** Redis loses its data. There are also schedules and an outbox, and the pods observe, load and note all they see. */
   disposable: boolean;
@@ -26,6 +26,8 @@ export interface Setting {
   billing: boolean;
   /** How many orders go through the checkout saga. */
   checkouts: number;
+  /** How often each caller of transfers takes a turn. */
+  turnMs: number;
 }
 
 export async function boot(
@@ -43,7 +45,7 @@ export async function boot(
     namespace: 'chaos',
     ...(replicas > 0 && { durability: { replicas } }),
     logger: false,
-    topics: { payments: { ...kept, partitions }, wallets: kept },
+    topics: { payments: { ...kept, partitions }, wallets: kept, transfers: kept },
     ...(archive && { archive: postgresArchive(pool) }),
     ...(erasure && { personalData: { keys: postgresKeyStore(pool) } }),
     ...(disposable && { outbox: postgresOutbox(pool) }),

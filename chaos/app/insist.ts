@@ -3,7 +3,7 @@ import { StreamBusError } from 'nestjs-streambus';
 
 const OUTAGES = ['TIMEOUT', 'REDIS_UNAVAILABLE', 'REDIS_BEHIND', 'ARCHIVE_UNAVAILABLE', 'KEYS_UNAVAILABLE'];
 
-const isOutage = (error: unknown) => error instanceof StreamBusError && OUTAGES.includes(error.code);
+export const isOutage = (error: unknown) => error instanceof StreamBusError && OUTAGES.includes(error.code);
 
 /** Repeats a call until its store has confirmed it. */
 export async function insist<Result>(call: () => Promise<Result>): Promise<Result> {

@@ -1,4 +1,4 @@
-// Runs the groups and projections, until it is stopped or killed.
+// Runs the groups and projections, until it is stopped or killed. It also makes transfers, until it gets a message.
 import { setTimeout as work } from 'node:timers/promises';
 import {
   ConsumerGroup,
@@ -17,7 +17,9 @@ import { Checkout, Partners } from './checkout.js';
 import { readCustomers } from './customers.js';
 import { Paid, PROJECTIONS, watcher } from './domain.js';
 import { shipping } from './flow.js';
+import { BALANCES } from './money.js';
 import { loadWallets, observePayments } from './readers.js';
+import { Transfers } from './transfers.js';
 
 /** What a pod tells the runner. */
 export interface Progress {
@@ -25,6 +27,7 @@ export interface Progress {
   observedAt: number;
   /** By partition: when the newest payment that it has handled was recorded. */
   newest: number[];
+  transfersEnded?: true;
 }
 
 const setting = JSON.parse(process.argv[2]!) as Setting;
@@ -83,6 +86,7 @@ const { app } = await boot(
     shipping(note),
     ...(setting.checkouts > 0 ? [Checkout, Partners] : []),
     ...Object.values(PROJECTIONS),
+    ...Object.values(BALANCES),
   ],
   {
     shutdown: { drain: '50ms' },
@@ -90,11 +94,19 @@ const { app } = await boot(
   },
 );
 app.enableShutdownHooks();
+
+function unlessClosed(error: StreamBusError): void {
+  if (error.code !== 'CLOSED') throw error;
+}
+
+const ending = new AbortController();
+process.once('message', () => ending.abort());
+void new Transfers(app.get(EventStore), note).run(setting.turnMs, ending.signal).then(() => {
+  progress.transfersEnded = changed = true;
+}, unlessClosed);
 if (setting.erasure) void readCustomers(app.get(EventStore), note);
 if (setting.disposable) {
-  void loadWallets(app.get(EventStore), note).catch((error: StreamBusError) => {
-    if (error.code !== 'CLOSED') throw error;
-  });
+  void loadWallets(app.get(EventStore), note).catch(unlessClosed);
   observePayments(app.get(StreamBus), note, () => (progress.observedAt = Date.now()));
 }
 setInterval(() => {

@@ -1,4 +1,5 @@
-// Publishes rounds of payments and draws on the wallets, and repeats each until it is confirmed. Any message ends it.
+// Publishes rounds of payments and draws on the wallets, and repeats each until it is confirmed. It also makes transfers.
+// Any message ends it.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import { BusAdmin, EventStore, StreamBus } from 'nestjs-streambus';
@@ -6,6 +7,7 @@ import { historyWriter } from '../history.js';
 import { insist } from './insist.js';
 import { boot, type Setting } from './boot.js';
 import { Drawn, Paid, Wallet, walletOfTheMoment } from './domain.js';
+import { Transfers } from './transfers.js';
 
 const setting = JSON.parse(process.argv[2]!) as Setting & { accounts: string[]; round: number; roundMs: number };
 const note = historyWriter(setting.history);
@@ -46,6 +48,6 @@ async function draw(): Promise<void> {
   }
 }
 
-await Promise.all([pay(), draw()]);
+await Promise.all([pay(), draw(), new Transfers(app.get(EventStore), note).run(setting.turnMs, ending.signal)]);
 await app.close();
 process.disconnect();

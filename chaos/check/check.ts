@@ -1,8 +1,11 @@
-import { BATCH_LIMIT, type Note } from '../history.js';
+import { type Balance, BATCH_LIMIT, type Note } from '../history.js';
+import { Balances } from './balances.js';
 import { Erasures } from './erasures.js';
 import { Errands, type ErrandsDone } from './errands.js';
 import { type Report, Runs } from './runs.js';
+import { SerialOrder, type TransferEntry } from './serial-order.js';
 import { Sightings } from './sightings.js';
+import { Transfers } from './transfers.js';
 
 /** What the stores hold after a run. */
 export interface Outcome {
@@ -23,6 +26,10 @@ export interface Outcome {
   /** By projection, then by account. */
   totals: Record<string, Record<string, number>>;
   wallets: Record<string, { command: string; n: number }[]>;
+  /** The stream of the transfers, in order. */
+  transfers: TransferEntry[];
+  /** By projection, then by wallet. */
+  balances: Record<string, Record<string, Balance>>;
   groups: Record<string, { settled: number; left: Record<string, number> }>;
 }
 
@@ -35,6 +42,8 @@ export interface Verdict {
   checkouts?: { shipped: number; refunded: number };
   /** How many events each has published. */
   errands?: { schedules: number; recurring: number; outbox: number };
+  transfers: Transfers['counts'];
+  balances: Balances['counts'];
   violations: { promise: string; detail: string }[];
 }
 
@@ -44,6 +53,8 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   const report: Report = (promise, detail) => violations.push({ promise, detail });
   const [runs, erasures] = [new Runs(report), new Erasures(report)];
   const [sightings, errands] = [new Sightings(outcome, report), new Errands(report)];
+  const order = new SerialOrder(outcome.transfers);
+  const [transfers, balances] = [new Transfers(order, report), new Balances(order, report)];
   const confirmed = new Map<string, number>();
   const drawn: (Note & { what: 'drawn' })[] = [];
   const batches: number[] = [];
@@ -53,11 +64,15 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
     erasures.add(note);
     sightings.add(note);
     errands.add(note);
+    transfers.add(note);
+    balances.add(note);
     if (note.what === 'failed') report('error', `${note.call} failed with ${note.error}`);
     if (note.what === 'confirmed') for (const account of note.accounts) confirmed.set(account, note.n);
     if (note.what === 'drawn') drawn.push(note);
   }
   runs.finish();
+  transfers.finish();
+  balances.finish(outcome.balances);
   checkLimit(batches, report);
   if (outcome.errands) errands.finish(outcome.errands);
   for (const entry of outcome.uncommitted) report('uncommitted', `Redis has ${entry}, which the archive lacks`);
@@ -90,6 +105,8 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
     erasures: erasures.seen,
     ...(checkouts && { checkouts }),
     ...(outcome.errands && { errands: countsOf(outcome.errands) }),
+    transfers: transfers.counts,
+    balances: balances.counts,
     violations,
   };
 }
