@@ -10,6 +10,7 @@ import { BackOffice } from './checkout/back-office.group.js';
 import { Checkout } from './checkout/checkout.saga.js';
 import { config } from './config.js';
 import { databaseProvider, pool } from './database.js';
+import { GiftCardsController } from './gift-cards/gift-cards.controller.js';
 import { OrdersController } from './orders/orders.controller.js';
 import { RevenueController } from './revenue/revenue.controller.js';
 import { Revenue } from './revenue/revenue.projection.js';
@@ -33,7 +34,7 @@ import { Shipping } from './shipping/shipping.group.js';
     // Only because the shop listens on loopback. Anywhere else, give it "guards" or a "token".
     StreamBusDashboardModule.forRoot({ unprotected: true }),
   ],
-  controllers: [OrdersController, RevenueController],
+  controllers: [OrdersController, GiftCardsController, RevenueController],
   providers: [
     Billing,
     Shipping,

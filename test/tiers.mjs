@@ -15,12 +15,13 @@ export const LEFT_OUT = {
     'retention/trim',
     // And the slowest of the rest, to keep the run near a minute. Each of their folders keeps other files.
     'changing/keys',
+    'event-store/turns',
     'consuming/(foreign-entries|isolation|retries)',
     'core/validation-plan',
     'flow/(breaker|fairness|rate-limit)',
     'log/archived',
     'messaging/recurring',
-    'projecting/(admin|deploys|generations|own-tables|replay|store-contract)',
+    'projecting/(admin|appends|deploys|generations|own-tables|replay|store-contract)',
     'publishing/network',
   ],
   // Those that bring their own servers, or give a server nothing to do that the others do not.

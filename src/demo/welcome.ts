@@ -31,6 +31,11 @@ The shop is at ${url}. In another terminal:
   # Ask for more back than the customer has paid
   ${post('refunds', excessiveRefund)}
 
+  # Move money between gift cards; a repeated request counts once
+  ${post('gift-cards/top-ups', { requestId: '1', to: 'A', pence: 500 })}
+  ${post('gift-cards/top-ups', { requestId: '2', to: 'B', pence: 100 })}
+  ${post('gift-cards/transfers', { requestId: '3', from: 'A', to: 'B', pence: 300 })}
+
   # Look inside, with the REDIS_URL of this run
   node scripts/run.mjs libs/streambus/src/cli/main.ts status --namespace ${config.namespace}
 

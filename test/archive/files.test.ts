@@ -30,7 +30,7 @@ it('imports an export into more partitions with the same events, versions and ti
 
   expect(await linesOf(source.admin, 'payments', { key: 'A', from: JSON.parse(lines[19]).id })).toEqual([
     lines[19],
-    lines[41],
+    lines.find((text) => text.includes('"version":21')),
   ]);
 });
 

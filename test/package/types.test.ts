@@ -16,6 +16,10 @@ const PRELUDE = `
 
 /** Each program has a «right|wrong» choice in it, and the compiler must name the wrong one. */
 const mistakes: Record<string, [program: string, complaint: string]> = {
+  "a property of another key's state": [
+    "store.transact({ a: [Placed, 'a'], b: [Shipped, 7] }, ({ a, b }, versions) => (a.pence + versions.b, b.«carrier|pence» ? [] : []))",
+    'pence',
+  ],
   "a handler of another event's class": ['class A { @Handle(Placed) on(event: «Placed|Shipped») {} }', 'carrier'],
   "an @Apply of another event's class": ['class A { @Apply(Placed) on(event: «Placed|Shipped») {} }', 'carrier'],
   "a listener of another event's class": ['class A { @OnBroadcast(Placed) on(event: «Placed|Shipped») {} }', 'carrier'],

@@ -51,12 +51,15 @@ it('serves the dashboard at the address that it prints', async () => {
 });
 
 it('answers the requests that it suggests as it says it will', async () => {
-  const suggested = [...shop.child.stdout.matchAll(/curl http:\S+(\/\w+) -H .* -d '(.*)'/g)];
+  const suggested = [...shop.child.stdout.matchAll(/curl http:\/\/[^/]+(\S+) -H .* -d '(.*)'/g)];
   const statuses: [string, number][] = [];
   for (const [, path, body] of suggested) statuses.push([path!, (await shop.call(path!, JSON.parse(body!))).status]);
   expect(statuses).toEqual([
     ['/orders', 201],
     ['/refunds', 422],
+    ['/gift-cards/top-ups', 201],
+    ['/gift-cards/top-ups', 201],
+    ['/gift-cards/transfers', 201],
   ]);
 });
 
@@ -88,6 +91,18 @@ it('never refunds more than a customer has paid, though refunds race on two pods
   expect((await refund(granted)).body).toEqual({ ...answers[granted]!.body, duplicate: true });
   const last = answers.find(({ body }) => body.version === 6)!;
   expect((await shop.call(`/revenue?after=${last.body.id}`)).body.revenueByCountry.Chile).toBe(0);
+});
+
+it('overdraws no gift card though transfers race on two pods, and counts a repeated request once', async () => {
+  const other = await startShop({ STREAMBUS_NAMESPACE: namespace });
+  for (const to of ['X', 'Y']) await shop.call('/gift-cards/top-ups', { requestId: to, to, pence: 500 });
+  const move = (n: number, pence = 100) =>
+    (n % 2 ? shop : other).call('/gift-cards/transfers', { requestId: `T${n}`, from: 'X', to: 'Y', pence });
+  const statuses = (await Promise.all(Array.from({ length: 12 }, (_, n) => move(n)))).map(({ status }) => status);
+  expect(statuses.toSorted((a, b) => a - b).join()).toMatch(/^(201,){5}(422,?){7}$/);
+  expect((await move(statuses.indexOf(201))).body).toMatchObject([{ duplicate: true }, { duplicate: true }]);
+  expect((await move(statuses.indexOf(201), 1)).status).toBe(409);
+  expect((await shop.call('/gift-cards/Y')).body).toEqual({ pence: 1_000 });
 });
 
 it('refuses a refund to a guest, and one that would charge the customer', async () => {

@@ -1,5 +1,6 @@
 import { expect, it } from '@jest/globals';
-import { givenAggregate, givenProjection, handlerContext } from 'nestjs-streambus/testing';
+import { givenAggregate, givenAggregates, givenProjection, handlerContext } from 'nestjs-streambus/testing';
+import { Frozen, keysOf, Moved } from '../event-store/fixtures/wallets.js';
 import { Account, refunded } from '../event-store/fixtures/account.js';
 import { startApp } from '../support/app.js';
 import { paid } from '../support/events.js';
@@ -64,4 +65,19 @@ it('takes any field of the context, and nacks by throwing', () => {
   expect(handlerContext({ attempt: 3, tx: 'mine', signal })).toMatchObject({ attempt: 3, tx: 'mine', signal });
   expect(handlerContext().signal.aborted).toBe(false);
   expect(() => handlerContext().nack('fatal')).toThrow(expect.objectContaining({ mode: 'fatal' }));
+});
+
+it('gives, decides and expects over several keys, by the rules of production', async () => {
+  const events = [new Moved('a', -3), new Moved('b', 3)];
+  const given = givenAggregates(keysOf('a', 'b'), [new Moved('a', 5)]);
+  await given.when(() => events).thenEvents(events);
+  await given.when(() => events).thenStates({ from: { pence: 2 }, to: { pence: 3 } });
+  await expect(given.when(() => events).thenStates({ to: { pence: 4 } })).rejects.toThrow('deep-equal');
+  await expect(given.when(() => events).thenEvents(events.toReversed())).rejects.toThrow('deep-equal');
+  await given.when(() => [new Moved('c', 1)]).thenThrows(/was not loaded/);
+  await expect(
+    givenAggregates(keysOf('a', 'b'), [new Frozen()])
+      .when(() => [])
+      .thenThrows(Error),
+  ).rejects.toThrow('has no key');
 });

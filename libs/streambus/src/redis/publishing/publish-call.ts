@@ -84,6 +84,8 @@ class Part implements Append {
 function withFate(error: StreamBusError, sent: boolean, { command }: AppendConditions): StreamBusError {
   const fate = sent
     ? `The event may or may not be stored; a retry with its ${command ? 'command' : 'business'} ID is safe.`
-    : 'The event was not sent, and so is not stored.';
+    : command
+      ? 'This call has stored nothing; a retry with its command ID is safe.'
+      : 'The event was not sent, and so is not stored.';
   return reworded(error, `${error.message} ${fate}`);
 }
