@@ -13,10 +13,11 @@ const EVENTS_OF_A_KEY = 10;
 const [RACERS, WALLETS, RACED] = [32, 8, 3_200];
 const TOPICS: Record<string, TopicOptions> = { 'no archive': {}, archive: { archive: true } };
 
-const { rounds } = program
+const { rounds, only } = program
+  .option('--only <text>', 'the rows whose name has this', '')
   .option('--rounds <n>', 'each figure is their median', atLeast(1), 3)
   .parse()
-  .opts<{ rounds: number }>();
+  .opts<{ rounds: number; only: string }>();
 
 @EventType('moved', { topic: 'payments', key: 'wallet' })
 class Moved {
@@ -109,13 +110,15 @@ try {
   for (const [name, topic] of Object.entries(TOPICS)) {
     for (const callers of [1, RACERS]) {
       for (const [ids, options] of Object.entries({ 'no ID': () => ({}), 'command ID': withId })) {
+        const row = `${name}, ${callers} calling, ${ids}`;
+        if (!row.includes(only)) continue;
         const pairs: [number, number][] = [];
         for (let n = 0; n < rounds; n++)
           pairs.push([
             await uncontended(topic, callers, transfer, options),
             await uncontended(topic, callers, deposit, options),
           ]);
-        alone![`${name}, ${callers} calling, ${ids}`] = {
+        alone![row] = {
           'transfers/s': median(pairs.map(([two]) => two)),
           'on one key': median(pairs.map(([, one]) => one)),
           ratio: median(pairs.map(([two, one]) => two / one)),
@@ -123,9 +126,11 @@ try {
       }
     }
     for (const apps of [1, 4]) {
+      const row = `${name}, ${RACERS} callers in ${apps} applications on ${WALLETS} wallets`;
+      if (!row.includes(only)) continue;
       const trials: Record<string, number>[] = [];
       for (let n = 0; n < rounds; n++) trials.push(await contended(topic, apps));
-      racing![`${name}, ${RACERS} callers in ${apps} applications on ${WALLETS} wallets`] = Object.fromEntries(
+      racing![row] = Object.fromEntries(
         Object.keys(trials[0]!).map((figure) => [figure, median(trials.map((trial) => trial[figure]!))]),
       );
     }

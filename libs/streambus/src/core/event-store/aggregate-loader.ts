@@ -13,7 +13,7 @@ import { assertNoForeign, foreignEntry, type HistoryEnd, unbrokenHistory, type W
 import type { ForeignEntries, KeyReader, SnapshotStore } from './ports.js';
 import { boundedEntries, type History, recentHistories } from './recent-histories.js';
 import { memoryStore, type Snapshot, Snapshots } from './snapshots/snapshots.js';
-import { entryMark } from './snapshots/stored-snapshot.js';
+import { entryMark, type Position } from './snapshots/stored-snapshot.js';
 import { Twin } from './snapshots/twin.js';
 
 /** An aggregate's state, and the version of its key: 0 if the key has no events. */
@@ -26,6 +26,13 @@ export interface Loaded<State> {
 
 /** With the ID of its last entry, and what it was built from unless that is long. */
 export type Folded = Loaded<object> & { id: string; history: History | undefined };
+
+/** What a load goes on from, if the key's entry at `version` is still the one that it ended with. */
+export interface Base extends Position {
+  snapshot: Snapshot | undefined;
+  /** The fields of each entry after the snapshot. */
+  entries: History['entries'];
+}
 
 export interface LoaderParts {
   reader: KeyReader;
@@ -92,7 +99,7 @@ export class AggregateLoader {
     );
     const entries = [...history.entries, ...added];
     // The next load takes the snapshot that is due.
-    if (entries.length >= (this.aggregate.snapshotEvery ?? Infinity)) return;
+    if (entries.length >= (this.aggregate.snapshotEvery ?? Infinity)) return void this.recent.delete(key);
     this.recent.set(key, {
       ...history,
       entries,
@@ -102,40 +109,50 @@ export class AggregateLoader {
   }
 
   async load(key: string, end: HistoryEnd = {}): Promise<Folded> {
-    const stored = end.asOf === undefined ? await this.findSnapshot(key) : undefined;
-    const snapshot = stored && stored.version <= (end.toVersion ?? Infinity) ? stored : undefined;
-    const first = await this.parts.reader.keyPage(this.aggregate.topic, key, { from: snapshot?.version ?? 1 });
-    return this.foldPages(key, snapshot, first, end);
+    const stored = end.asOf === undefined ? await this.snapshotBase(key) : undefined;
+    const base = stored && stored.version <= (end.toVersion ?? Infinity) ? stored : undefined;
+    const first = await this.parts.reader.keyPage(this.aggregate.topic, key, { from: base?.version ?? 1 });
+    return this.foldPages(key, base, first, end);
   }
 
-  findSnapshot(key: string): Promise<Snapshot | undefined> | undefined {
-    return this.snapshots?.find(key);
+  /** What this process remembers of the key, or else its snapshot. */
+  async baseOf(key: string): Promise<Base | undefined> {
+    const history = this.recent.get(key);
+    if (!history?.version) return this.snapshotBase(key);
+    const snapshot = history.snapshot === undefined ? undefined : this.snapshots?.open(key, history.snapshot);
+    if (history.snapshot !== undefined && !snapshot) return undefined;
+    const fields = history.entries.at(-1);
+    return { ...history, snapshot, entry: fields ? entryMark({ id: history.id, fields }) : snapshot!.entry };
   }
 
-  /** The state at the version of `first`, a page that begins at the snapshot's last event, or else at version 1. */
-  async foldPages(key: string, offered: Snapshot | undefined, first: KeyPage, given: HistoryEnd = {}): Promise<Folded> {
+  /** The state at the version of `first`, a page that begins at the last event of the base, or else at version 1. */
+  async foldPages(key: string, offered: Base | undefined, first: KeyPage, given: HistoryEnd = {}): Promise<Folded> {
     const { topic, snapshotEvery = Infinity } = this.aggregate;
     const end = { ...given, toVersion: Math.min(given.toVersion ?? Infinity, first.version) };
     const found = offered && isIntact(offered, first) ? offered : undefined;
-    const resumed = this.foldFrom(key, found);
-    const snapshot = resumed && found;
+    const resumed = found && (found.snapshot ? this.foldFrom(key, found.snapshot) : this.newFold(key));
+    const { snapshot, entries: known = [] } = resumed ? found : {};
     const page = offered && !resumed ? await this.parts.reader.keyPage(topic, key, { from: 1 }) : first;
     const fold = resumed ?? this.newFold(key);
     const endsAtLast = end.asOf === undefined && end.toVersion >= page.version;
     const due = this.snapshots?.areOn && endsAtLast && page.version - fold.version >= snapshotEvery;
     const twin = due ? new Twin(this.foldFrom(key, snapshot) ?? this.newFold(key)) : undefined;
+    const read = boundedEntries();
+    const take = (stored: readonly string[], opened = stored) => {
+      fold.apply(opened);
+      twin?.apply(opened);
+      read.add(stored);
+    };
+    for (const fields of known) take(fields);
 
     const keys = new Map(snapshot?.keys.map((used) => [used.id, used]));
-    const read = boundedEntries();
-    let last = snapshot && page.entries[0];
+    let last = resumed && page.entries[0];
     for await (const [entries, opened] of this.pages(key, { ...end, from: fold.version + 1 }, page, keys)) {
       for (const [place, entry] of entries.entries()) {
-        fold.apply(opened[place]!);
-        twin?.apply(opened[place]!);
-        read.add(entry.fields);
+        take(entry.fields, opened[place]);
         last = entry;
         // A snapshot whose classes were unknown: from now on, this process can use those that hold the same classes.
-        if (entry.version === found?.version) this.snapshots?.compare(found, fold.state);
+        if (entry.version === found?.snapshot?.version) this.snapshots?.compare(found.snapshot, fold.state);
       }
     }
     const { state, version } = fold;
@@ -146,7 +163,8 @@ export class AggregateLoader {
     // What is remembered is folded again without the key store.
     const entries = this.decoder.readsPersonal ? undefined : saved ? [] : read.all();
     const id = last?.id ?? '';
-    return { state, version, id, history: entries && { snapshot: saved ?? snapshot?.stored, entries, version, id } };
+    const history = entries && { snapshot: saved ?? snapshot?.stored, entries, version, id, removed: page.removed };
+    return { state, version, id, history };
   }
 
   /** The key's entries in pages, each beside their fields with personal data opened. */
@@ -175,6 +193,11 @@ export class AggregateLoader {
     }
   }
 
+  private async snapshotBase(key: string): Promise<Base | undefined> {
+    const snapshot = await this.snapshots?.find(key);
+    return snapshot && { ...snapshot, snapshot, entries: [] };
+  }
+
   private newFold(key: string): Fold {
     return new Fold(this.aggregate, this, key);
   }
@@ -185,7 +208,7 @@ export class AggregateLoader {
   }
 }
 
-/** After a failover, a restore or a removal from outside, a snapshot may be of events that Redis no longer has. */
-function isIntact(snapshot: Snapshot, { entries: [first], removed }: KeyPage): boolean {
-  return first?.version === snapshot.version && entryMark(first) === snapshot.entry && removed === snapshot.removed;
+/** After a failover, a restore or a removal from outside, a base may be of events that Redis no longer has. */
+function isIntact(base: Base, { entries: [first], removed }: KeyPage): boolean {
+  return first?.version === base.version && entryMark(first) === base.entry && removed === base.removed;
 }

@@ -15,6 +15,8 @@ export interface History {
   version: number;
   /** Of the last entry. */
   id: string;
+  /** How many entries had been removed from outside by then. */
+  removed: number;
 }
 
 /** The histories of keys that this process has just written to. Each may be out of date. */

@@ -90,15 +90,15 @@ export class Transaction {
   private async load(): Promise<{ states: Folded[]; receipts?: Receipt[] }> {
     const { reader, sink } = this.parts;
     const { topic, loads, command } = this.request;
-    const snapshots = await Promise.all(loads.map(async ({ loader, key }) => loader.findSnapshot(key)));
+    const bases = await Promise.all(loads.map(({ loader, key }) => loader.baseOf(key)));
     const { pages, command: first } = await reader.moment(topic, {
-      keys: loads.map(({ key }, place) => ({ key, from: snapshots[place]?.version ?? 1 })),
+      keys: loads.map(({ key }, place) => ({ key, from: bases[place]?.version ?? 1 })),
       order: 'oldest-first',
       limit: Math.min(KEY_PAGE_ENTRIES, Math.ceil(FIRST_ENTRIES / loads.length)),
       commandId: command?.id,
     });
     if (!first) {
-      const folds = loads.map(({ loader, key }, place) => loader.foldPages(key, snapshots[place], pages[place]!));
+      const folds = loads.map(({ loader, key }, place) => loader.foldPages(key, bases[place], pages[place]!));
       return { states: await Promise.all(folds) };
     }
     assertRepeats(command!, first);
