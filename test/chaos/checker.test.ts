@@ -54,6 +54,8 @@ async function broken(runs: Note[], changes: Partial<Outcome> = {}) {
     effects: { A: [1, 2] },
     totals: { totals: { A: 3 } },
     wallets: draws(['x', 1]),
+    transfers: [],
+    balances: {},
     groups: { audit: { settled: 2, left: { gates: 0 } } },
     ...changes,
   });
