@@ -103,3 +103,15 @@ it('starts afresh when it is deployed again after its removal', async () => {
   await caughtUp();
   expect([await tables(pool), await readBalances(pool, projections)]).toEqual(['balances_2', { A: 6 }]);
 });
+
+it("fails a read with a code of the bus while the view's database is gone", async () => {
+  const { pool, drop } = await freshDatabase();
+  const { projections, bus } = await startProjecting([balances(pool)]);
+  await projections.view('balances').list({ after: await bus.publish(paid('A')) });
+  await drop();
+  await expect(projections.view('balances').list({ timeout: 50 })).rejects.toMatchObject({
+    code: 'TIMEOUT',
+    message: expect.stringContaining('cannot be read from its store'),
+    cause: expect.any(Error),
+  });
+});

@@ -3,6 +3,7 @@ import { type Clock, sleep } from '../time/clock.js';
 import { StreamBusError } from '../errors.js';
 import { type Duration, parseOptions, timerDuration } from '../options.js';
 import type { Receipt } from '../publishing/receipt.js';
+import { describeFailure } from '../reporting/failure.js';
 import { parseId } from '../log/stream-id.js';
 import { findGeneration, newestReadable, parseCatalog } from './catalog.js';
 import { cursorOf, isSettled, readCheckpoint } from './checkpoint.js';
@@ -17,7 +18,7 @@ type EventReceipt = Pick<Receipt, 'id' | 'topic' | 'partition'>;
 export interface ViewReadOptions {
   /** Waits until these events are applied. Receipts of topics that the projection does not read are ignored. */
   after?: EventReceipt | readonly EventReceipt[];
-  /** How long to wait for `after`, and for a new version to be filled. Default `'5s'`. */
+  /** How long to wait for `after`, for a new version to be filled, and for a database that fails. Default `'5s'`. */
   timeout?: Duration;
 }
 
@@ -120,24 +121,38 @@ export class View<Document = unknown> {
     query: Query<Found>,
   ): Promise<Found> {
     for (let pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, MAX_POLL_MS)) {
-      let known = (this.known ??= choose(target, await target.store.catalog()));
-      if (known && known.catalog === undefined && (await target.wasLost?.())) known = undefined;
-      const missing = known && (await firstMissing(target, known.generation, after));
-      if (known && !missing) {
-        const { catalog, found } = await query(target.store, known.generation);
-        if (catalog === known.catalog) return found;
-        this.known = choose(target, catalog);
-        continue;
-      }
+      const outcome = await this.tryToRead(target, after, query).catch((cause: unknown) => {
+        // A database's own error. Each driver has its kinds, so none is taken for final.
+        if (cause instanceof StreamBusError) throw cause;
+        return { obstacle: `cannot be read from its store (${describeFailure(cause).message})`, cause };
+      });
+      if ('found' in outcome) return outcome.found;
       this.known = undefined;
       if (this.clock.now() >= deadline) {
-        const what = missing ? `has not applied ${missing}` : `is still filling version ${target.version ?? 'one'}`;
         throw new StreamBusError(
           'TIMEOUT',
-          `Projection "${this.name}" ${what} after ${timeout} ms. "streambus status" shows whether it lags, is stalled or has no writer.`,
+          `Projection "${this.name}" ${outcome.obstacle} after ${timeout} ms. "streambus status" shows whether it lags, is stalled or has no writer.`,
+          { cause: outcome.cause },
         );
       }
       await sleep(this.clock, Math.min(pauseMs, deadline - this.clock.now()));
+    }
+  }
+
+  private async tryToRead<Found>(
+    target: ViewTarget,
+    after: readonly EventReceipt[],
+    query: Query<Found>,
+  ): Promise<{ found: Found } | { obstacle: string; cause?: unknown }> {
+    for (;;) {
+      const known = (this.known ??= choose(target, await target.store.catalog()));
+      if (!known || (known.catalog === undefined && (await target.wasLost?.())))
+        return { obstacle: `is still filling version ${target.version ?? 'one'}` };
+      const missing = await firstMissing(target, known.generation, after);
+      if (missing) return { obstacle: `has not applied ${missing}` };
+      const { catalog, found } = await query(target.store, known.generation);
+      if (catalog === known.catalog) return { found };
+      this.known = choose(target, catalog);
     }
   }
 }
