@@ -64,8 +64,10 @@ export function watchBalances(app: INestApplicationContext, note: (note: Note) =
       await act().catch((error: unknown) => mayFail(error) || note({ what: 'failed', call, error: String(error) }));
   }
 
-  // Redis can lose the record of a job.
-  const isLost = (error: unknown) => isOutage(error) || (error instanceof StreamBusError && error.code === 'NOT_FOUND');
+  // Redis can lose the record of a job, and a job gives up after four tries on a database that is down.
+  const isLost = (error: unknown) =>
+    isOutage(error) ||
+    (error instanceof StreamBusError && (error.code === 'NOT_FOUND' || /^The \w+ failed: /.test(error.message)));
   const loops = Object.keys(BALANCES).flatMap((name) => [
     keepUp(`a read of ${name}`, READ_PAUSE_MS, () => read(name)),
     keepUp(`a job of ${name}`, JOB_PAUSE_MS, () => refill(name), isLost),

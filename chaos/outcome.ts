@@ -17,7 +17,7 @@ export async function readOutcome({
   pool,
   servers,
   orders,
-  setting: { archive, billing, checkouts, disposable, partitions },
+  setting: { archive, billing, checkouts, disposable, partitions, replicas },
 }: World): Promise<Outcome> {
   const streams = (topic: string) => streamsOf(topic, topic === 'payments' ? partitions : 1);
 
@@ -60,6 +60,7 @@ export async function readOutcome({
     wallets: {},
     transfers: [],
     balances: {},
+    readsUnconfirmed: replicas > 0 && !archive,
     groups: {},
   };
   for await (const { account, n, id } of entries('payments')) {

@@ -12,6 +12,7 @@ export class Balances {
   constructor(
     private readonly order: SerialOrder,
     private readonly report: Report,
+    private readonly readsUnconfirmed = false,
   ) {}
 
   add(note: Note): void {
@@ -39,6 +40,7 @@ export class Balances {
     // A wallet without a document has what it began with.
     const gain = Object.values(balances).reduce((sum, { pence }) => sum + pence - OPENING_PENCE, 0);
     if (gain !== 0) this.report('sum', `the total of ${projection} is off by ${gain}: ${JSON.stringify(balances)}`);
+    if (this.readsUnconfirmed) return;
     // An append that is applied twice leaves the total right. Fewer events than versions are a gap that awaits its replay.
     for (const [wallet, balance] of Object.entries(balances))
       if (balance.applied >= balance.newest) this.compare(projection, wallet, balance, balance.newest);

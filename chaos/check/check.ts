@@ -28,6 +28,8 @@ export interface Outcome {
   wallets: Record<string, { command: string; n: number }[]>;
   /** The stream of the transfers, in order. */
   transfers: TransferEntry[];
+  /** A failover can lose an append that has no receipt yet, after a projection has applied it. */
+  readsUnconfirmed?: boolean;
   /** By projection, then by wallet. */
   balances: Record<string, Record<string, Balance>>;
   groups: Record<string, { settled: number; left: Record<string, number> }>;
@@ -54,7 +56,7 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   const [runs, erasures] = [new Runs(report), new Erasures(report)];
   const [sightings, errands] = [new Sightings(outcome, report), new Errands(report)];
   const order = new SerialOrder(outcome.transfers);
-  const [transfers, balances] = [new Transfers(order, report), new Balances(order, report)];
+  const [transfers, balances] = [new Transfers(order, report), new Balances(order, report, outcome.readsUnconfirmed)];
   const confirmed = new Map<string, number>();
   const drawn: (Note & { what: 'drawn' })[] = [];
   const batches: number[] = [];

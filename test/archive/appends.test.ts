@@ -71,7 +71,7 @@ it('stores a transfer once whose reply is lost', async () => {
   expect(await balancesOf(store, 'a', 'b')).toEqual([5, 5]);
 });
 
-it('gives a repeat its receipts only once they are as durable as any', async () => {
+it('gives a repeat or a refusal only once what it rests on is as durable as a receipt', async () => {
   const { primary, replica } = await startReplicated();
   const { get } = await startApp({ redis: primary.url, durability: { replicas: 1 }, publishTimeout: 500 });
   const store = get(EventStore);
@@ -79,7 +79,8 @@ it('gives a repeat its receipts only once they are as durable as any', async () 
   await ask(replica, 'replicaof', 'no', 'one');
   const unsure = { code: 'TIMEOUT', message: expect.stringContaining('a retry with its command ID is safe') };
   await expect(transfer(store, 'a', 'b', 5, T1)).rejects.toMatchObject(unsure);
-  await expect(transfer(store, 'a', 'b', 5, T1)).rejects.toMatchObject(unsure);
+  await expect(transfer(store, 'a', 'b', 5, T1)).rejects.toMatchObject({ code: 'TIMEOUT' });
+  await expect(transfer(store, 'a', 'b', 6)).rejects.toMatchObject({ code: 'TIMEOUT' });
   await ask(replica, 'replicaof', '127.0.0.1', primary.port);
   const receipts = await until('it is confirmed', () => transfer(store, 'a', 'b', 5, T1));
   expect(receipts.map(({ duplicate }) => duplicate)).toEqual([true, true]);
@@ -208,4 +209,21 @@ it('decides from personal fields with the context, and erases them', async () =>
   await admin.erase('owner');
   await look();
   expect([names, await open()]).toEqual([['Very Secret', null], asRepeat(receipts)]);
+});
+
+it('goes on with no key whose history in the topic is another, and leaves the commands that the topic remembers', async () => {
+  const { lines } = await startWithTransfers();
+  const target = await startApp();
+  const [store, admin] = [target.get(EventStore), target.get(BusAdmin)];
+  await deposit(store, 'b', 1);
+  const { imported, rejected } = await importInto({ admin }, lines);
+  expect([imported, await balancesOf(store, 'a', 'b', 'c')]).toEqual([1, [100, 1, 0]]);
+  expect(rejected.join()).toMatch(/another event as version 1 of key "b".*are not those of the file/);
+
+  const other = await startApp();
+  const own = () =>
+    other.get(EventStore).execute(Wallet, 'z', () => [new Moved('z', 1)], { command: { id: 'T1', input: 'own' } });
+  const receipts = await own();
+  expect(await importInto({ admin: other.get(BusAdmin) }, lines)).toMatchObject({ imported: 5 });
+  expect(await own()).toEqual(asRepeat(receipts));
 });

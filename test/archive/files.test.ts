@@ -3,6 +3,7 @@ import { BusAdmin } from 'nestjs-streambus';
 import { payments } from '../projecting/fixtures/projections.js';
 import { connect, startApp } from '../support/app.js';
 import { paid } from '../support/events.js';
+import { until } from '../support/until.js';
 import { ARCHIVED, linesOf, startArchived } from './fixtures/archived.js';
 
 const line = (key, version, rest = {}) =>
@@ -15,6 +16,7 @@ it('imports an export into more partitions with the same events, versions and ti
     meta: { by: 'till' },
   });
   await connect().xadd(`${source.namespace}:payments`, '*', 'type', 'other', 'data', '{"n":1}');
+  await until('that is committed', async () => (await linesOf(source.admin)).length === 41);
   await source.cool();
   await source.bus.publishAll([paid('A', 21), paid('C')]);
   const lines = await linesOf(source.admin);
@@ -30,7 +32,7 @@ it('imports an export into more partitions with the same events, versions and ti
 
   expect(await linesOf(source.admin, 'payments', { key: 'A', from: JSON.parse(lines[19]).id })).toEqual([
     lines[19],
-    lines.find((text) => text.includes('"version":21')),
+    lines[41],
   ]);
 });
 

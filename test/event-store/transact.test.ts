@@ -152,7 +152,7 @@ describe.each(Object.entries(STORES))('%s', (_, start) => {
     expect(await run({ at: new Date(0), pence: 5 })).toEqual(asRepeat(receipts));
     const conflict = { code: 'DUPLICATE_CONFLICT', message: expect.stringMatching(/^Command "T1" has already run/) };
     await expect(run({ pence: 500, at: new Date(0) })).rejects.toMatchObject(conflict);
-    const elsewhere = store.execute(Wallet, 'c', () => [new Moved('c', 5)], {
+    const elsewhere = store.transact(keysOf('c', 'd'), () => [new Moved('c', 5)], {
       command: { id: 'T1', input: { pence: 5, at: new Date(0) } },
     });
     await expect(elsewhere).rejects.toMatchObject(conflict);

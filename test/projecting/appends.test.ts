@@ -104,3 +104,31 @@ it('stops before the append whose SQL has failed unnoticed', async () => {
   const { event } = await until('it stalls', async () => (await app.status('balances')).error);
   expect([event, await app.read('balances')]).toEqual([`wallets/${ids[1]![1]}`, { a: 99, b: 1 }]);
 });
+
+it('takes an append for a duplicate only if all its events are, in a repair too', async () => {
+  const app = await startProjecting([balances({ perKey: true, onInvalid: 'skip' })], {
+    topics: { wallets: { dedup: 1 } },
+  });
+  const versions = { a: 0, b: 0 };
+  const line = (key, pence, place, businessId?) =>
+    JSON.stringify({
+      topic: 'wallets',
+      type: 'moved',
+      key,
+      version: ++versions[key],
+      businessId,
+      append: { place, size: 2 },
+      data: { wallet: key, pence },
+    });
+  const lines = [
+    [line('a', -1, 1, 'debit'), line('b', 1, 2, 'credit')],
+    [line('a', -1, 1, 'debit'), line('b', 1, 2, 'credit')],
+    [line('a', -10, 1, 'debit'), line('b', 10, 2)],
+    [line('a', -100, 1), line('b', 'invalid', 2)],
+  ];
+  await app.get(BusAdmin).importLines(lines.flat());
+  await app.caughtUp();
+  expect(await app.read('balances')).toEqual({ a: -11, b: 11 });
+  for (const key of ['a', 'b'])
+    expect(await app.projections.repair('balances', key)).toMatchObject({ read: 4, applied: 2, changed: 0 });
+});

@@ -154,7 +154,7 @@ export class CommitPlan {
       const earlier = this.firstOfToken(event) ?? (imported ? undefined : this.firstOfBusinessId(event));
       if (earlier) return { first: earlier, duplicate: true };
       const first = this.add(event);
-      if (command && place === 0)
+      if (command && place === 0 && !this.firsts.has(commandToken(command.id)))
         this.record(commandToken(command.id), first, '', ` ${commandNote(command, events, expected!)}`);
       return { first, duplicate: false };
     });

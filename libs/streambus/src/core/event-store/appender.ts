@@ -2,6 +2,7 @@ import { quote, StreamBusError } from '../errors.js';
 import { appendMark, MAX_APPEND_EVENTS } from '../events/append-mark.js';
 import { encodeEvent } from '../events/encode.js';
 import type { EncodedEvent } from '../events/entry.js';
+import { writing } from '../publishing/command.js';
 import type { EventPublisher, PublishOptions } from '../publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../publishing/ports.js';
 import type { Receipt } from '../publishing/receipt.js';
@@ -53,10 +54,11 @@ export async function appendTo(
       assertBelongs(event, target);
       written?.add(event.key!);
     }
-    const receipts = await sink.append(encoded, conditions).catch(async (error: unknown) => {
+    const stated = { ...conditions, command: conditions.command && writing(conditions.command, encoded) };
+    const receipts = await sink.append(encoded, stated).catch(async (error: unknown) => {
       if (!(error instanceof Unchecked)) throw error;
       for (const each of keys) await assertNoForeign(foreign, topic, each);
-      return sink.append(encoded, { ...conditions, unchecked: false });
+      return sink.append(encoded, { ...stated, unchecked: false });
     });
     return { events: encoded, receipts };
   });

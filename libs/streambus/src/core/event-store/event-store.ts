@@ -240,7 +240,7 @@ export class EventStore {
     const loads = [];
     for (const [aggregate, key] of wanted) loads.push({ key: toKey(key), loader: await this.loaderOf(aggregate) });
     const keys = [...new Set(loads.map(({ key }) => key))];
-    const command = stated && commandOf(toKey(stated.id, 'command ID'), stated.input, keys);
+    const command = stated && commandOf(toKey(stated.id, 'command ID'), stated.input);
     const mayGuess = given.attempts === undefined;
     const request = { topic, keys, options, loads, decide, command, attempts, mayGuess };
     return this.turns.run(new Transaction(this.parts, request));

@@ -1,6 +1,6 @@
 import { hasCode, isOutage, reworded, type StreamBusError } from '../errors.js';
 import { KEY_PAGE_ENTRIES } from '../log/log.js';
-import { assertRepeats, type Command } from '../publishing/command.js';
+import { assertRepeats, type Command, type StoredCommand } from '../publishing/command.js';
 import type { Receipt } from '../publishing/receipt.js';
 import { Repeated } from '../publishing/refusal.js';
 import type { AggregateLoader, Folded } from './aggregate-loader.js';
@@ -51,16 +51,34 @@ export class Transaction {
       if (receipts) return receipts;
       const { guess } = this;
       this.guess = undefined;
-      const events = await (guess?.ids === idsOf(states) ? guess.decision : this.request.decide(states));
+      const decision = guess?.ids === idsOf(states) ? guess.decision : this.decide(states);
+      const events = await decision.catch(() => undefined);
+      if (!events?.length && !(await this.isLasting(states))) continue;
       try {
-        return await this.append(events, states);
+        return await this.append(await decision, states);
       } catch (error) {
+        if (!events) throw error;
         // A twin of this call has come first, and the next load finds its receipts.
         if (error instanceof Repeated) continue;
         if (!hasCode(error, 'VERSION_CONFLICT')) throw error;
         return this.lose(error);
       }
     }
+  }
+
+  private async decide(states: readonly Folded[]): Decision {
+    return this.request.decide(states);
+  }
+
+  /** Whether an answer that stores nothing may rest on what was read. With `durability`, a failover could yet lose that. */
+  private async isLasting(read: readonly Folded[] | StoredCommand): Promise<boolean> {
+    const { reader, sink } = this.parts;
+    const { topic, loads, command } = this.request;
+    if (!(await sink.confirm?.(topic, loads[0]!.key))) return true;
+    const keys = loads.map(({ key }, place) => ({ key, from: 'check' in read ? 1 : read[place]!.version }));
+    const now = await reader.moment(topic, { keys, order: 'oldest-first', limit: 1, commandId: command?.id });
+    if ('check' in read) return now.command?.events[0]!.id === read.events[0]!.id;
+    return read.every(({ version, id }, place) => version === 0 || now.pages[place]!.entries[0]?.id === id);
   }
 
   /** A command is looked up first, since its repeat must not be decided. */
@@ -73,7 +91,7 @@ export class Transaction {
 
   /** Only new events prove that the states were current. Any other decision stands once a load has found the same entries. */
   private async tryRecalled(states: Folded[]): Promise<Receipt[] | undefined> {
-    const decision = (async () => this.request.decide(states))();
+    const decision = this.decide(states);
     this.guess = { ids: idsOf(states), decision };
     let events: readonly object[] | undefined;
     try {
@@ -88,8 +106,8 @@ export class Transaction {
 
   /** The states as they all were at one moment, so that a refusal needs no check. Or the receipts, if this is a repeat. */
   private async load(): Promise<{ states: Folded[]; receipts?: Receipt[] }> {
-    const { reader, sink } = this.parts;
-    const { topic, loads, command } = this.request;
+    const { reader } = this.parts;
+    const { topic, keys, loads, command } = this.request;
     const bases = await Promise.all(loads.map(({ loader, key }) => loader.baseOf(key)));
     const { pages, command: first } = await reader.moment(topic, {
       keys: loads.map(({ key }, place) => ({ key, from: bases[place]?.version ?? 1 })),
@@ -101,8 +119,8 @@ export class Transaction {
       const folds = loads.map(({ loader, key }, place) => loader.foldPages(key, bases[place], pages[place]!));
       return { states: await Promise.all(folds) };
     }
-    assertRepeats(command!, first);
-    if ((await sink.confirm?.(topic, loads[0]!.key, command!)) === false) return this.load();
+    if (!(await this.isLasting(first))) return this.load();
+    assertRepeats(command!, keys, first);
     const { partition } = pages[0]!;
     const receipts = first.events.map(({ id, version }) => ({ id, topic, partition, version, duplicate: true }));
     return { states: [], receipts };
@@ -129,7 +147,7 @@ export class Transaction {
     if (attempts === 1) throw conflict;
     throw reworded(
       conflict,
-      `Another writer came first in all ${attempts} attempts, so nothing was stored. ${conflict.message}`,
+      `Another write came first in all ${attempts} attempts, so this command stored nothing. ${conflict.message}`,
     );
   }
 }

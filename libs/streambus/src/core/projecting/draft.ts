@@ -24,6 +24,8 @@ export interface ApplyMode {
   leading: boolean;
   /** Covered events are applied again. */
   force?: boolean;
+  /** Only this key's events are applied. The others are there to judge their appends by. */
+  key?: string;
   /** The job whose progress the checkpoint records. */
   job?: string;
   /** Events are only counted. This holds the business IDs that earlier drafts have counted. */
@@ -75,25 +77,28 @@ export class Draft {
     const asked = businessIds.filter((id) => id !== undefined);
     const firstEntries = asked.length > 0 ? await this.firstEntries(asked) : [];
     const deadline = clock.now() + MAX_DRAFT_MS;
-    let [answered, isPassedOver] = [0, false];
+    let answered = 0;
+    const firsts = businessIds.map((id) => (id === undefined ? undefined : firstEntries[answered++]));
+    const isDuplicate = (at: number) =>
+      businessIds[at] !== undefined && this.isDuplicate(events[at]!, businessIds[at], firsts[at]);
     try {
-      while (this.count < events.length) {
-        const event = events[this.count]!;
-        const businessId = businessIds[this.count];
-        const duplicate = businessId !== undefined && this.isDuplicate(event, businessId, firstEntries[answered++]);
-        if (!event.joined) isPassedOver = events[this.count + 1]?.joined === true && this.hasInvalid(due);
-        if (due[this.count] && !duplicate && this.isApplicable(event) && !isPassedOver) {
+      for (let counts = true; this.count < events.length;) {
+        const { count: at } = this;
+        const [event, businessId] = [events[at]!, businessIds[at]];
+        if (!event.joined) counts = this.appendCounts(due, isDuplicate);
+        const isChosen = mode.key === undefined || mode.key === event.decoded.key;
+        if (due[at] && this.isApplicable(event) && counts && isChosen) {
           const decoded = event.decoded as DecodedEvent;
           if (!mode.dryRun) {
             const apply = definition.appliers.get(decoded.type)!;
             const result = isolated(() => apply(decoded.event, new Context(this, event, decoded)));
             if (result !== undefined) await Promise.resolve(result);
           }
-          if (businessId !== undefined) this.seen.set(businessId, event.id);
           this.newest.set(event.stream.name, event.id);
           this.foreign ||= decoded.key !== undefined && decoded.version === undefined;
           this.applied++;
         }
+        if (counts && businessId !== undefined && !isDuplicate(at)) this.seen.set(businessId, event.id);
         this.count++;
         if (!events[this.count]?.joined && (view.full || clock.now() > deadline)) break;
       }
@@ -185,11 +190,18 @@ export class Draft {
     return (this.failure = new ApplyFailure(this.target.definition.name, this.events[culprit]!, error));
   }
 
-  /** Whether the append that begins here has an invalid event. If that is passed over, the others must be too. */
-  private hasInvalid(due: readonly boolean[]): boolean {
+  /**
+   * Whether the append that begins here is applied. An invalid event takes the others with it. It is a duplicate only if all
+   * its events are, since the topic has taken it whole.
+   */
+  private appendCounts(due: readonly boolean[], isDuplicate: (place: number) => boolean): boolean {
     const { events, count } = this;
-    const append = events.slice(count, throughAppend(events, count + 1));
-    return append.some(({ decoded }, place) => due[count + place] && decoded.kind === 'invalid');
+    let isNew = false;
+    for (let at = count, end = throughAppend(events, count + 1); at < end; at++) {
+      if (due[at] && events[at]!.decoded.kind === 'invalid') return false;
+      isNew ||= due[at]! && !isDuplicate(at);
+    }
+    return isNew;
   }
 
   private isDue({ stream, id, decoded }: StreamEvent): boolean {

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { quote, StreamBusError } from '../errors.js';
+import { hasCode, quote, reworded, StreamBusError } from '../errors.js';
 import type { EncodedEvent } from '../events/entry.js';
 import { toJson } from '../events/json-safety.js';
 import { shiftedId } from '../log/stream-id.js';
@@ -10,7 +10,7 @@ const KEY_MARK_LENGTH = 6;
 /** A request that counts once. */
 export interface Command {
   id: string;
-  /** `<digest of its input>.<a mark for each of its keys>`, which tells a repeat from another use of the ID. */
+  /** The digest of its input. Once it has decided, `.<a mark>` follows for each key that it writes. */
   check: string;
 }
 
@@ -22,21 +22,34 @@ export interface StoredCommand {
 
 export const CHECK_PATTERN = new RegExp(`^[\\w-]{${DIGEST_LENGTH}}(\\.[\\w-]{${KEY_MARK_LENGTH}})+$`);
 
+const digestOf = (id: string, text: string, length: number) => hash('sha256', id + text, 'base64url').slice(0, length);
+
 /** Fails with `INVALID_EVENT` for an input that JSON would change, since two such inputs could look the same. */
-export function commandOf(id: string, input: unknown, keys: readonly string[]): Command {
-  const { sorted } = toJson({ input }, undefined, `Invalid command ${quote(id)}`, true);
-  const digest = (text: string, length: number) => hash('sha256', id + text, 'base64url').slice(0, length);
-  return { id, check: [digest(sorted, DIGEST_LENGTH), ...keys.map((key) => digest(key, KEY_MARK_LENGTH))].join('.') };
+export function commandOf(id: string, input: unknown): Command {
+  try {
+    return {
+      id,
+      check: digestOf(id, toJson({ input }, undefined, `Invalid command ${quote(id)}`, true).sorted, DIGEST_LENGTH),
+    };
+  } catch (error) {
+    if (!hasCode(error, 'EVENT_TOO_LARGE')) throw error;
+    throw reworded(error, `The input of command ${quote(id)} is over the limit of 1 MiB. Pass a hash of it.`);
+  }
+}
+
+export function writing({ id, check }: Command, events: readonly EncodedEvent[]): Command {
+  const marks = new Set(events.map(({ key }) => digestOf(id, key!, KEY_MARK_LENGTH)));
+  return { id, check: [check, ...marks].join('.') };
 }
 
 /**
- * Fails with `DUPLICATE_CONFLICT` unless the command repeats the stored one. One shared key is enough, since another may
- * follow from the date, as that of a daily limit does.
+ * Fails with `DUPLICATE_CONFLICT` unless the command, which loads these keys, repeats the stored one. One key that the first
+ * has written is enough, since another may follow from the date, as that of a daily limit does.
  */
-export function assertRepeats({ id, check }: Command, first: StoredCommand): void {
-  const [[digest, ...keys], [firstDigest, ...firstKeys]] = [check.split('.'), first.check.split('.')];
-  if (digest === firstDigest && keys.some((key) => firstKeys.includes(key))) return;
-  const how = digest === firstDigest ? 'on other keys' : 'with another input';
+export function assertRepeats({ id, check }: Command, keys: readonly string[], first: StoredCommand): void {
+  const [digest, ...written] = first.check.split('.');
+  if (check === digest && keys.some((key) => written.includes(digestOf(id, key, KEY_MARK_LENGTH)))) return;
+  const how = check === digest ? 'on other keys' : 'with another input';
   throw new StreamBusError(
     'DUPLICATE_CONFLICT',
     `Command ${quote(id)} has already run ${how}, so this call stored nothing. Repeat it as it was, or give a new command its own ID.`,

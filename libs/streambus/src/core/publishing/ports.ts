@@ -34,8 +34,11 @@ export interface AppendConditions {
 export interface EventSink {
   /** Stores the events, atomically per stream and after those of earlier calls. Receipts come in input order. */
   append(events: readonly EncodedEvent[], conditions?: AppendConditions): Promise<Receipt[]>;
-  /** For a command whose record has been read: whether that is still there, once it is as durable as a receipt must be. */
-  confirm?(topic: string, key: string, command: Command): Promise<boolean>;
+  /**
+   * Waits until all that a key's stream has now is as durable as a receipt must be, unless a failover loses it first. False
+   * if what can be read there always is.
+   */
+  confirm?(topic: string, key: string): Promise<boolean>;
 }
 
 export interface WatchedSink {

@@ -1,14 +1,11 @@
 import { hash } from 'node:crypto';
 import { z } from 'zod';
-import { hasCode, quote, StreamBusError } from '../../core/errors.js';
-import { digestOf } from '../../core/events/encode.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
-import { readEnvelope } from '../../core/events/envelope.js';
 import { toKey } from '../../core/events/identifier.js';
 import { time } from '../../core/events/time.js';
 import { topicName } from '../../core/options.js';
 import { CHECK_PATTERN } from '../../core/publishing/command.js';
-import type { EventSink, ExpectedKey } from '../../core/publishing/ports.js';
+import type { EventSink } from '../../core/publishing/ports.js';
 import { isSagaEntry } from '../../core/sagas/history.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { encodeUnchecked, personalEncoder } from './line-encoders.js';
@@ -16,7 +13,7 @@ import { badLine, type Line } from './line.js';
 import type { PublishLinesOptions } from './publish-lines.js';
 import type { Lines } from './line-appends.js';
 import { type LineCounts, storeLines } from './store-lines.js';
-import type { KeyReader } from '../../core/event-store/ports.js';
+import { VersionedImport, type VersionedLine } from './versioned-import.js';
 import { hasRetention } from '../../core/topic.js';
 import { trimStep } from '../../redis/retention/trim-step.js';
 
@@ -69,6 +66,7 @@ export async function importLines(env: BusEnv, lines: Lines, options: ImportOpti
   });
   const protect = env.personal.given ? personalEncoder() : undefined;
   const topics = new Set<unknown>();
+  const versioned = new VersionedImport(env.histories);
   const counts = await storeLines(env, lines, {
     ...options,
     activity: 'The import',
@@ -78,7 +76,7 @@ export async function importLines(env: BusEnv, lines: Lines, options: ImportOpti
       const topic = options.topic ?? append[0]!.topic;
       topics.add(topic);
       return store(
-        env.histories,
+        versioned,
         sink,
         append.map((line) => read(line, topic, protect)),
       );
@@ -120,63 +118,20 @@ function read(line: Line, topic: string | null | undefined, protect = (event: En
 
 type Imported = ReturnType<typeof read>;
 
-async function store(log: KeyReader, sink: EventSink, append: Imported[]): Promise<'stored' | 'duplicates'> {
+async function store(
+  versioned: VersionedImport,
+  sink: EventSink,
+  append: Imported[],
+): Promise<'stored' | 'duplicates'> {
   const { source, id, partition, version, event, command: stated } = append[0]!;
   if (version == null && append.length === 1) {
     if (id == null) throw badLine('It needs a "key" and a "version", or else an "id", so that a second run knows it.');
     const token = `import ${hash('sha256', JSON.stringify([source, partition, id]), 'base64url').slice(0, 22)}`;
-    const [receipt] = await sink.append([{ ...event, once: { token, forMs: FOR_EVER_MS } }], { imported: true });
+    const once = { token, forMs: FOR_EVER_MS };
+    const [receipt] = await versioned.inTurn(() => sink.append([{ ...event, once }], { imported: true }));
     return receipt!.duplicate ? 'duplicates' : 'stored';
   }
+  if (append.some((line) => line.version == null)) throw badLine('Each needs a "key" and a "version".');
   const command = stated?.check === undefined ? undefined : { id: stated.id, check: stated.check };
-  try {
-    await sink.append(
-      append.map((line) => line.event),
-      { expected: expectedBy(append), command, imported: true },
-    );
-    return 'stored';
-  } catch (conflict) {
-    if (!hasCode(conflict, 'VERSION_CONFLICT')) throw conflict;
-    const named = append.find((line) => line.event.key === conflict.key)!;
-    if (conflict.actual! < named.version!) throw gap(named, conflict.actual!);
-    for (const line of append) await assertStored(log, line);
-    return 'duplicates';
-  }
-}
-
-/** Each key must be just before its first line. */
-function expectedBy(append: readonly Imported[]): ExpectedKey[] {
-  const [expected, reached] = [[] as ExpectedKey[], new Map<string, number>()];
-  for (const { event, version } of append) {
-    const key = event.key!;
-    if (version == null || version !== (reached.get(key) ?? version - 1) + 1)
-      throw badLine('Each needs a "key" and a "version", and those of one key must count up.');
-    if (!reached.has(key)) expected.push({ key, version: version - 1 });
-    reached.set(key, version);
-  }
-  return expected;
-}
-
-function gap({ event, version }: Imported, actual: number): StreamBusError {
-  return new StreamBusError(
-    'VERSION_CONFLICT',
-    `It is version ${version} of key ${quote(event.key!)}, which has only reached ${actual}. A key's lines must go from 1 without a gap: mend the earlier one, and import again.`,
-  );
-}
-
-async function assertStored(log: KeyReader, line: Imported): Promise<void> {
-  const [{ topic, key, type, data }, version] = [line.event, line.version!];
-  const subject = `version ${version} of key ${quote(key!)}`;
-  const page = await log.keyPage(topic, key!, { from: version, limit: 1 });
-  const [stored] = page.entries;
-  // A key all of whose events retention has removed looks new.
-  if (page.version < version && !page.trimmed) throw gap(line, page.version);
-  // Retention may have removed it since.
-  if (stored?.version !== version || !stored.fields) return;
-  const envelope = readEnvelope(stored.fields, {});
-  if (envelope.type === type && (envelope.data === data || digestOf(envelope.data!) === digestOf(data))) return;
-  throw new StreamBusError(
-    'VERSION_CONFLICT',
-    `Topic "${topic}" has another event as ${subject}. Import into a topic that does not have that key.`,
-  );
+  return versioned.store(append as VersionedLine[], command, sink);
 }

@@ -22,7 +22,7 @@ export interface LineStoring {
   activity: string;
   /** Fields that a line may have beside those of a publish. */
   fields?: readonly string[];
-  /** Takes one line, or those of one append. It must reach the sink before its first `await`, so that lines keep their order. */
+  /** Takes one line, or those of one append. Its calls must reach the sink in their order. */
   store(append: Line[], sink: EventSink): Promise<'stored' | 'duplicates'>;
   /** Called after each batch, which the next waits for. */
   afterBatch?(): Promise<void>;

@@ -81,11 +81,12 @@ class Part implements Append {
   }
 }
 
-function withFate(error: StreamBusError, sent: boolean, { command }: AppendConditions): StreamBusError {
-  const fate = sent
-    ? `The event may or may not be stored; a retry with its ${command ? 'command' : 'business'} ID is safe.`
-    : command
-      ? 'This call has stored nothing; a retry with its command ID is safe.'
-      : 'The event was not sent, and so is not stored.';
-  return reworded(error, `${error.message} ${fate}`);
+function withFate(error: StreamBusError, sent: boolean, { command, expected }: AppendConditions): StreamBusError {
+  const repeat = command
+    ? 'a retry with its command ID is safe'
+    : expected?.[0]?.id === undefined
+      ? 'a retry with its business ID is safe'
+      : 'a retry would decide again, so give such calls the "command" option';
+  const unsent = command ? `This call has stored nothing; ${repeat}.` : 'The event was not sent, and so is not stored.';
+  return reworded(error, `${error.message} ${sent ? `The event may or may not be stored; ${repeat}.` : unsent}`);
 }

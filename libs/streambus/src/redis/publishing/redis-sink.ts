@@ -3,8 +3,6 @@ import { hasCode, StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import { MAX_CALL_BYTES } from '../../core/limits.js';
 import { ShortLivedMap } from '../../core/collections/short-lived-map.js';
-import type { Command } from '../../core/publishing/command.js';
-import { Repeated } from '../../core/publishing/refusal.js';
 import type { AppendConditions, EventSink, WatchedSink } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import type { BusEnv } from '../bus-env.js';
@@ -72,14 +70,13 @@ export class RedisSink implements EventSink, WatchedSink {
   }
 
   /** By an append that is sure to be refused, since no key has its version. Its batch waits for `durability` as any does. */
-  async confirm(topic: string, key: string, command: Command): Promise<boolean> {
-    if (!this.options.durability) return true;
+  async confirm(topic: string, key: string): Promise<boolean> {
+    if (!this.options.durability || this.env.topics.peek(topic)?.archive === true) return false;
     const event = { topic, key, type: '', data: '', meta: '', digest: '' };
-    const refusal = await this.append([event], { command, expected: [{ key, version: -1 }] }).catch(
-      (error: unknown) => error,
-    );
-    if (refusal instanceof Repeated || hasCode(refusal, 'VERSION_CONFLICT')) return refusal instanceof Repeated;
-    throw refusal;
+    await this.append([event], { expected: [{ key, version: -1 }] }).catch((error: unknown) => {
+      if (!hasCode(error, 'VERSION_CONFLICT')) throw error;
+    });
+    return true;
   }
 
   /** How many calls are under way. */

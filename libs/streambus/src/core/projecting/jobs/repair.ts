@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { configError, quote, StreamBusError } from '../../errors.js';
 import { unbrokenHistory } from '../../event-store/history.js';
+import { appendOf } from '../../log/appends.js';
 import { contains } from '../../log/intervals.js';
-import { compareIds } from '../../log/stream-id.js';
+import { compareIds, previousId } from '../../log/stream-id.js';
 import { type Checkpoint, cursorOf, STREAM_START } from '../checkpoint.js';
 import { DocumentCache } from '../document-cache.js';
 import { isOfKey, parseDocument } from '../document.js';
@@ -10,7 +11,7 @@ import { Draft } from '../draft.js';
 import { Feed } from '../feed.js';
 import type { OpenGeneration } from '../open-generation.js';
 import type { StoreReader } from '../store.js';
-import { type ProjectedStream, type StreamEvent, withPersonalData } from '../stream-event.js';
+import { type ProjectedStream, type StreamEvent, throughAppend, withPersonalData } from '../stream-event.js';
 import type { JobRun } from './job-run.js';
 import type { RepairResult } from './job.js';
 
@@ -77,9 +78,28 @@ export class Repair {
             events.push({ stream, id, after: id, passed: 0, fields, decoded: stream.decode(fields) });
       }
     }
-    return events
-      .filter(({ stream, id }) => contains(cursorOf(checkpoint, stream.name).covered, id))
-      .sort((a, b) => compareIds(a.id, b.id));
+    const applied = events.filter(({ stream, id }) => contains(cursorOf(checkpoint, stream.name).covered, id));
+    return this.withAppends(applied.sort((a, b) => compareIds(a.id, b.id)));
+  }
+
+  /** Each with the rest of its append, on which it depends whether the event counts. */
+  private async withAppends(events: readonly StreamEvent[]): Promise<StreamEvent[]> {
+    const all: StreamEvent[] = [];
+    const read = new Set<string>();
+    for (const event of events) {
+      const { stream } = event;
+      const [first, to] = appendOf(event) ?? [];
+      if (first === undefined) all.push({ ...event, joined: false });
+      if (first === undefined || read.has(`${stream.name}/${first}`)) continue;
+      read.add(`${stream.name}/${first}`);
+      this.run.check();
+      all.push(
+        ...(await new Feed(this.run.env.log, [
+          { stream, place: { position: previousId(first), passed: 0 }, to },
+        ]).peek()),
+      );
+    }
+    return all;
   }
 
   private async search(streams: ProjectedStream[], found: StreamEvent[]): Promise<void> {
@@ -135,20 +155,23 @@ export class Repair {
       seen: async (fields) =>
         (await store.seen(fields)).map((id, place) => seen.get(fields[place]!) ?? (own.has(id!) ? undefined : id)),
     };
-    let applied = 0;
+    const { key } = this.request;
+    let [applied, ofKey] = [0, 0];
     for (let read = 0; read < events.length;) {
       const cache = new DocumentCache(false);
-      const next = await withPersonalData(events.slice(read, read + LIST_LIMIT));
+      const next = await withPersonalData(events.slice(read, throughAppend(events, read + LIST_LIMIT)));
       const draft = new Draft(
         { definition, generation, checkpoint, clock, cache },
         next,
-        { leading: false, force: true },
+        { leading: false, force: true, key },
         reader,
       );
       await draft.run();
       for (const [id, json] of draft.view.writes) documents.set(id, json);
       for (const [field, id] of draft.seen) seen.set(field, id);
-      this.run.count({ read: (read += draft.count), applied: (applied += draft.applied) });
+      read += draft.count;
+      ofKey += next.slice(0, draft.count).filter(({ decoded }) => decoded.key === key).length;
+      this.run.count({ read: ofKey, applied: (applied += draft.applied) });
     }
     return { documents, seen };
   }

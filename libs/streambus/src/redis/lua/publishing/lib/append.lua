@@ -161,7 +161,7 @@ local function openAppender(keys, events, batch, coldOf)
         receipts[n] = receipt
         if expected and n == from then
           if n < to then idPattern = string.match(receipt, '^%d+') .. '-*' end
-          if command then
+          if command and not firsts[command[1]] then
             firsts[command[1]] = receipt .. ' ' .. command[2]
             dedupWrites[dedupSize + 1], dedupWrites[dedupSize + 2], dedupSize = command[1], firsts[command[1]], dedupSize + 2
           end
