@@ -13,11 +13,15 @@ import {
 } from '@nestjs/microservices';
 import { BusAdmin, PermanentError } from 'nestjs-streambus';
 import { StreamBusClient, StreamBusRecord, StreamBusServer } from 'nestjs-streambus/microservices';
+import { postgresOutbox } from 'nestjs-streambus/postgres';
 import { lastValueFrom, of, tap, throwError } from 'rxjs';
+import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
+import { drivers } from '../postgres/fixtures/drivers.js';
 import { newNamespace, startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { paid } from '../support/events.js';
 import { group } from '../support/groups.js';
+import { freshDatabase } from '../support/postgres.js';
 import { redisUrl } from '../support/redis.js';
 import { until } from '../support/until.js';
 
@@ -154,6 +158,26 @@ it('shares ordinary events with @Handle, and takes a key and a business ID', asy
     byHandle: ['A-1', 'A-2'],
   });
   await expect(lastValueFrom(client.emit('paid', { account: 'A' }))).rejects.toMatchObject({ code: 'INVALID_EVENT' });
+});
+
+it('fires schedules and recurring events, and relays an outbox, as the only process', async () => {
+  const seen = new Set<string>();
+  @Controller()
+  class Service {
+    @EventPattern('paid') paid(@Payload() { account }) {
+      seen.add(account);
+    }
+  }
+  const options = place();
+  const { pool } = await freshDatabase();
+  const job = await startApp({ namespace: options.namespace, outbox: postgresOutbox(pool) });
+  await job.get(Runtime).drain();
+  await job.bus.schedule(paid('scheduled'), { delay: 0 });
+  await job.bus.repeat('tick', paid('recurring'), { every: 50 });
+  await drivers[0].transaction(pool, (tx) => job.bus.publish(paid('relayed'), { tx }));
+  await job.close();
+  await serve([Service], ours(options, { outbox: postgresOutbox(pool) }).server());
+  await until('all three have come', () => seen.size === 3);
 });
 
 it('refuses send and @MessagePattern, and says what to use', async () => {

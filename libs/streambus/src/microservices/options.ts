@@ -12,8 +12,9 @@ export interface StreamBusClientOptions extends Omit<StreamBusOptions, 'consume'
   topic?: string | ((pattern: string) => string);
 }
 
-/** The options of `StreamBusServer`: the client's, and those of its consumer group. */
-export interface StreamBusServerOptions extends StreamBusClientOptions, ConsumerGroupOptions {
+/** The options of `StreamBusServer`: the client's, those of its consumer group, and an `outbox` to relay. */
+export interface StreamBusServerOptions
+  extends StreamBusClientOptions, ConsumerGroupOptions, Pick<StreamBusOptions, 'outbox'> {
   /** The consumer group. Give each service its own. */
   group: string;
 }

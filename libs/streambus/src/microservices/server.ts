@@ -5,10 +5,7 @@ import type { Handler, Invoke } from '../core/consuming/group-definition.js';
 import { configError, quote } from '../core/errors.js';
 import type { Runtime } from '../nest/runtime.js';
 import { BusAdmin } from '../ops/bus-admin.js';
-import { Sampler } from '../ops/dashboard/sampler.js';
 import { Group } from '../redis/consuming/group.js';
-import { Sweeper } from '../redis/retention/sweeper.js';
-import { Trimmer } from '../redis/retention/trimmer.js';
 import { StreamBusContext } from './context.js';
 import { failingWithin } from './failures.js';
 import { runtimeOf, splitOptions, type StreamBusServerOptions } from './options.js';
@@ -35,10 +32,10 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
 
   /** Called by Nest. Fails with `INVALID_CONFIG` if there is a `@MessagePattern`. */
   async listen(callback: (error?: unknown) => void): Promise<void> {
-    const { env, supervisor } = this.runtime;
+    const { supervisor } = this.runtime;
     try {
-      for (const activity of [...this.group(), new Trimmer(env), new Sweeper(env), new Sampler(env)])
-        supervisor.add(activity);
+      for (const activity of [...this.group(), ...this.relays()]) supervisor.add(activity);
+      this.runtime.addSharedWork();
       await this.runtime.boot();
     } catch (error) {
       return callback(error);
@@ -58,6 +55,11 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
   /** Gives a `BusAdmin` of its namespace. */
   unwrap<Admin = BusAdmin>(): Admin {
     return new BusAdmin(this.runtime.env) as Admin;
+  }
+
+  private relays(): Activity[] {
+    const { env, sink, schedules, settings } = this.runtime;
+    return settings.outbox?.open(this.parts.resolve, env.namespace).relays({ ...env, sink, schedules }) ?? [];
   }
 
   private group(): Activity[] {

@@ -8,6 +8,10 @@ import { RegistryWatch } from '../redis/namespace/registry-watch.js';
 import { RecurringEvents } from '../redis/scheduling/recurring-events.js';
 import { RedisSchedules } from '../redis/scheduling/redis-schedules.js';
 import { INTO_SCHEDULE } from '../redis/scheduling/schedule-destination.js';
+import { Scheduler } from '../redis/scheduling/scheduler.js';
+import { Sweeper } from '../redis/retention/sweeper.js';
+import { Trimmer } from '../redis/retention/trimmer.js';
+import { Sampler } from '../ops/dashboard/sampler.js';
 import { ServerCheck } from '../redis/control/server-check.js';
 import type { Settings } from './module-options.js';
 import { FormatGuard } from '../redis/migrating/format-guard.js';
@@ -60,6 +64,13 @@ export class Runtime {
       this.supervisor.add({ name: 'key store', prepare: () => this.env.personal.keys.prepare() });
     if (archiver) this.supervisor.add(archiver);
     for (const sink of [this.sink, this.scheduleSink]) this.supervisor.add(sink.watch);
+  }
+
+  /** Adds the namespace's own work, which every process that stays up shares, whatever it consumes. */
+  addSharedWork(): void {
+    const { env, supervisor, recurring } = this;
+    for (const activity of [new Trimmer(env), new Sweeper(env), new Sampler(env), new Scheduler(env), recurring])
+      supervisor.add(activity);
   }
 
   /** Whether the `consume` option lets this process run the group or projection. Ask for every one that it has. */
