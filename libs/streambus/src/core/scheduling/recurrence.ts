@@ -22,6 +22,9 @@ export type Recurrence = { cron: string; timeZone: string } | { everyMs: number 
 /** It leaves room for the due time in a business ID. */
 export const seriesName = z.string().regex(/^[^\p{C}]{1,100}$/u, { error: 'expected 1 to 100 printable characters' });
 
+/** All that the IANA database has. */
+const THREE_LETTER_ZONES = new Set('CET EET EST GMT HST MET MST PRC ROC ROK UCT UTC WET'.split(' '));
+
 const optionsSchema = z
   .strictObject(
     {
@@ -56,12 +59,9 @@ export function parseRecurrence(options: RepeatOptions, subject: string) {
 /** The first occurrence after a time, which for an interval must itself be one. Infinity if there is none. */
 export function nextAfter(recurrence: Recurrence, ms: number): number {
   if ('everyMs' in recurrence) return ms + recurrence.everyMs;
-  const cron = new Cron(recurrence.cron, { timezone: recurrence.timeZone });
-  // In the hour that the end of summer time repeats, a local time may be resolved to its earlier passing.
-  for (let from = ms; ; from += 60_000) {
-    const next = cron.nextRun(new Date(from))?.getTime() ?? Infinity;
-    if (next > ms) return next;
-  }
+  // By the default rule a list such as "30 2,14 * * *" is an interval, which a clock change skips or repeats.
+  const cron = new Cron(recurrence.cron, { timezone: recurrence.timeZone, fixedTimeRule: 'no-wildcard' });
+  return cron.nextRun(new Date(ms))?.getTime() ?? Infinity;
 }
 
 /** The last occurrence before `limit`, given that `first` is one before it. */
@@ -88,7 +88,10 @@ function faultOf(recurrence: Extract<Recurrence, { cron: string }>): string | un
   }
 }
 
-function isTimeZone(timeZone: string): boolean {
+/** `Intl` also takes offsets and names of its own, in which "BST" is Bangladesh and "IST" is India. */
+export function isTimeZone(timeZone: string): boolean {
+  if (/^([^a-z]|SystemV\/)/i.test(timeZone)) return false;
+  if (timeZone.length === 3 && !THREE_LETTER_ZONES.has(timeZone.toUpperCase())) return false;
   try {
     return Boolean(new Intl.DateTimeFormat('en', { timeZone }));
   } catch {
