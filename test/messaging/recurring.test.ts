@@ -1,7 +1,8 @@
 import { expect, it } from '@jest/globals';
 import { BusAdmin } from 'nestjs-streambus';
 import { postgresOutbox } from 'nestjs-streambus/postgres';
-import { nextAfter } from '../../libs/streambus/src/core/scheduling/recurrence.js';
+import { pino } from 'pino';
+import { nextAfter, parseRecurrence } from '../../libs/streambus/src/core/scheduling/recurrence.js';
 import { Repeater } from '../../libs/streambus/src/core/scheduling/repeater.js';
 import { encodeEvent } from '../../libs/streambus/src/core/events/encode.js';
 import { RecordedSeries } from '../../libs/streambus/src/testing/recorded-schedules.js';
@@ -28,23 +29,98 @@ it('comes once on the days when the clocks change', () => {
   expect(occurrences('0 9 * * *', '2030-03-30T00:00Z', 2)).toEqual(['03-30T09:00', '03-31T08:00']);
 });
 
+it('comes once for each time of a list on those days, and follows the real time with a wildcard', () => {
+  expect(occurrences('30 1,14 * * *', '2030-03-31T00:00Z', 2)).toEqual(['03-31T01:00', '03-31T13:30']);
+  expect(occurrences('30 1,14 * * *', '2030-10-27T00:00Z', 2)).toEqual(['10-27T00:30', '10-27T14:30']);
+  expect(occurrences('30 * * * *', '2030-10-27T00:00Z', 3)).toEqual(['10-27T00:30', '10-27T01:30', '10-27T02:30']);
+});
+
+it('takes every IANA name as a zone, and no other', () => {
+  const isTaken = (timeZone: string) => {
+    try {
+      return Boolean(parseRecurrence({ cron: '0 3 * * *', timeZone }, 'nightly'));
+    } catch {
+      return false;
+    }
+  };
+  const names = [...Intl.supportedValuesOf('timeZone'), 'UTC', 'CET', 'GB', 'Asia/Kolkata', 'US/Eastern', 'Etc/GMT+5'];
+  expect(names.filter((name) => !isTaken(name))).toEqual([]);
+  expect(['BST', 'bst', 'IST', 'PST', 'CST', 'CEST', '+01:00', 'SystemV/EST5', ''].filter(isTaken)).toEqual([]);
+});
+
+/** A repeater whose clock, downtimes and failures the test sets. */
+function simulated() {
+  const clock = new TestClock(Date.parse('2029-12-31T03:00Z'));
+  const world = { published: [] as string[], downtimes: [] as [number, number][], fails: false };
+  async function append([{ businessId }]) {
+    if (world.fails) throw new Error('Not now');
+    world.published.push(iso(Date.parse(businessId.split('@')[1])));
+  }
+  const uptime = { attend: async () => ({ now: clock.now(), downtimes: world.downtimes }) };
+  const parts = { store: new RecordedSeries(clock), uptime, sink: { append } as never };
+  const repeater = new Repeater(parts, { clock, logger: pino({ enabled: false }) });
+  /** Gives the milliseconds until more is due. */
+  async function runAt(time: string): Promise<number> {
+    clock.moveTo(Date.parse(time));
+    for (;;) {
+      const inMs = await repeater.runOnce();
+      await repeater.idle();
+      if (inMs > 0) return inMs;
+    }
+  }
+  return { clock, world, repeater, runAt };
+}
+
+const daily = { event: encodeEvent(paid('A')), recurrence: { everyMs: 86_400_000 }, missed: 'latest' } as const;
+
+it('counts a long failure of a series as its downtime', async () => {
+  const { world, repeater, runAt } = simulated();
+  await repeater.define('nightly', daily);
+  world.fails = true;
+  await runAt('2030-01-01T03:00Z');
+  world.fails = false;
+  await runAt('2030-01-04T12:00Z');
+  expect(world.published).toEqual(['01-01T03:00', '01-04T03:00']);
+});
+
+it('lets a failing series be replaced, and still owes what came due before', async () => {
+  const { clock, world, repeater, runAt } = simulated();
+  await repeater.define('nightly', { ...daily, missed: 'all' });
+  world.fails = true;
+  await runAt('2030-01-01T03:00Z');
+  clock.moveTo(Date.parse('2030-01-02T04:00Z'));
+  await repeater.define('nightly', { ...daily, recurrence: { cron: '0 9 * * *', timeZone: 'UTC' }, missed: 'all' });
+  world.fails = false;
+  await runAt('2030-01-02T12:00Z');
+  expect(world.published).toEqual(['01-01T03:00', '01-02T03:00', '01-02T09:00']);
+});
+
+it('misses only what came due within a downtime', async () => {
+  const { world, repeater, runAt } = simulated();
+  await repeater.define('nightly', { ...daily, missed: 'none' });
+  world.downtimes = [[Date.parse('2030-01-02T00:00Z'), Date.parse('2030-01-04T00:00Z')]];
+  await runAt('2030-01-04T12:00Z');
+  expect(world.published).toEqual(['01-01T03:00', '01-04T03:00']);
+});
+
+it('ends a series after its last occurrence', async () => {
+  const { world, repeater, runAt } = simulated();
+  await repeater.define('once', { ...daily, recurrence: { cron: '0 0 3 1 1 * 2030', timeZone: 'UTC' } });
+  expect([await runAt('2030-01-04T12:00Z'), world.published]).toEqual([Infinity, ['01-01T03:00']]);
+});
+
 it.each([
   ['latest', ['01-04T03:00']],
   ['all', ['01-01T03:00', '01-02T03:00', '01-03T03:00', '01-04T03:00']],
   ['none', []],
 ] as const)('publishes what %s says after downtime', async (missed, expected) => {
   for (const recurrence of [{ cron: '0 3 * * *', timeZone: 'UTC' }, { everyMs: 86_400_000 }]) {
-    const clock = new TestClock(Date.parse('2029-12-31T03:00Z'));
-    const published: string[] = [];
-    const append = async ([{ businessId }]) => void published.push(iso(Date.parse(businessId.split('@')[1])));
-    const parts = { store: new RecordedSeries(clock), sink: { append } as never, clock };
-    const series = { event: encodeEvent(paid('A')), recurrence, missed };
-    await new Repeater(parts).define('nightly', series);
+    const { clock, world, repeater, runAt } = simulated();
+    await repeater.define('nightly', { ...daily, recurrence, missed });
+    world.downtimes = [[clock.now(), Date.parse('2030-01-04T12:00Z')]];
     clock.moveTo(Date.parse('2030-01-04T12:00Z'));
-    const rebooted = new Repeater(parts);
-    await rebooted.define('nightly', series);
-    await rebooted.runOnce();
-    expect({ published, inMs: await rebooted.runOnce() }).toEqual({ published: expected, inMs: 15 * 3_600_000 });
+    await repeater.define('nightly', { ...daily, recurrence, missed });
+    expect([await runAt('2030-01-04T12:00Z'), world.published]).toEqual([15 * 3_600_000, expected]);
   }
 });
 

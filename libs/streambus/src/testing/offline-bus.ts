@@ -54,7 +54,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
     const schedules = (this.schedules = new RecordedSchedules(clock));
     this.publisher = new EventPublisher({ probes: [], context: env.context });
     this.series = new RecordedSeries(clock);
-    this.repeater = new Repeater({ store: this.series, sink: recording, clock });
+    this.repeater = new Repeater({ store: this.series, uptime: this.series, sink: recording }, { clock, logger });
     const outbox: Pick<Outbox, 'add' | 'schedule'> = {
       async add(events) {
         if (realistic) refuseUniqueInTx(events);
@@ -115,18 +115,14 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
     await this.deliver();
     for (let inInstant = 0; ; inInstant++) {
       const [schedule] = this.schedules.list();
-      const [series] = await this.series.upcoming();
-      const next = Math.min(
-        schedule?.dueMs ?? Infinity,
-        series?.nextMs ?? Infinity,
-        ...this.groups.map(({ dueMs }) => dueMs),
-      );
+      const seriesMs = await this.series.firstTurnMs();
+      const next = Math.min(schedule?.dueMs ?? Infinity, seriesMs, ...this.groups.map(({ dueMs }) => dueMs));
       if (next > end) return clock.moveTo(end);
       if (next > clock.now()) inInstant = 0;
       if (inInstant === MAX_CAUSED) throw endless();
       clock.moveTo(next);
       if (next === schedule?.dueMs) await this.fire(schedule);
-      else if (next === series?.nextMs) await this.repeater.runOnce();
+      else if (next === seriesMs) await this.repeater.runOnce().then(() => this.repeater.idle());
       await this.deliver();
     }
   }

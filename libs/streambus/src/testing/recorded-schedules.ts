@@ -1,4 +1,5 @@
-import type { Series, SeriesStore } from '../core/scheduling/repeater.js';
+import type { SeriesClaim, SeriesStore, Uptime } from '../core/scheduling/repeater.js';
+import type { Present } from '../core/scheduling/series.js';
 import {
   type DueEvent,
   parseScheduleId,
@@ -69,27 +70,35 @@ export class RecordedSchedules implements Schedules {
   }
 }
 
-export class RecordedSeries implements SeriesStore {
-  private readonly series = new Map<string, Series>();
+/** A test's clock stops for every occurrence, so it knows no downtime. */
+export class RecordedSeries implements SeriesStore, Uptime {
+  private readonly series = new Map<string, { json: string; turnMs: number }>();
 
   constructor(private readonly clock: TestClock) {}
 
-  async now(): Promise<number> {
-    return this.clock.now();
+  async attend(): Promise<Present> {
+    return { now: this.clock.now(), downtimes: [] };
   }
 
   async get(name: string): Promise<string | undefined> {
-    return JSON.stringify(this.series.get(name));
+    return this.series.get(name)?.json;
   }
 
-  async swap(name: string, expected: string | undefined, next: Series | undefined): Promise<boolean> {
-    if (JSON.stringify(this.series.get(name)) !== expected) return false;
+  async swap(...[name, expected, next]: Parameters<SeriesStore['swap']>): Promise<boolean> {
+    if (this.series.get(name)?.json !== expected) return false;
     if (next) this.series.set(name, next);
     else this.series.delete(name);
     return true;
   }
 
-  async upcoming(): Promise<{ name: string; nextMs: number }[]> {
-    return Array.from(this.series, ([name, { nextMs }]) => ({ name, nextMs })).sort((a, b) => a.nextMs - b.nextMs);
+  async firstTurnMs(): Promise<number> {
+    return [...this.series.values()].reduce((first, { turnMs }) => Math.min(first, turnMs), Infinity);
+  }
+
+  async claim({ now, untilMs, limit }: SeriesClaim): Promise<[name: string, json: string][]> {
+    const due = [...this.series].filter(([, { turnMs }]) => turnMs <= now);
+    const claimed = due.toSorted(([, a], [, b]) => a.turnMs - b.turnMs).slice(0, limit);
+    for (const [, series] of claimed) series.turnMs = untilMs;
+    return claimed.map(([name, { json }]) => [name, json]);
   }
 }

@@ -159,8 +159,13 @@ export interface ArchivedRecords {
     expected: string | undefined,
     next: { json: string; dueMs?: number } | undefined,
   ): Promise<boolean>;
-  /** Those that are due first. */
-  upcoming(kind: ArchivedRecordKind, limit: number): Promise<{ name: string; nextMs: number }[]>;
+  /** Infinity if none has a due time. */
+  firstDueMs(kind: ArchivedRecordKind): Promise<number>;
+  /** Gives those that are due, earliest first, and makes them due at `untilMs` instead. */
+  claim(
+    kind: ArchivedRecordKind,
+    claim: { now: number; untilMs: number; limit: number },
+  ): Promise<[name: string, json: string][]>;
 }
 
 export interface ArchiveStore extends SnapshotStore {

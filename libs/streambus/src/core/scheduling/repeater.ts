@@ -1,62 +1,123 @@
-import { isDeepStrictEqual } from 'node:util';
-import type { Clock } from '../time/clock.js';
+import { FailureLog } from '../background/failure-log.js';
+import type { Env } from '../env.js';
 import { hasCode } from '../errors.js';
-import { metaJson } from '../events/encode.js';
-import type { EncodedEvent, EventMeta } from '../events/entry.js';
-import { OCCURRED_AT } from '../events/time.js';
 import type { EventSink } from '../publishing/ports.js';
-import { lastBefore, nextAfter, type Recurrence } from './recurrence.js';
+import { describeFailure } from '../reporting/failure.js';
+import { DEFAULT_TIMING } from '../time/timing.js';
+import {
+  beginning,
+  dueMsOf,
+  owedOccurrences,
+  owingDue,
+  type Present,
+  publishedBefore,
+  replaced,
+  type Series,
+  type SeriesDefinition,
+} from './series.js';
 
-/** A recurring event, as it is stored. */
-export interface Series {
-  event: EncodedEvent;
-  recurrence: Recurrence;
-  missed: 'latest' | 'all' | 'none';
-  /** The first occurrence that has not been dealt with. */
-  nextMs: number;
-}
-
-/** The recurring events of a namespace, as JSON by name. */
+/** The recurring events of a namespace, as JSON by name. Each has a turn: the time from which a process may claim it. */
 export interface SeriesStore {
-  now(): Promise<number>;
   get(name: string): Promise<string | undefined>;
   /** Stores a series, or removes it, unless another process has changed it since it was `expected`. */
-  swap(name: string, expected: string | undefined, next: Series | undefined): Promise<boolean>;
-  /** Those that come next, earliest first. */
-  upcoming(): Promise<{ name: string; nextMs: number }[]>;
+  swap(
+    name: string,
+    expected: string | undefined,
+    next: { json: string; turnMs: number } | undefined,
+  ): Promise<boolean>;
+  /** Infinity if there is no series. */
+  firstTurnMs(): Promise<number>;
+  /** Gives those whose turn has come, earliest first, and puts their turn off so that no other process gets them. */
+  claim(claim: SeriesClaim): Promise<[name: string, json: string][]>;
 }
 
-export type Repeats = Pick<Repeater, 'define' | 'remove'>;
+export interface SeriesClaim {
+  now: number;
+  untilMs: number;
+  limit: number;
+}
 
-/** An occurrence that is this late was missed, even if this process has been running. */
-const MISSED_AFTER_MS = 60_000;
-/** For another process, which may be about to publish what came due just before this one started. */
-const GRACE_MS = 250;
-const MAX_AT_ONCE = 100;
-/** It covers a crash before the series has moved on, on a topic whose `dedup` is shorter. */
-const TOKEN_MS = 3_600_000;
+/** When the processes of a namespace have been able to publish a store's series. */
+export interface Uptime {
+  /** Records that this one has been for `runningMs`, and counts it as running for another `leaseMs`. */
+  attend(runningMs: number, leaseMs: number): Promise<Present>;
+}
 
-/** Publishes the occurrences of recurring events. Any number of processes may do so at once, as each has its business ID. */
-export class Repeater {
-  private readonly startedAt: number;
+export interface Repeats {
+  define(name: string, definition: SeriesDefinition): Promise<void>;
+  remove(name: string): Promise<boolean>;
+}
 
-  constructor(private readonly parts: { store: SeriesStore; sink: EventSink; clock: Clock }) {
-    this.startedAt = parts.clock.now();
+/** A series that this process has claimed, as it stored it. */
+interface Claimed {
+  name: string;
+  json: string;
+  series: Series;
+  present: Present;
+  /** By this process's clock. */
+  startedAt: number;
+}
+
+/** How far the sending of a claim has got. */
+interface Outcome {
+  followingMs?: number;
+  error?: string;
+}
+
+/** A process that is cut off for longer has been down, and so has a series that fails for longer. */
+const DOWN_AFTER_MS = 60_000;
+/** Series to a claim, occurrences of one series to a turn, and writes to the store at a time. */
+const AT_ONCE = 100;
+const LEASE_POLLS = 3;
+/** A failing series waits for as long as it has been failing, within these bounds. */
+const RETRY = { minMs: 100, maxMs: 10_000 };
+/** After other processes have claimed all that was due. */
+const LOOK_AGAIN_MS = 10;
+
+/**
+ * Publishes the occurrences of recurring events. It claims a series, stores what is owed, sends that, and stores how far
+ * it got. A claim only saves work: two processes that hold the same series send the same events in the same order.
+ */
+export class Repeater implements Repeats {
+  private readonly leaseMs: number;
+  private readonly storeFailures: FailureLog;
+  /** The names of the series whose occurrences are being sent. */
+  private readonly sending = new Set<string>();
+  private readonly turns = new Set<Promise<void>>();
+  /** Thousands of sends can end together, as after an outage, so their writes queue in `AT_ONCE` lanes. */
+  private readonly lanes: Promise<unknown>[] = [];
+  private writes = 0;
+  private runningSince = 0;
+  private reachedAt = -Infinity;
+
+  constructor(
+    private readonly parts: { store: SeriesStore; uptime: Uptime; sink: EventSink; turnEnded?: () => void },
+    private readonly env: Env,
+  ) {
+    this.leaseMs = LEASE_POLLS * (env.timing ?? DEFAULT_TIMING).registryPollMs;
+    this.storeFailures = new FailureLog('Recording the progress of recurring events', env.logger, env.clock);
   }
 
-  /** A series whose recurrence stays keeps its next occurrence. */
-  async define(name: string, given: Omit<Series, 'nextMs'>): Promise<void> {
-    const { store } = this.parts;
+  /** Creates or replaces a series. One that has moved here goes on from where its `predecessor` was. */
+  async define(name: string, given: SeriesDefinition, predecessor?: Series): Promise<void> {
     for (;;) {
-      const [stored, now] = await Promise.all([store.get(name), store.now()]);
-      const current = stored === undefined ? undefined : (JSON.parse(stored) as Series);
-      const stays = current && isDeepStrictEqual(current.recurrence, given.recurrence);
-      // What came due under the former recurrence is still owed.
-      if (current && !stays && current.nextMs <= now) await this.advance(name, now);
-      else if (
-        await store.swap(name, stored, { ...given, nextMs: stays ? current.nextMs : nextAfter(given.recurrence, now) })
-      )
-        return;
+      const stored = await this.parts.store.get(name);
+      const present = await this.attend();
+      const current = stored === undefined ? predecessor : parseSeries(stored);
+      // Every pod calls this at boot, and a write would end another's claim.
+      if (current?.nextMs !== undefined && JSON.stringify({ ...current, ...given }) === stored) return;
+      const next = current ? replaced(current, given, present) : beginning(given, present.now);
+      if (await this.swap(name, stored, next)) return;
+    }
+  }
+
+  /** Ends a series that moves to another store. What is due is still published from this one, and the rest is given. */
+  async handOver(name: string): Promise<Series | undefined> {
+    for (;;) {
+      const stored = await this.parts.store.get(name);
+      if (stored === undefined) return undefined;
+      const { owed, failure, nextMs, ...definition } = owingDue(parseSeries(stored), await this.attend());
+      if (await this.swap(name, stored, { ...definition, owed, failure })) return { ...definition, nextMs };
     }
   }
 
@@ -64,40 +125,140 @@ export class Repeater {
     return removeSeries(this.parts.store, name);
   }
 
-  /** Publishes what is due, and gives the milliseconds until more is. One series that fails holds up no other. */
-  async runOnce(): Promise<number> {
-    const upcoming = await this.parts.store.upcoming();
-    if (upcoming.length === 0) return Infinity;
-    const now = await this.parts.store.now();
-    const due = upcoming.filter(({ nextMs }) => nextMs <= now);
-    for (const outcome of await Promise.allSettled(due.map(({ name }) => this.advance(name, now))))
-      if (outcome.status === 'rejected') throw outcome.reason;
-    return Math.max(0, upcoming[0]!.nextMs - now);
-  }
-
-  private async advance(name: string, now: number): Promise<void> {
-    const { store, sink } = this.parts;
-    const stored = await store.get(name);
-    if (stored === undefined) return;
-    const series = JSON.parse(stored) as Series;
-    let nextMs = this.firstOwed(series, now);
-    for (let count = 0; nextMs <= now && count < MAX_AT_ONCE; count++) {
-      await sink.append([occurrenceOf(name, series.event, nextMs)]).catch((error: unknown) => {
-        // It is stored already, under the key that its event had before it was replaced.
-        if (!hasCode(error, 'DUPLICATE_CONFLICT')) throw error;
-      });
-      nextMs = nextAfter(series.recurrence, nextMs);
+  /**
+   * Starts to publish what is due, and gives the milliseconds until more may be. It does not wait for the sending, so a
+   * series that fails, however slowly, holds up no other.
+   */
+  async runOnce(stopping?: AbortSignal): Promise<number> {
+    const { store } = this.parts;
+    const turnMs = await store.firstTurnMs();
+    if (turnMs === Infinity) {
+      this.noteRunning();
+      return Infinity;
     }
-    await store.swap(name, stored, nextMs === Infinity ? undefined : { ...series, nextMs });
+    const startedAt = this.env.clock.now();
+    const present = await this.attend();
+    const { now } = present;
+    if (turnMs > now || stopping?.aborted) return turnMs - now;
+    const claimed = await store.claim({ now, untilMs: now + this.leaseMs, limit: AT_ONCE });
+    await Promise.all(
+      claimed.map(async ([name, json]) => {
+        if (this.sending.has(name)) return;
+        try {
+          await this.begin({ name, json, series: parseSeries(json), present, startedAt }, stopping);
+        } catch (error) {
+          // Its turn comes again when the claim runs out.
+          this.storeFailures.failed(new Error(`"${name}": ${describeFailure(error).message}`));
+        }
+      }),
+    );
+    return claimed.length > 0 ? 0 : LOOK_AGAIN_MS;
   }
 
-  private firstOwed({ recurrence, missed, nextMs }: Series, now: number): number {
-    const runningMs = Math.min(MISSED_AFTER_MS, this.parts.clock.now() - this.startedAt);
-    const missedBefore = Math.floor(now - runningMs - (missed === 'none' ? GRACE_MS : 0));
-    if (missed === 'all' || nextMs >= missedBefore) return nextMs;
-    const latest = lastBefore(recurrence, nextMs, missedBefore);
-    return missed === 'latest' ? latest : nextAfter(recurrence, latest);
+  /** Resolves once all that `runOnce` has started has ended. */
+  async idle(): Promise<void> {
+    await Promise.all(this.turns);
   }
+
+  private async begin(claimed: Claimed, stopping: AbortSignal | undefined): Promise<void> {
+    const { name, present } = claimed;
+    let claim = claimed;
+    if (!claim.series.owed) {
+      let series: Series;
+      try {
+        series = owingDue(claim.series, present);
+      } catch (error) {
+        return this.settle(claim, { error: describeFailure(error).message });
+      }
+      const turnMs = series.owed ? present.now + this.leaseMs : dueMsOf(series);
+      // Whoever has changed it meanwhile has also given it a new turn.
+      if (!(await this.swap(name, claim.json, series, turnMs)) || !series.owed) return;
+      claim = { ...claim, series, json: JSON.stringify(series) };
+    }
+    const turn = this.takeTurn(claim, stopping).finally(() => this.turns.delete(turn));
+    this.turns.add(turn);
+  }
+
+  private async takeTurn(claim: Claimed, stopping: AbortSignal | undefined): Promise<void> {
+    this.sending.add(claim.name);
+    const outcome = await this.send(claim, stopping);
+    const lane = this.writes++ % AT_ONCE;
+    await (this.lanes[lane] = Promise.resolve(this.lanes[lane])
+      .then(() => {
+        this.sending.delete(claim.name);
+        return this.settle(claim, outcome);
+      })
+      .then(
+        () => this.storeFailures.succeeded(),
+        (error: unknown) => stopping?.aborted || this.storeFailures.failed(error),
+      ));
+    this.parts.turnEnded?.();
+  }
+
+  private async send({ name, series, startedAt }: Claimed, stopping: AbortSignal | undefined): Promise<Outcome> {
+    const outcome: Outcome = {};
+    let count = 0;
+    try {
+      for (const { event, followingMs } of owedOccurrences(name, series)) {
+        // After a long freeze, another process may have sent it so long ago that its token has expired.
+        if (stopping?.aborted || this.env.clock.now() - startedAt > DOWN_AFTER_MS) break;
+        await this.parts.sink.append([event]).catch((error: unknown) => {
+          // Its business ID has been published under another key, as by hand.
+          if (!hasCode(error, 'DUPLICATE_CONFLICT')) throw error;
+        });
+        outcome.followingMs = followingMs;
+        if (++count === AT_ONCE) break;
+      }
+    } catch (error) {
+      if (!stopping?.aborted) outcome.error = describeFailure(error).message;
+    }
+    return outcome;
+  }
+
+  /** Stores an outcome, and with that gives the series its next turn. */
+  private async settle({ name, json, series: claimed, present, startedAt }: Claimed, outcome: Outcome): Promise<void> {
+    const { logger, clock } = this.env;
+    const { followingMs, error } = outcome;
+    if (error !== undefined && error !== claimed.failure?.error)
+      logger.error({ series: name, error }, 'A recurring event cannot be published; retrying');
+    else if (error === undefined && followingMs !== undefined && claimed.failure)
+      logger.info({ series: name }, 'A recurring event is published again');
+
+    const now = present.now + Math.floor(clock.now() - startedAt);
+    for (let stored: string | undefined = json; stored !== undefined; stored = await this.parts.store.get(name)) {
+      let series = parseSeries(stored);
+      if (followingMs !== undefined) series = publishedBefore(recovered(series, present), followingMs);
+      let turnMs = dueMsOf(series);
+      // If that is later, another process has got it through.
+      if (error !== undefined && turnMs <= present.now) {
+        const sinceMs = series.failure?.sinceMs ?? present.now;
+        series = { ...series, failure: { error, sinceMs } };
+        turnMs = now + Math.min(RETRY.maxMs, Math.max(RETRY.minMs, now - sinceMs));
+      } else if (series.owed) turnMs = Math.max(turnMs, now); // A long backlog goes behind the others that are due.
+      if (await this.swap(name, stored, series, turnMs)) return;
+    }
+  }
+
+  private swap(name: string, expected: string | undefined, series: Series, turnMs = dueMsOf(series)): Promise<boolean> {
+    const next = turnMs === Infinity ? undefined : { json: JSON.stringify(series), turnMs };
+    return this.parts.store.swap(name, expected, next);
+  }
+
+  private attend(): Promise<Present> {
+    return this.parts.uptime.attend(this.noteRunning(), this.leaseMs);
+  }
+
+  /** Call it when the store has answered. Gives how long it has done so without a long break. */
+  private noteRunning(): number {
+    const now = this.env.clock.now();
+    if (now - this.reachedAt > DOWN_AFTER_MS) this.runningSince = now;
+    this.reachedAt = now;
+    return Math.ceil(now - this.runningSince);
+  }
+}
+
+export function parseSeries(json: string): Series {
+  return JSON.parse(json) as Series;
 }
 
 /** Says whether there was such a series. */
@@ -108,15 +269,9 @@ export async function removeSeries(store: SeriesStore, name: string): Promise<bo
   }
 }
 
-function occurrenceOf(name: string, event: EncodedEvent, dueMs: number): EncodedEvent {
-  const dueAt = new Date(dueMs).toISOString();
-  const businessId = `${name}@${dueAt}`;
-  const { businessId: _own, ...meta } = JSON.parse(event.meta || '{}') as EventMeta;
-  return {
-    ...event,
-    businessId,
-    meta: metaJson(businessId, { ...meta, [OCCURRED_AT]: dueAt }),
-    ignoreChanges: true,
-    once: { token: `occurrence ${businessId}`, forMs: TOKEN_MS },
-  };
+/** Without its failure. A long one was a downtime of this series. */
+function recovered({ failure, ...series }: Series, { now, downtimes }: Present): Series {
+  if (!failure || now - failure.sinceMs <= DOWN_AFTER_MS) return series;
+  const earlier = downtimes.filter(([fromMs]) => fromMs < failure.sinceMs);
+  return owingDue(series, { now, downtimes: [...earlier, [failure.sinceMs, now]] });
 }

@@ -2,6 +2,7 @@ import { RedisSeriesStore, seriesStoresOf } from '../../redis/scheduling/series-
 import { isoTime } from '../topics/entries.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { removeSeries } from '../../core/scheduling/repeater.js';
+import { dueMsOf } from '../../core/scheduling/series.js';
 import { within } from '../../core/time/clock.js';
 import { waitsForArchive } from '../../core/topic.js';
 import { redisTime } from '../../redis/connection/time.js';
@@ -17,10 +18,12 @@ export interface RecurringEvent {
   timeZone?: string;
   everyMs?: number;
   missed: 'latest' | 'all' | 'none';
-  /** When its next occurrence is due, as an ISO time. */
+  /** When its first unpublished occurrence is due, as an ISO time. */
   nextAt: string;
   /** How long ago that was, by Redis's clock, or 0. */
   overdueMs: number;
+  /** Present while it cannot be published: the last error, and the ISO time of the first. It is tried again by itself. */
+  failure?: { error: string; since: string };
 }
 
 /** Says whether there was such a series. */
@@ -40,25 +43,20 @@ export async function listRecurring(env: BusEnv, { all: wantsAll = true } = {}):
   );
   const all = (await Promise.all(lists)).flat().sort(([a], [b]) => (a < b ? -1 : 1));
   const now = all.length > 0 ? Math.floor(await redisTime(env.redis)) : 0;
-  return all.map(
-    ([
+  return all.map(([name, series]) => {
+    const { event, recurrence, missed, failure } = series;
+    const dueMs = dueMsOf(series);
+    return {
       name,
-      {
-        event: { topic, type },
-        recurrence,
-        missed,
-        nextMs,
-      },
-    ]) => ({
-      name,
-      topic,
-      type,
+      topic: event.topic,
+      type: event.type,
       ...recurrence,
       missed,
-      nextAt: isoTime(nextMs),
-      overdueMs: Math.max(0, now - nextMs),
-    }),
-  );
+      nextAt: isoTime(dueMs),
+      overdueMs: Math.max(0, now - dueMs),
+      ...(failure && { failure: { error: failure.error, since: isoTime(failure.sinceMs) } }),
+    };
+  });
 }
 
 /** Fails with `INVALID_CONFIG` if some may be in an archive that this process was not given. */

@@ -8,9 +8,17 @@ const DUE = `nullif($5::text, '')::bigint`;
 
 const GET = `SELECT json FROM streambus_records WHERE ${NAMED}`;
 const LIST = `SELECT name, json FROM streambus_records WHERE ${OF_KIND} ORDER BY name`;
-const UPCOMING = `
-  SELECT name, due_ms::text AS due FROM streambus_records WHERE ${OF_KIND} AND due_ms IS NOT NULL
-  ORDER BY due_ms LIMIT $3::text::integer`;
+const FIRST_DUE = `SELECT min(due_ms)::text AS due FROM streambus_records WHERE ${OF_KIND} AND due_ms IS NOT NULL`;
+// Nothing depends on a claim, so it need not be durable.
+const CLAIM = `
+  WITH due AS MATERIALIZED (
+    SELECT name AS due_name, due_ms AS was_due FROM streambus_records WHERE ${OF_KIND} AND due_ms <= $3::text::bigint
+    ORDER BY due_ms LIMIT $5::text::integer FOR UPDATE SKIP LOCKED
+  ), claimed AS (
+    UPDATE streambus_records SET due_ms = $4::text::bigint FROM due WHERE ${OF_KIND} AND name = due_name
+    RETURNING name, json, was_due
+  )
+  SELECT name, json FROM claimed ORDER BY was_due, name`;
 
 const swapped = (change: string) => `WITH changed AS (${change} RETURNING 1) SELECT ${DURABLY} FROM changed`;
 const ADD = swapped(
@@ -40,8 +48,13 @@ export class PostgresRecords implements ArchivedRecords {
     return (await this.tables.change(sql, undefined, kind, storedText(name), ...values)).length > 0;
   }
 
-  async upcoming(kind: ArchivedRecordKind, limit: number): Promise<{ name: string; nextMs: number }[]> {
-    const rows = await this.tables.select<{ name: string; due: string }>(UPCOMING, undefined, kind, limit);
-    return rows.map(({ name, due }) => ({ name: textOf(name), nextMs: Number(due) }));
+  async firstDueMs(kind: ArchivedRecordKind): Promise<number> {
+    const [row] = await this.tables.select<{ due: string | null }>(FIRST_DUE, undefined, kind);
+    return Number(row?.due ?? Infinity);
+  }
+
+  async claim(...[kind, { now, untilMs, limit }]: Parameters<ArchivedRecords['claim']>): Promise<[string, string][]> {
+    const rows = await this.tables.change<{ name: string; json: string }>(CLAIM, undefined, kind, now, untilMs, limit);
+    return rows.map(({ name, json }) => [textOf(name), json]);
   }
 }

@@ -1,9 +1,11 @@
 import type { Activity } from '../../core/background/activity.js';
-import { Loop } from '../../core/background/loop.js';
+import { Loop, type Pass } from '../../core/background/loop.js';
 import type { EventSink } from '../../core/publishing/ports.js';
-import { Repeater, type Repeats, type Series } from '../../core/scheduling/repeater.js';
+import { Repeater, type Repeats } from '../../core/scheduling/repeater.js';
+import type { Series, SeriesDefinition } from '../../core/scheduling/series.js';
 import type { BusEnv } from '../bus-env.js';
 import { retryCall } from '../connection/retry-call.js';
+import { RedisUptime } from './redis-uptime.js';
 import { seriesStoresOf } from './series-store.js';
 import { hasCode } from '../../core/errors.js';
 import { waitsForArchive } from '../../core/topic.js';
@@ -12,7 +14,7 @@ import { waitsForArchive } from '../../core/topic.js';
 export class RecurringEvents implements Activity, Repeats {
   readonly name = 'recurring events';
   /** For Redis, and then for the archive if there is one. Each has its loop, so an outage of one leaves the other running. */
-  private readonly stores: { repeater: Repeater; loop: Loop }[];
+  private readonly stores: { repeater: Repeater; uptime: RedisUptime; loop: Loop }[];
 
   constructor(
     private readonly env: BusEnv,
@@ -20,10 +22,12 @@ export class RecurringEvents implements Activity, Repeats {
     private readonly timeoutMs: number,
   ) {
     this.stores = seriesStoresOf(env).map((store) => {
-      const repeater = new Repeater({ store, sink, clock: env.clock });
-      // The poll finds those that other processes have defined.
-      const pass = async () => Math.min(await repeater.runOnce(), env.timing.registryPollMs);
-      return { repeater, loop: new Loop('Publishing recurring events', pass, env) };
+      const uptime = new RedisUptime(env, store.kind);
+      const repeater = new Repeater({ store, uptime, sink, turnEnded: () => loop.wake() }, env);
+      // The poll finds those that other processes have defined or left, and renews this one's lease.
+      const pass: Pass = async (stopping) => Math.min(await repeater.runOnce(stopping), env.timing.registryPollMs);
+      const loop: Loop = new Loop('Publishing recurring events', pass, env);
+      return { repeater, uptime, loop };
     });
   }
 
@@ -32,22 +36,31 @@ export class RecurringEvents implements Activity, Repeats {
   }
 
   async stop(): Promise<void> {
-    await Promise.all(this.stores.map(({ loop }) => loop.stop()));
+    await Promise.all(
+      this.stores.map(async ({ repeater, uptime, loop }) => {
+        await loop.stop();
+        // If Redis is away, the lease runs out by itself.
+        await Promise.allSettled([uptime.leave(), repeater.idle()]);
+      }),
+    );
   }
 
-  async define(name: string, series: Omit<Series, 'nextMs'>): Promise<void> {
+  async define(name: string, series: SeriesDefinition): Promise<void> {
     const { topics, streamSync } = this.env;
+    let predecessor: Series | undefined;
     await this.retryCall(async () => {
       const topic = await topics.resolve(series.event.topic);
       const [own, other] = waitsForArchive(topic) ? this.stores.toReversed() : this.stores;
       // An earlier series of the name may still be on its way from Redis.
       if (waitsForArchive(topic)) await streamSync.align(topics.streams(topic)[0]!);
-      await own!.repeater.define(name, series);
+      // It may have had another topic before. It ends there first, or both topics could get an occurrence.
+      predecessor ??= await other?.repeater.handOver(name).catch((error: unknown) => {
+        // A topic that does not wait for the archive is not held up by an outage of that.
+        if (!hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
+        return undefined;
+      });
+      await own!.repeater.define(name, series, predecessor);
       own!.loop.wake();
-      // It may have had another topic before. A topic that does not wait for the archive is not held up by an outage of that.
-      await other?.repeater
-        .remove(name)
-        .catch((error: unknown) => hasCode(error, 'ARCHIVE_UNAVAILABLE') || Promise.reject(error));
     });
   }
 

@@ -1,38 +1,38 @@
 import { pairsOf } from '../../core/events/entry.js';
-import { removeSeries, type Series, type SeriesStore } from '../../core/scheduling/repeater.js';
+import { parseSeries, removeSeries, type SeriesClaim, type SeriesStore } from '../../core/scheduling/repeater.js';
+import { dueMsOf, type Series } from '../../core/scheduling/series.js';
 import { namespaceKey } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
-import { redisTime } from '../connection/time.js';
 import type { ArchiveEnv } from '../archiving/archive-env.js';
 
-const UPCOMING = 100;
-
-/** The namespace's recurring events, and when each is next due. */
+/** The namespace's recurring events, and their turns. */
 export class RedisSeriesStore implements SeriesStore {
+  readonly kind = 'redis';
   private readonly records: string;
-  private readonly times: string;
+  private readonly turns: string;
 
   constructor(private readonly env: RedisEnv) {
     this.records = namespaceKey(env.namespace, '{series}');
-    this.times = `${this.records}:next`;
-  }
-
-  async now(): Promise<number> {
-    return Math.floor(await redisTime(this.env.redis));
+    this.turns = `${this.records}:next`;
   }
 
   async get(name: string): Promise<string | undefined> {
     return (await this.env.redis.call<string | null>('HGET', this.records, name)) ?? undefined;
   }
 
-  async swap(name: string, expected: string | undefined, next: Series | undefined): Promise<boolean> {
-    const args = [name, expected ?? '', next ? JSON.stringify(next) : '', next?.nextMs ?? 0];
-    return (await this.env.redis.script('scheduling/swap-series', [this.records, this.times], args)) === 1;
+  async swap(...[name, expected, next]: Parameters<SeriesStore['swap']>): Promise<boolean> {
+    const args = [name, expected ?? '', next?.json ?? '', next?.turnMs ?? 0];
+    return (await this.env.redis.script('scheduling/swap-series', [this.records, this.turns], args)) === 1;
   }
 
-  async upcoming(): Promise<{ name: string; nextMs: number }[]> {
-    const flat = await this.env.redis.call<string[]>('ZRANGE', this.times, 0, UPCOMING - 1, 'WITHSCORES');
-    return pairsOf(flat).map(([name, nextMs]) => ({ name, nextMs: Number(nextMs) }));
+  async firstTurnMs(): Promise<number> {
+    const [, turnMs] = await this.env.redis.call<string[]>('ZRANGE', this.turns, 0, 0, 'WITHSCORES');
+    return Number(turnMs ?? Infinity);
+  }
+
+  async claim({ now, untilMs, limit }: SeriesClaim): Promise<[name: string, json: string][]> {
+    const keys = [this.records, this.turns];
+    return pairsOf(await this.env.redis.script<string[]>('scheduling/claim-series', keys, [now, untilMs, limit]));
   }
 
   async all(): Promise<[name: string, series: Series][]> {
@@ -43,23 +43,25 @@ export class RedisSeriesStore implements SeriesStore {
 
 /** Those whose topic waits for the archive. */
 export class ArchivedSeriesStore implements SeriesStore {
-  constructor(private readonly env: ArchiveEnv) {}
+  readonly kind = 'archive';
 
-  async now(): Promise<number> {
-    return Math.floor(await redisTime(this.env.redis));
-  }
+  constructor(private readonly env: ArchiveEnv) {}
 
   get(name: string): Promise<string | undefined> {
     return this.env.archive.ask(({ records }) => records.get('series', name));
   }
 
-  swap(name: string, expected: string | undefined, next: Series | undefined): Promise<boolean> {
-    const record = next && { json: JSON.stringify(next), dueMs: next.nextMs };
+  swap(...[name, expected, next]: Parameters<SeriesStore['swap']>): Promise<boolean> {
+    const record = next && { json: next.json, dueMs: next.turnMs };
     return this.env.archive.ask(({ records }) => records.swap('series', name, expected, record));
   }
 
-  upcoming(): Promise<{ name: string; nextMs: number }[]> {
-    return this.env.archive.ask(({ records }) => records.upcoming('series', UPCOMING));
+  firstTurnMs(): Promise<number> {
+    return this.env.archive.ask(({ records }) => records.firstDueMs('series'));
+  }
+
+  claim(claim: SeriesClaim): Promise<[name: string, json: string][]> {
+    return this.env.archive.ask(({ records }) => records.claim('series', claim));
   }
 
   async all(): Promise<[name: string, series: Series][]> {
@@ -77,11 +79,11 @@ export async function moveSeriesToArchive(env: ArchiveEnv, topic: string): Promi
   const [inRedis, archived] = [new RedisSeriesStore(env), new ArchivedSeriesStore(env)];
   for (const [name, series] of await inRedis.all()) {
     if (series.event.topic !== topic) continue;
-    await archived.swap(name, undefined, series);
+    await archived.swap(name, undefined, { json: JSON.stringify(series), turnMs: dueMsOf(series) });
     await removeSeries(inRedis, name);
   }
 }
 
 function parseAll(records: Iterable<[string, string]>): [string, Series][] {
-  return Array.from(records, ([name, json]) => [name, JSON.parse(json) as Series]);
+  return Array.from(records, ([name, json]) => [name, parseSeries(json)]);
 }

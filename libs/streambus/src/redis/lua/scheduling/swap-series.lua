@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Store or remove a recurring event, unless it has changed since the caller read it.
--- KEYS     series, their next times
--- ARGV     its name; the record as it was read; the new one; its next time. '' stands for no record.
+-- KEYS     series, their turns
+-- ARGV     its name; the record as it was read; the new one; its turn. '' stands for no record.
 -- Returns  1 | 0 (nothing written)
 local name, expected, record = ARGV[1], ARGV[2], ARGV[3]
 if (redis.call('HGET', KEYS[1], name) or '') ~= expected then return 0 end

@@ -1,0 +1,124 @@
+import { isDeepStrictEqual } from 'node:util';
+import { metaJson } from '../events/encode.js';
+import type { EncodedEvent, EventMeta } from '../events/entry.js';
+import { OCCURRED_AT } from '../events/time.js';
+import { lastBefore, nextAfter, type Recurrence } from './recurrence.js';
+
+/** What `repeat` is given. */
+export interface SeriesDefinition {
+  event: EncodedEvent;
+  recurrence: Recurrence;
+  missed: 'latest' | 'all' | 'none';
+}
+
+/**
+ * A recurring event, as it is stored. An occurrence is stored as owed before it is sent, and its event never changes
+ * after that. So every process that sends it sends the same, to the same stream, where its token lets one through.
+ */
+export interface Series extends SeriesDefinition {
+  /** The first occurrence that is neither owed nor passed. Absent if none follows. */
+  nextMs?: number;
+  /** Earliest first. */
+  owed?: Owed[];
+  /** Why the last try failed, and when the first of the failures in a row was. */
+  failure?: { error: string; sinceMs: number };
+}
+
+/** The occurrence at `fromMs`, and those that follow it before `beforeMs`. */
+interface Owed {
+  fromMs: number;
+  beforeMs: number;
+  /** Set once the series has been replaced. */
+  former?: Pick<SeriesDefinition, 'event' | 'recurrence'>;
+}
+
+/** A time in which no process could publish. It includes its start, and not its end. */
+export type Downtime = [fromMs: number, toMs: number];
+
+/** The time by the clock that all processes share, and the downtimes before it, earliest first. */
+export interface Present {
+  now: number;
+  downtimes: Downtime[];
+}
+
+/** A token covers a process that dies or freezes after it has sent an occurrence. Counting intervals bounds their number. */
+const TOKEN = { intervals: 100, minMs: 3_600_000, maxMs: 30 * 86_400_000 };
+
+/** When its first unpublished occurrence is due. Infinity once it has ended. */
+export function dueMsOf({ owed, nextMs }: Series): number {
+  return owed?.[0]?.fromMs ?? nextMs ?? Infinity;
+}
+
+export function beginning(given: SeriesDefinition, now: number): Series {
+  return { ...given, nextMs: finite(nextAfter(given.recurrence, now)) };
+}
+
+/** A series whose recurrence stays keeps its next occurrence. Otherwise, what came due under the former is still owed. */
+export function replaced(series: Series, given: SeriesDefinition, present: Present): Series {
+  const stays = series.nextMs !== undefined && isDeepStrictEqual(series.recurrence, given.recurrence);
+  const { event, recurrence, owed, nextMs, failure } = stays ? series : owingDue(series, present);
+  return {
+    ...(stays ? { ...given, nextMs } : beginning(given, present.now)),
+    owed: owed?.map((range) => ({ former: { event, recurrence }, ...range })),
+    failure,
+  };
+}
+
+/** Makes all that is due owed, but for what came due in a downtime and `missed` leaves out. */
+export function owingDue(series: Series, { now, downtimes }: Present): Series {
+  const { recurrence, missed } = series;
+  const owed = [...(series.owed ?? [])];
+  let nextMs = series.nextMs ?? Infinity;
+  const oweBefore = (beforeMs: number) => {
+    if (nextMs >= beforeMs) return;
+    owed.push({ fromMs: nextMs, beforeMs });
+    nextMs = nextAfter(recurrence, lastBefore(recurrence, nextMs, beforeMs));
+  };
+  for (const [fromMs, toMs] of missed === 'all' ? [] : downtimes) {
+    oweBefore(fromMs);
+    if (nextMs >= toMs) continue;
+    nextMs = lastBefore(recurrence, nextMs, toMs);
+    if (missed === 'none') nextMs = nextAfter(recurrence, nextMs);
+    else oweBefore(toMs);
+  }
+  oweBefore(now + 1);
+  return { ...series, nextMs: finite(nextMs), owed: owed.length > 0 ? owed : undefined };
+}
+
+/** What is owed, in order. Once one is published, so is everything before its `followingMs`. */
+export function* owedOccurrences(name: string, series: Series) {
+  for (const { fromMs, beforeMs, former: { event, recurrence } = series } of series.owed ?? []) {
+    for (let dueMs = fromMs; dueMs < beforeMs;) {
+      const nextMs = nextAfter(recurrence, dueMs);
+      yield { event: occurrenceOf(name, event, dueMs, nextMs - dueMs), followingMs: Math.min(nextMs, beforeMs) };
+      dueMs = nextMs;
+    }
+  }
+}
+
+/** Owes nothing before an occurrence's `followingMs` any more. */
+export function publishedBefore(series: Series, followingMs: number): Series {
+  const owed = (series.owed ?? [])
+    .filter(({ beforeMs }) => beforeMs > followingMs)
+    .map((range) => ({ ...range, fromMs: Math.max(range.fromMs, followingMs) }));
+  return { ...series, owed: owed.length > 0 ? owed : undefined };
+}
+
+function occurrenceOf(name: string, event: EncodedEvent, dueMs: number, intervalMs: number): EncodedEvent {
+  const dueAt = new Date(dueMs).toISOString();
+  const businessId = `${name}@${dueAt}`;
+  const { businessId: _own, ...meta } = JSON.parse(event.meta || '{}') as EventMeta;
+  const forMs = Math.min(TOKEN.maxMs, Math.max(TOKEN.minMs, TOKEN.intervals * intervalMs));
+  return {
+    ...event,
+    businessId,
+    meta: metaJson(businessId, { ...meta, [OCCURRED_AT]: dueAt }),
+    ignoreChanges: true,
+    once: { token: `occurrence ${businessId}`, forMs },
+  };
+}
+
+/** JSON has no Infinity. */
+function finite(ms: number): number | undefined {
+  return ms === Infinity ? undefined : ms;
+}
