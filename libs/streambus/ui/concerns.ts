@@ -120,16 +120,16 @@ function* topicConcerns({
 
 /** The worst first. */
 export function concernsOf({ topics, groups, projections, recurring = [] }: Status): Concern[] {
-  const overdue = recurring.filter(({ overdueMs }) => overdueMs > BEHIND_MS);
+  const overdue = recurring.filter(({ overdueMs, failure }) => failure ?? overdueMs > BEHIND_MS);
   return [
     ...groups.flatMap((group) => [...groupConcerns(group)]),
     ...projections.flatMap((projection) => [...projectionConcerns(projection)]),
     ...topics.flatMap((topic) => [...topicConcerns(topic)]),
-    ...overdue.map(({ name, nextAt }): Concern => ({
+    ...overdue.map(({ name, nextAt, failure }): Concern => ({
       tone: 'warn',
-      text: `The recurring event ${name} is overdue.`,
+      text: `The recurring event ${name} ${failure ? `fails: ${failure.error}` : 'is overdue.'}`,
       since: nextAt,
-      remedy: 'Start its application.',
+      remedy: failure ? 'Fix the cause, and it goes on by itself.' : 'Start its application.',
       link: href('scheduled', { state: 'recurring' }),
     })),
   ].toSorted((a, b) => a.tone.localeCompare(b.tone));

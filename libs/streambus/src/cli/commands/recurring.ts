@@ -26,11 +26,15 @@ export function addRecurringCommands(program: Command, session: Session): void {
 }
 
 export function recurringTable(all: readonly RecurringEvent[]): string {
-  return table(all, {
+  const listed = table(all, {
     recurring: ({ name }) => name,
     type: ({ type }) => type,
     when: ({ cron, timeZone, everyMs }) => (cron === undefined ? `every ${ms(everyMs!)}` : `${cron} (${timeZone})`),
     missed: ({ missed }) => missed,
     next: ({ nextAt }) => `${nextAt} (${relative(nextAt)})`,
   });
+  const failures = all.flatMap(({ name, failure }) =>
+    failure ? [`${name} has been failing since ${failure.since}: ${failure.error}`] : [],
+  );
+  return [listed, ...failures].join('\n');
 }

@@ -1,10 +1,12 @@
 import type { BusEnv } from '../../redis/bus-env.js';
 import { readServerFacts } from '../../redis/control/server-facts.js';
+import type { RecurringEvent } from '../scheduling/recurring.js';
 import { checkArchive } from './archive-checks.js';
 import type { Finding } from './finding.js';
 import { checkForeignEntries } from './foreign-entries.js';
 import { explainMemory } from './memory-holders.js';
 import { checkNamespace, type NamespaceFigures } from './namespace-checks.js';
+import { checkRecurring } from './recurring-checks.js';
 import { checkServer } from './server-checks.js';
 
 /** What `doctor` has found. */
@@ -15,7 +17,10 @@ export interface Diagnosis {
   findings: Finding[];
 }
 
-export async function diagnose(env: BusEnv, status: () => Promise<NamespaceFigures>): Promise<Diagnosis> {
+export async function diagnose(
+  env: BusEnv,
+  status: () => Promise<NamespaceFigures & { recurring?: RecurringEvent[] }>,
+): Promise<Diagnosis> {
   const findings = (await readServerFacts(env.redis)).flatMap(checkServer);
   // On a server that is too old, nothing can be read.
   if (!findings.some(({ check }) => check === 'version')) {
@@ -24,6 +29,7 @@ export async function diagnose(env: BusEnv, status: () => Promise<NamespaceFigur
     if (full >= 0) findings[full] = await explainMemory(env, findings[full]!);
     findings.push(
       ...checkNamespace(figures),
+      ...(figures.recurring ?? []).flatMap((series) => [...checkRecurring(series)]),
       ...(await checkForeignEntries(env)),
       ...(await checkArchive(env, figures.topics)),
     );
