@@ -10,7 +10,7 @@ export const LEFT_OUT = {
     'flow/kills',
     'log/cluster',
     'messaging/schedule',
-    'sagas/test-kit',
+    'sagas/(operating|test-kit|time)',
     'projecting/(kills|model)',
     'retention/trim',
     // And the slowest of the rest, to keep the run near a minute. Each of their folders keeps other files.
@@ -34,6 +34,6 @@ export const LEFT_OUT = {
     'messaging/enhancers',
     'monitoring/',
     'projecting/(kills|model|own-tables|ranges)',
-    'sagas/test-kit',
+    'sagas/(test-kit|time)',
   ],
 };

@@ -4,7 +4,6 @@ import { IsDate } from 'class-validator';
 import { DurableSaga, On, OnDeadline, PermanentError, StartOn } from 'nestjs-streambus';
 import { ScheduleAdmin } from '../../libs/streambus/src/ops/scheduling/schedule-admin.js';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
-import { RedisOpenInstances } from '../../libs/streambus/src/redis/sagas/open-instances.js';
 import { startApp } from '../support/app.js';
 import { group } from '../support/groups.js';
 import { until } from '../support/until.js';
@@ -23,7 +22,7 @@ it('takes an instance through its steps, and leaves no deadline and no open inst
   ]);
   await bus.publishAll([new Shipped('A'), new Shipped('B')]);
   await settled();
-  await bus.publishAll([new Placed('A'), new Charged('A')]);
+  await bus.publish(new Charged('A'));
   await settled();
 
   expect(await stored('parcels')).toEqual(['ship-requested A', 'shipped A', 'shipped B']);
@@ -31,6 +30,7 @@ it('takes an instance through its steps, and leaves no deadline and no open inst
     ended: true,
     deadlines: [],
     steps: [{ on: 'placed', published: ['charge-requested'] }, { methods: ['charged'] }, { on: 'shipped' }],
+    unhandled: [{ on: 'charged' }],
   });
   expect((await admin.scheduled()).items).toEqual([]);
   expect((await admin.status()).sagas).toEqual([{ name: 'checkout', open: 0, oldestAt: null }]);
@@ -73,23 +73,12 @@ it('does not repeat what a step has done when the rest of it fails', async () =>
   schedules.addWithinStream = (events) => add(events).then(() => failures-- > 0 && Promise.reject(new Error('Cut')));
   await bus.publish(new Placed('A'));
   await settled();
-  expect({ runs, failures, charges: await stored('charges') }).toEqual({
+  expect({ runs, failed: failures < 0, charges: await stored('charges') }).toEqual({
     runs: 1,
-    failures: -1,
+    failed: true,
     charges: ['charge-requested A'],
   });
   expect((await admin.scheduled()).items).toHaveLength(1);
-});
-
-it('does not list an ended instance again when a pod that was frozen carries out its first step late', async () => {
-  const { bus, get, admin, settled, instance } = await startSaga({ providers: [checkout()] });
-  await bus.publishAll([new Placed('A'), new Charged('A')]);
-  await settled();
-  await bus.publish(new Shipped('A'));
-  await settled();
-  const { ended, startedAt } = await instance('A');
-  await new RedisOpenInstances(get(Runtime).env).add('checkout', 'A', Date.parse(startedAt));
-  expect([ended, (await admin.status()).sagas]).toEqual([true, [{ name: 'checkout', open: 0, oldestAt: null }]]);
 });
 
 it.each([

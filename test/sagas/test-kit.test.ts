@@ -128,8 +128,14 @@ async function play(seed: number, start) {
       events,
     );
   const random = seeded(seed);
-  const { bus, rest, deadLetters, release } = await start([
-    checkout({ within: '10h', before: (step, { sagaId, attempt }) => misbehave('checkout', sagaId, step, attempt) }),
+  const { bus, now, rest, deadLetters, release } = await start([
+    checkout({
+      before(step, { sagaId, attempt, deadline, recordedAt }) {
+        // From now, since a redrive comes days later only by the test kit's clock.
+        if (step === 'placed') deadline('shipped', 36_000_000 + now() - recordedAt.getTime());
+        misbehave('checkout', sagaId, step, attempt);
+      },
+    }),
     acting(
       'charging',
       [ChargeRequested, RefundRequested],
@@ -167,6 +173,7 @@ it.each([1, 2, 3, 4, 5, 6])(
       const { bus, test } = await offline(providers);
       return {
         bus,
+        now: () => test.now.getTime(),
         rest: () => test.advance('2d'),
         deadLetters: (name) => test.deadLetters(name),
         release: (name, action) => test[action](name),
@@ -178,6 +185,7 @@ it.each([1, 2, 3, 4, 5, 6])(
       const rest = () => settle(app, { skipDelays: true, timeout: '50s' });
       return {
         bus,
+        now: Date.now,
         rest,
         deadLetters: (name) => admin.deadLetters(name),
         release: (name, action) => admin[action](name, {}),

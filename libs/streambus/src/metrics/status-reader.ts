@@ -3,7 +3,7 @@ import { FailureLog } from '../core/background/failure-log.js';
 import { listGroupStatus } from '../ops/groups/group-status.js';
 import { ProjectionAdmin } from '../ops/projections/projection-admin.js';
 import { listRecurring } from '../ops/scheduling/recurring.js';
-import { SagaAdmin } from '../ops/sagas/saga-admin.js';
+import { sagaStatus } from '../ops/sagas/saga-admin.js';
 import { TopicAdmin } from '../ops/topics/topic-admin.js';
 import type { BusEnv } from '../redis/bus-env.js';
 
@@ -36,7 +36,7 @@ async function readStatus(env: BusEnv) {
     listGroupStatus(env),
     new ProjectionAdmin(env).status(),
     new TopicAdmin(env).status(({ archive }) => archive === true),
-    new SagaAdmin(env).status(),
+    sagaStatus(env),
     listRecurring(env),
   ]);
   return { groups, projections, archived, sagas, recurring };

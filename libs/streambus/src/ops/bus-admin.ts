@@ -10,7 +10,7 @@ import type { Resolve, StoreSource } from '../core/store-source.js';
 import { type BusEnv, createBusEnv, storesOf } from '../redis/bus-env.js';
 import { type RedisSource, redisSourceSchema } from '../redis/connection/clients.js';
 import { type PersonalDataOptions, personalDataSchema } from '../redis/personal/personal-data.js';
-import { RedisOpenInstances } from '../redis/sagas/open-instances.js';
+import { InstanceLists } from '../redis/sagas/instance-lists.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
 import { erase } from './personal/erase.js';
 import { moveKeys, type MoveKeysResult } from './personal/move-keys.js';
@@ -45,7 +45,15 @@ import { ProjectionAdmin } from './projections/projection-admin.js';
 import type { ProjectionStatus } from './projections/projection-status.js';
 import { listRecurring, type RecurringEvent, stopRepeating } from './scheduling/recurring.js';
 import { acceptLoss, restore, type RestoreOptions, type RestoreResult } from './archive/restore.js';
-import { SagaAdmin, type SagaHistory, type SagaInstance, type SagaStatus } from './sagas/saga-admin.js';
+import type { SagaHistory } from './sagas/instance-view.js';
+import {
+  type DeadlineTime,
+  type ListedSagaInstance,
+  SagaAdmin,
+  type SagaQuery,
+  type SagaStatus,
+  sagaStatus,
+} from './sagas/saga-admin.js';
 import {
   ScheduleAdmin,
   type ScheduleCount,
@@ -131,7 +139,7 @@ export class BusAdmin {
       new ScheduleAdmin(env).counts(),
       listGroupStatus(env),
       this.projections.status(),
-      new SagaAdmin(env).status(),
+      sagaStatus(env),
       listRecurring(env, { all: false }),
     ]);
     const withSchedules = topics.map((topic) => {
@@ -317,7 +325,7 @@ export class BusAdmin {
   async removeGroup(group: string): Promise<void> {
     const found = await this.group(group);
     await removeTopics(this.env, found, found.record.topics);
-    if (found.record.saga) await new RedisOpenInstances(this.env).clear(group);
+    if (found.record.saga) await new InstanceLists(this.env, found.storedAs).clear();
   }
 
   /** Changes a topic's recorded options. Fails with `INVALID_CONFIG` for a change that would move its events. */
@@ -345,14 +353,24 @@ export class BusAdmin {
     return stopRepeating(this.env, series);
   }
 
-  /** A saga's open instances, oldest first: 100 by default, and at most 1,000. */
-  sagaInstances(saga: string, query: Pick<PageQuery, 'limit'> = {}): Promise<SagaInstance[]> {
-    return new SagaAdmin(this.env).list(saga, query);
+  /** A page of a saga's instances: the open ones, or those that are stuck, overdue or waiting to begin. */
+  async sagaInstances(saga: string, query: SagaQuery = {}): Promise<ListedSagaInstance[]> {
+    return (await SagaAdmin.find(this.env, saga)).list(query);
   }
 
-  /** One instance, open or ended, with its steps. Fails with `NOT_FOUND` if it has not begun. */
-  sagaInstance(saga: string, id: string): Promise<SagaHistory> {
-    return new SagaAdmin(this.env).show(saga, id);
+  /** One instance, open or ended, with its steps. Fails with `NOT_FOUND` if it has not begun and is not stuck. */
+  async sagaInstance(saga: string, id: string): Promise<SagaHistory> {
+    return (await SagaAdmin.find(this.env, saga)).show(id);
+  }
+
+  /** Ends an instance and its deadlines, also behind a dead letter. Says whether it was open. Fails with `NOT_FOUND`. */
+  async endSagaInstance(saga: string, id: string): Promise<boolean> {
+    return (await SagaAdmin.find(this.env, saga)).end(id);
+  }
+
+  /** Gives a deadline another time, also one that was skipped or cancelled. Fails with `NOT_FOUND`. */
+  async moveSagaDeadline(saga: string, id: string, name: string, to: DeadlineTime): Promise<void> {
+    return (await SagaAdmin.find(this.env, saga)).moveDeadline(id, name, to);
   }
 
   private async setPaused(group: string, paused: boolean): Promise<void> {

@@ -3,7 +3,7 @@ import { configError } from '../core/errors.js';
 import { encodeEvent } from '../core/events/encode.js';
 import type { Duration } from '../core/options.js';
 import { sagaOf } from '../core/sagas/definition.js';
-import { STEP, type Step } from '../core/sagas/history.js';
+import { hasBegun, STEP, type Step } from '../core/sagas/history.js';
 import { Saga } from '../core/sagas/saga.js';
 import { SagaStates } from '../core/sagas/state.js';
 import { assertHas, comparable } from './given-aggregate.js';
@@ -40,10 +40,7 @@ export function givenSaga<State extends object>(
   history: readonly object[] = [],
   { inject = [] }: { inject?: readonly unknown[] } = {},
 ): SagaScenario<State> {
-  const states = new SagaStates(saga, () => ({
-    instance: Reflect.construct(saga, inject) as object,
-    injected: inject,
-  }));
+  const states = new SagaStates(saga, { args: inject });
 
   async function arrange() {
     const definition = sagaOf(saga);
@@ -66,7 +63,7 @@ export function givenSaga<State extends object>(
     async function play(arranged?: Awaited<ReturnType<typeof arrange>>) {
       const { bus, steps, given } = arranged ?? (await arrange());
       for (const act of acts) await act(bus);
-      return { caused: steps().slice(given), last: steps().at(-1) };
+      return { caused: steps().slice(given), last: steps().findLast(hasBegun) };
     }
     const last = async () => (await play()).last ?? assert.fail(`No event has begun an instance of ${saga.name}.`);
     return {

@@ -182,17 +182,13 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   private discover() {
     const { env, recording, schedules, publisher } = this;
     const { entries } = recording;
-    // A recording gives a key's whole history at once, so nothing needs the list of open instances.
-    const open = { async add() {}, async remove() {}, has: async () => true };
-    const now = async () => env.clock.now();
     const { groups, projections, listeners } = this.findReaders({
       ...env,
       publisher,
       sink: recording,
       reader: recording,
       schedules,
-      open,
-      now,
+      timeOf: (id) => recording.timeOf(id),
     });
     return {
       groups: defineGroups(groups).map((group) => new GroupReader(group, entries, env)),

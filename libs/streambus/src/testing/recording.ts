@@ -11,7 +11,8 @@ import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { AppendConditions, EventSink } from '../core/publishing/ports.js';
 import type { Receipt } from '../core/publishing/receipt.js';
 import type { StoredCommand } from '../core/publishing/command.js';
-import { partitionsError, type Refusal, refusalError } from '../core/publishing/refusal.js';
+import type { StreamBusError } from '../core/errors.js';
+import { PartlyRefused, partitionsError, type Refusal, refusalError } from '../core/publishing/refusal.js';
 import { EntryDecoder } from '../core/events/decode.js';
 import { type Observation, type Observed, type Observers, startsOf } from '../core/observing/observe.js';
 import { compareIds, ZERO_ID } from '../core/log/stream-id.js';
@@ -32,6 +33,7 @@ export class Recording implements EventSink, MomentReader, Observers {
   /** By the names that `businessNameOf` and `uniqueNameOf` give. */
   private readonly firsts: Remembered<Recorded>;
   private readonly commands: Remembered<StoredCommand>;
+  private readonly times = new Map<string, number>();
   private readonly histories = new Map<string, Recorded[]>();
 
   constructor(private readonly env: OfflineEnv = offlineEnv()) {
@@ -41,6 +43,7 @@ export class Recording implements EventSink, MomentReader, Observers {
 
   async append(events: readonly EncodedEvent[], conditions: AppendConditions = {}): Promise<Receipt[]> {
     if (events.length === 0) return [];
+    if (conditions.reportsStored) return this.appendByTopic(events);
     const refusal = this.refusalOf(events, conditions);
     if (refusal) {
       const { topic } = events['event' in refusal ? refusal.event : 0]!;
@@ -81,6 +84,11 @@ export class Recording implements EventSink, MomentReader, Observers {
     };
   }
 
+  /** When an entry was recorded. Only a realistic one's ID says so. */
+  timeOf(id: string): number {
+    return this.times.get(id)!;
+  }
+
   /** Gives each event as it is recorded. */
   observe({ topic, definitions, from }: Observation): Observable<Observed> {
     const { entries, added } = this;
@@ -109,6 +117,20 @@ export class Recording implements EventSink, MomentReader, Observers {
       eraseFrom(encoded, subject);
       fields.splice(0, Infinity, ...toFields(encoded, receipt.version));
     }
+  }
+
+  /** Each topic takes its share or refuses it, as each stream does. */
+  private async appendByTopic(events: readonly EncodedEvent[]): Promise<Receipt[]> {
+    const shareOf = (topic: string) => events.filter((event) => event.topic === topic);
+    const refused = [...new Set(events.map(({ topic }) => topic))].filter((topic) =>
+      this.refusalOf(shareOf(topic), {}),
+    );
+    const stored = new Set(events.flatMap(({ topic }, place) => (refused.includes(topic) ? [] : place)));
+    const receipts = await this.append(events.filter((_, place) => stored.has(place)));
+    if (refused.length === 0) return receipts;
+    return this.append(shareOf(refused[0]!)).catch((error: StreamBusError) =>
+      Promise.reject(new PartlyRefused(error, stored)),
+    );
   }
 
   private refusalOf(events: readonly EncodedEvent[], { expected, command }: AppendConditions): Refusal | undefined {
@@ -145,6 +167,7 @@ export class Recording implements EventSink, MomentReader, Observers {
     const receipt = { ...place, ...(version && { version }), duplicate: false };
     const recorded = { encoded, receipt, fields: toFields(encoded, version) };
     this.entries.push(recorded);
+    this.times.set(place.id, this.env.clock.now());
     history?.push(recorded);
     this.firsts.set(uniqueNameOf(encoded), recorded, encoded.once?.forMs ?? 0);
     this.firsts.set(businessNameOf(encoded), recorded, this.env.topicOf(encoded.topic).dedupMs);

@@ -48,9 +48,9 @@ function Instances({ name, open }: { name: string; open: number }) {
 function Deadlines({ of }: { of: Output<'sagaInstance'>['deadlines'] }) {
   return (
     <>
-      {of.map(({ name, dueAt }) => (
+      {of.map(({ name, dueAt, lost }) => (
         <p key={name}>
-          <Text>{name}</Text> <When time={dueAt} />
+          <Text>{name}</Text> {lost ?? <When time={dueAt} />}
         </p>
       ))}
     </>

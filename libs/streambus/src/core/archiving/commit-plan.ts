@@ -3,7 +3,6 @@ import { dedupField, type EncodedEvent } from '../events/entry.js';
 import { commandField, commandNote } from '../publishing/command.js';
 import type { AppendConditions, ExpectedKey } from '../publishing/ports.js';
 import type { Refusal } from '../publishing/refusal.js';
-import { instanceChangeOf } from '../sagas/history.js';
 import type { BatchName, Commit, Committed, Facts, KnownToken } from './commit.js';
 
 /** Begin the names of the archive's tokens, which Redis keeps in the hashes `dedup` and `once`. */
@@ -66,6 +65,7 @@ export class CommitPlan {
       fired: [],
       refused: [],
       instances: new Map(),
+      expiredMs: 0,
     };
     for (const call of calls) this.list(call);
     for (const [name, known] of Object.entries(this.commit.known)) this.learn(name, known);
@@ -149,7 +149,11 @@ export class CommitPlan {
     if (conditions.schedule)
       this.commit[refusal || events.length === 0 ? 'refused' : 'fired'].push(conditions.schedule);
     if (refusal) return refusal;
-    const { imported, command, expected } = conditions;
+    const { imported, command, expected, instance } = conditions;
+    if (instance) {
+      this.commit.instances.set(instance.id, instance.listing);
+      this.commit.expiredMs = Math.max(this.commit.expiredMs, instance.expiredMs ?? 0);
+    }
     return events.map((event, place) => {
       const earlier = this.firstOfToken(event) ?? (imported ? undefined : this.firstOfBusinessId(event));
       if (earlier) return { first: earlier, duplicate: true };
@@ -217,15 +221,13 @@ export class CommitPlan {
 
   private add(event: EncodedEvent): First & { place: number } {
     const { key, type, businessId, once, digest, ignoreChanges } = event;
-    const { entries, now, instances } = this.commit;
+    const { entries, now } = this.commit;
     const keyPlace = key === undefined ? 0 : this.keyPlaces.get(key)!;
     const place = entries.push({ event, keyPlace, rank: keyPlace && ++this.ranks[keyPlace - 1]! });
     const first = { place, digest, isOfKey: (other?: string) => other === key };
     if (businessId !== undefined)
       this.record(BUSINESS_ID + dedupField(type, businessId), first, '', ` ${ignoreChanges ? '~' : ''}${digest}`);
     if (once) this.record(ONCE + once.token, first, `${now + once.forMs} `, '');
-    const startedMs = instanceChangeOf(event);
-    if (startedMs !== undefined) instances.set(key!, startedMs);
     return first;
   }
 

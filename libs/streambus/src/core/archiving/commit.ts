@@ -1,4 +1,5 @@
 import type { EncodedEvent } from '../events/entry.js';
+import type { Listing } from '../sagas/listing.js';
 
 /** An event on its way into the archive. */
 export interface NewEntry {
@@ -47,8 +48,9 @@ export interface Commit extends BatchName {
   /** The IDs of schedules that must still wait, and that are removed or marked as refused. */
   fired: string[];
   refused: string[];
-  /** By ID: the start of each saga instance that opens, or null for one that ends. */
-  instances: Map<string, number | null>;
+  /** By ID: how a saga's instances are listed from now on. Those that have waited since before `expiredMs` no longer are. */
+  instances: Map<string, Listing>;
+  expiredMs: number;
 }
 
 /** What the archive has, where a commit assumed otherwise. */

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { SnapshotStore } from '../event-store/ports.js';
 import type { ArchiveExtent } from '../log/extent.js';
 import type { KeyPage, KeyPagesQuery, LogEntry, LogQuery, Page, StreamRef } from '../log/log.js';
+import type { InstanceList, ListPosition } from '../sagas/listing.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
 import type { BatchName, Commit, CommitReply, NotTaken } from './commit.js';
 
@@ -65,6 +66,8 @@ export interface ArchivedStreams {
   decide(stream: StreamRef, through: string, unversioned: number): Promise<void>;
   /** `compose` is called just before the commit is sent. */
   commit(stream: StreamRef, compose: () => Commit): Promise<CommitReply>;
+  /** From now on no entry gets an earlier time. Gives the stream's last ID, unless Redis still decides it. */
+  pass(stream: StreamRef, nowMs: number): Promise<string | undefined>;
   /** The record of a business ID or token, even if it has expired. */
   token(stream: StreamRef, name: string): Promise<string | undefined>;
   /** Removes the expired among some tokens after the name `after`. `last` is the last that it has looked at, or '' at the end. */
@@ -99,6 +102,7 @@ export interface ArchivedSchedules {
     state: ScheduleState,
     range: { after: { dueMs: number; id: string }; limit: number; dueBy?: number },
   ): Promise<{ rows: ScheduleRow[]; more: boolean }>;
+  recordOf(stream: StreamRef, id: string): Promise<string | undefined>;
   /** The `scheduleId` of each waiting schedule of a name, the newest first. */
   named(name: string): Promise<string[]>;
   /** Makes the schedules of one due time due now. */
@@ -106,8 +110,11 @@ export interface ArchivedSchedules {
 }
 
 export interface ArchivedInstances {
-  has(stream: StreamRef, id: string): Promise<boolean>;
-  oldest(stream: StreamRef, limit: number): Promise<{ id: string; startedMs: number }[]>;
+  page(
+    stream: StreamRef,
+    list: InstanceList,
+    range: { after: ListPosition; untilMs: number; limit: number },
+  ): Promise<ListPosition[]>;
   clear(stream: StreamRef): Promise<void>;
 }
 

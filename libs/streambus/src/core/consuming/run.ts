@@ -45,6 +45,14 @@ export class Nack extends Error {
   }
 }
 
+/** `type` is the name that the entry has. */
+export function idempotencyKeyOf(
+  { namespace, group, topic, partition }: Omit<Origin, 'stream' | 'logger'>,
+  { id, type, businessId }: { id: string; type: string; businessId: string | undefined },
+): string {
+  return hash('sha256', JSON.stringify([namespace, group, topic, type, businessId ?? `${partition}:${id}`]));
+}
+
 /** What the handlers of one event in one group have in common. */
 interface Shared {
   controller?: AbortController;
@@ -80,17 +88,7 @@ export class Run extends EventFacts implements HandlerContext, Cause {
   }
 
   get idempotencyKey(): string {
-    const { namespace, group } = this.#origin;
-    return hash(
-      'sha256',
-      JSON.stringify([
-        namespace,
-        group,
-        this.topic,
-        this.#storedType,
-        this.businessId ?? `${this.partition}:${this.id}`,
-      ]),
-    );
+    return idempotencyKeyOf(this.#origin, { id: this.id, type: this.#storedType, businessId: this.businessId });
   }
 
   get logger(): Logger {

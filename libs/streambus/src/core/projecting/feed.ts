@@ -25,7 +25,7 @@ export class Feed {
   private readonly readers: StretchReader[];
   private merged: StreamEvent[] = [];
 
-  constructor(log: Log, stretches: readonly Stretch[]) {
+  constructor(log: Pick<Log, 'page'>, stretches: readonly Stretch[]) {
     const count = Math.max(MIN_PAGE_ENTRIES, Math.floor(PAGE_ENTRIES / stretches.length));
     const bytes = Math.ceil(PAGE_BYTES / stretches.length);
     this.readers = stretches.map((stretch) => new StretchReader(log, stretch, { count, bytes }));
@@ -68,7 +68,7 @@ class StretchReader {
   private ahead: Promise<{ events: StreamEvent[]; ended: boolean }> | undefined;
 
   constructor(
-    private readonly log: Log,
+    private readonly log: Pick<Log, 'page'>,
     readonly stretch: Stretch,
     private readonly size: PageSize,
   ) {

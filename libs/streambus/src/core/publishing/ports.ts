@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Activity } from '../background/activity.js';
 import type { Clock } from '../time/clock.js';
 import type { EncodedEvent } from '../events/entry.js';
+import type { Listing } from '../sagas/listing.js';
 import type { DueEvent, Schedules } from '../scheduling/schedule.js';
 import type { Command } from './command.js';
 import type { OutboxReceipt, Receipt } from './receipt.js';
@@ -22,6 +23,10 @@ export interface AppendConditions {
   expected?: readonly ExpectedKey[];
   /** Remembered with the append, whose keys must all be `expected`. If it is known already, the call fails as `Repeated`. */
   command?: Command;
+  /** For a saga's step: how its instance is listed from now on. IDs that have waited since before `expiredMs` no longer are. */
+  instance?: { id: string; listing: Listing; expiredMs?: number | undefined };
+  /** A refusal in one stream fails the call as `PartlyRefused`. */
+  reportsStored?: boolean;
   /** The caller has not looked for other programs' entries. If an event-sourced stream may have any, it fails as `Unchecked`. */
   unchecked?: boolean;
   /** The events are history, and are stored even if their business ID has been. A sink takes all such calls or none. */

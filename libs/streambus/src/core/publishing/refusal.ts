@@ -22,6 +22,16 @@ export class Repeated extends StreamBusError {
   }
 }
 
+/** Some stream has refused its share of a call for good. `stored` has the places of the events that others have taken. */
+export class PartlyRefused extends StreamBusError {
+  constructor(
+    cause: StreamBusError,
+    readonly stored: ReadonlySet<number>,
+  ) {
+    super(cause.code, cause.message, { cause });
+  }
+}
+
 export function refusalError(
   refusal: Refusal,
   { events, expected: expectations }: AppendConditions & { events: readonly EncodedEvent[] },

@@ -1,21 +1,40 @@
 import { z } from 'zod';
 import type { HandlerContext } from '../consuming/handler-context.js';
+import { type ContextOptions, inContext } from '../context.js';
+import { currentCause } from '../events/causation.js';
 import { hasCode, PermanentError, quote, StreamBusError } from '../errors.js';
-import type { EncodedEvent, EventMeta } from '../events/entry.js';
-import type { EventTimes } from '../events/time.js';
+import type { EntryDecoder } from '../events/decode.js';
+import type { EncodedEvent, EventMeta, PersonalValues } from '../events/entry.js';
+import { payloadOf, readEnvelope } from '../events/envelope.js';
+import { SEALED } from '../events/personal-fields.js';
+import { type EventTimes, occurredAtOf, recordedAtOf } from '../events/time.js';
+import { timeOfId } from '../log/stream-id.js';
 import { parseOptions } from '../options.js';
+import { isSealed, type PersonalData, revealedIn } from '../personal/personal-data.js';
 import type { EventPublisher } from '../publishing/event-publisher.js';
 import { scheduleDelay } from '../scheduling/schedule.js';
+import type { Topic } from '../topic.js';
+import type { Copier } from './copier.js';
 import type { SagaContext } from './decorators.js';
-import type { SagaDefinition } from './definition.js';
-import type { Deadline, Step } from './history.js';
+import { inputName, type Role, type SagaDefinition } from './definition.js';
+import { type Deadline, hasBegun, type HistoryEntry, nextSetAt, type Received, type Step } from './history.js';
 import type { SagaStates } from './state.js';
+import { unpublished } from './take-back.js';
 
-/** What a method is called with: an event, or for a deadline none. */
-export interface Call extends EventTimes {
-  method: string | symbol;
-  event?: object;
-  meta: EventMeta;
+export interface DecisionParts {
+  publisher: EventPublisher;
+  personal?: PersonalData;
+  context?: ContextOptions;
+  /** For a topic that the saga reads. */
+  topicOf: (name: string) => Topic;
+}
+
+/** What this process knows of a saga. */
+export interface SagaCode {
+  definition: SagaDefinition;
+  states: SagaStates;
+  copier: Copier;
+  parts: DecisionParts;
 }
 
 const deadlineSchema = z.object({ after: scheduleDelay });
@@ -23,56 +42,80 @@ const deadlineSchema = z.object({ after: scheduleDelay });
 /** Runs the methods of one step on an instance, and collects what they decide. Nothing takes effect here. */
 export class Decision {
   ended = false;
-  private readonly opened: ReturnType<SagaStates['open']>;
+  /** The personal values that the instance has been given, which stay encrypted wherever its state holds them. */
+  readonly personal: PersonalValues[] = [];
+  /** For the step's own entry. */
+  meta: EventMeta;
+  /** The step that it goes on from, unless it begins an instance. */
+  private readonly before: Step | undefined;
+  private readonly atMs: number;
+  private readonly setAt: number;
+  private readonly startedBy: string[];
+  private readonly deadlines: Map<string, Deadline>;
   private readonly methods: string[] = [];
   private readonly published: Promise<EncodedEvent[]>[] = [];
-  /** By name: those that stand, and the delays of new ones. */
-  private readonly deadlines: Map<string, Deadline | number>;
+  /** Of its events, those that an earlier try has stored. */
+  private stored: readonly string[] | undefined;
+  private opened: ReturnType<SagaStates['open']> | undefined;
   private closed = false;
 
+  /** Deadlines count from `atMs`, or from the instance's time if that is later. */
   constructor(
-    private readonly saga: SagaDefinition,
-    private readonly parts: { states: SagaStates; publisher: EventPublisher; now(): Promise<number> },
+    private readonly saga: SagaCode,
     private readonly run: HandlerContext,
-    private readonly before: Step | undefined,
+    private readonly last: HistoryEntry<Step> | undefined,
+    atMs: number,
   ) {
-    this.opened = parts.states.open(before?.state);
-    this.deadlines = new Map(before?.deadlines.map((deadline) => [deadline.name, deadline]));
+    const step = last?.payload;
+    this.before = hasBegun(step) && !step.ended ? step : undefined;
+    this.meta = run.meta;
+    this.atMs = Math.max(atMs, this.before?.atMs ?? 0);
+    this.setAt = nextSetAt(step, run.version!);
+    this.startedBy = [...(this.before?.startedBy ?? [])];
+    this.deadlines = new Map(this.before?.deadlines.map((deadline) => [deadline.name, deadline]));
+    this.stored = step?.cause === run.version ? step?.refusal?.stored : undefined;
   }
 
-  async call({ method, event, ...facts }: Call, passed?: string): Promise<void> {
-    const { instance } = this.opened;
-    const context = this.contextOf(facts);
-    if (passed !== undefined) this.deadlines.delete(passed);
-    this.methods.push(String(method));
-    await Reflect.apply(Reflect.get(instance, method) as () => unknown, instance, event ? [event, context] : [context]);
+  /** `copyId` is that of the entry that holds it. */
+  async onEvent(received: Received, role: Role, copyId: string): Promise<void> {
+    const { definition, copier, parts } = this.saga;
+    const { topic, type, fields, source: { id } = { id: copyId } } = received;
+    const { method } =
+      definition.inputs.get(inputName(received))?.steps[role] ??
+      this.lacking(`${role === 'start' ? '@StartOn' : '@On'} for ${type}`);
+    const decoder = copier.decoderOf(parts.topicOf(topic));
+    const decoded = decoder.decode(decoder.readsPersonal ? await this.open(fields, decoder) : fields);
+    if (decoded.kind === 'invalid') throw new PermanentError(decoded.error.message);
+    if (decoded.kind !== 'event') return this.lacking(`class for schema ${decoded.schema} of ${type}`);
+    const { event, meta } = decoded;
+    if (role === 'start') this.startedBy.push(inputName(received));
+    await this.call(method, [event], { meta, recordedAt: recordedAtOf(id), occurredAt: occurredAtOf(id, meta) });
+  }
+
+  /** Where the deadline's own entry has not come yet, it runs in the context of the last step, and not of the next event. */
+  async onDeadline({ name, dueMs, stored }: Deadline, isOwnEntry: boolean): Promise<void> {
+    const method = this.saga.definition.deadlines.get(name) ?? this.lacking(`@OnDeadline(${quote(name)})`);
+    if (!isOwnEntry) this.meta = { ...this.last!.meta, [SEALED]: undefined };
+    this.deadlines.delete(name);
+    this.stored = stored;
+    const { meta } = this;
+    const call = () => this.call(method, [], { meta, recordedAt: new Date(dueMs), occurredAt: new Date(dueMs) });
+    if (isOwnEntry) return call();
+    const { causationId = '', correlationId = causationId } = meta;
+    await currentCause.run({ causationId, correlationId }, () => inContext(this.saga.parts.context, meta, call));
   }
 
   /** Throws a `PermanentError` if the state or an event is invalid. */
-  async toStep(startedBy: string[], startedMs: number): Promise<Step> {
-    const { ended, methods } = this;
-    const cause = this.run.version!;
+  async toStep(): Promise<Step> {
+    const { ended, methods, startedBy, atMs, setAt, before, run } = this;
     this.closed = true;
-    const remaining = ended ? [] : [...this.deadlines];
-    const now = remaining.some(([, deadline]) => typeof deadline === 'number') ? await this.parts.now() : 0;
-    const deadlines = remaining.map(([name, deadline]) =>
-      typeof deadline === 'number' ? { name, setAt: cause, dueMs: now + deadline } : deadline,
-    );
-    const cancelled = this.before?.deadlines.filter((deadline) => !deadlines.includes(deadline)) ?? [];
+    const deadlines = ended ? [] : [...this.deadlines.values()];
+    const cancelled = before?.deadlines.filter((deadline) => !deadlines.includes(deadline)) ?? [];
+    const [startedMs, latest] = [before?.startedMs ?? timeOfId(run.id), this.last?.payload.latest];
     try {
-      const [state, published] = [this.opened.store(), (await Promise.all(this.published)).flat()];
-      return {
-        cause,
-        methods,
-        first: !this.before,
-        startedMs,
-        startedBy,
-        state,
-        deadlines,
-        cancelled,
-        published,
-        ended,
-      };
+      const [state, events] = [this.opened!.store(), (await Promise.all(this.published)).flat()];
+      const effects = { deadlines, setAt, cancelled, published: unpublished(events, this.stored), ended };
+      return { cause: run.version!, methods, startedMs, startedBy, atMs, latest, state, ...effects };
     } catch (error) {
       throw hasCode(error, 'INVALID_EVENT', 'EVENT_TOO_LARGE')
         ? new PermanentError(error.message, { cause: error })
@@ -80,15 +123,43 @@ export class Decision {
     }
   }
 
-  private contextOf(facts: Omit<Call, 'method' | 'event'>): SagaContext {
-    const { run, saga } = this;
+  private async call(method: string | symbol, args: object[], facts: EventTimes & { meta: EventMeta }): Promise<void> {
+    const { instance } = (this.opened ??= await this.openState());
+    this.methods.push(String(method));
+    await Reflect.apply(Reflect.get(instance, method) as () => unknown, instance, [...args, this.contextOf(facts)]);
+  }
+
+  private async openState(): Promise<ReturnType<SagaStates['open']>> {
+    const { before, last } = this;
+    const step =
+      before && isSealed(last!.fields) ? (payloadOf(readEnvelope(await this.open(last!.fields), {})) as Step) : before;
+    // Format 2 stored plain values that were injected.
+    return this.saga.states.open(step?.state, { holdsInjected: step?.atMs === undefined });
+  }
+
+  private async open(fields: readonly string[], decoder?: EntryDecoder): Promise<readonly string[]> {
+    const opened = (await this.saga.parts.personal?.open([fields], decoder))?.[0] ?? fields;
+    this.personal.push(...revealedIn(opened));
+    return opened;
+  }
+
+  /** An ordinary failure, so that a process with other code gets its turn. */
+  private lacking(what: string): never {
+    throw new Error(
+      `${this.saga.definition.target.name} has no ${what}. Deploy a version that has, or skip this entry.`,
+    );
+  }
+
+  private contextOf(facts: EventTimes & { meta: EventMeta }): SagaContext {
+    const { run, setAt } = this;
+    const { target, deadlines } = this.saga.definition;
     const during =
       <Args extends unknown[]>(act: (...args: Args) => unknown) =>
       (...args: Args): void => {
         if (this.closed)
           throw new StreamBusError(
             'CLOSED',
-            `A step of ${saga.target.name} used its context after it had returned. Await that work.`,
+            `A step of ${target.name} used its context after it had returned. Await that work.`,
           );
         act(...args);
       };
@@ -103,7 +174,7 @@ export class Decision {
         return run.signal;
       },
       publish: during((event, { businessId, meta, occurredAt } = {}) => {
-        const encoding = this.parts.publisher.publish(
+        const encoding = this.saga.parts.publisher.publish(
           [event],
           { businessId, meta, occurredAt },
           async (encoded) => encoded,
@@ -113,9 +184,11 @@ export class Decision {
         this.published.push(encoding);
       }),
       deadline: during((name, after) => {
-        if (!saga.deadlines.has(name))
-          throw new PermanentError(`${saga.target.name} has no @OnDeadline(${quote(String(name))}). Add one.`);
-        this.deadlines.set(name, parseOptions(deadlineSchema, { after }, 'ctx.deadline').after);
+        if (!deadlines.has(name))
+          throw new PermanentError(`${target.name} has no @OnDeadline(${quote(String(name))}). Add one.`);
+        // Time must pass, or one that sets itself again would keep the next event out for good.
+        const dueMs = this.atMs + Math.max(1, parseOptions(deadlineSchema, { after }, 'ctx.deadline').after);
+        this.deadlines.set(name, { name, setAt, dueMs, inOrder: true });
       }),
       cancelDeadline: during((name) => this.deadlines.delete(name)),
       end: during(() => (this.ended = true)),

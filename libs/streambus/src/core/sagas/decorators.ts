@@ -8,13 +8,15 @@ import { ClassMark, MethodMark } from '../marks.js';
 import type { Duration } from '../options.js';
 import type { PublishOptions } from '../publishing/event-publisher.js';
 
-/** The options of `@DurableSaga`. All but `keepEarly` are those of the consumer group that runs it. */
+/** The options of `@DurableSaga`. All but `keepEarly` and `restart` are those of the consumer group that runs it. */
 export interface DurableSagaOptions extends Pick<
   ConsumerGroupOptions,
-  'from' | 'concurrency' | 'retry' | 'lease' | 'timeout'
+  'formerly' | 'from' | 'concurrency' | 'retry' | 'lease' | 'timeout'
 > {
   /** How long an `@On` event that comes before its instance's start is kept for it. Default `'1d'`. */
   keepEarly?: Duration;
+  /** What a `@StartOn` event does for an ID that has ended: `true` begins a new instance, and `'ignore'` nothing. Default: it is a dead letter. */
+  restart?: boolean | 'ignore';
 }
 
 /** What a step of a saga can do. It all takes effect together with the instance's fields, once the step has returned. */
@@ -30,11 +32,11 @@ export interface SagaContext extends EventTimes {
   readonly signal: AbortSignal;
   /** Publishes the event once. */
   publish(event: object, options?: Pick<PublishOptions, 'businessId' | 'meta' | 'occurredAt'>): void;
-  /** Has the `@OnDeadline` of this name called after that time. It replaces the instance's deadline of that name. */
+  /** Has the `@OnDeadline` of this name called that long after this step's event was stored, or its deadline was due. It replaces the instance's deadline of that name. */
   deadline(name: string, after: Duration): void;
   /** Does nothing if there is no such deadline. */
   cancelDeadline(name: string): void;
-  /** Ends the instance and its deadlines. Later events for its ID have no effect. */
+  /** Ends the instance and its deadlines. Later `@On` events for its ID have no effect. */
   end(): void;
 }
 

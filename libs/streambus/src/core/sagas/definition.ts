@@ -3,7 +3,7 @@ import { configError, quote } from '../errors.js';
 import { hasPrivateFields } from '../event-store/snapshots/class-source.js';
 import { definitionOf, type EventDefinition, type IdentifierOf, identifierSource } from '../events/event-type.js';
 import type { Class } from '../marks.js';
-import { duration, parseOptions } from '../options.js';
+import { duration, parseOptions, timerDuration } from '../options.js';
 import { scheduleName } from '../scheduling/schedule.js';
 import { sagaMark, stepMark } from './decorators.js';
 
@@ -19,17 +19,22 @@ export interface SagaInput {
 /** `inputs` are by `topic type`, and `deadlines` by name. */
 export type SagaDefinition = NonNullable<ReturnType<typeof sagaOf>>;
 
+/** For this long a handler waits for earlier events, or works through passed deadlines, before it hands its entry back. */
+const MAX_PATIENCE_MS = 1_000;
+
 const shortName = z
   .string()
   .regex(/^[\w.-]{1,100}$/, { error: 'expected 1 to 100 letters, digits or the characters _ . -' });
 const ofGroup = z.unknown().optional();
 const optionsSchema = z.strictObject({
   keepEarly: duration.prefault('1d'),
+  restart: z.union([z.boolean(), z.literal('ignore')], { error: "expected true, false or 'ignore'" }).default(false),
+  formerly: shortName.optional(),
   from: ofGroup,
   concurrency: ofGroup,
   retry: ofGroup,
   lease: ofGroup,
-  timeout: ofGroup,
+  timeout: timerDuration.optional(),
 });
 
 /** Undefined for a class that is no saga. Fails with `INVALID_CONFIG`. */
@@ -41,7 +46,7 @@ export function sagaOf(target: Class) {
   if (!declared) return undefined;
   const subject = `@DurableSaga on ${target.name}`;
   const { name } = parseOptions(z.object({ name: shortName }), declared, subject);
-  const { keepEarly: keepEarlyMs, ...groupOptions } = parseOptions(optionsSchema, declared.options, subject);
+  const { keepEarly: keepEarlyMs, restart, ...groupOptions } = parseOptions(optionsSchema, declared.options, subject);
   if (!steps.some(({ value }) => value.role === 'start')) throw refuse('can never begin. Mark a method with @StartOn');
   if (hasPrivateFields(target.prototype as object))
     throw refuse('has #private fields, which cannot be stored. Use "private"');
@@ -64,7 +69,9 @@ export function sagaOf(target: Class) {
     input.steps[value.role] = { method, correlate };
     inputs.set(inputOf, input);
   }
-  return { target, name, keepEarlyMs, groupOptions, inputs, deadlines };
+  const { formerly: storedAs = name, timeout = Infinity } = groupOptions;
+  const patienceMs = Math.min(MAX_PATIENCE_MS, timeout / 2);
+  return { target, name, storedAs, keepEarlyMs, restart, patienceMs, groupOptions, inputs, deadlines };
 }
 
 /** By the type's oldest name, so that a rename changes nothing. */

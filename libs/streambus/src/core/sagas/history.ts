@@ -15,6 +15,9 @@ export const RECEIVED = 'saga.received';
 export const DEADLINE = 'saga.deadline';
 export const STEP = 'saga.step';
 
+/** Servers' clocks are taken to differ by less. Where they differ by more, a saga does not wait for the slower one. */
+export const MAX_SKEW_MS = 60_000;
+
 /** An event, copied to the instance that it is for. */
 export interface Received {
   topic: string;
@@ -22,28 +25,60 @@ export interface Received {
   /** Its entry, as it is stored. */
   fields: readonly string[];
   roles: Role[];
+  /** Where that entry is. Absent in format 2. */
+  source?: { stream: string; id: string };
 }
 
-/** `setAt` is the version of the entry whose step set it. Only an instance that still has that deadline hears of it. */
-export interface Deadline {
+/** What a deadline's schedule publishes. It counts only while the instance has a deadline with this `name` and `setAt`. */
+export interface PassedDeadline {
   name: string;
   setAt: number;
   dueMs: number;
 }
 
+export interface Deadline extends PassedDeadline {
+  /** It fires before any later event, whether or not its schedule has. Absent in format 2, which did not record `lost`. */
+  inOrder?: true;
+  /** By an operator. It no longer fires. */
+  lost?: 'skipped' | 'cancelled';
+  /** As in a `Refusal`, if its step has had one. */
+  stored?: string[];
+}
+
+/** A stream has refused its share of a step's events. They are named `<topic> <type>`. */
+export interface Refusal {
+  error: string;
+  stored: string[];
+  refused: string[];
+}
+
 /** What a step has decided, and the whole instance after it. */
 export interface Step {
-  /** The version of the entry that it dealt with, and the methods that ran. */
+  /** The version of the entry that it dealt with. With `partial`, that entry needs a further step. */
   cause: number;
+  partial?: true;
+  /** Those that ran. None in a step that only amends the one before. */
   methods: string[];
-  first: boolean;
+  /** What it was for, if not for that entry: a deadline, or an operator's action. */
+  on?: string;
+  /** The versions of the early events that it has applied too. */
+  early?: number[];
+  /** When the instance's history began. Retention keeps all from there. */
   startedMs: number;
-  /** The inputs whose `@StartOn` has run. */
+  /** The inputs whose `@StartOn` has run. Empty while it has not begun. */
   startedBy: string[];
+  /** The instance's time, and the greatest ID of an event that it has had. Absent in format 2. */
+  atMs?: number;
+  latest?: string;
   state: StoredState;
   deadlines: Deadline[];
-  cancelled: Deadline[];
+  /** That of the deadlines which this step sets. Default: `cause`. */
+  setAt?: number;
+  cancelled: PassedDeadline[];
   published: EncodedEvent[];
+  /** The ID of the step that decided on those events, if it is an earlier one. */
+  decidedIn?: string;
+  refusal?: Refusal;
   ended: boolean;
 }
 
@@ -56,22 +91,27 @@ export interface HistoryEntry<Payload = unknown> {
   fields: readonly string[];
 }
 
-const FIRST_PAGE = 4;
+export const FIRST_PAGE = 4;
 
 export function sagaTopic(name: string): string {
   return `saga.${name}`;
 }
 
-export function isSagaEntry({ topic, type }: { topic: string; type: string }): boolean {
-  return topic.startsWith(sagaTopic('')) && [RECEIVED, DEADLINE, STEP].includes(type);
+export function isSagaTopic(topic: string): boolean {
+  return topic.startsWith(sagaTopic(''));
 }
 
-/** For a step that opens an instance, the instance's start. Null for one that ends it, and undefined for any other event. */
-export function instanceChangeOf({ topic, type, data }: EncodedEvent): number | null | undefined {
-  if (type !== STEP || !isSagaEntry({ topic, type })) return undefined;
-  const { first, ended, startedMs } = JSON.parse(data) as Step;
-  if (first) return ended ? undefined : startedMs;
-  return ended ? null : undefined;
+export function isSagaEntry({ topic, type }: { topic: string; type: string }): boolean {
+  return isSagaTopic(topic) && [RECEIVED, DEADLINE, STEP].includes(type);
+}
+
+export function hasBegun(step: Step | undefined): step is Step {
+  return step !== undefined && step.startedBy.length > 0;
+}
+
+/** Above that of every deadline that the instance has had. */
+export function nextSetAt(last: Step | undefined, cause: number): number {
+  return Math.max(cause, (last?.setAt ?? last?.cause ?? 0) + 1);
 }
 
 /** The event classes of a saga's topic. */
@@ -85,13 +125,23 @@ export function historyClasses(name: string) {
     EventType(type, { topic: sagaTopic(name), onChanged: 'ignore' })(SagaEntry);
     return SagaEntry as new (payload: Payload) => Payload;
   }
-  return { Received: declare<Received>(RECEIVED), Step: declare<Step>(STEP), Deadline: declare<Deadline>(DEADLINE) };
+  return {
+    Received: declare<Received>(RECEIVED),
+    Step: declare<Step>(STEP),
+    Deadline: declare<PassedDeadline>(DEADLINE),
+  };
 }
 
-/** An instance's entries, newest first. It reads on only as far as it is asked. */
-export async function* historyOf(reader: KeyReader, name: string, id: string): AsyncGenerator<HistoryEntry> {
-  for (let options: KeyPageOptions | undefined = { limit: FIRST_PAGE }; options;) {
-    const page: KeyPage = await reader.keyPage(sagaTopic(name), id, { ...options, order: 'newest-first' });
+/** An instance's entries, by default all and newest first. It reads on only as far as it is asked. */
+export async function* historyOf(
+  reader: KeyReader,
+  name: string,
+  id: string,
+  { from, order = 'newest-first' }: KeyPageOptions = {},
+): AsyncGenerator<HistoryEntry> {
+  if (from === 0) return;
+  for (let options: KeyPageOptions | undefined = { from, limit: FIRST_PAGE }; options;) {
+    const page: KeyPage = await reader.keyPage(sagaTopic(name), id, { ...options, order });
     for (const entry of page.entries) {
       if (!entry.fields) {
         const message = `Version ${entry.version} of instance ${quote(id)} has been removed from "${sagaTopic(name)}", so its state is unknown. Restore the stream.`;
@@ -111,31 +161,28 @@ export async function* historyOf(reader: KeyReader, name: string, id: string): A
   }
 }
 
-/** The instance's last step, the entries since, oldest first, and its key's version. A search that proves long asks `goOn`. */
-export async function readInstance(reader: KeyReader, name: string, id: string, goOn?: () => Promise<boolean>) {
-  const since: HistoryEntry[] = [];
-  let last: HistoryEntry<Step> | undefined;
+/** The instance's last step, and its key's version. */
+export async function readInstance(reader: KeyReader, name: string, id: string) {
+  let version = 0;
   for await (const entry of historyOf(reader, name, id)) {
-    if (entry.type === STEP) {
-      last = entry as HistoryEntry<Step>;
-      break;
-    }
-    if (since.push(entry) === FIRST_PAGE && goOn && !(await goOn())) break;
+    version ||= entry.version;
+    if (entry.type === STEP) return { last: entry as HistoryEntry<Step>, version };
   }
-  return { last, since: since.toReversed(), version: (since[0] ?? last)?.version ?? 0 };
+  return { last: undefined, version };
 }
 
 /** The schedule of a deadline. Its name is the step's own, so a late repeat of one step cannot replace another's. */
-export function deadlineSchedule(saga: string, id: string, deadline: Deadline, meta: EventMeta): DueEvent {
+export function deadlineSchedule(saga: string, id: string, deadline: PassedDeadline, meta: EventMeta): DueEvent {
+  const { name, setAt, dueMs } = deadline;
   const { businessId: _step, [SEALED]: _state, ...kept } = meta;
   return {
     topic: sagaTopic(saga),
     type: DEADLINE,
     key: id,
-    data: JSON.stringify(deadline),
-    meta: metaJson(undefined, { ...kept, [OCCURRED_AT]: new Date(deadline.dueMs).toISOString() }),
+    data: JSON.stringify({ name, setAt, dueMs }),
+    meta: metaJson(undefined, { ...kept, [OCCURRED_AT]: new Date(dueMs).toISOString() }),
     digest: '',
-    due: { atMs: deadline.dueMs },
-    name: JSON.stringify([id, deadline.name, deadline.setAt]),
+    due: { atMs: dueMs },
+    name: JSON.stringify([id, name, setAt]),
   };
 }

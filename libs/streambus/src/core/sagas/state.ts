@@ -1,8 +1,9 @@
-import { types } from 'node:util';
+import { isDeepStrictEqual, types } from 'node:util';
 import { quote, StreamBusError } from '../errors.js';
 import { toJson } from '../events/json-safety.js';
 import { hydrate, type Payload, shapeOf } from '../events/shape.js';
 import { type Class, lineage } from '../marks.js';
+import { construct, type Injected, injectedFields } from './injection.js';
 
 /** An instance's fields as they are stored. `unset` names those that are undefined, so that no default returns. */
 export interface StoredState {
@@ -10,23 +11,38 @@ export interface StoredState {
   unset?: string[];
 }
 
-/** Makes a saga's instances, and stores their fields as an event's are. What was injected into them is no state. */
+/**
+ * Makes a saga's instances, and stores their fields as an event's are. A field that comes from what was injected is no state,
+ * until a step changes it.
+ */
 export class SagaStates {
+  private fromInjection: ReturnType<typeof injectedFields> | undefined;
+
   constructor(
     private readonly target: Class,
-    private readonly make: () => { instance: object; injected: readonly unknown[] },
+    private readonly injected: Injected,
   ) {}
 
   /** A field that the stored state lacks has its default. `store` fails with `INVALID_EVENT` for what would not come back. */
-  open(stored?: StoredState): { instance: Payload; store(): StoredState } {
-    const { instance, injected } = this.make();
-    const shape = shapeOf(this.target);
-    if (stored) Object.assign(instance, hydrate(structuredClone(stored.fields), shape));
-    for (const field of stored?.unset ?? []) Reflect.set(instance, field, undefined);
-    const subject = `The state of ${this.target.name} cannot be stored`;
+  open(stored?: StoredState, { holdsInjected = false } = {}): { instance: Payload; store(): StoredState } {
+    const { target, injected } = this;
+    const fromInjection = (this.fromInjection ??= injectedFields(target, injected));
+    const instance = construct(target, injected);
+    const shape = shapeOf(target);
+    const isState = (field: string) => !holdsInjected || fromInjection.get(field) !== 'itself';
+    for (const [field, value] of Object.entries(hydrate(JSON.parse(JSON.stringify(stored?.fields ?? {})) as Payload, shape)))
+      if (isState(field)) Object.assign(instance, { [field]: value });
+    for (const field of stored?.unset ?? []) if (isState(field)) Reflect.set(instance, field, undefined);
+    const subject = `The state of ${target.name} cannot be stored`;
+    const services = [...injected.args, ...Object.values(injected.properties ?? {})];
 
     function store(): StoredState {
-      const own = Object.entries(instance).filter(([, value]) => Object(value) !== value || !injected.includes(value));
+      const fresh = fromInjection.size > 0 ? construct(target, injected) : {};
+      const own = Object.entries(instance).filter(
+        ([field, value]) =>
+          !(Object(value) === value && services.includes(value)) &&
+          !(fromInjection.has(field) && isDeepStrictEqual(value, fresh[field])),
+      );
       const { json, copy: read } = toJson(Object.fromEntries(own), shape, subject);
       const copy = hydrate(read as Payload, shape) as Payload;
       for (const [field, value] of own) {
@@ -41,7 +57,7 @@ export class SagaStates {
       const unset = own.flatMap(([field, value]) => (value === undefined ? [field] : []));
       return { fields: JSON.parse(json) as Payload, ...(unset.length > 0 && { unset }) };
     }
-    return { instance: instance as Payload, store };
+    return { instance, store };
   }
 }
 

@@ -1,6 +1,7 @@
 import type { GroupPart } from '../../core/consuming/group-definition.js';
 import { configError } from '../../core/errors.js';
 import { sagaOf } from '../../core/sagas/definition.js';
+import type { Injected } from '../../core/sagas/injection.js';
 import { Saga, type SagaParts } from '../../core/sagas/saga.js';
 import { SagaStates } from '../../core/sagas/state.js';
 import type { Discovered, Discovery } from './discovery.js';
@@ -9,12 +10,12 @@ import type { Discovered, Discovery } from './discovery.js';
 export function discoverSagas(discovery: Discovery, parts: SagaParts): GroupPart[] {
   return discovery.all().flatMap((found) => {
     const definition = sagaOf(found.target);
-    return definition ? [new Saga(definition, new SagaStates(found.target, instanceMaker(found)), parts).group] : [];
+    return definition ? [new Saga(definition, new SagaStates(found.target, injectedInto(found)), parts).group] : [];
   });
 }
 
 /** Each step gets a new instance, with what Nest has injected into the provider. */
-function instanceMaker({ target, wrapper, scoped }: Discovered): () => { instance: object; injected: unknown[] } {
+function injectedInto({ target, wrapper, scoped }: Discovered): Injected {
   if (scoped)
     throw configError(
       'bad-wiring',
@@ -24,9 +25,5 @@ function instanceMaker({ target, wrapper, scoped }: Discovered): () => { instanc
   const properties = (wrapper.getPropertiesMetadata() ?? []).map(
     ({ key, wrapper: { instance } }): [PropertyKey, unknown] => [key, instance],
   );
-  const injected = [...args, ...properties.map(([, value]) => value)];
-  return () => ({
-    instance: Object.assign(Reflect.construct(target, args) as object, Object.fromEntries(properties)),
-    injected,
-  });
+  return { args, properties: Object.fromEntries(properties) };
 }

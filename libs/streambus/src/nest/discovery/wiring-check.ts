@@ -15,6 +15,7 @@ import { Loop } from '../../core/background/loop.js';
 import { type Class, lineage } from '../../core/marks.js';
 import { projectionMark } from '../../core/projecting/projection.js';
 import { sagaMark } from '../../core/sagas/decorators.js';
+import { sagaOf } from '../../core/sagas/definition.js';
 import { sagaTopic } from '../../core/sagas/history.js';
 import { Discovery } from './discovery.js';
 import { Runtime } from '../runtime.js';
@@ -63,7 +64,7 @@ export class WiringCheck implements OnModuleInit {
   }
 
   private *options(provided: readonly Class[]): Generator<LikelyMistake> {
-    const ofSagas = provided.map((target) => sagaTopic(String(sagaMark.of(target)?.name)));
+    const ofSagas = provided.flatMap((target) => sagaOf(target)?.storedAs ?? []).map(sagaTopic);
     for (const topic of Object.keys(this.runtime.settings.topics ?? {})) {
       if (loadedEventClasses().some(([, declared]) => declared.topic === topic) || ofSagas.includes(topic)) continue;
       yield {

@@ -2,8 +2,8 @@ import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { defineGroups, type GroupDefinition, type GroupPart } from '../../core/consuming/group-definition.js';
 import { EventPublisher } from '../../core/publishing/event-publisher.js';
 import { Group } from '../../redis/consuming/group.js';
-import { RedisOpenInstances } from '../../redis/sagas/open-instances.js';
-import { redisTime } from '../../redis/connection/time.js';
+import { timeOfId } from '../../core/log/stream-id.js';
+import { RedisSagaInputs } from '../../redis/sagas/inputs.js';
 import { Discovery } from '../discovery/discovery.js';
 import { discoverGroupParts } from '../discovery/group-discovery.js';
 import { Runtime } from '../runtime.js';
@@ -48,10 +48,12 @@ export class GroupHost implements OnModuleInit {
       sink,
       schedules,
       reader: env.histories,
-      open: new RedisOpenInstances(env),
+      namespace: env.namespace,
+      context: env.context,
+      inputsOf: (saga) => new RedisSagaInputs(env, saga),
       personal: env.personal,
       topicOf: (topic) => env.topics.peek(topic)!,
-      now: async () => Math.floor(await redisTime(env.redis)),
+      timeOf: timeOfId,
     });
   }
 }

@@ -5,6 +5,7 @@ import type { Finding } from './finding.js';
 import { checkForeignEntries } from './foreign-entries.js';
 import { explainMemory } from './memory-holders.js';
 import { checkNamespace, type NamespaceFigures } from './namespace-checks.js';
+import { checkSagas } from './saga-checks.js';
 import { checkServer } from './server-checks.js';
 
 /** What `doctor` has found. */
@@ -24,6 +25,7 @@ export async function diagnose(env: BusEnv, status: () => Promise<NamespaceFigur
     if (full >= 0) findings[full] = await explainMemory(env, findings[full]!);
     findings.push(
       ...checkNamespace(figures),
+      ...(await checkSagas(env)),
       ...(await checkForeignEntries(env)),
       ...(await checkArchive(env, figures.topics)),
     );

@@ -9,6 +9,7 @@ export const CHECKS = [
   'history',
   'retention',
   'schedules',
+  'sagas',
   'version',
   'foreign-entries',
   'archive',

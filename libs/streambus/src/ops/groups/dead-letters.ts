@@ -8,6 +8,7 @@ import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { deadLetterOf, type DeadRow } from '../../redis/consuming/dead-row.js';
 import type { GroupControl } from '../../redis/control/group-control.js';
+import { noteLostDeadlines } from '../sagas/lost-deadlines.js';
 import { businessIdOf, readEntry } from '../topics/entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
 import { type Located, placeOf, type RecordedGroup } from './recorded-group.js';
@@ -117,6 +118,7 @@ export class DeadLetters {
           throw new StreamBusError('CANCELLED', `The redrive was cancelled after ${plural(released, 'dead letter')}.`);
         const part = ids.splice(0, Math.min(step, limit - released));
         nextAt = clock.now() + (1_000 * part.length) / rate;
+        if (action === 'skip') await noteLostDeadlines(this.env, target.stream, part, 'skipped');
         released += await target.releaseDead({ ...request, ids: part });
         onProgress?.(released);
       }

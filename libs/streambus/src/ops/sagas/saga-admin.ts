@@ -1,26 +1,24 @@
 import { z } from 'zod';
-import { hasCode, quote, StreamBusError } from '../../core/errors.js';
-import { payloadOf, readEnvelope } from '../../core/events/envelope.js';
-import { toKey } from '../../core/events/identifier.js';
-import { parseOptions } from '../../core/options.js';
-import {
-  DEADLINE,
-  type Deadline,
-  type HistoryEntry,
-  historyOf,
-  readInstance,
-  type Received,
-  STEP,
-  type Step,
-} from '../../core/sagas/history.js';
-import { timeOfId } from '../../core/log/stream-id.js';
-import { plural } from '../../core/reporting/plural.js';
-import type { BusEnv } from '../../redis/bus-env.js';
-import type { GroupRecord } from '../../redis/consuming/group-record.js';
-import { RedisOpenInstances } from '../../redis/sagas/open-instances.js';
-import { isoTime, shown } from '../topics/entries.js';
-import { within } from '../../core/time/clock.js';
 import { unavailable } from '../../core/archiving/archive-access.js';
+import { hasCode, quote, StreamBusError } from '../../core/errors.js';
+import { toKey } from '../../core/events/identifier.js';
+import { time } from '../../core/events/time.js';
+import { type Duration, parseOptions } from '../../core/options.js';
+import { plural } from '../../core/reporting/plural.js';
+import { type HistoryEntry, historyOf, readInstance, RECEIVED, sagaTopic, STEP } from '../../core/sagas/history.js';
+import { type InstanceList, LOST_MS } from '../../core/sagas/listing.js';
+import { endInstance, moveDeadline } from '../../core/sagas/operator.js';
+import { scheduleDelay } from '../../core/scheduling/schedule.js';
+import { within } from '../../core/time/clock.js';
+import { partitionOf } from '../../core/topic.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { redisTime } from '../../redis/connection/time.js';
+import type { GroupRecord } from '../../redis/consuming/group-record.js';
+import { InstanceLists } from '../../redis/sagas/instance-lists.js';
+import { withInstances } from '../../redis/sagas/operating.js';
+import { placeOf, RecordedGroup } from '../groups/recorded-group.js';
+import { isoTime, readEntry } from '../topics/entries.js';
+import { describeInstance, describeSteps, type Holder, type SagaHistory, type SagaInstance } from './instance-view.js';
 
 /** A saga's open instances. Its lag and dead letters are those of the group of its name. */
 export interface SagaStatus {
@@ -30,122 +28,200 @@ export interface SagaStatus {
   oldestAt: string | null;
 }
 
-/** One instance of a saga, after its last step. */
-export interface SagaInstance {
-  id: string;
-  /** An ISO time. */
-  startedAt: string;
-  ended: boolean;
-  /** Its fields. */
-  state: Record<string, unknown>;
-  /** The earliest first. `dueAt` is an ISO time. */
-  deadlines: { name: string; dueAt: string }[];
+/** Which instances to list. Without a filter: the open ones, oldest first. */
+export interface SagaQuery {
+  /** Those behind a dead letter, and then those with a deadline that was skipped or cancelled. */
+  stuck?: boolean;
+  /** Those with a deadline that is past and has not fired, or that was skipped or cancelled. The longest overdue first. */
+  overdue?: boolean;
+  /** The IDs that have had events, and no start yet. */
+  waiting?: boolean;
+  /** That of the previous page's last item. */
+  cursor?: string;
+  /** Default 100, at most 1,000. A page with fewer items is the last. */
+  limit?: number;
 }
 
-/** An instance with its history. */
-export interface SagaHistory extends SagaInstance {
-  /** Oldest first, and the last 1,000 at most. `on` is an event's type or a deadline's name, and `published` has types. */
-  steps: { at: string; on: string; methods: string[]; published: string[] }[];
-  /** What has come since the last step's cause, and has had no step: it is on its way, waits behind a dead letter, or had no effect. */
-  unhandled: { at: string; on: string }[];
+/** An instance in a list. */
+export interface ListedSagaInstance extends SagaInstance {
+  /** Pass it in the same query for the instances after this one. */
+  cursor: string;
 }
+
+/** A deadline's new time: `at` a Date, epoch milliseconds or an ISO time, or after a `delay` from now. */
+export type DeadlineTime = { at: Date | number | string; delay?: never } | { delay: Duration; at?: never };
+
+/** Where an item stands: at a time in one of the saga's lists, or at the `ref` of a dead letter. */
+type Place = [id: string, at: number | string];
 
 const MAX_ENTRIES = 2_000;
 const PATIENCE_MS = 1_000;
-const querySchema = z.strictObject({ limit: z.int().min(1).max(1_000).default(100) });
+const querySchema = z
+  .strictObject({ stuck: z.boolean(), overdue: z.boolean(), waiting: z.boolean(), cursor: z.string() })
+  .partial()
+  .extend({ limit: z.int().min(1).max(1_000).default(100) })
+  .refine(({ stuck, overdue, waiting }) => [stuck, overdue, waiting].filter(Boolean).length < 2, {
+    error: 'expected only one of "stuck", "overdue" and "waiting"',
+  });
+const placeSchema = z.tuple([z.string(), z.union([z.int(), z.string()])]);
+const timeSchema = z
+  .strictObject({
+    at: time.refine((ms) => ms >= 1e11, { error: 'expected epoch milliseconds, not seconds' }),
+    delay: scheduleDelay,
+  })
+  .partial()
+  .refine(({ at, delay }) => (at === undefined) !== (delay === undefined), {
+    error: 'expected either "at" or "delay"',
+  });
 
-/** Looks at a namespace's sagas. Needs no application code. */
+/** In alphabetical order. */
+export async function sagaStatus(env: BusEnv): Promise<SagaStatus[]> {
+  return Promise.all(
+    (await sagaNames(env)).map(async ({ name, storedAs }) => {
+      const lists = new InstanceLists(env, storedAs);
+      // The status is given without the archive too.
+      const oldest = within(env.clock, PATIENCE_MS, lists.page('open', { limit: 1 }), () =>
+        unavailable('it does not answer'),
+      ).catch((error: unknown) =>
+        hasCode(error, 'ARCHIVE_UNAVAILABLE', 'INVALID_CONFIG') ? [] : Promise.reject(error),
+      );
+      const [open, [first]] = await Promise.all([lists.countOpen(), oldest]);
+      return { name, open, oldestAt: first ? isoTime(first.ms) : null };
+    }),
+  );
+}
+
+export async function sagaNames(env: BusEnv): Promise<{ name: string; storedAs: string }[]> {
+  return [...(await env.registry.list<GroupRecord>('group'))]
+    .flatMap(([storedAs, { saga, name = storedAs }]) => (saga ? [{ name, storedAs }] : []))
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** Looks at one saga's instances, and changes them. Needs no application code. */
 export class SagaAdmin {
-  private readonly open: RedisOpenInstances;
+  /** The group on each stream of the saga's own topic. */
+  private readonly targets: RecordedGroup['targets'];
 
-  constructor(private readonly env: BusEnv) {
-    this.open = new RedisOpenInstances(env);
+  private constructor(
+    private readonly env: BusEnv,
+    private readonly group: RecordedGroup,
+  ) {
+    this.targets = group.targets.filter(({ stream }) => stream.topic.name === sagaTopic(group.storedAs));
   }
 
-  async status(): Promise<SagaStatus[]> {
-    return Promise.all(
-      (await this.names()).map(async (name) => {
-        const [open, [oldest]] = await Promise.all([this.open.count(name), this.oldestIfKnown(name)]);
-        return { name, open, oldestAt: oldest ? isoTime(oldest.startedMs) : null };
-      }),
-    );
-  }
-
-  async list(name: string, query: { limit?: number }): Promise<SagaInstance[]> {
-    const { limit } = parseOptions(querySchema, query, 'Listing instances');
-    await this.find(name);
-    const read = async ({ id }: { id: string }) => {
-      const { last } = await readInstance(this.env.log, name, id);
-      return last && !last.payload.ended ? [await this.instanceOf(id, last)] : [];
-    };
-    return (await Promise.all((await this.open.oldest(name, limit)).map(read))).flat();
-  }
-
-  async show(name: string, id: string): Promise<SagaHistory> {
-    await this.find(name);
-    const entries: HistoryEntry[] = [];
-    for await (const entry of historyOf(this.env.log, name, toKey(id))) if (entries.push(entry) === MAX_ENTRIES) break;
-    const steps = entries.filter(({ type }) => type === STEP).toReversed() as HistoryEntry<Step>[];
-    const last = steps.at(-1)?.payload;
-    if (!last) {
-      const early =
-        entries.length > 0 ? `It has not begun, and has ${plural(entries.length, 'event')} waiting` : 'Check its ID';
-      throw new StreamBusError('NOT_FOUND', `Saga "${name}" has no instance ${quote(id)}. ${early}.`);
-    }
-    const byVersion = new Map(entries.map((entry) => [entry.version, entry]));
-    const later = entries.filter(({ type, version }) => type !== STEP && version > last.cause).toReversed();
-    return {
-      ...(await this.instanceOf(id, steps.at(-1)!)),
-      steps: steps.map(({ id: entryId, payload: { cause, methods, published } }) => ({
-        at: isoTime(timeOfId(entryId)),
-        on: triggerOf(byVersion.get(cause)),
-        methods,
-        published: published.map(({ type }) => type),
-      })),
-      unhandled: later.map((entry) => ({ at: isoTime(timeOfId(entry.id)), on: triggerOf(entry) })),
-    };
-  }
-
-  /** The status is given without the archive too. */
-  private oldestIfKnown(name: string) {
-    return within(this.env.clock, PATIENCE_MS, this.open.oldest(name, 1), () =>
-      unavailable('it does not answer'),
-    ).catch((error: unknown) => (hasCode(error, 'ARCHIVE_UNAVAILABLE', 'INVALID_CONFIG') ? [] : Promise.reject(error)));
-  }
-
-  private async instanceOf(id: string, { fields }: HistoryEntry): Promise<SagaInstance> {
-    return instanceOf(id, payloadOf(readEnvelope(await shown(this.env, [...fields]), {})) as Step);
-  }
-
-  private async names(): Promise<string[]> {
-    return [...(await this.env.registry.list<GroupRecord>('group'))].flatMap(([name, { saga }]) =>
-      saga ? [name] : [],
-    );
-  }
-
-  private async find(name: string): Promise<void> {
-    const names = await this.names();
-    if (names.includes(name)) return;
+  /** Fails with `NOT_FOUND`. */
+  static async find(env: BusEnv, name: string): Promise<SagaAdmin> {
+    const sagas = await sagaNames(env);
+    if (sagas.some((saga) => saga.name === name || saga.storedAs === name))
+      return new SagaAdmin(env, await RecordedGroup.find(env, name));
     throw new StreamBusError(
       'NOT_FOUND',
-      `Namespace "${this.env.namespace}" has no saga ${quote(String(name))}. Its sagas: ${names.join(', ') || 'none'}.`,
+      `Namespace "${env.namespace}" has no saga ${quote(String(name))}. Its sagas: ${sagas.map((saga) => saga.name).join(', ') || 'none'}.`,
     );
+  }
+
+  async list(query: SagaQuery): Promise<ListedSagaInstance[]> {
+    const { stuck, overdue, waiting, cursor, limit } = parseOptions(querySchema, query, 'Listing instances');
+    const untilMs = stuck ? LOST_MS : overdue ? Math.floor(await redisTime(this.env.redis)) : undefined;
+    const list = stuck || overdue ? 'due' : waiting ? 'waiting' : 'open';
+    const page: ListedSagaInstance[] = [];
+    for (let after = cursor === undefined ? undefined : parseCursor(cursor); page.length < limit;) {
+      const dead =
+        stuck && typeof after?.[1] !== 'number' ? await this.deadPlaces(after?.[1], limit - page.length) : [];
+      const places = dead.length > 0 ? dead : await this.listed(list, after, untilMs, limit - page.length);
+      if (places.length === 0) break;
+      for (const [place, instance] of (await Promise.all(places.map(([id]) => this.read(id)))).entries()) {
+        // It has changed meanwhile, or has been listed by its dead letter.
+        const isOut =
+          dead.length === 0 &&
+          (instance?.ended === true || (stuck === true && instance?.stuck?.deadLetter !== undefined));
+        if (instance && !isOut)
+          page.push({ ...instance, cursor: Buffer.from(JSON.stringify(places[place])).toString('base64url') });
+      }
+      after = places.at(-1);
+    }
+    return page;
+  }
+
+  async show(given: string): Promise<SagaHistory> {
+    const id = toKey(given, 'instance ID');
+    const entries: HistoryEntry[] = [];
+    for await (const entry of historyOf(this.env.histories, this.group.storedAs, id))
+      if (entries.push(entry) === MAX_ENTRIES) break;
+    const last = entries.find(({ type }) => type === STEP);
+    const instance = last ? await describeInstance(this.env, id, last, await this.holderOf(id)) : await this.read(id);
+    if (instance && (!instance.waiting || instance.stuck))
+      return { ...instance, ...describeSteps(entries.toReversed()) };
+    const events = entries.filter(({ type }) => type === RECEIVED).length;
+    const early = events > 0 ? `It has not begun, and has ${plural(events, 'event')} waiting` : 'Check its ID';
+    throw new StreamBusError('NOT_FOUND', `Saga "${this.group.name}" has no instance ${quote(id)}. ${early}.`);
+  }
+
+  end(id: string): Promise<boolean> {
+    return withInstances(this.env, this.group.storedAs, (instanceOf) =>
+      endInstance(instanceOf(toKey(id, 'instance ID'))),
+    );
+  }
+
+  async moveDeadline(id: string, name: string, to: DeadlineTime): Promise<void> {
+    const { at, delay } = parseOptions(timeSchema, to, 'Moving a deadline');
+    const dueMs = at ?? Math.floor(await redisTime(this.env.redis)) + delay!;
+    await withInstances(this.env, this.group.storedAs, (instanceOf) =>
+      moveDeadline(instanceOf(toKey(id, 'instance ID')), name, dueMs),
+    );
+  }
+
+  private async listed(
+    list: InstanceList,
+    after: Place | undefined,
+    untilMs: number | undefined,
+    limit: number,
+  ): Promise<Place[]> {
+    const position = typeof after?.[1] === 'number' ? { id: after[0], ms: after[1] } : undefined;
+    const found = await new InstanceLists(this.env, this.group.storedAs).page(list, {
+      after: position,
+      untilMs,
+      limit,
+    });
+    return found.map(({ id, ms }) => [id, ms]);
+  }
+
+  /** From the first stream that has any. */
+  private async deadPlaces(ref: string | undefined, limit: number): Promise<Place[]> {
+    for (const { target, after } of this.group.streamsAfter(ref)) {
+      const rows = this.targets.includes(target) ? await target.deadLetters({ after, limit, holding: true }) : [];
+      const keyOf = async ({ id, letter }: (typeof rows)[number]) =>
+        letter.key ?? (await readEntry(this.env, target.stream, id))?.key;
+      if (rows.length > 0)
+        return Promise.all(rows.map(async (row) => [(await keyOf(row)) ?? '', placeOf(target, row.id).ref]));
+    }
+    return [];
+  }
+
+  private async read(id: string): Promise<SagaInstance | undefined> {
+    const { env, group } = this;
+    const [{ last }, holder] = await Promise.all([readInstance(env.histories, group.storedAs, id), this.holderOf(id)]);
+    const entry =
+      last ?? ((await historyOf(env.histories, group.storedAs, id).next()).value as HistoryEntry | undefined);
+    return entry && describeInstance(env, id, entry, holder);
+  }
+
+  private async holderOf(id: string): Promise<Holder | undefined> {
+    const target = this.targets[partitionOf(id, this.targets.length)];
+    const [row] = (await target?.deadLetters({ key: id, limit: 1 })) ?? [];
+    if (!row) return undefined;
+    const entry = await readEntry(this.env, target!.stream, row.id);
+    return { ref: placeOf(target!, row.id).ref, error: row.letter.error, version: entry?.version };
   }
 }
 
-function instanceOf(id: string, { startedMs, ended, state, deadlines }: Step): SagaInstance {
-  return {
-    id,
-    startedAt: isoTime(startedMs),
-    ended,
-    state: state.fields,
-    deadlines: deadlines
-      .toSorted((a, b) => a.dueMs - b.dueMs)
-      .map(({ name, dueMs }) => ({ name, dueAt: isoTime(dueMs) })),
-  };
-}
-
-function triggerOf(entry: HistoryEntry | undefined): string {
-  if (!entry) return '';
-  return entry.type === DEADLINE ? `deadline ${(entry.payload as Deadline).name}` : (entry.payload as Received).type;
+function parseCursor(cursor: string): Place {
+  try {
+    return placeSchema.parse(JSON.parse(Buffer.from(cursor, 'base64url').toString()));
+  } catch {
+    throw new StreamBusError(
+      'INVALID_RANGE',
+      `${quote(cursor)} is no cursor. Pass that of the previous page's last item.`,
+    );
+  }
 }

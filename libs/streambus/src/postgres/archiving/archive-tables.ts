@@ -67,6 +67,7 @@ export const archiveTables: Component = {
   ADD COLUMN id integer GENERATED ALWAYS AS IDENTITY,
   ADD COLUMN identity uuid NOT NULL DEFAULT gen_random_uuid(),
   ADD COLUMN copied_after text DEFAULT '0-0',
+  ADD COLUMN passed_ms bigint NOT NULL DEFAULT 0,
   ADD COLUMN unversioned bigint NOT NULL DEFAULT 0,
   ADD COLUMN scheduled bigint NOT NULL DEFAULT 0,
   ADD COLUMN refused bigint NOT NULL DEFAULT 0,
@@ -97,10 +98,15 @@ export const archiveTables: Component = {
       `CREATE TABLE streambus_instances (
   stream integer NOT NULL,
   id text COLLATE "C" NOT NULL,
-  started_ms bigint NOT NULL,
+  open_ms bigint,
+  due_ms bigint,
+  waiting_ms bigint,
   PRIMARY KEY (id, stream)
 )`,
-      'CREATE INDEX streambus_instances_oldest ON streambus_instances ((stream + 0), started_ms, id)',
+      ...['open', 'due', 'waiting'].map(
+        (list) =>
+          `CREATE INDEX streambus_instances_${list} ON streambus_instances ((stream + 0), ${list}_ms, id) WHERE ${list}_ms IS NOT NULL`,
+      ),
       `CREATE TABLE streambus_groups (
   stream integer NOT NULL,
   name text NOT NULL,

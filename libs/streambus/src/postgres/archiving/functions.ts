@@ -37,18 +37,24 @@ BEGIN
 END
 $$`;
 
-/** Opens and ends saga instances, given as `[ID, start or null]`. Gives by how many that changes the open ones. */
-const INSTANCES = `CREATE FUNCTION streambus_note_instances(stream_id integer, changes jsonb) RETURNS bigint ${SETTINGS} AS $$
+/** Lists a saga's instances, given as `[ID, Listing]` (core/sagas/listing.ts). Gives by how many that changes the open ones. */
+const INSTANCES = `CREATE FUNCTION streambus_note_instances(stream_id integer, changes jsonb, expired_ms bigint) RETURNS bigint ${SETTINGS} AS $$
 DECLARE
   opened bigint;
   ended bigint;
 BEGIN
-  DELETE FROM streambus_instances WHERE stream = stream_id
-    AND id = ANY (ARRAY(SELECT change->>0 FROM jsonb_array_elements(changes) AS change));
-  GET DIAGNOSTICS ended = ROW_COUNT;
-  INSERT INTO streambus_instances
-  SELECT stream_id, change->>0, (change->>1)::bigint FROM jsonb_array_elements(changes) AS change WHERE change->>1 IS NOT NULL;
-  GET DIAGNOSTICS opened = ROW_COUNT;
+  WITH removed AS (
+    DELETE FROM streambus_instances WHERE stream = stream_id
+      AND id = ANY (ARRAY(SELECT change->>0 FROM jsonb_array_elements(changes) AS change)) RETURNING open_ms
+  ) SELECT count(open_ms) INTO ended FROM removed;
+  WITH added AS (
+    INSERT INTO streambus_instances
+    SELECT stream_id, change->>0, (change->1->>'open')::bigint, (change->1->>'due')::bigint, (change->1->>'waiting')::bigint
+    FROM jsonb_array_elements(changes) AS change WHERE change->1 <> '{}' RETURNING open_ms
+  ) SELECT count(open_ms) INTO opened FROM added;
+  DELETE FROM streambus_instances WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM streambus_instances WHERE stream + 0 = stream_id AND waiting_ms < expired_ms LIMIT 1000
+  ));
   RETURN opened - ended;
 END
 $$`;
@@ -138,10 +144,10 @@ BEGIN
     s.refused := s.refused + cardinality(turned_down);
   END IF;
   IF request->'instances' IS NOT NULL THEN
-    s.open_instances := s.open_instances + streambus_note_instances(s.id, request->'instances');
+    s.open_instances := s.open_instances + streambus_note_instances(s.id, request->'instances', (request->>'expiredMs')::bigint);
   END IF;
 
-  ms := greatest((request->>'now')::bigint, split_part(s.through, '-', 1)::bigint);
+  ms := greatest((request->>'now')::bigint, s.passed_ms, split_part(s.through, '-', 1)::bigint);
   seq := CASE WHEN ms = split_part(s.through, '-', 1)::bigint THEN split_part(s.through, '-', 2)::bigint + 1 ELSE 0 END;
   recorded := to_timestamp(ms / 1000::float8);
   SELECT array_agg(coalesce(befores[key_place] + rank, 0) ORDER BY place), count(*) FILTER (WHERE key_place = 0)

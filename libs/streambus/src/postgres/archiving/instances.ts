@@ -1,13 +1,14 @@
 import type { ArchivedInstances } from '../../core/archiving/ports.js';
 import type { StreamRef } from '../../core/log/log.js';
+import type { InstanceList } from '../../core/sagas/listing.js';
 import { storedText, textOf } from './rows.js';
 import { LOCKED, STREAM_ID, type Tables } from './tables.js';
 
-const HAS = `SELECT 'yes' AS found FROM streambus_instances WHERE stream = ${STREAM_ID} AND id = $4::text`;
-
-const OLDEST = `
-  SELECT id, started_ms::text AS started FROM streambus_instances WHERE stream + 0 = ${STREAM_ID}
-  ORDER BY started_ms, id LIMIT (SELECT $4::text::integer)`;
+/** $4 and $5 are the position, $6 the latest time, and $7 the most rows. */
+const pageOf = (list: InstanceList) => `
+  SELECT id, ${list}_ms::text AS ms FROM streambus_instances
+  WHERE stream + 0 = ${STREAM_ID} AND (${list}_ms, id) > ($4::text::bigint, $5::text) AND ${list}_ms <= $6::text::bigint
+  ORDER BY ${list}_ms, id LIMIT (SELECT $7::text::integer)`;
 
 const CLEAR = `
   WITH locked AS (SELECT id FROM ${LOCKED}),
@@ -15,17 +16,24 @@ const CLEAR = `
   counted AS (UPDATE streambus_streams SET open_instances = 0 WHERE id = (SELECT id FROM locked))
   SELECT FROM locked`;
 
-/** The open instances of sagas. A step changes them in its own commit. */
+/** The lists of sagas' instances. A step changes them in its own commit. */
 export class PostgresInstances implements ArchivedInstances {
   constructor(private readonly tables: Tables) {}
 
-  async has(stream: StreamRef, id: string): Promise<boolean> {
-    return (await this.tables.select(HAS, stream, storedText(id))).length > 0;
-  }
-
-  async oldest(stream: StreamRef, limit: number): Promise<{ id: string; startedMs: number }[]> {
-    const rows = await this.tables.select<{ id: string; started: string }>(OLDEST, stream, limit);
-    return rows.map(({ id, started }) => ({ id: textOf(id), startedMs: Number(started) }));
+  async page(
+    stream: StreamRef,
+    list: InstanceList,
+    { after, untilMs, limit }: Parameters<ArchivedInstances['page']>[2],
+  ) {
+    const position = [after.ms, after.id && storedText(after.id)];
+    const rows = await this.tables.select<{ id: string; ms: string }>(
+      pageOf(list),
+      stream,
+      ...position,
+      untilMs,
+      limit,
+    );
+    return rows.map(({ id, ms }) => ({ id: textOf(id), ms: Number(ms) }));
   }
 
   async clear(stream: StreamRef): Promise<void> {

@@ -24,6 +24,8 @@ const NAMED = `
   SELECT topic, partition::text, schedule.id FROM streambus_schedules AS schedule JOIN streambus_streams AS owner ON owner.id = stream
   WHERE namespace = $1::text AND name = $2::text ORDER BY id_ms DESC, id_seq DESC`;
 
+const RECORD = `SELECT record FROM streambus_schedules WHERE id = $4::text AND stream = ${STREAM_ID}`;
+
 const HURRY = `
   WITH hurried AS (
     UPDATE streambus_schedules SET due_ms = 0
@@ -64,6 +66,10 @@ export class PostgresSchedules implements ArchivedSchedules {
       .slice(0, limit)
       .flatMap(({ id, due, record }) => (record === null ? [] : [{ id, dueMs: Number(due), record }]));
     return { rows, more: found.length > rows.length };
+  }
+
+  async recordOf(stream: StreamRef, id: string): Promise<string | undefined> {
+    return (await this.tables.select<{ record: string }>(RECORD, stream, id))[0]?.record;
   }
 
   async named(name: string): Promise<string[]> {

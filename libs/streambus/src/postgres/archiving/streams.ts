@@ -60,11 +60,17 @@ const TAKE_OVER = `
     INSERT INTO streambus_tokens AS token SELECT id, pair->>0, pair->>1 FROM locked, jsonb_array_elements($4::text::jsonb) AS pair
     ON CONFLICT (stream, name) DO UPDATE SET record = excluded.record WHERE excluded.record > token.record COLLATE "C"
   ), counted AS (
-    UPDATE streambus_streams SET open_instances = open_instances + streambus_note_instances(id, $5::text::jsonb)
+    UPDATE streambus_streams SET open_instances = open_instances + streambus_note_instances(id, $5::text::jsonb, 0)
     WHERE id = (SELECT id FROM locked) AND $5::text <> '[]'
   ) SELECT FROM locked`;
 
 const COMMIT = `SELECT streambus_commit($1::text::jsonb, ${COMMIT_COLUMNS.map((_, at) => `$${at + 2}::text`).join(', ')}) AS reply`;
+
+// It waits for a commit that has the lock. It need not wait for the disk: a crash also ends the commits on their way.
+const PASS = `
+  WITH passed AS (
+    UPDATE streambus_streams SET passed_ms = greatest(passed_ms, $4::text::bigint) WHERE ${STREAM} AND copied_after IS NULL RETURNING through
+  ) SELECT through, set_config('synchronous_commit', 'off', true) FROM passed`;
 
 const TOKEN = `SELECT record FROM streambus_tokens WHERE stream = ${STREAM_ID} AND name = $4::text`;
 
@@ -126,7 +132,7 @@ export class PostgresStreams implements ArchivedStreams {
   async commit(stream: StreamRef, compose: () => Commit): Promise<CommitReply> {
     const [row] = await this.tables.database.change<{ reply: string }>(COMMIT, () => {
       const commit = compose();
-      const { writer, sequence, now, reached, known, allVersioned, fired, refused, instances } = commit;
+      const { writer, sequence, now, reached, known, allVersioned, fired, refused, instances, expiredMs } = commit;
       const request = this.tables.request(stream, {
         writer,
         sequence,
@@ -135,12 +141,19 @@ export class PostgresStreams implements ArchivedStreams {
         allVersioned,
         known: storedKnown(known),
         ...(fired.length + refused.length > 0 && { fired, refused }),
-        ...(instances.size > 0 && { instances: Array.from(instances, ([id, start]) => [storedText(id), start]) }),
+        ...(instances.size > 0 && {
+          instances: Array.from(instances, ([id, listing]) => [storedText(id), listing]),
+          expiredMs,
+        }),
       });
       return [request, ...commitColumns(commit, stream)];
     });
     const reply = JSON.parse(row!.reply) as CommitReply;
     return reply.outcome === 'differs' ? { ...reply, known: knownOf(reply.known) } : reply;
+  }
+
+  async pass(stream: StreamRef, nowMs: number): Promise<string | undefined> {
+    return (await this.tables.change<{ through: string }>(PASS, stream, nowMs))[0]?.through;
   }
 
   async token(stream: StreamRef, name: string): Promise<string | undefined> {

@@ -45,7 +45,7 @@ export async function compare(
   readArchive: () => Promise<ArchivedStream | undefined>,
   adopt: boolean,
 ): Promise<Comparison> {
-  const { key, meta, inbox, schedule, refusedSchedule, scheduledEvents, scheduleNames, openInstances } = stream;
+  const { key, meta, inbox, schedule, refusedSchedule, scheduledEvents, scheduleNames, instances } = stream;
   const known = await redis.call<(string | null)[]>(
     'HMGET',
     meta,
@@ -57,7 +57,7 @@ export async function compare(
   const archive = await readArchive();
   const json = await redis.script<string>(
     'archiving/compare',
-    [key, meta, inbox, schedule, refusedSchedule, scheduledEvents, scheduleNames, openInstances],
+    [key, meta, inbox, schedule, refusedSchedule, scheduledEvents, scheduleNames, ...Object.values(instances)],
     [JSON.stringify({ archive, adopt, before: { through, trimmedThrough, identity } })],
   );
   return { ...(JSON.parse(json) as Comparison), archive: archive! };

@@ -4,7 +4,16 @@ import type { ArchivedStream, ArchiveStore, ScheduleChange } from '../../core/ar
 import { pairsOf } from '../../core/events/entry.js';
 import { payloadOf, readEnvelope } from '../../core/events/envelope.js';
 import { ZERO_ID } from '../../core/log/stream-id.js';
-import { DEADLINE, type Deadline, deadlineSchedule, sagaTopic, STEP, type Step } from '../../core/sagas/history.js';
+import {
+  DEADLINE,
+  deadlineSchedule,
+  isSagaTopic,
+  type PassedDeadline,
+  sagaTopic,
+  STEP,
+  type Step,
+} from '../../core/sagas/history.js';
+import { type Listing, listingOf } from '../../core/sagas/listing.js';
 import type { DueEvent } from '../../core/scheduling/schedule.js';
 import type { Stream } from '../namespace/keys.js';
 import { RedisScheduleList } from '../scheduling/schedule-list.js';
@@ -40,7 +49,7 @@ export class TakeOver {
     await this.copyTokens(stream.dedup, BUSINESS_ID);
     await this.copyTokens(stream.once, ONCE);
     await this.copySchedules();
-    if (stream.topic.name.startsWith(sagaTopic(''))) await this.findOpenInstances(copiedAfter!);
+    if (isSagaTopic(stream.topic.name)) await this.findOpenInstances(copiedAfter!);
     await moveSeriesToArchive(env, stream.topic.name);
     // Were Redis lost meanwhile, the scans would have ended early.
     const closed = await closeStream(env, stream);
@@ -81,24 +90,24 @@ export class TakeOver {
     const saga = stream.topic.name.slice(sagaTopic('').length);
     const deadlines = new Map<string, DueEvent[]>();
     for await (const entries of archivedPages(env, stream, after)) {
-      const instances = new Map<string, number | null>();
+      const instances = new Map<string, Listing>();
       for (const { fields } of entries) {
         const envelope = readEnvelope(fields, {});
         const { type, key: id, meta } = envelope;
         if (type === DEADLINE && deadlines.has(id!)) {
-          const { name } = deadlineSchedule(saga, id!, payloadOf(envelope) as Deadline, meta);
+          const { name } = deadlineSchedule(saga, id!, payloadOf(envelope) as PassedDeadline, meta);
           deadlines.set(
             id!,
             deadlines.get(id!)!.filter((deadline) => deadline.name !== name),
           );
         } else if (type === STEP) {
           const step = payloadOf(envelope) as Step;
-          instances.set(id!, step.ended ? null : step.startedMs);
+          instances.set(id!, listingOf(step));
           if (step.deadlines.length === 0) deadlines.delete(id!);
           else
             deadlines.set(
               id!,
-              step.deadlines.map((deadline) => deadlineSchedule(saga, id!, deadline, meta)),
+              step.deadlines.filter(({ lost }) => !lost).map((deadline) => deadlineSchedule(saga, id!, deadline, meta)),
             );
         }
       }

@@ -63,6 +63,7 @@ export class GroupSetup {
       archived: Boolean(topic.archive),
       saved,
       savesLedger: ledger && !ledger.store && (hasOwnIds || ledger.ttlMs > topic.dedupMs),
+      saga: this.definition.saga,
       formerTypes: this.listed,
     });
     if (reply.outcome === 'not-restored') throw redisBehind(target.stream);

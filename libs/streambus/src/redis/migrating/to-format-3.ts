@@ -1,6 +1,7 @@
 import { groupKeys } from '../consuming/group-keys.js';
 import type { GroupRecord } from '../consuming/group-record.js';
-import { registryKey } from '../namespace/keys.js';
+import { sagaTopic } from '../../core/sagas/history.js';
+import { registryKey, type Stream } from '../namespace/keys.js';
 import { projectionKeys } from '../projecting/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import { holdsBusState } from '../../core/archiving/bus-topics.js';
@@ -19,6 +20,7 @@ export async function toFormat3(env: RedisEnv): Promise<void> {
     for (const stream of await topics.recordedStreams(record.topics)) {
       const { waitingGates, batches, state } = groupKeys(stream, group);
       await redis.script('migrating/group-to-3', [stream.beside('blocked', group), waitingGates, batches, state]);
+      if (stream.topic.name === sagaTopic(group)) await listDeadlines(env, stream);
     }
   }
 
@@ -36,6 +38,14 @@ export async function toFormat3(env: RedisEnv): Promise<void> {
  */
 export function archiveOfFormat2(topic: string, { eventSourced }: TopicRecord): true | 'background' {
   return eventSourced || holdsBusState(topic) ? true : 'background';
+}
+
+/** Format 2 did not list a saga's instances by their next deadline. */
+async function listDeadlines({ redis }: RedisEnv, { key, index, instances }: Stream): Promise<void> {
+  for (
+    let cursor = '0';
+    (cursor = await redis.script('migrating/saga-to-3', [key, index, instances.open, instances.due], [cursor])) !== '0';
+  );
 }
 
 async function nameArchiveModes({ registry }: RedisEnv): Promise<void> {

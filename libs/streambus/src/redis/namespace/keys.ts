@@ -1,4 +1,5 @@
 import type { StreamRef } from '../../core/log/log.js';
+import type { InstanceList } from '../../core/sagas/listing.js';
 import { streamName, type Topic } from '../../core/topic.js';
 
 /** One stream of a topic, with the keys that serve it. They all share its Cluster slot. */
@@ -76,9 +77,10 @@ export class Stream implements StreamRef {
     return this.beside('schedule-names');
   }
 
-  /** Sorted set: the IDs of a saga's open instances, scored by the time of their start. */
-  get openInstances(): string {
-    return this.beside('open-instances');
+  /** Sorted sets: a saga's lists of IDs, as core/sagas/listing.ts has them. */
+  get instances(): Record<InstanceList, string> {
+    const [open, due, waiting] = ['open', 'due', 'waiting'].map((list) => this.beside(`${list}-instances`));
+    return { open: open!, due: due!, waiting: waiting! };
   }
 
   /** Hash: by reader, such as `projection revenue 3`, the oldest ID that it needs. Retention keeps that ID and all later. */

@@ -46,7 +46,7 @@ export function pushEvent(args: Argument[], event: EncodedEvent): void {
 export function appendArguments(
   appends: readonly Append[],
   head: BatchHead,
-  { partitions, dedupMs, eventSourced }: Topic,
+  { name, partitions, dedupMs, eventSourced }: Topic,
 ): Argument[] {
   const texts: string[] = [];
 
@@ -54,11 +54,13 @@ export function appendArguments(
   const unchecked: number[] = [];
   const expected: Record<number, readonly ExpectedKey[]> = {};
   const commands: Record<number, [field: string, note: string]> = {};
+  let instances: Record<number, AppendConditions['instance']> | undefined;
   const onces: Record<number, [string, number]> = {};
   let count = 0;
   const sizes = appends.map(({ events, conditions }, index) => {
     const { command, expected: keys } = conditions;
     if (conditions.unchecked && eventSourced) unchecked.push(index + 1);
+    if (conditions.instance) (instances ??= {})[index + 1] = conditions.instance;
     if (keys) expected[index + 1] = keys;
     if (command) commands[index + 1] = [commandField(command.id), commandNote(command, events, keys!)];
     for (const event of events) {
@@ -80,6 +82,9 @@ export function appendArguments(
     sizes,
     expected,
     commands,
+    instances,
+    // As a reader in the stream's needs.
+    saga: instances && name.replace('.', ' '),
     onces,
     unchecked: unchecked.length > 0 ? unchecked : undefined,
   });

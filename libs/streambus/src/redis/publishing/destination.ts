@@ -17,7 +17,14 @@ export interface Destination {
 
 export const INTO_STREAM: Destination = {
   script: 'publishing/append',
-  keys: (stream) => [stream.key, stream.index, stream.dedup, stream.once],
+  keys: (stream) => [
+    stream.key,
+    stream.index,
+    stream.dedup,
+    stream.once,
+    ...Object.values(stream.instances),
+    stream.needs,
+  ],
   arguments: appendArguments,
   commit: async (writer, calls, waiting) => (await commitEvents(writer, calls, waiting))!,
 };

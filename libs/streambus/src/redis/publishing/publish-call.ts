@@ -2,6 +2,7 @@ import { isOutage, reworded, StreamBusError } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
 import type { AppendConditions } from '../../core/publishing/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
+import { PartlyRefused } from '../../core/publishing/refusal.js';
 import type { Append } from './append-batch.js';
 
 // What the process holds for a queued event beside its text.
@@ -41,7 +42,8 @@ export class PublishCall {
 
   /** A call that fails in one stream still waits for the others, so that its caller's retry comes after them. */
   answer(places: readonly number[], outcome: Receipt[] | StreamBusError): void {
-    if (outcome instanceof StreamBusError) this.error ??= outcome;
+    // An outage outweighs a refusal, since the caller must not take any part for certain then.
+    if (outcome instanceof StreamBusError) this.error = isOutage(outcome) ? outcome : (this.error ?? outcome);
     else places.forEach((place, index) => (this.collected[place] = outcome[index]!));
     this.unanswered -= places.length;
     if (this.unanswered === 0) this.end(this.error);
@@ -52,6 +54,8 @@ export class PublishCall {
     this.ended = true;
     this.onEnd(this);
     if (!error) this.resolve(this.collected);
+    else if (this.conditions.reportsStored && error.code === 'DUPLICATE_CONFLICT')
+      this.reject(new PartlyRefused(error, new Set(this.collected.flatMap((_, place) => place))));
     else this.reject(isOutage(error) ? withFate(error, this.sent > 0, this.conditions) : error);
   }
 }

@@ -11,6 +11,7 @@ export function scheduleListOf(env: BusEnv, stream: Stream): ScheduleList {
   return {
     count: async (state) => (await lookAtArchive(env, stream))[state === 'waiting' ? 'scheduled' : 'refused'],
     list: (state, after, limit) => env.archive.ask(({ schedules }) => schedules.list(stream, state, { after, limit })),
+    recordOf: (id) => env.archive.ask(({ schedules }) => schedules.recordOf(stream, id)),
     async hurry(dueMs) {
       await env.archive.ask(({ schedules }) => schedules.hurry(stream, dueMs));
       await announce(env.redis, stream);

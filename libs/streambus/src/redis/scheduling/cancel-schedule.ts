@@ -1,9 +1,13 @@
 import { randomBytes } from 'node:crypto';
+import { isSagaTopic } from '../../core/sagas/history.js';
 import { parseScheduleId } from '../../core/scheduling/schedule.js';
 import { waitsForArchive } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import { retryCall } from '../connection/retry-call.js';
 import type { Stream } from '../namespace/keys.js';
+import { loseDeadlines } from '../sagas/operating.js';
+import { scheduleListOf } from './archived-schedule-list.js';
+import { readRecord } from './schedule-record.js';
 
 const MARK_SLACK_MS = 60_000;
 
@@ -11,11 +15,17 @@ const MARK_SLACK_MS = 60_000;
 export async function cancelSchedule(env: BusEnv, scheduleId: string, timeoutMs: number): Promise<boolean> {
   const { topic: name, partition, id } = parseScheduleId(scheduleId);
   const call = randomBytes(12).toString('base64url');
+  /** A saga's instance is told first, and removes its deadline's schedule by itself. */
+  let deadline: string | undefined;
 
   async function attempt(): Promise<boolean> {
     const topic = env.topics.peek(name) ?? (await env.topics.lookUp(name));
     const stream = topic && env.topics.streams(topic)[partition];
     if (!stream) return false;
+    if (isSagaTopic(name)) {
+      const record = await scheduleListOf(env, stream).recordOf(id);
+      if (record !== undefined) await loseDeadlines(env, name, [readRecord((deadline = record))?.event], 'cancelled');
+    }
     if (waitsForArchive(topic)) return inArchive(stream);
     const mark = stream.beside('schedule-cancel', call);
     const keys = [
@@ -38,5 +48,5 @@ export async function cancelSchedule(env: BusEnv, scheduleId: string, timeoutMs:
   }
 
   const doubt = 'the schedule may or may not be removed. Cancel it again.';
-  return retryCall(env.clock, { timeoutMs, what: 'the cancel', doubt }, attempt);
+  return (await retryCall(env.clock, { timeoutMs, what: 'the cancel', doubt }, attempt)) || deadline !== undefined;
 }

@@ -11,6 +11,7 @@ export interface ScheduleList {
     after: { dueMs: number; id: string },
     limit: number,
   ): Promise<{ more: boolean; rows: ScheduleRow[] }>;
+  recordOf(id: string): Promise<string | undefined>;
   /** Makes the schedules of one due time due now. */
   hurry(dueMs: number): Promise<void>;
 }
@@ -32,6 +33,12 @@ export class RedisScheduleList implements ScheduleList {
       [after.dueMs, after.id, limit],
     );
     return { more: more === 1, rows: rows.map(([id, due, record]) => ({ id, dueMs: Number(due), record })) };
+  }
+
+  async recordOf(id: string): Promise<string | undefined> {
+    return (
+      (await this.redis.script<string | null>('scheduling/record', [this.stream.scheduledEvents], [id])) ?? undefined
+    );
   }
 
   async hurry(dueMs: number): Promise<void> {

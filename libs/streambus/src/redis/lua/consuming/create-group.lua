@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Create a group on a stream unless it is there, and add to its list of types.
 -- KEYS     as consuming/lib/group lists them
--- ARGV[1]  JSON { group, types: { type: flags }, existed, archived?, saved?: the archive has it, savesLedger?, from?: '$' | the ID to begin after,
+-- ARGV[1]  JSON { group, types: { type: flags }, existed, archived?, saved?: the archive has it, savesLedger?, saga?, from?: '$' | the ID to begin after,
 --                 formerTypes?: the list as the caller last saw it, to restore if it is gone }
 -- Returns  JSON { outcome, types: { type: flags } }, where the outcome is one of
 --            'present' | 'created'
@@ -45,6 +45,10 @@ if not info then
   redis.call('XGROUP', 'CREATE', K.stream, group, cursor, 'MKSTREAM', 'ENTRIESREAD', read)
 end
 redis.call('HSET', K.state, 'cursor', cursor)
+if request.saga then
+  local pending = redis.call('XPENDING', K.stream, group, '-', '+', 1)[1]
+  redis.call('HSETNX', K.state, 'routed', pending and digits(math.max(idMs(pending[1]) - 1, 0)) .. '-0' or cursor)
+end
 if request.savesLedger and redis.call('HSETNX', K.state, 'savesLedger', 1) == 1 then changedWhole() end
 
 -- A type's record is '<flags> <the last ID that the group had read when the type was listed>'.

@@ -12,6 +12,7 @@ end
 if request.dryRun then return 'set' end
 dropUnfinished()
 placeAt(request.cursor, request.passed)
+if redis.call('HEXISTS', K.state, 'routed') == 1 then redis.call('HSET', K.state, 'routed', request.cursor) end
 changedWhole()
 commit()
 return 'set'

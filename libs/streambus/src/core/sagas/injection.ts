@@ -1,0 +1,60 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Class } from '../marks.js';
+
+/** What Nest gives a saga: its constructor's arguments, and the properties that it sets afterwards. */
+export interface Injected {
+  args: readonly unknown[];
+  properties?: Record<PropertyKey, unknown>;
+}
+
+/** Stands in for any object or function, and for whatever is read from it or returned by it. */
+const ANYTHING: object = new Proxy(() => {}, {
+  get: (_, name) =>
+    name === Symbol.toPrimitive ? () => NaN : name === Symbol.iterator ? [][Symbol.iterator].bind([]) : ANYTHING,
+  apply: () => ANYTHING,
+});
+
+export function construct(target: Class, { args, properties }: Injected): Record<string, unknown> {
+  return Object.assign(Reflect.construct(target, args) as Record<string, unknown>, properties);
+}
+
+/**
+ * The fields of a new instance that come from what is injected: those that hold it `'itself'`, and those `'derived'` from it,
+ * as `this.fee = config.fee` is. They are the ones that change when the class is made with another argument.
+ */
+export function injectedFields(target: Class, injected: Injected): Map<string, 'itself' | 'derived'> {
+  const found = new Map<string, 'itself' | 'derived'>(
+    Object.keys(injected.properties ?? {}).map((field) => [field, 'itself']),
+  );
+  for (const [place, given] of injected.args.entries()) {
+    const other = otherThan(given);
+    const before = construct(target, injected);
+    const probe = tryToConstruct(target, { ...injected, args: injected.args.with(place, other) });
+    const after = construct(target, injected);
+    for (const [field, value] of Object.entries(before)) {
+      if (value === given && (!probe || probe[field] === other)) found.set(field, 'itself');
+      else if (probe && !found.has(field) && isDerived(value, after[field], probe[field])) found.set(field, 'derived');
+    }
+  }
+  return found;
+}
+
+/** A field that differs by itself, as one with the time or a random ID does, is the instance's own. */
+function isDerived(before: unknown, after: unknown, probed: unknown): boolean {
+  return probed === ANYTHING || (isDeepStrictEqual(before, after) && !isDeepStrictEqual(before, probed));
+}
+
+function otherThan(value: unknown): unknown {
+  if (typeof value === 'string') return `0${value}0`;
+  if (typeof value === 'number') return 2 * Math.abs(value) + 1;
+  return typeof value === 'boolean' ? !value : ANYTHING;
+}
+
+/** A constructor may check its arguments. */
+function tryToConstruct(target: Class, injected: Injected): Record<string, unknown> | undefined {
+  try {
+    return construct(target, injected);
+  } catch {
+    return undefined;
+  }
+}

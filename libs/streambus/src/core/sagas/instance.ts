@@ -1,0 +1,91 @@
+import { hash } from 'node:crypto';
+import type { KeyReader } from '../event-store/ports.js';
+import type { EncodedEvent, EventMeta } from '../events/entry.js';
+import type { EventSink } from '../publishing/ports.js';
+import type { Schedules } from '../scheduling/schedule.js';
+import {
+  deadlineSchedule,
+  type HistoryEntry,
+  historyOf,
+  nextSetAt,
+  readInstance,
+  sagaTopic,
+  STEP,
+  type Step,
+} from './history.js';
+import { listingOf } from './listing.js';
+import type { KeyPageOptions } from '../log/log.js';
+
+export interface InstanceParts {
+  reader: KeyReader;
+  sink: EventSink;
+  schedules: Pick<Schedules, 'addWithinStream'>;
+}
+
+export type StoredStep = Pick<HistoryEntry<Step>, 'id' | 'version' | 'payload' | 'meta'>;
+
+/** The history of one ID: what steps and operators read, add to and carry out. */
+export class Instance {
+  constructor(
+    private readonly parts: InstanceParts,
+    /** The name under which the saga is stored. */
+    private readonly saga: string,
+    readonly id: string,
+  ) {}
+
+  read(): ReturnType<typeof readInstance> {
+    return readInstance(this.parts.reader, this.saga, this.id);
+  }
+
+  history(options?: KeyPageOptions): AsyncGenerator<HistoryEntry> {
+    return historyOf(this.parts.reader, this.saga, this.id, options);
+  }
+
+  /**
+   * Stores a step as the entry after `version`, or fails with `VERSION_CONFLICT`. IDs of the saga that have waited since before
+   * `expiredMs` are no longer listed from then on.
+   */
+  async store(step: Step, encoded: EncodedEvent, version: number, expiredMs?: number): Promise<StoredStep> {
+    const instance = { id: this.id, listing: listingOf(step), expiredMs };
+    const [receipt] = await this.parts.sink.append([encoded], { expected: [{ key: this.id, version }], instance });
+    return {
+      id: receipt!.id,
+      version: version + 1,
+      payload: step,
+      meta: JSON.parse(encoded.meta || '{}') as EventMeta,
+    };
+  }
+
+  /** For a step that has the state of an earlier one as it is stored. That one's `meta` holds its personal values. */
+  amend(step: Step, meta: EventMeta, version: number, expiredMs?: number): Promise<StoredStep> {
+    const text = { data: JSON.stringify(step), meta: JSON.stringify(meta), digest: '' };
+    return this.store(step, { topic: sagaTopic(this.saga), type: STEP, key: this.id, ...text }, version, expiredMs);
+  }
+
+  /** It can be done again for `forMs`, and nothing is published twice. */
+  publish({ id, payload: { published, decidedIn = id } }: StoredStep, forMs: number): Promise<unknown> | undefined {
+    if (published.length === 0) return undefined;
+    const mark = hash('sha256', JSON.stringify([this.saga, this.id, decidedIn]), 'base64url').slice(0, 22);
+    return this.parts.sink.append(
+      published.map((event, place) => ({ ...event, once: { token: `step ${mark} ${place}`, forMs } })),
+      { reportsStored: true },
+    );
+  }
+
+  /** It can be done again: a deadline that is published twice counts once. */
+  schedule({ payload: step, meta }: StoredStep): Promise<unknown> {
+    const { saga, id } = this;
+    const added = step.deadlines.filter(({ setAt, lost }) => setAt === (step.setAt ?? step.cause) && !lost);
+    return this.parts.schedules.addWithinStream([
+      ...step.cancelled.map((deadline) => ({ ...deadlineSchedule(saga, id, deadline, meta), due: undefined })),
+      ...added.map((deadline) => deadlineSchedule(saga, id, deadline, meta)),
+    ]);
+  }
+}
+
+/** A step that leaves the instance as `last` has it, or as an ID is before its first step. */
+export function unchanged(last: Step | undefined, cause: number, startedMs: number): Step {
+  const { startedBy = [], state = { fields: {} }, deadlines = [], ended = false, atMs, latest, refusal } = last ?? {};
+  const kept = { startedMs: last?.startedMs ?? startedMs, startedBy, atMs, latest, state, deadlines, refusal, ended };
+  return { cause, methods: [], ...kept, setAt: nextSetAt(last, cause), cancelled: [], published: [] };
+}

@@ -1,0 +1,199 @@
+import type { HandlerContext } from '../consuming/handler-context.js';
+import { hasCode, PermanentError, quote } from '../errors.js';
+import { encodeEvent } from '../events/encode.js';
+import type { EncodedEvent, EventMeta } from '../events/entry.js';
+import { withPersonal } from '../events/personal-fields.js';
+import { compareIds } from '../log/stream-id.js';
+import { later } from '../log/intervals.js';
+import { withoutValues } from '../personal/personal-data.js';
+import { PartlyRefused } from '../publishing/refusal.js';
+import { Decision, type DecisionParts, type SagaCode } from './decision.js';
+import { inputName } from './definition.js';
+import {
+  type Deadline,
+  FIRST_PAGE,
+  hasBegun,
+  type HistoryEntry,
+  type PassedDeadline,
+  type Received,
+  sagaTopic,
+  type Step,
+} from './history.js';
+import { Instance, type InstanceParts, type StoredStep, unchanged } from './instance.js';
+import { personalInState } from './personal-state.js';
+import { earlyEvents, hasEarlierEventAfter, hasHad } from './searches.js';
+import { takeBack } from './take-back.js';
+import { timeOfId } from '../log/stream-id.js';
+
+export interface StepperParts extends InstanceParts, DecisionParts {
+  /** The time at which an entry was stored. */
+  timeOf: (id: string) => number;
+}
+
+type Last = HistoryEntry<Step> | undefined;
+
+/** Stores a step as the entry after a version. */
+type Next = (version: number) => Promise<StoredStep>;
+
+/** Deals with one entry of an instance's history: first with each deadline that passed before it, and then with itself. */
+export class Stepper {
+  /** When the entry's event was stored, or its deadline passed. A test may have hurried that. */
+  readonly atMs: number;
+  private readonly instance: Instance;
+  private readonly cause: number;
+
+  constructor(
+    private readonly saga: SagaCode & { parts: StepperParts; StepEntry: new (step: Step) => Step },
+    private readonly entry: Received | PassedDeadline,
+    private readonly context: HandlerContext,
+  ) {
+    const { parts, definition } = saga;
+    this.instance = new Instance(parts, definition.storedAs, context.key!);
+    this.cause = context.version!;
+    this.atMs =
+      'roles' in entry ? parts.timeOf(entry.source?.id ?? context.id) : Math.min(entry.dueMs, parts.timeOf(context.id));
+  }
+
+  async run(): Promise<void> {
+    const { cause, context } = this;
+    const endsAt = performance.now() + this.saga.definition.patienceMs;
+    let carriedOut: string | undefined;
+    let decided: { after: number | undefined; next: Next | undefined } | undefined;
+    for (;;) {
+      const { last, version } = await this.instance.read();
+      if (last && last.payload.cause > cause) return;
+      if (last?.payload.cause === cause && last.id !== carriedOut) await this.carryOut(last);
+      const isDone = last?.payload.cause === cause && !last.payload.partial;
+      // A decision stands while only further events have come between.
+      if (!decided || decided.after !== last?.version)
+        decided = { after: last?.version, next: isDone ? undefined : await this.next(last) };
+      // A step that changes nothing keeps the next search for the last one short. After a repeat it also lists the instance.
+      const next =
+        decided.next ?? (isDone || version - (last?.version ?? 0) > FIRST_PAGE ? this.amending(last) : undefined);
+      const stored = await next?.(version).catch((error: unknown) =>
+        hasCode(error, 'VERSION_CONFLICT') ? 'again' : Promise.reject(error),
+      );
+      if (stored === 'again') continue;
+      if (stored) await this.carryOut(stored);
+      if (!stored?.payload.partial) return;
+      carriedOut = stored.id;
+      if (performance.now() > endsAt) context.nack('silent', { delay: 0 });
+    }
+  }
+
+  /** Undefined if the entry has no effect. */
+  private async next(last: Last): Promise<Next | undefined> {
+    const { entry, instance, cause, atMs } = this;
+    const standing = last?.payload.deadlines.filter(({ lost }) => !lost) ?? [];
+    let own: Deadline | undefined;
+    if ('roles' in entry) {
+      const { latest } = last?.payload ?? {};
+      const isNewest = !last || (latest !== undefined && entry.source && compareIds(entry.source.id, latest) > 0);
+      if (!isNewest && (await hasHad(instance, entry, cause))) return undefined;
+    } else {
+      own = standing.find(({ name, setAt }) => name === entry.name && setAt === entry.setAt);
+      if (!own) return undefined;
+      if (await hasEarlierEventAfter(instance, cause, atMs, this.saga.parts.timeOf)) return this.deferring(last!, own);
+    }
+    const [passed] = standing
+      .filter((deadline) => deadline === own || (deadline.inOrder && deadline.dueMs <= (own?.dueMs ?? atMs)))
+      .sort((a, b) => a.dueMs - b.dueMs);
+    if (!passed) return this.onEvent(last, entry as Received);
+    return this.deciding(last, Math.min(passed.dueMs, atMs), async (decision) => {
+      await decision.onDeadline(passed, passed === own);
+      return { on: `deadline ${passed.name}`, ...(passed !== own && { partial: true }) };
+    });
+  }
+
+  private async onEvent(last: Last, entry: Received): Promise<Next | undefined> {
+    const { target, restart, keepEarlyMs } = this.saga.definition;
+    const { instance, cause, atMs, context } = this;
+    const before = last?.payload;
+    const isOpen = hasBegun(before) && !before.ended;
+    const starts = entry.roles.includes('start') && !(isOpen && before.startedBy.includes(inputName(entry)));
+    const latest =
+      entry.source && before?.latest ? later(entry.source.id, before.latest) : (entry.source?.id ?? before?.latest);
+    if (before?.ended && (!starts || restart === 'ignore')) return undefined;
+    if (before?.ended && !restart) {
+      throw new PermanentError(
+        `Instance ${quote(instance.id)} of ${target.name} has ended, and this ${entry.type} event would start it again. Skip it, or give @DurableSaga restart: true or restart: 'ignore'.`,
+      );
+    }
+    if (!isOpen && !starts) {
+      const startedMs = Math.max(
+        before?.startedMs ?? timeOfId(context.id),
+        Math.min(atMs - keepEarlyMs, timeOfId(context.id)),
+      );
+      return this.amending(last, { startedMs, latest });
+    }
+    if (!starts && !entry.roles.includes('on')) return undefined;
+
+    const early =
+      isOpen || before?.ended ? [] : await earlyEvents(instance, cause, atMs - keepEarlyMs, this.saga.parts.timeOf);
+    return this.deciding(last, atMs, async (decision) => {
+      await decision.onEvent(entry, starts ? 'start' : 'on', context.id);
+      const applied: number[] = [];
+      for (const { payload, id, version } of early) {
+        if (decision.ended) break;
+        await decision.onEvent(payload, 'on', id);
+        applied.push(version);
+      }
+      return { latest, ...(applied.length > 0 && { early: applied }) };
+    });
+  }
+
+  private async deciding(
+    last: Last,
+    atMs: number,
+    call: (decision: Decision) => Promise<Partial<Step>>,
+  ): Promise<Next> {
+    const { saga, context, instance } = this;
+    const decision = new Decision(saga, context, last, atMs);
+    let step: Step;
+    try {
+      const more = await call(decision);
+      context.signal.throwIfAborted();
+      step = { ...(await decision.toStep()), ...more };
+    } catch (error) {
+      throw withoutValues(error, decision.personal);
+    }
+    const encode: typeof encodeEvent = (event, options) =>
+      withPersonal(
+        encodeEvent(event, options),
+        personalInState(step.state.fields, decision.personal, ['state', 'fields']),
+      );
+    const options = { key: instance.id, meta: decision.meta, encode };
+    const store = (version: number) => (encoded: EncodedEvent[]) =>
+      instance.store(step, encoded[0]!, version, this.expiredMs);
+    return (version) => saga.parts.publisher.publish([new saga.StepEntry(step)], options, store(version));
+  }
+
+  /** The deadline is published again, and so comes behind the events that were stored before it was due. */
+  private deferring(last: HistoryEntry<Step>, own: Deadline): Next {
+    const { setAt } = unchanged(last.payload, this.cause, 0);
+    const deadlines = last.payload.deadlines.map((deadline) =>
+      deadline === own ? { ...own, setAt: setAt! } : deadline,
+    );
+    return this.amending(last, { deadlines });
+  }
+
+  private amending(last: Last, changes?: Partial<Step>): Next {
+    const step = { ...unchanged(last?.payload, this.cause, timeOfId(this.context.id)), ...changes };
+    const meta: EventMeta = last?.meta ?? {};
+    return (version) => this.instance.amend(step, meta, version, this.expiredMs);
+  }
+
+  /** An ID that has waited since before this has no event left that a start would apply. */
+  private get expiredMs(): number {
+    return this.atMs - 2 * this.saga.definition.keepEarlyMs;
+  }
+
+  private async carryOut(step: StoredStep): Promise<void> {
+    const { instance, saga } = this;
+    const { dedupMs } = saga.parts.topicOf(sagaTopic(saga.definition.storedAs));
+    const outcomes = await Promise.allSettled([instance.publish(step, dedupMs), instance.schedule(step)]);
+    const error: unknown = outcomes.find((outcome) => outcome.status === 'rejected')?.reason;
+    if (error instanceof PartlyRefused) throw await takeBack(instance, step, error);
+    if (error) throw error;
+  }
+}
