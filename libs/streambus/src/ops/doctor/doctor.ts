@@ -7,6 +7,7 @@ import { checkForeignEntries } from './foreign-entries.js';
 import { explainMemory } from './memory-holders.js';
 import { checkNamespace, type NamespaceFigures } from './namespace-checks.js';
 import { checkRecurring } from './recurring-checks.js';
+import { checkSagas } from './saga-checks.js';
 import { checkServer } from './server-checks.js';
 
 /** What `doctor` has found. */
@@ -30,6 +31,7 @@ export async function diagnose(
     findings.push(
       ...checkNamespace(figures),
       ...(figures.recurring ?? []).flatMap((series) => [...checkRecurring(series)]),
+      ...(await checkSagas(env)),
       ...(await checkForeignEntries(env)),
       ...(await checkArchive(env, figures.topics)),
     );
