@@ -1,14 +1,36 @@
-// What a saga costs:  node scripts/run.mjs bench/sagas.ts [open instances]
+// What a saga costs:  node scripts/run.mjs bench/sagas.ts [--open 1000000]
+import { execFile } from 'node:child_process';
 import { setTimeout as pause } from 'node:timers/promises';
-import { BusAdmin, DurableSaga, EventType, OnDeadline, type SagaContext, StartOn } from 'nestjs-streambus';
-import { ask } from '../test/support/replication.js';
-import { type App, Billing, boot, Paid, secondsOf } from './archive/app.js';
+import { promisify } from 'node:util';
+import { program } from 'commander';
+import {
+  BusAdmin,
+  DurableSaga,
+  EventType,
+  OnDeadline,
+  PermanentError,
+  type SagaContext,
+  StartOn,
+} from 'nestjs-streambus';
+import { atLeast } from '../chaos/flags.js';
+import { compile } from '../scripts/lib/compile.mjs';
+import { compiledPath } from '../scripts/lib/compiled-path.mjs';
+import { launchPostgres } from '../scripts/lib/postgres.mjs';
+import { type App, Billing, boot, Paid, type Place, secondsOf } from './archive/app.js';
+import { percentile } from './figures.js';
 import { Server } from './server.js';
 import { waitForZero } from './wait.js';
 
-const EVENTS = 20_000;
-const MANY = Number(process.argv[2] ?? 1_000_000);
+const EVENTS = 30_000;
 const IDLE_MS = 20_000;
+
+const { open, rounds, archive, trial } = program
+  .option('--open <n>', 'the most open instances; 0 leaves out what is measured with them', atLeast(0), 1_000_000)
+  .option('--rounds <n>', 'each rate is their median', atLeast(0), 5)
+  .option('--archive', 'with an archive, whose Postgres has no fsync')
+  .option('--trial <place>', 'used by this program itself: print one rate')
+  .parse()
+  .opts<{ open: number; rounds: number; archive?: true; trial?: string }>();
 
 @EventType('charge-requested', { topic: 'charges', key: 'account' })
 class ChargeRequested {
@@ -22,58 +44,103 @@ class Checkout {
   @StartOn(Paid, 'account') placed({ account, pence }: Paid, ctx: SagaContext): void {
     this.pence = pence;
     ctx.publish(new ChargeRequested(account));
-    ctx.deadline('shipped', '30d');
+    ctx.deadline('shipped', account.startsWith('stuck') ? 1 : '30d');
   }
 
-  @OnDeadline('shipped') late(ctx: SagaContext): void {
-    ctx.end();
+  @OnDeadline('shipped') late(): void {
+    throw new PermanentError('A planned death');
   }
 }
 
-const server = await Server.start();
-const place = { redis: server.url, database: '', namespace: 'sagas' };
-const usedBytes = async () => Number(/used_memory:(\d+)/.exec(await ask(server, 'info', 'memory'))![1]);
-const publish = (app: App, from: number, to: number) => app.publish(from, to, (n) => `key-${n}`);
+const topic = archive ? ({ archive: true } as const) : {};
+const statusOf = (app: App) => app.get(BusAdmin).status();
 const opened = (app: App, count: number) =>
-  waitForZero('instances to open', async () => count - ((await app.get(BusAdmin).status()).sagas?.[0]?.open ?? 0));
+  waitForZero('instances to open', async () => count - ((await statusOf(app)).sagas?.[0]?.open ?? 0));
+const median = (figures: number[]) => Number(percentile(figures, 50).toPrecision(3));
 
-async function idleMsPerSecond(): Promise<string> {
+/** Steps a second, or a plain group's events, from a backlog. Half as many again come first, to warm up. */
+async function rateOf(place: Place, isSaga: boolean): Promise<number> {
+  const app = await boot(place, topic, [isSaga ? Checkout : Billing]);
+  const [admin, group] = [app.get(BusAdmin), isSaga ? 'checkout' : 'billing'];
+  const done = (count: number) =>
+    isSaga ? opened(app, count) : waitForZero('events', async () => count - (await statusOf(app)).groups[0]!.succeeded);
+  await app.publish(EVENTS, 1.5 * EVENTS, (n) => `key-${n}`).then(() => done(EVENTS / 2));
+  await admin.pause(group);
+  await app.publish(0, EVENTS, (n) => `key-${n}`);
+  const seconds = await secondsOf(() => admin.resume(group).then(() => done(1.5 * EVENTS)));
+  return app.close().then(() => EVENTS / seconds);
+}
+
+async function compareRates(server: Server, database: string): Promise<void> {
+  await compile({ release: true });
+  let trials = 0;
+  async function rate(release: boolean, isSaga: boolean): Promise<number> {
+    const place = JSON.stringify({ redis: server.url, database, namespace: `trial-${++trials}`, isSaga });
+    const args = [compiledPath('bench/sagas.ts', { release }), '--trial', place, ...(archive ? ['--archive'] : [])];
+    const { stdout } = await promisify(execFile)(process.execPath, args);
+    return server.flush().then(() => Number(stdout));
+  }
+  const rates: number[][] = [];
+  // The two releases cannot share Postgres tables, so with an archive there is no peer.
+  for (let n = 0; n < rounds; n++)
+    rates.push([await rate(false, true), archive ? NaN : await rate(true, true), await rate(false, false)]);
+  console.table({
+    'steps that publish and set a deadline': {
+      'a second': median(rates.map(([own]) => own!)),
+      released: median(rates.map(([, released]) => released!)),
+      'to that': median(rates.map(([own, released]) => own! / released!)),
+      "to a plain group's events": median(rates.map(([own, , plain]) => own! / plain!)),
+    },
+  });
+}
+
+/** Some 200 of the new instances are stuck behind a deadline that is a dead letter, and so overdue too. */
+async function measureWith(server: Server, place: Place, from: number, count: number): Promise<object> {
+  const filling = await boot(place, topic, [Checkout]);
+  await filling.publish(from, count, (n) =>
+    from > 0 && (n - from) % Math.floor(count / 200) === 0 ? `stuck-${n}` : `key-${n}`,
+  );
+  await opened(filling, count).finally(filling.close);
+  // A pod that has just booted has no garbage left from the filling.
+  const app = await boot(place, topic, [Checkout]);
+  await pause(IDLE_MS / 2);
   const [redis, before] = [await server.startMeter(), process.cpuUsage()];
   await pause(IDLE_MS);
   const { user, system } = process.cpuUsage(before);
-  return `Node ${((user + system) / IDLE_MS).toFixed(1)} and Redis ${((await redis()).cpuUs / IDLE_MS).toFixed(1)} ms of CPU a second`;
+  const figures: Record<string, number> = {
+    'idle Node ms/s': median([(user + system) / IDLE_MS]),
+    'idle Redis ms/s': median([(await redis()).cpuUs / IDLE_MS]),
+  };
+  const admin = app.get(BusAdmin);
+  for (const [name, filter] of Object.entries({ open: {}, stuck: { stuck: true }, overdue: { overdue: true } })) {
+    const cursor = (await admin.sagaInstances('checkout', { ...filter, limit: 90 })).at(-1)?.cursor;
+    const times: number[] = [];
+    for (let n = 0; n < 30; n++)
+      times.push(1_000 * (await secondsOf(() => admin.sagaInstances('checkout', { ...filter, cursor }))));
+    figures[`ms for 100 ${name}`] = median(times);
+  }
+  return app.close().then(() => figures);
 }
 
-/** Of a pod that has just booted, so that it has no garbage left from the filling. */
-async function idleWith(count: number, from: number): Promise<string> {
-  const filling = await boot(place, {}, [Checkout]);
-  await publish(filling, from, count);
-  await opened(filling, count).finally(filling.close);
-  const app = await boot(place, {}, [Checkout]);
-  await pause(IDLE_MS / 2);
-  return idleMsPerSecond().finally(app.close);
-}
-
-try {
-  const publisher = await boot(place, {});
-  await publish(publisher, 0, EVENTS);
-  const handled = async () => (await publisher.get(BusAdmin).status()).groups[0]!.succeeded;
-  const plain = await boot(place, {}, [Billing]);
-  const plainRate = EVENTS / (await secondsOf(() => waitForZero('events', async () => EVENTS - (await handled()))));
-  await plain.close();
-  const before = await usedBytes();
-  const saga = await boot(place, {}, [Checkout]);
-  const rate = EVENTS / (await secondsOf(() => opened(publisher, EVENTS)));
-  await Promise.all([saga.close(), publisher.close()]);
-  console.log(
-    `Steps that publish and set a deadline: ${rate.toFixed(0)} a second, ${(rate / plainRate).toFixed(2)} of a plain group's events`,
-  );
-  console.log(
-    `An open instance, with its deadline and the event that it published: ${(((await usedBytes()) - before) / EVENTS).toFixed(0)} bytes`,
-  );
-  await server.flush();
-  console.log(`Idle with 10 open instances: ${await idleWith(10, 0)}`);
-  console.log(`Idle with ${MANY}: ${await idleWith(MANY, 10)}`);
-} finally {
-  await server.stop();
+if (trial) {
+  const { isSaga, ...place } = JSON.parse(trial) as Place & { isSaga: boolean };
+  console.log(await rateOf(place, isSaga));
+} else {
+  const [server, postgres] = [await Server.start(), archive && (await launchPostgres())];
+  const place = { redis: server.url, database: postgres?.url ?? '', namespace: 'sagas', quiet: true };
+  try {
+    if (rounds > 0) await compareRates(server, place.database);
+    const table: Record<string, object> = {};
+    for (const [from, count] of open > 0
+      ? [
+          [0, 10],
+          [10, 1_000],
+          [1_000, open],
+        ]
+      : [])
+      table[`${count} open`] = await measureWith(server, place, from!, count!);
+    console.table(table);
+  } finally {
+    await Promise.all([server.stop(), postgres?.stop()]);
+  }
 }

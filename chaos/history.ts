@@ -59,6 +59,8 @@ export async function* readHistory(file: string): AsyncGenerator<Note> {
 }
 
 /** What `'batch'` notes must keep to. */
+/** From an order's charge to its deadline. Short enough to race with shipping whenever a fault strikes. */
+export const SHIPPING_MS = 3_000;
 export const BATCH_LIMIT = { max: 60, per: 1_000 };
 
 /** What each wallet of the transfers has before its first event. */

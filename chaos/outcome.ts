@@ -46,7 +46,7 @@ export async function readOutcome({
     const onlyInRedis = recent.filter((entry) => !copied.has(`${entry.id} ${entry.key}`));
     if (archive) outcome.uncommitted.push(...onlyInRedis.map(({ id }) => `${topic} ${id}`));
     for (const { id, type, data, key, version } of [...archived, ...onlyInRedis]) {
-      (outcome.versions[key] ??= []).push(Number(version));
+      (outcome.versions[`${topic} ${key}`] ??= []).push(Number(version));
       yield { id, type, ...JSON.parse(data), version: Number(version) };
     }
   }
@@ -88,6 +88,10 @@ export async function readOutcome({
     );
     for await (const { order, type } of entries('decisions')) (decisions[order] ??= []).push(type);
     outcome.decisions = decisions;
+    outcome.storedAt = {};
+    for (const topic of ['charges', 'orders'])
+      for await (const { order, type, id } of entries(topic))
+        outcome.storedAt[`${type} ${order}`] ??= Number.parseInt(id);
   }
   if (disposable) {
     const payloads = async (topic: string) => (await inArchive(topic)).map(({ data }) => JSON.parse(data));

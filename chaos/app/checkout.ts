@@ -11,6 +11,7 @@ import {
   StartOn,
   StreamBus,
 } from 'nestjs-streambus';
+import { SHIPPING_MS } from '../history.js';
 
 /** What the saga publishes has no business ID, so that a second copy would be stored. */
 function orderEvent(type: string, topic: string, businessId?: 'order') {
@@ -40,8 +41,7 @@ export class Checkout {
   @On(Charged, 'order') charged({ order }: Order, ctx: SagaContext): void {
     this.paid = true;
     ctx.publish(new Ship!(order));
-    // Short enough to race with shipping whenever a fault strikes.
-    ctx.deadline('shipped', '3s');
+    ctx.deadline('shipped', SHIPPING_MS);
     if (Math.random() < 0.005) throw new Error('A planned failure');
   }
 

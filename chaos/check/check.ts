@@ -1,4 +1,4 @@
-import { type Balance, BATCH_LIMIT, type Note } from '../history.js';
+import { type Balance, BATCH_LIMIT, SHIPPING_MS, type Note } from '../history.js';
 import { Balances } from './balances.js';
 import { Erasures } from './erasures.js';
 import { Errands, type ErrandsDone } from './errands.js';
@@ -21,6 +21,8 @@ export interface Outcome {
   errands?: ErrandsDone;
   /** By order: what the checkout saga has published. */
   decisions?: Record<string, string[]>;
+  /** By `<type> <order>`: when the saga's events were stored. */
+  storedAt?: Record<string, number>;
   /** By key, in the order of the entries. */
   versions: Record<string, number[]>;
   /** By projection, then by account. */
@@ -100,7 +102,7 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
     if (place >= 0) report('forked', `${key} has version ${versions[place]} in place ${place + 1}`);
   }
   checkWallets(outcome.wallets, drawn, report);
-  const checkouts = outcome.decisions && checkCheckouts(outcome.decisions, report);
+  const checkouts = outcome.decisions && checkCheckouts(outcome.decisions, outcome.storedAt, report);
   return {
     events,
     repeatedRuns: runs.repeated,
@@ -117,12 +119,21 @@ function countsOf({ reminders, ticks, letters }: ErrandsDone): Verdict['errands'
   return { schedules: reminders.length, recurring: ticks.dueAt.length, outbox: letters.published.length };
 }
 
-function checkCheckouts(decisions: Record<string, string[]>, report: Report): Verdict['checkouts'] {
+function checkCheckouts(
+  decisions: Record<string, string[]>,
+  storedAt: Outcome['storedAt'] = {},
+  report: Report,
+): Verdict['checkouts'] {
   const ends = { shipped: 0, refunded: 0 };
   for (const [order, types] of Object.entries(decisions)) {
-    if (types.join() === 'charge,ship,close') ends.shipped++;
-    else if (types.join() === 'charge,ship,refund') ends.refunded++;
-    else report('saga', `${order} has had ${types.join(', ') || 'nothing'}`);
+    const tookMs = (storedAt[`shipped ${order}`] ?? Infinity) - (storedAt[`charged ${order}`] ?? 0);
+    const [end, last] = tookMs < SHIPPING_MS ? (['shipped', 'close'] as const) : (['refunded', 'refund'] as const);
+    if (types.join() === `charge,ship,${last}`) ends[end]++;
+    else
+      report(
+        'saga',
+        `${order} was shipped ${tookMs} ms after its charge, and has had ${types.join(', ') || 'nothing'}`,
+      );
   }
   return ends;
 }

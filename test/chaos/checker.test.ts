@@ -121,6 +121,16 @@ it.each<[string, Partial<Outcome>, string]>([
   ['a version given out twice', { versions: { A: [1, 1] } }, 'forked'],
   ['a batch out of order', { shipped: { A: [2, 1] } }, 'order'],
   ['an order that is shipped and refunded', { decisions: { o: ['charge', 'ship', 'close', 'refund'] } }, 'saga'],
+  [
+    'an order that is refunded though it was shipped in time',
+    { decisions: { o: ['charge', 'ship', 'refund'] }, storedAt: { 'charged o': 1_000, 'shipped o': 3_999 } },
+    'saga',
+  ],
+  [
+    'an order that is closed though it was shipped late',
+    { decisions: { o: ['charge', 'ship', 'close'] }, storedAt: { 'charged o': 1_000, 'shipped o': 4_000 } },
+    'saga',
+  ],
   ['an order that never ends', { decisions: { o: ['charge', 'ship'] } }, 'saga'],
   ["a step's event that is published twice", { decisions: { o: ['charge', 'charge', 'ship', 'close'] } }, 'saga'],
   ['a missing effect', { effects: {} }, 'lost'],

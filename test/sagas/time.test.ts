@@ -111,6 +111,7 @@ it('keeps the order of a long backlog over topics and partitions, on two pods an
     await until('the next millisecond', () => Date.now() > ms);
   }
   await Promise.all([1, 2].map(() => startApp({ ...options, namespace, providers: [journal()] })));
+  await allEnded(get(BusAdmin), ids.slice(-1));
   await allEnded(get(BusAdmin), ids);
   const all = await Promise.all(ids.map((id) => linesOf(get(BusAdmin), id)));
   const middle = [1, 2, 3, 4, 5, 6, 7, 8].map((n) => (n % 2 ? `noted ${n}` : `extended ${3_600_000 + n}`));
@@ -161,8 +162,9 @@ it('waits for a commit that is on its way with an earlier time', async () => {
 });
 
 it('applies an event once that is copied again after the dedup window', async () => {
-  const { app, bus, get } = await startApp({ providers: [journal()], topics: { 'saga.journal': { dedup: 1 } } });
-  const admin = get(BusAdmin);
+  const options = { providers: [journal()], topics: { 'saga.journal': { dedup: 1 } } };
+  const { app, bus, namespace, close } = await startApp(options);
+  const admin = (await startApp({ namespace })).get(BusAdmin);
   const early = await bus.publish(new Noted('A', 1));
   await settle(app);
   const [opened] = await bus.publishAll([new Opened('A'), new Noted('A', 2)]);
@@ -170,8 +172,9 @@ it('applies an event once that is copied again after the dedup window', async ()
   const before = await linesOf(admin, 'A');
   await admin.pause('journal');
   for (const from of [`first/${opened!.id}`, `second/${early.id}`]) await admin.seek('journal', from);
+  await close();
   await admin.resume('journal');
-  await settle(app);
+  await settle((await startApp({ ...options, namespace })).app);
   expect([before, await linesOf(admin, 'A')]).toEqual(Array(2).fill(['opened', 'noted 1', 'noted 2']));
   expect((await admin.sagaInstance('journal', 'A')).unhandled).toHaveLength(3);
 });

@@ -58,6 +58,9 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
     if (!active || (await store.checkpoint(active.number)) === undefined) throw error;
     return undefined;
   });
+  const found = outline && findGeneration(await readCatalog(store), version, 'active');
+  // Or a generation that is filled again would become readable at the end of an old file's streams.
+  if (outline && (!found?.readable || isOutdated(found, outline))) await env.outlines!.restore(await env.streams());
   const generation = await updateCatalog(store, (catalog) => {
     const active = checkedActive(catalog, definition);
     if (active && !isOutdated(active, outline)) return active;

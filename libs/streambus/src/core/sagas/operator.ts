@@ -33,7 +33,12 @@ export async function moveDeadline(instance: Instance, name: string, dueMs: numb
 export async function loseDeadline(instance: Instance, { name, setAt }: PassedDeadline, lost: 'skipped' | 'cancelled') {
   await amend(instance, `deadline ${name} ${lost} by an operator`, ({ deadlines }) => {
     const own = deadlines.find((deadline) => deadline.name === name && deadline.setAt === setAt && !deadline.lost);
-    return own && { deadlines: deadlines.map((deadline) => (deadline === own ? { ...own, lost } : deadline)), cancelled: [own] };
+    return (
+      own && {
+        deadlines: deadlines.map((deadline) => (deadline === own ? { ...own, lost } : deadline)),
+        cancelled: [own],
+      }
+    );
   }).catch((error: unknown) => (hasCode(error, 'NOT_FOUND') ? undefined : Promise.reject(error)));
 }
 

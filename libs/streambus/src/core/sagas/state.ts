@@ -30,7 +30,9 @@ export class SagaStates {
     const instance = construct(target, injected);
     const shape = shapeOf(target);
     const isState = (field: string) => !holdsInjected || fromInjection.get(field) !== 'itself';
-    for (const [field, value] of Object.entries(hydrate(JSON.parse(JSON.stringify(stored?.fields ?? {})) as Payload, shape)))
+    for (const [field, value] of Object.entries(
+      hydrate(JSON.parse(JSON.stringify(stored?.fields ?? {})) as Payload, shape),
+    ))
       if (isState(field)) Object.assign(instance, { [field]: value });
     for (const field of stored?.unset ?? []) if (isState(field)) Reflect.set(instance, field, undefined);
     const subject = `The state of ${target.name} cannot be stored`;

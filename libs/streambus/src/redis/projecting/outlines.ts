@@ -1,17 +1,26 @@
-import type { ArchiveAccess } from '../../core/archiving/archive-access.js';
+import type { StreamRef } from '../../core/log/log.js';
 import type { Outline, Outlines } from '../../core/projecting/outline.js';
+import type { BusEnv } from '../bus-env.js';
+import { Stream } from '../namespace/keys.js';
 
 type ByVersion = Record<number, Outline | undefined>;
 
 /** A projection's outlines, as one record of the archive. */
 export class ArchivedOutlines implements Outlines {
   constructor(
-    private readonly archive: ArchiveAccess,
+    private readonly env: BusEnv,
     private readonly name: string,
   ) {}
 
   async read(version: number): Promise<Outline | undefined> {
     return parse(await this.json())[version];
+  }
+
+  async restore(streams: readonly StreamRef[]): Promise<void> {
+    const { streamSync, namespace } = this.env;
+    await Promise.all(
+      streams.filter(({ topic }) => topic.archive).map((stream) => streamSync.align(Stream.of(namespace, stream))),
+    );
   }
 
   async exist(): Promise<boolean> {
@@ -29,7 +38,7 @@ export class ArchivedOutlines implements Outlines {
   }
 
   private json(): Promise<string | undefined> {
-    return this.archive.ask(({ records }) => records.get('outlines', this.name));
+    return this.env.archive.ask(({ records }) => records.get('outlines', this.name));
   }
 
   private async change(change: (all: ByVersion) => ByVersion | undefined): Promise<void> {
@@ -38,7 +47,7 @@ export class ArchivedOutlines implements Outlines {
       const after = change(parse(before));
       const next = after && { json: JSON.stringify(after) };
       if (next?.json === before) return;
-      if (await this.archive.ask(({ records }) => records.swap('outlines', this.name, before, next))) return;
+      if (await this.env.archive.ask(({ records }) => records.swap('outlines', this.name, before, next))) return;
     }
   }
 }

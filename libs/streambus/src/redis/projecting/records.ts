@@ -29,7 +29,7 @@ export class RedisProjectionRecords implements ProjectionRecords {
     this.leases = new RedisLeases(env.redis, this.keys);
     this.jobs = new RedisJobs(env.redis, this.keys, name);
     this.needs = new RedisNeeds(env, name, topics);
-    this.outlines = env.archive.given ? new ArchivedOutlines(env.archive, name) : undefined;
+    this.outlines = env.archive.given ? new ArchivedOutlines(env, name) : undefined;
     this.store = new RedisProjectionStore(env.redis, this.keys);
   }
 
