@@ -6,14 +6,12 @@ import { metaJson } from '../events/encode.js';
 import type { EncodedEvent } from '../events/entry.js';
 import { payloadOf } from '../events/envelope.js';
 import { toKey } from '../events/identifier.js';
-import { SEALED } from '../events/personal-fields.js';
-import { OCCURRED_AT, occurredAtOf } from '../events/time.js';
 import type { StreamRef } from '../log/log.js';
 import { isSealed, type PersonalData, revealedIn, withoutValues } from '../personal/personal-data.js';
 import { describeFailure } from '../reporting/failure.js';
 import type { Topic } from '../topic.js';
 import { inputName, type Role, type SagaDefinition } from './definition.js';
-import { type Received, RECEIVED, sagaTopic } from './history.js';
+import { carriedMeta, type Received, RECEIVED, sagaTopic } from './history.js';
 
 export interface CopierParts {
   namespace: string;
@@ -40,19 +38,18 @@ export class Copier {
     return this.decoders.get(topic.name)!;
   }
 
-  /** The entry with its personal data, which an instance's ID may follow from. */
-  async open({ topic }: StreamRef, fields: readonly string[]): Promise<readonly string[]> {
+  /** The entry with its personal data, which an instance's ID may follow from. Undefined if it has none. */
+  open({ topic }: StreamRef, fields: readonly string[]): Promise<readonly string[]> | undefined {
     const decoder = this.decoderOf(topic);
-    const opened =
-      decoder.readsPersonal && isSealed(fields) ? await this.parts.personal?.open([fields], decoder) : undefined;
-    return opened?.[0] ?? fields;
+    if (!decoder.readsPersonal || !isSealed(fields)) return undefined;
+    return this.parts.personal?.open([fields], decoder).then(([opened]) => opened!);
   }
 
   /**
    * None for a type that is not the saga's. Throws a `PermanentError` if the entry gives no ID. One that this process cannot
    * read goes by its stored payload, so that its instance waits for it.
    */
-  copiesOf(stream: StreamRef, id: string, fields: readonly string[], opened: readonly string[]): EncodedEvent[] {
+  copiesOf(stream: StreamRef, id: string, fields: readonly string[], opened = fields): EncodedEvent[] {
     const { saga } = this;
     const decoder = this.decoderOf(stream.topic);
     const envelope = decoder.envelope(opened);
@@ -72,18 +69,29 @@ export class Copier {
     }
 
     const ref = `${stream.name}/${id}`;
-    const { businessId: stated, schema: _schema, [SEALED]: _sealed, ...carried } = envelope.meta;
-    const occurredAt = occurredAtOf(id, carried).toISOString();
-    const meta = { correlationId: ref, causationId: ref, ...carried, [OCCURRED_AT]: occurredAt };
+    const meta = carriedMeta(envelope.meta, { correlationId: ref, causationId: ref });
     const once = idempotencyKeyOf(
       { namespace: this.parts.namespace, group: saga.storedAs, topic, partition: stream.partition },
-      { id, type: envelope.type!, businessId: decoded.kind === 'event' ? decoded.businessId : stated },
+      {
+        id,
+        type: envelope.type!,
+        businessId: decoded.kind === 'event' ? decoded.businessId : envelope.meta.businessId,
+      },
     );
     return Array.from(rolesById, ([key, roles]) => {
       const businessId = hash('sha256', once + key, 'base64url').slice(0, 22);
       const received: Received = { topic, type, fields, roles, source: { stream: stream.name, id } };
-      const text = { data: JSON.stringify(received), meta: metaJson(businessId, meta), digest: '-' };
-      return { topic: sagaTopic(saga.storedAs), type: RECEIVED, key, businessId, ignoreChanges: true, ...text };
+      const data = JSON.stringify(received);
+      return {
+        topic: sagaTopic(saga.storedAs),
+        type: RECEIVED,
+        data,
+        key,
+        businessId,
+        meta: metaJson(businessId, meta),
+        digest: '-',
+        ignoreChanges: true,
+      };
     });
   }
 }

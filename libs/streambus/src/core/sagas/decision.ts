@@ -6,7 +6,6 @@ import { hasCode, PermanentError, quote, StreamBusError } from '../errors.js';
 import type { EntryDecoder } from '../events/decode.js';
 import type { EncodedEvent, EventMeta, PersonalValues } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
-import { SEALED } from '../events/personal-fields.js';
 import { type EventTimes, occurredAtOf, recordedAtOf } from '../events/time.js';
 import { timeOfId } from '../log/stream-id.js';
 import { parseOptions } from '../options.js';
@@ -17,8 +16,17 @@ import type { Topic } from '../topic.js';
 import type { Copier } from './copier.js';
 import type { SagaContext } from './decorators.js';
 import { inputName, type Role, type SagaDefinition } from './definition.js';
-import { type Deadline, hasBegun, type HistoryEntry, nextSetAt, type Received, type Step } from './history.js';
+import {
+  carriedMeta,
+  type Deadline,
+  hasBegun,
+  type HistoryEntry,
+  nextSetAt,
+  type Received,
+  type Step,
+} from './history.js';
 import type { SagaStates } from './state.js';
+import { StepContext } from './step-context.js';
 import { unpublished } from './take-back.js';
 
 export interface DecisionParts {
@@ -95,7 +103,7 @@ export class Decision {
   /** Where the deadline's own entry has not come yet, it runs in the context of the last step, and not of the next event. */
   async onDeadline({ name, dueMs, stored }: Deadline, isOwnEntry: boolean): Promise<void> {
     const method = this.saga.definition.deadlines.get(name) ?? this.lacking(`@OnDeadline(${quote(name)})`);
-    if (!isOwnEntry) this.meta = { ...this.last!.meta, [SEALED]: undefined };
+    if (!isOwnEntry) this.meta = carriedMeta(this.last!.meta);
     this.deadlines.delete(name);
     this.stored = stored;
     const { meta } = this;
@@ -114,8 +122,21 @@ export class Decision {
     const [startedMs, latest] = [before?.startedMs ?? timeOfId(run.id), this.last?.payload.latest];
     try {
       const [state, events] = [this.opened!.store(), (await Promise.all(this.published)).flat()];
-      const effects = { deadlines, setAt, cancelled, published: unpublished(events, this.stored), ended };
-      return { cause: run.version!, methods, startedMs, startedBy, atMs, latest, state, ...effects };
+      const published = this.stored ? unpublished(events, this.stored) : events;
+      return {
+        cause: run.version!,
+        methods,
+        startedMs,
+        startedBy,
+        atMs,
+        latest,
+        state,
+        deadlines,
+        setAt,
+        cancelled,
+        published,
+        ended,
+      };
     } catch (error) {
       throw hasCode(error, 'INVALID_EVENT', 'EVENT_TOO_LARGE')
         ? new PermanentError(error.message, { cause: error })
@@ -124,17 +145,21 @@ export class Decision {
   }
 
   private async call(method: string | symbol, args: object[], facts: EventTimes & { meta: EventMeta }): Promise<void> {
-    const { instance } = (this.opened ??= await this.openState());
+    const { before, last } = this;
+    const { instance } = (this.opened ??= this.stateOf(
+      before && isSealed(last!.fields) ? await this.unsealed(last!) : before,
+    ));
     this.methods.push(String(method));
     await Reflect.apply(Reflect.get(instance, method) as () => unknown, instance, [...args, this.contextOf(facts)]);
   }
 
-  private async openState(): Promise<ReturnType<SagaStates['open']>> {
-    const { before, last } = this;
-    const step =
-      before && isSealed(last!.fields) ? (payloadOf(readEnvelope(await this.open(last!.fields), {})) as Step) : before;
+  private stateOf(step: Step | undefined): ReturnType<SagaStates['open']> {
     // Format 2 stored plain values that were injected.
     return this.saga.states.open(step?.state, { holdsInjected: step?.atMs === undefined });
+  }
+
+  private async unsealed({ fields }: HistoryEntry): Promise<Step> {
+    return payloadOf(readEnvelope(await this.open(fields), {})) as Step;
   }
 
   private async open(fields: readonly string[], decoder?: EntryDecoder): Promise<readonly string[]> {
@@ -151,47 +176,34 @@ export class Decision {
   }
 
   private contextOf(facts: EventTimes & { meta: EventMeta }): SagaContext {
-    const { run, setAt } = this;
     const { target, deadlines } = this.saga.definition;
-    const during =
-      <Args extends unknown[]>(act: (...args: Args) => unknown) =>
-      (...args: Args): void => {
-        if (this.closed)
-          throw new StreamBusError(
-            'CLOSED',
-            `A step of ${target.name} used its context after it had returned. Await that work.`,
-          );
-        act(...args);
-      };
-    return {
-      ...facts,
-      sagaId: run.key!,
-      attempt: run.attempt,
-      get logger() {
-        return run.logger;
-      },
-      get signal() {
-        return run.signal;
-      },
-      publish: during((event, { businessId, meta, occurredAt } = {}) => {
-        const encoding = this.saga.parts.publisher.publish(
-          [event],
-          { businessId, meta, occurredAt },
-          async (encoded) => encoded,
+    const assertOpen = () => {
+      if (!this.closed) return;
+      throw new StreamBusError(
+        'CLOSED',
+        `A step of ${target.name} used its context after it had returned. Await that work.`,
+      );
+    };
+    return new StepContext(this.run, facts, {
+      publish: (event, { businessId, meta, occurredAt } = {}) => {
+        assertOpen();
+        const encoding = this.saga.parts.publisher.publish([event], { businessId, meta, occurredAt }, (encoded) =>
+          Promise.resolve(encoded),
         );
         // `toStep` hears of a failure, unless the step throws first.
         encoding.catch(() => {});
         this.published.push(encoding);
-      }),
-      deadline: during((name, after) => {
+      },
+      deadline: (name, after) => {
+        assertOpen();
         if (!deadlines.has(name))
           throw new PermanentError(`${target.name} has no @OnDeadline(${quote(String(name))}). Add one.`);
         // Time must pass, or one that sets itself again would keep the next event out for good.
         const dueMs = this.atMs + Math.max(1, parseOptions(deadlineSchema, { after }, 'ctx.deadline').after);
-        this.deadlines.set(name, { name, setAt, dueMs, inOrder: true });
-      }),
-      cancelDeadline: during((name) => this.deadlines.delete(name)),
-      end: during(() => (this.ended = true)),
-    };
+        this.deadlines.set(name, { name, setAt: this.setAt, dueMs, inOrder: true });
+      },
+      cancelDeadline: (name) => void (assertOpen(), this.deadlines.delete(name)),
+      end: () => void (assertOpen(), (this.ended = true)),
+    });
   }
 }

@@ -1,12 +1,13 @@
 import { quote, StreamBusError } from '../errors.js';
 import type { KeyReader } from '../event-store/ports.js';
+import { APPEND } from '../events/append-mark.js';
 import { metaJson } from '../events/encode.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
 import { EventType } from '../events/event-type.js';
 import { SEALED } from '../events/personal-fields.js';
 import { OCCURRED_AT } from '../events/time.js';
-import type { KeyPage, KeyPageOptions } from '../log/log.js';
+import { KEY_PAGE_ENTRIES, type KeyEntry, type KeyPageOptions } from '../log/log.js';
 import type { DueEvent } from '../scheduling/schedule.js';
 import type { Role } from './definition.js';
 import type { StoredState } from './state.js';
@@ -92,6 +93,7 @@ export interface HistoryEntry<Payload = unknown> {
 }
 
 export const FIRST_PAGE = 4;
+const OF_ONE_ENTRY = new Set(['businessId', 'schema', OCCURRED_AT, SEALED, APPEND, '__proto__']);
 
 export function sagaTopic(name: string): string {
   return `saga.${name}`;
@@ -139,48 +141,51 @@ export async function* historyOf(
   id: string,
   { from, order = 'newest-first' }: KeyPageOptions = {},
 ): AsyncGenerator<HistoryEntry> {
-  if (from === 0) return;
-  for (let options: KeyPageOptions | undefined = { from, limit: FIRST_PAGE }; options;) {
-    const page: KeyPage = await reader.keyPage(sagaTopic(name), id, { ...options, order });
-    for (const entry of page.entries) {
-      if (!entry.fields) {
-        const message = `Version ${entry.version} of instance ${quote(id)} has been removed from "${sagaTopic(name)}", so its state is unknown. Restore the stream.`;
-        throw new StreamBusError('HISTORY_TRIMMED', message);
-      }
-      const envelope = readEnvelope(entry.fields, {});
-      yield {
-        id: entry.id,
-        version: entry.version,
-        type: envelope.type,
-        payload: payloadOf(envelope),
-        meta: envelope.meta,
-        fields: entry.fields,
-      };
-    }
-    options = page.next === undefined ? undefined : { from: page.next };
+  for (let [next, limit] = [from, FIRST_PAGE]; next !== 0; limit = KEY_PAGE_ENTRIES) {
+    const page = await reader.keyPage(sagaTopic(name), id, { from: next, limit, order });
+    for (const entry of page.entries) yield toHistoryEntry(entry, name, id);
+    next = page.next ?? 0;
   }
 }
 
-/** The instance's last step, and its key's version. */
+/** The instance's last step, and its key's version. Every step begins so, and therefore it parses no other entry. */
 export async function readInstance(reader: KeyReader, name: string, id: string) {
-  let version = 0;
-  for await (const entry of historyOf(reader, name, id)) {
-    version ||= entry.version;
-    if (entry.type === STEP) return { last: entry as HistoryEntry<Step>, version };
+  let version: number | undefined;
+  for (let from: number | undefined, limit = FIRST_PAGE; from !== 0; limit = KEY_PAGE_ENTRIES) {
+    const page = await reader.keyPage(sagaTopic(name), id, { from, limit, order: 'newest-first' });
+    version ??= page.version;
+    const found = page.entries.find(({ fields }) => !fields || fields[1] === STEP);
+    if (found) return { last: toHistoryEntry(found, name, id) as HistoryEntry<Step>, version };
+    from = page.next ?? 0;
   }
-  return { last: undefined, version };
+  return { last: undefined, version: version! };
+}
+
+function toHistoryEntry({ id, version, fields }: KeyEntry, saga: string, instance: string): HistoryEntry {
+  if (!fields) {
+    const message = `Version ${version} of instance ${quote(instance)} has been removed from "${sagaTopic(saga)}", so its state is unknown. Restore the stream.`;
+    throw new StreamBusError('HISTORY_TRIMMED', message);
+  }
+  const envelope = readEnvelope(fields, {});
+  return { id, version, type: envelope.type, payload: payloadOf(envelope), meta: envelope.meta, fields };
+}
+
+/** Adds to `carried` what passes from an entry's meta to the entries that follow from it: the context, and the trace. */
+export function carriedMeta(meta: EventMeta, carried: EventMeta = {}): EventMeta {
+  for (const name of Object.keys(meta))
+    if (!OF_ONE_ENTRY.has(name) && meta[name] !== undefined) carried[name] = meta[name];
+  return carried;
 }
 
 /** The schedule of a deadline. Its name is the step's own, so a late repeat of one step cannot replace another's. */
 export function deadlineSchedule(saga: string, id: string, deadline: PassedDeadline, meta: EventMeta): DueEvent {
   const { name, setAt, dueMs } = deadline;
-  const { businessId: _step, [SEALED]: _state, ...kept } = meta;
   return {
     topic: sagaTopic(saga),
     type: DEADLINE,
     key: id,
     data: JSON.stringify({ name, setAt, dueMs }),
-    meta: metaJson(undefined, { ...kept, [OCCURRED_AT]: new Date(dueMs).toISOString() }),
+    meta: metaJson(undefined, carriedMeta(meta)),
     digest: '',
     due: { atMs: dueMs },
     name: JSON.stringify([id, name, setAt]),

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { KeyReader } from '../event-store/ports.js';
+import { metaJson } from '../events/encode.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import type { EventSink } from '../publishing/ports.js';
 import type { Schedules } from '../scheduling/schedule.js';
@@ -45,21 +46,33 @@ export class Instance {
    * Stores a step as the entry after `version`, or fails with `VERSION_CONFLICT`. IDs of the saga that have waited since before
    * `expiredMs` are no longer listed from then on.
    */
-  async store(step: Step, encoded: EncodedEvent, version: number, expiredMs?: number): Promise<StoredStep> {
+  async store(
+    step: Step,
+    encoded: EncodedEvent,
+    meta: EventMeta,
+    version: number,
+    expiredMs?: number,
+  ): Promise<StoredStep> {
     const instance = { id: this.id, listing: listingOf(step), expiredMs };
     const [receipt] = await this.parts.sink.append([encoded], { expected: [{ key: this.id, version }], instance });
+    return { id: receipt!.id, version: version + 1, payload: step, meta };
+  }
+
+  /** A step holds only what has passed as JSON already. */
+  encode(step: Step, meta: EventMeta): EncodedEvent {
     return {
-      id: receipt!.id,
-      version: version + 1,
-      payload: step,
-      meta: JSON.parse(encoded.meta || '{}') as EventMeta,
+      topic: sagaTopic(this.saga),
+      type: STEP,
+      data: JSON.stringify(step),
+      key: this.id,
+      meta: metaJson(undefined, meta),
+      digest: '',
     };
   }
 
   /** For a step that has the state of an earlier one as it is stored. That one's `meta` holds its personal values. */
   amend(step: Step, meta: EventMeta, version: number, expiredMs?: number): Promise<StoredStep> {
-    const text = { data: JSON.stringify(step), meta: JSON.stringify(meta), digest: '' };
-    return this.store(step, { topic: sagaTopic(this.saga), type: STEP, key: this.id, ...text }, version, expiredMs);
+    return this.store(step, this.encode(step, meta), meta, version, expiredMs);
   }
 
   /** It can be done again for `forMs`, and nothing is published twice. */
@@ -73,9 +86,10 @@ export class Instance {
   }
 
   /** It can be done again: a deadline that is published twice counts once. */
-  schedule({ payload: step, meta }: StoredStep): Promise<unknown> {
+  schedule({ payload: step, meta }: StoredStep): Promise<unknown> | undefined {
     const { saga, id } = this;
     const added = step.deadlines.filter(({ setAt, lost }) => setAt === (step.setAt ?? step.cause) && !lost);
+    if (added.length + step.cancelled.length === 0) return undefined;
     return this.parts.schedules.addWithinStream([
       ...step.cancelled.map((deadline) => ({ ...deadlineSchedule(saga, id, deadline, meta), due: undefined })),
       ...added.map((deadline) => deadlineSchedule(saga, id, deadline, meta)),

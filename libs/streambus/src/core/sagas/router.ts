@@ -81,7 +81,11 @@ export class Router {
   }
 
   private async copy(events: readonly StreamEvent[]): Promise<void> {
-    const copies = await Promise.all(events.map((event) => this.copiesOf(event)));
+    const opening = events.map(({ stream, fields }) => this.copier.open(stream, fields)?.catch(passOver));
+    const opened = opening.some(Boolean) ? await Promise.all(opening) : [];
+    const copies = events.map((event, place) =>
+      opening[place] && !opened[place] ? undefined : this.copiesOf(event, opened[place]),
+    );
     await this.sink.append(copies.flatMap((some) => some ?? []));
     const spans = new Map<StreamRef, { from: string; to: string }[]>();
     for (const [place, { stream, after, id }] of events.entries()) {
@@ -100,13 +104,19 @@ export class Router {
     await Promise.all(Array.from(reached, ([stream, id]) => this.inputs.note(stream, id)));
   }
 
-  /** Undefined for an entry that belongs to no instance, and that the group will make a dead letter. */
-  private async copiesOf({ stream, id, fields }: StreamEvent): Promise<EncodedEvent[] | undefined> {
+  private copiesOf(
+    { stream, id, fields }: StreamEvent,
+    opened: readonly string[] | undefined,
+  ): EncodedEvent[] | undefined {
     try {
-      return this.copier.copiesOf(stream, id, fields, await this.copier.open(stream, fields));
+      return this.copier.copiesOf(stream, id, fields, opened);
     } catch (error) {
-      if (error instanceof PermanentError || hasCode(error, 'INVALID_EVENT')) return undefined;
-      throw error;
+      return passOver(error);
     }
   }
+}
+
+/** An entry that belongs to no instance is left to the group, which makes it a dead letter. */
+function passOver(error: unknown): undefined {
+  if (!(error instanceof PermanentError || hasCode(error, 'INVALID_EVENT'))) throw error;
 }

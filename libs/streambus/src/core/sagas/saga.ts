@@ -3,6 +3,7 @@ import type { HandlerContext } from '../consuming/handler-context.js';
 import { Run } from '../consuming/run.js';
 import { configError, hasCode } from '../errors.js';
 import { describeFailure } from '../reporting/failure.js';
+import type { StreamRef } from '../log/log.js';
 import { timeOfId } from '../log/stream-id.js';
 import { finishesWithin, sleep, systemClock } from '../time/clock.js';
 import { streamName } from '../topic.js';
@@ -27,7 +28,7 @@ export interface SagaParts extends StepperParts, CopierParts {
  */
 export class Saga {
   private readonly classes: ReturnType<typeof historyClasses>;
-  private readonly copier: Copier;
+  readonly copier: Copier;
   private readonly router: Router | undefined;
 
   /** Fails with `INVALID_CONFIG` if a new instance's fields could not be stored. */
@@ -65,12 +66,15 @@ export class Saga {
     };
   }
 
-  private async onEvent(run: HandlerContext): Promise<void> {
+  private onEvent(run: HandlerContext): Promise<void> | undefined {
+    const [topic, { partition }] = [this.parts.topicOf(run.topic), run];
+    const name = streamName(topic, partition);
+    return this.router?.hasCopied(name, run.id) ? undefined : this.copy({ name, topic, partition }, run);
+  }
+
+  private async copy(stream: StreamRef, run: HandlerContext): Promise<void> {
     const { router, copier, parts } = this;
-    const { id, partition } = run;
-    const topic = parts.topicOf(run.topic);
-    const stream = { name: streamName(topic, partition), topic, partition };
-    if (router?.hasCopied(stream.name, id)) return;
+    const { id } = run;
     await this.copyAllBefore(timeOfId(id) + 1, run);
     if (router?.hasCopied(stream.name, id)) return;
     const fields = Run.fieldsOf(run as Run);
@@ -108,7 +112,6 @@ export class Saga {
   }
 
   private stepper(entry: Received | PassedDeadline, run: HandlerContext): Stepper {
-    const { definition, states, parts, copier, classes } = this;
-    return new Stepper({ definition, states, parts, copier, StepEntry: classes.Step }, entry, run);
+    return new Stepper(this, entry, run);
   }
 }

@@ -1,15 +1,17 @@
 import type { HandlerContext } from '../consuming/handler-context.js';
-import { hasCode, PermanentError, quote } from '../errors.js';
-import { encodeEvent } from '../events/encode.js';
+import type { Run } from '../consuming/run.js';
+import { hasCode, PermanentError, quote, StreamBusError } from '../errors.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
 import { withPersonal } from '../events/personal-fields.js';
-import { compareIds } from '../log/stream-id.js';
+import { fits, MAX_EVENT_BYTES } from '../limits.js';
 import { later } from '../log/intervals.js';
+import { compareIds, timeOfId } from '../log/stream-id.js';
 import { withoutValues } from '../personal/personal-data.js';
 import { PartlyRefused } from '../publishing/refusal.js';
 import { Decision, type DecisionParts, type SagaCode } from './decision.js';
 import { inputName } from './definition.js';
 import {
+  carriedMeta,
   type Deadline,
   FIRST_PAGE,
   hasBegun,
@@ -23,7 +25,6 @@ import { Instance, type InstanceParts, type StoredStep, unchanged } from './inst
 import { personalInState } from './personal-state.js';
 import { earlyEvents, hasEarlierEventAfter, hasHad } from './searches.js';
 import { takeBack } from './take-back.js';
-import { timeOfId } from '../log/stream-id.js';
 
 export interface StepperParts extends InstanceParts, DecisionParts {
   /** The time at which an entry was stored. */
@@ -43,7 +44,7 @@ export class Stepper {
   private readonly cause: number;
 
   constructor(
-    private readonly saga: SagaCode & { parts: StepperParts; StepEntry: new (step: Step) => Step },
+    private readonly saga: SagaCode & { parts: StepperParts },
     private readonly entry: Received | PassedDeadline,
     private readonly context: HandlerContext,
   ) {
@@ -59,6 +60,13 @@ export class Stepper {
     const endsAt = performance.now() + this.saga.definition.patienceMs;
     let carriedOut: string | undefined;
     let decided: { after: number | undefined; next: Next | undefined } | undefined;
+    // An ID's first entry seldom has others behind it, and the append finds out if it has.
+    if (cause === 1 && context.attempt === 1 && 'roles' in this.entry) {
+      const next = await this.onEvent(undefined, this.entry).catch((error: unknown) => () => this.unlessDone(error));
+      const stored = await next!(1).catch(unlessConflict);
+      if (stored) return this.carryOut(stored);
+      decided = { after: undefined, next };
+    }
     for (;;) {
       const { last, version } = await this.instance.read();
       if (last && last.payload.cause > cause) return;
@@ -70,15 +78,20 @@ export class Stepper {
       // A step that changes nothing keeps the next search for the last one short. After a repeat it also lists the instance.
       const next =
         decided.next ?? (isDone || version - (last?.version ?? 0) > FIRST_PAGE ? this.amending(last) : undefined);
-      const stored = await next?.(version).catch((error: unknown) =>
-        hasCode(error, 'VERSION_CONFLICT') ? 'again' : Promise.reject(error),
-      );
-      if (stored === 'again') continue;
-      if (stored) await this.carryOut(stored);
-      if (!stored?.payload.partial) return;
+      if (!next) return;
+      const stored = await next(version).catch(unlessConflict);
+      if (!stored) continue;
+      await this.carryOut(stored);
+      if (!stored.payload.partial) return;
       carriedOut = stored.id;
       if (performance.now() > endsAt) context.nack('silent', { delay: 0 });
     }
+  }
+
+  /** For a step that has failed without a look at the history: it may have been taken before, by a process that then died. */
+  private async unlessDone(error: unknown): Promise<never> {
+    const { last } = await this.instance.read();
+    throw last ? new StreamBusError('VERSION_CONFLICT', 'The entry has had a step.') : error;
   }
 
   /** Undefined if the entry has no effect. */
@@ -129,7 +142,9 @@ export class Stepper {
     if (!starts && !entry.roles.includes('on')) return undefined;
 
     const early =
-      isOpen || before?.ended ? [] : await earlyEvents(instance, cause, atMs - keepEarlyMs, this.saga.parts.timeOf);
+      isOpen || before?.ended || cause === 1
+        ? []
+        : await earlyEvents(instance, cause, atMs - keepEarlyMs, this.saga.parts.timeOf);
     return this.deciding(last, atMs, async (decision) => {
       await decision.onEvent(entry, starts ? 'start' : 'on', context.id);
       const applied: number[] = [];
@@ -149,23 +164,21 @@ export class Stepper {
   ): Promise<Next> {
     const { saga, context, instance } = this;
     const decision = new Decision(saga, context, last, atMs);
-    let step: Step;
-    try {
-      const more = await call(decision);
-      context.signal.throwIfAborted();
-      step = { ...(await decision.toStep()), ...more };
-    } catch (error) {
-      throw withoutValues(error, decision.personal);
-    }
-    const encode: typeof encodeEvent = (event, options) =>
-      withPersonal(
-        encodeEvent(event, options),
-        personalInState(step.state.fields, decision.personal, ['state', 'fields']),
+    const step = await call(decision)
+      .then(async (more) => Object.assign(await decision.toStep(), more))
+      .catch((error: unknown) => Promise.reject(withoutValues(error, decision.personal)));
+    if ((context as Run).interruption) throw context.signal.reason;
+    const personal = personalInState(step.state.fields, decision.personal, ['state', 'fields']);
+    const meta = carriedMeta(decision.meta);
+    const encoded = withPersonal(instance.encode(step, meta), personal);
+    if (!fits(encoded.data, MAX_EVENT_BYTES))
+      throw new PermanentError(
+        `The state of ${saga.definition.target.name} and the events of this step are over the limit of 1 MiB. Keep less in them.`,
       );
-    const options = { key: instance.id, meta: decision.meta, encode };
-    const store = (version: number) => (encoded: EncodedEvent[]) =>
-      instance.store(step, encoded[0]!, version, this.expiredMs);
-    return (version) => saga.parts.publisher.publish([new saga.StepEntry(step)], options, store(version));
+    return (version) => {
+      const store = ([event]: EncodedEvent[]) => instance.store(step, event!, meta, version, this.expiredMs);
+      return (encoded.personal && saga.parts.personal?.sealing([encoded], store)) ?? store([encoded]);
+    };
   }
 
   /** The deadline is published again, and so comes behind the events that were stored before it was due. */
@@ -196,4 +209,8 @@ export class Stepper {
     if (error instanceof PartlyRefused) throw await takeBack(instance, step, error);
     if (error) throw error;
   }
+}
+
+function unlessConflict(error: unknown): undefined {
+  if (!hasCode(error, 'VERSION_CONFLICT')) throw error;
 }

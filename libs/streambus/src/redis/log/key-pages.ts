@@ -1,3 +1,4 @@
+import DataLoader from 'dataloader';
 import type { KeyPage, KeyPagesQuery } from '../../core/log/log.js';
 import { commandField } from '../../core/publishing/command.js';
 import type { Connection } from '../connection/connection.js';
@@ -36,9 +37,36 @@ export async function readKeyPages(
       unindexed,
       removed,
       archivedThrough: archivedThrough ?? undefined,
-      ...(archived === 2 ? { archive: 'decides' } : !archived && stream.topic.archive && { archive: 'lost' }),
+      archive: archived === 2 ? 'decides' : !archived && stream.topic.archive ? 'lost' : undefined,
     })),
     record: record ?? undefined,
     isArchived: archived > 0,
   };
+}
+
+/** Pages of up to this many entries share a script, as those do with which a saga's steps begin. */
+const SHORT_PAGE = 4;
+const SHARING = 64;
+
+/** Reads pages of single keys. Short ones of one stream that are asked for together share a script. */
+export class KeyPageReader {
+  private readonly sharers = new Map<string, DataLoader<KeyPagesQuery['keys'][number], KeyPage>>();
+
+  constructor(private readonly redis: Connection) {}
+
+  async read(stream: Stream, query: KeyPagesQuery): Promise<KeyPage> {
+    const { keys, order, limit } = query;
+    if (limit > SHORT_PAGE) return (await readKeyPages(this.redis, stream, query)).pages[0]!;
+    const name = `${stream.key} ${order} ${limit}`;
+    let sharer = this.sharers.get(name);
+    if (!sharer) {
+      const readAll = async (all: KeyPagesQuery['keys']) => {
+        // The next ones may find the topic with other options.
+        this.sharers.delete(name);
+        return (await readKeyPages(this.redis, stream, { keys: all, order, limit })).pages;
+      };
+      this.sharers.set(name, (sharer = new DataLoader(readAll, { cache: false, maxBatchSize: SHARING })));
+    }
+    return sharer.load(keys[0]!);
+  }
 }

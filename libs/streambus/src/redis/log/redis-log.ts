@@ -16,7 +16,7 @@ import type { Argument, Connection } from '../connection/connection.js';
 import { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 import { BacklogReader } from './backlog-reader.js';
-import { readKeyPages } from './key-pages.js';
+import { KeyPageReader } from './key-pages.js';
 import { RangeReader } from './range-reader.js';
 import { RedisWatch } from './redis-watch.js';
 import { Sharding } from './sharding.js';
@@ -27,10 +27,12 @@ export class RedisLog implements Log {
   private readonly paging: Connection;
   private readonly backlog: BacklogReader;
   private readonly sharding: Sharding;
+  private readonly keyPages: KeyPageReader;
 
   constructor(private readonly env: RedisEnv) {
     this.paging = env.connections.open();
     this.backlog = new BacklogReader(new RangeReader(env.connections, this.paging));
+    this.keyPages = new KeyPageReader(env.redis);
     this.sharding = new Sharding(env.redis);
   }
 
@@ -65,7 +67,7 @@ export class RedisLog implements Log {
 
   async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {
     const stream = await this.env.topics.streamOfKey(topic, key);
-    return (await readKeyPages(this.env.redis, stream, queryOfKey(key, options))).pages[0]!;
+    return this.keyPages.read(stream, queryOfKey(key, options));
   }
 
   async shardOf(stream: StreamRef): Promise<string> {
