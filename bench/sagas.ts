@@ -24,20 +24,21 @@ import { waitForZero } from './wait.js';
 const EVENTS = 30_000;
 const IDLE_MS = 20_000;
 
-const { open, rounds, archive, trial } = program
+const { open, rounds, concurrency, archive, trial } = program
   .option('--open <n>', 'the most open instances; 0 leaves out what is measured with them', atLeast(0), 1_000_000)
   .option('--rounds <n>', 'each rate is their median', atLeast(0), 5)
+  .option('--concurrency <n>', "the saga's", atLeast(1), 16)
   .option('--archive', 'with an archive, whose Postgres has no fsync')
   .option('--trial <place>', 'used by this program itself: print one rate')
   .parse()
-  .opts<{ open: number; rounds: number; archive?: true; trial?: string }>();
+  .opts<{ open: number; rounds: number; concurrency: number; archive?: true; trial?: string }>();
 
 @EventType('charge-requested', { topic: 'charges', key: 'account' })
 class ChargeRequested {
   constructor(readonly account: string) {}
 }
 
-@DurableSaga('checkout', { concurrency: 256 })
+@DurableSaga('checkout', { concurrency })
 class Checkout {
   pence = 0;
 
@@ -76,7 +77,14 @@ async function compareRates(server: Server, database: string): Promise<void> {
   let trials = 0;
   async function rate(release: boolean, isSaga: boolean): Promise<number> {
     const place = JSON.stringify({ redis: server.url, database, namespace: `trial-${++trials}`, isSaga });
-    const args = [compiledPath('bench/sagas.ts', { release }), '--trial', place, ...(archive ? ['--archive'] : [])];
+    const args = [
+      compiledPath('bench/sagas.ts', { release }),
+      '--trial',
+      place,
+      '--concurrency',
+      String(concurrency),
+      ...(archive ? ['--archive'] : []),
+    ];
     const { stdout } = await promisify(execFile)(process.execPath, args);
     return server.flush().then(() => Number(stdout));
   }
