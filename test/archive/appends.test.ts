@@ -227,3 +227,34 @@ it('goes on with no key whose history in the topic is another, and leaves the co
   expect(await importInto({ admin: other.get(BusAdmin) }, lines)).toMatchObject({ imported: 5 });
   expect(await own()).toEqual(asRepeat(receipts));
 });
+
+it("loads a key again once another program's entry is deleted as the error says", async () => {
+  const redis = await startRedis();
+  const { store, pool, namespace, admin } = await startArchived({ redis: redis.url, topics: {} });
+  await deposit(store, 'a', 10);
+  await ask(
+    redis,
+    'xadd',
+    `${namespace}:wallets`,
+    '*',
+    'type',
+    'moved',
+    'data',
+    '{"wallet":"a","pence":5}',
+    'key',
+    'a',
+  );
+  const { message } = await until('it fails', () =>
+    store.load(Wallet, 'a').then(
+      () => undefined,
+      (error) => error,
+    ),
+  );
+  const [id, ms, sequence] = /(\d+)-(\d+)/.exec(message)!;
+  await pool.query('DELETE FROM streambus_events WHERE id_ms = $1 AND id_seq = $2', [ms, sequence]);
+  await until('Redis has had it', () => ask(redis, 'xdel', `${namespace}:wallets`, id));
+  await transfer(store, 'a', 'b', 1);
+  await ask(redis, 'flushall');
+  await transfer(store, 'a', 'b', 1);
+  expect([await balancesOf(store, 'a', 'b'), (await linesOf(admin, 'wallets')).length]).toEqual([[8, 2], 5]);
+});

@@ -130,7 +130,7 @@ export function declined(): Error {
 }
 
 /** The saga and what it injects. Format 2 has stored `currency` with the state. A step fails on the note `refused`. */
-export function checkout({ refused = '' } = {}) {
+export function checkout({ refused = '', currency = 'GBP' } = {}) {
   @DurableSaga('checkout', { from: 'start', lease: '2s', keepEarly: CENTURY })
   class Checkout {
     notes: string[] = [];
@@ -156,7 +156,7 @@ export function checkout({ refused = '' } = {}) {
       ctx.end();
     }
   }
-  return [Checkout, { provide: 'CURRENCY', useValue: 'GBP' }];
+  return [Checkout, { provide: 'CURRENCY', useValue: currency }];
 }
 
 export function projectionsOf(pool: pg.Pool) {

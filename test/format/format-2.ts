@@ -77,7 +77,7 @@ async function open({ options, pool }: Restored) {
   });
   const app = await startApp({
     ...options,
-    providers: [...groups, ...Object.values(projectionsOf(pool)), ...checkout()],
+    providers: [...groups, ...Object.values(projectionsOf(pool)), ...checkout({ currency: 'EUR' })],
   });
   return { ...app, admin: app.get(BusAdmin), handled, announced };
 }
@@ -124,11 +124,11 @@ async function finishSagas({ bus, admin }: Opened) {
   await eventually(async () => {
     const outcomes = (await exported(admin, 'outcomes')).map(({ data }) => `${data.order}: ${data.outcome}`);
     expect(outcomes.toSorted()).toEqual([
-      'dead: paid in GBP, fragile',
-      'early: paid in GBP',
+      'dead: paid in EUR, fragile',
+      'early: paid in EUR',
       'ended: paid in GBP',
       'late: expired',
-      'open: paid in GBP, gift',
+      'open: paid in EUR, gift',
     ]);
     expect(await admin.sagaInstances('checkout')).toEqual([]);
   });

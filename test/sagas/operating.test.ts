@@ -2,6 +2,9 @@ import { describe, expect, it } from '@jest/globals';
 import { Inject } from '@nestjs/common';
 import { DurableSaga, EventType, On, StartOn } from 'nestjs-streambus';
 import { givenSaga } from 'nestjs-streambus/testing';
+import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
+import { toFormat3 } from '../../libs/streambus/src/redis/migrating/to-format-3.js';
+import { Trimmer } from '../../libs/streambus/src/redis/retention/trimmer.js';
 import { startArchived } from '../archive/fixtures/archived.js';
 import { connect } from '../support/app.js';
 import { until } from '../support/until.js';
@@ -268,4 +271,33 @@ it('stores nothing that comes from what was injected, until a step changes it', 
     left: 2,
     fee: 1,
   });
+});
+
+it('lists the instances of format 2 by their deadlines', async () => {
+  const { bus, get, admin, settled, namespace } = await startSaga({ providers: [checkout()] });
+  await bus.publishAll([new Placed('A'), new Placed('B')]).then(() => settled());
+  await admin.pause('checkout');
+  await admin.moveSagaDeadline('checkout', 'B', 'shipped', { delay: 0 });
+  await connect().del(`${namespace}:{${namespace}:saga.checkout}:due-instances`);
+  await toFormat3(get(Runtime).env);
+  expect(await idsOf(admin, { overdue: true })).toEqual(['B']);
+});
+
+it('keeps an early event from retention until it can no longer be applied', async () => {
+  const topics = { 'saga.checkout': { retention: { maxLength: 1 } } };
+  const { bus, get, admin, settled, instance } = await startSaga({ providers: [checkout()], topics });
+  const trim = () => new Trimmer(get(Runtime).env).runOnce(new AbortController().signal);
+  await bus.publish(new Charged('A')).then(() => settled());
+  for (const event of [new Placed('B'), new Shipped('B')]) await bus.publish(event).then(() => settled());
+  await trim();
+  await bus.publish(new Placed('A')).then(() => settled());
+  expect(await instance('A')).toMatchObject({ state: { paid: true }, unhandled: [] });
+
+  const brief = await startSaga({ providers: [checkout({ keepEarly: 1 })] });
+  await brief.bus.publish(new Charged('A')).then(() => brief.settled());
+  await until('it is no longer listed', async () => {
+    await brief.bus.publish(new Placed(`other ${Math.random()}`));
+    return (await idsOf(brief.admin, { waiting: true })).length === 0;
+  });
+  expect(await idsOf(admin, { waiting: true })).toEqual([]);
 });

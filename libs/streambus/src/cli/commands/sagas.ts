@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { quote } from '../../core/errors.js';
 import { plainText } from '../../core/reporting/plain-text.js';
 import type { SagaInstance } from '../../ops/sagas/instance-view.js';
 import type { DeadlineTime, SagaQuery } from '../../ops/sagas/saga-admin.js';
@@ -45,6 +46,7 @@ export function addSagaCommands(program: Command, session: Session): void {
   define(parent, 'end <saga> <id>', 'End an instance and its deadlines. No method runs, and nothing is published.', [
     'saga end checkout A1',
   ]).action(async (saga: string, id: string) => {
+    await session.confirm(`Instance ${quote(id)} of ${saga} will end, and its deadlines will not fire.`);
     const ended = await session.admin.endSagaInstance(saga, id);
     await session.print({ ended }, () =>
       plainText(`Instance "${id}" ${ended ? 'has been ended' : 'had ended already'}.`),

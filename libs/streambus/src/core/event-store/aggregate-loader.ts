@@ -88,7 +88,7 @@ export class AggregateLoader {
     const snapshot = history.snapshot === undefined ? undefined : this.snapshots?.open(key, history.snapshot);
     const fold = history.snapshot === undefined ? this.newFold(key) : this.foldFrom(key, snapshot);
     if (!fold) return undefined;
-    for (const fields of history.entries) fold.apply(fields);
+    for (const fields of history.entries) fold.apply(fields, false);
     return { state: fold.state, version: fold.version, id: history.id, history };
   }
 
@@ -138,9 +138,10 @@ export class AggregateLoader {
     const due = this.snapshots?.areOn && endsAtLast && page.version - fold.version >= snapshotEvery;
     const twin = due ? new Twin(this.foldFrom(key, snapshot) ?? this.newFold(key)) : undefined;
     const read = boundedEntries();
-    const take = (stored: readonly string[], opened = stored) => {
-      fold.apply(opened);
-      twin?.apply(opened);
+    const take = (stored: readonly string[], opened?: readonly string[]) => {
+      // What this process remembers has been validated.
+      fold.apply(opened ?? stored, opened !== undefined);
+      twin?.apply(opened ?? stored);
       read.add(stored);
     };
     for (const fields of known) take(fields);

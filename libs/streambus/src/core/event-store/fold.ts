@@ -20,9 +20,9 @@ export class Fold<State extends object = object> {
    * Takes the key's next entry, and gives its type. A type without an `@Apply` only raises the version. Fails with
    * `INVALID_EVENT` if the entry cannot be read or has a newer schema, and with whatever the `@Apply` method throws.
    */
-  apply(fields: readonly string[]): string {
+  apply(fields: readonly string[], validates = true): string {
     const { target, topic, methods } = this.aggregate;
-    const decoded = this.reading.decoder.decode(fields);
+    const decoded = this.reading.decoder.decode(fields, validates);
     if (decoded.kind === 'event') {
       const method = methods.get(decoded.type)!;
       const result = (this.state as Methods)[method]!(decoded.event);

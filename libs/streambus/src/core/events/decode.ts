@@ -80,8 +80,8 @@ export class EntryDecoder {
     return readEnvelope(fields, this.format);
   }
 
-  /** Never throws. */
-  decode(fields: readonly string[]): Decoded {
+  /** Never throws. Unless it `validates`, the class's rules are taken to have passed, or to be checked later. */
+  decode(fields: readonly string[], validates = true): Decoded {
     const envelope = this.envelope(fields);
     const { type } = envelope;
     let { key } = envelope;
@@ -96,8 +96,8 @@ export class EntryDecoder {
       // The key comes before the other checks, so that an invalid event still holds back its key's later ones.
       key ??= deriveKey(definition, event);
       if (envelope.fault) throw invalid(envelope.fault);
-      if (envelope.data !== undefined && !envelope.decoded) assertUnrounded(envelope.data);
-      assertValid(event, type, STORED_REMEDY, true);
+      if (validates && envelope.data !== undefined && !envelope.decoded) assertUnrounded(envelope.data);
+      if (validates) assertValid(event, type, STORED_REMEDY, true);
       const businessId =
         toIdentifier(envelope.meta.businessId, 'business ID', type) ??
         deriveIdentifier(definition.businessIdOf, event, 'business ID', type);

@@ -93,11 +93,11 @@ function readMeta(envelope: Envelope, json: string): void {
   if (!isPayload(meta)) envelope.fault = 'its "meta" field is not a JSON object';
   else if (meta.schema !== undefined && !isSchema(meta.schema))
     envelope.fault = 'its schema is not a whole number from 1';
-  else if (meta[APPEND] === undefined) envelope.meta = meta;
   else {
-    const { [APPEND]: append, ...rest } = meta;
-    envelope.meta = rest;
+    const append = meta[APPEND];
+    if (append !== undefined) delete meta[APPEND];
     if (isAppendMark(append)) envelope.append = append;
+    envelope.meta = meta;
   }
 }
 

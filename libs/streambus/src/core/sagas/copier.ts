@@ -55,7 +55,7 @@ export class Copier {
     const envelope = decoder.envelope(opened);
     const definition = decoder.definitionOf(envelope.type);
     if (!definition) return [];
-    const decoded = decoder.decode(opened);
+    const decoded = decoder.decode(opened, false);
     const [topic, type] = [definition.topic, definition.names[0]!];
     const rolesById = new Map<string, Role[]>();
     for (const [role, { method, correlate }] of Object.entries(saga.inputs.get(inputName({ topic, type }))!.steps)) {

@@ -24,6 +24,7 @@ import {
   nextSetAt,
   type Received,
   type Step,
+  storedBefore,
 } from './history.js';
 import type { SagaStates } from './state.js';
 import { StepContext } from './step-context.js';
@@ -81,7 +82,7 @@ export class Decision {
     this.setAt = nextSetAt(step, run.version!);
     this.startedBy = [...(this.before?.startedBy ?? [])];
     this.deadlines = new Map(this.before?.deadlines.map((deadline) => [deadline.name, deadline]));
-    this.stored = step?.cause === run.version ? step?.refusal?.stored : undefined;
+    this.stored = storedBefore(step, run.version!);
   }
 
   /** `copyId` is that of the entry that holds it. */

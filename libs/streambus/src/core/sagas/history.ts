@@ -51,6 +51,8 @@ export interface Refusal {
   error: string;
   stored: string[];
   refused: string[];
+  /** The step was a deadline's, which keeps `stored` by itself. */
+  ofDeadline?: true;
 }
 
 /** What a step has decided, and the whole instance after it. */
@@ -109,6 +111,11 @@ export function isSagaEntry({ topic, type }: { topic: string; type: string }): b
 
 export function hasBegun(step: Step | undefined): step is Step {
   return step !== undefined && step.startedBy.length > 0;
+}
+
+/** Of the events that an entry's own step is to publish, those that an earlier try has stored. */
+export function storedBefore(last: Step | undefined, cause: number): string[] | undefined {
+  return last?.cause === cause && !last.refusal?.ofDeadline ? last.refusal?.stored : undefined;
 }
 
 /** Above that of every deadline that the instance has had. */

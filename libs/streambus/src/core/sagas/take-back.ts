@@ -1,50 +1,54 @@
 import { hasCode, PermanentError } from '../errors.js';
 import type { EncodedEvent } from '../events/entry.js';
 import type { PartlyRefused } from '../publishing/refusal.js';
-import { type HistoryEntry, nextSetAt, STEP, type Step } from './history.js';
+import { type HistoryEntry, nextSetAt, type Refusal, STEP, type Step, storedBefore } from './history.js';
 import { type Instance, type StoredStep, unchanged } from './instance.js';
 
 const nameOf = ({ topic, type }: EncodedEvent) => `${topic} ${type}`;
+const decisionOf = ({ id, payload }: StoredStep) => payload.decidedIn ?? id;
 
 /** The events that a step has yet to publish, of which the `stored` ones were when it was tried before. */
-export function unpublished(events: readonly EncodedEvent[], stored: readonly string[] = []): EncodedEvent[] {
+export function unpublished(events: readonly EncodedEvent[], stored: readonly string[]): EncodedEvent[] {
   const left = [...stored];
-  return events.filter((event) => !left.includes(nameOf(event)) || !left.splice(left.indexOf(nameOf(event)), 1));
+  return events.filter((event) => {
+    const place = left.indexOf(nameOf(event));
+    if (place >= 0) left.splice(place, 1);
+    return place < 0;
+  });
 }
 
 /**
  * Puts an instance back as it was before a step whose events a stream has refused, and records which were stored. Gives the
  * error that makes the step's entry a dead letter.
  */
-export async function takeBack(instance: Instance, refused: StoredStep, error: PartlyRefused): Promise<PermanentError> {
-  const { cause, published, on, startedMs } = refused.payload;
+export async function takeBack(instance: Instance, refused: StoredStep, error: PartlyRefused): Promise<Error> {
   for (;;) {
     const { last, version } = await instance.read();
-    // What an operator has done since then stands.
-    const before = last?.payload.methods.length === 0 ? last : await stepBefore(instance, refused.version);
-    const step = unchanged(before?.payload, cause, startedMs);
-    const fired = step.deadlines.find(({ name }) => on === `deadline ${name}`);
-    const earlier = fired ? fired.stored : before?.payload.cause === cause ? step.refusal?.stored : undefined;
-    const stored = [...(earlier ?? []), ...published.filter((_, place) => error.stored.has(place)).map(nameOf)];
-    const refusal = {
+    // This process was frozen, and another has dealt with the entry since.
+    if (!last || decisionOf(last) !== decisionOf(refused)) return error;
+    const { decided, before } = await stepsUpTo(instance, last);
+    // An operator's end stands.
+    const base = last.payload.ended && last.payload.methods.length === 0 ? last : before;
+    const { cause, on, startedMs, published } = decided.payload;
+    const step = unchanged(base?.payload, cause, startedMs);
+    const fired = before?.payload.deadlines.find(({ name }) => on === `deadline ${name}`);
+    const namesOf = (isStored: boolean) =>
+      published.filter((_, place) => error.stored.has(place) === isStored).map(nameOf);
+    const stored = [...((fired ? fired.stored : storedBefore(before?.payload, cause)) ?? []), ...namesOf(true)];
+    const refusal: Refusal = {
       error: error.message,
       stored,
-      refused: published.filter((_, place) => !error.stored.has(place)).map(nameOf),
+      refused: namesOf(false),
+      ...(fired && { ofDeadline: true }),
     };
-    const setAt = nextSetAt(last?.payload, cause);
+    const setAt = nextSetAt(last.payload, cause);
+    // A redrive fires again the one that has fired. The step may have cancelled the others' schedules.
     const deadlines = step.deadlines.map((deadline) =>
-      // The schedule of the one that has fired is the dead letter, or is cancelled. The others are set again.
       deadline === fired ? { ...deadline, stored } : { ...deadline, setAt },
     );
-    const cancelled = refused.payload.deadlines;
+    const back: Step = { ...step, partial: true, setAt, deadlines, cancelled: last.payload.deadlines, refusal };
     try {
-      await instance.schedule(
-        await instance.amend(
-          { ...step, partial: true, setAt, deadlines, cancelled, refusal },
-          before?.meta ?? {},
-          version,
-        ),
-      );
+      await instance.schedule(await instance.amend(back, base?.meta ?? {}, version));
     } catch (thrown) {
       if (hasCode(thrown, 'VERSION_CONFLICT')) continue;
       throw thrown;
@@ -56,8 +60,14 @@ export async function takeBack(instance: Instance, refused: StoredStep, error: P
   }
 }
 
-async function stepBefore(instance: Instance, version: number): Promise<HistoryEntry<Step> | undefined> {
-  for await (const entry of instance.history({ from: version - 1 }))
-    if (entry.type === STEP) return entry as HistoryEntry<Step>;
-  return undefined;
+/** The step whose events `last` has, which an operator's may follow, and the step before that. */
+async function stepsUpTo(instance: Instance, last: HistoryEntry<Step>) {
+  let decided = last;
+  for await (const entry of instance.history({ from: last.version - 1 })) {
+    if (entry.type !== STEP) continue;
+    const step = entry as HistoryEntry<Step>;
+    if (decisionOf(step) !== decisionOf(last)) return { decided, before: step };
+    decided = step;
+  }
+  return { decided, before: undefined };
 }

@@ -29,7 +29,7 @@ export async function checkForeignEntries({ topics, redis }: BusEnv): Promise<Fi
       check: 'foreign-entries',
       level: keyed ? 'danger' : 'warning',
       message: `"${stream.name}" is event-sourced, but has up to ${plural(page.total, 'event')} that another program wrote or that have no key${ids.length > 0 ? `, first ${ids.join(', ')}` : ''}. An aggregate whose key has one cannot be loaded.`,
-      remedy: 'Publish such events through the bus with their key, and XDEL these entries.',
+      remedy: `Publish such events through the bus with their key, and XDEL these entries.${stream.topic.archive ? ' Also delete their rows from streambus_events.' : ''}`,
     });
   }
   return findings;

@@ -47,7 +47,7 @@ end
 redis.call('HSET', K.state, 'cursor', cursor)
 if request.saga then
   local pending = redis.call('XPENDING', K.stream, group, '-', '+', 1)[1]
-  redis.call('HSETNX', K.state, 'routed', pending and digits(math.max(idMs(pending[1]) - 1, 0)) .. '-0' or cursor)
+  redis.call('HSETNX', K.state, 'routed', pending and previousId(pending[1]) or cursor)
 end
 if request.savesLedger and redis.call('HSETNX', K.state, 'savesLedger', 1) == 1 then changedWhole() end
 
