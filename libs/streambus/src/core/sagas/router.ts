@@ -82,7 +82,7 @@ export class Router {
 
   private async copy(events: readonly StreamEvent[]): Promise<void> {
     const opening = events.map(({ stream, fields }) => this.copier.open(stream, fields)?.catch(passOver));
-    const opened = opening.some(Boolean) ? await Promise.all(opening) : [];
+    const opened = opening.some(Boolean) ? await Promise.all(opening.map(async (one) => one)) : [];
     const copies = events.map((event, place) =>
       opening[place] && !opened[place] ? undefined : this.copiesOf(event, opened[place]),
     );
