@@ -179,7 +179,7 @@ it('gives the state and the events of an earlier version or time', async () => {
     [0, 0],
     [111, 3],
     [1_111, 4],
-    [1, 1],
+    [101, 2],
     [111, 3],
     [11, 2],
   ]);

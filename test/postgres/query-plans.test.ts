@@ -71,7 +71,9 @@ it.each(['never', 'before the topic', 'after it'])(
     }
 
     // A function's plans are hidden, but not the blocks that it reads. The first call also reads the catalog.
-    const asks = [{ ask: '1', namespace: 'shop', topic: 'new', partition: 0, key: '7', first: 1, most: 50 }];
+    const asks = [
+      { ask: '1', namespace: 'shop', topic: 'new', partition: 0, key: '7', first: 1, most: 50, bytes: 1e6 },
+    ];
     const explain = () =>
       pool.query('EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT * FROM streambus_key_pages($1)', [
         JSON.stringify(asks),

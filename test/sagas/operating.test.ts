@@ -1,6 +1,7 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, it } from '@jest/globals';
 import { Inject } from '@nestjs/common';
-import { DurableSaga, EventType, On, StartOn } from 'nestjs-streambus';
+import { DurableSaga, EventType, On, PermanentError, StartOn } from 'nestjs-streambus';
 import { givenSaga } from 'nestjs-streambus/testing';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { toFormat3 } from '../../libs/streambus/src/redis/migrating/to-format-3.js';
@@ -271,6 +272,56 @@ it('stores nothing that comes from what was injected, until a step changes it', 
     left: 2,
     fee: 1,
   });
+});
+
+it('keeps what a step has set to the injected value, and gives each instance its own copy of injected data', async () => {
+  @DurableSaga('checkout')
+  class Quote {
+    fee: number;
+    todo: string[];
+    speed: string;
+    constructor(@Inject('CONFIG') private readonly config) {
+      [this.fee, this.todo, this.speed] = [config.fee, config.steps, config.get('fast') ? 'fast' : 'slow'];
+    }
+    @StartOn(Placed, 'orderId') placed() {
+      this.fee = this.config.fee;
+      this.todo.shift();
+    }
+    @On(Charged, 'orderId') charged() {}
+  }
+  const steps = ['pay', 'ship'];
+  const providersOf = (fee) => [Quote, { provide: 'CONFIG', useValue: { fee, steps, get: () => true } }];
+  const first = await startSaga({ providers: providersOf(30) });
+  await first.bus.publishAll([new Placed('A'), new Placed('B')]).then(() => first.settled());
+  await first.bus.publish(new Charged('A')).then(() => first.settled());
+  await first.close();
+  const { bus, settled, instance } = await startSaga({ providers: providersOf(45), namespace: first.namespace });
+  await bus.publish(new Charged('B')).then(() => settled());
+  for (const id of 'AB') expect((await instance(id)).state).toEqual({ fee: 30, todo: ['ship'] });
+  expect(steps).toEqual(['pay', 'ship']);
+});
+
+it('runs an early event in its own context, and names it when it fails', async () => {
+  const tenant = new AsyncLocalStorage();
+  let isBroken = true;
+  @DurableSaga('checkout')
+  class Early {
+    seen: unknown[] = [];
+    @StartOn(Placed, 'orderId') @On(Charged, 'orderId') step(event) {
+      if (isBroken && event instanceof Charged) throw new PermanentError('broken');
+      this.seen.push(tenant.getStore());
+    }
+  }
+  const context = { capture: () => undefined, run: (meta, next) => tenant.run(meta.tenant, next) };
+  const { bus, admin, settled, instance } = await startSaga({ providers: [Early], context });
+  await bus.publish(new Charged('A'), { meta: { tenant: 'early' } }).then(() => settled());
+  await bus.publish(new Placed('A'), { meta: { tenant: 'start' } });
+  const { reason } = await until('it is stuck', async () => (await instance('A')).stuck);
+  expect(reason).toMatch(/event that came before this start has failed.*broken/);
+  isBroken = false;
+  await admin.redrive('checkout');
+  await until('it has started', async () => (await instance('A')).state.seen);
+  expect((await instance('A')).state).toEqual({ seen: ['start', 'early'] });
 });
 
 it('lists the instances of format 2 by their deadlines', async () => {

@@ -11,6 +11,7 @@ import { timeOfId } from '../log/stream-id.js';
 import { parseOptions } from '../options.js';
 import { isSealed, type PersonalData, revealedIn } from '../personal/personal-data.js';
 import type { EventPublisher } from '../publishing/event-publisher.js';
+import { describeFailure } from '../reporting/failure.js';
 import { scheduleDelay } from '../scheduling/schedule.js';
 import type { Topic } from '../topic.js';
 import type { Copier } from './copier.js';
@@ -101,6 +102,17 @@ export class Decision {
     await this.call(method, [event], { meta, recordedAt: recordedAtOf(id), occurredAt: occurredAtOf(id, meta) });
   }
 
+  /** It runs in its own context. The start's entry is the one that fails, so the error says whose failure it is. */
+  async onEarlyEvent({ payload, id, meta }: HistoryEntry<Received>): Promise<void> {
+    try {
+      await this.within(carriedMeta(meta), () => this.onEvent(payload, 'on', id));
+    } catch (cause) {
+      if (cause instanceof StreamBusError) throw cause;
+      const message = `The ${payload.type} event that came before this start has failed. Mend that and redrive this, since a skip would drop the start: ${describeFailure(cause).message}`;
+      throw new (cause instanceof PermanentError ? PermanentError : Error)(message, { cause });
+    }
+  }
+
   /** Where the deadline's own entry has not come yet, it runs in the context of the last step, and not of the next event. */
   async onDeadline({ name, dueMs, stored }: Deadline, isOwnEntry: boolean): Promise<void> {
     const method = this.saga.definition.deadlines.get(name) ?? this.lacking(`@OnDeadline(${quote(name)})`);
@@ -109,9 +121,7 @@ export class Decision {
     this.stored = stored;
     const { meta } = this;
     const call = () => this.call(method, [], { meta, recordedAt: new Date(dueMs), occurredAt: new Date(dueMs) });
-    if (isOwnEntry) return call();
-    const { causationId = '', correlationId = causationId } = meta;
-    await currentCause.run({ causationId, correlationId }, () => inContext(this.saga.parts.context, meta, call));
+    await (isOwnEntry ? call() : this.within(meta, call));
   }
 
   /** Throws a `PermanentError` if the state or an event is invalid. */
@@ -143,6 +153,11 @@ export class Decision {
         ? new PermanentError(error.message, { cause: error })
         : error;
     }
+  }
+
+  private within(meta: EventMeta, work: () => Promise<void>): Promise<void> {
+    const { causationId = '', correlationId = causationId } = meta;
+    return currentCause.run({ causationId, correlationId }, () => inContext(this.saga.parts.context, meta, work));
   }
 
   private async call(method: string | symbol, args: object[], facts: EventTimes & { meta: EventMeta }): Promise<void> {

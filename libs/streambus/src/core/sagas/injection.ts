@@ -14,6 +14,15 @@ const ANYTHING: object = new Proxy(() => {}, {
   apply: () => ANYTHING,
 });
 
+/** Stands in for one object or function. What is read from it or returned by it is true where that would be false, and the reverse. */
+function opposite(value: unknown, owner?: unknown): unknown {
+  if (Object(value) !== value) return value ? undefined : true;
+  return new Proxy(() => {}, {
+    get: (_, name) => opposite(Reflect.get(value as object, name), value),
+    apply: (_, __, args) => opposite(Reflect.apply(value as () => unknown, owner, args)),
+  });
+}
+
 export function construct(target: Class, { args, properties }: Injected): Record<string, unknown> {
   return Object.assign(Reflect.construct(target, args) as Record<string, unknown>, properties);
 }
@@ -26,8 +35,10 @@ export function injectedFields(target: Class, injected: Injected): Map<string, '
   const found = new Map<string, 'itself' | 'derived'>(
     Object.keys(injected.properties ?? {}).map((field) => [field, 'itself']),
   );
-  for (const [place, given] of injected.args.entries()) {
-    const other = otherThan(given);
+  const probes = injected.args.flatMap((given, place) =>
+    [otherThan(given), opposite(given)].map((other) => ({ given, place, other })),
+  );
+  for (const { given, place, other } of probes) {
     const before = construct(target, injected);
     const probe = tryToConstruct(target, { ...injected, args: injected.args.with(place, other) });
     const after = construct(target, injected);

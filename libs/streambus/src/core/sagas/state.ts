@@ -13,10 +13,12 @@ export interface StoredState {
 
 /**
  * Makes a saga's instances, and stores their fields as an event's are. A field that comes from what was injected is no state,
- * until a step changes it.
+ * until a step sets or changes it.
  */
 export class SagaStates {
   private fromInjection: ReturnType<typeof injectedFields> | undefined;
+  /** Of those, the ones that hold an array or object of plain data. Each instance gets its own copy to change. */
+  private copied: string[] | undefined;
 
   constructor(
     private readonly target: Class,
@@ -29,12 +31,16 @@ export class SagaStates {
     const fromInjection = (this.fromInjection ??= injectedFields(target, injected));
     const instance = construct(target, injected);
     const shape = shapeOf(target);
+    this.copied ??= Object.keys(instance).filter(
+      (field) => fromInjection.get(field) === 'derived' && isPlainData(instance[field]),
+    );
+    for (const field of this.copied) instance[field] = jsonCopy(instance[field]);
+    const assigned = watchAssignments(instance, fromInjection.keys());
     const isState = (field: string) => !holdsInjected || fromInjection.get(field) !== 'itself';
-    for (const [field, value] of Object.entries(
-      hydrate(JSON.parse(JSON.stringify(stored?.fields ?? {})) as Payload, shape),
-    ))
+    for (const [field, value] of Object.entries(hydrate(jsonCopy(stored?.fields ?? {}) as Payload, shape)))
       if (isState(field)) Object.assign(instance, { [field]: value });
     for (const field of stored?.unset ?? []) if (isState(field)) Reflect.set(instance, field, undefined);
+    if (holdsInjected) assigned.clear();
     const subject = `The state of ${target.name} cannot be stored`;
     const services = [...injected.args, ...Object.values(injected.properties ?? {})];
 
@@ -43,7 +49,7 @@ export class SagaStates {
       const own = Object.entries(instance).filter(
         ([field, value]) =>
           !(Object(value) === value && services.includes(value)) &&
-          !(fromInjection.has(field) && isDeepStrictEqual(value, fresh[field])),
+          !(fromInjection.has(field) && !assigned.has(field) && isDeepStrictEqual(value, fresh[field])),
       );
       const { json, copy: read } = toJson(Object.fromEntries(own), shape, subject);
       const copy = hydrate(read as Payload, shape) as Payload;
@@ -61,6 +67,34 @@ export class SagaStates {
     }
     return { instance, store };
   }
+}
+
+const jsonCopy = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
+
+function isPlainData(value: unknown): boolean {
+  try {
+    return typeof value === 'object' && isDeepStrictEqual(jsonCopy(value), value);
+  } catch {
+    return false;
+  }
+}
+
+/** Gives a set that gains each of the fields when it is assigned, even to the value that it has. */
+function watchAssignments(instance: Payload, fields: Iterable<string>): Set<string> {
+  const assigned = new Set<string>();
+  for (const field of fields) {
+    let value = instance[field];
+    Reflect.defineProperty(instance, field, {
+      enumerable: true,
+      configurable: true,
+      get: () => value,
+      set(given) {
+        value = given;
+        assigned.add(field);
+      },
+    });
+  }
+  return assigned;
 }
 
 /** The name of a class with methods that the value holds, and its copy does not. */

@@ -148,10 +148,10 @@ export class Stepper {
     return this.deciding(last, atMs, async (decision) => {
       await decision.onEvent(entry, starts ? 'start' : 'on', context.id);
       const applied: number[] = [];
-      for (const { payload, id, version } of early) {
+      for (const waited of early) {
         if (decision.ended) break;
-        await decision.onEvent(payload, 'on', id);
-        applied.push(version);
+        await decision.onEarlyEvent(waited);
+        applied.push(waited.version);
       }
       return { latest, ...(applied.length > 0 && { early: applied }) };
     });

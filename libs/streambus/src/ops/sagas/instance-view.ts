@@ -67,7 +67,7 @@ export async function describeInstance(
     id,
     startedAt: isoTime(startedMs || timeOfId(last.id)),
     // Its last events may not be stored then.
-    ended: ended && !(holder?.version === step!.cause && step!.methods.length > 0),
+    ended: ended && !(holder?.version === step!.cause && step!.methods.length > 0 && !step!.partial),
     ...(!hasBegun(step) && !ended && { waiting: true }),
     state: state?.fields ?? {},
     deadlines: deadlines

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { unavailable } from '../../core/archiving/archive-access.js';
 import { hasCode, quote, StreamBusError } from '../../core/errors.js';
+import type { KeyReader } from '../../core/event-store/ports.js';
 import { toKey } from '../../core/events/identifier.js';
 import { time } from '../../core/events/time.js';
 import { type Duration, parseOptions } from '../../core/options.js';
@@ -102,10 +103,14 @@ export class SagaAdmin {
   /** The group on each stream of the saga's own topic. */
   private readonly targets: RecordedGroup['targets'];
 
+  /** A tool without the archive shows what Redis has. */
+  private readonly reader: KeyReader;
+
   private constructor(
     private readonly env: BusEnv,
     private readonly group: RecordedGroup,
   ) {
+    this.reader = env.archive.given ? env.histories : env.log;
     this.targets = group.targets.filter(({ stream }) => stream.topic.name === sagaTopic(group.storedAs));
   }
 
@@ -146,7 +151,7 @@ export class SagaAdmin {
   async show(given: string): Promise<SagaHistory> {
     const id = toKey(given, 'instance ID');
     const entries: HistoryEntry[] = [];
-    for await (const entry of historyOf(this.env.histories, this.group.storedAs, id))
+    for await (const entry of historyOf(this.reader, this.group.storedAs, id))
       if (entries.push(entry) === MAX_ENTRIES) break;
     const last = entries.find(({ type }) => type === STEP);
     const instance = last ? await describeInstance(this.env, id, last, await this.holderOf(id)) : await this.read(id);
@@ -200,9 +205,8 @@ export class SagaAdmin {
 
   private async read(id: string): Promise<SagaInstance | undefined> {
     const { env, group } = this;
-    const [{ last }, holder] = await Promise.all([readInstance(env.histories, group.storedAs, id), this.holderOf(id)]);
-    const entry =
-      last ?? ((await historyOf(env.histories, group.storedAs, id).next()).value as HistoryEntry | undefined);
+    const [{ last }, holder] = await Promise.all([readInstance(this.reader, group.storedAs, id), this.holderOf(id)]);
+    const entry = last ?? ((await historyOf(this.reader, group.storedAs, id).next()).value as HistoryEntry | undefined);
     return entry && describeInstance(env, id, entry, holder);
   }
 

@@ -101,12 +101,14 @@ export class StreamSync {
     const done = { restored: false, businessIds: 0, acceptedLoss: false };
     try {
       for (;;) {
-        const comparedAt = performance.now();
+        const [comparedAt, before] = [performance.now(), this.reached(stream)];
         const found = await compare(this.env.redis, stream, () => this.stored(stream), done.acceptedLoss);
         const { outcome, archive, decides, inbox } = found;
         const isBackground = !waitsForArchive(stream.topic) && !decides;
         if ((outcome === 'uncopied' && isBackground) || (outcome === 'agreed' && (isBackground || decides))) {
-          this.known.set(stream.name, { reached: archive.events, comparedAt });
+          // What a commit has reported meanwhile is newer than the comparison.
+          const heard = this.reached(stream) === before ? 0 : this.reached(stream)!;
+          this.known.set(stream.name, { reached: Math.max(archive.events, heard), comparedAt });
           const more = outcome === 'uncopied' && !(await copyIntoArchive(this.env, stream, archive.through));
           return { ...done, archive, inbox, more };
         }
