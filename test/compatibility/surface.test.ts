@@ -18,7 +18,9 @@ function namesIn(report: string): Set<string> {
     const path = step ? `${parent} ${step}`.trim() : parent;
     if (step) names.add(path);
     if (step && ts.getCombinedModifierFlags(node) & ts.ModifierFlags.Export) names.add(`export ${path}`);
-    if (!ts.isImportDeclaration(node)) ts.forEachChild(node, (child) => visit(child, path));
+    // What `Pick` takes are names of another type's members, and no choices.
+    if (ts.isTypeReferenceNode(node) && node.typeName.getText() === 'Pick') visit(node.typeArguments![0], path);
+    else if (!ts.isImportDeclaration(node)) ts.forEachChild(node, (child) => visit(child, path));
   }
   visit(ts.createSourceFile('report.ts', /```ts([^]*)```/.exec(report)![1], ts.ScriptTarget.Latest, true), '');
   return names;

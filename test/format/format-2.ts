@@ -46,6 +46,8 @@ export async function restoreFormat2({ years = 0 } = {}) {
   return { url, redis, databaseUrl, pool, options: optionsOf(url, pool), secondOptions: secondOptionsOf(url) };
 }
 
+const ENDED = { group: 'checkout', error: expect.stringContaining('"ended" of Checkout has ended') };
+
 type Restored = Awaited<ReturnType<typeof restoreFormat2>>;
 type Opened = Awaited<ReturnType<typeof open>>;
 
@@ -61,9 +63,9 @@ export async function finishFormat2(restored: Restored): Promise<void> {
   await checkOutbox(app, restored);
   const second = await startApp(restored.secondOptions);
   for (const each of [app, second]) await checkPersonalData(each);
-  // The one error is the report of the breaker that is open in the image.
+  // The errors are of the breaker that is open in the image, and of the start for an instance that has ended.
   const errors = [...app.logs, ...second.logs].filter(({ level }) => level >= 50);
-  expect(errors).toMatchObject([{ group: 'labels', error: 'The printer is away' }]);
+  expect(errors).toMatchObject([{ group: 'labels', error: 'The printer is away' }, ENDED, ENDED]);
 }
 
 async function open({ options, pool }: Restored) {
@@ -121,6 +123,8 @@ async function finishSagas({ bus, admin }: Opened) {
   });
   expect(await admin.sagaInstance('checkout', 'ended')).toMatchObject({ ended: true });
   await bus.publishAll([new Placed('ended'), new Settled('ended'), new Settled('open'), new Placed('early')]);
+  await eventually(async () => expect(await admin.deadLetters('checkout')).toMatchObject([{ key: 'ended' }]));
+  await admin.skip('checkout', { key: 'ended' });
   await eventually(async () => {
     const outcomes = (await exported(admin, 'outcomes')).map(({ data }) => `${data.order}: ${data.outcome}`);
     expect(outcomes.toSorted()).toEqual([
