@@ -31,11 +31,12 @@ async function pay(): Promise<void> {
   }
 }
 
-/** On a slow machine a fixed rate would outrun the pods, and no fault would ever be recovered from. */
+/** On a slow machine a fixed rate would outrun the pods, and no fault would ever be recovered from. Gives the ms to wait. */
 async function yieldToBacklog(): Promise<number> {
   const { groups, projections } = await insist(() => app.get(BusAdmin).status());
   const backlog = Math.max(0, ...groups.map(({ lag, waiting }) => lag + waiting), ...projections.map(({ lag }) => lag));
-  return Math.min(Math.max(backlog - 2_000, 0), 2_000);
+  const allowed = Math.min(2_000, (10_000 / setting.roundMs) * setting.accounts.length);
+  return 2_000 * Math.min(Math.max(backlog / allowed - 1, 0), 4);
 }
 
 async function draw(): Promise<void> {
