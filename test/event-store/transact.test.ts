@@ -3,7 +3,7 @@ import { Test } from '@nestjs/testing';
 import { EventStore, type TopicOptions } from 'nestjs-streambus';
 import { StreamBusTestingModule } from 'nestjs-streambus/testing';
 import { startArchived } from '../archive/fixtures/archived.js';
-import { startApp } from '../support/app.js';
+import { BRISK, startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { paid } from '../support/events.js';
 import { Account, history } from './fixtures/account.js';
@@ -11,7 +11,9 @@ import { balancesOf, deposit, Frozen, keysOf, Moved, transfer, Wallet } from './
 
 const STORES: Record<string, (wallets?: TopicOptions) => Promise<EventStore>> = {
   'in Redis': async (wallets = {}) => (await startApp({ topics: { wallets } })).get(EventStore),
-  'with an archive': async (wallets = {}) => (await startArchived({ topics: { wallets } })).store,
+  // With the default patience, since a thousand keys take a while on a busy machine.
+  'with an archive': async (wallets = {}) =>
+    (await startArchived({ topics: { wallets }, timing: { ...BRISK, silenceMs: 5_000 } })).store,
   async 'in the test kit'(wallets = {}) {
     const imports = [StreamBusTestingModule.forRoot({ topics: { wallets } })];
     const app = await (await Test.createTestingModule({ imports }).compile()).init();
