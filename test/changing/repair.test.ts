@@ -64,6 +64,8 @@ it("repairs from the archive, and with another program's entries", async () => {
   const app = await startArchived({ providers });
   await app.bus.publishAll(payments('A', 1, 3));
   await connect().xadd(`${app.namespace}:payments`, '*', 'type', 'paid', 'data', JSON.stringify(paid('A', 4)));
+  const archived = () => app.pool.query("SELECT FROM streambus_events WHERE topic = 'payments'");
+  await until('the archive has taken it in', async () => (await archived()).rowCount === 4);
   await documents(app, await app.bus.publish(paid('B')));
   await app.cool();
   bug.on = false;

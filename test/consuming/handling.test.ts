@@ -109,6 +109,7 @@ it('keeps order and dedup for entries that another program wrote', async () => {
   await bus.publish(paid('A', 2));
   await redis.xadd(`${namespace}:payments`, '*', 'data', JSON.stringify(paid('A', 2)), 'type', 'paid');
   await redis.xadd(`${namespace}:payments`, '*', 'type', 'paid', 'account', 'A', 'paymentId', 'A-3', 'pence', '3');
+  await until('the last is handled', () => handled.includes('A-3'));
   await expectNothingLeft(namespace, 'billing');
   expect(handled).toEqual(['A-1', 'A-2', 'A-3']);
 });
