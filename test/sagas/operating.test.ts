@@ -3,6 +3,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Inject } from '@nestjs/common';
 import { DurableSaga, EventType, On, PermanentError, StartOn } from 'nestjs-streambus';
 import { givenSaga } from 'nestjs-streambus/testing';
+import { SagaStates } from '../../libs/streambus/src/core/sagas/state.js';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { toFormat3 } from '../../libs/streambus/src/redis/migrating/to-format-3.js';
 import { Trimmer } from '../../libs/streambus/src/redis/retention/trimmer.js';
@@ -299,6 +300,18 @@ it('keeps what a step has set to the injected value, and gives each instance its
   await bus.publish(new Charged('B')).then(() => settled());
   for (const id of 'AB') expect((await instance(id)).state).toEqual({ fee: 30, todo: ['ship'] });
   expect(steps).toEqual(['pay', 'ship']);
+});
+
+it('keeps a field that only equals an injected value, though the constructor needs that value', () => {
+  class Billing {
+    count = 30;
+    label: string;
+    constructor(fee: number) {
+      this.label = fee.toFixed(2);
+    }
+  }
+  const opened = new SagaStates(Billing, { args: [30] }).open({ fields: { count: 7 } }, { holdsInjected: true });
+  expect(opened.store()).toEqual({ fields: { count: 7 } });
 });
 
 it('runs an early event in its own context, and names it when it fails', async () => {

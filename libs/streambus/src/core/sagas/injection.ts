@@ -41,6 +41,8 @@ export function injectedFields(target: Class, injected: Injected): Map<string, '
   for (const { given, place, other } of probes) {
     const before = construct(target, injected);
     const probe = tryToConstruct(target, { ...injected, args: injected.args.with(place, other) });
+    // That the constructor fails on a missing value says nothing about a field that happens to equal the real one.
+    if (!probe && other !== otherThan(given)) continue;
     const after = construct(target, injected);
     for (const [field, value] of Object.entries(before)) {
       if (value === given && (!probe || probe[field] === other)) found.set(field, 'itself');
