@@ -10,7 +10,7 @@ import { redisUrl, startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { Customer, Registered } from './fixtures/customers.js';
 
-const timing = { ...BRISK, silenceMs: 5_000, keyTrustMs: 200 };
+const timing = { ...BRISK, keyTrustMs: 200 };
 const IN_REDIS = { personalData: { keys: 'redis' as const }, timing };
 const inPostgres = (pool) => ({ personalData: { keys: postgresKeyStore(pool) }, timing });
 const emailOf = async ({ get }, customer = 'A') => (await get(EventStore).load(Customer, customer)).state.email;

@@ -3,7 +3,7 @@ import { Test } from '@nestjs/testing';
 import { EventStore, type TopicOptions } from 'nestjs-streambus';
 import { StreamBusTestingModule } from 'nestjs-streambus/testing';
 import { startArchived } from '../archive/fixtures/archived.js';
-import { BRISK, startApp } from '../support/app.js';
+import { startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { paid } from '../support/events.js';
 import { Account, history } from './fixtures/account.js';
@@ -12,8 +12,7 @@ import { balancesOf, deposit, Frozen, keysOf, Moved, transfer, Wallet } from './
 const STORES: Record<string, (wallets?: TopicOptions) => Promise<EventStore>> = {
   'in Redis': async (wallets = {}) => (await startApp({ topics: { wallets } })).get(EventStore),
   // With the default patience, since a thousand keys take a while on a busy machine.
-  'with an archive': async (wallets = {}) =>
-    (await startArchived({ topics: { wallets }, timing: { ...BRISK, silenceMs: 5_000 } })).store,
+  'with an archive': async (wallets = {}) => (await startArchived({ topics: { wallets } })).store,
   async 'in the test kit'(wallets = {}) {
     const imports = [StreamBusTestingModule.forRoot({ topics: { wallets } })];
     const app = await (await Test.createTestingModule({ imports }).compile()).init();

@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { type BroadcastContext, OnBroadcast } from 'nestjs-streambus';
-import { BRISK, connect, startApp } from '../support/app.js';
+import { IMPATIENT, connect, startApp } from '../support/app.js';
 import { Clicked, paid, Paid } from '../support/events.js';
 import { startProxy } from '../support/proxy.js';
 import { redisUrl } from '../support/redis.js';
@@ -67,7 +67,7 @@ it('validates when sending and when receiving', async () => {
 
 it.each(['cut', 'swallow'] as const)('listens again after its link has failed by %s', async (failure) => {
   const proxy = await startProxy(redisUrl());
-  const { get, namespace } = await startApp({ redis: proxy.url, timing: BRISK, providers: [Listener] });
+  const { get, namespace } = await startApp({ redis: proxy.url, timing: IMPATIENT, providers: [Listener] });
   const sender = await startApp({ namespace });
   proxy[failure]();
   proxy.restore();

@@ -3,7 +3,7 @@ import { pino } from 'pino';
 import { firstValueFrom, take, toArray } from 'rxjs';
 import { LiveReader } from '../../libs/streambus/src/core/log/live-reader.js';
 import { createBusEnv } from '../../libs/streambus/src/redis/bus-env.js';
-import { BRISK, connect, startApp } from '../support/app.js';
+import { IMPATIENT, connect, startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { Clicked, paid, Paid, Refunded } from '../support/events.js';
 import { startProxy } from '../support/proxy.js';
@@ -72,7 +72,7 @@ it('shares one connection among observers of any topics, and frees it with the l
 
 it.each(['cut', 'swallow'] as const)('misses nothing when its link fails by %s', async (failure) => {
   const proxy = await startProxy(redisUrl());
-  const observer = await startApp({ redis: proxy.url, timing: BRISK });
+  const observer = await startApp({ redis: proxy.url, timing: IMPATIENT });
   const { bus } = await startApp({ namespace: observer.namespace });
   const seen: any[] = [];
   observer.bus.observe(Paid, { from: 'start' }).subscribe((observed) => seen.push(observed));

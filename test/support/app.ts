@@ -19,9 +19,7 @@ export interface AppOptions extends Partial<StreamBusOptions>, Pick<ModuleMetada
 export type TestApp = Awaited<ReturnType<typeof startApp>>;
 
 /** For a test that would wait for an outage to be noticed, or for what follows one. */
-export const BRISK: Omit<Timing, 'keyTrustMs' | 'sampleMs'> = {
-  silenceMs: 1_000,
-  connectTimeoutMs: 1_000,
+export const BRISK: Omit<Timing, 'silenceMs' | 'connectTimeoutMs' | 'keyTrustMs' | 'sampleMs'> = {
   reconnectBackoff: { delayMs: 20, maxDelayMs: 200 },
   reconnectGraceMs: 600,
   doorbellBlockMs: 500,
@@ -32,6 +30,9 @@ export const BRISK: Omit<Timing, 'keyTrustMs' | 'sampleMs'> = {
   archivePollMs: 20,
   groupSaveMs: 100,
 };
+
+/** Only for a test that silences a link, and expects calls to fail: on a busy machine a healthy server can be silent this long. */
+export const IMPATIENT = { ...BRISK, silenceMs: 1_000, connectTimeoutMs: 1_000 };
 
 /** A plain client, for looking at Redis or writing to it as another program would. It is closed after the test. */
 export function connect(url = redisUrl()): Redis {

@@ -2,7 +2,7 @@ import { expect, it } from '@jest/globals';
 import { Redis } from 'ioredis';
 import OldRedis from 'ioredis-5.3';
 import { Apply, BusAdmin, BusHealth, Projection, Projections } from 'nestjs-streambus';
-import { BRISK, connect, startApp, type TestApp } from '../support/app.js';
+import { BRISK, connect, IMPATIENT, startApp, type TestApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { Clicked, paid, Paid } from '../support/events.js';
 import { expectNothingLeft, figuresOf, group } from '../support/groups.js';
@@ -89,7 +89,7 @@ it('recovers from a silent link with a client of ioredis 5.3', async () => {
   const handled: number[] = [];
   const { bus } = await startApp({
     redis: () => new (OldRedis as any)(proxy.url, { lazyConnect: true }),
-    timing: BRISK,
+    timing: IMPATIENT,
     providers: [group('billing', {}, ({ pence }) => void handled.push(pence))],
   });
   await bus.publish(paid('A', 1));

@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { BusHealth } from 'nestjs-streambus';
-import { BRISK, connect, startApp } from '../support/app.js';
+import { IMPATIENT, connect, startApp } from '../support/app.js';
 import { paid } from '../support/events.js';
 import { expectNothingLeft, group, latch } from '../support/groups.js';
 import { startProxy } from '../support/proxy.js';
@@ -11,7 +11,7 @@ import { startTraffic } from './fixtures/traffic.js';
 
 it.each(['swallow', 'cut'] as const)('shows the gap when the network does a %s, and then goes on', async (fault) => {
   const proxy = await startProxy(redisUrl());
-  const traffic = await startTraffic({ redis: proxy.url, timing: BRISK });
+  const traffic = await startTraffic({ redis: proxy.url, timing: IMPATIENT });
   proxy[fault]();
   await traffic.expectGap();
   proxy.restore();
