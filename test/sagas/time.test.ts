@@ -31,10 +31,13 @@ function publishHistories(bus, seed: number) {
       const later = () => pick([new Noted(id, below(99)), new Noted(id, below(99)), new Extended(id, 50 + below(400))]);
       const events = [...(below(4) === 0 ? [new Noted(id, 100)] : []), new Opened(id, 100 + below(500))];
       events.push(...Array.from({ length: below(8) }, later), ...(below(2) ? [new Closed(id)] : []));
+      // However slow the machine is, this one lives to be idle, noted and closed.
+      const isSure = id === IDS[0];
+      if (isSure) events.splice(0, Infinity, new Opened(id, 600_000), new Noted(id, 1), new Closed(id));
       const stored: { event: object; ms: number }[] = [];
       for (const event of events) {
         // Two topics' events of one millisecond have no order of their own.
-        await sleep(5 + below(stored.length === 0 ? 1_000 : 300));
+        await sleep(isSure ? 500 : 5 + below(stored.length === 0 ? 1_000 : 300));
         stored.push({ event, ms: timeOf(await bus.publish(event)) });
       }
       return stored;

@@ -10,7 +10,8 @@ export type { TopicOptions } from './core/topic.js';
 export { PermanentError, StreamBusError, type StreamBusErrorCode, type StreamBusErrorReason } from './core/errors.js';
 
 // Events and publishing
-export { type EventClass, EventType, type EventTypeOptions } from './core/events/event-type.js';
+export type { EventClass } from './core/events/declarations.js';
+export { EventType, type EventTypeOptions } from './core/events/event-type.js';
 export type { EventMeta } from './core/events/entry.js';
 export type { EventTimes } from './core/events/time.js';
 export { Personal } from './core/events/personal.js';

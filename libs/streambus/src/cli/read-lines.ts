@@ -7,7 +7,7 @@ import type { Session } from './session.js';
 /** All rejected lines are named on stderr; the JSON result lists this many. */
 const LISTED_ERRORS = 100;
 
-type Hooks = Pick<ImportOptions, 'signal' | 'onRejected' | 'onWarning'> & { onProgress(): void };
+type Hooks = Pick<ImportOptions, 'signal' | 'onRejected'> & { onProgress(): void };
 
 /** Passes a file's lines to `store`, with a progress bar and Ctrl-C. A rejected line is named, and makes the exit code 1. */
 export async function readLines<Result>(
@@ -19,16 +19,13 @@ export async function readLines<Result>(
   const signal = session.interruption();
   const errors: RejectedLine[] = [];
   const result = await withProgress(label, 'KiB', (progress) => {
-    const note = ({ line, message }: Omit<RejectedLine, 'code'>) =>
-      progress.interject(() => session.terminal.note(`Line ${line}: ${message}`));
     return store(file.lines(signal), {
       signal,
       onProgress: () => progress.update(Math.floor(file.bytesRead / 1024), Math.floor(file.size / 1024)),
-      onWarning: note,
       onRejected(rejected) {
         if (errors.length < LISTED_ERRORS) errors.push(rejected);
         session.exitCode = 1;
-        note(rejected);
+        progress.interject(() => session.terminal.note(`Line ${rejected.line}: ${rejected.message}`));
       },
     });
   });

@@ -13,5 +13,9 @@ export interface Env {
 
 export interface LogEnv extends Env {
   readonly log: Log;
-  readonly personal?: PersonalData;
+}
+
+/** What a reader of events needs. */
+export interface ReaderEnv extends LogEnv {
+  readonly personal: PersonalData;
 }

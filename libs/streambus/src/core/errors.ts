@@ -2,6 +2,7 @@
 export type StreamBusErrorCode =
   | 'INVALID_CONFIG'
   | 'INVALID_EVENT'
+  | 'UNKNOWN_EVENT'
   | 'EVENT_TOO_LARGE'
   | 'VERSION_CONFLICT'
   | 'DUPLICATE_CONFLICT'
@@ -19,7 +20,7 @@ export type StreamBusErrorCode =
   | 'CLOSED';
 
 /** Tells apart the causes of one code. Later releases may add reasons, and keep these. */
-export type StreamBusErrorReason = ConfigReason | UnavailableReason;
+export type StreamBusErrorReason = ConfigReason | UnavailableReason | 'stored';
 
 type ConfigReason =
   | 'bad-option'
@@ -48,7 +49,7 @@ interface ErrorDetails {
 /** Every error that the library raises. The message names the cause and the remedy, never a payload or a password. */
 export class StreamBusError extends Error {
   override readonly name = 'StreamBusError';
-  /** With `INVALID_CONFIG` and `REDIS_UNAVAILABLE`: which of their causes it is. */
+  /** With `INVALID_CONFIG`, `INVALID_EVENT` and `REDIS_UNAVAILABLE`: which of their causes it is. */
   declare readonly reason?: StreamBusErrorReason;
   /** With `VERSION_CONFLICT`: the key that has changed. */
   declare readonly key?: string;

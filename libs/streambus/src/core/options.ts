@@ -56,7 +56,7 @@ export function parseOptions<Schema extends z.ZodType>(
 
 function listKnownOptions(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code !== 'unrecognized_keys' || !(issue.inst instanceof z.ZodObject)) return undefined;
-  return `no option ${issue.keys.map(quote).join(' or ')}; it takes ${Object.keys(issue.inst.shape).join(', ')}`;
+  return noOption(issue.keys, Object.keys(issue.inst.shape));
 }
 
 function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[]): string[] {
@@ -71,4 +71,20 @@ function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[]): string[]
   }
   const message = issue.message.replace(/^Invalid (input|option): /, '');
   return [path.length > 0 ? `option "${path.map(String).join('.')}": ${message}` : message];
+}
+
+/** For options that are not parsed whole. Fails with `INVALID_CONFIG` if they have a name beside the `known` ones. */
+export function assertKnownOptions<Options extends object>(
+  options: Options,
+  known: readonly (keyof Options & string)[],
+  subject: string,
+): void {
+  if (typeof options !== 'object' || options === null)
+    throw configError('bad-option', `${subject}: expected an object of options; it takes ${known.join(', ')}.`);
+  const unknown = Object.keys(options).filter((option) => !(known as readonly string[]).includes(option));
+  if (unknown.length > 0) throw configError('bad-option', `${subject}: ${noOption(unknown, known)}.`);
+}
+
+function noOption(unknown: readonly string[], known: readonly string[]): string {
+  return `no option ${unknown.map(quote).join(' or ')}; it takes ${known.join(', ')}`;
 }

@@ -1,11 +1,10 @@
-import type { Logger } from 'pino';
 import type { Observable } from 'rxjs';
 import type { Broadcaster } from './broadcasting/broadcast.js';
 import { configError, quote, StreamBusError } from './errors.js';
-import type { EventClass } from './events/event-type.js';
+import type { EventClass } from './events/declarations.js';
 import { isPayload } from './events/shape.js';
 import { type Observed, type ObserveOptions, type Observers, toObservation } from './observing/observe.js';
-import { parseOptions } from './options.js';
+import { assertKnownOptions, parseOptions } from './options.js';
 import type { EventPublisher, PublishOptions } from './publishing/event-publisher.js';
 import type { EventSink, Outbox } from './publishing/ports.js';
 import type { OutboxReceipt, Receipt } from './publishing/receipt.js';
@@ -28,6 +27,8 @@ export interface InTransaction {
 /** The options of `publishAll`. Each event has its own business ID. */
 export type PublishAllOptions = Omit<PublishOptions, 'businessId'>;
 
+const PUBLISH_OPTIONS = ['businessId', 'meta', 'unique', 'occurredAt', 'tx'] as const;
+
 /** @internal */
 export interface StreamBusParts {
   publisher: EventPublisher;
@@ -37,7 +38,6 @@ export interface StreamBusParts {
   repeats: Repeats;
   broadcaster: Broadcaster;
   observers: Observers;
-  logger: Logger;
 }
 
 /** Publishes, schedules, broadcasts and observes events. Inject it anywhere. */
@@ -56,6 +56,7 @@ export class StreamBus {
    */
   publish(event: object, options?: PublishOptions): Promise<Receipt>;
   async publish(event: object, options: PublishOptions = {}): Promise<Receipt | OutboxReceipt> {
+    assertKnownOptions<Partial<PublishOptions & InTransaction>>(options, PUBLISH_OPTIONS, 'publish');
     return (await this.store([event], options))[0]!;
   }
 
@@ -68,6 +69,7 @@ export class StreamBus {
   publishAll(events: readonly object[], options?: PublishAllOptions): Promise<Receipt[]>;
   async publishAll(events: readonly object[], options: PublishAllOptions = {}): Promise<(Receipt | OutboxReceipt)[]> {
     if (!Array.isArray(events)) throw new StreamBusError('INVALID_EVENT', 'publishAll takes an array of events.');
+    assertKnownOptions<Partial<PublishOptions & InTransaction>>(options, PUBLISH_OPTIONS, 'publishAll');
     if ('businessId' in options && options.businessId !== undefined) {
       throw new StreamBusError(
         'INVALID_EVENT',
@@ -85,8 +87,8 @@ export class StreamBus {
    */
   schedule(event: object, options: ScheduleOptions): Promise<ScheduleReceipt>;
   async schedule(event: object, options: ScheduleOptions): Promise<ScheduleReceipt | OutboxReceipt> {
-    const { publisher, schedules, logger } = this.parts;
-    const timing = { due: dueOf(options, logger), name: options.name };
+    const { publisher, schedules } = this.parts;
+    const timing = { due: dueOf(options), name: options.name };
     if (!('tx' in options))
       return publisher.publish([event], options, ([encoded]) => schedules.add({ ...encoded!, ...timing }));
     const outbox = this.outboxFor(options.tx);
@@ -119,6 +121,7 @@ export class StreamBus {
   async cancel(scheduleId: string | { name: string }): Promise<boolean> {
     const { schedules } = this.parts;
     if (!isPayload(scheduleId)) return schedules.cancel(scheduleId);
+    assertKnownOptions(scheduleId, ['name'], 'cancel');
     const found = await schedules.idOf(parseOptions(scheduleName, scheduleId.name, 'The name of a schedule'));
     return found !== undefined && schedules.cancel(found);
   }
@@ -127,7 +130,8 @@ export class StreamBus {
    * Validates the event and sends it to the `@OnBroadcast` methods of every process that is connected now: at most once,
    * and never stored. `receivers` counts those processes (on Cluster, one node's). Fails as `publish` does.
    */
-  broadcast(event: object, options: Pick<PublishOptions, 'meta'> = {}): Promise<{ receivers: number }> {
+  async broadcast(event: object, options: Pick<PublishOptions, 'meta'> = {}): Promise<{ receivers: number }> {
+    assertKnownOptions(options, ['meta'], 'broadcast');
     return this.parts.publisher.publish([event], { meta: options.meta }, async ([encoded]) => ({
       receivers: await this.parts.broadcaster.send(encoded!),
     }));
@@ -135,8 +139,9 @@ export class StreamBus {
 
   /**
    * The stored events of one class, or of all loaded classes of a topic, in each stream's order. It joins no group and
-   * acknowledges nothing, carries on after a lost connection, and completes at shutdown. Throws `INVALID_CONFIG` for an
-   * unknown class or topic, and `INVALID_RANGE` for a bad `from`.
+   * acknowledges nothing, carries on after a lost connection, and completes at shutdown. Rather than leave an event
+   * out it fails, with `HISTORY_TRIMMED`, `INVALID_EVENT` or `UNKNOWN_EVENT`. Throws `INVALID_CONFIG` for an unknown class
+   * or topic, and `INVALID_RANGE` for a bad `from`.
    */
   observe<Event extends object = object>(
     source: EventClass<Event> | string,

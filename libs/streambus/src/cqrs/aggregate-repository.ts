@@ -28,7 +28,7 @@ export class AggregateRepository {
 
   /**
    * Applies the key's history to a new aggregate, and gives that. Its `commit()` then appends at the loaded version, in
-   * place of `mergeObjectContext`. Fails as `EventStore.read` does, and with `INVALID_EVENT` at a type without a class.
+   * place of `mergeObjectContext`. Fails as `EventStore.read` does, and with `UNKNOWN_EVENT` at a type without a class.
    */
   async load<Root extends StoredRoot>(topic: string, key: string | number, root: Root): Promise<Root> {
     let version = 0;
@@ -36,7 +36,7 @@ export class AggregateRepository {
     for await (const stored of this.store.read(topic, key)) {
       if (!isEvent(stored.event)) {
         throw new StreamBusError(
-          'INVALID_EVENT',
+          'UNKNOWN_EVENT',
           `${root.constructor.name} cannot apply version ${stored.version}, as no class is loaded for ${quote(stored.type)}. Import it, or list the name in "formerly".`,
         );
       }

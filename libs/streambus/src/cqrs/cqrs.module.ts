@@ -7,6 +7,8 @@ import {
 } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { EventStore } from '../core/event-store/event-store.js';
+import { assertKnownOptions } from '../core/options.js';
+import { ASYNC_OPTIONS } from '../nest/module-options.js';
 import { AggregateRepository } from './aggregate-repository.js';
 import { Bridge, CQRS_SETTINGS } from './bridge.js';
 import { parseCqrsOptions, type StreamBusCqrsOptions } from './options.js';
@@ -49,6 +51,7 @@ export class StreamBusCqrsModule {
   static forRootAsync(
     options: ConfigurableModuleAsyncOptions<StreamBusCqrsOptions, 'createStreamBusCqrsOptions'>,
   ): DynamicModule {
+    assertKnownOptions(options, ASYNC_OPTIONS, 'StreamBusCqrsModule.forRootAsync');
     return { module: StreamBusCqrsModule, imports: [StreamBusCqrsCoreModule.registerAsync(options)] };
   }
 }

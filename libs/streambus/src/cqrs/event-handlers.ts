@@ -1,5 +1,6 @@
 import type { EventBus } from '@nestjs/cqrs';
-import { definitionOf, type EventClass, isEventClass, loadedDefinitions } from '../core/events/event-type.js';
+import { type EventClass, isEventClass } from '../core/events/declarations.js';
+import { definitionOf, loadedDefinitions } from '../core/events/event-type.js';
 import type { Discovered } from '../nest/discovery/discovery.js';
 
 // @nestjs/cqrs does not export its metadata keys.

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { ConsumerGroupOptions } from '../core/consuming/group-options.js';
-import { definitionOf, type EventClass } from '../core/events/event-type.js';
+import type { EventClass } from '../core/events/declarations.js';
+import { definitionOf } from '../core/events/event-type.js';
 import { name, parseOptions } from '../core/options.js';
 
 export const MODULE_NAME = 'StreamBusCqrsModule';

@@ -33,8 +33,8 @@ export interface StreamBusOptions {
   outbox?: StoreSource<Outbox>;
   /** Where the topics with `archive: true` keep their whole history, such as `postgresArchive(pool)`. */
   archive?: StoreSource<Archive>;
-  /** Where the keys of `@Personal` fields are kept. */
-  personalData?: PersonalDataOptions;
+  /** Where the keys of `@Personal` fields are kept. With `'omit'`, a service that has no keys reads events without those fields. */
+  personalData?: PersonalDataOptions | 'omit';
   /** Carries a tenant or a user from each publisher to the handlers of its events. */
   context?: ContextOptions;
   /** A pino logger, or `false` for silence. By default the bus logs JSON to stdout. */
@@ -52,7 +52,7 @@ const optionsSchema = z.strictObject(
     durability: durabilitySchema,
     outbox: z.custom<StoreSource<Outbox>>(isStoreSource, { error: 'expected postgresOutbox(...)' }).optional(),
     archive: archiveSchema,
-    personalData: personalDataSchema,
+    personalData: z.union([z.literal('omit'), personalDataSchema], { error: "expected { keys } or 'omit'" }).optional(),
     context: contextSchema,
     logger: z
       .custom<Logger | false>(
@@ -91,3 +91,13 @@ function toLogger(logger: Logger | false | undefined): Logger {
   // Synchronous, or the last lines before an exit are lost.
   return logger ?? pino({ name: 'streambus' }, destination({ sync: true }));
 }
+
+/** What a module's `forRootAsync` takes. */
+export const ASYNC_OPTIONS = [
+  'imports',
+  'useFactory',
+  'inject',
+  'useClass',
+  'useExisting',
+  'provideInjectionTokensFrom',
+] as const;

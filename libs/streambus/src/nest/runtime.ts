@@ -1,4 +1,6 @@
+import type { Activity } from '../core/background/activity.js';
 import { configError } from '../core/errors.js';
+import type { EventSink, Outbox } from '../core/publishing/ports.js';
 import type { Resolve } from '../core/store-source.js';
 import { Supervisor } from '../core/background/supervisor.js';
 import { Archiver } from '../redis/archiving/archiver.js';
@@ -27,6 +29,8 @@ export class Runtime {
   readonly scheduleSink: RedisSink;
   readonly schedules: RedisSchedules;
   readonly recurring: RecurringEvents;
+  /** Whether it runs a group or a projection. */
+  consumesAny = false;
   private readonly format: FormatGuard | undefined;
   private readonly closing = new AbortController();
   /** Aborts once the bus has closed, as after a failed boot too. */
@@ -37,9 +41,9 @@ export class Runtime {
     readonly settings: Settings,
     resolve: Resolve,
   ) {
-    const { archive } = settings;
+    const { archive, personalData } = settings;
     // `streambus check` runs before the deploy, while the keys are still in Redis.
-    if (archive && settings.personalData?.keys === 'redis' && !settings.inspects) {
+    if (archive && personalData !== 'omit' && personalData?.keys === 'redis' && !settings.inspects) {
       throw configError(
         'bad-option',
         `StreamBusModule: with an "archive", events outlast Redis, and keys of personal data in Redis would not. Set "personalData.keys" to postgresKeyStore(pool). If Redis has keys, first stop the pods and run "streambus keys move --keys URL".`,
@@ -62,6 +66,7 @@ export class Runtime {
     if (archiver) this.supervisor.add(archiver.takeOver, { first: true });
     if (this.env.personal.given)
       this.supervisor.add({ name: 'key store', prepare: () => this.env.personal.keys.prepare() });
+    this.supervisor.add({ name: 'event types', prepare: () => this.env.types.record() });
     if (archiver) this.supervisor.add(archiver);
     for (const sink of [this.sink, this.scheduleSink]) this.supervisor.add(sink.watch);
   }
@@ -73,11 +78,20 @@ export class Runtime {
       supervisor.add(activity);
   }
 
+  /** The activities that publish an outbox's rows. */
+  relaysOf(outbox: Outbox | undefined): Activity[] {
+    const { env, schedules } = this;
+    const append: EventSink['append'] = async (events) => this.sink.append(await env.types.withAliases(events));
+    return outbox?.relays({ ...env, sink: { append }, schedules }) ?? [];
+  }
+
   /** Whether the `consume` option lets this process run the group or projection. Ask for every one that it has. */
   consumes(name: string): boolean {
     const { consume } = this.settings;
     this.consumerNames.add(name);
-    return Array.isArray(consume) ? consume.includes(name) : consume;
+    const consumes = Array.isArray(consume) ? consume.includes(name) : consume;
+    this.consumesAny ||= consumes;
+    return consumes;
   }
 
   async boot(): Promise<void> {

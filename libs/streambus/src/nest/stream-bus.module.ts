@@ -7,11 +7,18 @@ import {
 } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { LogObservers } from '../core/observing/log-observers.js';
+import { assertKnownOptions } from '../core/options.js';
 import { BusAdmin } from '../ops/bus-admin.js';
 import { BusHealth } from '../ops/bus-health.js';
 import { Discovery } from './discovery/discovery.js';
 import { HandlingModule, PublishingModule } from './lifecycle.modules.js';
-import { parseModuleOptions, type Settings, SETTINGS_OVERRIDE, type StreamBusOptions } from './module-options.js';
+import {
+  ASYNC_OPTIONS,
+  parseModuleOptions,
+  type Settings,
+  SETTINGS_OVERRIDE,
+  type StreamBusOptions,
+} from './module-options.js';
 import { Runtime } from './runtime.js';
 import { WiringCheck } from './discovery/wiring-check.js';
 import { Projections } from './projecting/projections.js';
@@ -85,6 +92,7 @@ export class StreamBusModule {
 
   /** Nothing connects before the options have resolved. */
   static forRootAsync(options: StreamBusAsyncOptions): DynamicModule {
+    assertKnownOptions(options, ASYNC_OPTIONS, 'StreamBusModule.forRootAsync');
     return { module: StreamBusModule, imports: [StreamBusCoreModule.registerAsync(options)] };
   }
 }

@@ -13,6 +13,7 @@ import { type PersonalDataOptions, personalDataSchema } from '../redis/personal/
 import { InstanceLists } from '../redis/sagas/instance-lists.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
 import { erase } from './personal/erase.js';
+import { exportSubject } from './personal/export-subject.js';
 import { moveKeys, type MoveKeysResult } from './personal/move-keys.js';
 import { backfill, type BackfillOptions, type BackfillResult } from './groups/backfill.js';
 import { cancelEvent } from './groups/cancel.js';
@@ -95,7 +96,7 @@ const optionsSchema = z.strictObject({
   redis: redisSourceSchema,
   namespace: name,
   archive: archiveSchema,
-  personalData: personalDataSchema,
+  personalData: personalDataSchema.optional(),
 });
 
 const noProviders: Resolve = () => {
@@ -177,7 +178,7 @@ export class BusAdmin {
     return publishLines(this.env, lines, options);
   }
 
-  /** A topic's history as JSON Lines, which `importLines` takes. Fails with `HISTORY_TRIMMED` for a range that is gone. */
+  /** A topic's history as JSON Lines, which `importLines` takes. Fails with `HISTORY_TRIMMED` if a part of the range is gone. */
   exportLines(topic: string, options: ExportOptions = {}): AsyncIterable<string> {
     return exportLines(this.env, topic, options);
   }
@@ -197,10 +198,18 @@ export class BusAdmin {
 
   /**
    * Destroys the key of a subject's `@Personal` fields, for good, and publishes `SubjectErased`. Once it has resolved, they
-   * read as null in every process. Says whether the subject had a key. If it fails, call it again.
+   * read as null in every process, and the projections that apply `SubjectErased` have done so. True means that all of them
+   * are gone. False means that the subject had no key, or has events that were stored in plain text, which the log names.
+   * If it fails, call it again.
    */
-  erase(subject: string | number): Promise<boolean> {
-    return erase(this.env, subject);
+  async erase(subject: string | number): Promise<boolean> {
+    const { hadKey, left } = await erase(this.env, subject);
+    return hadKey && left === undefined;
+  }
+
+  /** A subject's events of all topics as JSON Lines, with their personal fields in plain text. It needs the key store. */
+  exportSubject(subject: string | number): AsyncIterable<string> {
+    return exportSubject(this.env, subject);
   }
 
   /**

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import { ArchiveAccess, redisBehind } from '../core/archiving/archive-access.js';
 import { ArchivedLog } from '../core/archiving/archived-log.js';
 import type { Archive } from '../core/archiving/ports.js';
+import { KeyCache } from '../core/personal/key-cache.js';
 import { type Clock, systemClock } from '../core/time/clock.js';
 import type { ContextOptions } from '../core/context.js';
 import type { Log } from '../core/log/log.js';
@@ -14,8 +15,10 @@ import type { TopicSettings } from '../core/topic.js';
 import type { RedisSource } from './connection/clients.js';
 import { Connections } from './connection/connections.js';
 import { Doorbells } from './consuming/doorbells.js';
+import { EvictionCheck } from './control/eviction.js';
 import { RangeReader } from './log/range-reader.js';
 import { RedisLog } from './log/redis-log.js';
+import { TypeRecords } from './namespace/types.js';
 import { personalDataOf, type PersonalDataOptions } from './personal/personal-data.js';
 import type { Durability } from './publishing/durability.js';
 import type { RedisEnv } from './redis-env.js';
@@ -35,9 +38,11 @@ export interface BusEnv extends ArchiveEnv {
   /** What commands and sagas decide from. */
   readonly histories: MomentReader;
   readonly topicRecords: TopicRecords;
+  readonly types: TypeRecords;
+  readonly eviction: EvictionCheck;
   readonly streamSync: StreamSync;
   readonly groupSync: GroupSync;
-  readonly personal: PersonalData;
+  readonly personal: PersonalData<KeyCache>;
   readonly durability?: Durability;
   /** Operators are shown personal data. */
   readonly reveals?: boolean;
@@ -57,7 +62,7 @@ export interface BusEnvOptions {
   topics?: Record<string, TopicSettings>;
   /** Called on first use. */
   openArchive?: () => Archive;
-  openKeys?: 'redis' | (() => KeyStore);
+  openKeys?: 'redis' | 'omit' | (() => KeyStore);
   durability?: Durability;
   context?: ContextOptions;
   /** Unlike a tool, it cannot use an archived topic without the archive. */
@@ -74,10 +79,10 @@ export function storesOf(
     namespace,
     archive,
     personalData,
-  }: { namespace: string; archive?: StoreSource<Archive>; personalData?: PersonalDataOptions },
+  }: { namespace: string; archive?: StoreSource<Archive>; personalData?: PersonalDataOptions | 'omit' },
   resolve: Resolve,
 ): Pick<BusEnvOptions, 'openArchive' | 'openKeys'> {
-  const keys = personalData?.keys;
+  const keys = personalData === 'omit' ? personalData : personalData?.keys;
   return {
     openArchive: archive && (() => archive.open(resolve, namespace)),
     openKeys: typeof keys === 'object' ? () => keys.open(resolve, namespace) : keys,
@@ -108,6 +113,8 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
     log,
     histories: new Histories(env, log, streamSync),
     topicRecords,
+    types: new TypeRecords(env),
+    eviction: new EvictionCheck(redis),
     streamSync,
     groupSync: new GroupSync(env, streamSync),
     close() {

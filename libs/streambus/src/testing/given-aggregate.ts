@@ -3,8 +3,8 @@ import type { AggregateClass } from '../core/event-store/aggregate.js';
 import type { Decide, DecideAll, StatesOf, TransactKeys } from '../core/event-store/event-store.js';
 import { encodeEvent } from '../core/events/encode.js';
 import type { EncodedEvent } from '../core/events/entry.js';
-import { plainData } from '../core/events/personal-fields.js';
-import { silentLogger } from '../core/reporting/silent-logger.js';
+import { payloadOf, readEnvelope } from '../core/events/envelope.js';
+import { checkWiring } from '../nest/discovery/wiring.js';
 import { eventStoreOn, Recording } from './recording.js';
 
 /** Each check runs the scenario anew, and rejects with an `AssertionError` or with the scenario's own failure. */
@@ -59,8 +59,9 @@ export function givenAggregates<const Keys extends TransactKeys>(
   history: readonly object[] = [],
 ): AggregatesScenario<Keys> {
   async function arrange() {
+    checkWiring([]);
     const recording = new Recording();
-    const store = eventStoreOn(recording, silentLogger);
+    const store = eventStoreOn(recording);
     await store.transact(keys, () => history);
     // A faulty history must not pass for the failure that `thenThrows` expects.
     await store.transact(keys, () => []);
@@ -72,8 +73,8 @@ export function givenAggregates<const Keys extends TransactKeys>(
       const { recording, store } = await arrange();
       await store.transact(keys, decide);
       assert.deepEqual(
-        recording.entries.slice(history.length).map(({ encoded }) => comparable(encoded)),
-        Array.from(events, (event) => comparable(encodeEvent(event))),
+        recording.entries.slice(history.length).map(({ encoded }) => comparable(recording, encoded)),
+        Array.from(events, (event) => comparable(recording, encodeEvent(event))),
       );
     },
     async thenThrows(error) {
@@ -92,8 +93,8 @@ export function givenAggregates<const Keys extends TransactKeys>(
   return { when, thenStates: (states) => when(() => []).thenStates(states) };
 }
 
-export function comparable(event: EncodedEvent): object {
-  return { type: event.type, data: JSON.parse(plainData(event)) as unknown };
+export function comparable(recording: Recording, event: EncodedEvent): object {
+  return { type: event.type, data: payloadOf(readEnvelope(recording.opened(event), {})) };
 }
 
 export function assertHas(state: object, expected: object): void {

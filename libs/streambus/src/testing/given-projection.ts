@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict';
+import { assertKnownOptions } from '../core/options.js';
 import { systemClock } from '../core/time/clock.js';
 import { configError } from '../core/errors.js';
-import { encodeEvent } from '../core/events/encode.js';
 import type { Class } from '../core/marks.js';
 import { defineProjection, projectionMark } from '../core/projecting/projection.js';
 import { View } from '../core/projecting/view.js';
-import { silentLogger } from '../core/reporting/silent-logger.js';
+import { checkWiring } from '../nest/discovery/wiring.js';
+import { offlineEnv } from './offline-env.js';
 import { ProjectionReader } from './projection-reader.js';
 import { Recording } from './recording.js';
 
@@ -19,25 +20,34 @@ export interface ProjectionScenario {
 
 type Methods = Record<string | symbol, (...args: unknown[]) => unknown>;
 
-/** Begins a given/when/then test of an instance of a `@Projection` class, on a memory store, without Redis or Nest. */
-export function givenProjection(projection: object, history: readonly object[] = []): ProjectionScenario {
+/**
+ * Begins a given/when/then test of an instance of a `@Projection` class, on a memory store, without Redis or Nest.
+ * One that writes its own tables needs `tx`, such as a `pg` client in a transaction that you roll back.
+ */
+export function givenProjection(
+  projection: object,
+  history: readonly object[] = [],
+  options: { tx?: unknown } = {},
+): ProjectionScenario {
+  assertKnownOptions(options, ['tx'], 'givenProjection');
   return {
-    when: (events) => givenProjection(projection, [...history, ...events]),
+    when: (events) => givenProjection(projection, [...history, ...events], options),
     async thenDocuments(documents) {
-      assert.deepEqual(await project(projection, history), { ...documents });
+      assert.deepEqual(await project(projection, history, options.tx), { ...documents });
     },
   };
 }
 
-async function project(projection: object, events: readonly object[]): Promise<Record<string, unknown>> {
+async function project(projection: object, events: readonly object[], tx: unknown): Promise<Record<string, unknown>> {
   const target = projection.constructor as Class;
   if (!projectionMark.of(target)) {
     throw configError('bad-option', 'givenProjection takes an instance of a class that has @Projection.');
   }
   const definition = defineProjection(target, (method) => (projection as Methods)[method]!.bind(projection));
-  const recording = new Recording();
-  await recording.append(events.map((event) => encodeEvent(event)));
-  const reader = new ProjectionReader(definition, recording.entries, { logger: silentLogger });
+  checkWiring([target]);
+  const recording = new Recording(offlineEnv({ tx }));
+  await recording.publisher.publish(events, {}, (encoded) => recording.append(encoded));
+  const reader = new ProjectionReader(definition, recording.entries, recording.env);
   await reader.readThrough(recording.entries.length);
 
   const view = new View(definition.name, async () => reader.target, systemClock);

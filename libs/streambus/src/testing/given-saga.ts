@@ -1,11 +1,13 @@
 import assert from 'node:assert/strict';
 import { configError } from '../core/errors.js';
 import { encodeEvent } from '../core/events/encode.js';
-import type { Duration } from '../core/options.js';
+import { payloadOf, readEnvelope } from '../core/events/envelope.js';
+import { assertKnownOptions, type Duration } from '../core/options.js';
 import { sagaOf } from '../core/sagas/definition.js';
 import { hasBegun, STEP, type Step } from '../core/sagas/history.js';
 import { Saga } from '../core/sagas/saga.js';
 import { SagaStates } from '../core/sagas/state.js';
+import { checkWiring } from '../nest/discovery/wiring.js';
 import { assertHas, comparable } from './given-aggregate.js';
 import { OfflineBus } from './offline-bus.js';
 import { offlineEnv } from './offline-env.js';
@@ -38,32 +40,35 @@ type Act = (bus: TestBus) => Promise<void>;
 export function givenSaga<State extends object>(
   saga: new (...args: never[]) => State,
   history: readonly object[] = [],
-  { inject = [] }: { inject?: readonly unknown[] } = {},
+  options: { inject?: readonly unknown[] } = {},
 ): SagaScenario<State> {
-  const states = new SagaStates(saga, { args: inject });
+  assertKnownOptions(options, ['inject'], 'givenSaga');
+  const states = new SagaStates(saga, { args: options.inject ?? [] });
 
   async function arrange() {
     const definition = sagaOf(saga);
     if (!definition) throw configError('bad-option', 'givenSaga takes a class that has @DurableSaga.');
-    const offline = new OfflineBus(offlineEnv({ now: Date.now() }), (parts) => ({
+    checkWiring([saga]);
+    const offline = new OfflineBus(offlineEnv({ now: Date.now(), realistic: false }), (parts) => ({
       groups: [new Saga(definition, states, parts).group],
       projections: [],
       listeners: [],
     }));
     const bus = new TestBus(offline);
     for (const event of history) await bus.deliver(event);
+    const { recording } = offline;
     const steps = () =>
-      offline.recording.entries.flatMap(({ encoded }) =>
-        encoded.type === STEP ? [JSON.parse(encoded.data) as Step] : [],
+      recording.entries.flatMap(({ encoded }) =>
+        encoded.type === STEP ? [payloadOf(readEnvelope(recording.opened(encoded), {})) as Step] : [],
       );
-    return { bus, steps, given: steps().length };
+    return { bus, recording, steps, given: steps().length };
   }
 
   function scenario(acts: readonly Act[]): SagaScenario<State> {
     async function play(arranged?: Awaited<ReturnType<typeof arrange>>) {
-      const { bus, steps, given } = arranged ?? (await arrange());
+      const { bus, recording, steps, given } = arranged ?? (await arrange());
       for (const act of acts) await act(bus);
-      return { caused: steps().slice(given), last: steps().findLast(hasBegun) };
+      return { recording, caused: steps().slice(given), last: steps().findLast(hasBegun) };
     }
     const last = async () => (await play()).last ?? assert.fail(`No event has begun an instance of ${saga.name}.`);
     return {
@@ -78,10 +83,10 @@ export function givenSaga<State extends object>(
         ]),
       after: (time) => scenario([...acts, (bus) => bus.advance(time)]),
       async thenEvents(events) {
-        const published = (await play()).caused.flatMap((step) => step.published);
+        const { recording, caused } = await play();
         assert.deepEqual(
-          published.map(comparable),
-          Array.from(events, (event) => comparable(encodeEvent(event))),
+          caused.flatMap((step) => step.published).map((event) => comparable(recording, event)),
+          Array.from(events, (event) => comparable(recording, encodeEvent(event))),
         );
       },
       thenState: async (expected) => assertHas(states.open((await last()).state).instance, expected),

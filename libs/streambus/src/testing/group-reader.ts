@@ -2,8 +2,8 @@ import type { DeadLetter } from '../core/consuming/dead-letter.js';
 import type { Outcome } from '../core/consuming/delivery.js';
 import type { GroupDefinition } from '../core/consuming/group-definition.js';
 import { Runner } from '../core/consuming/runner.js';
-import { StreamBusError } from '../core/errors.js';
-import { EntryDecoder, ledgerFieldOf } from '../core/events/decode.js';
+import { EntryDecoder, ledgerFieldOf, unreadable } from '../core/events/decode.js';
+import { compareIds } from '../core/log/stream-id.js';
 import type { Probe } from '../core/reporting/telemetry.js';
 import { topicFrom } from '../core/topic.js';
 import { deadLetterOf, type DeadRow } from '../redis/consuming/dead-row.js';
@@ -40,7 +40,7 @@ export class GroupReader {
     private readonly entries: readonly Recorded[],
     private readonly env: OfflineEnv,
   ) {
-    const { namespace, logger, tx, clock, context } = env;
+    const { namespace, logger, tx, clock, context, personal } = env;
     const { storedAs: group, options } = definition;
     const probe: Probe = {
       aroundHandler: (_labels, context, handle) => {
@@ -57,7 +57,17 @@ export class GroupReader {
       const decoder = new EntryDecoder({}, new Map([...handlers].map(([type, one]) => [type, one.definition])));
       this.runners.set(
         topic,
-        new Runner({ origin, options, handlers, decoder, ledger: undefined, probes: [probe], context, clock }),
+        new Runner({
+          origin,
+          options,
+          handlers,
+          decoder,
+          ledger: undefined,
+          probes: [probe],
+          context,
+          clock,
+          personal,
+        }),
       );
     }
   }
@@ -89,7 +99,9 @@ export class GroupReader {
   /** Frees their keys, with them in front or without them. Gives how many. */
   release(action: 'redrive' | 'skip'): number {
     const released = this.dead.splice(0);
-    for (const { recorded, held } of released) {
+    // Each goes in front of the later ones.
+    const newestFirst = released.toSorted((a, b) => compareIds(b.recorded.receipt.id, a.recorded.receipt.id));
+    for (const { recorded, held } of newestFirst) {
       const lane = this.open(this.laneOf(recorded));
       if (held) lane.dueMs = 0;
       if (action === 'redrive') lane.queue.splice(lane.attempt > 1 ? 1 : 0, 0, recorded);
@@ -123,7 +135,7 @@ export class GroupReader {
       fields,
     } = recorded;
     const runner = this.runners.get(topic)!;
-    const decoded = runner.read(fields);
+    const decoded = runner.read(this.env.personal.openNow(fields)!);
     const ledgerField = options.ledger && decoded.kind === 'event' ? ledgerFieldOf(decoded) : '';
     const record = ledgerField && `${topic} ${ledgerField}`;
     const batch = options.delivery === 'at-least-once' ? { sequence: 0, left: 1 } : undefined;
@@ -156,8 +168,7 @@ export class GroupReader {
     if (realistic || outcome === 'succeeded' || outcome === 'duplicate') return;
 
     if (this.failure) throw (this.failure as { thrown: unknown }).thrown;
-    if (decoded.kind === 'invalid') throw decoded.error;
-    throw new StreamBusError('INVALID_EVENT', `Group "${name}" reads an older schema than ${topic}/${id} has.`);
+    if (decoded.kind !== 'event') throw unreadable(decoded, `Event ${topic}/${id} of group "${name}"`);
   }
 
   private async addDeadLetter(

@@ -4,13 +4,12 @@ import { systemClock } from '../core/time/clock.js';
 import { defineGroups, type GroupPart } from '../core/consuming/group-definition.js';
 import { inContext } from '../core/context.js';
 import { quote, StreamBusError } from '../core/errors.js';
-import { EntryDecoder } from '../core/events/decode.js';
+import { EntryDecoder, unreadable } from '../core/events/decode.js';
 import type { EncodedEvent } from '../core/events/entry.js';
 import type { EventDefinition } from '../core/events/event-type.js';
 import { describeFailure } from '../core/reporting/failure.js';
 import type { ProjectionDefinition } from '../core/projecting/projection.js';
 import { View } from '../core/projecting/view.js';
-import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { Outbox } from '../core/publishing/ports.js';
 import { refuseUniqueInTx } from '../core/publishing/refusal.js';
 import type { SagaParts } from '../core/sagas/saga.js';
@@ -20,7 +19,7 @@ import { GroupReader } from './group-reader.js';
 import type { OfflineEnv } from './offline-env.js';
 import { ProjectionReader } from './projection-reader.js';
 import { RecordedSchedules, RecordedSeries } from './recorded-schedules.js';
-import { Recording, toFields } from './recording.js';
+import { Recording } from './recording.js';
 
 const MAX_CAUSED = 10_000;
 
@@ -36,7 +35,6 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   readonly recording: Recording;
   readonly schedules: RecordedSchedules;
   readonly broadcasts: EncodedEvent[] = [];
-  readonly publisher: EventPublisher;
   readonly bus: StreamBus;
   private readonly series: RecordedSeries;
   private readonly repeater: Repeater;
@@ -49,15 +47,14 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
     readonly env: OfflineEnv,
     private readonly findReaders: (parts: SagaParts) => Readers,
   ) {
-    const { clock, logger, realistic } = env;
+    const { clock, logger } = env;
     const recording = (this.recording = new Recording(env));
     const schedules = (this.schedules = new RecordedSchedules(clock));
-    this.publisher = new EventPublisher({ probes: [], context: env.context });
     this.series = new RecordedSeries(clock);
     this.repeater = new Repeater({ store: this.series, uptime: this.series, sink: recording }, { clock, logger });
     const outbox: Pick<Outbox, 'add' | 'schedule'> = {
       async add(events) {
-        if (realistic) refuseUniqueInTx(events);
+        refuseUniqueInTx(events);
         return (await recording.append(events)).map(({ topic, id }) => ({ topic, outboxId: id }));
       },
       async schedule(event) {
@@ -70,14 +67,13 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
       return Math.min(1, this.listenersOf(event).length);
     };
     this.bus = new StreamBus({
-      publisher: this.publisher,
+      publisher: recording.publisher,
       sink: recording,
       outbox: () => outbox,
       schedules,
       repeats: this.repeater,
       broadcaster: { send },
       observers: recording,
-      logger,
     });
   }
 
@@ -158,7 +154,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   /** Every listener runs, whatever another throws. */
   private async callListeners(broadcast: EncodedEvent): Promise<void> {
     const calls = this.listenersOf(broadcast).map(async (listener) => {
-      const { event, type, meta } = readAs(listener.event, broadcast);
+      const { event, type, meta } = readAs(listener.event, this.recording.opened(broadcast));
       await inContext(this.env.context, meta, async () => {
         await listener.invoke(event, { type, meta });
       });
@@ -176,15 +172,14 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   }
 
   private discover() {
-    const { env, recording, schedules, publisher } = this;
-    const { entries } = recording;
+    const { env, recording, schedules } = this;
+    const { entries, publisher } = recording;
     const { groups, projections, listeners } = this.findReaders({
       ...env,
       publisher,
       sink: recording,
       reader: recording,
       schedules,
-      timeOf: (id) => recording.timeOf(id),
     });
     return {
       groups: defineGroups(groups).map((group) => new GroupReader(group, entries, env)),
@@ -200,10 +195,8 @@ function endless(): StreamBusError {
 }
 
 /** A fresh copy of the event, as a reader with this class gets it. Fails with `INVALID_EVENT`. */
-export function readAs(definition: EventDefinition, encoded: EncodedEvent) {
-  const decoded = new EntryDecoder({}, new Map([[definition.type, definition]])).decode(toFields(encoded));
+export function readAs(definition: EventDefinition, fields: readonly string[]) {
+  const decoded = new EntryDecoder({}, new Map([[definition.type, definition]])).decode(fields);
   if (decoded.kind === 'event') return decoded;
-  if (decoded.kind === 'invalid') throw decoded.error;
-  const message = `${definition.eventClass.name} has an older schema than this ${encoded.type} event. Use the newer class.`;
-  throw new StreamBusError('INVALID_EVENT', message);
+  throw unreadable(decoded, 'The event');
 }

@@ -3,15 +3,20 @@ import { z } from 'zod';
 import { type ContextOptions, contextSchema } from '../core/context.js';
 import { time } from '../core/events/time.js';
 import { parseOptions, topicName } from '../core/options.js';
+import { PersonalData } from '../core/personal/personal-data.js';
 import { silentLogger } from '../core/reporting/silent-logger.js';
 import { topicFrom, type TopicOptions, topicOptionsSchema } from '../core/topic.js';
+import { MemoryKeys } from './memory-keys.js';
 import { TestClock } from './test-clock.js';
 
 /** What the parts of a bus without Redis share. */
 export type OfflineEnv = ReturnType<typeof offlineEnv>;
 
-const optionsSchema = z.object({
-  realistic: z.boolean().default(false),
+const optionsSchema = z.strictObject({
+  namespace: z.string().default('test'),
+  logger: z.custom<Logger>().default(() => silentLogger),
+  tx: z.unknown().optional(),
+  realistic: z.boolean().default(true),
   now: time.optional(),
   context: contextSchema,
   topics: z.record(topicName, topicOptionsSchema).default({}),
@@ -26,8 +31,8 @@ export interface StreamBusTestingOptions {
   /** `ctx.tx` of the groups that have a Postgres ledger, and of the projections that are stored in Postgres. */
   tx?: unknown;
   /**
-   * Fail as production does: a handler's error is retried by the clock and ends in a dead letter that holds its key, and
-   * IDs carry the clock's time. Default `false`: the error rejects the delivery.
+   * By default a handler's error is retried by the clock and ends in a dead letter that holds its key, as in production.
+   * With `false` it rejects the delivery.
    */
   realistic?: boolean;
   /** Where the clock stands at first. Default: the present. */
@@ -40,12 +45,11 @@ export interface StreamBusTestingOptions {
 
 /** Fails with `INVALID_CONFIG`. */
 export function offlineEnv(options: StreamBusTestingOptions = {}) {
-  const { namespace = 'test', logger = silentLogger, tx } = options;
-  const { realistic, now, topics, context } = parseOptions(optionsSchema, options, 'StreamBusTestingModule');
+  const { now, topics, realistic, ...rest } = parseOptions(optionsSchema, options, 'StreamBusTestingModule');
   const clock = new TestClock(now ?? (realistic ? Date.now() : undefined));
   const topicOf = (name: string) => {
     const { dedupMs, partitions } = topics[name]?.stated ?? {};
     return topicFrom(name, { dedupMs, partitions });
   };
-  return { namespace, logger, tx, realistic, clock, context, topicOf };
+  return { ...rest, realistic, clock, topicOf, personal: new PersonalData(new MemoryKeys()) };
 }

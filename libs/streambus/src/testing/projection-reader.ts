@@ -1,4 +1,4 @@
-import type { Logger } from 'pino';
+import { configError } from '../core/errors.js';
 import { EntryDecoder } from '../core/events/decode.js';
 import { readEnvelope } from '../core/events/envelope.js';
 import { addGeneration, updateCatalog } from '../core/projecting/catalog.js';
@@ -10,10 +10,18 @@ import type { ProjectedStream } from '../core/projecting/stream-event.js';
 import type { ViewTarget } from '../core/projecting/view.js';
 import { systemClock } from '../core/time/clock.js';
 import { topicFrom } from '../core/topic.js';
+import type { OfflineEnv } from './offline-env.js';
 import type { Recorded } from './recording.js';
 
-/** For a projection with tables of its own, when the test has given no transaction. */
-const NO_DATABASE = { query: async () => ({ rows: [], rowCount: 0 }) };
+/** When the test has given no transaction. SQL that no database has run proves nothing. */
+const NO_DATABASE = {
+  query() {
+    throw configError(
+      'not-available',
+      'The projection runs SQL, which needs a database. Give the test the option "tx".',
+    );
+  },
+};
 
 /** One projection, written by the real writer to a memory store. */
 export class ProjectionReader {
@@ -29,15 +37,15 @@ export class ProjectionReader {
   constructor(
     private readonly definition: ProjectionDefinition,
     private readonly entries: readonly Recorded[],
-    private readonly env: { logger: Logger; tx?: unknown },
+    private readonly env: OfflineEnv,
   ) {
-    const given = typeof definition.store === 'object' ? env.tx : undefined;
-    this.tx = given ?? (definition.tables && NO_DATABASE);
+    this.tx = typeof definition.store === 'object' ? (env.tx ?? NO_DATABASE) : undefined;
     this.store = new MemoryProjectionStore(this.tx);
     for (const [name, events] of definition.events) {
       const decoder = new EntryDecoder({}, events);
       const decode = (fields: readonly string[]) => decoder.decode(fields);
-      this.streams.set(name, { name, topic: topicFrom(name, {}), partition: 0, decode });
+      const open = (all: readonly (readonly string[])[]) => env.personal.open(all, decoder);
+      this.streams.set(name, { name, topic: topicFrom(name, {}), partition: 0, decode, open });
     }
     this.target = {
       store: this.store,
@@ -81,6 +89,7 @@ export class ProjectionReader {
       addGeneration(catalog, { version: definition.version, types: [...definition.appliers.keys()], role: 'active' }),
     );
     await definition.tables?.setup(number, this.tx);
+    await definition.activate?.(this.tx, number);
     await store.create(number, JSON.stringify(EMPTY_CHECKPOINT));
     return (await OpenGeneration.open({ definition, store, logger: env.logger, clock: systemClock }, number))!;
   }

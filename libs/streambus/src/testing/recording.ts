@@ -1,6 +1,5 @@
-import { isDeepStrictEqual } from 'node:util';
-import type { Logger } from 'pino';
 import { concatMap, defer, type Observable, startWith, Subject } from 'rxjs';
+import { differs, readTheSame } from '../core/publishing/repeats.js';
 import { systemClock } from '../core/time/clock.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import type { Moment, MomentReader } from '../core/event-store/ports.js';
@@ -14,8 +13,8 @@ import type { StoredCommand } from '../core/publishing/command.js';
 import type { StreamBusError } from '../core/errors.js';
 import { PartlyRefused, partitionsError, type Refusal, refusalError } from '../core/publishing/refusal.js';
 import { EntryDecoder } from '../core/events/decode.js';
-import { type Observation, type Observed, type Observers, startsOf } from '../core/observing/observe.js';
-import { compareIds, ZERO_ID } from '../core/log/stream-id.js';
+import { type Observation, type Observed, observedOf, type Observers, startsOf } from '../core/observing/observe.js';
+import { compareIds, timeOfId, ZERO_ID } from '../core/log/stream-id.js';
 import { type OfflineEnv, offlineEnv } from './offline-env.js';
 import { Remembered } from './test-clock.js';
 
@@ -30,24 +29,31 @@ export interface Recorded {
 export class Recording implements EventSink, MomentReader, Observers {
   readonly entries: Recorded[] = [];
   readonly added = new Subject<void>();
+  readonly publisher: EventPublisher;
   /** By the names that `businessNameOf` and `uniqueNameOf` give. */
   private readonly firsts: Remembered<Recorded>;
   private readonly commands: Remembered<StoredCommand>;
-  private readonly times = new Map<string, number>();
   private readonly histories = new Map<string, Recorded[]>();
 
-  constructor(private readonly env: OfflineEnv = offlineEnv()) {
+  constructor(readonly env: OfflineEnv = offlineEnv()) {
     this.firsts = new Remembered(env.clock);
     this.commands = new Remembered(env.clock);
+    this.publisher = new EventPublisher({ ...env, probes: [] });
   }
 
   async append(events: readonly EncodedEvent[], conditions: AppendConditions = {}): Promise<Receipt[]> {
     if (events.length === 0) return [];
-    if (conditions.reportsStored) return this.appendByTopic(events);
+    if (events.some(({ topic }) => topic !== events[0]!.topic) || conditions.reportsStored)
+      return this.appendByTopic(events, conditions);
     const refusal = this.refusalOf(events, conditions);
     if (refusal) {
-      const { topic } = events['event' in refusal ? refusal.event : 0]!;
-      throw refusalError(refusal, { events, ...conditions }, { name: topic });
+      const firsts = events.map((event) => this.firsts.get(businessNameOf(event)));
+      if (
+        refusal.reason === 'changed' &&
+        (await readTheSame(events, async (place) => firsts[place]?.fields, this.env.personal))
+      )
+        return firsts.map((first) => ({ ...first!.receipt, duplicate: true }));
+      throw refusalError(refusal, { events, ...conditions }, { name: events[0]!.topic });
     }
     const receipts = events.map((event) => {
       const first = this.firstOf(event);
@@ -84,53 +90,48 @@ export class Recording implements EventSink, MomentReader, Observers {
     };
   }
 
-  /** When an entry was recorded. Only a realistic one's ID says so. */
-  timeOf(id: string): number {
-    return this.times.get(id)!;
+  /** An event's fields, as a reader gets them. */
+  opened(encoded: EncodedEvent): readonly string[] {
+    return this.env.personal.openNow(toFields(encoded))!;
   }
 
   /** Gives each event as it is recorded. */
-  observe({ topic, definitions, from }: Observation): Observable<Observed> {
-    const { entries, added } = this;
+  observe({ topic, definitions, from, onInvalid }: Observation): Observable<Observed> {
+    const { entries, added, env } = this;
     const decoder = new EntryDecoder({}, definitions);
     return defer(() => {
       const start = startsOf(from, { name: topic, partitions: 1 })[0]!;
-      const after = start === 'now' ? ZERO_ID : start;
+      const after = start === 'now' || start === 'oldest' ? ZERO_ID : start;
       let next = start === 'now' ? entries.length : 0;
       // It reads on to the end, so it also gives what its own subscriber publishes meanwhile.
       function* unread(): Generator<Observed> {
         while (next < entries.length) {
           const { receipt, fields } = entries[next++]!;
           if (receipt.topic !== topic || compareIds(receipt.id, after) <= 0) continue;
-          const decoded = decoder.decode(fields);
-          if (decoded.kind === 'event')
-            yield { id: receipt.id, event: decoded.event, partition: 0, meta: decoded.meta };
+          const decoded = decoder.decode(env.personal.openNow(fields)!);
+          const observed = observedOf(decoded, { ...receipt, stream: topic }, { onInvalid }, env.logger);
+          if (observed) yield observed;
         }
       }
       return added.pipe(startWith(undefined), concatMap(unread));
     });
   }
 
-  /** Makes what it has of a subject's personal values null. */
-  erase(subject: string): void {
-    for (const { encoded, receipt, fields } of this.entries) {
-      eraseFrom(encoded, subject);
-      fields.splice(0, Infinity, ...toFields(encoded, receipt.version));
-    }
-  }
-
   /** Each topic takes its share or refuses it, as each stream does. */
-  private async appendByTopic(events: readonly EncodedEvent[]): Promise<Receipt[]> {
-    const shareOf = (topic: string) => events.filter((event) => event.topic === topic);
-    const refused = [...new Set(events.map(({ topic }) => topic))].filter((topic) =>
-      this.refusalOf(shareOf(topic), {}),
-    );
-    const stored = new Set(events.flatMap(({ topic }, place) => (refused.includes(topic) ? [] : place)));
-    const receipts = await this.append(events.filter((_, place) => stored.has(place)));
-    if (refused.length === 0) return receipts;
-    return this.append(shareOf(refused[0]!)).catch((error: StreamBusError) =>
-      Promise.reject(new PartlyRefused(error, stored)),
-    );
+  private async appendByTopic(
+    events: readonly EncodedEvent[],
+    { reportsStored }: AppendConditions,
+  ): Promise<Receipt[]> {
+    const receipts: Receipt[] = [];
+    const shares = Array.from(new Set(events.map(({ topic }) => topic)), async (topic) => {
+      const places = [...events.keys()].filter((place) => events[place]!.topic === topic);
+      for (const [at, receipt] of (await this.append(places.map((place) => events[place]!))).entries())
+        receipts[places[at]!] = receipt;
+    });
+    const error = (await Promise.allSettled(shares)).find((share) => share.status === 'rejected')?.reason as
+      StreamBusError | undefined;
+    if (!error) return receipts;
+    throw reportsStored ? new PartlyRefused(error, new Set(receipts.flatMap((_, place) => place))) : error;
   }
 
   private refusalOf(events: readonly EncodedEvent[], { expected, command }: AppendConditions): Refusal | undefined {
@@ -142,7 +143,8 @@ export class Recording implements EventSink, MomentReader, Observers {
       if (name === undefined || this.firsts.get(uniqueNameOf(event))) continue;
       const earlier = this.firsts.get(name)?.encoded ?? inCall.get(name);
       if (earlier && earlier.key !== event.key) return { reason: 'other-key', event: place };
-      if (earlier && differs(earlier, event) && !event.ignoreChanges) return { reason: 'changed', event: place };
+      if (earlier && differs(earlier.digest, event.digest) && !event.ignoreChanges)
+        return { reason: 'changed', event: place };
       if (earlier && !this.firsts.get(name) && expected !== undefined) return { reason: 'partly-duplicate' };
       inCall.set(name, event);
     }
@@ -167,7 +169,6 @@ export class Recording implements EventSink, MomentReader, Observers {
     const receipt = { ...place, ...(version && { version }), duplicate: false };
     const recorded = { encoded, receipt, fields: toFields(encoded, version) };
     this.entries.push(recorded);
-    this.times.set(place.id, this.env.clock.now());
     history?.push(recorded);
     this.firsts.set(uniqueNameOf(encoded), recorded, encoded.once?.forMs ?? 0);
     this.firsts.set(businessNameOf(encoded), recorded, this.env.topicOf(encoded.topic).dedupMs);
@@ -175,8 +176,8 @@ export class Recording implements EventSink, MomentReader, Observers {
   }
 
   private nextId(): string {
-    const { realistic, clock } = this.env;
-    return realistic ? `${clock.now()}-${this.entries.length}` : `${this.entries.length + 1}-0`;
+    const lastMs = timeOfId(this.entries.at(-1)?.receipt.id ?? ZERO_ID);
+    return `${Math.max(lastMs, this.env.clock.now())}-${this.entries.length}`;
   }
 
   private historyOf({ topic, key }: Pick<EncodedEvent, 'topic' | 'key'>): Recorded[] {
@@ -186,14 +187,12 @@ export class Recording implements EventSink, MomentReader, Observers {
   }
 }
 
-export function eraseFrom({ personal = [] }: EncodedEvent, subject: string): void {
-  for (const part of personal) if (part.subject === subject) part.values.fill(null);
-}
-
 /** The real event store on a recording. It keeps no snapshots, so every load folds the whole history. */
-export function eventStoreOn(recording: Recording, logger: Logger, publisher = new EventPublisher()): EventStore {
+export function eventStoreOn(recording: Recording): EventStore {
+  const { logger, personal } = recording.env;
   return new EventStore({
-    publisher,
+    publisher: recording.publisher,
+    personal,
     sink: recording,
     reader: recording,
     foreign: { find: async () => undefined },
@@ -203,19 +202,13 @@ export function eventStoreOn(recording: Recording, logger: Logger, publisher = n
   });
 }
 
-/** Nothing is encrypted. */
 export function toFields(encoded: EncodedEvent, version?: number): string[] {
   const { type, key, meta } = encoded;
   return entryFields(type, plainData(encoded), key, version?.toString(), meta || undefined);
 }
 
-export function uniqueNameOf({ topic, once, personal = [] }: EncodedEvent): string | undefined {
-  return once && `unique ${topic} ${once.token} ${JSON.stringify(personal)}`;
-}
-
-function differs(earlier: EncodedEvent, event: EncodedEvent): boolean {
-  const erased = earlier.personal?.some(({ values }) => values.includes(null));
-  return earlier.digest !== event.digest || (!erased && !isDeepStrictEqual(earlier.personal, event.personal));
+export function uniqueNameOf({ topic, once }: EncodedEvent): string | undefined {
+  return once && `unique ${topic} ${once.token}`;
 }
 
 function businessNameOf({ topic, type, aliases = [], businessId }: EncodedEvent): string | undefined {

@@ -1,14 +1,14 @@
 import type { DeadLetter } from '../core/consuming/dead-letter.js';
 import { quote, StreamBusError } from '../core/errors.js';
+import type { EventClass } from '../core/events/declarations.js';
 import type { EncodedEvent, EventMeta } from '../core/events/entry.js';
-import { byEveryName, definitionOf, definitionsOfTopic, type EventClass } from '../core/events/event-type.js';
+import { byEveryName, definitionOf, definitionsOfTopic } from '../core/events/event-type.js';
 import { toKey } from '../core/events/identifier.js';
 import { type Duration, duration, parseOptions } from '../core/options.js';
 import { SubjectErased } from '../core/personal/subject-erased.js';
 import { isSagaEntry } from '../core/sagas/history.js';
 import type { GroupReader } from './group-reader.js';
 import { type OfflineBus, readAs } from './offline-bus.js';
-import { eraseFrom } from './recording.js';
 
 /**
  * What a test gets from `StreamBusTestingModule`: the record of what was sent, and deliveries on request. The lists
@@ -25,27 +25,29 @@ export class TestBus {
 
   /** The stored events, oldest first. A duplicate is not stored. */
   published<Event extends object = object>(eventClass?: EventClass<Event>): Event[] {
-    return choose(this.own(this.offline.recording.entries), eventClass).map(({ event }) => event);
+    return choose(this.offline, this.own(this.offline.recording.entries), eventClass).map(({ event }) => event);
   }
 
   /** The schedules that wait, earliest first. */
   scheduled<Event extends object = object>(
     eventClass?: EventClass<Event>,
   ): { scheduleId: string; event: Event; meta: EventMeta; dueAt: Date }[] {
-    return choose(this.own(this.offline.schedules.list()), eventClass).map(({ scheduleId, event, meta, dueMs }) => {
-      return { scheduleId, event, meta, dueAt: new Date(dueMs) };
-    });
+    return choose(this.offline, this.own(this.offline.schedules.list()), eventClass).map(
+      ({ scheduleId, event, meta, dueMs }) => {
+        return { scheduleId, event, meta, dueAt: new Date(dueMs) };
+      },
+    );
   }
 
   /** The broadcasts, oldest first. */
   broadcasts<Event extends object = object>(eventClass?: EventClass<Event>): Event[] {
     const sent = this.offline.broadcasts.map((encoded) => ({ encoded }));
-    return choose(sent, eventClass).map(({ event }) => event);
+    return choose(this.offline, sent, eventClass).map(({ event }) => event);
   }
 
   /**
    * Publishes `events`, then gives projections, groups and listeners all that they have not had, and what that causes,
-   * one event at a time. Unless the module is `realistic`, it rejects with the first failure; if the group would retry it, the next call is that retry.
+   * one event at a time. With `realistic: false` it rejects with the first failure; if the group would retry it, the next call is that retry.
    */
   async deliver(...events: object[]): Promise<void> {
     await this.offline.bus.publishAll(events);
@@ -72,11 +74,10 @@ export class TestBus {
     await this.offline.advance(parseOptions(duration, by, 'TestBus.advance'));
   }
 
-  /** Makes the subject's `@Personal` fields null in what is stored or scheduled, and delivers `SubjectErased`. */
+  /** Makes the subject's `@Personal` fields null, in events, schedules and sagas, and delivers `SubjectErased`. */
   async erase(subject: string | number): Promise<void> {
     const name = toKey(subject);
-    this.offline.recording.erase(name);
-    for (const { encoded } of this.offline.schedules.list()) eraseFrom(encoded, name);
+    await this.offline.env.personal.keys.destroy(name);
     await this.deliver(new SubjectErased(name));
   }
 
@@ -114,6 +115,7 @@ export class TestBus {
 }
 
 function choose<Item extends { encoded: EncodedEvent }, Event extends object>(
+  { recording }: OfflineBus,
   items: readonly Item[],
   eventClass: EventClass<Event> | undefined,
 ) {
@@ -124,7 +126,7 @@ function choose<Item extends { encoded: EncodedEvent }, Event extends object>(
       const { topic, type } = item.encoded;
       const { event, meta } = readAs(
         wanted ?? byEveryName(definitionsOfTopic(topic).values()).get(type)!,
-        item.encoded,
+        recording.opened(item.encoded),
       );
       return { ...item, event: event as Event, meta };
     });

@@ -7,6 +7,7 @@ import { StreamBus } from '../core/stream-bus.js';
 import { findBroadcastListeners } from '../nest/discovery/broadcast-listeners.js';
 import { Discovery } from '../nest/discovery/discovery.js';
 import { discoverGroupParts } from '../nest/discovery/group-discovery.js';
+import { checkWiring } from '../nest/discovery/wiring.js';
 import { Projections } from '../nest/projecting/projections.js';
 import { discoverProjections } from '../nest/projecting/projectors.js';
 import { discoverSagas } from '../nest/discovery/saga-discovery.js';
@@ -31,15 +32,18 @@ export class StreamBusTestingModule {
         provide: OfflineBus,
         inject: [Discovery],
         useFactory: (discovery: Discovery) =>
-          new OfflineBus(offlineEnv(options), (parts) => ({
-            groups: [...discoverGroupParts(discovery), ...discoverSagas(discovery, parts)],
-            projections: discoverProjections(discovery),
-            listeners: findBroadcastListeners(discovery),
-          })),
+          new OfflineBus(offlineEnv(options), (parts) => {
+            checkWiring(discovery.all().map(({ target }) => target));
+            return {
+              groups: [...discoverGroupParts(discovery), ...discoverSagas(discovery, parts)],
+              projections: discoverProjections(discovery),
+              listeners: findBroadcastListeners(discovery),
+            };
+          }),
       },
       provide(TestBus, (offline) => new TestBus(offline)),
       provide(StreamBus, ({ bus }) => bus),
-      provide(EventStore, ({ recording, env, publisher }) => eventStoreOn(recording, env.logger, publisher)),
+      provide(EventStore, ({ recording }) => eventStoreOn(recording)),
       provide(Projections, (offline) => ({ ...needingRedis(Projections), view: (name: string) => offline.view(name) })),
       provide(BusAdmin, () => needingRedis(BusAdmin)),
       provide(BusHealth, () => needingRedis(BusHealth)),

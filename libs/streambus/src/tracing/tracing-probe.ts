@@ -1,9 +1,10 @@
 import { type Attributes, context, ROOT_CONTEXT, type Span, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { HandlerContext } from '../core/consuming/handler-context.js';
+import { Run } from '../core/consuming/run.js';
 import { StreamBusError } from '../core/errors.js';
 import type { EventMeta } from '../core/events/entry.js';
 import { definitionOfEvent } from '../core/events/event-type.js';
-import { describeFailure } from '../core/reporting/failure.js';
+import { describeFailure, type Failure } from '../core/reporting/failure.js';
 import type { Receipt } from '../core/publishing/receipt.js';
 import type { GroupLabels, Probe } from '../core/reporting/telemetry.js';
 import { readTraceContext, writeTraceContext } from './trace-context.js';
@@ -44,7 +45,11 @@ export class TracingProbe implements Probe {
     });
     const options = { kind: SpanKind.CONSUMER, attributes, links: sent ? [{ context: sent }] : [] };
     const span = this.tracer.startSpan(`process ${topic}`, options, parent);
-    return endAfter(span, () => context.with(trace.setSpan(parent, span), handle));
+    return endAfter(
+      span,
+      () => context.with(trace.setSpan(parent, span), handle),
+      (error) => (run instanceof Run ? Run.failureOf(run, error) : describeFailure(error)),
+    );
   }
 
   private attributes(operation: 'send' | 'process', topic: string | undefined, own: Attributes): Attributes {
@@ -59,11 +64,15 @@ export class TracingProbe implements Probe {
   }
 }
 
-async function endAfter<T>(span: Span, work: () => Promise<T>): Promise<T> {
+async function endAfter<T>(
+  span: Span,
+  work: () => Promise<T>,
+  describe: (error: unknown) => Failure = describeFailure,
+): Promise<T> {
   try {
     return await work();
   } catch (error) {
-    const { message, stack } = describeFailure(error);
+    const { message, stack } = describe(error);
     const name = error instanceof StreamBusError ? error.code : error instanceof Error ? error.name : '_OTHER';
     span.setAttribute('error.type', name).setStatus({ code: SpanStatusCode.ERROR, message });
     span.recordException({ name, message, stack });

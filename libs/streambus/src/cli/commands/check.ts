@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { hasCode } from '../../core/errors.js';
 import { plainText } from '../../core/reporting/plain-text.js';
 import { plural } from '../../core/reporting/plural.js';
 import { Check } from '../../ops/check/check.js';
@@ -30,7 +31,7 @@ export function addCheck(program: Command, session: Session): void {
           await check.run();
           return check;
         }),
-      );
+      ).catch(refusedBoot);
       const breaking = misfits.filter(({ breaks }) => breaks).length;
       if (breaking > 0) session.exitCode = 1;
       await session.print({ ok: breaking === 0, events, misfits }, () =>
@@ -42,9 +43,15 @@ export function addCheck(program: Command, session: Session): void {
             )
             .join('\n'),
           events === 0 &&
+            misfits.length === 0 &&
             "It found no event of this build's topics. If you expect some, check --namespace and --redis.",
           `Read ${plural(events, 'event')}. ${breaking > 0 ? `${plural(breaking, 'thing')} would break.` : 'Nothing would break.'}`,
         ),
       );
     });
+}
+
+function refusedBoot(error: unknown): Pick<Check, 'events' | 'misfits'> {
+  if (!hasCode(error, 'INVALID_CONFIG') || error.reason !== 'bad-wiring') throw error;
+  return { events: 0, misfits: [{ kind: 'refused-boot', breaks: true, message: error.message }] };
 }

@@ -21,13 +21,7 @@ export function addPublish(program: Command, session: Session): void {
       const { result, errors } = await readLines(session, file, 'Publishing', (lines, hooks) =>
         admin.publishLines(lines, { ...hooks, topic, useClasses: app !== undefined }),
       );
-      const { published, duplicates, rejected, unkeyed } = result;
-
-      if (unkeyed > 0 && app === undefined) {
-        session.terminal.note(
-          `${plural(unkeyed, 'line')} stated no key. Groups and projections derive it; trace and aggregates see only events published with a key, as --app does.`,
-        );
-      }
+      const { published, duplicates, rejected } = result;
       await session.report(
         { ...result, errors },
         `Published ${plural(published, 'event')}, dropped ${plural(duplicates, 'duplicate')}, rejected ${plural(rejected, 'line')}.`,

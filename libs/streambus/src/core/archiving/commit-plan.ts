@@ -3,6 +3,7 @@ import { dedupField, type EncodedEvent } from '../events/entry.js';
 import { commandField, commandNote } from '../publishing/command.js';
 import type { AppendConditions, ExpectedKey } from '../publishing/ports.js';
 import type { Refusal } from '../publishing/refusal.js';
+import { differs } from '../publishing/repeats.js';
 import type { BatchName, Commit, Committed, Facts, KnownToken } from './commit.js';
 
 /** Begin the names of the archive's tokens, which Redis keeps in the hashes `dedup` and `once`. */
@@ -105,6 +106,7 @@ export class CommitPlan {
     for (const { key, type, aliases, businessId, once } of events) {
       if (key !== undefined) this.listKey(key);
       if (once) this.listToken(ONCE + once.token);
+      if (once?.formerly) this.listToken(ONCE + once.formerly);
       if (businessId === undefined) continue;
       this.listToken(BUSINESS_ID + dedupField(type, businessId));
       for (const alias of aliases ?? []) this.listToken(BUSINESS_ID + dedupField(alias, businessId));
@@ -184,7 +186,8 @@ export class CommitPlan {
           continue;
         }
         if (first ? !first.isOfKey(event.key) : twin!.key !== event.key) return { reason: 'other-key', event: place };
-        if (!event.ignoreChanges && differs(earlier.digest, event.digest)) return { reason: 'changed', event: place };
+        if (!event.ignoreChanges && differs(earlier.digest, event.digest))
+          return { reason: 'changed', event: place, firsts: this.firstsOf(events) };
         if (first) duplicates++;
         else if (expected) return { reason: 'partly-duplicate' };
       }
@@ -208,8 +211,14 @@ export class CommitPlan {
     return undefined;
   }
 
+  private firstsOf(events: readonly EncodedEvent[]): string[] | undefined {
+    const firsts = events.map((event) => this.firstOfBusinessId(event));
+    const stored = firsts.flatMap((first) => (first && 'id' in first ? `${first.id} ${first.version}` : []));
+    return stored.length === events.length ? stored : undefined;
+  }
+
   private firstOfToken({ once }: EncodedEvent): First | undefined {
-    return once && this.firsts.get(ONCE + once.token);
+    return once && (this.firsts.get(ONCE + once.token) ?? this.firsts.get(ONCE + (once.formerly ?? once.token)));
   }
 
   private firstOfBusinessId({ type, aliases, businessId }: EncodedEvent): First | undefined {
@@ -235,11 +244,4 @@ export class CommitPlan {
     this.firsts.set(name, first);
     this.commit.records[this.tokenPlaces.get(name)!] = { place: first.place, head, tail };
   }
-}
-
-/** A digest of personal data goes on with `.<key>.<values>`. Those values can be compared only under one key. */
-function differs(earlier: string, digest: string): boolean {
-  const [earlierPayload, earlierKey, ...earlierValues] = earlier.replace(/^~/, '').split('.');
-  const [payload, key, ...values] = digest.split('.');
-  return earlierPayload !== payload || (earlierKey === key && earlierValues.join() !== values.join());
 }

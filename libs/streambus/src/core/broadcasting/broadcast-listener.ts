@@ -1,8 +1,10 @@
 import { type ContextOptions, inContext } from '../context.js';
-import { EntryDecoder } from '../events/decode.js';
+import { EntryDecoder, whyUnknown } from '../events/decode.js';
 import type { EventDefinition } from '../events/event-type.js';
 import { isolated } from '../background/isolation.js';
-import { failureWithoutPersonalData, type PersonalData } from '../personal/personal-data.js';
+import { failureWithoutPersonalData } from '../events/hiding.js';
+import { isSealed } from '../events/personal-fields.js';
+import type { PersonalData } from '../personal/personal-data.js';
 import { SparseLog } from '../reporting/sparse-log.js';
 import type { Env } from '../env.js';
 import { fieldsOfMessage } from './broadcast.js';
@@ -68,10 +70,10 @@ export class BroadcastListener {
   private async run(message: string): Promise<void> {
     let fields = fieldsOfMessage(message);
     try {
-      if (this.decoder.readsPersonal) fields = (await this.env.personal.open([fields], this.decoder))[0]!;
+      if (isSealed(fields)) fields = (await this.env.personal.open([fields], this.decoder))[0]!;
       const decoded = this.decoder.decode(fields);
       if (decoded.kind !== 'event') {
-        const error = decoded.kind === 'invalid' ? decoded.error.message : decoded.kind;
+        const error = decoded.kind === 'invalid' ? decoded.error.message : `It ${whyUnknown(decoded)}`;
         return this.log.error({ error }, 'A broadcast was dropped: it cannot be read');
       }
       const { event, type, meta } = decoded;

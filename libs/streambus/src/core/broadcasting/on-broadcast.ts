@@ -1,6 +1,6 @@
 import type { EventMethodDecorator } from '../events/apply.js';
+import type { EventClass } from '../events/declarations.js';
 import type { EventMeta } from '../events/entry.js';
-import type { EventClass } from '../events/event-type.js';
 import { MethodMark } from '../marks.js';
 
 /** The second argument of an `@OnBroadcast` method. */

@@ -1,6 +1,5 @@
 import type { DecodedEvent } from '../events/decode.js';
 import { isolated } from '../background/isolation.js';
-import { failureWithoutPersonalData } from '../personal/personal-data.js';
 import type { Delivery, Outcome } from './delivery.js';
 import type { Ticket } from './flow/flow.js';
 import { LedgerInDoubt } from './ledger.js';
@@ -23,6 +22,10 @@ export class BatchCall {
       return { event: decoded.event, ctx: new Run(runner.parts.origin, id, decoded, attempt) };
     });
     this.lead = this.items[0]!.ctx;
+    Run.reveal(
+      this.lead,
+      deliveries.map(({ fields }) => fields),
+    );
   }
 
   interrupt(reason: Interruption): void {
@@ -46,10 +49,7 @@ export class BatchCall {
         origin.logger.warn(
           {
             size: this.items.length,
-            error: failureWithoutPersonalData(
-              error,
-              this.deliveries.map(({ fields }) => fields),
-            ).message,
+            error: Run.failureOf(this.lead, error).message,
           },
           'A batch failed; narrowing it down',
         );

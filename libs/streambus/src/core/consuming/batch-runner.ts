@@ -1,5 +1,6 @@
 import { contextOf } from '../context.js';
 import type { DecodedEvent } from '../events/decode.js';
+import { isSealed } from '../events/personal-fields.js';
 import { BatchCall } from './batch-call.js';
 import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
 import type { Interruption } from './run.js';
@@ -13,17 +14,19 @@ export class BatchRunner {
 
   /** Marks a delivery that can join a batch. Any other runs alone. */
   prepare(delivery: Delivery): void {
-    const { handlers, clock, context } = this.runner.parts;
+    const { handlers, decoder, clock, context } = this.runner.parts;
     if (delivery.suspect || delivery.fields.length === 0 || delivery.ledgerField === UNKNOWN_FIELD) return;
-    const decoded = this.runner.read(delivery.fields);
-    if (decoded.kind !== 'event') return;
-    const handler = handlers.get(decoded.type)!.batch;
+    // Personal data is opened only just before the call.
+    const read = this.runner.read(delivery.fields);
+    if (read.kind !== 'event' && read.kind !== 'sealed') return;
+    const decoded = read.kind === 'event' ? read : undefined;
+    const handler = handlers.get(decoder.definitionOf(read.type)!.type)!.batch;
     if (handler)
       delivery.gathering = {
         handler,
         decoded,
         until: clock.now() + handler.waitMs,
-        context: context ? contextOf(decoded.meta) : '',
+        context: context ? contextOf((decoded ?? decoder.envelope(delivery.fields)).meta) : '',
       };
   }
 
@@ -68,13 +71,11 @@ class Narrowing {
     const open = part.filter((delivery) => !this.shut.has(delivery.gate) && !this.cancelled.has(delivery));
     if (this.stopped || open.length === 0) return;
     if (open.length === 1) return this.runAlone(open[0]!);
-    const isPersonal = this.runner.parts.decoder.readsPersonal;
+    const isPersonal = open.some(({ fields }) => isSealed(fields));
     // Run alone, each meets the key store's failure, or its own damage, in the usual way.
     const given = isPersonal ? await this.runner.open(open).catch(() => undefined) : open;
     // The handler may have changed its events, so a second call gets fresh ones.
-    const events = given?.map(({ gathering, fields }) =>
-      isWhole && !isPersonal ? gathering!.decoded : this.runner.read(fields),
-    );
+    const events = given?.map(({ gathering, fields }) => (isWhole && gathering!.decoded) || this.runner.read(fields));
     const isSound = events?.every((decoded) => decoded.kind === 'event') && !this.stopped;
     const result = isSound
       ? await (this.call = new BatchCall(this.runner, given!, events as DecodedEvent[])).run()

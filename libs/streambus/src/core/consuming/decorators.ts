@@ -1,5 +1,6 @@
 import type { EventMethodDecorator } from '../events/apply.js';
-import type { EventClass, IdentifierOf, UserValue } from '../events/event-type.js';
+import type { EventClass } from '../events/declarations.js';
+import type { IdentifierOf, UserValue } from '../events/event-type.js';
 import { ClassMark, MethodMark } from '../marks.js';
 import type { Duration } from '../options.js';
 import type { DeadLetter } from './dead-letter.js';

@@ -34,7 +34,7 @@ export interface Delivery {
   /** When it first failed, by this process's clock. */
   readonly failingSince?: number;
   /** If it can join a batch, for which it waits until `until`. A batch runs in one `context`. */
-  gathering?: { handler: BatchHandler; decoded: DecodedEvent; until: number; context: string };
+  gathering?: { handler: BatchHandler; decoded: DecodedEvent | undefined; until: number; context: string };
 }
 
 /** What came of a delivery. After any but the first three, the key's later entries go back to Redis too. */
@@ -43,7 +43,7 @@ export type Outcome =
   | { outcome: 'hand-back' | 'wait'; delayMs?: number }
   | { outcome: 'retry'; attempts: number; error: string; delayMs: number }
   | { outcome: 'dead'; attempts: number; type?: string; key?: string; error: string; stack?: Failure['stack'] }
-  | { outcome: 'stuck'; type: string; schema: number };
+  | { outcome: 'stuck'; type: string; needs: string; schema: number };
 
 /** What a consumer tells Redis about the entries that it held. */
 export interface Settlement {
@@ -62,4 +62,9 @@ export interface Settlement {
 
 export function emptySettlement(): Settlement {
   return { done: [], recorded: [], returned: [], opened: [], finished: [], succeeded: 0, duplicates: 0, failed: 0 };
+}
+
+/** What a stuck entry with personal data needs a process to know, in place of its type alone. */
+export function withKeys(type: string): string {
+  return `${type} keys`;
 }

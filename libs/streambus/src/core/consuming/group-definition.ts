@@ -1,6 +1,12 @@
 import { z } from 'zod';
 import { configError, type StreamBusError } from '../errors.js';
-import { definitionOf, type EventDefinition, type IdentifierOf, identifierSource } from '../events/event-type.js';
+import {
+  assertNotMarked,
+  definitionOf,
+  type EventDefinition,
+  identifierSource,
+  type IdentifierSource,
+} from '../events/event-type.js';
 import { name as nameSchema, parseOptions, timerDuration } from '../options.js';
 import type { DeadLetter } from './dead-letter.js';
 import { type GroupOptions, parseGroupOptions } from './group-options.js';
@@ -29,7 +35,7 @@ export interface GroupPart {
 export interface Handler {
   readonly definition: EventDefinition;
   /** Stands in for the event's own business ID. */
-  readonly businessIdOf: IdentifierOf<object> | undefined;
+  readonly businessIdOf: IdentifierSource | undefined;
   /** They run one after the other, and succeed or are retried together. */
   readonly invokes: readonly Invoke[];
   /** If it has one, `invokes` gives it a batch of one. */
@@ -96,6 +102,7 @@ function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
       const subject = `@Handle${method.batched ? 'Batch' : ''} on ${className}.${method.method}`;
       const handler = handlerOf(method, subject);
       const { definition } = handler;
+      assertNotMarked(handler.businessIdOf, definition, `The "businessId" of ${subject}`);
       if (handler.batch) assertBatchable(options, subject);
       const ofTopic = handlers.get(definition.topic) ?? new Map<string, Handler>();
       const earlier = ofTopic.get(definition.type);

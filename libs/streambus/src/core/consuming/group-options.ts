@@ -23,8 +23,11 @@ export interface ConsumerGroupOptions {
   concurrency?: number;
   /** `'none'` lets one key's events overlap. Default `'key'`. */
   order?: 'key' | 'none';
-  /** Where a new group begins: `'start'`, `'now'` or its first ID. Default `'start'`; required if the topic has events over a day old. */
-  from?: 'start' | 'now' | `${number}-${number}` | (string & {});
+  /**
+   * Where a new group begins: `'start'`, `'now'`, its first ID, or `'oldest'` for whatever retention has left. Default
+   * `'start'`; required if the topic has events over a day old.
+   */
+  from?: 'start' | 'oldest' | 'now' | `${number}-${number}` | (string & {});
   /** `attempts` (10) counts the first run. The wait doubles from `delay` (`'1s'`) to `maxDelay` (`'5m'`), with jitter. */
   retry?: {
     attempts?: number;
@@ -62,8 +65,8 @@ const statedSchema = z
     order: z.enum(['key', 'none']),
     from: z
       .string()
-      .refine((from) => from === 'start' || from === 'now' || parseId(from), {
-        error: 'expected "start", "now" or a stream ID',
+      .refine((from) => ['start', 'oldest', 'now'].includes(from) || parseId(from), {
+        error: 'expected "start", "oldest", "now" or a stream ID',
       })
       .transform((from) => parseId(from) ?? from),
     retry: z
@@ -160,7 +163,7 @@ function withDefaults({ retry = {}, ledger = {}, rateLimit, breaker, ...stated }
     formerly: stated.formerly,
     concurrency: stated.concurrency ?? 16,
     order: stated.order ?? 'key',
-    /** `'start'`, `'now'` or a full ID. */
+    /** `'start'`, `'oldest'`, `'now'` or a full ID. */
     from: stated.from,
     /** With `forMs`, `attempts` only bounds how often an event may kill its process. */
     retry: {

@@ -4,7 +4,9 @@ import { z } from 'zod';
 import type { Cause } from '../events/causation.js';
 import type { DecodedEvent } from '../events/decode.js';
 import { EventFacts } from '../events/event-facts.js';
+import { failureWithoutPersonalData } from '../events/hiding.js';
 import { duration, type Duration, parseOptions, timerDuration } from '../options.js';
+import type { Failure } from '../reporting/failure.js';
 import type { HandlerContext, NackMode } from './handler-context.js';
 
 /** The group and stream that an event came from. */
@@ -29,7 +31,7 @@ const INTERRUPTIONS: Record<Interruption, string> = {
   fenced: 'The process lost its lease, and another has taken the event over',
 };
 
-const nackSchema = z.object({ mode: z.enum(['silent', 'fail', 'fatal']), delay: duration.optional() });
+const nackSchema = z.strictObject({ mode: z.enum(['silent', 'fail', 'fatal']), delay: duration.optional() });
 
 const backOffSchema = z.object({ duration: timerDuration });
 
@@ -57,6 +59,8 @@ export function idempotencyKeyOf(
 interface Shared {
   controller?: AbortController;
   logger?: Logger;
+  /** The entries that it is about, with their personal data. */
+  opened?: readonly (readonly string[])[];
   interruption?: Interruption;
   nack?: Nack;
   onGiveUp?: (thrown: unknown) => void;
@@ -98,7 +102,7 @@ export class Run extends EventFacts implements HandlerContext, Cause {
   /** A getter, so that it can be destructured. */
   get nack(): (mode: NackMode, options?: { delay?: Duration }) => never {
     return (mode, options) => {
-      const parsed = parseOptions(nackSchema, { mode, delay: options?.delay }, 'ctx.nack');
+      const parsed = parseOptions(nackSchema, { ...options, mode }, 'ctx.nack');
       throw (this.#shared.nack = new Nack(parsed.mode, parsed.delay));
     };
   }
@@ -140,6 +144,15 @@ export class Run extends EventFacts implements HandlerContext, Cause {
   /** Its entry, as it is stored. */
   static fieldsOf(run: Run): readonly string[] {
     return run.#fields;
+  }
+
+  static reveal(run: Run, opened: Shared['opened']): void {
+    run.#shared.opened = opened;
+  }
+
+  /** What its handler threw, without personal values. */
+  static failureOf(run: Run, thrown: unknown): Failure {
+    return failureWithoutPersonalData(thrown, run.#shared.opened ?? []);
   }
 
   /** Has `listener` called if this run's failure is the event's last. */

@@ -1,4 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
+import { withoutValues } from '../events/hiding.js';
+import { assertImpersonalAtRead } from '../events/impersonal.js';
+import { isSealed, revealedIn } from '../events/personal-fields.js';
 import { backoffMs } from '../time/backoff.js';
 import type { Clock } from '../time/clock.js';
 import { type ContextOptions, inContext } from '../context.js';
@@ -10,16 +13,17 @@ import {
   type InvalidEntry,
   ledgerFieldOf,
   type UnknownEvent,
+  whyUnknown,
 } from '../events/decode.js';
 import { deriveIdentifier } from '../events/identifier.js';
 import { isolated } from '../background/isolation.js';
 
-import { failureWithoutPersonalData, isSealed, type PersonalData } from '../personal/personal-data.js';
+import { omitted, type PersonalData } from '../personal/personal-data.js';
 import { SlotList } from '../collections/slot-list.js';
 import type { GroupLabels, Probe } from '../reporting/telemetry.js';
 import { FailureLog } from '../background/failure-log.js';
 import type { LossDetector } from '../log/loss-detector.js';
-import { type Delivery, type Outcome, UNKNOWN_FIELD } from './delivery.js';
+import { type Delivery, type Outcome, UNKNOWN_FIELD, withKeys } from './delivery.js';
 import type { Flow, Ticket } from './flow/flow.js';
 import type { Handler, Invoke } from './group-definition.js';
 import type { GroupOptions } from './group-options.js';
@@ -86,11 +90,13 @@ export class Runner {
     const decoded = this.parts.decoder.decode(fields);
     const businessIdOf = decoded.kind === 'event' && this.parts.handlers.get(decoded.type)!.businessIdOf;
     if (!businessIdOf) return decoded;
-    const { event, type, key } = decoded;
+    const { event, type, key, definition } = decoded;
     try {
-      return { ...decoded, businessId: deriveIdentifier(businessIdOf, event, 'business ID', type) };
+      const businessId = deriveIdentifier(businessIdOf, event, 'business ID', type);
+      assertImpersonalAtRead(definition, fields, 'business ID', businessId, businessIdOf);
+      return { ...decoded, businessId };
     } catch (error) {
-      return { kind: 'invalid', type, key, error: error as StreamBusError };
+      return { kind: 'invalid', type, key, error: withoutValues(error, revealedIn(fields)) as StreamBusError };
     }
   }
 
@@ -105,14 +111,16 @@ export class Runner {
         return { type, key, field: ledgerFieldOf({ definition, businessId: businessId.toWellFormed() }) };
       if (businessId === undefined && !handler.definition.businessIdOf) return { type, key, field: '' };
     }
-    const entry = this.read(fields);
+    // A function may need personal values, which only a run opens.
+    const needsAll = handler?.businessIdOf && handler.businessIdOf.property === undefined;
+    const entry = this.read(needsAll ? fields : omitted(fields));
     const field = entry.kind === 'event' ? ledgerFieldOf(entry) : entry.kind === 'invalid' ? '' : UNKNOWN_FIELD;
     return { type: entry.type, key: entry.key, field };
   }
 
   /** Has the keys of these deliveries fetched together. */
   expect(deliveries: readonly Delivery[]): void {
-    if (this.parts.decoder.readsPersonal) this.parts.personal?.expect(deliveries.map(({ fields }) => fields));
+    this.parts.personal?.expect(deliveries.map(({ fields }) => fields));
   }
 
   /** The deliveries with their personal data, or undefined while the key store fails. Fails with `INVALID_EVENT`. */
@@ -134,9 +142,7 @@ export class Runner {
 
   /** Never rejects. */
   run(delivery: Delivery): Promise<Outcome> {
-    return this.parts.decoder.readsPersonal && isSealed(delivery.fields)
-      ? this.runSealed(delivery)
-      : this.runOpen(delivery, delivery);
+    return isSealed(delivery.fields) ? this.runSealed(delivery) : this.runOpen(delivery, delivery);
   }
 
   private async runSealed(stored: Delivery): Promise<Outcome> {
@@ -161,6 +167,7 @@ export class Runner {
 
     const { origin, flow, mayProceed } = this.parts;
     const run = new Run(origin, delivery.id, decoded, delivery.attempt, stored.fields);
+    if (delivery !== stored) Run.reveal(run, [delivery.fields]);
     let outcome = SUCCEEDED;
     const place = this.runs.add(run);
     const ticket = flow?.guards ? await flow.takeTicket(run, mayProceed!) : undefined;
@@ -302,10 +309,7 @@ export class Runner {
     }
 
     const { retry } = this.parts.options;
-    const { message: error, stack } = failureWithoutPersonalData(
-      nacked ?? (interruption ? run.signal.reason : thrown),
-      [delivery.fields],
-    );
+    const { message: error, stack } = Run.failureOf(run, nacked ?? (interruption ? run.signal.reason : thrown));
     const permanent = nacked ? nacked.mode === 'fatal' : thrown instanceof PermanentError;
     const now = this.parts.clock.now();
     const leftMs = (delivery.failingSince ?? now) + (retry.forMs ?? Infinity) - now;
@@ -331,14 +335,17 @@ export class Runner {
     const { logger } = this.parts.origin;
     const { type, key } = entry;
     if (entry.kind !== 'invalid' && batch) {
-      const name = `${type} ${entry.schema}`;
-      if (!this.reportedStuck.has(name))
-        logger.warn({ id, type, schema: entry.schema }, 'Events wait for a process that knows their type and schema');
-      this.reportedStuck.add(name);
-      return { outcome: 'stuck', type: entry.type, schema: entry.schema };
+      const { schema } = entry;
+      const needs = entry.kind === 'sealed' ? withKeys(entry.type) : entry.type;
+      if (!this.reportedStuck.has(`${needs} ${schema}`))
+        logger.warn(
+          { id, type, schema, reason: `It ${whyUnknown(entry)}` },
+          'Events wait for a process that can read them',
+        );
+      this.reportedStuck.add(`${needs} ${schema}`);
+      return { outcome: 'stuck', type: entry.type, needs, schema };
     }
-    const error =
-      entry.kind === 'invalid' ? entry.error.message.toWellFormed() : 'This process does not know its type or schema';
+    const error = entry.kind === 'invalid' ? entry.error.message.toWellFormed() : `It ${whyUnknown(entry)}`;
     if (!batch) logger.error({ id, type, attempt, error }, 'Entry cannot be read; at-most-once drops it');
     return { outcome: 'dead', attempts: attempt, type, key, error };
   }

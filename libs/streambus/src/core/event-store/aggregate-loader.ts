@@ -2,9 +2,10 @@ import type { Logger } from 'pino';
 import { StreamBusError } from '../errors.js';
 import { EntryDecoder } from '../events/decode.js';
 import { type EncodedEvent, entryFields } from '../events/entry.js';
-import { byEveryName, definitionsOfTopic } from '../events/event-type.js';
+import { byEveryName, definitionsOfTopic, type EventDefinition } from '../events/event-type.js';
+import { isSealed } from '../events/personal-fields.js';
 import type { KeyPage } from '../log/log.js';
-import type { PersonalData } from '../personal/personal-data.js';
+import { type PersonalData, sealedEntry } from '../personal/personal-data.js';
 import type { SubjectKey } from '../personal/ports.js';
 import type { Receipt } from '../publishing/receipt.js';
 import type { AggregateDefinition } from './aggregate.js';
@@ -43,13 +44,11 @@ export interface LoaderParts {
   logger: Logger;
 }
 
-const MAX_PASSED_TYPES = 1_000;
-
 /** Loads the keys of one aggregate, from a snapshot where there is a sound one. */
 export class AggregateLoader {
   readonly decoder: EntryDecoder;
   private readonly snapshots: Snapshots | undefined;
-  private readonly passed = new Set<string>();
+  private known = new Map<string, EventDefinition>();
   private readonly recent = recentHistories();
 
   constructor(
@@ -63,16 +62,10 @@ export class AggregateLoader {
     this.snapshots = new Snapshots(aggregate, { ...parts, store });
   }
 
-  /** Warns once of a stored type of which this process has no class at all, as after a rename. */
-  onPassed(type: string): void {
-    const { topic, target } = this.aggregate;
-    if (this.passed.has(type) || this.passed.size >= MAX_PASSED_TYPES) return;
-    this.passed.add(type);
-    if (byEveryName(definitionsOfTopic(topic).values()).has(type)) return;
-    this.parts.logger.warn(
-      { aggregate: target.name, topic, type },
-      'An aggregate has passed over a stored type for which no class is loaded. If it was renamed, list it in "formerly"',
-    );
+  /** A type of which the process has no class at all may be one that it applies, under a name that was forgotten. */
+  hasClass(type: string): boolean {
+    if (!this.known.has(type)) this.known = byEveryName(definitionsOfTopic(this.aggregate.topic).values());
+    return this.known.has(type);
   }
 
   remembers(key: string): boolean {
@@ -98,8 +91,12 @@ export class AggregateLoader {
       entryFields(type, data, key, String(receipts[place]!.version), meta || undefined),
     );
     const entries = [...history.entries, ...added];
-    // The next load takes the snapshot that is due.
-    if (entries.length >= (this.aggregate.snapshotEvery ?? Infinity)) return void this.recent.delete(key);
+    // The next load takes the snapshot that is due, or opens the personal data.
+    if (
+      entries.length >= (this.aggregate.snapshotEvery ?? Infinity) ||
+      added.some((fields) => sealedEntry(fields, this.decoder))
+    )
+      return void this.recent.delete(key);
     this.recent.set(key, {
       ...history,
       entries,
@@ -138,7 +135,9 @@ export class AggregateLoader {
     const due = this.snapshots?.areOn && endsAtLast && page.version - fold.version >= snapshotEvery;
     const twin = due ? new Twin(this.foldFrom(key, snapshot) ?? this.newFold(key)) : undefined;
     const read = boundedEntries();
+    let isPersonal = (snapshot?.keys.length ?? 0) > 0;
     const take = (stored: readonly string[], opened?: readonly string[]) => {
+      isPersonal ||= opened !== undefined && opened !== stored;
       // What this process remembers has been validated.
       fold.apply(opened ?? stored, opened !== undefined);
       twin?.apply(opened ?? stored);
@@ -157,12 +156,14 @@ export class AggregateLoader {
       }
     }
     const { state, version } = fold;
-    const at = twin && { version, entry: entryMark(last!), removed: page.removed };
-    const saved = at && (await this.snapshots?.save(key, at, [...keys.values()], state, twin));
+    // A state without its personal fields is not the one that other processes would make.
+    const isWhole = !isPersonal || keys.size > 0;
+    const at = twin && isWhole && { version, entry: entryMark(last!), removed: page.removed };
+    const saved = at ? await this.snapshots?.save(key, at, [...keys.values()], state, twin) : undefined;
     // A long load can outlast an erasure.
     if (keys.size > 0 && !(await this.parts.personal!.areCurrent([...keys.values()]))) return this.load(key, end);
     // What is remembered is folded again without the key store.
-    const entries = this.decoder.readsPersonal ? undefined : saved ? [] : read.all();
+    const entries = isPersonal ? undefined : saved ? [] : read.all();
     const id = last?.id ?? '';
     const history = entries && { snapshot: saved ?? snapshot?.stored, entries, version, id, removed: page.removed };
     return { state, version, id, history };
@@ -187,10 +188,7 @@ export class AggregateLoader {
     if (first.unindexed > 0) await assertNoForeign(foreign, topic, key, events.keys());
     for await (const entries of unbrokenHistory(reader, { topic, key, ...range }, first)) {
       const stored = entries.map(({ fields }) => fields);
-      yield [
-        entries,
-        personal && this.decoder.readsPersonal ? await personal.open(stored, this.decoder, usedKeys) : stored,
-      ];
+      yield [entries, personal && stored.some(isSealed) ? await personal.open(stored, this.decoder, usedKeys) : stored];
     }
   }
 

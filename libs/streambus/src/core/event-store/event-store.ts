@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { isSealed, sealsOf } from '../events/personal-fields.js';
 import type { Clock } from '../time/clock.js';
 import { configError, StreamBusError } from '../errors.js';
-import { EntryDecoder } from '../events/decode.js';
+import { EntryDecoder, unreadable } from '../events/decode.js';
 import type { EventMeta } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
 import { definitionsOfTopic } from '../events/event-type.js';
@@ -13,7 +14,7 @@ import type { Receipt } from '../publishing/receipt.js';
 import { AggregateLoader, type Folded, type Loaded, type LoaderParts } from './aggregate-loader.js';
 import { type AggregateClass, aggregateOf } from './aggregate.js';
 import { appendTo } from './appender.js';
-import { unreadable } from './fold.js';
+import { versionName } from './fold.js';
 import { unbrokenHistory } from './history.js';
 import type { ClaimStore } from './ports.js';
 import { Transaction, type TransactionParts } from './transaction.js';
@@ -148,7 +149,8 @@ export class EventStore {
 
   /**
    * Iterates the events that the key had when the iteration began, oldest first. Fails with `HISTORY_TRIMMED` at one that
-   * was removed, `INVALID_EVENT` at one that this process cannot read, and `NOT_FOUND` for a topic that nothing names.
+   * was removed, `INVALID_EVENT` or `UNKNOWN_EVENT` at one that this process cannot read, and `NOT_FOUND`
+   * for a topic that nothing names.
    */
   async *read(topic: string, key: string | number, options: ReadOptions = {}): AsyncIterableIterator<StoredEvent> {
     const { reader, personal } = this.parts;
@@ -157,14 +159,16 @@ export class EventStore {
     const decoder = new EntryDecoder({}, definitionsOfTopic(topic));
     const first = await reader.keyPage(topic, range.key, { from: range.from });
     for await (const entries of unbrokenHistory(reader, range, first)) {
-      if (decoder.readsPersonal) personal?.expect(entries.map(({ fields }) => fields));
+      personal?.expect(entries.map(({ fields }) => fields));
       for (const { id, version, fields: stored } of entries) {
-        const fields = decoder.readsPersonal ? ((await personal?.open([stored], decoder))?.[0] ?? stored) : stored;
+        const fields = personal && isSealed(stored) ? await personal.openOne(stored) : stored;
         const decoded = decoder.decode(fields);
+        const name = () => versionName(topic, range.key, version);
         if (decoded.kind === 'event') {
           yield storedEvent({ id, version, type: decoded.type, event: decoded.event, meta: decoded.meta });
         } else if (decoded.kind === 'unknown-type') {
           const envelope = readEnvelope(fields, {});
+          if (sealsOf(envelope.meta).length > 0) throw unreadable({ ...decoded, kind: 'sealed' }, name());
           yield storedEvent({
             id,
             version,
@@ -173,7 +177,7 @@ export class EventStore {
             meta: envelope.meta,
           });
         } else {
-          throw unreadable(decoded, topic, range.key, version);
+          throw unreadable(decoded, name());
         }
       }
     }
@@ -181,7 +185,8 @@ export class EventStore {
 
   /**
    * A new instance of the aggregate with the key's events applied. Rather than give a wrong state it fails, with
-   * `HISTORY_TRIMMED` if an event is missing, and `INVALID_EVENT` if one is unreadable or has a newer schema.
+   * `HISTORY_TRIMMED` if an event is missing, `INVALID_EVENT` if one is invalid, and `UNKNOWN_EVENT` if one has a newer
+   * schema, or a type without a class.
    */
   async load<State extends object>(
     aggregate: AggregateClass<State>,

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
-import { quote, StreamBusError } from '../errors.js';
-import { EntryDecoder, type InvalidEntry, type UnknownEvent } from '../events/decode.js';
+import { quote } from '../errors.js';
+import { EntryDecoder, unreadable } from '../events/decode.js';
 import { readEnvelope } from '../events/envelope.js';
 import { type AggregateDefinition, asyncApplyError } from './aggregate.js';
 
@@ -10,15 +10,15 @@ type Methods = Record<string | symbol, (event: object) => unknown>;
 export class Fold<State extends object = object> {
   constructor(
     private readonly aggregate: AggregateDefinition,
-    private readonly reading: { decoder: EntryDecoder; onPassed(type: string): void },
+    private readonly reading: { decoder: EntryDecoder; hasClass(type: string): boolean },
     private readonly key: string,
     readonly state = new aggregate.target() as State,
     public version = 0,
   ) {}
 
   /**
-   * Takes the key's next entry, and gives its type. A type without an `@Apply` only raises the version. Fails with
-   * `INVALID_EVENT` if the entry cannot be read or has a newer schema, and with whatever the `@Apply` method throws.
+   * Takes the key's next entry, and gives its type. A type with a class and no `@Apply` only raises the version. Fails
+   * with `INVALID_EVENT` or `UNKNOWN_EVENT` if the entry cannot be read, and with whatever the `@Apply` method throws.
    */
   apply(fields: readonly string[], validates = true): string {
     const { target, topic, methods } = this.aggregate;
@@ -31,10 +31,8 @@ export class Fold<State extends object = object> {
         result.catch(() => {});
         throw asyncApplyError(target, method);
       }
-    } else if (decoded.kind === 'unknown-type') {
-      this.reading.onPassed(decoded.type);
-    } else {
-      throw unreadable(decoded, topic, this.key, readEnvelope(fields, {}).version ?? this.version + 1);
+    } else if (decoded.kind !== 'unknown-type' || !this.reading.hasClass(decoded.type)) {
+      throw unreadable(decoded, versionName(topic, this.key, readEnvelope(fields, {}).version ?? this.version + 1));
     }
     this.version++;
     return decoded.type;
@@ -46,23 +44,6 @@ export class Fold<State extends object = object> {
   }
 }
 
-export function unreadable(
-  entry: UnknownEvent | InvalidEntry,
-  topic: string,
-  key: string,
-  version: number,
-): StreamBusError {
-  const subject = `Version ${version} of key ${quote(key)} in topic "${topic}"`;
-  if (entry.kind === 'invalid') {
-    const { message, path } = entry.error;
-    return new StreamBusError(
-      'INVALID_EVENT',
-      `${subject} cannot be read. ${message} For a stored event, add an "upcast".`,
-      { path },
-    );
-  }
-  return new StreamBusError(
-    'INVALID_EVENT',
-    `${subject} is a ${entry.type} event of schema ${entry.schema}, newer than this process reads. Retry on a process with the newer class.`,
-  );
+export function versionName(topic: string, key: string, version: number): string {
+  return `Version ${version} of key ${quote(key)} in topic "${topic}"`;
 }

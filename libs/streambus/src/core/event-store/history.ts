@@ -55,6 +55,7 @@ export function foreignEntry(topic: string, key: string, id: string): StreamBusE
   return new StreamBusError(
     'INVALID_EVENT',
     `Another program wrote entry ${id} for key ${quote(key)} of topic "${topic}". It has no version, so the key's state and version would be wrong. Publish such events through the bus, and XDEL this entry and others that "streambus doctor" names. With an archive, also delete their rows from streambus_events.`,
+    { reason: 'stored' },
   );
 }
 

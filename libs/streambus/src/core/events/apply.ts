@@ -1,6 +1,7 @@
 import { MethodMark } from '../marks.js';
 import type { ProjectionContext } from '../projecting/context.js';
-import type { EventClass, UserValue } from './event-type.js';
+import type { EventClass } from './declarations.js';
+import type { UserValue } from './event-type.js';
 
 /** Decorates a method whose parameters take `Event` and `Context`. Any other method does not compile. */
 export type EventMethodDecorator<Event, Context> = <Method extends (event: Event, context: Context) => unknown>(

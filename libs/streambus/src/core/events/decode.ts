@@ -4,11 +4,12 @@ import type { Topic } from '../topic.js';
 import { dedupField, type EventMeta } from './entry.js';
 import { type EntryFormat, type Envelope, payloadOf, readEnvelope } from './envelope.js';
 import { byEveryName, type EventDefinition } from './event-type.js';
+import { withoutValues } from './hiding.js';
 import { deriveIdentifier, toIdentifier } from './identifier.js';
-import { personalPaths, SEALED, swapValues } from './personal-fields.js';
+import { revealedIn, sealsOf } from './personal-fields.js';
 import { roundedPath } from './rounding.js';
 import { hydrate, isPayload, type Payload } from './shape.js';
-import { outputOf } from './standard-schema.js';
+import { steadyOutput } from './standard-schema.js';
 import { assertValid } from './validation.js';
 
 const STORED_REMEDY = 'A stored event cannot change: relax the rule, mend it in an "upcast", or skip it.';
@@ -27,9 +28,9 @@ export interface DecodedEvent {
   meta: EventMeta;
 }
 
-/** An entry that this process cannot read, but one with other code could. */
+/** An entry that this process cannot read, but another could. One that is `sealed` has personal data that was not opened. */
 export interface UnknownEvent {
-  kind: 'unknown-type' | 'newer-schema';
+  kind: 'unknown-type' | 'newer-schema' | 'sealed';
   type: string;
   schema: number;
   key: string | undefined;
@@ -91,13 +92,21 @@ export class EntryDecoder {
     const schema = envelope.meta.schema ?? 1;
     if (!definition) return { kind: 'unknown-type', type, schema, key };
     if (schema > definition.schema) return { kind: 'newer-schema', type, schema, key };
+    if (sealsOf(envelope.meta).length > 0) return { kind: 'sealed', type, schema, key };
+    const personal = revealedIn(fields);
+    const mayLack = personal.some(({ values }) => values.some((value) => value == null)) ? 'any' : 'personal';
     try {
-      const event = hydrate(checked(definition, this.upcast(envelope, definition, schema), envelope), definition.shape);
+      const { validate, shape } = definition;
+      const payload = upcast(payloadOf(envelope, shape), definition, schema);
+      const event = hydrate(
+        validate ? steadyOutput(validate, payload, type, STORED_REMEDY, mayLack === 'any') : payload,
+        shape,
+      );
       // The key comes before the other checks, so that an invalid event still holds back its key's later ones.
       key ??= deriveKey(definition, event);
       if (envelope.fault) throw invalid(envelope.fault);
       if (validates && envelope.data !== undefined && !envelope.decoded) assertUnrounded(envelope.data);
-      if (validates) assertValid(event, type, STORED_REMEDY, true);
+      if (validates) assertValid(event, type, STORED_REMEDY, mayLack);
       const businessId =
         toIdentifier(envelope.meta.businessId, 'business ID', type) ??
         deriveIdentifier(definition.businessIdOf, event, 'business ID', type);
@@ -113,27 +122,41 @@ export class EntryDecoder {
         meta: envelope.meta,
       };
     } catch (error) {
-      const known = hasCode(error, 'INVALID_EVENT');
-      return {
-        kind: 'invalid',
-        type,
-        key,
-        error: known ? error : invalid(`reading it threw: ${describeFailure(error).message}`),
-      };
+      const fault = hasCode(error, 'INVALID_EVENT')
+        ? error
+        : invalid(`reading it threw: ${describeFailure(error).message}`);
+      return { kind: 'invalid', type, key, error: withoutValues(fault, personal) as StreamBusError };
     }
   }
+}
 
-  private upcast(envelope: Envelope, definition: EventDefinition, stored: number): Payload {
-    let payload = payloadOf(envelope, definition.shape);
-    for (let schema = stored; schema < definition.schema && isPayload(payload); schema++) {
-      const lift = definition.upcast[schema];
-      if (!lift) throw invalid(`it has schema ${schema}; add that schema to "upcast" on ${definition.eventClass.name}`);
-      // Hydration works in place, and the result may share objects with the upcast's own constants.
-      payload = structuredClone(lift(payload));
-    }
-    if (!isPayload(payload)) throw invalid('its payload is not a JSON object');
-    return payload;
+/** Lifts a payload from its stored schema to that of its class. Throws whatever an upcast does. */
+export function upcast(stored: unknown, definition: EventDefinition, from: number): Payload {
+  let payload = stored;
+  for (let schema = from; schema < definition.schema && isPayload(payload); schema++) {
+    const lift = definition.upcast[schema];
+    if (!lift) throw invalid(`it has schema ${schema}; add that schema to "upcast" on ${definition.eventClass.name}`);
+    // Hydration works in place, and the result may share objects with the upcast's own constants.
+    payload = structuredClone(lift(payload));
   }
+  if (!isPayload(payload)) throw invalid('its payload is not a JSON object');
+  return payload;
+}
+
+/** Why this process cannot read the entry, and the remedy. It follows a sentence's subject. */
+export function whyUnknown({ kind, type, schema }: UnknownEvent): string {
+  if (kind === 'newer-schema')
+    return `is a ${type} event of schema ${schema}, which is newer than this process knows. Use a process with the newer class`;
+  if (kind === 'sealed')
+    return `is a ${type} event with personal data, and this process has no key store. Give StreamBusModule "personalData", or personalData: 'omit' to read events without those fields`;
+  return `is of type ${quote(type)}, for which this process has no class. If the type was renamed, list that name in "formerly". Otherwise import its class, or declare an empty one with @EventType`;
+}
+
+/** For a caller that has asked for an entry which cannot be read. `subject` names it. */
+export function unreadable(entry: UnknownEvent | InvalidEntry, subject: string): StreamBusError {
+  if (entry.kind !== 'invalid') return new StreamBusError('UNKNOWN_EVENT', `${subject} ${whyUnknown(entry)}.`);
+  const { message, path } = entry.error;
+  return new StreamBusError('INVALID_EVENT', `${subject} cannot be read. ${message}`, { path, reason: 'stored' });
 }
 
 /** Where ledgers and projections record an event: under its type's oldest name. Empty if it has no business ID. */
@@ -141,18 +164,12 @@ export function ledgerFieldOf({ definition, businessId }: Pick<DecodedEvent, 'de
   return businessId === undefined ? '' : dedupField(definition.names[0]!, businessId);
 }
 
-function checked({ validate, type, shape }: EventDefinition, payload: Payload, { meta }: Envelope): Payload {
-  if (!validate) return payload;
-  if (meta[SEALED]) swapValues(payload, personalPaths(payload, shape), () => null);
-  return outputOf(validate, payload, type, STORED_REMEDY);
-}
-
 function deriveKey(definition: EventDefinition, event: object): string | undefined {
   try {
     return deriveIdentifier(definition.keyOf, event, 'key', definition.type);
   } catch (error) {
     // A failed rule explains a missing key better than the key function's own error.
-    assertValid(event, definition.type, STORED_REMEDY, true);
+    assertValid(event, definition.type, STORED_REMEDY, 'personal');
     throw error;
   }
 }

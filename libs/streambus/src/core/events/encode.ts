@@ -7,10 +7,11 @@ import { currentCause } from './causation.js';
 import type { EncodedEvent, EventMeta } from './entry.js';
 import { definitionOfEvent, type EventDefinition } from './event-type.js';
 import { deriveIdentifier, toIdentifier } from './identifier.js';
+import { assertImpersonal } from './impersonal.js';
 import { toJson, tooLarge } from './json-safety.js';
 import { HIDDEN, personalPaths, SEALED, swapValues } from './personal-fields.js';
-import { hydrate, isPayload, type Payload } from './shape.js';
-import { outputOf } from './standard-schema.js';
+import { hydrate, isPayload, type Payload, type Shape, shapeOf } from './shape.js';
+import { outputOf, storedOutput } from './standard-schema.js';
 import { OCCURRED_AT } from './time.js';
 import { assertValid } from './validation.js';
 
@@ -37,31 +38,29 @@ export function encodeEvent(event: unknown, options: EncodeOptions = {}): Encode
 /** Like `encodeEvent`, for a payload that is no instance of its class. */
 export function encodeAs(definition: EventDefinition, event: unknown, options: EncodeOptions): EncodedEvent {
   const { type, topic, shape, names, storeAs, subjectOf, validate } = definition;
-  const {
-    json: data,
-    sorted,
-    copy: read,
-  } = toJson(event as object, shape, `Invalid ${type} event`, validate !== undefined);
+  const given = toJson(event as object, shape, `Invalid ${type} event`, validate !== undefined);
+  const { json: data, copy: read } = validate ? storedOutput(validate, given, shape, type) : given;
 
   // What is judged is the copy that readers will get, so nothing passes here and fails there.
   const payload = read as Payload;
-  const compared = definition.businessIdOf || options.businessId !== undefined || options.uniqueMs !== undefined;
   const personal = subjectOf && takePersonal(definition, payload);
-  const digest = compared ? (personal?.digest ?? hashOfSorted(sorted)) : '';
+  // A retry is compared as it was given, since a schema may fill in another default each time.
+  const asGiven = personal && data !== given.json ? hideMarked(given.copy as Payload, shape) : personal;
+  const compared = definition.businessIdOf || options.businessId !== undefined || options.uniqueMs !== undefined;
+  const digest = compared ? (asGiven?.digest ?? hashOfSorted(given.sorted)) : '';
   const copy = hydrate(validate ? outputOf(validate, payload, type) : payload, shape);
   assertValid(copy, type);
 
-  const given = toIdentifier(options.key, 'key', type);
-  const key = deriveIdentifier(definition.keyOf, copy, 'key', type) ?? given;
-  if (given !== undefined && key !== given) {
+  const statedKey = toIdentifier(options.key, 'key', type);
+  const key = deriveIdentifier(definition.keyOf, copy, 'key', type) ?? statedKey;
+  if (statedKey !== undefined && key !== statedKey) {
     throw new StreamBusError(
       'INVALID_EVENT',
-      `This ${type} event has the key ${quote(key!)}, so it cannot join the history of ${quote(given)}. Append it to its own key.`,
+      `This ${type} event has the key ${quote(key!)}, so it cannot join the history of ${quote(statedKey)}. Append it to its own key.`,
     );
   }
-  const businessId =
-    toIdentifier(options.businessId, 'business ID', type) ??
-    deriveIdentifier(definition.businessIdOf, copy, 'business ID', type);
+  const statedId = toIdentifier(options.businessId, 'business ID', type);
+  const businessId = statedId ?? deriveIdentifier(definition.businessIdOf, copy, 'business ID', type);
   const meta = encodeMeta(businessId, definition.schema, options, type);
   if (!fits(data + meta, MAX_EVENT_BYTES)) {
     throw tooLarge(`This ${type} event`);
@@ -81,17 +80,29 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
         : { token: `${names[0]} ${digest.slice(0, UNIQUE_DIGEST_LENGTH)}`, forMs: options.uniqueMs },
   };
   if (names.length > 1) encoded.aliases = names.filter((name) => name !== storeAs);
-  if (personal)
-    encoded.personal = [{ subject: subjectOfEvent(definition, copy), paths: personal.paths, values: personal.values }];
+  if (!personal) return encoded;
+  const { paths, values } = personal;
+  const subject = subjectOfEvent(definition, copy);
+  const parts = { definition, data: personal.data, values };
+  assertImpersonal(parts, 'subject', subject, subjectOf);
+  assertImpersonal(parts, 'key', key, definition.keyOf);
+  assertImpersonal(parts, 'business ID', businessId, statedId === undefined ? definition.businessIdOf : undefined);
+  encoded.personal = [{ owners: [{ subject }], paths, values, given: asGiven?.data }];
   return encoded;
 }
 
-/** The payload as it is stored, its digest, and the values that it lacks. It leaves the payload as it was. */
-function takePersonal({ shape, validate, type }: EventDefinition, payload: Payload) {
+/** Puts placeholders in the payload. Gives it as JSON, its digest, and the values that it now lacks. */
+function hideMarked(payload: Payload, shape: Shape) {
   const paths = personalPaths(payload, shape);
-  if (paths.length === 0) return undefined;
   const values = swapValues(payload, paths, () => HIDDEN);
-  const stored = { paths, values, data: JSON.stringify(payload), digest: hashOf(payload) };
+  return { paths, values, data: JSON.stringify(payload), digest: hashOf(payload) };
+}
+
+/** As `hideMarked`, but it leaves the payload as it was. Undefined if that has no personal value. */
+function takePersonal({ shape, validate, type }: EventDefinition, payload: Payload) {
+  const stored = hideMarked(payload, shape);
+  const { paths, values } = stored;
+  if (paths.length === 0) return undefined;
   if (validate) {
     swapValues(payload, paths, () => null);
     outputOf(
@@ -147,7 +158,7 @@ function encodeMeta(
   if (given !== undefined) {
     if (!isPayload(given))
       throw new StreamBusError('INVALID_EVENT', `The meta of this ${type} event must be an object.`);
-    toJson(given, undefined, `Invalid meta of this ${type} event`);
+    toJson(given, shapeOf(Object), `Invalid meta of this ${type} event`);
     const stated = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
     // A forwarded `ctx.meta` holds the business ID, schema and time of another event.
     meta = { ...meta, ...stated, businessId: undefined, [SEALED]: undefined };

@@ -18,11 +18,19 @@ export interface EventMeta {
 
 export type Path = (string | number)[];
 
-/** The values that have been taken out of a payload, and whose they are. */
-export interface PersonalValues {
+/** Whose a value is. With `keyId` it stays under that key, so that storing it again cannot undo an erasure. */
+export interface Owner {
   subject: string;
+  keyId?: string;
+}
+
+/** The values that have been taken out of a payload. They are erased with any of their owners. */
+export interface PersonalValues {
+  owners: Owner[];
   paths: Path[];
   values: unknown[];
+  /** The rest of the event as its publisher gave it, if that is not what is stored. */
+  given?: string;
 }
 
 /** An event that has passed validation, in its stored form. */
@@ -41,8 +49,8 @@ export interface EncodedEvent {
   digest: string;
   /** A repeat of the business ID with another payload is a duplicate, not a conflict. */
   ignoreChanges?: boolean;
-  /** Any other event with this token is a duplicate for `forMs`. */
-  once?: { token: string; forMs: number };
+  /** Any other event with this token is a duplicate for `forMs`. It may also be stored under the token `formerly`. */
+  once?: { token: string; forMs: number; formerly?: string };
   /** Of another program's entry: all its fields, which are stored as they are. */
   fields?: string[];
   /** What `data` lacks, until it is sealed into `meta`. It must never be stored. */

@@ -2,11 +2,17 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { z } from 'zod';
 import { configError, StreamBusError } from '../errors.js';
 import { callback, parseOptions, topicName } from '../options.js';
+import { assertStorable } from './class-faults.js';
+import {
+  declarationOf,
+  declareEvent,
+  type EventClass,
+  isEventClass,
+  loadedEventClasses,
+  unload,
+} from './declarations.js';
 import { holdsPersonal } from './personal-fields.js';
 import { type Shape, shapeOf } from './shape.js';
-
-/** A class whose instances are events. The library never calls its constructor. */
-export type EventClass<Event extends object = object> = abstract new (...args: never[]) => Event;
 
 /** For values that only the user's own code can type, so that a callback compiles with or without an annotation. */
 // oxlint-disable-next-line typescript/no-explicit-any
@@ -40,7 +46,7 @@ export interface EventTypeOptions<
   storeAs?: string;
   /** Whose data its `@Personal` fields are. */
   subject?: string | IdentifierOf<Event>;
-  /** A Standard Schema, such as zod's or valibot's. Readers get its output, whose type the class must have. */
+  /** A Standard Schema, such as zod's or valibot's. Its output is stored, and the class must have that type. */
   validate?: StandardSchemaV1<unknown, Output>;
 }
 
@@ -54,19 +60,24 @@ export interface EventDefinition {
   readonly schema: number;
   readonly upcast: Readonly<Record<string, (old: unknown) => unknown>>;
   readonly ignoreChanges: boolean;
-  readonly keyOf: IdentifierOf<object> | undefined;
-  readonly businessIdOf: IdentifierOf<object> | undefined;
+  readonly keyOf: IdentifierSource | undefined;
+  readonly businessIdOf: IdentifierSource | undefined;
   /** Present if it has `@Personal` fields. */
-  readonly subjectOf?: IdentifierOf<object>;
+  readonly subjectOf?: IdentifierSource;
   readonly validate?: StandardSchemaV1;
   readonly shape: Shape;
 }
 
+/** With the name of the property that it reads, if it was given as one. */
+export type IdentifierSource = IdentifierOf<object> & { property?: string };
+
 /** A property name or a function, parsed to a function. */
 export const identifierSource = z
   .union([z.string().min(1), callback<IdentifierOf<object>>()], { error: 'expected a property name or a function' })
-  .transform((source): IdentifierOf<object> =>
-    typeof source === 'string' ? (event) => Reflect.get(event, source) : source,
+  .transform((source): IdentifierSource =>
+    typeof source === 'string'
+      ? Object.assign((event: object) => Reflect.get(event, source) as string, { property: source })
+      : source,
   );
 
 /** A type has no space, so `<type> <business ID>` can be read only one way. */
@@ -110,16 +121,7 @@ const declarationSchema = z
     },
   );
 
-interface Declared {
-  type: string;
-  formerly?: readonly string[];
-  topic?: string;
-  schema?: number;
-}
-
 // Checked on first use, not in the decorator: nested classes may be declared later, and faults belong to the boot.
-const declarations = new WeakMap<EventClass, Declared>();
-const loaded = new Map<string, [EventClass, Declared]>();
 const definitions = new WeakMap<EventClass, EventDefinition>();
 
 type HavingProperties<Class extends EventClass, Names> = [Names] extends [keyof InstanceType<Class>]
@@ -140,7 +142,7 @@ type DataOf<Instance> = {
 
 /**
  * Makes a class an event. `type` is what is stored, so the class can be renamed freely. Bad options fail with
- * `INVALID_CONFIG` at boot, or at the first publish of a class that nothing in the process handles.
+ * `INVALID_CONFIG` at boot, or at the first use of a class that is loaded later.
  */
 export function EventType<
   Event extends object = UserValue,
@@ -153,18 +155,7 @@ export function EventType<
 ): <Class extends EventClass<Event>>(
   target: Class & HavingProperties<Class, Key | Id> & Agreeing<Class, Output>,
 ) => void {
-  return (target) => {
-    const declared = { ...options, type };
-    declarations.set(target, declared);
-    // The same class, loaded again as by a hot reload, takes its earlier self's place.
-    const name = JSON.stringify([options?.topic, type, options?.schema ?? 1, target.name]);
-    loaded.delete(name);
-    loaded.set(name, [target, declared]);
-  };
-}
-
-export function isEventClass(value: unknown): value is EventClass {
-  return declarations.has(value as EventClass);
+  return (target) => declareEvent(target, { ...options, type });
 }
 
 /** Fails with `INVALID_CONFIG`, naming `usedBy`, unless `eventClass` has a sound `@EventType` of its own. */
@@ -178,11 +169,22 @@ export function definitionOf(eventClass: unknown, usedBy = 'The bus'): EventDefi
         : 'something that is not a class. Look for an import cycle or a type-only import';
     throw configError('bad-wiring', `${usedBy} was given ${remedy}.`);
   }
+  try {
+    definitions.set(eventClass, readDefinition(eventClass));
+  } catch (error) {
+    unload(eventClass);
+    throw error;
+  }
+  return definitions.get(eventClass)!;
+}
+
+function readDefinition(eventClass: EventClass): EventDefinition {
   const { key, businessId, onChanged, formerly, storeAs, subject, ...rest } = parseOptions(
     declarationSchema,
-    declarations.get(eventClass),
+    declarationOf(eventClass),
     `@EventType on ${eventClass.name}`,
   );
+  assertStorable(eventClass);
   const isPersonal = holdsPersonal(eventClass);
   if (isPersonal && !subject)
     throw configError(
@@ -201,14 +203,24 @@ export function definitionOf(eventClass: unknown, usedBy = 'The bus'): EventDefi
     businessIdOf: businessId,
     shape: shapeOf(eventClass),
   };
-  definitions.set(eventClass, definition);
+  for (const [option, source] of Object.entries({ key, businessId, subject }))
+    assertNotMarked(source, definition, `The "${option}" of @EventType on ${eventClass.name}`);
   return definition;
+}
+
+/** Fails with `INVALID_CONFIG` if `source` names a `@Personal` field, since an identifier is stored as it is. */
+export function assertNotMarked(source: IdentifierSource | undefined, { shape }: EventDefinition, what: string): void {
+  if (source?.property === undefined || !shape.personal.has(source.property)) return;
+  throw configError(
+    'bad-wiring',
+    `${what} is the @Personal field "${source.property}". It would be stored in plain text, where no erasure reaches it. Use an ID that is not personal.`,
+  );
 }
 
 /** Fails with `INVALID_EVENT` unless `event` is an instance of an `@EventType` class. */
 export function definitionOfEvent(event: unknown): EventDefinition {
   const eventClass = classOf(event);
-  if (eventClass && declarations.has(eventClass)) return definitionOf(eventClass);
+  if (declarationOf(eventClass)) return definitionOf(eventClass);
   const found = eventClass && eventClass !== Object ? `An instance of ${eventClass.name}` : 'A plain value';
   throw new StreamBusError(
     'INVALID_EVENT',
@@ -219,7 +231,7 @@ export function definitionOfEvent(event: unknown): EventDefinition {
 /** The event classes of a topic that this process has loaded, by type. Of two classes for one type, the newer schema wins. */
 export function definitionsOfTopic(topic: string): Map<string, EventDefinition> {
   const byType = new Map<string, EventDefinition>();
-  for (const [eventClass, declared] of loaded.values()) {
+  for (const [eventClass, declared] of loadedEventClasses()) {
     if (declared.topic !== topic) continue;
     const definition = definitionOf(eventClass);
     if (definition.schema >= (byType.get(definition.type)?.schema ?? 0)) byType.set(definition.type, definition);
@@ -242,7 +254,7 @@ export function uncheckedDefinition(topic: string, type: string, schema = 1): Ev
 
 /** The topics on which this process has loaded a class for the type. */
 export function topicsOfType(type: string): string[] {
-  const declaring = [...loaded.values()].filter(
+  const declaring = loadedEventClasses().filter(
     ([, declared]) => declared.type === type || declared.formerly?.includes(type),
   );
   return [...new Set(declaring.map(([eventClass]) => definitionOf(eventClass).topic))];
@@ -250,13 +262,8 @@ export function topicsOfType(type: string): string[] {
 
 /** What `definitionsOfTopic` gives, for every topic. */
 export function loadedDefinitions(): EventDefinition[] {
-  const topics = new Set([...loaded.values()].map(([eventClass]) => definitionOf(eventClass).topic));
+  const topics = new Set(loadedEventClasses().map(([eventClass]) => definitionOf(eventClass).topic));
   return [...topics].flatMap((topic) => [...definitionsOfTopic(topic).values()]);
-}
-
-/** Every event class that this process has loaded, with what it declares, unchecked. */
-export function loadedEventClasses(): [EventClass, Declared][] {
-  return [...loaded.values()];
 }
 
 export function isEvent(value: unknown): value is object {

@@ -3,10 +3,10 @@ import { describeFailure } from '../reporting/failure.js';
 import { fits, MAX_IDENTIFIER_BYTES } from '../limits.js';
 import type { IdentifierOf } from './event-type.js';
 
-type Role = 'key' | 'business ID' | 'subject';
+export type IdentifierRole = 'key' | 'business ID' | 'subject';
 
 /** A key or business ID as text; undefined for none. Fails with `INVALID_EVENT` where two could be mistaken for one. */
-export function toIdentifier(value: unknown, role: Role, type: string): string | undefined {
+export function toIdentifier(value: unknown, role: IdentifierRole, type: string): string | undefined {
   if (value === undefined || value === null) return undefined;
   if (typeof value === 'number' && Math.abs(value) <= Number.MAX_SAFE_INTEGER) return String(value);
   const fault = faultOf(value);
@@ -25,7 +25,7 @@ export function toKey(value: unknown, role = 'key'): string {
 export function deriveIdentifier(
   source: IdentifierOf<object> | undefined,
   event: object,
-  role: Role,
+  role: IdentifierRole,
   type: string,
 ): string | undefined {
   if (!source) return undefined;

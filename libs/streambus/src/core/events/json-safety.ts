@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { StreamBusError } from '../errors.js';
 import { MAX_EVENT_BYTES, MAX_NESTING } from '../limits.js';
+import { undeclaredFault } from './class-faults.js';
 import { layoutOf, quoted } from './json-text.js';
 import { type Payload, type Shape, subTypeOf } from './shape.js';
 
@@ -30,10 +31,11 @@ interface Declared {
 
 /**
  * Fails with `INVALID_EVENT` if reading the JSON back would give something else, and with `EVENT_TOO_LARGE` as
- * soon as it is sure to be over the limit. `subject` starts the message.
+ * soon as it is sure to be over the limit. `subject` starts the message. With a `shape`, it also refuses a nested instance
+ * whose class says more of its values than the shape knows.
  */
 export function toJson(value: object, shape: Shape | undefined, subject: string, takesDates = false): Written {
-  const walk = new Walk(subject, takesDates);
+  const walk = new Walk(subject, takesDates, shape !== undefined);
   const fault = walk.write(value, 1, undefined, shape);
   if (!fault) return walk;
   const steps = fault.path.toReversed().map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`));
@@ -60,6 +62,8 @@ class Walk implements Written {
   constructor(
     private readonly subject: string,
     private readonly takesDates: boolean,
+    /** Off within a personal value, which is encrypted whole. */
+    private checksClasses: boolean,
   ) {}
 
   write(value: unknown, depth: number, declared?: Declared, shape?: Shape): Fault | undefined {
@@ -81,9 +85,18 @@ class Walk implements Written {
     if (tag !== '[object Object]') return changed(Buffer.isBuffer(value) ? 'a Buffer' : `a ${tag.slice(8, -1)}`);
     const payload = value as Payload;
     if (typeof payload.toJSON === 'function') return changed('an object with a toJSON method');
-    if (!declared) return this.writeProperties(payload, depth + 1, shape);
-    const nested = declared.shape.nested.get(declared.property)?.(payload, declared.parent);
-    return this.writeProperties(tagged(payload, declared), depth + 1, nested);
+    const own = declared ? declared.shape.nested.get(declared.property)?.(payload, declared.parent) : shape;
+    const what = this.checksClasses && undeclaredFault(Reflect.getPrototypeOf(payload), own);
+    if (what) return { what, path: [] };
+    return this.writeProperties(declared ? tagged(payload, declared) : payload, depth + 1, own);
+  }
+
+  private writeDeclared(value: unknown, depth: number, declared: Declared): Fault | undefined {
+    const { checksClasses } = this;
+    this.checksClasses &&= !declared.shape.personal.has(declared.property);
+    const fault = this.write(value, depth, declared);
+    this.checksClasses = checksClasses;
+    return fault;
   }
 
   private writeDate(date: Date, allowed: boolean): Fault | undefined {
@@ -119,11 +132,10 @@ class Walk implements Written {
       members.push(undefined);
       if (value === undefined) continue;
       this.leastBytes += property.length;
-      const fault = this.write(
-        value,
-        depth,
-        shape && typeof value === 'object' ? { shape, parent, property } : undefined,
-      );
+      const fault =
+        shape && typeof value === 'object'
+          ? this.writeDeclared(value, depth, { shape, parent, property })
+          : this.write(value, depth);
       if (fault) return below(fault, property);
       const member = heads[place] + this.json;
       json += json === '' ? member : `,${member}`;

@@ -1,6 +1,7 @@
+import type { TypeMetadata } from 'class-transformer';
 import type { Class } from '../marks.js';
-import type { EncodedEvent, Path, PersonalValues } from './entry.js';
-import { personalMark } from './personal.js';
+import type { EncodedEvent, EventMeta, Path, PersonalValues } from './entry.js';
+import { personalMark, personalProperties } from './personal.js';
 import { declaredTypes, isPayload, type Shape } from './shape.js';
 
 /** What stands in a stored payload for a personal value. */
@@ -9,19 +10,40 @@ export const HIDDEN = '[hidden]';
 export const SEALED = '$personal';
 
 /** Whether the class, or one that it nests, has a `@Personal` field. */
-export function holdsPersonal(target: Class, seen = new Set<unknown>()): boolean {
-  if (seen.has(target)) return false;
-  seen.add(target);
-  const nested = declaredTypes(target).flatMap(
-    ({ typeFunction, reflectedType, propertyName: property, options }): unknown[] => [
-      typeFunction?.({ newObject: {}, object: {}, property }) ?? reflectedType,
-      ...(options.discriminator?.subTypes.map(({ value }) => value) ?? []),
-    ],
+export function holdsPersonal(target: Class): boolean {
+  return [...nestedClasses(target)].some((one) => personalMark.of(one).length > 0);
+}
+
+/** The class's own properties that are `@Personal`, or nest a class with such a field. */
+export function personalHolders(target: Class): string[] {
+  const nesting = declaredTypes(target).filter((declared) => classesOf(declared).some(holdsPersonal));
+  return [...new Set([...personalProperties(target), ...nesting.map(({ propertyName }) => propertyName)])];
+}
+
+/** The paths of its `@Personal` fields. One that nests itself is followed once. */
+export function markedPaths(target: Class, above: readonly Class[] = []): string[][] {
+  if (above.filter((one) => one === target).length > 1 || !holdsPersonal(target)) return [];
+  const nested = declaredTypes(target).flatMap((declared) =>
+    classesOf(declared).flatMap((type) =>
+      markedPaths(type, [...above, target]).map((path) => [declared.propertyName, ...path]),
+    ),
   );
-  return (
-    personalMark.of(target).length > 0 ||
-    nested.some((type) => typeof type === 'function' && holdsPersonal(type as Class, seen))
-  );
+  return [...Array.from(personalProperties(target), (property) => [property]), ...nested];
+}
+
+/** The class, and all that its `@Type` decorators lead to. */
+export function nestedClasses(root: Class): Set<Class> {
+  const found = new Set([root]);
+  for (const target of found) for (const type of declaredTypes(target).flatMap(classesOf)) found.add(type);
+  return found;
+}
+
+function classesOf({ typeFunction, reflectedType, propertyName: property, options }: TypeMetadata): Class[] {
+  const types: unknown[] = [
+    typeFunction?.({ newObject: {}, object: {}, property }) ?? reflectedType,
+    ...(options.discriminator?.subTypes.map(({ value }) => value) ?? []),
+  ];
+  return types.filter((type) => typeof type === 'function') as Class[];
 }
 
 /** Where a payload has `@Personal` fields with a value. */
@@ -39,13 +61,16 @@ export function personalPaths(value: unknown, shape: Shape | undefined, above: P
   return paths;
 }
 
-/** Puts values at paths that the payload has, and gives those that were there. */
+/** Puts values at paths that the payload has, and gives those that were there. Undefined removes the property. */
 export function swapValues(payload: unknown, paths: readonly Path[], valueAt: (place: number) => unknown): unknown[] {
   return paths.map((path, place) => {
     const parent = path.length === 1 ? payload : path.slice(0, -1).reduce(ownValue, payload);
     const before = ownValue(parent, path.at(-1)!);
+    if (before === undefined) return before;
+    const value = valueAt(place);
     // It is an own property, so this is safe for `__proto__` too.
-    if (before !== undefined) (parent as Record<PropertyKey, unknown>)[path.at(-1)!] = valueAt(place);
+    if (value === undefined) Reflect.deleteProperty(parent as object, path.at(-1)!);
+    else (parent as Record<PropertyKey, unknown>)[path.at(-1)!] = value;
     return before;
   });
 }
@@ -70,4 +95,35 @@ export function plainData({ data, personal }: Pick<EncodedEvent, 'data' | 'perso
   const payload: unknown = JSON.parse(data);
   for (const { paths, values } of personal) swapValues(payload, paths, (place) => values[place]);
   return JSON.stringify(payload);
+}
+
+/** On the fields of an entry that has been opened: what was put back into them. */
+export const REVEALED = Symbol('revealed');
+
+export function isSealed(fields: readonly string[]): boolean {
+  return fields.at(-2) === 'meta' && fields.at(-1)!.includes(`"${SEALED}"`);
+}
+
+/** The personal values in fields that have been opened. One that is erased is null, and one that is omitted undefined. */
+export function revealedIn(fields: readonly string[] & { [REVEALED]?: PersonalValues[] }): PersonalValues[] {
+  return fields[REVEALED] ?? [];
+}
+
+/** Some personal values in an entry's meta: the IDs of their keys, joined by `+`, their paths, and IV, tag and ciphertext in base64. */
+export type Seal = [keyIds: string, paths: Path[], box: string];
+
+/** Those of a meta. Another program may have written anything there. */
+export function sealsOf(meta: EventMeta): Seal[] {
+  const seals = meta[SEALED];
+  return Array.isArray(seals) ? seals.filter(isSeal) : [];
+}
+
+function isSeal(seal: unknown): seal is Seal {
+  if (!Array.isArray(seal)) return false;
+  const [keyIds, paths, box] = seal as unknown[];
+  return typeof keyIds === 'string' && Array.isArray(paths) && paths.every(Array.isArray) && typeof box === 'string';
+}
+
+export function withSeals(meta: string, seals: readonly Seal[]): string {
+  return `${meta === '' ? '{' : `${meta.slice(0, -1)},`}"${SEALED}":${JSON.stringify(seals)}}`;
 }

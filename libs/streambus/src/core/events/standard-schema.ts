@@ -1,20 +1,73 @@
-import { types } from 'node:util';
+import { isDeepStrictEqual, types } from 'node:util';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { StreamBusError } from '../errors.js';
 import type { Path } from './entry.js';
+import { toJson, type Written } from './json-safety.js';
 import { ownValue, swapValues } from './personal-fields.js';
-import { isPayload, type Payload, toDates } from './shape.js';
+import { isPayload, type Payload, type Shape, toDates } from './shape.js';
 import { invalidEvent } from './validation.js';
 
 /** Libraries end a message with the value that they found, and payloads stay out of errors. */
 const FOUND = /[,;:]?\s*\(?\b(but )?(received|was)\b.*$/is;
 
-/** What a schema makes of a payload. Text becomes a Date where the schema takes no text. Fails with `INVALID_EVENT`. */
+/** By schema, and by the paths that it has filled in: whether it gives the same values each time. */
+const steadiness = new WeakMap<StandardSchemaV1, Map<string, boolean>>();
+
+/** The schema's output, as it is to be stored. Fails with `INVALID_EVENT` if reading that would change it again. */
+export function storedOutput(schema: StandardSchemaV1, given: Written, shape: Shape, type: string): Written {
+  const write = (output: Payload) => toJson(output, shape, `The output of the "validate" schema of ${type}`, true);
+  const stored = write(outputOf(schema, JSON.parse(given.json) as Payload, type));
+  if (stored.sorted === given.sorted) return stored;
+  const remedy =
+    'Its "validate" schema must take its own output and leave that as it is. Convert values before you publish.';
+  if (write(outputOf(schema, JSON.parse(stored.json) as Payload, type, remedy)).sorted === stored.sorted) return stored;
+  throw new StreamBusError('INVALID_EVENT', `This ${type} event would change each time that it is read. ${remedy}`);
+}
+
+/** As `outputOf`. It also fails if the schema fills in what the payload lacks, with another value at each read. */
+export function steadyOutput(
+  schema: StandardSchemaV1,
+  payload: Payload,
+  type: string,
+  remedy: string,
+  lacksValues: boolean,
+): Payload {
+  const output = outputOf(schema, payload, type, remedy, lacksValues);
+  const added = [...new Set(addedPaths(payload, output, ''))].join(', ');
+  if (added === '') return output;
+  const known = steadiness.get(schema) ?? new Map<string, boolean>();
+  steadiness.set(schema, known);
+  if (!known.has(added)) {
+    if (known.size > 1_000) known.clear();
+    // Long enough for a default that reads the clock to give another time.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
+    known.set(added, isDeepStrictEqual(output, outputOf(schema, payload, type, remedy, lacksValues)));
+  }
+  if (known.get(added)) return output;
+  throw new StreamBusError(
+    'INVALID_EVENT',
+    `This ${type} event lacks ${added}, and its "validate" schema would fill in another value at each read. Make that default a constant, or raise "schema" and derive the value in an "upcast".`,
+  );
+}
+
+function addedPaths(given: unknown, output: unknown, path: string): string[] {
+  if (given === undefined) return output === undefined ? [] : [path];
+  if (typeof output !== 'object' || output === null || output === given) return [];
+  return Object.entries(output).flatMap(([name, value]) =>
+    addedPaths(ownValue(given, name), value, Array.isArray(output) ? `${path}[]` : path ? `${path}.${name}` : name),
+  );
+}
+
+/**
+ * What a schema makes of a payload. Text becomes a Date where the schema takes no text. Fails with `INVALID_EVENT`, but not
+ * for missing values in a payload that `lacksValues`, as after an erasure.
+ */
 export function outputOf(
   schema: StandardSchemaV1,
   payload: Payload,
   type: string,
   remedy = 'Correct the payload.',
+  lacksValues = false,
 ): Payload {
   const validate = () => {
     const result = schema['~standard'].validate(payload);
@@ -28,6 +81,7 @@ export function outputOf(
   let result = validate();
   while (result.issues?.map((issue) => reviveDate(payload, pathOf(issue))).includes(true)) result = validate();
   if (!result.issues && isPayload(result.value)) return result.value;
+  if (lacksValues && result.issues?.every((issue) => pathOf(issue).reduce(ownValue, payload) == null)) return payload;
   const faults = result.issues?.map((issue) => faultOf(issue, payload)) ?? [
     { path: '.', message: "the schema's output must be an object" },
   ];

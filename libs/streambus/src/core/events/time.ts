@@ -14,6 +14,9 @@ export interface EventTimes {
 }
 
 const LATEST_MS = Date.UTC(9999, 11, 31);
+/** In 1973. Epoch seconds stay below it until the year 5138. */
+export const EARLIEST_LIKELY_MS = 1e11;
+export const NOT_SECONDS = 'expected epoch milliseconds, not seconds; multiply it by 1000';
 const YEAR_ONE_MS = -62_135_596_800_000;
 
 const isoTime = z.iso.datetime({
@@ -25,6 +28,10 @@ const isoTime = z.iso.datetime({
 export const time = z
   .union([z.date(), z.number(), isoTime], {
     error: 'expected a Date, epoch milliseconds or an ISO time with its offset, such as "2030-01-31T09:00:00Z"',
+  })
+  .refine((value) => typeof value !== 'number' || value <= 0 || value >= EARLIEST_LIKELY_MS, {
+    error: NOT_SECONDS,
+    abort: true,
   })
   .transform((value) => (typeof value === 'number' ? Math.ceil(value) : new Date(value).getTime()))
   .refine((ms) => ms >= YEAR_ONE_MS && ms <= LATEST_MS, { error: 'expected a time between the years 1 and 9999' });

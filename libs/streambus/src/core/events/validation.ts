@@ -8,7 +8,6 @@ import {
 import { StreamBusError } from '../errors.js';
 import { describeFailure } from '../reporting/failure.js';
 import type { Class } from '../marks.js';
-import { HIDDEN } from './personal-fields.js';
 import { personalProperties } from './personal.js';
 import type { Payload } from './shape.js';
 
@@ -43,11 +42,19 @@ interface Fault {
 const MAX_FAULTS_SHOWN = 5;
 const plans = new WeakMap<object, Plan>();
 
+/** Which fields may lack their value, as after an erasure. A class need not mark all that its publisher has. */
+export type MayLack = 'none' | 'personal' | 'any';
+
 /** Fails with `INVALID_EVENT` unless the instance, hydrated from JSON, meets its class's rules. */
-export function assertValid(instance: object, type: string, remedy = 'Correct the payload.', isStored = false): void {
+export function assertValid(
+  instance: object,
+  type: string,
+  remedy = 'Correct the payload.',
+  mayLack: MayLack = 'none',
+): void {
   const faults: Fault[] = [];
   try {
-    checkObject(instance, faults, isStored);
+    checkObject(instance, faults, mayLack);
   } catch (cause) {
     const message = `Invalid ${type} event: a rule threw: ${describeFailure(cause).message}. Correct the rule, if it is at fault. ${remedy}`;
     throw new StreamBusError('INVALID_EVENT', message, { cause });
@@ -70,11 +77,11 @@ export function invalidEvent(type: string, faults: readonly Fault[], remedy: str
   });
 }
 
-function checkObject(instance: object, faults: Fault[], isStored: boolean): void {
+function checkObject(instance: object, faults: Fault[], mayLack: MayLack): void {
   const { targetName, properties } = planFor(Object.getPrototypeOf(instance) as object);
   for (const { property, conditions, rules, nested, personal } of properties) {
     const value = (instance as Payload)[property];
-    if (personal && isStored && (value === null || value === HIDDEN)) continue;
+    if (value == null && (mayLack === 'any' || (personal && mayLack === 'personal' && value === null))) continue;
     if (conditions.length > 0 && !meets(conditions, instance, value)) continue;
     const known = faults.length;
     for (const rule of rules) {
@@ -83,7 +90,7 @@ function checkObject(instance: object, faults: Fault[], isStored: boolean): void
       const passed = rule.each && Array.isArray(value) ? allPass(rule, value, details) : passes(rule, value, details);
       if (!passed) faults.push({ path: '', message: wordFailure(rule, details) });
     }
-    if (nested) checkNested(value, faults, isStored);
+    if (nested) checkNested(value, faults, mayLack);
     if (faults.length > known) prefix(faults, known, `.${property}`);
   }
 }
@@ -97,14 +104,14 @@ function allPass(rule: Rule, items: unknown[], details: ValidationArguments): bo
   return items.every((item) => passes(rule, item, details));
 }
 
-function checkNested(value: unknown, faults: Fault[], isStored: boolean): void {
+function checkNested(value: unknown, faults: Fault[], mayLack: MayLack): void {
   if (Array.isArray(value)) {
     for (let index = 0; index < value.length && faults.length <= MAX_FAULTS_SHOWN; index++) {
       const known = faults.length;
-      checkNested(value[index], faults, isStored);
+      checkNested(value[index], faults, mayLack);
       if (faults.length > known) prefix(faults, known, `[${index}]`);
     }
-  } else if (typeof value === 'object' && value !== null) checkObject(value, faults, isStored);
+  } else if (typeof value === 'object' && value !== null) checkObject(value, faults, mayLack);
   else if (value !== undefined) faults.push({ path: '', message: '$property must be an object or an array' });
 }
 

@@ -94,7 +94,7 @@ export function estimateEntries({ first, last, length }: Extent, [from, to]: Int
   return Math.ceil((length * (timeOfId(end) - timeOfId(start) + 1)) / (timeOfId(last) - timeOfId(first) + 1));
 }
 
-/** Entries that a projection needs are gone. `id` is the first ID that it lacks. */
+/** Entries that a reader needs are gone. `id` is the first ID that it lacks. */
 export class HistoryTrimmed extends StreamBusError {
   readonly id: string;
 
@@ -108,7 +108,7 @@ export class HistoryTrimmed extends StreamBusError {
     super(
       'HISTORY_TRIMMED',
       `Entries of "${stream}" from ${id} on have been trimmed or deleted; its history is whole from ${intact}. ` +
-        'To do without them, begin there with "from", or rebuild from "oldest".',
+        'To do without them, give that as "from", or give "oldest".',
     );
     this.id = id;
   }

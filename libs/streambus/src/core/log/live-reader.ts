@@ -1,7 +1,9 @@
 import { backoffMs } from '../time/backoff.js';
 import { sleep } from '../time/clock.js';
 import type { LogEnv } from '../env.js';
-import { isPassing } from '../errors.js';
+import { isPassing, StreamBusError } from '../errors.js';
+import { type Extent, isTrimmedAfter, oldestPlace, type Place } from './extent.js';
+import { placeFrom } from './start.js';
 import { compareIds } from './stream-id.js';
 import { DEFAULT_TIMING } from '../time/timing.js';
 import { FailureLog } from '../background/failure-log.js';
@@ -19,19 +21,19 @@ export class LiveReader {
     this.failureLog = new FailureLog('Reading for observers', env.logger, env.clock);
   }
 
-  /** The last ID that the stream has given out, or `0-0`. Waits while the log is away; rejects once `signal` aborts. */
-  async lastId(stream: StreamRef, signal: AbortSignal): Promise<string> {
-    return (await this.retry(() => this.env.log.extent(stream), signal)).last;
+  /** The place after the stream's last entry. Waits while the log is away; rejects once `signal` aborts. */
+  async end(stream: StreamRef, signal: AbortSignal): Promise<Place> {
+    return placeFrom('now', await this.retry(() => this.env.log.extent(stream), signal));
   }
 
   /**
-   * Every entry after the ID `after`, in order and in pages, until `signal` aborts. The next page is read only when it
-   * is asked for. It outlasts an outage, and fails only with what a retry cannot mend.
+   * Every entry after a place, in order and in pages, until `signal` aborts. The next page is read only when it
+   * is asked for. It outlasts an outage, and fails only with what a retry cannot mend, such as `HISTORY_TRIMMED`.
    */
-  async *follow(stream: StreamRef, after: string, signal: AbortSignal): AsyncGenerator<readonly LogEntry[]> {
+  async *follow(stream: StreamRef, after: Place, signal: AbortSignal): AsyncGenerator<readonly LogEntry[]> {
     let leave = () => {};
     try {
-      const lastId = await this.lastId(stream, signal);
+      const { position: lastId } = await this.end(stream, signal);
       const shard = await this.retry(() => this.env.log.shardOf(stream), signal);
       signal.throwIfAborted();
       const joined = this.join(shard, stream, lastId);
@@ -84,21 +86,35 @@ export class LiveReader {
     return { tail, leave };
   }
 
-  private async *pages(tail: Tail, start: string, signal: AbortSignal): AsyncGenerator<readonly LogEntry[]> {
+  private async *pages(tail: Tail, start: Place, signal: AbortSignal): AsyncGenerator<readonly LogEntry[]> {
     const sizer = new PageSizer();
-    for (let position = start; !signal.aborted;) {
-      const [after, to] = [position, tail.position];
-      let entries: readonly LogEntry[];
-      if (compareIds(after, to) < 0) {
-        ({ entries } = await this.retry(() => this.env.log.page(tail.stream, { after, to, ...sizer.size }), signal));
-        sizer.saw(entries);
-        // With none, the rest has been trimmed.
-        position = entries.at(-1)?.id ?? to;
-      } else {
-        entries = (await tail.next(signal)).filter(({ id }) => compareIds(id, after) > 0);
-        position = entries.at(-1)?.id ?? after;
-      }
+    for (let place = start; !signal.aborted;) {
+      const [after, to] = [place.position, tail.position];
+      const isBehind = compareIds(after, to) < 0;
+      const page = isBehind
+        ? await this.retry(() => this.env.log.page(tail.stream, { after, to, ...sizer.size }), signal)
+        : await tail.next(signal);
+      if (!page) return;
+      const { extent } = page;
+      if (!place.floating && isTrimmedAfter(extent, place)) throw missedError(tail.stream, after, extent);
+      const entries = isBehind ? page.entries : page.entries.filter(({ id }) => compareIds(id, after) > 0);
+      if (isBehind) sizer.saw(entries);
+      const position = entries.at(-1)?.id ?? (isBehind ? to : after);
+      // All that has been removed lies before it, and at the stream's end the count is known for certain.
+      const passed = Math.max(place.passed, oldestPlace(extent).passed) + entries.length;
+      place = {
+        position,
+        passed: position === extent.last ? extent.added : passed,
+        floating: place.floating && entries.length === 0,
+      };
       if (entries.length > 0) yield entries;
     }
   }
+}
+
+function missedError({ name }: StreamRef, position: string, extent: Extent): StreamBusError {
+  return new StreamBusError(
+    'HISTORY_TRIMMED',
+    `Events of "${name}" after ${position} were trimmed before they were read. Its history is whole after ${oldestPlace(extent).position}: go on from there, or from 'oldest'.`,
+  );
 }

@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { z } from 'zod';
 import { quote, StreamBusError } from '../errors.js';
+import { NOT_SECONDS } from '../events/time.js';
 import { compareIds, MAX_ID, parseId, ZERO_ID } from './stream-id.js';
 import { parseEventRef } from '../topic.js';
 import type { StreamRef } from './log.js';
@@ -22,6 +23,7 @@ const MINUTES_ONLY = /(?<=T\d\d:\d\d)(?=[Z+-])/;
 /** The first or last ID that a bound stands for. Undefined if it is no bound, or names a stream. */
 export function idOfBound(bound: unknown, end: 'first' | 'last'): string | undefined {
   if (types.isDate(bound)) return idOfTime(bound.getTime(), end);
+  if (looksLikeSeconds(bound)) return undefined;
   if (typeof bound === 'number') return Number.isSafeInteger(bound) ? parseId(String(bound), end) : undefined;
   if (typeof bound !== 'string') return undefined;
   if (bound === '-') return ZERO_ID;
@@ -53,6 +55,7 @@ function parseBound(bound: unknown, option: 'from' | 'to'): { id: string; stream
   const id = idOfBound(bound, option === 'from' ? 'first' : 'last');
   if (id) return { id };
   const text = String(bound);
+  if (looksLikeSeconds(bound)) throw invalidRange(`"${option}" is ${text}: ${NOT_SECONDS}.`);
   const ref = parseEventRef(text);
   if (ref?.topic) return { id: ref.id, stream: text.slice(0, text.indexOf('/')) };
   throw invalidRange(
@@ -60,6 +63,11 @@ function parseBound(bound: unknown, option: 'from' | 'to'): { id: string; stream
       ? `"${option}" is ${quote(text)}, which has no time zone and so means another moment on each machine. Write it as 2025-01-31T09:00:00Z.`
       : `"${option}" is ${quote(text)}. Give a stream ID, "-", "+", a Date or an ISO time such as 2025-01-31T09:00:00Z.`,
   );
+}
+
+/** As a time it would be in 1970, and so take in everything or nothing. A smaller number is an ID that a program has chosen. */
+function looksLikeSeconds(bound: unknown): boolean {
+  return /^\d{9,11}$/.test(String(bound));
 }
 
 function idOfTime(ms: number, end: 'first' | 'last'): string | undefined {

@@ -1,15 +1,16 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { LogEnv } from '../env.js';
 import { Loop } from '../background/loop.js';
+import { later } from './intervals.js';
 import { MAX_ID } from './stream-id.js';
-import type { Log, LogEntry, StreamRef, Watch } from './log.js';
+import type { Log, Page, StreamRef, Watch } from './log.js';
 import { PageSizer } from './page-sizer.js';
 
 /** The end of one stream. It keeps no entries: a reader that is not waiting when they come fetches them itself. */
 export class Tail {
   readers = 0;
   private readonly sizer = new PageSizer();
-  private readonly waiting = new Set<(entries: readonly LogEntry[]) => void>();
+  private readonly waiting = new Set<(page: Page) => void>();
 
   /** `position` is the last ID that has been passed on. */
   constructor(
@@ -17,26 +18,28 @@ export class Tail {
     public position: string,
   ) {}
 
-  /** The entries after the position, once there are some; none if `signal` aborts first. */
-  next(signal: AbortSignal): Promise<readonly LogEntry[]> {
+  /** The entries after the position, once there are some. Undefined if `signal` aborts first. */
+  next(signal: AbortSignal): Promise<Page | undefined> {
     return new Promise((resolve) => {
-      const finish = (entries: readonly LogEntry[]) => {
+      const finish = (page?: Page) => {
         this.waiting.delete(finish);
         signal.removeEventListener('abort', abort);
-        resolve(entries);
+        resolve(page);
       };
-      const abort = () => finish([]);
+      const abort = () => finish();
       this.waiting.add(finish);
       signal.addEventListener('abort', abort);
     });
   }
 
   async advance(log: Log): Promise<void> {
-    const { entries } = await log.page(this.stream, { after: this.position, to: MAX_ID, ...this.sizer.size });
-    if (entries.length === 0) return;
-    this.sizer.saw(entries);
-    this.position = entries.at(-1)!.id;
-    for (const finish of this.waiting) finish(entries);
+    const page = await log.page(this.stream, { after: this.position, to: MAX_ID, ...this.sizer.size });
+    // Without entries, all that came may have been trimmed already.
+    const position = page.entries.at(-1)?.id ?? later(this.position, page.extent.trimmedThrough);
+    if (position === this.position) return;
+    this.sizer.saw(page.entries);
+    this.position = position;
+    for (const finish of this.waiting) finish(page);
   }
 }
 

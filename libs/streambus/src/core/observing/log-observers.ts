@@ -7,12 +7,14 @@ import { currentCause } from '../../core/events/causation.js';
 import { EntryDecoder } from '../../core/events/decode.js';
 import { type Observation, type Observed, type Observers, startsOf } from '../../core/observing/observe.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
+import type { ReaderEnv } from '../env.js';
+import { isSealed } from '../events/personal-fields.js';
+import { STREAM_START } from '../log/start.js';
 import { SparseLog } from '../reporting/sparse-log.js';
 import { compareIds, previousId } from '../log/stream-id.js';
-import type { LogEnv } from '../env.js';
 import { LiveReader } from '../log/live-reader.js';
-import type { StreamRef } from '../log/log.js';
 import type { WatchedSink } from '../publishing/ports.js';
+import { observedOf } from './observe.js';
 
 /** How long one subscriber may hold the event loop before the rest of the process gets a turn. */
 const TURN_MS = 10;
@@ -26,7 +28,7 @@ export class LogObservers implements Observers, Activity {
   private stopped = false;
 
   constructor(
-    private readonly env: LogEnv,
+    private readonly env: ReaderEnv,
     private readonly sink: WatchedSink,
   ) {
     this.reader = new LiveReader(env);
@@ -57,19 +59,19 @@ export class LogObservers implements Observers, Activity {
   }
 
   private async feed(subscriber: Subscriber<Observed>, observation: Observation, signal: AbortSignal): Promise<void> {
+    const { personal } = this.env;
     const starts = await this.findStarts(observation, signal);
     await Promise.all(
       starts.map(async ({ stream, after }) => {
         const decoder = EntryDecoder.for(stream.topic, observation.definitions);
         for await (const entries of this.reader.follow(stream, after, signal)) {
           let turnEnd = this.env.clock.now() + TURN_MS;
-          if (decoder.readsPersonal) this.env.personal?.expect(entries.map(({ fields }) => fields));
+          personal.expect(entries.map(({ fields }) => fields));
           for (const { id, fields: stored } of entries) {
-            const fields = decoder.readsPersonal
-              ? ((await this.env.personal?.open([stored], decoder))?.[0] ?? stored)
-              : stored;
+            const fields = isSealed(stored) ? await personal.openOne(stored, decoder) : stored;
             if (signal.aborted) return;
-            const observed = this.read(decoder, stream, id, fields);
+            const place = { stream: stream.name, partition: stream.partition, id };
+            const observed = observedOf(decoder.decode(fields), place, observation, this.faults);
             if (observed) new AsyncResource('streambus-observer').runInAsyncScope(() => subscriber.next(observed));
             if (this.env.clock.now() < turnEnd) continue;
             await nextTurn();
@@ -89,7 +91,8 @@ export class LogObservers implements Observers, Activity {
 
     for (const { topic, partition, id, duplicate } of (await Promise.all(racing)).flat()) {
       const start = topic === name && !duplicate && starts[partition];
-      if (start && start.isNow && compareIds(id, start.after) <= 0) start.after = previousId(id);
+      if (start && start.isNow && compareIds(id, start.after.position) <= 0)
+        start.after = { ...start.after, position: previousId(id) };
     }
     return starts;
   }
@@ -101,19 +104,9 @@ export class LogObservers implements Observers, Activity {
       streams.map(async (stream) => {
         const position = positions[stream.partition]!;
         const isNow = position === 'now';
-        return { stream, isNow, after: isNow ? await this.reader.lastId(stream, signal) : position };
+        const stated = position === 'oldest' ? { ...STREAM_START, floating: true } : { position, passed: 0 };
+        return { stream, isNow, after: isNow ? await this.reader.end(stream, signal) : stated };
       }),
     );
-  }
-
-  private read(decoder: EntryDecoder, stream: StreamRef, id: string, fields: string[]): Observed | undefined {
-    const decoded = decoder.decode(fields);
-    if (decoded.kind === 'event') return { id, event: decoded.event, partition: stream.partition, meta: decoded.meta };
-    if (decoded.kind !== 'unknown-type') {
-      const error =
-        decoded.kind === 'invalid' ? decoded.error.message : `Its schema ${decoded.schema} is newer than this code.`;
-      this.faults.error({ stream: stream.name, id, error }, 'An observer passed over an entry that it cannot read');
-    }
-    return undefined;
   }
 }

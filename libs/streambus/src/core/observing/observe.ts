@@ -1,17 +1,23 @@
 import type { Observable } from 'rxjs';
+import { z } from 'zod';
 import { configError, quote, StreamBusError } from '../errors.js';
+import type { EventClass } from '../events/declarations.js';
+import { type Decoded, unreadable } from '../events/decode.js';
 import type { EventMeta } from '../events/entry.js';
-import { definitionOf, definitionsOfTopic, type EventClass } from '../events/event-type.js';
+import { definitionOf, definitionsOfTopic } from '../events/event-type.js';
 import { parseId, ZERO_ID } from '../log/stream-id.js';
+import { parseOptions } from '../options.js';
 import type { Topic } from '../topic.js';
 
 /** The options of `observe`. */
 export interface ObserveOptions {
   /**
-   * `'now'` (the default), `'start'`, or the ID of the last event already seen. With several partitions one ID counts
-   * for each of them, and a list gives one for each.
+   * `'now'` (the default), `'start'`, `'oldest'` for whatever retention has left, or the ID of the last event already seen.
+   * With several partitions one ID counts for each of them, and a list gives one for each.
    */
   from?: string | readonly string[];
+  /** An entry that is no valid event fails the Observable (the default), or is logged and passed over. */
+  onInvalid?: 'fail' | 'skip';
 }
 
 /** One event, as an observer gets it. */
@@ -26,7 +32,7 @@ export interface Observed<Event = object> {
   meta: EventMeta;
 }
 
-/** `'now'` or the ID to read after, for all partitions or for each. */
+/** `'now'`, `'oldest'` or the ID to read after, for all partitions or for each. */
 export type Start = string | readonly string[];
 
 export type Observation = ReturnType<typeof toObservation>;
@@ -35,15 +41,21 @@ export interface Observers {
   observe(observation: Observation): Observable<Observed>;
 }
 
+const optionsSchema = z.strictObject({
+  from: z.unknown().optional(),
+  onInvalid: z.enum(['fail', 'skip']).default('fail'),
+});
+
 /** Fails with `INVALID_CONFIG` or `INVALID_RANGE`. */
 export function toObservation(source: EventClass | string, options: ObserveOptions) {
-  const from = Array.isArray(options.from) ? options.from.map(parsePosition) : parsePosition(options.from ?? 'now');
+  const { from: given, onInvalid } = parseOptions(optionsSchema, options, 'observe');
+  const from = Array.isArray(given) ? given.map(parsePosition) : parsePosition(given ?? 'now');
   if (typeof source !== 'string') {
     const definition = definitionOf(source, 'observe');
-    return { topic: definition.topic, definitions: new Map([[definition.type, definition]]), from };
+    return { topic: definition.topic, definitions: new Map([[definition.type, definition]]), from, onInvalid };
   }
   const definitions = definitionsOfTopic(source);
-  if (definitions.size > 0) return { topic: source, definitions, from };
+  if (definitions.size > 0) return { topic: source, definitions, from, onInvalid };
   throw configError(
     'bad-option',
     `No event class in this process has the topic ${quote(source)}. Correct the name, or import its @EventType classes.`,
@@ -60,9 +72,26 @@ export function startsOf(from: Start, { name, partitions }: Pick<Topic, 'name' |
   );
 }
 
+/** Undefined for an entry that is not the observer's, or that it skips. Fails with `INVALID_EVENT` or `UNKNOWN_EVENT`. */
+export function observedOf(
+  decoded: Decoded,
+  { stream, partition, id }: { stream: string; partition: number; id: string },
+  { onInvalid }: Pick<Observation, 'onInvalid'>,
+  log: { error(fields: object, message: string): void },
+): Observed | undefined {
+  if (decoded.kind === 'event') return { id, event: decoded.event, partition, meta: decoded.meta };
+  if (decoded.kind === 'unknown-type') return undefined;
+  if (decoded.kind !== 'invalid' || onInvalid === 'fail') throw unreadable(decoded, `Event ${stream}/${id}`);
+  log.error({ stream, id, error: decoded.error.message }, 'An observer passed over an entry that is no valid event');
+  return undefined;
+}
+
 function parsePosition(from: unknown): string {
-  if (from === 'now') return from;
+  if (from === 'now' || from === 'oldest') return from;
   const id = from === 'start' ? ZERO_ID : typeof from === 'string' && parseId(from, 'last');
   if (id) return id;
-  throw new StreamBusError('INVALID_RANGE', `"from" is ${quote(String(from))}. Give 'now', 'start' or a stream ID.`);
+  throw new StreamBusError(
+    'INVALID_RANGE',
+    `"from" is ${quote(String(from))}. Give 'now', 'start', 'oldest' or a stream ID.`,
+  );
 }

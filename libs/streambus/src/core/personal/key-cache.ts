@@ -4,7 +4,7 @@ import { LRUCache } from 'lru-cache';
 import { type Clock, sleep } from '../time/clock.js';
 import type { Timing } from '../time/timing.js';
 import { KeyStoreAccess, keysUnavailable } from './key-store-access.js';
-import type { KeyStore, StoreIdentity, SubjectKey } from './ports.js';
+import type { Keys, KeyStore, StoreIdentity, SubjectKey } from './ports.js';
 
 export interface KeyCacheParts {
   open: () => KeyStore;
@@ -25,7 +25,7 @@ const [ID_BYTES, SECRET_BYTES] = [12, 64];
  * Fetches keys in batches, and keeps those that decrypt. What it keeps counts only while the store's erasure mark was
  * confirmed within `keyTrustMs`, which is how long an erasure waits.
  */
-export class KeyCache {
+export class KeyCache implements Keys {
   readonly store: KeyStoreAccess;
   private readonly kept = new LRUCache<string, SubjectKey>({ max: MAX_KEYS });
   private readonly byId = new DataLoader((ids: readonly string[]) => this.fetch(ids), { maxBatchSize: MAX_BATCH });
@@ -41,7 +41,6 @@ export class KeyCache {
     this.store = new KeyStoreAccess(parts.open, parts.clock, parts.timing.silenceMs);
   }
 
-  /** Fails if the store has never had one of them. */
   find(ids: readonly string[]): Promise<SubjectKey[]> {
     return this.current(async () => {
       const kept = ids.map((id) => this.kept.get(id));
@@ -52,23 +51,25 @@ export class KeyCache {
     });
   }
 
-  /** Those keys, if they can be had without waiting. */
   peek(ids: readonly string[]): SubjectKey[] | undefined {
     const keys = ids.map((id) => this.kept.get(id));
     return this.isTrusted() && !keys.includes(undefined) ? (keys as SubjectKey[]) : undefined;
   }
 
-  /** Makes those that there are not yet. It always asks the store: what a lost key encrypts can never be read. */
+  /** It always asks the store: what a lost key encrypts can never be read. */
   keysFor(subjects: readonly string[]): Promise<SubjectKey[]> {
     return this.current(() => Promise.all(subjects.map((subject) => this.bySubject.load(subject))));
   }
 
-  /** Resolves once no process can use the key any more. */
   async destroy(subject: string): Promise<boolean> {
     await this.confirm();
     const existed = await this.store.ask((store) => store.destroy(subject, String(randomInt(MAX_MARK))));
     await sleep(this.parts.clock, this.parts.timing.keyTrustMs * 1.1);
     return existed;
+  }
+
+  close(): void {
+    this.store.close();
   }
 
   /** For the boot, and for when Redis has lost its record of the store. */
@@ -127,7 +128,7 @@ export class KeyCache {
   }
 }
 
-function newKeys(subjects: readonly string[]): SubjectKey[] {
+export function newKeys(subjects: readonly string[]): SubjectKey[] {
   const size = ID_BYTES + SECRET_BYTES;
   const bytes = randomBytes(subjects.length * size);
   return subjects.map((subject, place) => {

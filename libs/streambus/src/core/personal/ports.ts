@@ -3,6 +3,21 @@ export interface SubjectKey {
   id: string;
   subject: string;
   secret: Buffer | undefined;
+  /** It is another namespace's, and so no erasure in this one destroys it. */
+  foreign?: boolean;
+}
+
+/** The keys of one bus, as its readers and publishers use them. */
+export interface Keys {
+  /** Fails if the store has never had one of them. */
+  find(ids: readonly string[]): Promise<SubjectKey[]>;
+  /** Those keys, if they can be had without waiting. */
+  peek(ids: readonly string[]): SubjectKey[] | undefined;
+  /** Makes those that there are not yet. */
+  keysFor(subjects: readonly string[]): Promise<SubjectKey[]>;
+  /** Resolves once no process can use the key any more, and says whether there was one. */
+  destroy(subject: string): Promise<boolean>;
+  close(): void;
 }
 
 export interface StoreIdentity {

@@ -17,6 +17,8 @@ export interface Generation {
   ready: boolean;
   /** The job that builds it, or has made it active. */
   job?: string;
+  /** When it was made, by its process's clock. Absent in earlier formats. */
+  madeAt?: number;
   /** When it became `previous`, by Redis's clock. */
   replacedAt?: number;
   /** Of its outline, and the events that it passes over while it is filled again from that. */
@@ -66,7 +68,7 @@ export function addGeneration(
   fields: Pick<Generation, 'version' | 'types' | 'role' | 'job'>,
 ): Generation {
   const readable = !catalog.generations.some(({ role }) => role !== 'dropping');
-  const generation = { number: ++catalog.count, ...fields, readable, ready: false };
+  const generation = { number: ++catalog.count, ...fields, readable, ready: false, madeAt: Date.now() };
   catalog.generations.push(generation);
   return generation;
 }

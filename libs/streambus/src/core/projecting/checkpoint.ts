@@ -1,6 +1,7 @@
 import type { Place } from '../log/extent.js';
 import { contains, type Intervals, later, union } from '../log/intervals.js';
-import { compareIds, firstAfter, previousId, ZERO_ID } from '../log/stream-id.js';
+import { STREAM_START } from '../log/start.js';
+import { compareIds, firstAfter, previousId } from '../log/stream-id.js';
 import type { ProjectionStore } from './store.js';
 
 /** How far a generation is in one stream. Live reading goes on from its place. */
@@ -45,8 +46,6 @@ export interface Span {
   id: string;
   passed: number;
 }
-
-export const STREAM_START: Place = { position: ZERO_ID, passed: 0 };
 
 export function cursorAt(place: Place): Cursor {
   return { ...place, start: place.position, covered: [] };

@@ -1,6 +1,6 @@
 import type { Clock } from '../time/clock.js';
 import { quote } from '../errors.js';
-import { type DecodedEvent, ledgerFieldOf } from '../events/decode.js';
+import { type DecodedEvent, ledgerFieldOf, whyUnknown } from '../events/decode.js';
 import { EventFacts } from '../events/event-facts.js';
 import { isolated } from '../background/isolation.js';
 import { contains, later } from '../log/intervals.js';
@@ -187,7 +187,7 @@ export class Draft {
 
   private fail(culprit: number, worthRetrying: number, error: unknown): ApplyFailure {
     this.count = worthRetrying;
-    return (this.failure = new ApplyFailure(this.target.definition.name, this.events[culprit]!, error));
+    return (this.failure = new ApplyFailure(this.target.definition.name, this.events, culprit, error));
   }
 
   /**
@@ -221,11 +221,7 @@ export class Draft {
   private isApplicable(event: StreamEvent): boolean {
     const { decoded } = event;
     if (decoded.kind === 'event') return true;
-    if (decoded.kind !== 'invalid') {
-      throw new Error(
-        `it has schema ${decoded.schema}, which is newer than this process knows. Deploy the newer code.`,
-      );
-    }
+    if (decoded.kind !== 'invalid') throw new Error(`it ${whyUnknown(decoded)}.`);
     if (decoded.type !== undefined && this.target.definition.onInvalid === 'stall') throw decoded.error;
     if (!contains(cursorOf(this.target.checkpoint, event.stream.name).covered, event.id)) this.invalid.push(event);
     return false;

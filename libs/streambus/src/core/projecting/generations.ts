@@ -1,10 +1,12 @@
-import { configError } from '../errors.js';
+import { configError, quote } from '../errors.js';
+import { topicsOfType } from '../events/event-type.js';
 import { widened } from '../log/appends.js';
-import type { Extent, Place } from '../log/extent.js';
 import { gaps } from '../log/intervals.js';
-import { hasEntries, type StreamRef } from '../log/log.js';
+import { hasEntries, type Log, type StreamRef } from '../log/log.js';
+import { placeFrom, startFault } from '../log/start.js';
 import { compareIds, nextId, parseId, previousId } from '../log/stream-id.js';
 import type { WatchedReader } from '../log/loss-detector.js';
+import { hasRetention } from '../topic.js';
 import {
   addGeneration,
   type Catalog,
@@ -14,7 +16,7 @@ import {
   readCatalog,
   updateCatalog,
 } from './catalog.js';
-import { type Checkpoint, cursorAt, cursorOf, readCheckpoint, STREAM_START } from './checkpoint.js';
+import { type Checkpoint, cursorAt, cursorOf, readCheckpoint } from './checkpoint.js';
 import type { Stretch } from './feed.js';
 import { Fenced, OpenGeneration } from './open-generation.js';
 import { hasWriter } from './ports.js';
@@ -36,16 +38,43 @@ export function activation({ activate }: ProjectionDefinition, generation: numbe
   return activate && ((tx) => activate(tx, generation));
 }
 
-/** The generation that this version reads. Fails with `INVALID_CONFIG` if it was filled from other event types. */
+/**
+ * The generation that this version reads. Fails with `INVALID_CONFIG` if it was filled from other event types, or if a
+ * type that an earlier version applied seems to have been renamed without `formerly`.
+ */
 export function checkedActive(catalog: Catalog, definition: ProjectionDefinition): Generation | undefined {
   const { name, version } = definition;
   const active = findGeneration(catalog, version, 'active');
   const types = typesOf(definition, active?.types).join(', ');
-  if (!active || active.types.join(', ') === types) return active;
+  if (active?.types.join(', ') === types) return active;
+  const earlier = active ?? newestReadable(catalog);
+  const forgotten =
+    earlier && earlier.version <= version && earlier.types.find((type) => topicsOfType(type).length === 0);
+  if (forgotten) {
+    throw configError(
+      'contradicts-record',
+      `Version ${earlier.version} of projection "${name}" has applied ${quote(forgotten)}, for which this build has no class. If the type was renamed, list that name in "formerly". To leave its events out, keep its class imported and raise "version".`,
+    );
+  }
+  if (!active) return undefined;
   throw configError(
     'contradicts-record',
     `Version ${version} of projection "${name}" was filled from [${active.types.join(', ')}], but its class now applies [${types}]. Raise "version" to fill it anew.`,
   );
+}
+
+/** Why a projection that has never run cannot begin, if it would pass a part of the history for the whole. */
+export async function partialFault(
+  log: Log,
+  definition: ProjectionDefinition,
+  streams: readonly StreamRef[],
+): Promise<string | undefined> {
+  const { name, from, store } = definition;
+  const shrinking = streams.find(({ topic }) => hasRetention(topic) && !topic.archive);
+  if (store === 'memory' && shrinking && from !== 'oldest' && from !== 'now')
+    return `Projection "${name}" is filled again at every boot, from topic "${shrinking.topic.name}", which retention trims. State from: 'oldest' to take what is left, or keep it in another store.`;
+  const faults = await Promise.all(streams.map((stream) => startFault(log, stream, from, `Projection "${name}"`)));
+  return faults.find(Boolean);
 }
 
 /** This version's active generation, which is created if there is none, or if Redis has one that is outdated. */
@@ -91,9 +120,9 @@ export async function reviseOutline(env: ProjectionEnv): Promise<void> {
 
 /** Says whether it was new. */
 async function createFirst(env: ProjectionEnv, generation: Generation): Promise<boolean> {
-  // A first generation takes what history there is. One that replaces another must have all of it.
   const { from } = env.definition;
-  if (generation.readable) return ensureCreated(env, generation.number, from === 'start' ? 'oldest' : from, true);
+  if (generation.readable) return ensureCreated(env, generation.number, from, true);
+  // One that replaces another must have all of the history.
   const isNew = await ensureCreated(env, generation.number, from === 'now' ? 'start' : from);
   if (isNew) await reportSkips(env);
   return isNew;
@@ -133,7 +162,7 @@ export async function ensureCreated(
     Promise.all(
       (await env.streams()).map(async (stream) => {
         const [first] = parseId(bound) ? await widened(env.log, stream, [bound, bound]) : [bound];
-        return [stream.name, cursorAt(placeOf(first, await env.log.extent(stream)))] as const;
+        return [stream.name, cursorAt(placeFrom(first, await env.log.extent(stream)))] as const;
       }),
     );
   const streams = typeof from === 'string' ? Object.fromEntries(await cursorsAt(from)) : from;
@@ -256,11 +285,4 @@ export async function newestApplied({ name, store, definition }: ProjectionEnv):
     newest ? [[stream, newest] as const] : [],
   );
   return { reader: `projection ${name} ${active?.number ?? 0}`, known: new Map(known) };
-}
-
-function placeOf(from: string, extent: Extent): Place {
-  if (from === 'start') return STREAM_START;
-  if (from === 'oldest') return { ...STREAM_START, floating: true };
-  if (from === 'now') return { position: extent.last, passed: extent.added };
-  return { position: previousId(from), passed: 0 };
 }

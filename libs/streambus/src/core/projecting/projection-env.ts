@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { Clock } from '../time/clock.js';
-import type { LogEnv } from '../env.js';
+import type { LogEnv, ReaderEnv } from '../env.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { Log } from '../log/log.js';
 import type { PersonalData } from '../personal/personal-data.js';
@@ -22,11 +22,11 @@ export class ProjectionEnv implements LogEnv {
   readonly candidate: LeaseCandidate;
   /** Each process has a copy of its own, and so a lease of its own. */
   readonly local: boolean;
-  readonly personal: PersonalData | undefined;
+  readonly personal: PersonalData;
   private known: { signature: string; streams: ProjectedStream[] } | undefined;
 
   constructor(
-    env: LogEnv,
+    env: ReaderEnv,
     readonly definition: ProjectionDefinition,
     readonly store: ProjectionStore,
     readonly records: ProjectionRecords,
@@ -64,9 +64,8 @@ export class ProjectionEnv implements LogEnv {
       const { topic } = ofTopic[0]!;
       const decoder = EntryDecoder.for(topic, events.get(topic.name)!);
       const decode = (fields: readonly string[]) => decoder.decode(fields);
-      const personal = decoder.readsPersonal ? this.personal : undefined;
-      personal?.assertGiven();
-      const open = personal && ((entries: readonly (readonly string[])[]) => personal.open(entries, decoder));
+      if (decoder.readsPersonal) this.personal.assertReads();
+      const open = (entries: readonly (readonly string[])[]) => this.personal.open(entries, decoder);
       return ofTopic.map(({ name, partition }) => ({ name, topic, partition, decode, open }));
     });
     this.known = { signature, streams };

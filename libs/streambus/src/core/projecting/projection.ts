@@ -17,8 +17,8 @@ export interface ProjectionOptions {
   /** `'redis'` (default), `postgresProjectionStore(...)`, or `'memory'`, where each process fills a copy at boot. */
   store?: 'redis' | 'memory' | StoreSource<ProjectionDatabase>;
   /**
-   * Where a new projection begins: `'start'` (default), `'now'`, an ID or a time. `'oldest'` is like `'start'`, and also
-   * lets a rebuild or a new version do without history that has been trimmed.
+   * Where a new projection begins: `'start'` (default), `'now'`, an ID or a time. With `'oldest'` it does without history
+   * that has been trimmed, also in a rebuild or a new version.
    */
   from?: string | Date;
   /** The order of events does not matter, so a replay may fill a gap behind applied ones. Default false. */

@@ -5,7 +5,15 @@ import { Loop } from '../background/loop.js';
 import { DEFAULT_TIMING } from '../time/timing.js';
 import { type Losses, LossDetector } from '../log/loss-detector.js';
 import { findGeneration, readCatalog } from './catalog.js';
-import { checkedActive, ensureActive, finishRemoval, hasPassed, newestApplied, noteReturn } from './generations.js';
+import {
+  checkedActive,
+  ensureActive,
+  finishRemoval,
+  hasPassed,
+  newestApplied,
+  noteReturn,
+  partialFault,
+} from './generations.js';
 import { followJob } from './jobs/follow-job.js';
 import type { JobOptions, JobRecord, JobRequest } from './jobs/job.js';
 import type { ProjectionEnv } from './projection-env.js';
@@ -72,11 +80,15 @@ export class Projector implements Activity {
 
   async prepare(): Promise<void> {
     const { env } = this;
-    await env.streams();
+    const streams = await env.streams();
     if (this.unused) return;
     await env.store.prepare();
     await finishRemoval(env);
-    checkedActive(await readCatalog(env.store), env.definition);
+    const catalog = await readCatalog(env.store);
+    checkedActive(catalog, env.definition);
+    const fault =
+      this.consumes && catalog.generations.length === 0 && (await partialFault(env.log, env.definition, streams));
+    if (fault && !(await env.outlines?.exist())) throw configError('bad-option', fault);
     // Seen first, or another version could take a generation that has long been unused for abandoned.
     await env.records.leases.beat('report', env.candidate);
     if (this.consumes) {
@@ -213,8 +225,9 @@ export class Projector implements Activity {
     const [name, id] = stall.event.split('/');
     const stream = (await this.env.streams()).find((one) => one.name === name);
     const fields = stream && (await this.env.log.entry(stream, id!));
+    const opened = fields && (await this.env.personal.openOne(fields));
     this.tried = stall.event;
-    return fields !== undefined && stream!.decode(fields).kind === 'event';
+    return opened !== undefined && stream!.decode(opened).kind === 'event';
   }
 
   // The next need not wait for it: an @Apply may hang, and the fence refuses what it commits after the next has begun.

@@ -1,5 +1,4 @@
 import type { StreamBusErrorCode } from '../errors.js';
-import { describeFailure } from '../reporting/failure.js';
 import { HistoryTrimmed } from '../log/extent.js';
 import type { ApplyFailure } from './stream-event.js';
 
@@ -38,6 +37,6 @@ export function describeObstacle(obstacle: Obstacle): Omit<Stall, 'attempts' | '
     type: decoded.type,
     key: decoded.key,
     ...(decoded.kind !== 'event' && { unreadable: decoded.kind === 'invalid' ? 'invalid' : 'newer-schema' }),
-    ...describeFailure(obstacle.cause),
+    ...obstacle.failure,
   };
 }

@@ -1,13 +1,14 @@
 import { StreamBusError } from '../errors.js';
 import type { Decoded } from '../events/decode.js';
+import { failureWithoutPersonalData } from '../events/hiding.js';
 import type { StreamRef } from '../log/log.js';
-import { failureWithoutPersonalData, isSealed } from '../personal/personal-data.js';
+import type { Failure } from '../reporting/failure.js';
 import type { Span } from './checkpoint.js';
 
 /** A stream as one projection reads it. */
 export interface ProjectedStream extends StreamRef {
   decode(fields: readonly string[]): Decoded;
-  /** Present if it has personal data. Gives the entries with that in place. */
+  /** Gives the entries with their personal data in place. */
   open?(entries: readonly (readonly string[])[]): Promise<(readonly string[])[]>;
 }
 
@@ -39,16 +40,18 @@ export function firstAppend(events: readonly StreamEvent[]): readonly StreamEven
 /** An event that a projection cannot apply. */
 export class ApplyFailure extends StreamBusError {
   declare readonly event: StreamEvent;
+  /** Its cause, without the personal values of its append. */
+  readonly failure: Failure;
 
-  constructor(projection: string, event: StreamEvent, cause: unknown) {
-    const what = `${event.stream.name}/${event.id}`;
-    super(
-      'APPLY_FAILED',
-      `Projection "${projection}" cannot apply ${what}: ${failureWithoutPersonalData(cause, [event.fields]).message}`,
-      {
-        cause,
-      },
+  constructor(projection: string, events: readonly StreamEvent[], place: number, cause: unknown) {
+    const event = events[place]!;
+    const failure = failureWithoutPersonalData(
+      cause,
+      events.slice(startOfAppend(events, place), place + 1).map(({ fields }) => fields),
     );
+    const message = `Projection "${projection}" cannot apply ${event.stream.name}/${event.id}: ${failure.message}`;
+    super('APPLY_FAILED', message, { cause });
+    this.failure = failure;
     // Not enumerable: it holds the payload, which must stay out of logs.
     Object.defineProperty(this, 'event', { value: event, enumerable: false });
   }
@@ -57,8 +60,9 @@ export class ApplyFailure extends StreamBusError {
 /** Copies of the events with their personal data, for use at once: a page may have been read before an erasure. */
 export async function withPersonalData(events: readonly StreamEvent[]): Promise<readonly StreamEvent[]> {
   const opened = new Map<StreamEvent, StreamEvent>();
-  for (const stream of new Set(events.map((event) => event.stream))) {
-    const own = stream.open ? events.filter((event) => event.stream === stream && isSealed(event.fields)) : [];
+  const sealedOnes = events.filter(({ decoded }) => decoded.kind === 'sealed');
+  for (const stream of new Set(sealedOnes.map((event) => event.stream))) {
+    const own = sealedOnes.filter((event) => event.stream === stream);
     for (const [place, fields] of ((await stream.open?.(own.map((event) => event.fields))) ?? []).entries())
       opened.set(own[place]!, { ...own[place]!, fields, decoded: stream.decode(fields) });
   }

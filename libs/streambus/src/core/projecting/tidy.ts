@@ -1,16 +1,21 @@
 import { StreamBusError } from '../errors.js';
-import { findGeneration, type Generation, readCatalog, updateCatalog } from './catalog.js';
+import { compareIds, timeOfId } from '../log/stream-id.js';
+import { ERASURES_TOPIC } from '../personal/subject-erased.js';
+import { type Catalog, findGeneration, type Generation, readCatalog, updateCatalog } from './catalog.js';
+import { cursorOf, EMPTY_CHECKPOINT, readCheckpoint } from './checkpoint.js';
 import { dropMarked } from './generations.js';
 import type { ProjectionEnv } from './projection-env.js';
+import type { ProjectionDefinition } from './projection.js';
 
 /** A version with a process is seen far more often than this, whatever `keepPrevious` says. */
 const MIN_ABSENCE_MS = 3_000;
+const CLOCKS_DIFFER_MS = 60_000;
 
 /**
  * Removes what nobody can return to: generations, leases, their jobs, and their hold on retention. `endedJob` counts as
- * over, though it is not yet recorded so. Gives the generation to which a rollback would still return.
+ * over, though it is not yet recorded so. Gives the catalog as it has left that.
  */
-export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?: string): Promise<number | undefined> {
+export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?: string): Promise<Catalog> {
   const { store, definition, local } = env;
   const { jobs, needs } = env.records;
   // Each of these is written after the next, so in this order nothing new can look abandoned.
@@ -23,15 +28,17 @@ export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?:
   for (const { version } of known.generations)
     if (!seenAt.has(version)) await env.records.leases.markSeenIfUnknown(version, now);
   const ready = findGeneration(known, definition.version, 'active')?.ready === true;
-  const isGone = (version: number) =>
-    ready &&
-    version !== definition.version &&
-    now - (seenAt.get(version) ?? now) > Math.max(definition.keepPrevious, MIN_ABSENCE_MS);
+  const isGone = (version: number, keptMs = definition.keepPrevious) =>
+    ready && version !== definition.version && now - (seenAt.get(version) ?? now) > Math.max(keptMs, MIN_ABSENCE_MS);
+  const overtaken = await overtakenByErasure(
+    env,
+    known.generations.filter(({ role, version }) => role === 'previous' || isGone(version, 0)),
+  );
   const isAbandoned = ({ number, version, role, job, replacedAt = now }: Generation) =>
-    isGone(version) ||
+    isGone(version, overtaken.has(number) ? 0 : undefined) ||
     (role === 'building' && number <= known.count && !open.some(({ id }) => id === job)) ||
     (role === 'previous' &&
-      now - replacedAt >= definition.keepPrevious &&
+      (now - replacedAt >= definition.keepPrevious || overtaken.has(number)) &&
       !open.some(({ request }) => request.kind === 'rollback'));
 
   const generations = await updateCatalog(store, (catalog) => {
@@ -62,5 +69,28 @@ export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?:
       generations.filter(({ role }) => role === 'dropping'),
       stopping,
     );
-  return findGeneration({ ...known, generations }, definition.version, 'previous')?.number;
+  return { ...known, generations };
+}
+
+/** Whether its documents may hold personal data. */
+export function meetsPersonalData({ events }: ProjectionDefinition): boolean {
+  return (
+    events.has(ERASURES_TOPIC) ||
+    [...events.values()].some((ofTopic) => [...ofTopic.values()].some(({ subjectOf }) => subjectOf))
+  );
+}
+
+/** Of generations that nothing writes any more, those that may still hold what has been erased. */
+async function overtakenByErasure(env: ProjectionEnv, retired: readonly Generation[]): Promise<Set<number>> {
+  const overtaken = new Set<number>();
+  if (retired.length === 0 || !env.personal.given || !meetsPersonalData(env.definition)) return overtaken;
+  for (const stream of await env.log.streams(ERASURES_TOPIC)) {
+    const { last } = await env.log.extent(stream);
+    for (const { number, madeAt = 0 } of retired) {
+      const checkpoint = (await readCheckpoint(env.store, number)) ?? EMPTY_CHECKPOINT;
+      const isNew = compareIds(cursorOf(checkpoint, stream.name).position, last) < 0;
+      if (isNew && timeOfId(last) > madeAt - CLOCKS_DIFFER_MS) overtaken.add(number);
+    }
+  }
+  return overtaken;
 }

@@ -1,6 +1,6 @@
 import { Loop } from '../background/loop.js';
 import { DEFAULT_TIMING } from '../time/timing.js';
-import { findGeneration, readCatalog } from './catalog.js';
+import { type Catalog, findGeneration, readCatalog } from './catalog.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Follower } from './follower.js';
 import { recordNeeds, reviseOutline, saveOutline } from './generations.js';
@@ -13,7 +13,7 @@ import { isOutdated } from './outline.js';
 import type { Beat, WriterReport } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import { seenSweep } from './seen-sweep.js';
-import { tidy } from './tidy.js';
+import { meetsPersonalData, tidy } from './tidy.js';
 
 const MIN_TIDY_MS = 500;
 const MAX_TIDY_MS = 30_000;
@@ -41,8 +41,9 @@ export class Writer implements JobHost {
     const tidyMs = Math.min(Math.max(env.definition.keepPrevious / 2, MIN_TIDY_MS), MAX_TIDY_MS);
     const pass = async (stopping: AbortSignal) => {
       await env.register(true);
-      this.previous = await tidy(env, stopping);
-      return tidyMs;
+      const { generations } = await this.tidy(stopping);
+      // An erasure waits for the others to go.
+      return generations.length > 1 && meetsPersonalData(env.definition) ? MIN_TIDY_MS : tidyMs;
     };
     this.tidying = new Loop(`Tidying projection "${env.name}"`, pass, env);
     const sweeps = env.definition.dedup < Infinity ? [seenSweep(this)] : [];
@@ -107,10 +108,16 @@ export class Writer implements JobHost {
     return (env.timing ?? DEFAULT_TIMING).registryPollMs;
   }
 
+  private async tidy(stopping: AbortSignal, endedJob?: string): Promise<Catalog> {
+    const catalog = await tidy(this.env, stopping, endedJob);
+    this.previous = findGeneration(catalog, this.env.definition.version, 'previous')?.number;
+    return catalog;
+  }
+
   private async settle(job: JobRecord): Promise<void> {
     if (kindOf(job).unlisted) return;
     await reviseOutline(this.env);
-    this.previous = await tidy(this.env, this.stopping.signal, job.id);
+    await this.tidy(this.stopping.signal, job.id);
     this.tidying.wake();
     await this.moveNeeds();
     await this.env.records.leases.beat('report', this.env.candidate, this.report());

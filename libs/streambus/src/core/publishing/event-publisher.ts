@@ -26,12 +26,7 @@ const optionsSchema = z.object({ unique: positiveDuration.optional(), occurredAt
 
 /** The part of every kind of publish that comes before storage: limits, validation, encoding and probes. */
 export class EventPublisher {
-  /** Without `personal`, as in the test kit, personal values stay beside their payload. */
-  constructor(
-    private readonly parts: { probes: readonly Probe[]; personal?: PersonalData; context?: ContextOptions } = {
-      probes: [],
-    },
-  ) {}
+  constructor(private readonly parts: { probes: readonly Probe[]; personal: PersonalData; context?: ContextOptions }) {}
 
   /** Encodes all events, then passes them to `store` after those of earlier calls: in the same tick, unless keys must be fetched. */
   async publish<Result>(
@@ -46,7 +41,7 @@ export class EventPublisher {
     const own = withContext(options.meta, context);
     const send = (meta: EventMeta | undefined) => {
       const encoded = encodeAll(events, (event) => encode(event, { businessId, key, uniqueMs, occurredAtMs, meta }));
-      return personal ? personal.sealing(encoded, store) : store(encoded);
+      return personal.sealing(encoded, store);
     };
     if (probes.length === 0) return send(own);
 

@@ -4,7 +4,7 @@ import type { AppendConditions } from './ports.js';
 
 /** Why a call's events were not stored in one stream. `event` and `expectation` are places in the call, from 0. */
 export type Refusal =
-  | { reason: 'changed' | 'other-key'; event: number }
+  | { reason: 'changed' | 'other-key'; event: number; firsts?: string[] | undefined }
   | { reason: 'unchecked' | 'repeated' | 'partly-duplicate' }
   | { reason: 'version'; expectation: number; actual: number };
 
@@ -19,6 +19,17 @@ export class Unchecked extends StreamBusError {
 export class Repeated extends StreamBusError {
   constructor() {
     super('DUPLICATE_CONFLICT', 'The command has already run.');
+  }
+}
+
+/** A business ID has come with another payload or key. */
+export class Changed extends StreamBusError {
+  /** `<id> <version>` of each event's first publish, if all have had one. */
+  declare readonly firsts: string[] | undefined;
+
+  constructor(firsts: string[] | undefined, message: string) {
+    super('DUPLICATE_CONFLICT', message);
+    Object.defineProperty(this, 'firsts', { value: firsts });
   }
 }
 
@@ -41,13 +52,16 @@ export function refusalError(
     const { type, businessId = '' } = events[refusal.event]!;
     const [how, remedy] =
       refusal.reason === 'changed'
-        ? ['with another payload', "Give each occurrence its own ID, or declare onChanged: 'ignore'."]
+        ? [
+            'with another payload',
+            "If this is a retry, the first event stands, and a new ID would count it twice: send the same payload, or declare onChanged: 'ignore'. Only another occurrence takes another ID.",
+          ]
         : [
             'for another key',
             'An ID names one event of its type in the whole topic, so give each key\'s event its own, such as "T1:debit" and "T1:credit".',
           ];
-    return new StreamBusError(
-      'DUPLICATE_CONFLICT',
+    return new Changed(
+      refusal.firsts,
       `A ${type} event with business ID ${quote(businessId)} was already published ${how}, so this call stored nothing in "${stream.name}". ${remedy}`,
     );
   }

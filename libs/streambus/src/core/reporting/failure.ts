@@ -10,7 +10,9 @@ export interface Failure {
 }
 
 /** Describes anything that user code can throw. An error's other properties often hold payloads, so they are left out. */
-export function describeFailure(thrown: unknown): Failure {
+export function describeFailure(thrown: unknown, edit = (text: string) => text): Failure {
+  // Redis's JSON decoder refuses half a surrogate pair, which slicing can leave.
+  const clip = (text: string, length: number) => edit(text).slice(0, length).toWellFormed();
   try {
     if (types.isNativeError(thrown) || thrown instanceof Error) {
       const message = clip(thrown.message || firstReason(thrown) || thrown.name, MAX_MESSAGE_LENGTH);
@@ -32,9 +34,4 @@ function describeValue(thrown: unknown): string {
   if (typeof thrown !== 'object' || thrown === null) return `${inspect(thrown)} was thrown instead of an Error`;
   if ('message' in thrown && typeof thrown.message === 'string') return thrown.message;
   return `An object with the properties [${Object.keys(thrown).join(', ')}] was thrown instead of an Error`;
-}
-
-// Redis's JSON decoder refuses half a surrogate pair, which slicing can leave.
-function clip(text: string, length: number): string {
-  return text.slice(0, length).toWellFormed();
 }

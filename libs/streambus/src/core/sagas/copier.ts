@@ -5,9 +5,12 @@ import { EntryDecoder } from '../events/decode.js';
 import { metaJson } from '../events/encode.js';
 import type { EncodedEvent } from '../events/entry.js';
 import { payloadOf } from '../events/envelope.js';
+import { withoutValues } from '../events/hiding.js';
 import { toKey } from '../events/identifier.js';
+import { assertImpersonalAtRead } from '../events/impersonal.js';
+import { isSealed, revealedIn } from '../events/personal-fields.js';
 import type { StreamRef } from '../log/log.js';
-import { isSealed, type PersonalData, revealedIn, withoutValues } from '../personal/personal-data.js';
+import { omitted, type PersonalData } from '../personal/personal-data.js';
 import { describeFailure } from '../reporting/failure.js';
 import type { Topic } from '../topic.js';
 import { inputName, type Role, type SagaDefinition } from './definition.js';
@@ -15,7 +18,7 @@ import { carriedMeta, type Received, RECEIVED, sagaTopic } from './history.js';
 
 export interface CopierParts {
   namespace: string;
-  personal?: PersonalData;
+  personal: PersonalData;
 }
 
 /** Makes the copies by which an event reaches its instances. Whoever makes them, they have the same business IDs. */
@@ -40,9 +43,7 @@ export class Copier {
 
   /** The entry with its personal data, which an instance's ID may follow from. Undefined if it has none. */
   open({ topic }: StreamRef, fields: readonly string[]): Promise<readonly string[]> | undefined {
-    const decoder = this.decoderOf(topic);
-    if (!decoder.readsPersonal || !isSealed(fields)) return undefined;
-    return this.parts.personal?.open([fields], decoder).then(([opened]) => opened!);
+    return isSealed(fields) ? this.parts.personal.openOne(fields, this.decoderOf(topic)) : undefined;
   }
 
   /**
@@ -60,7 +61,12 @@ export class Copier {
     const rolesById = new Map<string, Role[]>();
     for (const [role, { method, correlate }] of Object.entries(saga.inputs.get(inputName({ topic, type }))!.steps)) {
       try {
-        const key = toKey(correlate(decoded.kind === 'event' ? decoded.event : (payloadOf(envelope) as object)));
+        const key = toKey(
+          correlate(
+            decoded.kind === 'event' ? decoded.event : (payloadOf(decoder.envelope(omitted(opened))) as object),
+          ),
+        );
+        assertImpersonalAtRead(definition, opened, 'instance ID', key, correlate);
         rolesById.set(key, [...(rolesById.get(key) ?? []), role as Role]);
       } catch (cause) {
         const message = `The correlation of ${saga.target.name}.${String(method)} gives no instance ID for this ${type} event: ${describeFailure(cause).message}`;

@@ -3,13 +3,15 @@ import type { HandlerContext } from '../consuming/handler-context.js';
 import { type ContextOptions, inContext } from '../context.js';
 import { currentCause } from '../events/causation.js';
 import { hasCode, PermanentError, quote, StreamBusError } from '../errors.js';
-import type { EntryDecoder } from '../events/decode.js';
-import type { EncodedEvent, EventMeta, PersonalValues } from '../events/entry.js';
+import type { DecodedEvent } from '../events/decode.js';
+import type { EncodedEvent, EventMeta, Owner, PersonalValues } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
+import { deriveIdentifier } from '../events/identifier.js';
+import { isSealed, revealedIn } from '../events/personal-fields.js';
 import { type EventTimes, occurredAtOf, recordedAtOf } from '../events/time.js';
 import { timeOfId } from '../log/stream-id.js';
-import { parseOptions } from '../options.js';
-import { isSealed, type PersonalData, revealedIn } from '../personal/personal-data.js';
+import { assertKnownOptions, parseOptions } from '../options.js';
+import type { PersonalData } from '../personal/personal-data.js';
 import type { EventPublisher } from '../publishing/event-publisher.js';
 import { describeFailure } from '../reporting/failure.js';
 import { scheduleDelay } from '../scheduling/schedule.js';
@@ -27,13 +29,14 @@ import {
   type Step,
   storedBefore,
 } from './history.js';
+import { StateOwners } from './personal-state.js';
 import type { SagaStates } from './state.js';
 import { StepContext } from './step-context.js';
 import { unpublished } from './take-back.js';
 
 export interface DecisionParts {
   publisher: EventPublisher;
-  personal?: PersonalData;
+  personal: PersonalData;
   context?: ContextOptions;
   /** For a topic that the saga reads. */
   topicOf: (name: string) => Topic;
@@ -52,7 +55,7 @@ const deadlineSchema = z.object({ after: scheduleDelay });
 /** Runs the methods of one step on an instance, and collects what they decide. Nothing takes effect here. */
 export class Decision {
   ended = false;
-  /** The personal values that the instance has been given, which stay encrypted wherever its state holds them. */
+  /** The personal values that the instance has been given, which its errors must not quote. */
   readonly personal: PersonalValues[] = [];
   /** For the step's own entry. */
   meta: EventMeta;
@@ -67,6 +70,7 @@ export class Decision {
   /** Of its events, those that an earlier try has stored. */
   private stored: readonly string[] | undefined;
   private opened: ReturnType<SagaStates['open']> | undefined;
+  private owners: StateOwners | undefined;
   private closed = false;
 
   /** Deadlines count from `atMs`, or from the instance's time if that is later. */
@@ -94,12 +98,15 @@ export class Decision {
       definition.inputs.get(inputName(received))?.steps[role] ??
       this.lacking(`${role === 'start' ? '@StartOn' : '@On'} for ${type}`);
     const decoder = copier.decoderOf(parts.topicOf(topic));
-    const decoded = decoder.decode(decoder.readsPersonal ? await this.open(fields, decoder) : fields);
+    const opened = isSealed(fields) ? await this.open(fields) : fields;
+    const decoded = decoder.decode(opened);
     if (decoded.kind === 'invalid') throw new PermanentError(decoded.error.message);
+    if (decoded.kind === 'sealed') return this.lacking('key store');
     if (decoded.kind !== 'event') return this.lacking(`class for schema ${decoded.schema} of ${type}`);
     const { event, meta } = decoded;
     if (role === 'start') this.startedBy.push(inputName(received));
-    await this.call(method, [event], { meta, recordedAt: recordedAtOf(id), occurredAt: occurredAtOf(id, meta) });
+    const facts = { meta, recordedAt: recordedAtOf(id), occurredAt: occurredAtOf(id, meta) };
+    await this.call(method, [event], facts, ownersOf(decoded, opened));
   }
 
   /** It runs in its own context. The start's entry is the one that fails, so the error says whose failure it is. */
@@ -142,6 +149,7 @@ export class Decision {
         atMs,
         latest,
         state,
+        subjects: this.owners?.met,
         deadlines,
         setAt,
         cancelled,
@@ -155,31 +163,46 @@ export class Decision {
     }
   }
 
+  /** What is to be encrypted of its step. */
+  personalIn({ state }: Step): Omit<PersonalValues, 'values'>[] {
+    return this.owners?.partsOf(state.fields, this.run.key!) ?? [];
+  }
+
   private within(meta: EventMeta, work: () => Promise<void>): Promise<void> {
     const { causationId = '', correlationId = causationId } = meta;
     return currentCause.run({ causationId, correlationId }, () => inContext(this.saga.parts.context, meta, work));
   }
 
-  private async call(method: string | symbol, args: object[], facts: EventTimes & { meta: EventMeta }): Promise<void> {
+  private async call(
+    method: string | symbol,
+    args: object[],
+    facts: EventTimes & { meta: EventMeta },
+    owners: readonly Owner[] = [],
+  ): Promise<void> {
     const { before, last } = this;
     const { instance } = (this.opened ??= this.stateOf(
-      before && isSealed(last!.fields) ? await this.unsealed(last!) : before,
+      before && isSealed(last!.fields) ? await this.open(last!.fields) : undefined,
     ));
     this.methods.push(String(method));
     await Reflect.apply(Reflect.get(instance, method) as () => unknown, instance, [...args, this.contextOf(facts)]);
+    this.owners?.afterCall(owners);
   }
 
-  private stateOf(step: Step | undefined): ReturnType<SagaStates['open']> {
+  /** `opened` has the last step with its personal data, if it has any. */
+  private stateOf(opened: readonly string[] | undefined): ReturnType<SagaStates['open']> {
+    const { states, definition, parts } = this.saga;
+    if (opened && !parts.personal.given) this.lacking('key store');
+    const step = opened ? (payloadOf(readEnvelope(opened, {})) as Step) : this.before;
     // Format 2 stored plain values that were injected.
-    return this.saga.states.open(step?.state, { holdsInjected: step?.atMs === undefined });
+    const state = states.open(step?.state, { holdsInjected: step?.atMs === undefined });
+    if (definition.personalFields.length === 0) return state;
+    const instances = { fresh: states.open().instance, current: state.instance };
+    this.owners = new StateOwners(definition, instances, step?.subjects ?? [], revealedIn(opened ?? []));
+    return state;
   }
 
-  private async unsealed({ fields }: HistoryEntry): Promise<Step> {
-    return payloadOf(readEnvelope(await this.open(fields), {})) as Step;
-  }
-
-  private async open(fields: readonly string[], decoder?: EntryDecoder): Promise<readonly string[]> {
-    const opened = (await this.saga.parts.personal?.open([fields], decoder))?.[0] ?? fields;
+  private async open(fields: readonly string[]): Promise<readonly string[]> {
+    const opened = await this.saga.parts.personal.openOne(fields);
     this.personal.push(...revealedIn(opened));
     return opened;
   }
@@ -201,11 +224,10 @@ export class Decision {
       );
     };
     return new StepContext(this.run, facts, {
-      publish: (event, { businessId, meta, occurredAt } = {}) => {
+      publish: (event, options = {}) => {
         assertOpen();
-        const encoding = this.saga.parts.publisher.publish([event], { businessId, meta, occurredAt }, (encoded) =>
-          Promise.resolve(encoded),
-        );
+        assertKnownOptions(options, ['businessId', 'meta', 'occurredAt'], 'ctx.publish');
+        const encoding = this.saga.parts.publisher.publish([event], options, (encoded) => Promise.resolve(encoded));
         // `toStep` hears of a failure, unless the step throws first.
         encoding.catch(() => {});
         this.published.push(encoding);
@@ -222,4 +244,11 @@ export class Decision {
       end: () => void (assertOpen(), (this.ended = true)),
     });
   }
+}
+
+/** By its seals, or by its class if it has no personal value. */
+function ownersOf({ definition: { subjectOf }, event, type }: DecodedEvent, opened: readonly string[]): Owner[] {
+  const owners = revealedIn(opened).flatMap((part) => part.owners);
+  const subject = owners.length === 0 && deriveIdentifier(subjectOf, event, 'subject', type);
+  return subject ? [{ subject }] : owners;
 }

@@ -1,14 +1,15 @@
 import type { Logger } from 'pino';
 import type { ConsumerGroupOptions } from '../consuming/group-options.js';
 import type { EventMethodDecorator } from '../events/apply.js';
+import type { EventClass } from '../events/declarations.js';
 import type { EventMeta } from '../events/entry.js';
-import type { EventClass, IdentifierOf } from '../events/event-type.js';
+import type { IdentifierOf } from '../events/event-type.js';
 import type { EventTimes } from '../events/time.js';
 import { ClassMark, MethodMark } from '../marks.js';
 import type { Duration } from '../options.js';
 import type { PublishOptions } from '../publishing/event-publisher.js';
 
-/** The options of `@DurableSaga`. All but `keepEarly` and `restart` are those of the consumer group that runs it. */
+/** The options of `@DurableSaga`. The inherited ones are those of the consumer group that runs it. */
 export interface DurableSagaOptions extends Pick<
   ConsumerGroupOptions,
   'formerly' | 'from' | 'concurrency' | 'retry' | 'lease' | 'timeout'
@@ -17,6 +18,8 @@ export interface DurableSagaOptions extends Pick<
   keepEarly?: Duration;
   /** What a `@StartOn` event does for an ID that has ended: `true` begins a new instance, and `'ignore'` nothing. Default: it is a dead letter. */
   restart?: boolean | 'ignore';
+  /** `false` says that no field holds personal data. A saga that reads `@Personal` fields must say that, or mark its own. */
+  keepsPersonalData?: boolean;
 }
 
 /** What a step of a saga can do. It all takes effect together with the instance's fields, once the step has returned. */

@@ -1,7 +1,14 @@
 import { z } from 'zod';
 import { configError, quote } from '../errors.js';
 import { hasPrivateFields } from '../event-store/snapshots/class-source.js';
-import { definitionOf, type EventDefinition, type IdentifierOf, identifierSource } from '../events/event-type.js';
+import {
+  assertNotMarked,
+  definitionOf,
+  type EventDefinition,
+  identifierSource,
+  type IdentifierSource,
+} from '../events/event-type.js';
+import { personalHolders } from '../events/personal-fields.js';
 import type { Class } from '../marks.js';
 import { duration, parseOptions, timerDuration } from '../options.js';
 import { scheduleName } from '../scheduling/schedule.js';
@@ -13,7 +20,7 @@ export type Role = 'start' | 'on';
 /** All that a saga does with one event type. */
 export interface SagaInput {
   definition: EventDefinition;
-  steps: Partial<Record<Role, { method: Method; correlate: IdentifierOf<object> }>>;
+  steps: Partial<Record<Role, { method: Method; correlate: IdentifierSource }>>;
 }
 
 /** `inputs` are by `topic type`, and `deadlines` by name. */
@@ -29,6 +36,7 @@ const ofGroup = z.unknown().optional();
 const optionsSchema = z.strictObject({
   keepEarly: duration.prefault('1d'),
   restart: z.union([z.boolean(), z.literal('ignore')], { error: "expected true, false or 'ignore'" }).default(false),
+  keepsPersonalData: z.boolean().optional(),
   formerly: shortName.optional(),
   from: ofGroup,
   concurrency: ofGroup,
@@ -46,7 +54,12 @@ export function sagaOf(target: Class) {
   if (!declared) return undefined;
   const subject = `@DurableSaga on ${target.name}`;
   const { name } = parseOptions(z.object({ name: shortName }), declared, subject);
-  const { keepEarly: keepEarlyMs, restart, ...groupOptions } = parseOptions(optionsSchema, declared.options, subject);
+  const {
+    keepEarly: keepEarlyMs,
+    restart,
+    keepsPersonalData,
+    ...groupOptions
+  } = parseOptions(optionsSchema, declared.options, subject);
   if (!steps.some(({ value }) => value.role === 'start')) throw refuse('can never begin. Mark a method with @StartOn');
   if (hasPrivateFields(target.prototype as object))
     throw refuse('has #private fields, which cannot be stored. Use "private"');
@@ -63,15 +76,25 @@ export function sagaOf(target: Class) {
     const decorator = value.role === 'start' ? '@StartOn' : '@On';
     const definition = definitionOf(value.eventClass, `${decorator} on ${place}`);
     const correlate = parseOptions(identifierSource, value.correlate, `The correlation of ${decorator} on ${place}`);
+    assertNotMarked(correlate, definition, `The correlation of ${decorator} on ${place}`);
     const inputOf = inputName({ topic: definition.topic, type: definition.names[0]! });
     const input = inputs.get(inputOf) ?? { definition, steps: {} };
     if (input.steps[value.role]) throw refuse(`has two ${decorator} methods for ${definition.type}. Merge them`);
     input.steps[value.role] = { method, correlate };
     inputs.set(inputOf, input);
   }
+  const personalFields = personalHolders(target);
+  const personal = [...inputs.values()].find(({ definition }) => definition.subjectOf)?.definition.eventClass.name;
+  if (personalFields.length > 0 && keepsPersonalData === false)
+    throw refuse('has @Personal fields, and says keepsPersonalData: false. Remove one of them');
+  if (personalFields.length === 0 && (keepsPersonalData ?? personal !== undefined)) {
+    throw refuse(
+      `${personal ? `reads ${personal}, which has personal data` : 'keeps personal data'}, and marks none of its own fields. Put @Personal() on those that hold such data, so that an erasure reaches them. If none does, give @DurableSaga keepsPersonalData: false`,
+    );
+  }
   const { formerly: storedAs = name, timeout = Infinity } = groupOptions;
   const patienceMs = Math.min(MAX_PATIENCE_MS, timeout / 2);
-  return { target, name, storedAs, keepEarlyMs, restart, patienceMs, groupOptions, inputs, deadlines };
+  return { target, name, storedAs, keepEarlyMs, restart, patienceMs, groupOptions, inputs, deadlines, personalFields };
 }
 
 /** By the type's oldest name, so that a rename changes nothing. */

@@ -2,7 +2,7 @@ import { quote, StreamBusError } from '../errors.js';
 import type { KeyReader } from '../event-store/ports.js';
 import { APPEND } from '../events/append-mark.js';
 import { metaJson } from '../events/encode.js';
-import type { EncodedEvent, EventMeta } from '../events/entry.js';
+import type { EncodedEvent, EventMeta, Owner } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
 import { EventType } from '../events/event-type.js';
 import { SEALED } from '../events/personal-fields.js';
@@ -74,6 +74,8 @@ export interface Step {
   atMs?: number;
   latest?: string;
   state: StoredState;
+  /** In a saga with `@Personal` fields: the subjects of the events that the instance has had. */
+  subjects?: Owner[];
   deadlines: Deadline[];
   /** That of the deadlines which this step sets. Default: `cause`. */
   setAt?: number;

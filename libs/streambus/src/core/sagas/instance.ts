@@ -101,5 +101,13 @@ export class Instance {
 export function unchanged(last: Step | undefined, cause: number, startedMs: number): Step {
   const { startedBy = [], state = { fields: {} }, deadlines = [], ended = false, atMs, latest, refusal } = last ?? {};
   const kept = { startedMs: last?.startedMs ?? startedMs, startedBy, atMs, latest, state, deadlines, refusal, ended };
-  return { cause, methods: [], ...kept, setAt: nextSetAt(last, cause), cancelled: [], published: [] };
+  return {
+    cause,
+    methods: [],
+    ...kept,
+    subjects: last?.subjects,
+    setAt: nextSetAt(last, cause),
+    cancelled: [],
+    published: [],
+  };
 }

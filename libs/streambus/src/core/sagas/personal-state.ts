@@ -1,26 +1,81 @@
-import type { Path, PersonalValues } from '../events/entry.js';
-import { textsOf } from '../personal/personal-data.js';
+import type { Owner, Path, PersonalValues } from '../events/entry.js';
+import { ownValue, personalPaths } from '../events/personal-fields.js';
+import { type Payload, type Shape, shapeOf } from '../events/shape.js';
+import type { SagaDefinition } from './definition.js';
 
-/** Shorter text counts only as a whole value, since it may be part of anything. */
-const MIN_PART_LENGTH = 5;
+const FIELDS: Path = ['state', 'fields'];
+const EMPTY = '[]';
 
-/** Where a state holds text that is, or contains, a personal value that the instance has been given, and whose that is. */
-export function personalInState(
-  state: unknown,
-  known: readonly PersonalValues[],
-  above: Path,
-): Omit<PersonalValues, 'values'>[] {
-  const owners = known.flatMap(({ subject, values }) => textsOf(values).map((text) => ({ subject, text })));
-  const bySubject = new Map<string, Path[]>();
+/**
+ * Knows whose data the `@Personal` fields of an instance hold. A field belongs to the subject of each event whose step has
+ * changed it. After a step without a subject, it belongs to all that the instance has met.
+ */
+export class StateOwners {
+  /** Every subject that the instance has met. */
+  met: Owner[];
+  private readonly byField = new Map<string, Owner[]>();
+  private readonly shape: Shape;
+  private readonly fields: readonly string[];
+  private readonly defaults: string[];
+  private texts: string[];
 
-  function visit(value: unknown, path: Path): void {
-    if (typeof value === 'object' && value !== null) {
-      for (const [step, inner] of Object.entries(value)) visit(inner, [...path, step]);
-    } else if (typeof value === 'string') {
-      const owner = owners.find(({ text }) => (text.length < MIN_PART_LENGTH ? value === text : value.includes(text)));
-      if (owner) bySubject.set(owner.subject, [...(bySubject.get(owner.subject) ?? []), path]);
-    }
+  /** `stored` is what has been opened of its last step. */
+  constructor(
+    { target, personalFields }: SagaDefinition,
+    private readonly instances: { fresh: Payload; current: Payload },
+    met: readonly Owner[],
+    stored: readonly PersonalValues[],
+  ) {
+    this.shape = shapeOf(target);
+    this.fields = personalFields;
+    this.met = joined(
+      stored.flatMap(({ owners }) => owners),
+      met,
+    );
+    for (const { owners, paths, values } of stored)
+      for (const [place, path] of paths.entries())
+        if (values[place] != null) this.add(String(path[FIELDS.length]), owners);
+    this.defaults = this.textsOf(instances.fresh);
+    this.texts = this.textsOf(instances.current);
   }
-  if (owners.length > 0) visit(state, above);
-  return Array.from(bySubject, ([subject, paths]) => ({ subject, paths }));
+
+  /** Call it after each method, with the owners of that method's event. */
+  afterCall(owners: readonly Owner[]): void {
+    const texts = this.textsOf(this.instances.current);
+    this.met = joined(this.met, owners);
+    for (const [place, field] of this.fields.entries()) {
+      if (texts[place] === this.defaults[place] || texts[place] === EMPTY) this.byField.delete(field);
+      else if (texts[place] !== this.texts[place]) this.add(field, owners.length > 0 ? owners : this.met);
+    }
+    this.texts = texts;
+  }
+
+  /** What is to be encrypted of a step with these fields. What is nobody else's belongs to the subject that `id` names. */
+  partsOf(fields: Payload, id: string): Omit<PersonalValues, 'values'>[] {
+    const unclaimed = this.met.length > 0 ? this.met : [{ subject: id }];
+    return this.fields.flatMap((field, place) => {
+      const paths = personalPaths({ [field]: fields[field] }, this.shape, FIELDS);
+      if (paths.length === 0 || this.texts[place] === this.defaults[place]) return [];
+      const owners = this.byField.get(field) ?? [];
+      return { owners: owners.length > 0 ? owners : unclaimed, paths };
+    });
+  }
+
+  private add(field: string, owners: readonly Owner[]): void {
+    this.byField.set(field, joined(this.byField.get(field) ?? [], owners));
+  }
+
+  /** The personal values of each field, as text. */
+  private textsOf(instance: Payload): string[] {
+    return this.fields.map((field) =>
+      JSON.stringify(
+        personalPaths({ [field]: instance[field] }, this.shape).map((path) => path.reduce(ownValue, instance)),
+      ),
+    );
+  }
+}
+
+/** Each subject once, under its later key. */
+function joined(earlier: readonly Owner[], later: readonly Owner[]): Owner[] {
+  return [...new Map([...earlier, ...later].map((owner) => [owner.subject, owner])).values()];
 }

@@ -37,6 +37,7 @@ export class Saga {
     readonly states: SagaStates,
     readonly parts: SagaParts,
   ) {
+    if (definition.personalFields.length > 0) parts.personal.assertGiven();
     this.classes = historyClasses(definition.storedAs);
     this.copier = new Copier(definition, parts);
     this.router = parts.inputsOf && new Router(parts.inputsOf(definition), this.copier, parts.sink);

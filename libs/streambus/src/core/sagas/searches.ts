@@ -4,8 +4,6 @@ import { timeOfId } from '../log/stream-id.js';
 import { type HistoryEntry, MAX_SKEW_MS, type Received, RECEIVED, STEP, type Step } from './history.js';
 import type { Instance } from './instance.js';
 
-type TimeOf = (id: string) => number;
-
 const isReceived = (entry: HistoryEntry): entry is HistoryEntry<Received> => entry.type === RECEIVED;
 
 /** Whether an earlier entry is a copy of the same event, as one may be that was made again after the topic's `dedup` window. */
@@ -27,14 +25,9 @@ export async function hasHad(instance: Instance, { source, fields }: Received, v
 }
 
 /** Whether the next event after a version was stored before a time. They are in order, so no later one can have been. */
-export async function hasEarlierEventAfter(
-  instance: Instance,
-  version: number,
-  ms: number,
-  timeOf: TimeOf,
-): Promise<boolean> {
+export async function hasEarlierEventAfter(instance: Instance, version: number, ms: number): Promise<boolean> {
   for await (const entry of instance.history({ from: version + 1, order: 'oldest-first' }))
-    if (isReceived(entry)) return timeOf(entry.payload.source?.id ?? entry.id) < ms;
+    if (isReceived(entry)) return timeOfId(entry.payload.source?.id ?? entry.id) < ms;
   return false;
 }
 
@@ -43,14 +36,14 @@ export async function earlyEvents(
   instance: Instance,
   start: number,
   fromMs: number,
-  timeOf: TimeOf,
 ): Promise<HistoryEntry<Received>[]> {
   const found = new Map<string, HistoryEntry<Received>>();
   for await (const entry of instance.history({ from: start - 1 })) {
-    if (timeOf(entry.id) < fromMs - MAX_SKEW_MS || (entry.type === STEP && (entry.payload as Step).ended)) break;
+    if (timeOfId(entry.id) < fromMs - MAX_SKEW_MS || (entry.type === STEP && (entry.payload as Step).ended)) break;
     if (!isReceived(entry) || entry.payload.roles.includes('start')) continue;
     const { source } = entry.payload;
-    if (timeOf(source?.id ?? entry.id) >= fromMs) found.set(source ? `${source.stream}/${source.id}` : entry.id, entry);
+    if (timeOfId(source?.id ?? entry.id) >= fromMs)
+      found.set(source ? `${source.stream}/${source.id}` : entry.id, entry);
   }
   return [...found.values()].sort((a, b) => a.version - b.version);
 }

@@ -2,11 +2,11 @@ import type { HandlerContext } from '../consuming/handler-context.js';
 import type { Run } from '../consuming/run.js';
 import { hasCode, PermanentError, quote, StreamBusError } from '../errors.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
+import { withoutValues } from '../events/hiding.js';
 import { withPersonal } from '../events/personal-fields.js';
 import { fits, MAX_EVENT_BYTES } from '../limits.js';
 import { later } from '../log/intervals.js';
 import { compareIds, timeOfId } from '../log/stream-id.js';
-import { withoutValues } from '../personal/personal-data.js';
 import { PartlyRefused } from '../publishing/refusal.js';
 import { Decision, type DecisionParts, type SagaCode } from './decision.js';
 import { inputName } from './definition.js';
@@ -22,14 +22,10 @@ import {
   type Step,
 } from './history.js';
 import { Instance, type InstanceParts, type StoredStep, unchanged } from './instance.js';
-import { personalInState } from './personal-state.js';
 import { earlyEvents, hasEarlierEventAfter, hasHad } from './searches.js';
 import { takeBack } from './take-back.js';
 
-export interface StepperParts extends InstanceParts, DecisionParts {
-  /** The time at which an entry was stored. */
-  timeOf: (id: string) => number;
-}
+export type StepperParts = InstanceParts & DecisionParts;
 
 type Last = HistoryEntry<Step> | undefined;
 
@@ -52,7 +48,7 @@ export class Stepper {
     this.instance = new Instance(parts, definition.storedAs, context.key!);
     this.cause = context.version!;
     this.atMs =
-      'roles' in entry ? parts.timeOf(entry.source?.id ?? context.id) : Math.min(entry.dueMs, parts.timeOf(context.id));
+      'roles' in entry ? timeOfId(entry.source?.id ?? context.id) : Math.min(entry.dueMs, timeOfId(context.id));
   }
 
   async run(): Promise<void> {
@@ -106,7 +102,7 @@ export class Stepper {
     } else {
       own = standing.find(({ name, setAt }) => name === entry.name && setAt === entry.setAt);
       if (!own) return undefined;
-      if (await hasEarlierEventAfter(instance, cause, atMs, this.saga.parts.timeOf)) return this.deferring(last!, own);
+      if (await hasEarlierEventAfter(instance, cause, atMs)) return this.deferring(last!, own);
     }
     const [passed] = standing
       .filter((deadline) => deadline === own || (deadline.inOrder && deadline.dueMs <= (own?.dueMs ?? atMs)))
@@ -141,10 +137,7 @@ export class Stepper {
     }
     if (!starts && !entry.roles.includes('on')) return undefined;
 
-    const early =
-      isOpen || before?.ended || cause === 1
-        ? []
-        : await earlyEvents(instance, cause, atMs - keepEarlyMs, this.saga.parts.timeOf);
+    const early = isOpen || before?.ended || cause === 1 ? [] : await earlyEvents(instance, cause, atMs - keepEarlyMs);
     return this.deciding(last, atMs, async (decision) => {
       await decision.onEvent(entry, starts ? 'start' : 'on', context.id);
       const applied: number[] = [];
@@ -168,7 +161,7 @@ export class Stepper {
       .then(async (more) => Object.assign(await decision.toStep(), more))
       .catch((error: unknown) => Promise.reject(withoutValues(error, decision.personal)));
     if ((context as Run).interruption) throw context.signal.reason;
-    const personal = personalInState(step.state.fields, decision.personal, ['state', 'fields']);
+    const personal = decision.personalIn(step);
     const meta = carriedMeta(decision.meta);
     const encoded = withPersonal(instance.encode(step, meta), personal);
     if (!fits(encoded.data, MAX_EVENT_BYTES))
@@ -177,7 +170,7 @@ export class Stepper {
       );
     return (version) => {
       const store = ([event]: EncodedEvent[]) => instance.store(step, event!, meta, version, this.expiredMs);
-      return (encoded.personal && saga.parts.personal?.sealing([encoded], store)) ?? store([encoded]);
+      return encoded.personal ? saga.parts.personal.sealing([encoded], store) : store([encoded]);
     };
   }
 

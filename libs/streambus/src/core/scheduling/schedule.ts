@@ -1,8 +1,7 @@
-import type { Logger } from 'pino';
 import { z } from 'zod';
 import { quote, StreamBusError } from '../errors.js';
 import type { EncodedEvent, EventMeta } from '../events/entry.js';
-import { time } from '../events/time.js';
+import { EARLIEST_LIKELY_MS, NOT_SECONDS, time } from '../events/time.js';
 import { fits, MAX_IDENTIFIER_BYTES } from '../limits.js';
 import { type Duration, duration, parseOptions } from '../options.js';
 import { type EventRef, parseEventRef } from '../topic.js';
@@ -51,9 +50,6 @@ export interface Schedules {
 // It keeps a due time within what a Date and a Redis score hold exactly.
 const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
 
-/** In 1973. Epoch seconds stay below it until the year 5138. */
-const EARLIEST_LIKELY_MS = 1e11;
-
 export const scheduleName = z
   .string()
   .refine((text) => text !== '' && text.isWellFormed() && fits(text, MAX_IDENTIFIER_BYTES), {
@@ -62,11 +58,16 @@ export const scheduleName = z
 
 export const scheduleDelay = duration.refine((ms) => ms <= MAX_DELAY_MS, { error: 'expected at most 100 years' });
 
+/** 0 is as good as any past time. Another in the early 1970s is a Date that was made from seconds. */
+export const dueTime = time
+  .refine((ms) => ms >= 0, { error: 'expected a time between the years 1970 and 9999' })
+  .refine((ms) => ms <= 0 || ms >= EARLIEST_LIKELY_MS, { error: NOT_SECONDS });
+
 const optionsSchema = z
   .strictObject(
     {
       delay: scheduleDelay.optional(),
-      at: time.refine((ms) => ms >= 0, { error: 'expected a time between the years 1970 and 9999' }).optional(),
+      at: dueTime.optional(),
       occurredAt: z.unknown().optional(),
       businessId: z.unknown().optional(),
       meta: z.unknown().optional(),
@@ -84,13 +85,8 @@ const optionsSchema = z
   });
 
 /** Fails with `INVALID_CONFIG`. */
-export function dueOf(options: ScheduleOptions, logger: Logger): Due {
+export function dueOf(options: ScheduleOptions): Due {
   const { delay, at } = parseOptions(optionsSchema, options, 'schedule');
-  if (at && at < EARLIEST_LIKELY_MS)
-    logger.warn(
-      { at },
-      'A schedule is for the early 1970s, so it fires at once. "at" takes epoch milliseconds, not seconds',
-    );
   return at === undefined ? { delayMs: delay! } : { atMs: at };
 }
 

@@ -1,17 +1,9 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { broadcastMark } from '../../core/broadcasting/on-broadcast.js';
-import { groupMark, handleMark } from '../../core/consuming/decorators.js';
-import { aggregateMark, loadedAggregates } from '../../core/event-store/aggregate.js';
-import { applyMark } from '../../core/events/apply.js';
-import { loadedEventClasses } from '../../core/events/event-type.js';
-import {
-  ignoredTransforms,
-  type LikelyMistake,
-  twinClasses,
-  unreadSubclasses,
-} from '../../core/events/likely-mistakes.js';
+import { groupMark } from '../../core/consuming/decorators.js';
 import { Loop } from '../../core/background/loop.js';
+import { loadedEventClasses } from '../../core/events/declarations.js';
 import { type Class, lineage } from '../../core/marks.js';
 import { projectionMark } from '../../core/projecting/projection.js';
 import { sagaMark } from '../../core/sagas/decorators.js';
@@ -19,6 +11,7 @@ import { sagaOf } from '../../core/sagas/definition.js';
 import { sagaTopic } from '../../core/sagas/history.js';
 import { Discovery } from './discovery.js';
 import { Runtime } from '../runtime.js';
+import { checkWiring } from './wiring.js';
 
 const READERS = [
   ['@ConsumerGroup', groupMark],
@@ -27,11 +20,17 @@ const READERS = [
   ['@OnBroadcast', broadcastMark],
 ] as const;
 
-/** Warns of wiring that is legal, but most likely a mistake that would leave something silently undone. */
+interface LikelyMistake {
+  fields: object;
+  message: string;
+}
+
+/** Refuses wiring that would give wrong results, and warns of what is declared and does not run here. */
 @Injectable()
 export class WiringCheck implements OnModuleInit {
   private readonly warned = new Set<Class>();
   private modulesSeen = 0;
+  private passesSinceBoot = 0;
 
   constructor(
     @Inject(Runtime) private readonly runtime: Runtime,
@@ -42,18 +41,12 @@ export class WiringCheck implements OnModuleInit {
   onModuleInit(): void {
     const { env, supervisor } = this.runtime;
     const provided = this.discovery.all().map(({ target }) => target);
-    this.warn([
-      ...unapplied(provided),
-      ...this.options(provided),
-      ...this.unprovided(provided),
-      ...subclasses(provided),
-      ...twinClasses(),
-      ...ignoredTransforms(),
-    ]);
+    checkWiring(provided);
+    this.warn([...this.options(provided), ...this.unprovided(provided)]);
     this.modulesSeen = this.modules.size;
     // Nest calls no hook in a module that is loaded lazily.
     const look = async () => {
-      this.warn(this.lazy(provided));
+      this.warn([...this.lazy(provided), ...this.unhooked()]);
       return env.timing.registryPollMs;
     };
     supervisor.add({ name: 'wiring', mainLoop: new Loop('Looking for lazy modules', look, env) });
@@ -90,6 +83,18 @@ export class WiringCheck implements OnModuleInit {
     }
   }
 
+  /** Only on the second pass, since an application may enable its hooks just after it has booted. */
+  private *unhooked(): Generator<LikelyMistake> {
+    const { supervisor, consumesAny } = this.runtime;
+    if (!supervisor.booted || ++this.passesSinceBoot !== 2 || !consumesAny || process.listenerCount('SIGTERM') > 0)
+      return;
+    yield {
+      fields: {},
+      message:
+        "Nothing handles SIGTERM, so each deploy is a crash: this process's events wait for its lease, and those that were running run again. Call app.enableShutdownHooks()",
+    };
+  }
+
   private *notRunning(target: Class, decorator: string): Generator<LikelyMistake> {
     if (this.warned.has(target)) return;
     this.warned.add(target);
@@ -100,31 +105,4 @@ export class WiringCheck implements OnModuleInit {
       message: `${target.name} has ${decorator}, but does not run in this application. ${remedy}`,
     };
   }
-}
-
-function* unapplied(provided: readonly Class[]): Generator<LikelyMistake> {
-  for (const target of provided) {
-    if (applyMark.of(target).length === 0 || projectionMark.of(target) || aggregateMark.of(target)) continue;
-    yield {
-      fields: { class: target.name },
-      message: 'Nothing calls the @Apply methods of this provider. Add @Projection to it',
-    };
-  }
-}
-
-function* subclasses(provided: readonly Class[]): Generator<LikelyMistake> {
-  // The classes of one group read as one.
-  const read = new Map<string, unknown[]>();
-  const note = (reader: string, events: unknown[]) => read.set(reader, [...(read.get(reader) ?? []), ...events]);
-  for (const target of new Set([...provided, ...loadedAggregates().map((aggregate) => aggregate.target)])) {
-    note(
-      `Group "${String(groupMark.of(target)?.name)}"`,
-      handleMark.of(target).map(({ value }) => value.eventClass),
-    );
-    note(
-      target.name,
-      [...applyMark.of(target), ...broadcastMark.of(target)].map(({ value }) => value),
-    );
-  }
-  for (const [reader, events] of read) if (events.length > 0) yield* unreadSubclasses(reader, events);
 }

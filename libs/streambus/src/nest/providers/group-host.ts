@@ -2,7 +2,6 @@ import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { defineGroups, type GroupDefinition, type GroupPart } from '../../core/consuming/group-definition.js';
 import { EventPublisher } from '../../core/publishing/event-publisher.js';
 import { Group } from '../../redis/consuming/group.js';
-import { timeOfId } from '../../core/log/stream-id.js';
 import { RedisSagaInputs } from '../../redis/sagas/inputs.js';
 import { Discovery } from '../discovery/discovery.js';
 import { discoverGroupParts } from '../discovery/group-discovery.js';
@@ -53,7 +52,6 @@ export class GroupHost implements OnModuleInit {
       inputsOf: (saga) => new RedisSagaInputs(env, saga),
       personal: env.personal,
       topicOf: (topic) => env.topics.peek(topic)!,
-      timeOf: timeOfId,
     });
   }
 }

@@ -23,8 +23,7 @@ export class OutboxHost implements OnModuleInit {
   }
 
   onModuleInit(): void {
-    const { env, sink, schedules, supervisor } = this.runtime;
-    for (const relay of this.outbox()?.relays({ ...env, sink, schedules }) ?? []) supervisor.add(relay);
+    for (const relay of this.runtime.relaysOf(this.outbox())) this.runtime.supervisor.add(relay);
   }
 }
 
@@ -48,7 +47,6 @@ export const publishingProviders: Provider[] = [
         repeats: recurring,
         broadcaster: new RedisBroadcaster(env, settings.publishTimeout),
         observers,
-        logger: env.logger,
       }),
   },
 ];

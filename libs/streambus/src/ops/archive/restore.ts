@@ -1,5 +1,7 @@
+import { z } from 'zod';
 import { StreamBusError } from '../../core/errors.js';
 import { MAX_ID } from '../../core/log/stream-id.js';
+import { parseOptions } from '../../core/options.js';
 import { archivedStreams, listGroups } from '../../redis/archiving/archiver.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { GroupStream } from '../../redis/consuming/group-stream.js';
@@ -36,7 +38,8 @@ const LOST = [
 ];
 
 /** Brings every stream and group that is behind its archive up to it. It can be run again, and beside running processes. */
-export async function restore(env: BusEnv, { discard = false }: RestoreOptions): Promise<RestoreResult> {
+export async function restore(env: BusEnv, options: RestoreOptions): Promise<RestoreResult> {
+  const { discard } = parseOptions(z.strictObject({ discard: z.boolean().default(false) }), options, 'restore');
   const streams = await archivedStreams(env);
   if (streams.length === 0) {
     throw new StreamBusError(

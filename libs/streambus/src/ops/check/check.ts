@@ -1,18 +1,19 @@
 import type { GroupDefinition } from '../../core/consuming/group-definition.js';
 import { quote } from '../../core/errors.js';
 import type { AggregateDefinition } from '../../core/event-store/aggregate.js';
-import { EntryDecoder } from '../../core/events/decode.js';
-import { definitionsOfTopic } from '../../core/events/event-type.js';
+import { EntryDecoder, whyUnknown } from '../../core/events/decode.js';
+import { definitionsOfTopic, type EventDefinition } from '../../core/events/event-type.js';
 import { describeFailure } from '../../core/reporting/failure.js';
 import { earlier } from '../../core/log/intervals.js';
 import { type PageSize, pagesOf } from '../../core/log/log.js';
-import { checkedActive } from '../../core/projecting/generations.js';
+import { checkedActive, partialFault } from '../../core/projecting/generations.js';
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { ProjectionDefinition } from '../../core/projecting/projection.js';
 import { MAX_ID, timeOfId } from '../../core/log/stream-id.js';
 import type { Topic } from '../../core/topic.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import { trimmedFault } from '../../redis/consuming/group-setup.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
 import { readShownLease } from '../projections/projection-status.js';
 import { FORMAT } from '../../redis/namespace/format.js';
@@ -21,7 +22,14 @@ import { SnapshotCheck } from './snapshot-check.js';
 /** Something in the stored history that a build does not fit. */
 export interface Mismatch {
   kind:
-    'type-without-class' | 'invalid-event' | 'new-group' | 'changed-projection' | 'changed-aggregate' | 'older-format';
+    | 'type-without-class'
+    | 'invalid-event'
+    | 'new-group'
+    | 'changed-projection'
+    | 'changed-aggregate'
+    | 'older-format'
+    | 'refused-boot'
+    | 'personal-data';
   /** The build would lose, repeat or stall on events, or fail to boot. */
   breaks: boolean;
   message: string;
@@ -53,16 +61,20 @@ export class Check {
   async run(): Promise<void> {
     const { env, build } = this;
     await this.noteFormat();
+    await env.eviction.look();
+    if (env.eviction.fault) this.add('refused-boot', true, env.eviction.fault.message);
+    this.judgeKeyStore();
     for (const topic of await env.topics.list()) {
       const definitions = definitionsOfTopic(topic.name);
       if (definitions.size === 0) continue;
       const recorded = await RecordedGroup.list(env, topic.name);
       const sharing = build.aggregates.filter((one) => one.topic === topic.name && one.version && one.snapshotEvery);
       const samples = await Promise.all(sharing.map((aggregate) => SnapshotCheck.begin(env, topic, aggregate)));
-      const { unknown, firstId } = await this.read(topic, EntryDecoder.for(topic, definitions), samples);
+      const { unknown, sealed, firstId } = await this.read(topic, EntryDecoder.for(topic, definitions), samples);
       for (const [type, count] of unknown) await this.judgeType(topic.name, type, count, recorded);
       if (firstId !== undefined)
-        for (const group of build.groups) this.judgeGroup(topic.name, group, firstId, recorded);
+        for (const group of build.groups) await this.judgeGroup(topic, group, firstId, recorded);
+      for (const type of sealed) this.judgeSealed(topic.name, type);
       for (const sample of samples) this.judgeSnapshots(sample);
     }
     for (const projection of build.projections) await this.judgeProjection(projection);
@@ -83,6 +95,7 @@ export class Check {
   private async read(topic: Topic, decoder: EntryDecoder, samples: readonly SnapshotCheck[]) {
     const { topics, log, personal } = this.env;
     const unknown = new Map<string, number>();
+    const sealed = new Set<string>();
     let firstId: string | undefined;
     for (const stream of topics.streams(topic)) {
       for await (const entries of pagesOf(log, stream, PAGE)) {
@@ -92,6 +105,7 @@ export class Check {
           for (const sample of samples) sample.take(entries[place]!, fields);
           const decoded = decoder.decode(fields);
           if (decoded.kind === 'unknown-type') unknown.set(decoded.type, (unknown.get(decoded.type) ?? 0) + 1);
+          else if (decoded.kind === 'sealed') sealed.add(decoder.definitionOf(decoded.type)!.type);
           else if (decoded.kind !== 'event' && ++this.invalid <= MAX_NAMED) {
             const why =
               decoded.kind === 'invalid'
@@ -107,13 +121,13 @@ export class Check {
         this.onProgress((this.events += entries.length));
       }
     }
-    return { unknown, firstId };
+    return { unknown, sealed, firstId };
   }
 
   private async judgeType(topic: string, type: string, count: number, recorded: RecordedGroup[]): Promise<void> {
     const { groups, aggregates } = this.build;
     const readers = aggregates.some((aggregate) => aggregate.topic === topic)
-      ? ['an aggregate would pass over them']
+      ? ['an aggregate would refuse to load their keys']
       : [];
     for (const { name, storedAs, targets } of recorded) {
       if (!groups.some((group) => group.storedAs === storedAs)) continue;
@@ -128,13 +142,50 @@ export class Check {
     );
   }
 
-  private judgeGroup(
-    topic: string,
-    { name, storedAs, handlers, options }: GroupDefinition,
+  /** What its groups, projections and aggregates read. */
+  private get readTypes(): EventDefinition[] {
+    const { groups, projections, aggregates } = this.build;
+    return [
+      ...groups
+        .flatMap(({ handlers }) => [...handlers.values()].flatMap((ofTopic) => [...ofTopic.values()]))
+        .map(({ definition }) => definition),
+      ...projections.flatMap(({ events }) => [...events.values()].flatMap((ofTopic) => [...ofTopic.values()])),
+      ...aggregates.flatMap(({ events }) => [...events.values()]),
+    ];
+  }
+
+  private judgeKeyStore(): void {
+    const personal = this.env.personal.reads ? undefined : this.readTypes.find(({ subjectOf }) => subjectOf);
+    if (personal)
+      this.add(
+        'personal-data',
+        true,
+        `${personal.eventClass.name} has @Personal fields. Give StreamBusModule "personalData".`,
+      );
+  }
+
+  private judgeSealed(topic: string, type: string): void {
+    if (!this.readTypes.some((read) => read.topic === topic && read.type === type)) return;
+    this.add(
+      'personal-data',
+      true,
+      `An event of topic "${topic}" ${whyUnknown({ kind: 'sealed', type, schema: 1, key: undefined })}.`,
+    );
+  }
+
+  private async judgeGroup(
+    found: Topic,
+    definition: GroupDefinition,
     firstId: string,
     recorded: RecordedGroup[],
-  ): void {
+  ): Promise<void> {
+    const [topic, { name, storedAs, handlers, options }] = [found.name, definition];
     if (!handlers.has(topic) || recorded.some((group) => group.storedAs === storedAs)) return;
+    const faults = await Promise.all(
+      this.env.topics.streams(found).map((stream) => trimmedFault(this.env.log, stream, definition)),
+    );
+    const trimmed = faults.find(Boolean);
+    if (trimmed) this.add('new-group', true, trimmed);
     const absent = recorded.find((other) => !this.build.groups.some((group) => group.storedAs === other.storedAs));
     const lacksFrom = options.from === undefined && timeOfId(firstId) < Date.now() - DAY_MS;
     const remedy = absent
@@ -152,6 +203,10 @@ export class Check {
   private async judgeProjection(definition: ProjectionDefinition): Promise<void> {
     const record = await this.env.registry.read<ProjectionRecord>('projection', definition.name);
     const generation = record && (await readShownLease(this.env, definition.name, record)).generation;
+    const streams = await this.env.topics.recordedStreams([...definition.events.keys()]);
+    const partial =
+      (!record || definition.store === 'memory') && (await partialFault(this.env.log, definition, streams));
+    if (partial) this.add('changed-projection', true, partial);
     try {
       if (generation) checkedActive({ count: 1, generations: [generation] }, definition);
     } catch (error) {

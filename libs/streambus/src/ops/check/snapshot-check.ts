@@ -28,7 +28,7 @@ export class SnapshotCheck {
     const snapshots = new Snapshots(aggregate, { store, personal: env.personal, logger: env.logger });
     const check = new SnapshotCheck(aggregate, snapshots);
     if (!snapshots.areOn) return check;
-    const reading = { decoder: new EntryDecoder({}, aggregate.events), onPassed() {} };
+    const reading = { decoder: new EntryDecoder({}, aggregate.events), hasClass: () => true };
     for (const [key, stored] of await store.sample(topic, aggregate.target.name, SAMPLE_SIZE)) {
       const snapshot = await snapshots.openWithKeys(key, stored);
       if (snapshot) check.byKey.set(key, { snapshot, fold: new Fold(aggregate, reading, key) });
@@ -49,7 +49,7 @@ export class SnapshotCheck {
       if (isUsed && !this.snapshots.compare(snapshot, fold.state)) this.wrongKeys.push(key);
     } catch (error) {
       // An unreadable event is reported as such. Otherwise an @Apply method now throws where it once did not.
-      if (!hasCode(error, 'INVALID_EVENT')) this.wrongKeys.push(key);
+      if (!hasCode(error, 'INVALID_EVENT', 'UNKNOWN_EVENT')) this.wrongKeys.push(key);
     }
     this.byKey.delete(key);
   }

@@ -4,6 +4,7 @@ import { estimateEntries } from '../../core/log/extent.js';
 import type { PageSize } from '../../core/log/log.js';
 import { type Bound, isNamed, parseRange } from '../../core/log/range.js';
 import { compareIds, previousId, ZERO_ID } from '../../core/log/stream-id.js';
+import { assertKnownOptions } from '../../core/options.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { GroupControl } from '../../redis/control/group-control.js';
 import type { RecordedGroup } from './recorded-group.js';
@@ -30,6 +31,7 @@ const STEP: PageSize = { count: 200, bytes: 4 * 1024 * 1024 };
 
 /** Gives a group the events of a type that it passed before it listed that type. No event is given twice. */
 export async function backfill(env: BusEnv, group: RecordedGroup, options: BackfillOptions): Promise<BackfillResult> {
+  assertKnownOptions(options, ['type', 'from', 'onProgress'], 'backfill');
   const { type, onProgress } = options;
   const { from, stream: only } = parseRange(options.from);
   const targets = (await streamsListing(group, type)).filter(({ stream }) => isNamed(stream, only));

@@ -62,7 +62,10 @@ type Release = 'redrive' | 'skip';
 const STEP = 200;
 
 const MAX_ERRORS = 1_000;
-const paceSchema = z.object({ rate: z.number().positive().default(Infinity), limit: z.int().min(1).default(Infinity) });
+const paceSchema = z.strictObject({
+  rate: z.number().positive().default(Infinity),
+  limit: z.int().min(1).default(Infinity),
+});
 const filterSchema = z
   .strictObject({ type: z.string(), key: z.string(), error: z.string(), holding: z.boolean() })
   .partial();

@@ -4,10 +4,13 @@ import type { Decoded } from '../../core/events/decode.js';
 import { type Envelope, payloadOf, readEnvelope } from '../../core/events/envelope.js';
 import { toKey } from '../../core/events/identifier.js';
 import { OCCURRED_AT, occurredAtOf, recordedAtOf } from '../../core/events/time.js';
+import { HistoryTrimmed, isDeletedAfter, isTrimmedAfter } from '../../core/log/extent.js';
 import { contains, earlier } from '../../core/log/intervals.js';
 import { appendOf, widened } from '../../core/log/appends.js';
 import { type Log, type LogEntry, queryOfKey, type StreamRef } from '../../core/log/log.js';
 import { type Bound, invalidRange, isNamed, parseRange, type Range } from '../../core/log/range.js';
+import { placeFrom } from '../../core/log/start.js';
+import { assertKnownOptions } from '../../core/options.js';
 import { Feed } from '../../core/projecting/feed.js';
 import type { Topic } from '../../core/topic.js';
 import { compareIds, previousId, timeOfId, ZERO_ID } from '../../core/log/stream-id.js';
@@ -16,7 +19,7 @@ import { hasCode } from '../../core/errors.js';
 
 /** Which of a topic's events to export. A range that touches an append has all of it. */
 export interface ExportOptions {
-  /** The first event. Default: the oldest that is left. */
+  /** The first event. Default: the topic's first. With `'oldest'` it does without what has been trimmed or deleted. */
   from?: Bound;
   /** The last event. Default: the newest when the export begins. */
   to?: Bound;
@@ -31,22 +34,28 @@ type Exported = { stream: StreamRef; id: string; fields: readonly string[]; part
 const CLOCKS_DIFFER_MS = 3_600_000;
 
 /** One line of JSON for each event, in the order of their IDs. It holds a page or so in memory. */
-export async function* exportLines(
-  env: BusEnv,
-  name: string,
-  { from, to, key }: ExportOptions,
-): AsyncGenerator<string> {
-  const range = parseRange(from, to);
+export async function* exportLines(env: BusEnv, name: string, options: ExportOptions): AsyncGenerator<string> {
+  assertKnownOptions(options, ['from', 'to', 'key'], 'exportLines');
+  const { from, to, key } = options;
+  const range = parseRange(from === 'oldest' ? undefined : from, to);
   const streams = env.topics.streams(await env.topics.find(name)).filter((stream) => isNamed(stream, range.stream));
   if (streams.length === 0)
     throw invalidRange(`The range is of "${range.stream}", which is no stream of topic "${name}".`);
   // Redis may have gone back to an old file.
   for (const stream of streams)
     if (env.archive.given && stream.topic.archive) await env.streamSync.align(stream).catch(unlessDiverged);
+  for (const stream of from === 'oldest' ? [] : streams) await assertWhole(env.log, stream, range);
   for await (const page of key === undefined
     ? pagesOfStreams(env.log, streams, range)
     : pagesOfKey(env.log, streams, range, key))
     yield* await Promise.all(page.map((entry) => lineOf(env, entry)));
+}
+
+async function assertWhole(log: Log, stream: StreamRef, { from, to }: Range): Promise<void> {
+  const extent = await log.extent(stream);
+  const place = placeFrom(from === ZERO_ID ? 'start' : from, extent);
+  if (isTrimmedAfter(extent, place) || isDeletedAfter(extent, place.position, to))
+    throw new HistoryTrimmed(stream.name, place.position, extent);
 }
 
 /** The part of an append that is this key's counts as all of it. No command goes along, since it may have other keys. */
@@ -90,7 +99,10 @@ async function* pagesOfStreams(log: Log, streams: StreamRef[], range: Range): As
   }
 }
 
-async function lineOf(env: BusEnv, { stream: { topic, partition }, id, fields, part }: Exported): Promise<string> {
+export async function lineOf(
+  env: BusEnv,
+  { stream: { topic, partition }, id, fields, part }: Exported,
+): Promise<string> {
   const envelope = readEnvelope(fields, topic);
   const { type = null, key = null, version = null } = envelope;
   const { [OCCURRED_AT]: _, ...meta } = envelope.meta;

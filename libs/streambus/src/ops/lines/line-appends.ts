@@ -1,7 +1,8 @@
 import type { StreamBusError } from '../../core/errors.js';
+import { isPayload, type Payload } from '../../core/events/shape.js';
 import { MAX_CALL_BYTES } from '../../core/limits.js';
 import { nextId, parseId } from '../../core/log/stream-id.js';
-import { badLine, type Line, parseLine, wholeFileFault } from './line.js';
+import { badLine, type Line, type LineFormat, parseLineText, toLine, wholeFileFault } from './line.js';
 
 export type Lines = Iterable<string> | AsyncIterable<string>;
 
@@ -13,10 +14,12 @@ export interface LineAppend {
   /** In characters. */
   length: number;
   error?: unknown;
+  /** Of a bad line that is a JSON object. */
+  given?: Payload | undefined;
 }
 
 /** Parses lines, and keeps those of one append together. */
-export async function* lineAppends(texts: Lines): AsyncGenerator<LineAppend> {
+export async function* lineAppends(texts: Lines, format: LineFormat): AsyncGenerator<LineAppend> {
   let open: LineAppend | undefined;
   let [number, begun] = [0, false];
   for await (const text of texts) {
@@ -25,14 +28,14 @@ export async function* lineAppends(texts: Lines): AsyncGenerator<LineAppend> {
     const fault = begun ? undefined : wholeFileFault(text);
     if (fault) return yield { numbers: [number], lines: [], length: 0, error: fault };
     begun = true;
-    const { line, error } = tryToParse(text);
+    const { line, error, given } = tryToParse(text, format);
     if (open && !(line && follows(line, open) && open.length <= MAX_CALL_BYTES)) {
       yield { ...open, error: incomplete() };
       open = undefined;
     }
     const { place, size } = line?.append ?? { place: 1, size: 1 };
     if (!line || (!open && place > 1)) {
-      yield { numbers: [number], lines: [], length: 0, error: error ?? incomplete() };
+      yield { numbers: [number], lines: [], length: 0, error: error ?? incomplete(), given };
       continue;
     }
     open ??= { numbers: [], lines: [], length: 0 };
@@ -46,11 +49,15 @@ export async function* lineAppends(texts: Lines): AsyncGenerator<LineAppend> {
   if (open) yield { ...open, error: incomplete() };
 }
 
-function tryToParse(text: string): { line?: Line; error?: unknown } {
+function tryToParse(text: string, format: LineFormat): { line?: Line; error?: unknown; given?: Payload | undefined } {
+  let given: Payload | undefined;
   try {
-    return { line: parseLine(text) };
+    const parsed = parseLineText(text);
+    given = isPayload(parsed) ? parsed : undefined;
+    given &&= format.convert?.(given) ?? given;
+    return { line: toLine(given ?? parsed, text, format), given };
   } catch (error) {
-    return { error };
+    return { error, given };
   }
 }
 

@@ -1,20 +1,15 @@
+import { LRUCache } from 'lru-cache';
 import { quote } from '../../core/errors.js';
 import { appendMark } from '../../core/events/append-mark.js';
-import { EntryDecoder } from '../../core/events/decode.js';
-import { digestOf, encodeAs, type EncodeOptions, subjectOfEvent } from '../../core/events/encode.js';
-import { type EncodedEvent, entryFields } from '../../core/events/entry.js';
-import {
-  byEveryName,
-  definitionsOfTopic,
-  type EventDefinition,
-  topicsOfType,
-  uncheckedDefinition,
-} from '../../core/events/event-type.js';
+import { encodeAs, type EncodeOptions } from '../../core/events/encode.js';
+import type { EncodedEvent } from '../../core/events/entry.js';
+import { byEveryName, definitionsOfTopic, type EventDefinition, topicsOfType } from '../../core/events/event-type.js';
 import { toIdentifier } from '../../core/events/identifier.js';
-import { personalPaths, SEALED, withPersonal } from '../../core/events/personal-fields.js';
+import { SEALED, sealsOf } from '../../core/events/personal-fields.js';
 import { hydrate } from '../../core/events/shape.js';
+import { encodeStated } from '../../core/events/stated-event.js';
 import { time } from '../../core/events/time.js';
-import { withSeals } from '../../core/personal/sealing.js';
+import { recordedDefinition, type TopicTypes } from '../../core/events/type-records.js';
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
@@ -24,26 +19,43 @@ import { badLine, type Line } from './line.js';
 /** Fails with `INVALID_EVENT` or `EVENT_TOO_LARGE`. */
 export type LineEncoder = (line: Line) => EncodedEvent;
 
+/** A type's class if this process has loaded one, or else what the namespace records of it. */
+export type KnownTypes = (topic: string, type: string) => EventDefinition | undefined;
+
+export async function knownTypes({ registry }: BusEnv): Promise<KnownTypes> {
+  const recorded = await registry.list<TopicTypes>('types');
+  const known = new LRUCache<string, { definition?: EventDefinition }>({ max: 10_000 });
+  return (topic, type) => {
+    const name = `${topic} ${type}`;
+    if (!known.has(name)) {
+      const definition = byEveryName(definitionsOfTopic(topic).values()).get(type);
+      known.set(name, { definition: definition ?? recordedDefinition(topic, type, recorded.get(topic) ?? {}) });
+    }
+    return known.get(name)!.definition;
+  };
+}
+
 /** Through the event classes that this process has loaded, as `publish` would. */
-export function classEncoder(defaultTopic: string | undefined): LineEncoder {
-  const byTopic = new Map<string, Map<string, EventDefinition>>();
+export function classEncoder(known: KnownTypes, defaultTopic: string | undefined): LineEncoder {
   return (line) => {
     const { type, meta } = line;
     const topic = line.topic ?? defaultTopic ?? onlyTopic(type, topicsOfType(type), 'The application has no class for');
-    const definitions = byTopic.get(topic) ?? byEveryName(definitionsOfTopic(topic).values());
-    const definition = definitions.get(type);
-    if (!definition) throw badLine(`The application has no class for the type ${quote(type)} on ${quote(topic)}.`);
-    byTopic.set(topic, definitions);
-    if ((meta?.schema ?? definition.schema) !== definition.schema) {
-      throw badLine(`Its schema is not ${definition.schema}, that of its class. Publish it without the application.`);
-    }
-    if (line.meta?.[SEALED]) return encodeUnchecked(line, topic);
+    const definition = known(topic, type);
+    if (!definition || definition.eventClass === Object)
+      throw badLine(`The application has no class for the type ${quote(type)} on ${quote(topic)}.`);
+    if ((meta?.schema ?? definition.schema) !== definition.schema)
+      throw badLine(`Its schema is not ${definition.schema}, that of its class. Use "import" for history.`);
+    if (line.meta?.[SEALED]) return encodeLine(line, topic, definition);
     return encodeAs(definition, hydrate(line.data, definition.shape), optionsOf(line));
   };
 }
 
 /** By what Redis records. Fails with `NOT_FOUND` for an unknown `defaultTopic`. */
-export async function recordEncoder(env: BusEnv, defaultTopic: string | undefined): Promise<LineEncoder> {
+export async function recordEncoder(
+  env: BusEnv,
+  known: KnownTypes,
+  defaultTopic: string | undefined,
+): Promise<LineEncoder> {
   if (defaultTopic !== undefined) await env.topics.find(defaultTopic);
   const topics = new Map((await env.topics.list()).map((topic) => [topic.name, topic]));
   const read = await typesRead(env);
@@ -56,41 +68,28 @@ export async function recordEncoder(env: BusEnv, defaultTopic: string | undefine
     if (partitions === undefined) {
       throw badLine(`Namespace "${env.namespace}" has no topic ${quote(topic)}. Start its application, or pass --app.`);
     }
-    if (partitions > 1 && line.key === undefined) {
+    const definition = known(topic, type);
+    if (partitions > 1 && line.key === undefined && !definition) {
       throw badLine(`Topic "${topic}" has partitions, so the line needs its "key" (null for none). Or pass --app.`);
     }
-    return encodeUnchecked(line, topic);
+    return encodeLine(line, topic, definition);
   };
 }
 
-/** As the line states it, without a class. */
-export function encodeUnchecked(line: Line, topic: string, commandId?: string): EncodedEvent {
-  const schema = line.meta?.schema ?? 1;
+/** As the line states it, with no validation. An identifier that it states as null is one that it may lack. */
+export function encodeLine(
+  line: Line,
+  topic: string,
+  known: EventDefinition | undefined,
+  commandId?: string,
+): EncodedEvent {
+  const { type, data, meta, key, businessId } = line;
+  const schema = meta?.schema ?? 1;
   if (typeof schema !== 'number' || !/^[1-9]\d{0,5}$/.test(String(schema)))
     throw badLine('Its "meta.schema" must be a whole number from 1.');
-  const event = encodeAs(uncheckedDefinition(topic, line.type, schema), line.data, optionsOf(line, commandId));
-  const seals = line.meta?.[SEALED];
-  return seals ? { ...event, meta: withSeals(event.meta, seals) } : event;
-}
-
-/** Of history that was stored before a field was marked: takes out what the loaded class of its type marks `@Personal`. */
-export function personalEncoder(): (event: EncodedEvent) => EncodedEvent {
-  const decoders = new Map<string, EntryDecoder>();
-  return (event) => {
-    const { topic, type, data, key, meta } = event;
-    if (!decoders.has(topic)) decoders.set(topic, new EntryDecoder({}, definitionsOfTopic(topic)));
-    const { subjectOf, shape } = decoders.get(topic)!.definitionOf(type) ?? {};
-    if (!subjectOf || meta.includes(`"${SEALED}"`)) return event;
-    const decoded = decoders.get(topic)!.decode(entryFields(type, data, key, '1', meta || undefined));
-    if (decoded.kind !== 'event')
-      throw decoded.kind === 'invalid' ? decoded.error : badLine('Its schema is newer than its class.');
-    const paths = personalPaths(JSON.parse(data), shape);
-    const marked = withPersonal(
-      event,
-      paths.length > 0 ? [{ subject: subjectOfEvent(decoded.definition, decoded.event), paths }] : [],
-    );
-    return { ...marked, digest: event.digest && digestOf(marked.data)! };
-  };
+  const mayLack = [...(key === null ? ['key' as const] : []), ...(businessId === null ? ['business ID' as const] : [])];
+  const seals = sealsOf(meta ?? {});
+  return encodeStated({ topic, type, schema, data, seals }, known, { ...optionsOf(line, commandId), mayLack });
 }
 
 function optionsOf({ type, key, businessId, meta, occurredAt, append }: Line, commandId?: string): EncodeOptions {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { StreamBusError } from '../../core/errors.js';
+import { quote, StreamBusError } from '../../core/errors.js';
 import { isAppendMark, MAX_APPEND_EVENTS } from '../../core/events/append-mark.js';
 import { TYPE_PATTERN } from '../../core/events/event-type.js';
 import { toJson, tooLarge } from '../../core/events/json-safety.js';
@@ -30,7 +30,7 @@ const lineSchema = z.looseObject(
     occurredAt: z
       .unknown()
       .refine((value) => value == null || time.safeParse(value).success, {
-        error: 'must be an ISO time with its zone, or epoch milliseconds',
+        error: 'must be an ISO time with its zone, or epoch milliseconds (not seconds)',
       })
       .optional(),
   },
@@ -39,8 +39,16 @@ const lineSchema = z.looseObject(
 
 export type Line = z.output<typeof lineSchema>;
 
+/** How a command's lines differ from those of a publish. */
+export interface LineFormat {
+  /** Fields that they may have too. */
+  fields: readonly string[];
+  /** Gives another program's object the shape of a line. */
+  convert?: (given: Payload) => Payload;
+}
+
 /** Fails with `INVALID_EVENT` or `EVENT_TOO_LARGE`, without quoting the line. */
-export function parseLine(text: string): Line {
+export function parseLineText(text: string): unknown {
   if (text.length > MAX_LINE_LENGTH) throw tooLarge('It');
   if (text.includes('\0') || text.includes('\uFFFD')) {
     throw badLine('It is not UTF-8 text. Save the file as UTF-8, and write a real U+FFFD as \\ufffd.');
@@ -48,22 +56,35 @@ export function parseLine(text: string): Line {
   if (text.trimStart().startsWith('[')) {
     throw badLine("It begins a JSON array. Write one event on each line, as jq -c '.[]' does.");
   }
-  const result = lineSchema.safeParse(withIsoTimes(parseJson(text.trim())));
+  return parseJson(text.trim());
+}
+
+/** Checks what `parseLineText` has made of the text, and fails likewise. */
+export function toLine(parsed: unknown, text: string, { fields }: LineFormat): Line {
+  const known = [...Object.keys(lineSchema.shape), ...fields];
+  const unknown = isPayload(parsed) ? Object.keys(parsed).filter((field) => !known.includes(field)) : [];
+  if (unknown.includes('fields'))
+    throw badLine('It has the "fields" of an entry that is no event, and no "data". Remove it.');
+  if (unknown.length > 0) {
+    const hint = unknown.some((field) => ['id', 'version', 'specversion'].includes(field)) && fields.length === 0;
+    throw badLine(
+      `It has ${unknown.slice(0, 5).map(quote).join(', ')}, which would be lost. A line may have ${known.join(', ')}. Rename such a field, move it into "meta", or remove it${hint ? '; for history, use "import"' : ''}.`,
+    );
+  }
+  const result = lineSchema.safeParse(withIsoTimes(parsed));
   if (!result.success) {
     const { path, message } = result.error.issues[0]!;
     throw badLine(`${path.length > 0 ? `Its "${String(path[0])}"` : 'It'} ${message}.`);
   }
   const line = result.data;
   toJson(line.data, undefined, `Invalid ${line.type} event`);
-  if (roundedPath(text.trim()) !== undefined) {
-    throw badLine('It holds an integer beyond 2^53, which would be rounded. Put that number in quotes.');
-  }
+  assertUnrounded(text);
   return line;
 }
 
-/** The fields of a line that mean nothing to the bus, as when one is misspelt. */
-export function unknownFields(line: Line, others: readonly string[]): string[] {
-  return Object.keys(line).filter((field) => !Object.hasOwn(lineSchema.shape, field) && !others.includes(field));
+export function assertUnrounded(json: string): void {
+  if (roundedPath(json.trim()) !== undefined)
+    throw badLine('It holds an integer beyond 2^53, which would be rounded. Put that number in quotes.');
 }
 
 /** Why a file that begins with this line is one JSON document, not JSON Lines, if it is. */

@@ -1,8 +1,9 @@
+import { assertKnownOptions } from '../../core/options.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { badLine } from './line.js';
-import { classEncoder, recordEncoder } from './line-encoders.js';
+import { classEncoder, knownTypes, recordEncoder } from './line-encoders.js';
 import type { Lines } from './line-appends.js';
-import { type LineCounts, type RejectedLine, storeLines } from './store-lines.js';
+import { assertSealable, type LineCounts, type RejectedLine, storeLines } from './store-lines.js';
 
 /** What became of the lines. Blank ones are not counted. */
 export interface PublishLinesResult {
@@ -12,7 +13,7 @@ export interface PublishLinesResult {
   duplicates: number;
   /** Passed to `onRejected`. */
   rejected: number;
-  /** Of the published, those stored without a key. Readers may derive one; `trace` and the event store do not. */
+  /** Of the published, those stored without a key. */
   unkeyed: number;
 }
 
@@ -26,8 +27,6 @@ export interface PublishLinesOptions {
   signal?: AbortSignal;
   /** Called in the order of the lines. */
   onRejected?: (rejected: RejectedLine) => void;
-  /** Called once for each field that is left out because a line has no such field, as when it is misspelt. */
-  onWarning?: (warning: { line: number; message: string }) => void;
   /** Called after each batch, with the counts so far. */
   onProgress?: (progress: PublishLinesResult) => void;
 }
@@ -37,7 +36,11 @@ export async function publishLines(
   lines: Lines,
   options: PublishLinesOptions,
 ): Promise<PublishLinesResult> {
-  const encode = options.useClasses ? classEncoder(options.topic) : await recordEncoder(env, options.topic);
+  assertKnownOptions(options, ['topic', 'useClasses', 'signal', 'onRejected', 'onProgress'], 'publishLines');
+  const known = await knownTypes(env);
+  const encode = options.useClasses
+    ? classEncoder(known, options.topic)
+    : await recordEncoder(env, known, options.topic);
   let unkeyed = 0;
   const resultOf = ({ stored, duplicates, rejected }: LineCounts) => ({
     published: stored,
@@ -48,9 +51,10 @@ export async function publishLines(
   const counts = await storeLines(env, lines, {
     ...options,
     activity: 'Publishing',
+    format: { fields: [] },
     onProgress: (sofar) => options.onProgress?.(resultOf(sofar)),
     async store(append, sink) {
-      const events = append.map(encode);
+      const events = append.map((line) => assertSealable(env.personal, encode(line)));
       if (events.some(({ topic }) => topic !== events[0]!.topic))
         throw badLine('An append cannot span topics. Remove their "append".');
       const [receipt] = await sink.append(events, events.length > 1 ? { expected: [] } : {});

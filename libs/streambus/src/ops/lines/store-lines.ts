@@ -1,9 +1,14 @@
-import { quote, reworded, StreamBusError, type StreamBusErrorCode } from '../../core/errors.js';
+import { reworded, StreamBusError, type StreamBusErrorCode } from '../../core/errors.js';
+import { metaJson } from '../../core/events/encode.js';
+import { type EncodedEvent, entryFields, type EventMeta } from '../../core/events/entry.js';
+import { isSealed, revealedIn, SEALED } from '../../core/events/personal-fields.js';
+import type { Payload } from '../../core/events/shape.js';
+import { PersonalData } from '../../core/personal/personal-data.js';
 import type { EventSink } from '../../core/publishing/ports.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisSink } from '../../redis/publishing/redis-sink.js';
 import { type LineAppend, lineAppends, type Lines } from './line-appends.js';
-import { type Line, unknownFields } from './line.js';
+import { badLine, type Line, type LineFormat } from './line.js';
 
 /** A line that was not published. */
 export interface RejectedLine {
@@ -20,15 +25,15 @@ export type LineCounts = Record<'stored' | 'duplicates' | 'rejected', number>;
 export interface LineStoring {
   /** Such as `Publishing`. */
   activity: string;
-  /** Fields that a line may have beside those of a publish. */
-  fields?: readonly string[];
+  format: LineFormat;
   /** Takes one line, or those of one append. Its calls must reach the sink in their order. */
   store(append: Line[], sink: EventSink): Promise<'stored' | 'duplicates'>;
+  /** Told of lines that are bad as they stand, before any later one is stored. */
+  refused?(lines: readonly Payload[]): void;
   /** Called after each batch, which the next waits for. */
   afterBatch?(): Promise<void>;
   signal?: AbortSignal;
   onRejected?: (rejected: RejectedLine) => void;
-  onWarning?: (warning: { line: number; message: string }) => void;
   onProgress?: (counts: LineCounts) => void;
 }
 
@@ -36,39 +41,24 @@ type Outcome = { numbers: number[] } & ({ counted: 'stored' | 'duplicates' } | {
 
 const BATCH_LINES = 1_000;
 const BATCH_LENGTH = 8 * 1024 * 1024;
-const MAX_WARNINGS = 20;
 const TIMEOUT_MS = 15_000;
 
 /** One call for each line or append, so that a conflict refuses that alone. Calls share round trips and keep their order. */
 export async function storeLines(env: BusEnv, lines: Lines, storing: LineStoring): Promise<LineCounts> {
-  const { activity, fields = [], signal, onRejected, onWarning, onProgress } = storing;
+  const { activity, format, signal, onRejected, onProgress } = storing;
   const redisSink = new RedisSink(env, { timeoutMs: TIMEOUT_MS });
   const sink: EventSink = {
     append: (events, conditions) =>
-      env.personal.sealing([...events], (sealed) => redisSink.append(sealed, conditions), true),
+      env.personal.sealing(reopened(env.personal, events), (sealed) => redisSink.append(sealed, conditions)),
   };
   const counts = { stored: 0, duplicates: 0, rejected: 0 };
   const batch: Promise<Outcome>[] = [];
-  const warned = new Set<string>();
   let [number, length] = [0, 0];
 
-  function warnOfFields(parsed: Line, line: number): void {
-    for (const field of unknownFields(parsed, fields)) {
-      if (warned.has(field) || warned.size === MAX_WARNINGS) continue;
-      warned.add(field);
-      const known = ['type', 'data', 'topic', 'key', 'businessId', 'meta', 'occurredAt', 'append', ...fields].join(
-        ', ',
-      );
-      const message = `The field ${quote(field)} is left out, here and on later lines. A line may have ${known}.`;
-      if (onWarning) onWarning({ line, message });
-      else env.logger.warn({ line }, message);
-    }
-  }
-
-  async function store({ numbers, lines: append, error }: LineAppend): Promise<Outcome> {
+  async function store({ numbers, lines: append, error, given }: LineAppend): Promise<Outcome> {
+    if (error) storing.refused?.(given ? [given] : append);
     if (error) return { numbers, error };
     try {
-      for (const [place, line] of append.entries()) warnOfFields(line, numbers[place]!);
       return { numbers, counted: await storing.store(append, sink) };
     } catch (thrown) {
       return { numbers, error: thrown };
@@ -100,7 +90,7 @@ export async function storeLines(env: BusEnv, lines: Lines, storing: LineStoring
   }
 
   try {
-    for await (const append of lineAppends(lines)) {
+    for await (const append of lineAppends(lines, format)) {
       if (signal?.aborted) break;
       number = append.numbers.at(-1)!;
       length += append.length;
@@ -112,4 +102,30 @@ export async function storeLines(env: BusEnv, lines: Lines, storing: LineStoring
   } finally {
     await redisSink.close();
   }
+}
+
+/** What an export has encrypted gets this namespace's keys, so that an erasure here reaches it. */
+function reopened(personal: PersonalData, events: readonly EncodedEvent[]): EncodedEvent[] | Promise<EncodedEvent[]> {
+  if (!events.some(({ meta }) => isSealed(['meta', meta]))) return [...events];
+  const entries = events.map(({ type, data, meta }) => entryFields(type, data, undefined, undefined, meta));
+  return personal.open(entries).then((opened) =>
+    events.map((event, place) => {
+      // What has been erased is sealed as the nulls that it is, and so no longer needs its destroyed key.
+      const parts = revealedIn(opened[place]!).map((part) => ({
+        ...part,
+        owners: part.owners.map(({ subject }) => ({ subject })),
+      }));
+      if (parts.length === 0) return event;
+      const { [SEALED]: _, ...meta } = JSON.parse(event.meta) as EventMeta;
+      return { ...event, meta: metaJson(undefined, meta), personal: [...parts, ...(event.personal ?? [])] };
+    }),
+  );
+}
+
+/** Fails with `INVALID_EVENT` if the event has personal data and there is no key store. */
+export function assertSealable(personal: PersonalData, event: EncodedEvent): EncodedEvent {
+  if (personal.given || !(event.personal ?? isSealed(['meta', event.meta]))) return event;
+  throw badLine(
+    'It has personal data, which needs a key of this namespace, or no erasure would reach it. Pass --keys.',
+  );
 }

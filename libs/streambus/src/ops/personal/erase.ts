@@ -1,17 +1,64 @@
+import { quote, StreamBusError } from '../../core/errors.js';
 import { encodeEvent } from '../../core/events/encode.js';
 import { toKey } from '../../core/events/identifier.js';
-import { SubjectErased } from '../../core/personal/subject-erased.js';
+import { compareIds } from '../../core/log/stream-id.js';
+import { ERASURES_TOPIC, SubjectErased } from '../../core/personal/subject-erased.js';
+import type { Receipt } from '../../core/publishing/receipt.js';
+import { sleep } from '../../core/time/clock.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import { StreamControl } from '../../redis/control/stream-control.js';
+import { RedisProjectionRecords } from '../../redis/projecting/records.js';
 import { RedisSink } from '../../redis/publishing/redis-sink.js';
+import { findUnreached } from './unreached.js';
 
 const TIMEOUT_MS = 15_000;
+const POLL_MS = 50;
 
-/** Destroys the subject's key, waits until no process can use it, and tells the application. Says whether there was a key. */
-export async function erase(env: BusEnv, given: string | number): Promise<boolean> {
+export interface Erasure {
+  hadKey: boolean;
+  /** What the bus keeps of the subject that destroying its key has not reached, and the remedy. */
+  left: string | undefined;
+}
+
+/** Destroys the subject's key, tells the application, and waits until nothing that the bus keeps gives its data. */
+export async function erase(env: BusEnv, given: string | number): Promise<Erasure> {
   const subject = toKey(given);
-  const existed = await env.personal.keys.destroy(subject);
+  const hadKey = await env.personal.keys.destroy(subject);
   // Also without a key: an earlier call may have been cut short here, and handlers may have copies from before the marking.
   const sink = new RedisSink(env, { timeoutMs: TIMEOUT_MS, durability: env.durability });
-  await sink.append([encodeEvent(new SubjectErased(subject))]).finally(() => sink.close());
-  return existed;
+  const [receipt] = await sink.append([encodeEvent(new SubjectErased(subject))]).finally(() => sink.close());
+  const unreached = await findUnreached(env, subject);
+  await awaitProjections(env, receipt!);
+  await forgetDocuments(env);
+  if (unreached === undefined) return { hadKey, left: undefined };
+  const left = `The erasure is not complete. Event ${unreached} has personal data of ${quote(subject)} in plain text, or under the key of another namespace. Move the history to a new namespace, which encrypts it, and erase again there.`;
+  env.logger.error({ event: unreached }, left);
+  return { hadKey, left };
+}
+
+/** A generation that applies erasures needs that topic until it has applied this one, or has been removed. */
+async function awaitProjections({ topics, redis, clock, timing }: BusEnv, { id, partition }: Receipt): Promise<void> {
+  const stream = topics.streams(await topics.find(ERASURES_TOPIC))[partition]!;
+  for (const deadline = clock.now() + 3 * timing.silenceMs; ; await sleep(clock, POLL_MS)) {
+    const behind = (await new StreamControl(redis, stream).needs()).flatMap(([reader, need]) => {
+      // The name of a copy in some process's memory goes on with its lease.
+      const name = /^projection (\S+) \d+$/.exec(reader)?.[1];
+      return name && compareIds(need, id) <= 0 ? `"${name}"` : [];
+    });
+    if (behind.length === 0) return;
+    if (clock.now() < deadline) continue;
+    throw new StreamBusError(
+      'TIMEOUT',
+      `The key is destroyed, but projection ${[...new Set(behind)].join(' and ')} has yet to apply the erasure. It will once it runs: "streambus status" shows whether it lags, is stalled or has no writer.`,
+    );
+  }
+}
+
+/** The record of a dry run or a read holds documents, and stays if nobody has fetched it. */
+async function forgetDocuments(env: BusEnv): Promise<void> {
+  for (const name of (await env.registry.list('projection')).keys()) {
+    const { jobs } = new RedisProjectionRecords(env, name);
+    for (const job of await jobs.ended(Infinity))
+      if (job.document !== undefined || job.repaired?.documents) await jobs.forget(job.id);
+  }
 }

@@ -1,4 +1,5 @@
 import { configError, StreamBusError } from '../../core/errors.js';
+import { assertKnownOptions } from '../../core/options.js';
 import type { ReplayResult } from '../../core/projecting/checkpoint.js';
 import { documentId, parseDocument } from '../../core/projecting/document.js';
 import { followJob } from '../../core/projecting/jobs/follow-job.js';
@@ -114,7 +115,8 @@ export class ProjectionAdmin {
   }
 
   /** Resolves to the job once it is done, or fails with its error. */
-  async follow(name: string, id: string, options?: JobOptions): Promise<ProjectionJob> {
+  async follow(name: string, id: string, options: JobOptions = {}): Promise<ProjectionJob> {
+    assertKnownOptions(options, ['signal', 'onProgress'], 'follow');
     await this.record(name);
     return describeJob(await this.followJob(name, id, options));
   }

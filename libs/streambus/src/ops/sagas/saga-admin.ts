@@ -3,7 +3,7 @@ import { unavailable } from '../../core/archiving/archive-access.js';
 import { hasCode, quote, StreamBusError } from '../../core/errors.js';
 import type { KeyReader } from '../../core/event-store/ports.js';
 import { toKey } from '../../core/events/identifier.js';
-import { time } from '../../core/events/time.js';
+import { EARLIEST_LIKELY_MS, NOT_SECONDS, time } from '../../core/events/time.js';
 import { type Duration, parseOptions } from '../../core/options.js';
 import { plural } from '../../core/reporting/plural.js';
 import { type HistoryEntry, historyOf, readInstance, RECEIVED, sagaTopic, STEP } from '../../core/sagas/history.js';
@@ -67,7 +67,7 @@ const querySchema = z
 const placeSchema = z.tuple([z.string(), z.union([z.int(), z.string()])]);
 const timeSchema = z
   .strictObject({
-    at: time.refine((ms) => ms >= 1e11, { error: 'expected epoch milliseconds, not seconds' }),
+    at: time.refine((ms) => ms >= EARLIEST_LIKELY_MS, { error: NOT_SECONDS }),
     delay: scheduleDelay,
   })
   .partial()

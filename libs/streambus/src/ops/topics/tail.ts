@@ -5,6 +5,7 @@ import { LiveReader } from '../../core/log/live-reader.js';
 import type { LogEntry } from '../../core/log/log.js';
 import { type Bound, parseRange } from '../../core/log/range.js';
 import { previousId, timeOfId } from '../../core/log/stream-id.js';
+import { assertKnownOptions } from '../../core/options.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { Stream } from '../../redis/namespace/keys.js';
 import { businessIdOf, isoTime, shown } from './entries.js';
@@ -27,6 +28,7 @@ export interface TailOptions {
 }
 
 export async function tail(env: BusEnv, topic: string, options: TailOptions): Promise<void> {
+  assertKnownOptions(options, ['from', 'signal', 'onStart', 'onEvent'], 'tail');
   const range = options.from === undefined ? undefined : parseRange(options.from);
   const streams = env.topics.streams(await env.topics.find(topic));
   const reader = new LiveReader(env);
@@ -35,7 +37,9 @@ export async function tail(env: BusEnv, topic: string, options: TailOptions): Pr
   setMaxListeners(0, signal);
   try {
     const starts = await Promise.all(
-      streams.map(async (stream) => (range ? previousId(range.from) : reader.lastId(stream, signal))),
+      streams.map(async (stream) =>
+        range ? { position: previousId(range.from), passed: 0, floating: true } : reader.end(stream, signal),
+      ),
     );
     options.onStart?.();
     await Promise.all(

@@ -60,7 +60,7 @@ function describe(
       detail: facts.live ? `on ${entry.owner}` : `on ${entry.owner}, which has fallen silent`,
     };
   }
-  if (entry.stuck) return { state: 'waiting', detail: 'for a process that knows its type and schema' };
+  if (entry.stuck) return { state: 'waiting', detail: 'for a process that can read it' };
   const obstacle = facts.paused ? 'the group is paused' : facts.live ? undefined : 'the group has no consumer';
   if (entry.attempts) return { state: 'retrying', ...at, ...(obstacle && { detail: obstacle }) };
   return { state: 'waiting', detail: obstacle ?? 'for its turn' };

@@ -15,9 +15,9 @@ import {
 import { migrate } from '../migrations.js';
 import { keyTables } from './key-tables.js';
 
-type Row = { id: string; subject: string; secret: string | null };
+type Row = { id: string; subject: string; secret: string | null; namespace: string };
 
-const KEY = `id, encode(subject, 'hex') AS subject, encode(secret, 'hex') AS secret`;
+const KEY = `id, namespace, encode(subject, 'hex') AS subject, encode(secret, 'hex') AS secret`;
 const list = (parameter: number) => `string_to_array($${parameter}::text, ',')`;
 
 // In one order, so that two batches cannot wait for each other.
@@ -100,7 +100,8 @@ class PostgresKeyStore implements KeyStore {
   }
 
   async find(ids: readonly string[]): Promise<SubjectKey[]> {
-    return (await this.database.select<Row>(FIND, [JSON.stringify(ids)])).map(keyOf);
+    const rows = await this.database.select<Row>(FIND, [JSON.stringify(ids)]);
+    return rows.map((row) => ({ ...keyOf(row), ...(row.namespace !== this.namespace && { foreign: true }) }));
   }
 
   async destroy(subject: string, erasureMark: string): Promise<boolean> {

@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { type Condition, STALLED_AFTER_MS } from '../../core/background/activity.js';
 import { type Admission, admissionOf, type Phase } from '../../core/consuming/admission.js';
 import { BatchRunner } from '../../core/consuming/batch-runner.js';
-import type { Delivery, Outcome } from '../../core/consuming/delivery.js';
+import { type Delivery, type Outcome, withKeys } from '../../core/consuming/delivery.js';
 import type { Dispatchable, Dispatcher } from '../../core/consuming/dispatcher.js';
 import type { Flow } from '../../core/consuming/flow/flow.js';
 import type { DeadLetterListener, Handler } from '../../core/consuming/group-definition.js';
@@ -316,7 +316,7 @@ export class Consumer implements Dispatchable {
     if (status?.stuck) {
       body.knows = Object.fromEntries(
         [...this.parts.handlers.values()].flatMap(({ definition: { names, schema } }) =>
-          names.map((name) => [name, schema]),
+          [...names, ...(this.parts.env.personal.reads ? names.map(withKeys) : [])].map((name) => [name, schema]),
         ),
       );
     }

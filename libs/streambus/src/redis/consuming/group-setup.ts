@@ -1,14 +1,17 @@
 import type { Logger } from 'pino';
 import type { GroupDefinition, Handler } from '../../core/consuming/group-definition.js';
 import { configError } from '../../core/errors.js';
+import type { Log, StreamRef } from '../../core/log/log.js';
+import { startFault } from '../../core/log/start.js';
 import { previousId } from '../../core/log/stream-id.js';
+import { sagaTopic } from '../../core/sagas/history.js';
 import type { GroupStream } from './group-stream.js';
 import { redisBehind } from '../../core/archiving/archive-access.js';
 import type { BusEnv } from '../bus-env.js';
 import { groupRecord } from './group-record.js';
 
 interface SetupReply {
-  outcome: 'present' | 'created' | 'recreated' | 'needs-from' | 'not-restored';
+  outcome: 'present' | 'created' | 'recreated' | 'needs-from' | 'trimmed' | 'not-restored';
   types: Record<string, string>;
 }
 
@@ -57,8 +60,10 @@ export class GroupSetup {
       existed: recorded || this.listed !== undefined,
       from: from === undefined ? undefined : positionOf(from),
     };
+    const trimmed = request.existed || saved ? undefined : await trimmedFault(env.log, target.stream, this.definition);
     const reply = await target.json<SetupReply>('consuming/create-group', {
       ...request,
+      trimmed: trimmed !== undefined,
       types: own,
       archived: Boolean(topic.archive),
       saved,
@@ -67,6 +72,7 @@ export class GroupSetup {
       formerTypes: this.listed,
     });
     if (reply.outcome === 'not-restored') throw redisBehind(target.stream);
+    if (reply.outcome === 'trimmed') throw configError('bad-option', trimmed!);
     if (reply.outcome === 'needs-from') {
       throw configError(
         'bad-option',
@@ -91,5 +97,11 @@ function flagsOf({ definition, businessIdOf }: Handler): string {
 
 function positionOf(from: string): string {
   if (from === 'now') return '$';
-  return from === 'start' ? '0-0' : previousId(from);
+  return from === 'start' || from === 'oldest' ? '0-0' : previousId(from);
+}
+
+/** Why the group cannot be new to the stream, if what it would begin with is gone. */
+export async function trimmedFault(log: Log, stream: StreamRef, group: GroupDefinition): Promise<string | undefined> {
+  if (group.saga && stream.topic.name === sagaTopic(group.storedAs)) return undefined;
+  return startFault(log, stream, group.options.from ?? 'start', `${group.saga ? 'Saga' : 'Group'} "${group.name}"`);
 }

@@ -168,7 +168,7 @@ export class Group implements Activity {
       stream.topic,
       new Map([...handlers].map(([type, { definition }]) => [type, definition])),
     );
-    if (decoder.readsPersonal) env.personal.assertGiven();
+    if (decoder.readsPersonal) env.personal.assertReads();
     const ledgerGuard =
       ledger &&
       new LedgerWatch({

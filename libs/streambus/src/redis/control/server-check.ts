@@ -1,19 +1,25 @@
-import type { Activity } from '../../core/background/activity.js';
+import type { Activity, Condition } from '../../core/background/activity.js';
+import { Loop } from '../../core/background/loop.js';
 import { configError, hasCode } from '../../core/errors.js';
 import type { BusEnv } from '../bus-env.js';
 import { primariesOf } from '../connection/clients.js';
-import { infoOf, type ServerFacts, versionFault } from './server-facts.js';
+import { infoOf, versionFault } from './server-facts.js';
 import type { Durability } from '../publishing/durability.js';
 
-/** Looks at the settings of each primary at boot, before anything is migrated. */
+const POLLS_APART = 15;
+
+/** Looks at the settings of each primary at boot, before anything is migrated. It goes on watching for eviction. */
 export class ServerCheck implements Activity {
   readonly name = 'server settings';
-  private readonly warnedOf = new Set<string>();
+  readonly mainLoop: Loop;
+  private passes = 0;
 
   constructor(
     private readonly env: BusEnv,
     private readonly durability: Durability | undefined,
-  ) {}
+  ) {
+    this.mainLoop = new Loop('Reading the settings of Redis', () => this.runOnce(), env);
+  }
 
   async prepare(): Promise<void> {
     const outcomes = await this.env.redis.useUnguarded((client) =>
@@ -23,7 +29,6 @@ export class ServerCheck implements Activity {
           const tooOld = versionFault(facts);
           if (tooOld) throw configError('unsupported-server', `${tooOld} Upgrade it.`);
           await this.durability?.check(node, facts);
-          this.checkEviction(facts);
         }),
       ),
     );
@@ -31,17 +36,17 @@ export class ServerCheck implements Activity {
     for (const outcome of outcomes) {
       if (outcome.status === 'rejected' && hasCode(outcome.reason, 'INVALID_CONFIG')) throw outcome.reason;
     }
+    await this.env.eviction.assertSafe();
   }
 
-  private checkEviction({ maxmemory_policy: policy }: ServerFacts['settings']): void {
-    if (policy === undefined || policy === 'noeviction' || this.warnedOf.has(policy)) return;
-    this.warnedOf.add(policy);
-    const risk = policy.startsWith('volatile')
-      ? 'drop the records that keep a resent publish from being stored twice'
-      : 'drop whole topics, ledgers and projections';
-    this.env.logger.warn(
-      { policy },
-      `With maxmemory-policy ${policy}, a full Redis can ${risk}. Set maxmemory-policy to noeviction`,
-    );
+  condition(): Condition {
+    return { notReady: this.env.eviction.fault?.message };
+  }
+
+  /** Other loops report a Redis that is away. */
+  private async runOnce(): Promise<number> {
+    const { eviction, timing } = this.env;
+    if (this.passes++ > 0) await eviction.look().catch(() => {});
+    return POLLS_APART * timing.registryPollMs;
   }
 }

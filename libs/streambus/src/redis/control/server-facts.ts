@@ -25,8 +25,8 @@ export function versionFault({ redis_version: version }: ServerFacts['settings']
 }
 
 /** The fields of INFO. */
-export async function infoOf(node: Redis): Promise<ServerFacts['settings']> {
-  const info = (await ask<string>(node, 'info')) ?? '';
+export async function infoOf(node: Redis, ...sections: string[]): Promise<ServerFacts['settings']> {
+  const info = (await ask<string>(node, 'info', ...sections)) ?? '';
   return Object.fromEntries(Array.from(info.matchAll(/^(\w+):(.*)$/gm), ([, name, value]) => [name!, value]));
 }
 

@@ -1,3 +1,4 @@
+import { pairsOf } from '../../core/events/entry.js';
 import type { Connection } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
 
@@ -12,6 +13,11 @@ export class StreamControl {
   async oldestNeed(): Promise<{ reader: string; id: string } | undefined> {
     const [reader, id] = await this.redis.call<(string | null)[]>('HMGET', this.stream.meta, 'neededBy', 'neededId');
     return reader && id ? { reader, id } : undefined;
+  }
+
+  /** The first ID that each projection's generation, job and saga still needs, by its name as a reader. */
+  async needs(): Promise<[reader: string, id: string][]> {
+    return pairsOf(await this.redis.call<string[]>('HGETALL', this.stream.needs));
   }
 
   /** The ID of the entry that a dedup record names. */

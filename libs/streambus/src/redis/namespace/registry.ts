@@ -3,7 +3,7 @@ import type { Connection } from '../connection/connection.js';
 import { FORMAT, newerFormatError, olderFormatError, olderFormat, type StoredFormat } from './format.js';
 import { registryKey } from './keys.js';
 
-export type RecordKind = 'topic' | 'group' | 'projection' | 'store';
+export type RecordKind = 'topic' | 'group' | 'projection' | 'store' | 'types';
 
 /** What a namespace holds: one JSON record for each topic, group and projection. Reads refuse another format. */
 export class Registry {

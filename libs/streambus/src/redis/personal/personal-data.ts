@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { KeyCache } from '../../core/personal/key-cache.js';
 import { PersonalData } from '../../core/personal/personal-data.js';
 import type { KeyStore } from '../../core/personal/ports.js';
 import { isStoreSource, type StoreSource } from '../../core/store-source.js';
@@ -13,21 +14,19 @@ export interface PersonalDataOptions {
   keys: 'redis' | StoreSource<KeyStore>;
 }
 
-export const personalDataSchema = z
-  .strictObject({
-    keys: z.custom<PersonalDataOptions['keys']>((keys) => keys === 'redis' || isStoreSource(keys), {
-      error: 'expected "redis" or postgresKeyStore(...)',
-    }),
-  })
-  .optional();
+export const personalDataSchema = z.strictObject({
+  keys: z.custom<PersonalDataOptions['keys']>((keys) => keys === 'redis' || isStoreSource(keys), {
+    error: 'expected "redis" or postgresKeyStore(...)',
+  }),
+});
 
 /** `open` is called on first use. The first store that a namespace uses is recorded, and any other is refused. */
 export function personalDataOf(
   env: ArchiveEnv,
-  open: (() => KeyStore) | 'redis' | undefined,
+  open: (() => KeyStore) | 'redis' | 'omit' | undefined,
   { usesArchive, durability }: { usesArchive: boolean; durability: Durability | undefined },
-): PersonalData {
-  if (!open) return new PersonalData();
+): PersonalData<KeyCache> {
+  if (!open || open === 'omit') return new PersonalData<KeyCache>(open);
   const inRedis = new RedisKeyStore(env, durability);
   const record = new StoreRecord(env, usesArchive);
 
@@ -36,5 +35,5 @@ export function personalDataOf(
     await record.claim(id);
   }
 
-  return new PersonalData({ ...env, verify, open: open === 'redis' ? () => inRedis : open });
+  return new PersonalData(new KeyCache({ ...env, verify, open: open === 'redis' ? () => inRedis : open }));
 }

@@ -44,7 +44,7 @@ export class RedisJobs implements Jobs {
 
   /** Newest first. */
   async ended(count: number): Promise<JobRecord[]> {
-    const ids = await this.redis.call<string[]>('LRANGE', this.keys.history, 0, count - 1);
+    const ids = await this.redis.call<string[]>('LRANGE', this.keys.history, 0, count === Infinity ? -1 : count - 1);
     return ids.length === 0 ? [] : parseJobs(await this.redis.call<string[]>('HMGET', this.keys.endedJobs, ...ids));
   }
 

@@ -55,7 +55,7 @@ export function appendArguments(
   const expected: Record<number, readonly ExpectedKey[]> = {};
   const commands: Record<number, [field: string, note: string]> = {};
   let instances: Record<number, AppendConditions['instance']> | undefined;
-  const onces: Record<number, [string, number]> = {};
+  const onces: Record<number, [token: string, forMs: number, ...formerly: string[]]> = {};
   let count = 0;
   const sizes = appends.map(({ events, conditions }, index) => {
     const { command, expected: keys } = conditions;
@@ -67,7 +67,8 @@ export function appendArguments(
       pushEvent(texts, event);
       if (event.aliases) (aliases ??= {})[event.type] = event.aliases;
       count++;
-      if (event.once) onces[count] = [event.once.token, event.once.forMs];
+      if (event.once)
+        onces[count] = [event.once.token, event.once.forMs, ...(event.once.formerly ? [event.once.formerly] : [])];
     }
     return events.length;
   });
@@ -115,7 +116,7 @@ export function outcomesOf(
   });
 }
 
-function parseReceipt(line: string, stream: Stream): Receipt {
+export function parseReceipt(line: string, stream: Stream): Receipt {
   const space = line.indexOf(' ');
   const version = parseInt(line.slice(space + 1), 10);
   return toReceipt({ id: line.slice(0, space), version, duplicate: line.endsWith('duplicate') }, stream);

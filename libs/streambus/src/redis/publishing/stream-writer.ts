@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
+import { readTheSame } from '../../core/publishing/repeats.js';
 import { backoffMs, RESEND_BACKOFF } from '../../core/time/backoff.js';
 import { sleep } from '../../core/time/clock.js';
-import { isPassing, type StreamBusError } from '../../core/errors.js';
+import { hasCode, isOutage, isPassing, type StreamBusError } from '../../core/errors.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import { ArchiveWriter, topicMoved } from '../archiving/archive-writer.js';
 import { type ArchiveDemand, type Looked, lookUpCold } from '../archiving/cold-keys.js';
@@ -9,10 +10,10 @@ import type { BusEnv } from '../bus-env.js';
 import { type Argument, type Connection, runScript } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
 import { toBusError } from '../connection/redis-error.js';
-import { type Append, type AppendReply, outcomesOf, toReceipt } from './append-batch.js';
+import { type Append, type AppendReply, outcomesOf, parseReceipt, toReceipt } from './append-batch.js';
 import { type Destination, INTO_STREAM } from './destination.js';
 import type { Durability } from './durability.js';
-import { refusalError } from '../../core/publishing/refusal.js';
+import { Changed, refusalError } from '../../core/publishing/refusal.js';
 import { waitsForArchive } from '../../core/topic.js';
 
 // A batch is one script, which should hold Redis for a few milliseconds. One call is never split.
@@ -223,8 +224,25 @@ export class StreamWriter {
     }
   }
 
+  /** Never rejects. */
+  private async settleChanged(append: Append, error: Changed): Promise<void> {
+    const { stream, env } = this;
+    const firsts = error.firsts!.map((first) => parseReceipt(`${first} duplicate`, stream));
+    const entryOf = (place: number) => env.log.entry(env.topics.current(stream), firsts[place]!.id);
+    append.settle(
+      await readTheSame(append.events, entryOf, env.personal).then(
+        (same) => (same ? firsts : error),
+        (thrown: unknown) => (isOutage(thrown) || hasCode(thrown, 'KEYS_UNAVAILABLE') ? thrown : error),
+      ),
+    );
+  }
+
   private answer(batch: readonly Append[], outcomes: (Receipt[] | StreamBusError)[]): void {
-    batch.forEach((append, index) => append.settle(outcomes[index]!));
+    batch.forEach((append, index) => {
+      const outcome = outcomes[index]!;
+      if (outcome instanceof Changed && outcome.firsts) void this.settleChanged(append, outcome);
+      else append.settle(outcome);
+    });
     if (this.env.probes.length === 0 || this.outlet.destination !== INTO_STREAM) return;
     const receipts = outcomes.filter((outcome) => Array.isArray(outcome)).flat();
     const duplicates = receipts.filter((receipt) => receipt.duplicate).length;

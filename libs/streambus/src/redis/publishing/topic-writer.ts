@@ -11,7 +11,7 @@ import { type SinkShared, StreamWriter } from './stream-writer.js';
 
 /** The partition of an event. One with nothing to go by may take any. */
 function partitionOfEvent(event: EncodedEvent, partitions: number): number {
-  const text = event.key ?? event.businessId ?? event.once?.token;
+  const text = event.key ?? event.businessId ?? event.once?.formerly ?? event.once?.token;
   return text === undefined ? Math.floor(Math.random() * partitions) : partitionOf(text, partitions);
 }
 
@@ -35,13 +35,14 @@ export class TopicWriter {
 
   add(call: PublishCall, places: readonly number[]): void {
     const topic = this.env.topics.peek(this.name);
-    if (topic && this.unrouted.length === 0) this.route(topic, call, places);
+    if (topic && this.unrouted.length === 0 && this.env.eviction.isSafe) this.route(topic, call, places);
     else if (this.unrouted.push({ call, places }) === 1) void this.resolve();
   }
 
   private async resolve(): Promise<void> {
     for (let failures = 1; this.unrouted.length > 0; failures++) {
       try {
+        await this.env.eviction.assertSafe();
         const topic = await this.env.topics.resolve(this.name);
         for (const { call, places } of this.unrouted.splice(0)) this.route(topic, call, places);
       } catch (thrown) {

@@ -1,4 +1,5 @@
 import type { Call } from '../../core/archiving/commit-plan.js';
+import { aliasesOf } from '../../core/events/type-records.js';
 import { ZERO_ID } from '../../core/log/stream-id.js';
 import { type ArchiveWriter, ONE_TRY } from '../archiving/archive-writer.js';
 import { commitEvents } from '../archiving/commit-events.js';
@@ -23,10 +24,13 @@ export async function fireArchived(writer: ArchiveWriter): Promise<FireReply> {
   if (!next || next.dueMs > now) return [next ? next.dueMs - now : -1, 0, 0, []];
 
   const { name: topic, dedupMs: forMs } = stream.topic;
+  const aliases = aliasesOf(await env.types.of(topic));
   const calls = (await list({ limit: AT_ONCE, dueBy: now })).rows.map(({ id, record }): Call => {
     const event = readRecord(record)?.event;
     // The token is for a Postgres that goes back to when the schedule still waited.
-    const events = event ? [{ ...event, topic, once: { token: `fired ${id}`, forMs } }] : [];
+    const events = event
+      ? [{ ...event, topic, aliases: aliases.get(event.type), once: { token: `fired ${id}`, forMs } }]
+      : [];
     return { events, conditions: { schedule: id } };
   });
   const stored = await commitEvents(writer, calls, ONE_TRY);

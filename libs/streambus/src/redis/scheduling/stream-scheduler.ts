@@ -1,4 +1,5 @@
 import { Loop } from '../../core/background/loop.js';
+import { aliasesOf } from '../../core/events/type-records.js';
 import { scheduleIdOf } from '../../core/scheduling/schedule.js';
 import { ArchiveWriter } from '../archiving/archive-writer.js';
 import { type ArchiveDemand, type Looked, lookUpCold } from '../archiving/cold-keys.js';
@@ -49,10 +50,11 @@ export class StreamScheduler {
       return env.archive.given ? fireArchived((this.writer ??= new ArchiveWriter(stream, env))) : NONE_WAITS;
     }
     const { key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, meta, topic } = stream;
+    const aliases = Object.fromEntries(aliasesOf(await env.types.of(topic.name)));
     const reply = await env.redis.script<FireReply | string>(
       'scheduling/fire',
       [key, index, dedup, once, schedule, refusedSchedule, scheduledEvents, meta, stream.scheduleNames],
-      [topic.dedupMs, JSON.stringify({ looked }), ...env.streamSync.checked(stream, env.redis)],
+      [topic.dedupMs, JSON.stringify({ looked, aliases }), ...env.streamSync.checked(stream, env.redis)],
     );
     if (typeof reply !== 'string') return reply;
     const demand = JSON.parse(reply) as ArchiveDemand;

@@ -2,11 +2,13 @@
 -- Create a group on a stream unless it is there, and add to its list of types.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, types: { type: flags }, existed, archived?, saved?: the archive has it, savesLedger?, saga?, from?: '$' | the ID to begin after,
+--                 trimmed?: entries after that are gone,
 --                 formerTypes?: the list as the caller last saw it, to restore if it is gone }
 -- Returns  JSON { outcome, types: { type: flags } }, where the outcome is one of
 --            'present' | 'created'
 --            'recreated'   it had existed, and goes on from where it was, or else from the start
 --            'needs-from'  a new group without `from`, on a stream with entries over a day old; nothing written
+--            'trimmed'     a new group that would lack entries; nothing written
 --            'not-restored'  Redis has lost the archived stream or the saved group; nothing written
 --#include consuming/lib/group
 
@@ -36,6 +38,8 @@ if not info then
   if stored or request.existed then
     outcome, cursor = 'recreated', stored and not idBefore(lastId, stored) and stored or '0-0'
     redis.call('HSET', K.state, 'recreatedAt', digits(now))
+  elseif request.trimmed then
+    return '{"outcome":"trimmed"}'
   elseif not request.from and first and idMs(first) < now - DAY_MS then
     return '{"outcome":"needs-from"}'
   else

@@ -9,7 +9,7 @@ local ANY_SCHEMA = 999999
 
 redis.call('HDEL', K.types, request.type)
 redis.call('HDEL', K.state, 'backfill ' .. request.type)
-local freed = unstick({ [request.type] = ANY_SCHEMA }, request.limit)
+local freed = unstick({ [request.type] = ANY_SCHEMA, [request.type .. ' keys'] = ANY_SCHEMA }, request.limit)
 shouldWake = true
 commit()
 return #freed == request.limit and 'more' or 'removed'

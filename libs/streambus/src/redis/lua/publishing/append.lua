@@ -2,7 +2,7 @@
 -- Append a batch of publish calls to one stream. Each call is stored whole or not at all.
 -- KEYS     stream, index, dedup, once, the open, due and waiting instances, needs, meta, this publisher's last batch
 -- ARGV[1]  JSON { sequence, partitions, dedupMs, sizes: [events per call], expected: { call: [{ key, version, id? }] },
---                 commands: { call: [field, note] }, onces: { event: [token, ms] }, unchecked?: [call], texts?, aliases?,
+--                 commands: { call: [field, note] }, onces: { event: [token, ms, former token?] }, unchecked?: [call], texts?, aliases?,
 --                 imported?, looked?, instances?: { call: as sagas/lib/lists takes it }, saga?: its name as a reader },
 --          with calls and events counted from 1
 -- ARGV[2]  the events, as publishing/lib/append lists them: that many `texts`, each followed by NUL, or else JSON

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Move some due schedules into their stream, earliest first. It runs at maxmemory, since it frees about what it takes.
 -- KEYS     stream, index, dedup, once, schedule, refused schedule, scheduled events, meta, names
--- ARGV[1]  the topic's dedup window in ms    ARGV[2]  JSON { looked? }    ARGV[3]  `checked`, as publishing/append takes them
+-- ARGV[1]  the topic's dedup window in ms    ARGV[2]  JSON { looked?, aliases }    ARGV[3]  `checked`, as publishing/append takes them
 -- Returns  { ms until the next is due (0: call again; -1: none waits), stored, duplicates,
 --            { ID and 'changed' | 'unreadable' of each schedule that was moved to the refused ones } }
 --          or, with nothing written, JSON as publishing/append gives it for 'unverified', 'archive-decides' and 'cold'
@@ -54,7 +54,7 @@ if #due > 0 then
 
   local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4] }
   local function coldOf(lacking) return coldVersions(archive, lacking, request.looked) end
-  local append, finish = openAppender(keys, events, { dedupMs = tonumber(ARGV[1]) }, coldOf)
+  local append, finish = openAppender(keys, events, { dedupMs = tonumber(ARGV[1]), aliases = request.aliases }, coldOf)
   if not append then return cjson.encode({ outcome = 'cold', keys = finish, through = archive.onlyThrough }) end
   for n, place in ipairs(places) do
     if append(n, n) then refuse(place, 'changed') else done[#done + 1] = due[place] end

@@ -51,7 +51,7 @@ local function settleReturned(returned, opened)
       note.since = note.since or now
       redis.call('HSET', K.notes, id, cjson.encode(note))
     elseif outcome == 'stuck' then
-      local needs = string.format('%s %06d', entry.type, entry.schema)
+      local needs = string.format('%s %06d', entry.needs, entry.schema)
       redis.call('HSET', K.gates, gate, STUCK_HOLDER .. needs)
       redis.call('ZADD', K.stuck, 0, needs .. ' ' .. gate)
       kept[gate], shouldWake = true, true

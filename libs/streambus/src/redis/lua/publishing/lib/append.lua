@@ -74,7 +74,7 @@ local function openAppender(keys, events, batch, coldOf)
     if first and string.match(first, '^%d+') + dedupMs > now then firsts[dedupFields[i]], anyRepeat = first, true end
   end
   for _, once in pairs(onces) do
-    local expiry, first = string.match(redis.call('HGET', keys.once, once[1]) or '', '^(%d+) (.+)$')
+    local expiry, first = string.match(redis.call('HGET', keys.once, once[1]) or once[3] and redis.call('HGET', keys.once, once[3]) or '', '^(%d+) (.+)$')
     if expiry and tonumber(expiry) > now then tokens[once[1]] = first end
   end
 
@@ -88,6 +88,17 @@ local function openAppender(keys, events, batch, coldOf)
     local entry = redis.call('XRANGE', keys.stream, id, id)[1]
     local _, _, firstKey = readEntry(entry and entry[2] or {})
     return firstKey ~= nil and key ~= '' and firstKey ~= key
+  end
+
+  -- '<id> <version>' of the first event with each one's business ID, if all have one.
+  local function firstsOf(from, to)
+    local found = {}
+    for n = from, to do
+      local first = firsts[events[(n - 1) * EVENT_WIDTH + 5]]
+      if not first then return nil end
+      found[#found + 1] = string.match(first, '^%S+ %S+')
+    end
+    return found
   end
 
   -- Why events `from` to `to` cannot be appended, if there is a reason.
@@ -107,7 +118,7 @@ local function openAppender(keys, events, batch, coldOf)
           return { reason = 'other-key', event = n - from }
         end
         if earlier and differs(earlier, digest) then
-          return { reason = 'changed', event = n - from }
+          return { reason = 'changed', event = n - from, firsts = firstsOf(from, to) }
         end
         if stored then duplicates = duplicates + 1 end
         if earlier and not stored and expected then return { reason = 'partly-duplicate' } end

@@ -1,0 +1,67 @@
+import { defaultMetadataStorage } from 'class-transformer/cjs/storage.js';
+import { getMetadataStorage } from 'class-validator';
+import { configError } from '../errors.js';
+import { type Class, lineage } from '../marks.js';
+import { holdsPersonal, nestedClasses } from './personal-fields.js';
+import { type Shape, shapeOf } from './shape.js';
+
+const faults = new WeakMap<object, { ignored: string[]; isPersonal: boolean }>();
+
+/** Fails with `INVALID_CONFIG` if the class, or one that it nests, says something of its values that the bus would not do. */
+export function assertStorable(root: Class): void {
+  for (const target of nestedClasses(root)) {
+    const ignored = ignoredDecorators(target);
+    if (ignored.length > 0) throw configError('bad-wiring', `${target.name} ${ignoredFault(ignored)}.`);
+    const { nested, personal } = shapeOf(target);
+    for (const { propertyName } of getMetadataStorage().getTargetValidationMetadatas(target, '', false, false)) {
+      const type: unknown = Reflect.getMetadata('design:type', target.prototype as object, propertyName);
+      if (nested.has(propertyName) || personal.has(propertyName) || typeof type !== 'function') continue;
+      const fault = undeclaredFault(type.prototype as object, undefined);
+      if (fault) throw configError('bad-wiring', `${target.name}.${propertyName} ${fault}.`);
+    }
+  }
+}
+
+/** Why an object with this prototype cannot be stored where `declared` is expected, if there is a reason. */
+export function undeclaredFault(prototype: object | null, declared: Shape | undefined): string | undefined {
+  if (!prototype || prototype === declared?.prototype) return undefined;
+  const target = prototype.constructor as Class | undefined;
+  if (typeof target !== 'function') return undefined;
+  if (!faults.has(prototype))
+    faults.set(prototype, { ignored: ignoredDecorators(target), isPersonal: holdsPersonal(target) });
+  const { ignored, isPersonal } = faults.get(prototype)!;
+  if (ignored.length > 0) return `is a ${target.name}, which ${ignoredFault(ignored)}`;
+  if (!isPersonal) return undefined;
+  const { personal, nested } = shapeOf(target);
+  const isKnown = (name: string) => declared?.personal.has(name) || (nested.has(name) && declared?.nested.has(name));
+  return [...personal, ...nested.keys()].every(isKnown)
+    ? undefined
+    : `is a ${target.name}, whose @Personal fields would be stored in plain text. Declare it with @Type(() => ${target.name})`;
+}
+
+function ignoredFault(ignored: readonly string[]): string {
+  return `has ${ignored.join(', ')}, but an event is stored and read as it is. Remove that, and convert or leave out the value before you publish. If it is meant for requests, give it { toClassOnly: true }`;
+}
+
+/** One with `toClassOnly` has done its work by the time that there is an instance. */
+function ignoredDecorators(target: Class): string[] {
+  const {
+    _transformMetadatas: transforms,
+    _excludeMetadatas: excludes,
+    _exposeMetadatas: exposes,
+  } = defaultMetadataStorage;
+  return [...lineage(target)].flatMap((owner) => [
+    ...[...(transforms.get(owner) ?? [])].flatMap(([property, all]) =>
+      all.every(({ options }) => options.toClassOnly) ? [] : `@Transform on ${property}`,
+    ),
+    ...[...(excludes.get(owner) ?? [])].flatMap(([property, { options }]) =>
+      options.toClassOnly ? [] : `@Exclude on ${property ?? 'the class'}`,
+    ),
+    ...[...(exposes.get(owner) ?? [])].flatMap(([property, { options }]) => {
+      const { name = property, groups, since, until, toClassOnly } = options;
+      return !toClassOnly && (name !== property || (groups ?? since ?? until) !== undefined)
+        ? `@Expose with options on ${property}`
+        : [];
+    }),
+  ]);
+}

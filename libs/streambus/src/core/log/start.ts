@@ -1,0 +1,26 @@
+import { type Extent, isTrimmedAfter, type Place } from './extent.js';
+import type { Log, StreamRef } from './log.js';
+import { previousId, ZERO_ID } from './stream-id.js';
+
+export const STREAM_START: Place = { position: ZERO_ID, passed: 0 };
+
+/** Where a reader begins. `from` is `'start'`, `'oldest'`, `'now'` or its first ID. */
+export function placeFrom(from: string, extent: Extent): Place {
+  if (from === 'start') return STREAM_START;
+  if (from === 'oldest') return { ...STREAM_START, floating: true };
+  if (from === 'now') return { position: extent.last, passed: extent.added };
+  return { position: previousId(from), passed: 0 };
+}
+
+/** Why a new `reader` cannot begin there, if it would lack events. */
+export async function startFault(
+  log: Log,
+  stream: StreamRef,
+  from: string,
+  reader: string,
+): Promise<string | undefined> {
+  if (from === 'oldest' || from === 'now') return undefined;
+  const extent = await log.extent(stream);
+  if (!isTrimmedAfter(extent, placeFrom(from, extent))) return undefined;
+  return `${reader} is new to topic "${stream.topic.name}", and events that it would begin with have been trimmed. State from: 'oldest' to take what is left, or from: 'now'.`;
+}

@@ -1,0 +1,124 @@
+import { z } from 'zod';
+import { quote } from '../../core/errors.js';
+import type { EncodedEvent } from '../../core/events/entry.js';
+import { toKey } from '../../core/events/identifier.js';
+import { ownValue } from '../../core/events/personal-fields.js';
+import type { Payload } from '../../core/events/shape.js';
+import { time } from '../../core/events/time.js';
+import { NEEDS_CLASS } from '../../core/events/type-records.js';
+import { parseOptions, topicName } from '../../core/options.js';
+import { CHECK_PATTERN, type Command } from '../../core/publishing/command.js';
+import { isSagaEntry } from '../../core/sagas/history.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { encodeLine, type KnownTypes } from './line-encoders.js';
+import { badLine, type Line, type LineFormat } from './line.js';
+import { fromOtherStore } from './other-stores.js';
+import { assertSealable } from './store-lines.js';
+
+const commandFault = { error: '"command" must be as an export writes it' };
+const placeSchema = z.object({
+  id: z.union([z.string().min(1), z.number()], { error: '"id" must be text or a number' }).nullish(),
+  source: z.string({ error: '"source" must be text' }).nullish(),
+  partition: z.unknown().optional(),
+  version: z
+    .int({ error: '"version" must be a whole number' })
+    .min(0, { error: '"version" must not be negative' })
+    .nullish(),
+  recordedAt: z.unknown().optional(),
+  command: z
+    .object(
+      { id: z.string(commandFault), check: z.string(commandFault).regex(CHECK_PATTERN, commandFault).optional() },
+      commandFault,
+    )
+    .nullish(),
+});
+
+export const HISTORY_FORMAT: LineFormat = { fields: Object.keys(placeSchema.shape), convert: fromOtherStore };
+
+/** A line of history, with its event in stored form. */
+export interface HistoryLine {
+  event: EncodedEvent;
+  /** From 1. */
+  version: number | undefined;
+  /** Where it stood in its own store, if it says. */
+  origin: { topic: unknown; partition: unknown; id: string | number; source: unknown } | undefined;
+  command: Command | undefined;
+}
+
+/** Reads an import's lines in their order. After a bad one it refuses the later lines of that key, which would overtake it. */
+export class HistoryReader {
+  private readonly refusedKeys = new Set<string>();
+  private readonly firstVersion: number;
+  private countsFromZero = false;
+
+  constructor(
+    private readonly env: BusEnv,
+    private readonly known: KnownTypes,
+    private readonly options: { topic?: string; firstVersion?: number },
+  ) {
+    this.firstVersion = parseOptions(z.literal([0, 1]).default(1), options.firstVersion, 'The option "firstVersion"');
+  }
+
+  /** One line, or those of one append. Fails with `INVALID_EVENT` or `EVENT_TOO_LARGE`. */
+  read(append: readonly Line[]): HistoryLine[] {
+    try {
+      return append.map((line) => this.readOne(line));
+    } catch (error) {
+      this.refuse(append);
+      throw error;
+    }
+  }
+
+  refuse(lines: readonly Payload[]): void {
+    for (const { topic, key, version } of lines) {
+      this.countsFromZero ||= version === 0 && this.firstVersion === 1;
+      if (typeof key === 'string' || typeof key === 'number')
+        this.refusedKeys.add(`${String(this.options.topic ?? topic)} ${key}`);
+    }
+  }
+
+  private readOne(line: Line): HistoryLine {
+    const { data: place, error } = placeSchema.safeParse(line);
+    if (!place) throw badLine(`Its ${error.issues[0]!.message}.`);
+    const { id, source, partition, version, recordedAt, command } = place;
+    const topic = topicName.safeParse(this.options.topic ?? line.topic).data;
+    if (topic === undefined) throw badLine('It names no valid "topic". Give it one, or pass --topic.');
+    if (isSagaEntry({ topic: line.topic ?? topic, type: line.type }))
+      throw badLine(
+        "It is of a saga's history, whose steps would be carried out again. Let its instances end where they are.",
+      );
+    if (version != null && (version < this.firstVersion || this.countsFromZero))
+      throw badLine(
+        'The file has a "version" of 0, and versions count from 1. If all its keys count from 0, pass --first-version 0.',
+      );
+    if (line.occurredAt == null && recordedAt != null && !time.safeParse(recordedAt).success)
+      throw badLine('Its "recordedAt" must be an ISO time with its zone, or epoch milliseconds (not seconds).');
+
+    const known = this.known(topic, line.type);
+    const stated = {
+      ...line,
+      key: line.key === undefined && (!known?.keyOf || known.keyOf === NEEDS_CLASS) ? cloudSubject(line) : line.key,
+      // History has happened, whether or not its business IDs are known.
+      businessId: line.businessId ?? null,
+      occurredAt: line.occurredAt ?? recordedAt,
+    };
+    const commandId = command ? toKey(command.id, 'command ID') : undefined;
+    const event = assertSealable(this.env.personal, encodeLine(stated, topic, known, commandId));
+    if (version != null && event.key === undefined) throw badLine('It has a "version", but no "key".');
+    if (event.key !== undefined && this.refusedKeys.has(`${topic} ${event.key}`))
+      throw badLine(
+        `An earlier line of key ${quote(event.key)} was rejected, and this one must follow it. Mend that, and import again.`,
+      );
+    return {
+      event,
+      version: version == null ? undefined : version + 1 - this.firstVersion,
+      origin: id == null ? undefined : { topic: line.topic, partition, id, source },
+      command: command?.check === undefined ? undefined : { id: command.id, check: command.check },
+    };
+  }
+}
+
+function cloudSubject({ meta }: Line): string | undefined {
+  const subject = ownValue(meta?.cloudEvent, 'subject');
+  return typeof subject === 'string' ? subject : undefined;
+}
