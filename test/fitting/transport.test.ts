@@ -1,6 +1,17 @@
 import { expect, it } from '@jest/globals';
-import { Catch, Controller, Module, ParseIntPipe, Scope, UseFilters, UseGuards, UseInterceptors } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
+import {
+  Catch,
+  Controller,
+  Inject,
+  Injectable,
+  Module,
+  ParseIntPipe,
+  Scope,
+  UseFilters,
+  UseGuards,
+  UseInterceptors,
+} from '@nestjs/common';
+import { APP_FILTER, ContextIdFactory, NestFactory, REQUEST } from '@nestjs/core';
 import {
   type ClientProxy,
   ClientsModule,
@@ -11,10 +22,10 @@ import {
   type RedisContext,
   Transport,
 } from '@nestjs/microservices';
-import { BusAdmin, PermanentError } from 'nestjs-streambus';
+import { BusAdmin, EventType, PermanentError } from 'nestjs-streambus';
 import { StreamBusClient, StreamBusRecord, StreamBusServer } from 'nestjs-streambus/microservices';
 import { postgresOutbox } from 'nestjs-streambus/postgres';
-import { lastValueFrom, of, tap, throwError } from 'rxjs';
+import { catchError, EMPTY, lastValueFrom, of, Subject, tap, throwError } from 'rxjs';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { drivers } from '../postgres/fixtures/drivers.js';
 import { newNamespace, startApp } from '../support/app.js';
@@ -22,6 +33,7 @@ import { onCleanup } from '../support/cleanup.js';
 import { paid } from '../support/events.js';
 import { group } from '../support/groups.js';
 import { freshDatabase } from '../support/postgres.js';
+import { startProxy } from '../support/proxy.js';
 import { redisUrl } from '../support/redis.js';
 import { until } from '../support/until.js';
 
@@ -33,8 +45,8 @@ function moduleOf(metadata) {
   return Root;
 }
 
-async function serve(controllers, configuration) {
-  const app = await NestFactory.createMicroservice(moduleOf({ controllers }), {
+async function serve(controllers, configuration, providers: unknown[] = []) {
+  const app = await NestFactory.createMicroservice(moduleOf({ controllers, providers }), {
     ...configuration,
     logger: false,
     abortOnError: false,
@@ -57,6 +69,23 @@ const ours = (options, server = {}) => ({
   }),
   client: { customClass: StreamBusClient, options },
 });
+
+/** Emits one event, and gives the error of its dead letter, or else 'acknowledged'. */
+async function fateOf(client: ClientProxy, pattern: unknown): Promise<string> {
+  const admin = client.unwrap<BusAdmin>();
+  const succeeded = async () => (await admin.status()).groups.reduce((sum, group) => sum + group.succeeded, 0);
+  const before = await succeeded();
+  const { id } = await lastValueFrom(client.emit(pattern, {}));
+  return until('the event is acknowledged or dead', async () => {
+    const letter = (await admin.deadLetters('service')).find((letter) => letter.id === id);
+    return letter?.error ?? ((await succeeded()) > before && 'acknowledged');
+  });
+}
+
+@Catch()
+class OnlyLogs {
+  async catch() {}
+}
 
 it('runs a service written for the built-in Redis transport, and then loses nothing while it is down', async () => {
   let seen: unknown[] = [];
@@ -190,5 +219,206 @@ it('refuses send and @MessagePattern, and says what to use', async () => {
   await expect(lastValueFrom((await clientOf(client)).send('sum', [1]))).rejects.toThrow('Use emit with @EventPattern');
   expect(() => new StreamBusServer({ ...place(), group: 'service', concurency: 1 } as never)).toThrow(
     'no option "concurency"',
+  );
+});
+
+it.each(['request', 'transient', 'durable', 'guard', 'context strategy'])(
+  'does not acknowledge an event whose scope cannot be made: %s',
+  async (kind) => {
+    let broken = true;
+    let runs = 0;
+    const connect = () => {
+      if (broken) throw new Error('No connection');
+      return {};
+    };
+    const tenant = { id: 1 };
+    ContextIdFactory.apply({
+      attach(contextId) {
+        if (kind === 'context strategy') connect();
+        return ({ isTreeDurable }) => (isTreeDurable ? tenant : contextId);
+      },
+    });
+    onCleanup(() => ContextIdFactory.apply(undefined as never));
+    @Injectable({ scope: Scope.TRANSIENT })
+    class Repository {
+      constructor(@Inject('connection') _connection) {}
+    }
+    @Injectable()
+    class Guard {
+      constructor(@Inject('connection') _connection) {}
+      canActivate = () => true;
+    }
+    @Controller()
+    @UseFilters(OnlyLogs)
+    @UseGuards(...(kind === 'guard' ? [Guard] : []))
+    class Service {
+      constructor(@Inject({ transient: Repository, guard: 'plain' }[kind] ?? 'connection') _dependency) {}
+      @EventPattern('placed') placed() {
+        runs++;
+      }
+    }
+    const { server, client: configuration } = ours(place());
+    await serve([Service], server(), [
+      Repository,
+      { provide: 'plain', useValue: {} },
+      { provide: 'connection', scope: Scope.REQUEST, durable: kind === 'durable', useFactory: async () => connect() },
+    ]);
+    const client = await clientOf(configuration);
+    expect([await fateOf(client, 'placed'), runs]).toEqual(['No connection', 0]);
+    broken = false;
+    expect([await fateOf(client, 'placed'), runs]).toEqual(['acknowledged', 1]);
+  },
+);
+
+it.each([true, false])('is not misled by global filters, with inheritAppConfig %s', async (inheritAppConfig) => {
+  @Controller()
+  class Scoped {
+    constructor(@Inject('connection') _connection) {}
+    @EventPattern('scoped') scoped() {}
+  }
+  @Controller({ scope: Scope.TRANSIENT })
+  class Guarded {
+    @EventPattern('guarded') @UseGuards({ canActivate: () => of(false) }) guarded() {}
+  }
+  const providers = [
+    { provide: APP_FILTER, useClass: OnlyLogs },
+    { provide: 'connection', scope: Scope.REQUEST, useFactory: () => Promise.reject(new Error('No connection')) },
+  ];
+  const { server, client: configuration } = ours(place());
+  const app = await NestFactory.create(moduleOf({ controllers: [Scoped, Guarded], providers }), { logger: false });
+  onCleanup(() => app.close());
+  app.connectMicroservice(server(), { inheritAppConfig });
+  await app.startAllMicroservices();
+  const client = await clientOf(configuration);
+  expect([await fateOf(client, 'scoped'), await fateOf(client, 'guarded')]).toEqual([
+    'No connection',
+    'Forbidden resource',
+  ]);
+});
+
+it('runs the handlers of a pattern together, in one request scope, and waits for the last of them', async () => {
+  const requests: any[] = [];
+  const slow = new Subject<void>();
+  @Controller()
+  class First {
+    constructor(@Inject(REQUEST) private readonly request) {}
+    @EventPattern({ kind: 'shared' }) empty() {
+      requests.push(this.request);
+      return EMPTY;
+    }
+  }
+  @Controller()
+  @UseFilters(OnlyLogs)
+  class Singleton {
+    @EventPattern({ kind: 'shared' }) slow() {
+      return slow;
+    }
+  }
+  @Controller()
+  class Last {
+    constructor(@Inject(REQUEST) private readonly request) {}
+    @EventPattern({ kind: 'shared' }) last() {
+      requests.push(this.request);
+    }
+  }
+  const { server, client } = ours(place(), { retry: { attempts: 1 } });
+  await serve([First, Singleton, Last], server());
+  const fate = fateOf(await clientOf(client), { kind: 'shared' });
+  await until('all three have begun', () => requests.length === 2 && slow.observed);
+  slow.error(new Error('Late'));
+  expect(await fate).toBe('Late');
+  expect(requests[0]).toBe(requests[1]);
+  expect(requests[0]).toMatchObject({ pattern: { kind: 'shared' }, data: {} });
+});
+
+it('lets an interceptor decide for its handler', async () => {
+  const fail = () => throwError(() => new Error('Declined'));
+  @Controller()
+  @UseFilters(OnlyLogs)
+  class Service {
+    @EventPattern('fails') @UseInterceptors({ intercept: fail }) fails() {}
+    @EventPattern('skips') @UseInterceptors({ intercept: () => EMPTY }) skips() {}
+    @EventPattern('catches')
+    @UseInterceptors({ intercept: (_, next) => next.handle().pipe(catchError(() => EMPTY)) })
+    catches() {
+      return fail();
+    }
+  }
+  const { server, client: configuration } = ours(place());
+  await serve([Service], server());
+  const client = await clientOf(configuration);
+  expect(await fateOf(client, 'fails')).toBe('Declined');
+  expect(await fateOf(client, 'skips')).toBe('acknowledged');
+  expect(await fateOf(client, 'catches')).toBe('acknowledged');
+});
+
+function listeningTo(...patterns) {
+  @Controller()
+  class Service {
+    @EventPattern(patterns) any() {}
+  }
+  return Service;
+}
+
+it.each([
+  '*',
+  'orders.*',
+  'orders*',
+  'order?',
+  'order[sz]',
+  'orders.>',
+  '>',
+  'orders/+/paid',
+  '+/paid',
+  'orders/#',
+  'orders.#',
+  /^orders/,
+])('refuses the wildcard %s', async (pattern) => {
+  await expect(serve([listeningTo('fine', pattern)], ours(place()).server())).rejects.toMatchObject({
+    code: 'INVALID_CONFIG',
+    message: expect.stringContaining(`@EventPattern("${pattern}") would get no events. List the names`),
+  });
+});
+
+it('takes names and objects that only look like wildcards', async () => {
+  @EventType('ready?', { topic: 'events' })
+  class _Ready {}
+  const patterns = ['c++', 'issue#opened', 'draft->sent', 'tags[]', 'ready?', 7, { cmd: '*', path: 'a/+/b' }];
+  const { server, client: configuration } = ours(place());
+  await serve([listeningTo(...patterns)], server());
+  const client = await clientOf(configuration);
+  for (const pattern of patterns) expect(await fateOf(client, pattern)).toBe('acknowledged');
+});
+
+it('refuses two patterns for one event type, of which only one would run', async () => {
+  @EventType('parcel.sent', { topic: 'parcels', formerly: ['parcel.posted'] })
+  class _Sent {}
+  await expect(
+    serve([listeningTo('parcel.sent'), listeningTo('parcel.posted')], ours(place()).server()),
+  ).rejects.toThrow('Use @EventPattern("parcel.sent") for both');
+});
+
+it('leaves no socket open when it fails to listen', async () => {
+  const proxy = await startProxy(redisUrl());
+  const { strategy } = ours({ ...place(), redis: proxy.url }).server();
+  await strategy.unwrap().status();
+  expect(proxy.connections).toBeGreaterThan(0);
+  await expect(serve([listeningTo('orders.*')], { strategy })).rejects.toThrow('orders.*');
+  await until('its sockets are closed', () => proxy.connections === 0);
+});
+
+it.each([
+  ['businessID', 'businessId', (extra) => new StreamBusRecord({}, extra)],
+  ['unique', 'occurredAt', (extra) => new StreamBusRecord({}, extra)],
+  ['topik', 'topic,', (extra) => new StreamBusClient({ ...place(), ...extra })],
+  ['outbox', 'archive', (extra) => new StreamBusClient({ ...place(), ...extra })],
+  ['consume', 'namespace', (extra) => new StreamBusClient({ ...place(), ...extra })],
+  ['consume', 'concurrency', (extra) => new StreamBusServer({ ...place(), group: 'service', ...extra })],
+])('refuses the option %s, and lists those that it takes, such as %s', (unknown, known, make) => {
+  expect(() => make({ [unknown]: false })).toThrow(
+    expect.objectContaining({
+      code: 'INVALID_CONFIG',
+      message: expect.stringMatching(`no option "${unknown}"; it takes .*${known}`),
+    }),
   );
 });

@@ -14,6 +14,17 @@ export interface Setup {
   platform: 'express' | 'fastify';
 }
 
+const COMPILER_OPTIONS = {
+  module: 'nodenext',
+  target: 'es2023',
+  types: ['node'],
+  rootDir: 'src',
+  outDir: 'dist',
+  strict: true,
+  experimentalDecorators: true,
+  emitDecoratorMetadata: true,
+};
+
 /** A folder outside the checkout, removed after the file. */
 export function temporaryFolder(): string {
   const folder = mkdtempSync(join(tmpdir(), 'streambus-package-'));
@@ -40,6 +51,45 @@ export function shellIn(cwd: string, env: Record<string, string> = {}) {
   }
 
   return { start, run };
+}
+
+/** The lowest version of each peer that package.json allows. */
+export function lowestPeers(): Record<string, string> {
+  const ranges = Object.entries<string>(readManifest().peerDependencies);
+  return Object.fromEntries(
+    ranges.map(([peer, range]) => {
+      const versions = range.split(' || ').map((part) => /^\^(\d+\.\d+\.\d+)$/.exec(part)?.[1]);
+      if (versions.includes(undefined)) throw new Error(`Write the range of ${peer} as "^1.2.3 || ^2.0.0".`);
+      return [peer, versions.toSorted((a, b) => a!.localeCompare(b!, 'en', { numeric: true }))[0]!];
+    }),
+  );
+}
+
+/** Makes a project of the files in ./lowest, with the package from `source` and exactly these peers, and builds it. */
+export async function appWithPeers(source: string, peers: Record<string, string>): Promise<string> {
+  const folder = temporaryFolder();
+  const write = (file: string, value: object) => writeFileSync(join(folder, file), JSON.stringify(value));
+  cpSync(join(projectRoot, 'test/package/lowest'), join(folder, 'src'), { recursive: true });
+  const ours = readManifest().devDependencies;
+  const helpers = ['@opentelemetry/sdk-trace-base', '@types/node', '@types/pg'].map((name) => [name, ours[name]]);
+  write('package.json', {
+    private: true,
+    type: 'module',
+    dependencies: {
+      'nestjs-streambus': source,
+      ...peers,
+      '@nestjs/platform-express': peers['@nestjs/core'],
+      ...Object.fromEntries(helpers),
+    },
+  });
+  // The "exports" of early rxjs 7 leave out its types.
+  const paths = { rxjs: ['./node_modules/rxjs/dist/types/index.d.ts'] };
+  write('tsconfig.json', { compilerOptions: { ...COMPILER_OPTIONS, skipLibCheck: true, paths } });
+
+  const { run } = shellIn(folder);
+  await run('npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', '--strict-peer-deps');
+  await run(join(projectRoot, 'node_modules/.bin/tsc'));
+  return folder;
 }
 
 /** Makes a Nest project of the files in ./app, installs the package from `source`, and builds it into dist/. */
@@ -70,16 +120,9 @@ export async function newApp(source: string, setup: Setup): Promise<string> {
   });
   write('tsconfig.json', {
     compilerOptions: {
-      module: 'nodenext',
-      target: 'es2023',
-      types: ['node'],
-      rootDir: 'src',
-      outDir: 'dist',
-      strict: true,
+      ...COMPILER_OPTIONS,
       declaration: true,
       skipLibCheck: false,
-      experimentalDecorators: true,
-      emitDecoratorMetadata: true,
       noEmit: setup.compiler === 'swc',
     },
   });

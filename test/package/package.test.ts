@@ -5,8 +5,9 @@ import { entryPoints } from '../../scripts/lib/entry-points.mjs';
 import { listFiles, readManifest } from '../../scripts/lib/project.mjs';
 import { connect, newNamespace } from '../support/app.js';
 import { projectRoot } from '../support/child.js';
+import { freshDatabase } from '../support/postgres.js';
 import { until } from '../support/until.js';
-import { newApp, type Setup, shellIn, temporaryFolder } from './new-app.js';
+import { appWithPeers, lowestPeers, newApp, type Setup, shellIn, temporaryFolder } from './new-app.js';
 import { followTutorial } from './tutorial.js';
 
 const SLOW_MS = 600_000;
@@ -116,6 +117,36 @@ it.each(setups)(
     await run('npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', ...peers);
     const entries = entryPoints().map(({ subpath }) => `nestjs-streambus${subpath.slice(1)}`);
     expect(await run('node', 'src/every-entry.mjs', ...entries)).toBe('world on attempt 2\n');
+  },
+  SLOW_MS,
+);
+
+it(
+  'works with the lowest version of every peer',
+  async () => {
+    const peers = lowestPeers();
+    const [folder, { url }] = await Promise.all([appWithPeers(tarball, peers), freshDatabase()]);
+    for (const [peer, version] of Object.entries(peers)) {
+      const installed = JSON.parse(readFileSync(join(folder, 'node_modules', peer, 'package.json'), 'utf8'));
+      expect(`${peer}@${installed.version}`).toBe(`${peer}@${version}`);
+    }
+
+    const { run } = shellIn(folder, { STREAMBUS_NAMESPACE: newNamespace(), DATABASE_URL: url });
+    expect(JSON.parse(await run('node', 'dist/bus.js'))).toEqual({
+      refused: { code: 'INVALID_EVENT', message: expect.stringContaining('pence') },
+      rows: [{ id: 'A1', pence: 7 }],
+      chronicled: ['A1'],
+      commanded: ['A1'],
+      observed: 'A1',
+      metrics: expect.stringMatching(/streambus_handler_duration_seconds_count\{.*group="billing".*\} 1/),
+      spans: expect.arrayContaining(['send orders', 'process orders']),
+      traces: 1,
+      dashboard: expect.objectContaining({ topics: [expect.objectContaining({ name: 'orders', length: 1 })] }),
+    });
+    expect(JSON.parse(await run('node', 'dist/transport.js'))).toEqual({
+      shared: ['failed on attempt 1', 'ran on attempt 2'],
+      scoped: ['filtered No connection', 'ran on attempt 2', 'and shared the connection'],
+    });
   },
   SLOW_MS,
 );

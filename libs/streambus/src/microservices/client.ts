@@ -9,7 +9,7 @@ import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { Receipt } from '../core/publishing/receipt.js';
 import type { Runtime } from '../nest/runtime.js';
 import { BusAdmin } from '../ops/bus-admin.js';
-import { runtimeOf, type StreamBusClientOptions } from './options.js';
+import { checkClientOptions, runtimeOf, type StreamBusClientOptions } from './options.js';
 import { definitionOfPattern, toPayload } from './patterns.js';
 import { StreamBusRecord } from './record.js';
 
@@ -25,6 +25,7 @@ export class StreamBusClient extends ClientProxy {
   /** Fails with `INVALID_CONFIG` for a bad option. */
   constructor(private readonly options: StreamBusClientOptions) {
     super();
+    checkClientOptions(options, 'StreamBusClient');
     this.runtime = runtimeOf(options, 'StreamBusClient');
   }
 

@@ -19,23 +19,61 @@ export interface StreamBusServerOptions
   group: string;
 }
 
-const topicSchema = z.object({ topic: z.union([topicName, callback<(pattern: string) => string>()]).optional() });
+/** The value of such an option is checked by the module's or the group's own schema. */
+const passedOn = z.unknown().optional();
+
+const clientSchema = z.strictObject({
+  redis: passedOn,
+  namespace: passedOn,
+  topic: z.union([topicName, callback<(pattern: string) => string>()]).optional(),
+  topics: passedOn,
+  shutdown: passedOn,
+  publishTimeout: passedOn,
+  durability: passedOn,
+  archive: passedOn,
+  personalData: passedOn,
+  context: passedOn,
+  logger: passedOn,
+} satisfies Record<keyof StreamBusClientOptions, z.ZodType>);
+
+const serverSchema = z.strictObject({
+  ...clientSchema.shape,
+  outbox: passedOn,
+  group: name,
+  formerly: passedOn,
+  concurrency: passedOn,
+  order: passedOn,
+  from: passedOn,
+  retry: passedOn,
+  rateLimit: passedOn,
+  breaker: passedOn,
+  onDead: passedOn,
+  lease: passedOn,
+  timeout: passedOn,
+  delivery: passedOn,
+  ledger: passedOn,
+  priority: passedOn,
+} satisfies Record<keyof StreamBusServerOptions, z.ZodType>);
 
 const noProviders: Resolve = () => {
   throw configError('bad-option', 'A transport has no providers. Give its stores the pool itself.');
 };
 
+/** Fails with `INVALID_CONFIG` for an option that a client does not take. */
+export function checkClientOptions(options: StreamBusClientOptions, subject: string): void {
+  parseOptions(clientSchema, options, subject);
+}
+
 /** A bus of the transport's own. It connects nothing until it is used. Fails with `INVALID_CONFIG`. */
 export function runtimeOf({ topic, ...options }: StreamBusClientOptions, subject: string): Runtime {
-  parseOptions(topicSchema, { topic }, subject);
   return new Runtime(parseModuleOptions(options, subject), noProviders);
 }
 
-/** Parts a server's options into those of its bus and those of its group. */
-export function splitOptions({ group: given, ...options }: StreamBusServerOptions, subject: string) {
+/** Parts a server's options into those of its bus and those of its group. Fails with `INVALID_CONFIG`. */
+export function splitOptions(given: StreamBusServerOptions, subject: string) {
+  const { group, ...options } = parseOptions(serverSchema, given, subject);
   const part = (ofGroup: boolean) =>
     Object.fromEntries(Object.entries(options).filter(([option]) => isGroupOption(option) === ofGroup));
-  const group = parseOptions(z.object({ group: name }), { group: given }, subject).group;
   const groupOptions = parseGroupOptions(group, [{ className: subject, options: part(true) }]);
   return { group, groupOptions, bus: part(false) as unknown as StreamBusClientOptions, resolve: noProviders };
 }

@@ -14,10 +14,31 @@ import type { StreamBusClientOptions } from './options.js';
 const DEFAULT_TOPIC = 'events';
 /** Holds data that is no object, which a payload must be. */
 const VALUE = '$value';
+/** Redis's `*`, `?` and `[ab]`. */
+const GLOB = /[*?]|\[.+\]/s;
+/** A whole segment that is NATS's `>`, or MQTT's `+` or `#`. RabbitMQ has `#` between dots. */
+const WILDCARD_SEGMENT = /(^|[./])[>+#]($|[./])/;
+
+/** Fails with `INVALID_CONFIG` for a pattern that would match many names on another transport, and here would get nothing. */
+export function refuseWildcard(pattern: unknown, subject: string): void {
+  const isWildcard =
+    typeof pattern === 'string'
+      ? (GLOB.test(pattern) || WILDCARD_SEGMENT.test(pattern)) && topicsOfType(typeOf(pattern)).length === 0
+      : pattern instanceof RegExp;
+  if (!isWildcard) return;
+  throw configError(
+    'bad-wiring',
+    `${subject} matches whole names only, so the wildcard in @EventPattern(${quote(String(pattern))}) would get no events. List the names, as in @EventPattern(['order.placed', 'order.paid']). If it is meant literally, declare an @EventType class of that name.`,
+  );
+}
+
+function typeOf(pattern: string): string {
+  return pattern.replaceAll(/[\s\p{C}]/gu, (character) => encodeURIComponent(character.toWellFormed()));
+}
 
 /** The event type that a pattern stands for: its loaded class, or else one without rules. Fails with `INVALID_CONFIG`. */
 export function definitionOfPattern(pattern: string, { topic: given }: StreamBusClientOptions): EventDefinition {
-  const type = pattern.replaceAll(/[\s\p{C}]/gu, (character) => encodeURIComponent(character.toWellFormed()));
+  const type = typeOf(pattern);
   const subject = `Pattern ${quote(pattern)}`;
   if (!TYPE_PATTERN.test(type)) throw configError('bad-option', `${subject} must have 1 to 200 characters.`);
   const [ofClass = DEFAULT_TOPIC, ...others] = topicsOfType(type);

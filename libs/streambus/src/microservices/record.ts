@@ -1,3 +1,5 @@
+import { z } from 'zod';
+import { parseOptions } from '../core/options.js';
 import type { PublishOptions } from '../core/publishing/event-publisher.js';
 
 /** What a record can state beside its data. */
@@ -6,6 +8,14 @@ export interface StreamBusRecordOptions extends Pick<PublishOptions, 'businessId
   key?: string | number;
 }
 
+/** The values are checked by `emit`, as those of any publish are. */
+const optionsSchema = z.strictObject({
+  key: z.unknown().optional(),
+  businessId: z.unknown().optional(),
+  meta: z.unknown().optional(),
+  occurredAt: z.unknown().optional(),
+} satisfies Record<keyof StreamBusRecordOptions, z.ZodType>);
+
 /** Pass one to `client.emit` in place of the data, to state its key or business ID. */
 export class StreamBusRecord<Data = unknown> {
   constructor(
@@ -13,5 +23,7 @@ export class StreamBusRecord<Data = unknown> {
     readonly data: Data,
     /** As stated. */
     readonly options: StreamBusRecordOptions = {},
-  ) {}
+  ) {
+    parseOptions(optionsSchema, options, 'StreamBusRecord');
+  }
 }

@@ -1,4 +1,11 @@
-import { type CustomTransportStrategy, type MessageHandler, Server, Transport } from '@nestjs/microservices';
+import {
+  type CustomTransportStrategy,
+  type MessageHandler,
+  type MsPattern,
+  Server,
+  Transport,
+} from '@nestjs/microservices';
+import { RequestContextHost } from '@nestjs/microservices/context/request-context-host.js';
 import { lastValueFrom } from 'rxjs';
 import type { Activity } from '../core/background/activity.js';
 import type { Handler, Invoke } from '../core/consuming/group-definition.js';
@@ -9,9 +16,16 @@ import { Group } from '../redis/consuming/group.js';
 import { StreamBusContext } from './context.js';
 import { failingWithin } from './failures.js';
 import { runtimeOf, splitOptions, type StreamBusServerOptions } from './options.js';
-import { dataOf, definitionOfPattern } from './patterns.js';
+import { dataOf, definitionOfPattern, refuseWildcard } from './patterns.js';
 
 const SUBJECT = 'StreamBusServer';
+
+/** The methods that share a pattern. */
+interface Route {
+  /** As the decorator has it, which may be an object. */
+  pattern: MsPattern;
+  handlers: MessageHandler[];
+}
 
 /**
  * A transport strategy that runs `@EventPattern` handlers as a consumer group. An event is acknowledged once they have
@@ -22,12 +36,26 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
   override transportId: Transport | symbol = Transport.REDIS;
   private readonly parts: ReturnType<typeof splitOptions>;
   private readonly runtime: Runtime;
+  private readonly routes = new Map<string, Route>();
 
   /** Fails with `INVALID_CONFIG` for a bad option. */
   constructor(options: StreamBusServerOptions) {
     super();
     this.parts = splitOptions(options, SUBJECT);
     this.runtime = runtimeOf(this.parts.bus, SUBJECT);
+  }
+
+  /**
+   * Keeps the handlers of a pattern apart. Nest would chain them, and in its older versions the chain ends as soon as one
+   * of them fails or gives an empty Observable, while the others still run.
+   * @internal
+   */
+  override addHandler(pattern: MsPattern, handler: MessageHandler, isEventHandler = false, extras = {}): void {
+    const name = this.normalizePattern(pattern);
+    if (!this.messageHandlers.has(name)) super.addHandler(pattern, handler, isEventHandler, extras);
+    const route = this.routes.get(name) ?? { pattern, handlers: [] };
+    route.handlers.push(Object.assign(handler, { isEventHandler, extras }));
+    this.routes.set(name, route);
   }
 
   /** Called by Nest. Fails with `INVALID_CONFIG` if there is a `@MessagePattern`. */
@@ -38,6 +66,8 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
       this.runtime.addSharedWork();
       await this.runtime.boot();
     } catch (error) {
+      // Nest does not close a server that failed to listen, and an open socket would keep the process alive.
+      await this.close();
       return callback(error);
     }
     supervisor.open();
@@ -66,16 +96,23 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
     const { group: name, groupOptions: options, bus, resolve } = this.parts;
     const { env } = this.runtime;
     const handlers = new Map<string, Map<string, Handler>>();
-    for (const [pattern, handler] of this.getHandlers()) {
-      if (!handler.isEventHandler) {
+    for (const [pattern, route] of this.routes) {
+      if (route.handlers.some((handler) => !handler.isEventHandler)) {
         throw configError(
           'bad-wiring',
           `${SUBJECT} stores events and sends no replies, so it cannot serve @MessagePattern(${quote(pattern)}). Use @EventPattern, or name another transport as its second argument, such as Transport.TCP.`,
         );
       }
+      refuseWildcard(route.pattern, SUBJECT);
       const definition = definitionOfPattern(pattern, bus);
-      const invokes: Invoke[] = [(event, run) => this.run(handler, dataOf(event), new StreamBusContext(pattern, run))];
+      const invokes: Invoke[] = [(event, run) => this.run(route, dataOf(event), new StreamBusContext(pattern, run))];
       const ofTopic = handlers.get(definition.topic) ?? new Map<string, Handler>();
+      if (ofTopic.has(definition.type)) {
+        throw configError(
+          'bad-wiring',
+          `${SUBJECT}: ${quote(pattern)} and another pattern both stand for the event type ${quote(definition.type)}. Use @EventPattern(${quote(definition.type)}) for both, which also gets the events stored under its former names.`,
+        );
+      }
       handlers.set(definition.topic, ofTopic.set(definition.type, { definition, businessIdOf: undefined, invokes }));
     }
     if (handlers.size === 0) return [];
@@ -88,9 +125,14 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
     return group.lossDetector ? [group, group.lossDetector] : [group];
   }
 
-  private run(handler: MessageHandler, data: unknown, context: StreamBusContext): Promise<void> {
-    return failingWithin(context, () =>
-      lastValueFrom(this.transformToObservable(handler(data, context)), { defaultValue: undefined }),
+  private run({ pattern, handlers }: Route, data: unknown, context: StreamBusContext): Promise<void> {
+    // Given in front of their arguments, as in Nest's chain, it makes the handlers share one request scope.
+    const request = RequestContextHost.create(pattern as string, data, context);
+    const call = async (handler: (...args: unknown[]) => Promise<unknown>) =>
+      lastValueFrom(this.transformToObservable(handler(request, data, context)), { defaultValue: undefined });
+    return failingWithin(
+      context,
+      handlers.map((handler) => () => call(handler)),
     );
   }
 }
