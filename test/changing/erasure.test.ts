@@ -49,7 +49,7 @@ it('leaves no trace of the value on any pod or in any store, and every other fie
   ]);
   @DurableSaga('welcome')
   class Welcome {
-    greeting: string | null = null;
+    @Personal() greeting: string | null = null;
     steps = 0;
     @StartOn(Registered, 'customer') registered({ email }) {
       this.greeting = `Dear ${email}`;
@@ -158,8 +158,8 @@ it('never takes a store that is missing, another or emptied for an erasure', asy
   const { bus, namespace } = await startApp({ personalData });
   await bus.publish(new Registered('A'));
   const without = await startApp({ namespace });
-  await expect(emailOf(without)).rejects.toThrow('needs its key store');
-  await expect(without.bus.publish(new Registered('B'))).rejects.toThrow('needs its key store');
+  await expect(emailOf(without)).rejects.toThrow('key store');
+  await expect(without.bus.publish(new Registered('B'))).rejects.toThrow('key store');
   await expect(startApp({ namespace, ...IN_REDIS })).rejects.toThrow('another one, or one that has been emptied');
 
   await pool.query('ALTER TABLE streambus_keys RENAME TO away; CREATE TABLE streambus_keys (LIKE away)');

@@ -133,16 +133,6 @@ it('warns once when a new group appears as another loses its last process', asyn
   expect(await until('it warns', () => warnings(logs, /formerly/)[0])).toContain(`give it formerly: 'billing'`);
 });
 
-it('warns once when an aggregate passes over a type that has no class', async () => {
-  const { Wallet } = build('passing', 'new');
-  const { get, logs } = await startApp();
-  await get(BusAdmin).importLines(
-    [1, 2].map((version) => JSON.stringify({ topic: 'passing', type: 'old', key: 'A', version, data: {} })),
-  );
-  for (const _ of [1, 2]) await get(EventStore).load(Wallet, 'A');
-  expect(logs.filter(({ msg }) => /passed over/.test(msg))).toMatchObject([{ aggregate: 'Wallet', type: 'old' }]);
-});
-
 it('gives the state and the events of an earlier version or time', async () => {
   @EventType('moved', { topic: 'moves', key: 'account' })
   class Moved {

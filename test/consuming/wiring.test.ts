@@ -110,16 +110,14 @@ it.each([
   });
 });
 
-it('warns of @Apply methods that nothing calls, and of options for a topic that no event has', async () => {
+it('refuses @Apply methods that nothing calls, and warns of options for a topic that no event has', async () => {
   @Injectable()
   class Forgotten {
     @Apply(Paid)
     paid() {}
   }
   const topics = { payments: { dedup: '1h' }, paymnets: { dedup: '1h' } };
-  const { logs } = await startApp({ providers: [Forgotten], topics });
-  expect(logs.filter(({ msg }) => /Add @Projection|Check its spelling/.test(msg))).toMatchObject([
-    { class: 'Forgotten' },
-    { topic: 'paymnets' },
-  ]);
+  await expect(startApp({ providers: [Forgotten] })).rejects.toThrow(/Forgotten.*Add @Projection/);
+  const { logs } = await startApp({ topics });
+  expect(logs.filter(({ msg }) => /Check its spelling/.test(msg))).toMatchObject([{ topic: 'paymnets' }]);
 });

@@ -52,7 +52,7 @@ describe('a changed schema', () => {
     await store.append('prices', 'A', [new PricedInPounds(2), new Priced()]);
     expect((await store.load(Price, 'A')).state.all).toEqual([200, 250]);
     await expect(store.load(OldPrice, 'A')).rejects.toMatchObject({
-      code: 'INVALID_EVENT',
+      code: 'UNKNOWN_EVENT',
       message: expect.stringMatching(/Version 2 of key "A".*schema 2/),
     });
   });

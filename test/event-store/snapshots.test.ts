@@ -247,7 +247,7 @@ it('gives earlier states as they were', async () => {
   await store.append('payments', 'A', payments('A', 2, 13));
   expect(await load(Holder, 'A', { toVersion: 11 })).toMatchObject({ version: 11, state: { pence: 66 } });
   expect(await load(Holder, 'A', { toVersion: 13 })).toMatchObject({ applied: 1, state: { pence: 91 } });
-  expect(await load(Holder, 'A', { asOf: 1 })).toMatchObject({ version: 0, state: { pence: 0 } });
+  expect(await load(Holder, 'A', { asOf: new Date(1) })).toMatchObject({ version: 0, state: { pence: 0 } });
 });
 
 it('takes snapshots of events with a Standard Schema', async () => {

@@ -57,7 +57,7 @@ it('is held up only for a while by a retry that hangs, or by the claim of a proc
 
 it('does not keep those in line waiting for each other in an outage', async () => {
   const proxy = await startProxy(redisUrl());
-  const store = (await startApp({ redis: proxy.url, timing: BRISK, publishTimeout: 300 })).get(EventStore);
+  const store = (await startApp({ redis: proxy.url, timing: BRISK, publishTimeout: 2_000 })).get(EventStore);
   await deposit(store, 'a', 1_000);
   let decisions = 0;
   const meanwhile = () => ++decisions === 201 && proxy.cut();
@@ -66,4 +66,4 @@ it('does not keep those in line waiting for each other in an outage', async () =
   );
   const codes = outcomes.map((outcome) => (outcome.status === 'rejected' ? outcome.reason.code : 'stored'));
   expect(new Set(codes)).toEqual(new Set(['stored', 'REDIS_UNAVAILABLE']));
-}, 20_000);
+});

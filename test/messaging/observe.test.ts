@@ -35,13 +35,18 @@ it('reads from the start, or after an ID, and goes on with new events', async ()
   expect(pence(await later)).toEqual(range(500, 900));
 });
 
-it('gives one class or a whole topic, and passes over what it cannot read', async () => {
+it('gives one class or a whole topic, and passes over an invalid entry only if it is told to', async () => {
   const { bus, namespace, logs } = await startApp();
   await bus.publish(new Refunded({ account: 'A', refundId: 'R', pence: 1 }));
   const broken = await connect().xadd(`${namespace}:payments`, '*', 'type', 'paid', 'data', '{');
   await bus.publish(paid('A', 2));
-  expect(pence(await first(1, bus.observe(Paid, { from: 'start' })))).toEqual([2]);
-  expect(pence(await first(2, bus.observe('payments', { from: 'start' })))).toEqual([1, 2]);
+  await expect(first(1, bus.observe(Paid, { from: 'start' }))).rejects.toMatchObject({
+    code: 'INVALID_EVENT',
+    reason: 'stored',
+    message: expect.stringContaining(`payments/${broken}`),
+  });
+  expect(pence(await first(1, bus.observe(Paid, { from: 'start', onInvalid: 'skip' })))).toEqual([2]);
+  expect(pence(await first(2, bus.observe('payments', { from: 'start', onInvalid: 'skip' })))).toEqual([1, 2]);
   expect(logs.filter(({ id }) => id === broken)).toHaveLength(2);
   expect(() => bus.observe('paymnets')).toThrow(/No event class/);
   expect(() => bus.observe(Paid, { from: 'yesterday' })).toThrow(expect.objectContaining({ code: 'INVALID_RANGE' }));
@@ -101,7 +106,7 @@ it('lets a follower pause without holding up another, and gives it the rest in s
   const { id } = await bus.publish(paid('A', 0));
   const [stream] = env.topics.streams(await env.topics.find('payments'));
   const follower = new LiveReader(env);
-  const [paused, quick] = [follower.follow(stream!, '0-0', stop.signal), follower.follow(stream!, id, stop.signal)];
+  const [paused, quick] = ['0-0', id].map((position) => follower.follow(stream!, { position, passed: 0 }, stop.signal));
   await paused.next();
 
   const read = async (pages) => {

@@ -52,11 +52,13 @@ it('warns when a rollback returns to a generation that can no longer get a delet
   expect(logs.filter(({ msg }) => msg.includes('will lack deleted'))).toMatchObject([{ id }]);
 });
 
-it('fills a new projection from the history that is left', async () => {
+it('fills a new projection from the history that is left only if it says so', async () => {
   const { bus, namespace } = await startApp();
   const after = await bus.publishAll(payments('A', 1, 5));
   await trim(namespace, 2);
-  const { read } = await startProjecting([totals()], { namespace });
+  for (const options of [{}, { store: 'memory' as const }, { from: after[1].id }])
+    await expect(startProjecting([totals(options)], { namespace })).rejects.toThrow("from: 'oldest'");
+  const { read } = await startProjecting([totals({ from: 'oldest' })], { namespace });
   expect(await read('totals', { after: after[4] })).toEqual({ A: 9 });
 });
 

@@ -45,7 +45,7 @@ it('takes a range of IDs exactly when its ends are in numeric order', () => {
 });
 
 it('reads a moment as its whole millisecond, however it is written', () => {
-  const property = fc.property(fc.integer({ min: 0, max: 4e12 }), (ms) => {
+  const property = fc.property(fc.integer({ min: 1e11, max: 4e12 }), (ms) => {
     const inIndia = new Date(ms + 5.5 * 3_600_000).toISOString().replace('Z', '+05:30');
     for (const bound of [ms, String(ms), new Date(ms), new Date(ms).toISOString(), inIndia]) {
       expect(parseRange(bound, bound)).toEqual({ from: `${ms}-0`, to: `${ms}-${LAST}` });

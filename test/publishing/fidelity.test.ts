@@ -3,7 +3,7 @@ import { plainToInstance, Type } from 'class-transformer';
 import { IsDateString, IsIBAN, IsString, ValidateNested } from 'class-validator';
 import { BusAdmin, EventStore, EventType } from 'nestjs-streambus';
 import { firstValueFrom } from 'rxjs';
-import { connect, startApp, warnings } from '../support/app.js';
+import { connect, startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { paid, Paid } from '../support/events.js';
 import { figuresOf, group } from '../support/groups.js';
@@ -146,18 +146,19 @@ it('says that an event was not stored if Redis was never reached, and never send
   expect(await connect().xlen(`${namespace}:payments`)).toBe(1);
 });
 
-it('warns of a schedule in epoch seconds, and names the missing zone', async () => {
-  const { bus, logs } = await startApp();
-  await bus.schedule(paid('A'), { at: 1_900_000_000 });
-  expect(warnings(logs, /not seconds/)).toHaveLength(1);
+it('refuses a time in epoch seconds, and names the missing zone', async () => {
+  const { bus, get } = await startApp();
+  const seconds = 1_900_000_000;
+  await bus.publish(paid('A'));
+  for (const call of [
+    () => bus.schedule(paid('A'), { at: seconds }),
+    () => bus.schedule(paid('A'), { at: new Date(seconds) }),
+    () => bus.publish(paid('A'), { occurredAt: seconds }),
+    () => get(BusAdmin).exportLines('payments', { to: seconds })[Symbol.asyncIterator]().next(),
+  ])
+    await expect(call()).rejects.toThrow('not seconds');
+  await bus.publish(paid('A', 2), { occurredAt: new Date(seconds) });
   await expect(bus.schedule(paid('B'), { at: '2030-01-31T09:00:00' })).rejects.toThrow('with its zone');
-});
-
-it('names once each field of a JSON line that it leaves out', async () => {
-  const { get, logs } = await startApp();
-  const line = (n: number) => JSON.stringify({ type: 'paid', data: paid('A', n), buisnessId: `x${n}` });
-  expect(await get(BusAdmin).publishLines([line(1), line(2)], { useClasses: true })).toMatchObject({ published: 2 });
-  expect(warnings(logs, /"buisnessId"/)).toHaveLength(1);
 });
 
 it.each([

@@ -90,21 +90,24 @@ it('holds a key behind a dead letter, announces it, and forgets business IDs by 
   await expect(bus.publish(paid('C'), { tx: {}, unique: '1m' })).rejects.toThrow('do not combine');
 });
 
-it('runs a projection with its own tables, with a transaction or without', async () => {
+it('runs a projection with its own tables, and fails it without a transaction', async () => {
   @Projection('rows', { store: postgresProjectionStore('POOL') })
   class Rows {
     setup(generation, tx) {
       return tx.query(`CREATE ${generation}`);
     }
     drop() {}
+    activate(tx, generation) {
+      return tx.query(`VIEW ${generation}`);
+    }
     @Apply(Paid) paid({ paymentId }, { tx }) {
       return tx.query(`INSERT ${paymentId}`);
     }
   }
   const statements: string[] = [];
   await (await offline([Rows], { tx: { query: (sql) => statements.push(sql) } })).test.deliver(paid('A'));
-  expect(statements).toEqual(['CREATE 1', 'INSERT A-1']);
-  await expect((await offline([Rows])).test.deliver(paid('A'))).resolves.toBeUndefined();
+  expect(statements).toEqual(['CREATE 1', 'VIEW 1', 'INSERT A-1']);
+  await expect((await offline([Rows])).test.deliver(paid('A'))).rejects.toThrow('needs a database');
 });
 
 /** Plays a generated flow, and gives every run by group and key. `rest` waits for all retries, schedules and deadlines. */

@@ -58,21 +58,24 @@ it('delivers each event once to groups and projections, with what handlers publi
   await Promise.all([kit.deliver(paid('A', 1), paid('A', 2), paid('A', 1)), kit.deliver()]);
   await kit.deliver();
   expect(seen).toEqual([
-    ['A', 'payments/1-0'],
-    ['A', 'payments/2-0'],
+    ['A', `payments/${+kit.now}-0`],
+    ['A', `payments/${+kit.now}-1`],
   ]);
   expect(await totals.get('A')).toBe(3);
 });
 
 it("rejects with a handler's error, retries only that group on the next call, and passes a dead event", async () => {
   const runs: string[] = [];
-  const { kit } = await compile([
-    group('steady', {}, ({ pence }) => runs.push(`steady ${pence}`)),
-    group('flaky', {}, ({ pence }, { attempt }) => {
-      runs.push(`flaky ${pence}.${attempt}`);
-      if (pence === 1) throw attempt === 1 ? new RangeError('not yet') : new PermanentError('never');
-    }),
-  ]);
+  const { kit } = await compile(
+    [
+      group('steady', {}, ({ pence }) => runs.push(`steady ${pence}`)),
+      group('flaky', {}, ({ pence }, { attempt }) => {
+        runs.push(`flaky ${pence}.${attempt}`);
+        if (pence === 1) throw attempt === 1 ? new RangeError('not yet') : new PermanentError('never');
+      }),
+    ],
+    { realistic: false },
+  );
   await expect(kit.deliver(paid('A', 1), paid('B', 2))).rejects.toThrow(RangeError);
   await expect(kit.deliver()).rejects.toThrow('never');
   await kit.deliver();
@@ -89,7 +92,7 @@ it("runs guards, dedups by a handler's own business ID, and hands out tx", async
       seen.push([pence, tx]);
     }
   }
-  const { kit } = await compile([Welcome], { tx: 'mine' });
+  const { kit } = await compile([Welcome], { tx: 'mine', realistic: false });
   await kit.deliver(paid('A', 1), paid('A', 2));
   await expect(kit.deliver(paid('B', 10))).rejects.toThrow(PermanentError);
   expect(seen).toEqual([[1, 'mine']]);
@@ -209,4 +212,15 @@ it('accepts, drops and refuses the same appends as Redis', async () => {
     );
     expect(actual).toEqual(expected);
   }
+});
+
+it("fails as production does unless it is told not to, and redrives a key's dead letters in their order", async () => {
+  const [seen, broken] = [[] as number[], { is: true }];
+  const handle = ({ pence }) => (broken.is ? Promise.reject(new PermanentError('not yet')) : seen.push(pence));
+  const { bus, kit } = await compile([group('billing', { onDead: 'continue' }, handle)]);
+  await kit.deliver(paid('A', 1), paid('A', 2), paid('A', 3));
+  broken.is = false;
+  expect([await kit.redrive(), seen]).toEqual([3, [1, 2, 3]]);
+  await expect(bus.publishAll([new Clicked('/'), paid('A', 1, 'changed')])).rejects.toThrow('another payload');
+  expect(kit.published(Clicked)).toHaveLength(1);
 });

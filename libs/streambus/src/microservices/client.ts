@@ -4,11 +4,15 @@ import { configError } from '../core/errors.js';
 import { encodeAs, type encodeEvent } from '../core/events/encode.js';
 import type { EventDefinition } from '../core/events/event-type.js';
 import { toKey } from '../core/events/identifier.js';
+import type { Payload } from '../core/events/shape.js';
+import { encodeStated, readersDerive } from '../core/events/stated-event.js';
+import { recordedDefinition } from '../core/events/type-records.js';
 import { describeFailure } from '../core/reporting/failure.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
 import type { Receipt } from '../core/publishing/receipt.js';
 import type { Runtime } from '../nest/runtime.js';
 import { BusAdmin } from '../ops/bus-admin.js';
+import { retryCall } from '../redis/connection/retry-call.js';
 import { checkClientOptions, runtimeOf, type StreamBusClientOptions } from './options.js';
 import { definitionOfPattern, toPayload } from './patterns.js';
 import { StreamBusRecord } from './record.js';
@@ -20,6 +24,7 @@ import { StreamBusRecord } from './record.js';
 export class StreamBusClient extends ClientProxy {
   private runtime: Runtime;
   private readonly definitions = new Map<string, EventDefinition>();
+  private turn: Promise<unknown> = Promise.resolve();
   private readonly underWay = new Set<Promise<unknown>>();
 
   /** Fails with `INVALID_CONFIG` for a bad option. */
@@ -75,10 +80,31 @@ export class StreamBusClient extends ClientProxy {
     if (!this.definitions.has(pattern)) this.definitions.set(pattern, definitionOfPattern(pattern, this.options));
     const definition = this.definitions.get(pattern)!;
     const stated = { ...options, key: options.key === undefined ? undefined : toKey(options.key) };
-    const encode: typeof encodeEvent = (payload, how = {}) => encodeAs(definition, payload, how);
-    const [receipt] = await new EventPublisher(env).publish([toPayload(data)], { ...stated, encode }, (encoded) =>
-      sink.append(encoded),
+    // Each call waits for the one before, so that they are stored in their order.
+    const [payload, finding] = [toPayload(data), this.encoderOf(definition)];
+    const passed = Promise.allSettled([this.turn, finding]).then(async () => ({
+      storing: new EventPublisher(env).publish([payload], { ...stated, encode: await finding }, (encoded) =>
+        sink.append(encoded),
+      ),
+    }));
+    this.turn = passed.catch(() => {});
+    return (await (await passed).storing)[0]!;
+  }
+
+  /** Without a class, what the namespace records of the type stands in. */
+  private async encoderOf(definition: EventDefinition): Promise<typeof encodeEvent> {
+    if (definition.eventClass !== Object) return (payload, how = {}) => encodeAs(definition, payload, how);
+    const { env, settings } = this.runtime;
+    const { topic, type } = definition;
+    const call = { timeoutMs: settings.publishTimeout, what: `the types of "${topic}"`, doubt: 'nothing was stored.' };
+    const [types, recorded] = await retryCall(env.clock, call, () =>
+      Promise.all([env.types.of(topic), env.topics.resolve(topic)]),
     );
-    return receipt!;
+    const known = recordedDefinition(topic, type, types);
+    return (data, how) =>
+      encodeStated({ topic, type, schema: 1, data: data as Payload }, known, {
+        ...how,
+        mayLack: readersDerive(recorded),
+      });
   }
 }

@@ -88,8 +88,8 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
   }
 
   private relays(): Activity[] {
-    const { env, sink, schedules, settings } = this.runtime;
-    return settings.outbox?.open(this.parts.resolve, env.namespace).relays({ ...env, sink, schedules }) ?? [];
+    const { env, settings } = this.runtime;
+    return this.runtime.relaysOf(settings.outbox?.open(this.parts.resolve, env.namespace));
   }
 
   private group(): Activity[] {

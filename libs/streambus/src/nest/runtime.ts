@@ -74,7 +74,13 @@ export class Runtime {
   /** Adds the namespace's own work, which every process that stays up shares, whatever it consumes. */
   addSharedWork(): void {
     const { env, supervisor, recurring } = this;
-    for (const activity of [new Trimmer(env), new Sweeper(env), new Sampler(env), new Scheduler(env), recurring])
+    for (const activity of [
+      new Trimmer(env),
+      new Sweeper(env),
+      new Sampler(env),
+      new Scheduler(env, this.sink),
+      recurring,
+    ])
       supervisor.add(activity);
   }
 

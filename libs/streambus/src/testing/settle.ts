@@ -1,7 +1,8 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { z } from 'zod';
+import { describeFailure } from '../core/reporting/failure.js';
 import { sleep } from '../core/time/clock.js';
-import { configError, StreamBusError } from '../core/errors.js';
+import { configError, isPassing, StreamBusError } from '../core/errors.js';
 import { type Duration, parseOptions, timerDuration } from '../core/options.js';
 import { GroupHost } from '../nest/providers/group-host.js';
 import { Projectors } from '../nest/projecting/projectors.js';
@@ -39,7 +40,7 @@ export async function settle(app: App, options: SettleOptions = {}): Promise<voi
   const deadline = clock.now() + timeout;
   let lastQuiet: string | undefined;
 
-  for (;;) {
+  async function look(): Promise<string[] | undefined> {
     const [next] = (await schedules.list({ limit: 1 })).items;
     const { work, groups } = await survey(app, skipDelays);
     if (next && Date.parse(next.dueAt) <= (await redisTime(env.redis))) work.push(`a ${next.type} schedule is due`);
@@ -47,16 +48,26 @@ export async function settle(app: App, options: SettleOptions = {}): Promise<voi
     // Groups are read one by one, and work may pass from one to another meanwhile: only two equal looks prove rest.
     const quiet = work.length === 0 ? JSON.stringify([next, groups], withoutAges) : undefined;
     if (quiet !== undefined && quiet === lastQuiet) {
-      if (!next || !skipDelays) return;
+      if (!next || !skipDelays) return undefined;
       await schedules.hurry(next.dueAt);
     } else if (quiet !== undefined) {
       await app.get(Projectors, { strict: false }).caughtUp(Math.max(0, Math.round(deadline - clock.now())));
     }
+    lastQuiet = quiet;
+    return work;
+  }
+
+  for (;;) {
+    const work = await look().catch((error: unknown) => {
+      if (!isPassing(error)) throw error;
+      lastQuiet = undefined;
+      return [describeFailure(error).message];
+    });
+    if (!work) return;
     if (clock.now() >= deadline) {
       const left = work.join('; ') || 'it has not been at rest for long enough';
       throw new StreamBusError('TIMEOUT', `The bus has not settled in ${timeout} ms: ${left}.`);
     }
-    lastQuiet = quiet;
     await sleep(clock, POLL_MS);
   }
 }

@@ -6,7 +6,7 @@ import { type EntryFormat, type Envelope, payloadOf, readEnvelope } from './enve
 import { byEveryName, type EventDefinition } from './event-type.js';
 import { withoutValues } from './hiding.js';
 import { deriveIdentifier, toIdentifier } from './identifier.js';
-import { revealedIn, sealsOf } from './personal-fields.js';
+import { lacksValues, revealedIn, sealsOf } from './personal-fields.js';
 import { roundedPath } from './rounding.js';
 import { hydrate, isPayload, type Payload } from './shape.js';
 import { steadyOutput } from './standard-schema.js';
@@ -93,8 +93,7 @@ export class EntryDecoder {
     if (!definition) return { kind: 'unknown-type', type, schema, key };
     if (schema > definition.schema) return { kind: 'newer-schema', type, schema, key };
     if (sealsOf(envelope.meta).length > 0) return { kind: 'sealed', type, schema, key };
-    const personal = revealedIn(fields);
-    const mayLack = personal.some(({ values }) => values.some((value) => value == null)) ? 'any' : 'personal';
+    const mayLack = lacksValues(fields) ? 'any' : 'personal';
     try {
       const { validate, shape } = definition;
       const payload = upcast(payloadOf(envelope, shape), definition, schema);
@@ -125,7 +124,7 @@ export class EntryDecoder {
       const fault = hasCode(error, 'INVALID_EVENT')
         ? error
         : invalid(`reading it threw: ${describeFailure(error).message}`);
-      return { kind: 'invalid', type, key, error: withoutValues(fault, personal) as StreamBusError };
+      return { kind: 'invalid', type, key, error: withoutValues(fault, revealedIn(fields)) as StreamBusError };
     }
   }
 }

@@ -127,3 +127,8 @@ function isSeal(seal: unknown): seal is Seal {
 export function withSeals(meta: string, seals: readonly Seal[]): string {
   return `${meta === '' ? '{' : `${meta.slice(0, -1)},`}"${SEALED}":${JSON.stringify(seals)}}`;
 }
+
+/** Whether an entry that has been opened has values that are erased or omitted. */
+export function lacksValues(fields: readonly string[]): boolean {
+  return revealedIn(fields).some(({ values }) => values.some((value) => value == null));
+}

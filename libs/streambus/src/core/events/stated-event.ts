@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { StreamBusError } from '../errors.js';
+import type { TopicRecord } from '../topic.js';
 import { upcast } from './decode.js';
 import { digestOf, encodeAs, type EncodeOptions, subjectOfEvent } from './encode.js';
 import type { EncodedEvent, Path } from './entry.js';
@@ -121,4 +122,9 @@ function needsClass(type: string, fault: string, remedy = 'Load'): StreamBusErro
     'INVALID_EVENT',
     `This ${type} event ${fault}. ${remedy} its class, as the CLI does with --app.`,
   );
+}
+
+/** Groups and projections derive what an entry lacks. An aggregate cannot, and a partition is chosen by the key. */
+export function readersDerive(topic: TopicRecord | undefined): IdentifierRole[] {
+  return topic?.eventSourced || (topic?.partitions ?? 1) > 1 ? [] : ['key', 'business ID'];
 }

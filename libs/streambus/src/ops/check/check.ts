@@ -1,8 +1,10 @@
 import type { GroupDefinition } from '../../core/consuming/group-definition.js';
-import { quote } from '../../core/errors.js';
+import { hasCode, quote } from '../../core/errors.js';
 import type { AggregateDefinition } from '../../core/event-store/aggregate.js';
-import { EntryDecoder, whyUnknown } from '../../core/events/decode.js';
+import { type DecodedEvent, EntryDecoder, whyUnknown } from '../../core/events/decode.js';
+import { encodeAs } from '../../core/events/encode.js';
 import { definitionsOfTopic, type EventDefinition } from '../../core/events/event-type.js';
+import { lacksValues } from '../../core/events/personal-fields.js';
 import { describeFailure } from '../../core/reporting/failure.js';
 import { earlier } from '../../core/log/intervals.js';
 import { type PageSize, pagesOf } from '../../core/log/log.js';
@@ -43,6 +45,7 @@ export interface Build {
 }
 
 const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
+const MAX_TRIED = 100;
 const MAX_NAMED = 1_000;
 const DAY_MS = 86_400_000;
 
@@ -51,6 +54,8 @@ export class Check {
   events = 0;
   readonly misfits: Mismatch[] = [];
   private invalid = 0;
+  /** By class: how many of its events have been published again on trial. */
+  private readonly tried = new Map<EventDefinition, number>();
 
   constructor(
     private readonly env: BusEnv,
@@ -104,9 +109,10 @@ export class Check {
         for (const [place, fields] of (await personal.open(stored, decoder)).entries()) {
           for (const sample of samples) sample.take(entries[place]!, fields);
           const decoded = decoder.decode(fields);
-          if (decoded.kind === 'unknown-type') unknown.set(decoded.type, (unknown.get(decoded.type) ?? 0) + 1);
+          if (decoded.kind === 'event') this.judgeSchema(decoded, fields);
+          else if (decoded.kind === 'unknown-type') unknown.set(decoded.type, (unknown.get(decoded.type) ?? 0) + 1);
           else if (decoded.kind === 'sealed') sealed.add(decoder.definitionOf(decoded.type)!.type);
-          else if (decoded.kind !== 'event' && ++this.invalid <= MAX_NAMED) {
+          else if (++this.invalid <= MAX_NAMED) {
             const why =
               decoded.kind === 'invalid'
                 ? decoded.error.message
@@ -122,6 +128,24 @@ export class Check {
       }
     }
     return { unknown, sealed, firstId };
+  }
+
+  /** What a stored event reads as must be fit to publish, or this build's own events of that class will be refused. */
+  private judgeSchema({ definition, event, meta }: DecodedEvent, fields: readonly string[]): void {
+    const tried = this.tried.get(definition) ?? 0;
+    if (tried >= MAX_TRIED || !(definition.validate ?? definition.subjectOf) || lacksValues(fields)) return;
+    this.tried.set(definition, tried + 1);
+    try {
+      encodeAs(definition, event, { businessId: meta.businessId });
+    } catch (error) {
+      if (!hasCode(error, 'INVALID_EVENT')) return;
+      this.tried.set(definition, MAX_TRIED);
+      this.add(
+        'invalid-event',
+        true,
+        `This build would refuse to publish ${definition.eventClass.name}: ${error.message}`,
+      );
+    }
   }
 
   private async judgeType(topic: string, type: string, count: number, recorded: RecordedGroup[]): Promise<void> {

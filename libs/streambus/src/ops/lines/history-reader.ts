@@ -94,16 +94,16 @@ export class HistoryReader {
     if (line.occurredAt == null && recordedAt != null && !time.safeParse(recordedAt).success)
       throw badLine('Its "recordedAt" must be an ISO time with its zone, or epoch milliseconds (not seconds).');
 
-    const known = this.known(topic, line.type);
+    const { keyOf = NEEDS_CLASS } = this.known(topic, line.type).definition ?? {};
     const stated = {
       ...line,
-      key: line.key === undefined && (!known?.keyOf || known.keyOf === NEEDS_CLASS) ? cloudSubject(line) : line.key,
+      key: line.key === undefined && keyOf === NEEDS_CLASS ? cloudSubject(line) : line.key,
       // History has happened, whether or not its business IDs are known.
       businessId: line.businessId ?? null,
       occurredAt: line.occurredAt ?? recordedAt,
     };
     const commandId = command ? toKey(command.id, 'command ID') : undefined;
-    const event = assertSealable(this.env.personal, encodeLine(stated, topic, known, commandId));
+    const event = assertSealable(this.env.personal, encodeLine(stated, topic, this.known, commandId));
     if (version != null && event.key === undefined) throw badLine('It has a "version", but no "key".');
     if (event.key !== undefined && this.refusedKeys.has(`${topic} ${event.key}`))
       throw badLine(

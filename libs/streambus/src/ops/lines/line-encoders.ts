@@ -7,10 +7,11 @@ import { byEveryName, definitionsOfTopic, type EventDefinition, topicsOfType } f
 import { toIdentifier } from '../../core/events/identifier.js';
 import { SEALED, sealsOf } from '../../core/events/personal-fields.js';
 import { hydrate } from '../../core/events/shape.js';
-import { encodeStated } from '../../core/events/stated-event.js';
+import { encodeStated, readersDerive } from '../../core/events/stated-event.js';
 import { time } from '../../core/events/time.js';
 import { recordedDefinition, type TopicTypes } from '../../core/events/type-records.js';
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
+import type { Topic } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
 import { readShownLease } from '../projections/projection-status.js';
@@ -19,19 +20,27 @@ import { badLine, type Line } from './line.js';
 /** Fails with `INVALID_EVENT` or `EVENT_TOO_LARGE`. */
 export type LineEncoder = (line: Line) => EncodedEvent;
 
-/** A type's class if this process has loaded one, or else what the namespace records of it. */
-export type KnownTypes = (topic: string, type: string) => EventDefinition | undefined;
+export interface KnownType {
+  topic: Topic | undefined;
+  /** Its class if this process has loaded one, or else what the namespace records of it. */
+  definition: EventDefinition | undefined;
+}
 
-export async function knownTypes({ registry }: BusEnv): Promise<KnownTypes> {
-  const recorded = await registry.list<TopicTypes>('types');
-  const known = new LRUCache<string, { definition?: EventDefinition }>({ max: 10_000 });
+export type KnownTypes = (topic: string, type: string) => KnownType;
+
+export async function knownTypes(env: BusEnv): Promise<KnownTypes> {
+  const [recorded, topics] = await Promise.all([env.registry.list<TopicTypes>('types'), env.topics.list()]);
+  const known = new LRUCache<string, KnownType>({ max: 10_000 });
   return (topic, type) => {
     const name = `${topic} ${type}`;
     if (!known.has(name)) {
       const definition = byEveryName(definitionsOfTopic(topic).values()).get(type);
-      known.set(name, { definition: definition ?? recordedDefinition(topic, type, recorded.get(topic) ?? {}) });
+      known.set(name, {
+        topic: topics.find((one) => one.name === topic),
+        definition: definition ?? recordedDefinition(topic, type, recorded.get(topic) ?? {}),
+      });
     }
-    return known.get(name)!.definition;
+    return known.get(name)!;
   };
 }
 
@@ -40,12 +49,12 @@ export function classEncoder(known: KnownTypes, defaultTopic: string | undefined
   return (line) => {
     const { type, meta } = line;
     const topic = line.topic ?? defaultTopic ?? onlyTopic(type, topicsOfType(type), 'The application has no class for');
-    const definition = known(topic, type);
+    const { definition } = known(topic, type);
     if (!definition || definition.eventClass === Object)
       throw badLine(`The application has no class for the type ${quote(type)} on ${quote(topic)}.`);
     if ((meta?.schema ?? definition.schema) !== definition.schema)
       throw badLine(`Its schema is not ${definition.schema}, that of its class. Use "import" for history.`);
-    if (line.meta?.[SEALED]) return encodeLine(line, topic, definition);
+    if (line.meta?.[SEALED]) return encodeLine(line, topic, known);
     return encodeAs(definition, hydrate(line.data, definition.shape), optionsOf(line));
   };
 }
@@ -57,39 +66,37 @@ export async function recordEncoder(
   defaultTopic: string | undefined,
 ): Promise<LineEncoder> {
   if (defaultTopic !== undefined) await env.topics.find(defaultTopic);
-  const topics = new Map((await env.topics.list()).map((topic) => [topic.name, topic]));
   const read = await typesRead(env);
 
   return (line) => {
     const { type } = line;
     const topic =
       line.topic ?? defaultTopic ?? onlyTopic(type, [...(read.get(type) ?? [])], 'No group or projection reads');
-    const partitions = topics.get(topic)?.partitions;
-    if (partitions === undefined) {
+    const { topic: recorded, definition } = known(topic, type);
+    if (!recorded) {
       throw badLine(`Namespace "${env.namespace}" has no topic ${quote(topic)}. Start its application, or pass --app.`);
     }
-    const definition = known(topic, type);
-    if (partitions > 1 && line.key === undefined && !definition) {
+    if (recorded.partitions > 1 && line.key === undefined && !definition) {
       throw badLine(`Topic "${topic}" has partitions, so the line needs its "key" (null for none). Or pass --app.`);
     }
-    return encodeLine(line, topic, definition);
+    return encodeLine(line, topic, known);
   };
 }
 
 /** As the line states it, with no validation. An identifier that it states as null is one that it may lack. */
-export function encodeLine(
-  line: Line,
-  topic: string,
-  known: EventDefinition | undefined,
-  commandId?: string,
-): EncodedEvent {
+export function encodeLine(line: Line, topic: string, known: KnownTypes, commandId?: string): EncodedEvent {
   const { type, data, meta, key, businessId } = line;
   const schema = meta?.schema ?? 1;
   if (typeof schema !== 'number' || !/^[1-9]\d{0,5}$/.test(String(schema)))
     throw badLine('Its "meta.schema" must be a whole number from 1.');
-  const mayLack = [...(key === null ? ['key' as const] : []), ...(businessId === null ? ['business ID' as const] : [])];
+  const { topic: recorded, definition } = known(topic, type);
+  const mayLack = [
+    ...readersDerive(recorded),
+    ...(key === null ? ['key' as const] : []),
+    ...(businessId === null ? ['business ID' as const] : []),
+  ];
   const seals = sealsOf(meta ?? {});
-  return encodeStated({ topic, type, schema, data, seals }, known, { ...optionsOf(line, commandId), mayLack });
+  return encodeStated({ topic, type, schema, data, seals }, definition, { ...optionsOf(line, commandId), mayLack });
 }
 
 function optionsOf({ type, key, businessId, meta, occurredAt, append }: Line, commandId?: string): EncodeOptions {

@@ -70,8 +70,16 @@ export class Subjects {
     for (let [position, ended] = [after, compareIds(after, to) >= 0]; !ended;) {
       const page = await this.env.log.page(stream, { after: position, to, ...PAGE });
       const ids = page.entries.map(({ fields }) => sealedEntry(fields)?.ids ?? []);
-      const found = ids.flat().length > 0 ? await this.env.personal.keys.find(ids.flat()) : [];
-      const entries = page.entries.map((entry, place) => this.ownersOf(entry, found.splice(0, ids[place]!.length)));
+      // What a lost key has encrypted is nobody's any more.
+      const wanted = [...new Set(ids.flat())];
+      const found = wanted.length > 0 ? await this.env.personal.keys.store.ask((store) => store.find(wanted)) : [];
+      const keys = new Map(found.map((key) => [key.id, key]));
+      const entries = page.entries.map((entry, place) =>
+        this.ownersOf(
+          entry,
+          ids[place]!.flatMap((id) => keys.get(id) ?? []),
+        ),
+      );
       yield entries.filter(({ subjects }) => subjects.length > 0);
       [position, ended] = [page.entries.at(-1)?.id ?? to, page.ended];
     }

@@ -12,6 +12,8 @@ export class TypeRecords {
   constructor(private readonly env: Pick<RedisEnv, 'registry' | 'timing'>) {
     this.cached = new LRUCache({
       max: 1_000,
+      allowStaleOnFetchRejection: true,
+      noDeleteOnFetchRejection: true,
       ttl: env.timing.registryPollMs,
       fetchMethod: async (topic) => withLoaded(topic, await env.registry.read<TopicTypes>('types', topic)),
     });

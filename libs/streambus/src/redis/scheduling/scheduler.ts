@@ -1,5 +1,6 @@
 import type { Activity } from '../../core/background/activity.js';
 import { Loop } from '../../core/background/loop.js';
+import type { EventSink } from '../../core/publishing/ports.js';
 import type { BusEnv } from '../bus-env.js';
 import { scheduleChannel, type Stream } from '../namespace/keys.js';
 import { Subscription } from '../connection/subscription.js';
@@ -18,7 +19,10 @@ export class Scheduler implements Activity {
   private readonly search: Loop;
   private readonly announcements: Subscription;
 
-  constructor(private readonly env: BusEnv) {
+  constructor(
+    private readonly env: BusEnv,
+    private readonly sink: EventSink,
+  ) {
     this.search = new Loop('Looking for schedules', (stopping) => this.runOnce(stopping), env);
     this.announcements = new Subscription('Listening for new schedules', [scheduleChannel(env.namespace)], env, {
       message: (_channel, stream) => (this.schedulers.get(stream)?.loop ?? this.search).wake(),
@@ -59,7 +63,7 @@ export class Scheduler implements Activity {
   }
 
   private wake(stream: Stream): void {
-    const scheduler = this.update(stream) ?? new StreamScheduler(stream, this.env);
+    const scheduler = this.update(stream) ?? new StreamScheduler(stream, this.env, this.sink);
     this.schedulers.set(nameOf(stream), scheduler);
     scheduler.loop.wake();
     scheduler.loop.start();

@@ -1,12 +1,16 @@
 import { Loop } from '../../core/background/loop.js';
 import { aliasesOf } from '../../core/events/type-records.js';
+import type { EventSink } from '../../core/publishing/ports.js';
 import { scheduleIdOf } from '../../core/scheduling/schedule.js';
 import { ArchiveWriter } from '../archiving/archive-writer.js';
 import { type ArchiveDemand, type Looked, lookUpCold } from '../archiving/cold-keys.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
+import { scheduleListOf } from './archived-schedule-list.js';
+import { cancelSchedule } from './cancel-schedule.js';
 import { fireArchived, type FireReply } from './fire-archived.js';
 import { waitsForArchive } from '../../core/topic.js';
+import { readRecord } from './schedule-record.js';
 
 const NONE_WAITS: FireReply = [-1, 0, 0, []];
 
@@ -24,6 +28,7 @@ export class StreamScheduler {
     /** Replaced when the topic's options have been read again. */
     public stream: Stream,
     private readonly env: BusEnv,
+    private readonly sink: EventSink,
   ) {
     this.loop = new Loop(`Publishing the schedules of "${stream.name}"`, () => this.runOnce(), env);
   }
@@ -35,12 +40,24 @@ export class StreamScheduler {
     if (stored + duplicates > 0) for (const probe of env.probes) probe.published?.(topic.name, stored, duplicates);
     for (let i = 0; i < refusals.length; i += 2) {
       const { code, reason } = REFUSALS[refusals[i + 1]!]!;
+      const scheduleId = scheduleIdOf({ topic: topic.name, partition, id: refusals[i]! });
+      if (code === 'DUPLICATE_CONFLICT' && (await this.dropIfRepeat(refusals[i]!, scheduleId).catch(() => false)))
+        continue;
       env.logger.error(
-        { scheduleId: scheduleIdOf({ topic: topic.name, partition, id: refusals[i]! }), code },
+        { scheduleId, code },
         `A scheduled event was not published: ${reason}. It stays among the refused schedules until it is cancelled`,
       );
     }
     return waitMs < 0 ? Infinity : waitMs;
+  }
+
+  /** A script compares payloads as they were published. A publish also finds a repeat across a change of schema. */
+  private async dropIfRepeat(id: string, scheduleId: string): Promise<boolean> {
+    const { stream, env } = this;
+    const event = readRecord((await scheduleListOf(env, stream).recordOf(id)) ?? '')?.event;
+    if (!event) return false;
+    await this.sink.append(await env.types.withAliases([{ ...event, topic: stream.topic.name }]));
+    return cancelSchedule(env, scheduleId, env.timing.silenceMs);
   }
 
   private async fire(looked?: Looked): Promise<FireReply> {
