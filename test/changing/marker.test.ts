@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { expect, it } from '@jest/globals';
 import { Type } from 'class-transformer';
 import { ValidateNested } from 'class-validator';
@@ -110,7 +111,7 @@ function copying(name: string, options: object) {
   @Projection(name, { perKey: true, ...options })
   class Copying {
     @Apply(Noted) noted(event: Noted, { view }) {
-      view.set(event.person, { ...event });
+      view.set(event.person, JSON.stringify(event));
     }
     @Apply(SubjectErased) erased({ subject }, { view }) {
       view.delete(subject);
@@ -128,11 +129,12 @@ class Stalling {
 
 async function everythingIn(url: string, pool): Promise<Record<string, string>> {
   const redis = connect(url);
+  const keys = await redis.keys('*');
   const { rows } = await pool.query(`SELECT tablename FROM pg_tables WHERE schemaname = 'public'`);
   const fromHex = (text: string) => text.replaceAll(/\\x([\da-f]+)/g, (_, hex) => Buffer.from(hex, 'hex').toString());
   return Object.fromEntries(
     await Promise.all([
-      ...(await redis.keys('*')).map(async (key) => [key, `${key} ${(await redis.dumpBuffer(key))?.toString()}`]),
+      ...keys.map(async (key) => [key, `${key} ${(await redis.dumpBuffer(key))?.toString()}`]),
       ...rows.map(async ({ tablename }) => [
         tablename,
         fromHex(JSON.stringify((await pool.query(`SELECT whole::text FROM ${tablename} AS whole`)).rows)),
@@ -242,11 +244,14 @@ it.each([false, true])(
     const pages: [string, object][] = [
       ['status', {}],
       ['doctor', {}],
-      ['scheduled', {}],
+      ['scheduled', { state: 'waiting' }],
       ['scheduled', { state: 'refused' }],
       ['trace', { topic, key: 'ann' }],
       ...['dying', 'batches', 'failing', 'retrying', 'breaking'].flatMap((name) =>
-        ['deadLetters', 'errors', 'retries', 'recent'].map((page): [string, object] => [page, { group: name }]),
+        ['deadLetters', 'errors', 'retries', 'recent'].map((page): [string, object] => [
+          page,
+          { group: name, ...(page === 'deadLetters' && { filter: {} }) },
+        ]),
       ),
       ...['following'].map((saga): [string, object] => ['sagaInstance', { saga, id: 'ann' }]),
     ];

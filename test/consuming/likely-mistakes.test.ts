@@ -4,7 +4,6 @@ import { LazyModuleLoader } from '@nestjs/core';
 import { Apply, ConsumerGroup, Handle, OnBroadcast, Projection } from 'nestjs-streambus';
 import { BRISK, startApp, warnings } from '../support/app.js';
 import { Paid } from '../support/events.js';
-import { group } from '../support/groups.js';
 import { until } from '../support/until.js';
 
 it('names a group, projection or listener that is not provided, or only by a request-scoped factory', async () => {

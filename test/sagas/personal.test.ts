@@ -36,7 +36,7 @@ function deal(during = async () => {}) {
     }
 
     @On(Looked, 'deal') async looked() {
-      states.push(structuredClone({ ...this }));
+      states.push(structuredClone(this));
       this.summary = `${this.buyer} and ${this.seller}`;
       await during();
     }

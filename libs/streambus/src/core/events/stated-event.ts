@@ -68,7 +68,7 @@ export function encodeStated(
   const sealedOne = seals.length > 0 ? { ...event, meta: withSeals(event.meta, seals) } : event;
   if (paths.length === 0) return sealedOne;
   const subject = subjectOfEvent(known!, hydrate(structuredClone(lifted!), known!.shape));
-  const marked = withPersonal(sealedOne, [{ owners: [{ subject }], paths }]);
+  const marked = withPersonal(sealedOne, [{ owners: [{ subject }], paths: personalPaths(lifted, known!.shape) }]);
   const parts = { definition: known!, data: marked.data, values: marked.personal![0]!.values };
   assertImpersonal(parts, 'subject', subject, known!.subjectOf);
   assertImpersonal(parts, 'key', event.key, known!.keyOf);

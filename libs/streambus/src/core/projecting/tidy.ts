@@ -59,7 +59,9 @@ export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?:
     if (second !== undefined && second !== env.candidate.lease)
       return leases.some(({ name, writer }) => name === second && writer);
     if (local && second === undefined) return true;
-    return generations.some(({ number, role }) => String(number) === first && role !== 'dropping');
+    // An erasure takes a generation for gone once it needs nothing.
+    const lasts = definition.events.has(ERASURES_TOPIC);
+    return generations.some(({ number, role }) => String(number) === first && (role !== 'dropping' || lasts));
   };
   await needs.release(readers.filter((reader) => !isNeeded(reader)));
   // A job's end does not wait for a large generation to be deleted.
