@@ -27,6 +27,33 @@ describe.each([
   ['in Redis', startApp],
   ['archived', startArchived],
 ])('%s', (_, start) => {
+  it('rejects a decimal that it would round, and takes a double however it is written', async () => {
+    const admin = (await start()).get(BusAdmin);
+    const isTaken = async (n: string) =>
+      (await admin.importLines([`{"id":"${n}","type":"counted","data":{"n":${n}}}`], { topic })).imported === 1;
+    for (const n of ['99999999999999.99', '-0.123456789012345678901'])
+      expect([n, await isTaken(n)]).toEqual([n, false]);
+    for (const n of ['0.10000000000000001', '0.30000000000000004', '12.5000000000000000000', '0.0000000000000000000'])
+      expect([n, await isTaken(n)]).toEqual([n, true]);
+  });
+
+  it('rejects another event under a business ID, which readers would drop, and stores the same one again', async () => {
+    const { run } = await importer(await start());
+    const lines = [10, 10, 20].map((n, place) => ({
+      type: 'paid',
+      key: 'a',
+      version: place + 1,
+      businessId: 'p',
+      data: { n },
+    }));
+    expect(await run(lines)).toMatchObject({
+      imported: 2,
+      rejected: 1,
+      reasons: [expect.stringContaining('business ID')],
+    });
+    expect(await run(lines)).toMatchObject({ imported: 0, rejected: 1 });
+  });
+
   it('tells the lines of two files apart whose IDs are the same, and each from a rerun', async () => {
     const { run } = await importer(await start());
     const file = (type: string, rest: object) => [1, 2].map((id) => ({ id, type, data: { id }, ...rest }));
@@ -36,9 +63,11 @@ describe.each([
       file('placed', { data: { other: true } }),
       file('placed', { occurredAt: 1e12 }),
       file('placed', { source: 'second' }),
+      file('placed', { key: 'a' }),
+      file('placed', { key: 'b' }),
     ];
     for (const lines of files) expect(await run(lines)).toMatchObject({ imported: 2, rejected: 0 });
-    expect(await run(files.flat())).toMatchObject({ imported: 0, existing: 10 });
+    expect(await run(files.flat())).toMatchObject({ imported: 0, existing: 14 });
     expect(await run(file('placed', { occurredAt: 1e12, data: {} }))).toMatchObject({
       rejected: 2,
       reasons: [/Another event/, /Another event/].map((one) => expect.stringMatching(one)),
@@ -128,4 +157,16 @@ it('knows the lines that format 2 has imported', async () => {
   await redis.hset(`${app.namespace}:{${stream}}:once`, token, `9999999999999 ${id} 0`);
   expect(await run([{ id: 1, type: 'placed', data: {} }])).toMatchObject({ existing: 1 });
   expect(await run([{ id: 1, type: 'refunded', data: {} }])).toMatchObject({ rejected: 1 });
+});
+
+it('publishes a line without its class only if it states which of several schemas it has', async () => {
+  @EventType('weighed', { topic: 'scales', schema: 2, upcast: { 1: ({ n }) => ({ n: n * 100 }) } })
+  class Weighed {
+    n = 5;
+  }
+  const { bus, get } = await startApp();
+  await bus.publish(new Weighed());
+  const publish = (meta?: object) =>
+    get(BusAdmin).publishLines([JSON.stringify({ topic: 'scales', type: 'weighed', data: { n: 5 }, meta })]);
+  expect([await publish(), await publish({ schema: 2 })]).toMatchObject([{ rejected: 1 }, { published: 1 }]);
 });

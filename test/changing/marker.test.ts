@@ -28,6 +28,7 @@ import {
   postgresOutbox,
   postgresProjectionStore,
 } from 'nestjs-streambus/postgres';
+import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { linesOf } from '../archive/fixtures/archived.js';
 import { drivers } from '../postgres/fixtures/drivers.js';
 import { BRISK, connect, startApp } from '../support/app.js';
@@ -294,4 +295,29 @@ it('says false while the subject has an event in plain text, or under the key of
   expect([imported.code, imported.stderr]).toEqual([1, expect.stringContaining('--keys')]);
   const subject = await cliOf(other.namespace).run(['export', '--subject', 'foreign', '--keys', url]);
   expect(JSON.parse(subject.stdout).data).toEqual(JSON.parse(JSON.stringify(new Noted('foreign'))));
+});
+
+it('says false while a schedule or a recurring event from before the marking has the subject in plain text', async () => {
+  const { bus, get, logs, namespace } = await startApp({
+    personalData: { keys: 'redis' },
+    timing: { keyTrustMs: 300 },
+  });
+  const unmarked = (person: string) => ({
+    topic,
+    type: 'noted',
+    key: person,
+    data: JSON.stringify(new Noted(person)),
+    meta: '{"schema":2}',
+  });
+  await bus.publishAll(['ann', 'bob', 'cy'].map((person) => new Noted(person)));
+  await bus.schedule(new Noted('cy'), { delay: '1h' });
+  await get(Runtime).schedules.add({ ...unmarked('ann'), due: { delayMs: 3_600_000 } });
+  await bus.repeat('yearly', new Noted('bob'), { cron: '0 0 1 6 *' });
+  const key = `${namespace}::{series}`;
+  const series = JSON.parse((await connect().hget(key, 'yearly'))!);
+  await connect().hset(key, 'yearly', JSON.stringify({ ...series, event: unmarked('bob') }));
+
+  const erase = (subject: string) => get(BusAdmin).erase(subject);
+  expect([await erase('ann'), await erase('bob'), await erase('cy')]).toEqual([false, false, true]);
+  expect(JSON.stringify(logs)).toMatch(/Schedule people:0@.*Recurring event \\"yearly/);
 });

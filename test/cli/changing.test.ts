@@ -11,17 +11,19 @@ it('checks a build against the stored history, and exits with 1 if something wou
   const { bus, namespace } = await startApp({ providers: [group('billing', {}, () => {})] });
   const [first] = await bus.publishAll([paid('A', 1), paid('A', 2)]);
   const check = (env) => cliOf(namespace, env).run(['check', '--app', compiledPath('test/cli/fixtures/next-build.ts')]);
-  const [careless, strict, careful] = await Promise.all([
+  const [careless, strict, careful, miswired] = await Promise.all([
     check({}),
     check({ CAREFUL: '1', LEAST: '2' }),
     check({ CAREFUL: '1' }),
+    check({ CAREFUL: '1', TWICE: '1' }),
   ]);
   expect(careless.stdout).toMatch(
     /2 events of type "paid", for which there is no class[^]*breaks +Group "invoicing" would start afresh.*formerly: 'billing'/,
   );
   expect(strict.stdout).toContain(`payments/${first.id} (paid): Invalid paid event: pence must not be less than 2`);
   expect(careful.stdout).toBe('Read 2 events. Nothing would break.\n');
-  expect([careless.code, strict.code, careful.code]).toEqual([1, 1, 0]);
+  expect(miswired.stdout).toMatch(/breaks .*Other/);
+  expect([careless.code, strict.code, careful.code, miswired.code]).toEqual([1, 1, 0, 1]);
 });
 
 it('shows a repair before it makes it', async () => {

@@ -78,7 +78,7 @@ const RULES: Record<string, { event: () => object; before?: () => object; verdic
     before: () => new Plain(),
     event: () => make(Plain, { n: 2 }),
     verdict: 'refused',
-    notFor: ['import', 'repeat'],
+    notFor: ['repeat'],
   },
   'a repeat after a rename': {
     before: () => new Old(),
@@ -96,7 +96,7 @@ const RULES: Record<string, { event: () => object; before?: () => object; verdic
     before: () => new InPounds(),
     event: () => make(InPence, { pence: 201 }),
     verdict: 'refused',
-    notFor: ['import', 'repeat'],
+    notFor: ['repeat'],
   },
   'a personal field': { event: () => new Secret(), verdict: '{"email":"[hidden]"}' },
   'a personal field in the key': { event: () => new Claimed(), verdict: 'refused' },

@@ -5,6 +5,7 @@ import { ModuleRef, NestFactory } from '@nestjs/core';
 import { destination, pino } from 'pino';
 import { configError, type StreamBusError } from '../core/errors.js';
 import { describeFailure } from '../core/reporting/failure.js';
+import { checkWiring } from '../nest/discovery/wiring.js';
 import { type Settings, SETTINGS_OVERRIDE } from '../nest/module-options.js';
 import { Runtime } from '../nest/runtime.js';
 import { loadedAggregates } from '../core/event-store/aggregate.js';
@@ -95,6 +96,11 @@ function unusable(file: string, reason: string): StreamBusError {
 /** What reads in an application, and its bus. Fails with `INVALID_CONFIG` as its boot would. */
 export function buildOf(app: ModuleRef): { env: BusEnv; build: Build } {
   const get = <Instance extends object>(token: Class<Instance>) => app.get<Instance>(token, { strict: false });
+  checkWiring(
+    get(Discovery)
+      .all()
+      .map(({ target }) => target),
+  );
   const build = {
     groups: get(GroupHost).definitions(),
     projections: discoverProjections(get(Discovery)),

@@ -5,7 +5,7 @@ import { encodeAs, type encodeEvent } from '../core/events/encode.js';
 import type { EventDefinition } from '../core/events/event-type.js';
 import { toKey } from '../core/events/identifier.js';
 import type { Payload } from '../core/events/shape.js';
-import { encodeStated, readersDerive } from '../core/events/stated-event.js';
+import { encodeStated, readersDerive, statedSchema } from '../core/events/stated-event.js';
 import { recordedDefinition } from '../core/events/type-records.js';
 import { describeFailure } from '../core/reporting/failure.js';
 import { EventPublisher } from '../core/publishing/event-publisher.js';
@@ -102,7 +102,7 @@ export class StreamBusClient extends ClientProxy {
     );
     const known = recordedDefinition(topic, type, types);
     return (data, how) =>
-      encodeStated({ topic, type, schema: 1, data: data as Payload }, known, {
+      encodeStated({ topic, type, schema: statedSchema(how?.meta), data: data as Payload }, known, {
         ...how,
         mayLack: readersDerive(recorded),
       });

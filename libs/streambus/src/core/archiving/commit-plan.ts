@@ -177,7 +177,7 @@ export class CommitPlan {
     let duplicates = 0;
     for (const [place, event] of events.entries()) {
       if (this.firstOfToken(event)) duplicates++;
-      else if (event.businessId !== undefined && !imported) {
+      else if (event.businessId !== undefined) {
         const field = dedupField(event.type, event.businessId);
         const [first, twin] = [this.firstOfBusinessId(event), inCall.get(field)];
         const earlier = first ?? twin;
@@ -188,6 +188,7 @@ export class CommitPlan {
         if (first ? !first.isOfKey(event.key) : twin!.key !== event.key) return { reason: 'other-key', event: place };
         if (!event.ignoreChanges && differs(earlier.digest, event.digest))
           return { reason: 'changed', event: place, firsts: this.firstsOf(events) };
+        if (imported) continue;
         if (first) duplicates++;
         else if (expected) return { reason: 'partly-duplicate' };
       }

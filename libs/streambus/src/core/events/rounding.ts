@@ -13,6 +13,24 @@ export function roundedPath(json: string): string | undefined {
   return marked === json ? undefined : pathOfMark(JSON.parse(marked))?.replace(/^\./, '').slice(0, 200);
 }
 
+/** Whether valid JSON has a decimal with digits that JavaScript would lose, such as 99999999999999.99. */
+export function losesDecimals(json: string): boolean {
+  return (
+    /[\d.]{17}/.test(json) &&
+    json.match(TOKENS)!.some((token) => {
+      if (!/^-?\d+\.\d+$/.test(token)) return false;
+      const [digits, number] = [significant(token), Number(token)];
+      // Other languages write a double with more digits than it needs.
+      const forms = [number.toExponential(), number.toExponential(Math.min(100, Math.max(0, digits.length - 1)))];
+      return !forms.some((form) => significant(form) === digits);
+    })
+  );
+}
+
+function significant(number: string): string {
+  return /[1-9](?:\d*[1-9])?/.exec(number.replaceAll(/e.*|\./g, ''))?.[0] ?? '';
+}
+
 function isRounded(token: string): boolean {
   const whole = /^(-?\d{16,})(\.\d+)?$/.exec(token)?.[1];
   if (whole === undefined || String(Number(token)) === token) return false;

@@ -81,6 +81,13 @@ export function encodeStated(
   return { ...marked, digest: event.digest && digestOf(marked.data)! };
 }
 
+/** An event that states none has the first schema. Fails with `INVALID_EVENT`. */
+export function statedSchema(meta: { schema?: unknown } | null | undefined): number {
+  const schema = meta?.schema ?? 1;
+  if (typeof schema === 'number' && /^[1-9]\d{0,5}$/.test(String(schema))) return schema;
+  throw new StreamBusError('INVALID_EVENT', 'Its "meta.schema" must be a whole number from 1.');
+}
+
 /** The payload in the class's schema, without what is encrypted. Undefined if it cannot be lifted there. */
 export function liftedPayload(
   { data, schema, seals = [] }: Omit<StatedEvent, 'topic' | 'type'>,

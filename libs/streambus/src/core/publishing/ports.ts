@@ -29,7 +29,7 @@ export interface AppendConditions {
   reportsStored?: boolean;
   /** The caller has not looked for other programs' entries. If an event-sourced stream may have any, it fails as `Unchecked`. */
   unchecked?: boolean;
-  /** The events are history, and are stored even if their business ID has been. A sink takes all such calls or none. */
+  /** The events are history, and one that has been stored under its business ID is stored again. A sink takes all such calls or none. */
   imported?: boolean;
   /** The ID of the schedule in the archive that the event comes from. That must still wait, and ends in the same commit. */
   schedule?: string;

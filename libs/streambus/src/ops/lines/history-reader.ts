@@ -41,7 +41,8 @@ export interface HistoryLine {
   /** From 1. */
   version: number | undefined;
   /** Where it stood in its own store, if it says. */
-  origin: { topic: unknown; partition: unknown; id: string | number; source: unknown } | undefined;
+  origin:
+    { topic: unknown; partition: unknown; id: string | number; source: unknown; key: string | undefined } | undefined;
   command: Command | undefined;
 }
 
@@ -112,7 +113,10 @@ export class HistoryReader {
     return {
       event,
       version: version == null ? undefined : version + 1 - this.firstVersion,
-      origin: id == null ? undefined : { topic: line.topic, partition, id, source },
+      origin:
+        id == null
+          ? undefined
+          : { topic: line.topic, partition, id, source, key: (line.key ?? cloudSubject(line))?.toString() },
       command: command?.check === undefined ? undefined : { id: command.id, check: command.check },
     };
   }

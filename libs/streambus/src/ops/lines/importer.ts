@@ -35,7 +35,8 @@ export class Importer {
 
   /** One line, or those of one append. Calls reach the sink in their order. */
   async store(lines: readonly HistoryLine[], sink: EventSink): Promise<'stored' | 'duplicates'> {
-    if (lines.every(({ version }) => version !== undefined)) return this.storeAtVersions(lines as VersionedLine[], sink);
+    if (lines.every(({ version }) => version !== undefined))
+      return this.storeAtVersions(lines as VersionedLine[], sink);
     if (lines.length > 1) throw badLine('Each needs a "key" and a "version".');
     return this.storeOnce(lines[0]!, sink);
   }
@@ -43,9 +44,9 @@ export class Importer {
   /** Two files may use the same IDs, so a line is known by what it says too: by its time, or without one by its payload. */
   private async storeOnce({ event, origin }: HistoryLine, sink: EventSink): Promise<'stored' | 'duplicates'> {
     if (!origin) throw badLine('It needs a "key" and a "version", or else an "id", so that a second run knows it.');
-    const { topic, partition, id, source } = origin;
+    const { topic, partition, id, source, key } = origin;
     const content = (JSON.parse(event.meta || '{}') as EventMeta)[OCCURRED_AT] ?? digestOf(event.data);
-    const token = tokenOf(topic, partition, String(id), source, event.type, content);
+    const token = tokenOf(topic, partition, String(id), source, key, event.type, content);
     // Format 2 knew a line by its place alone.
     const once = { token, forMs: FOR_EVER_MS, formerly: tokenOf(topic, partition, id) };
     const [receipt] = await this.inTurn(() => sink.append([{ ...event, once }], { imported: true }));
@@ -63,13 +64,20 @@ export class Importer {
     const [expected, { command, event: first }] = [expectedBy(lines), lines[0]!];
     const looking = Promise.all([
       this.env.topics.resolve(first.topic),
-      Promise.all(lines.map(async (line) => (line.version > (await this.firstVersion(line)) ? 'free' : this.look(line)))),
+      Promise.all(
+        lines.map(async (line) => (line.version > (await this.firstVersion(line)) ? 'free' : this.look(line))),
+      ),
     ]);
     const send = async ([{ archive }, found]: [Topic, Found[]]) => {
       if (this.isStored(lines, found)) return false;
       // Without an archive, retention forgets a key's versions with its last event.
       const events = lines.map(({ event, version }) =>
-        archive ? event : { ...event, once: { token: tokenOf(event.key, version, event.type, digestOf(event.data)), forMs: FOR_EVER_MS } },
+        archive
+          ? event
+          : {
+              ...event,
+              once: { token: tokenOf(event.key, version, event.type, digestOf(event.data)), forMs: FOR_EVER_MS },
+            },
       );
       return !(await sink.append(events, { expected, command, imported: true }))[0]!.duplicate;
     };
@@ -83,7 +91,9 @@ export class Importer {
       const trimmed = lines[found.indexOf('trimmed')];
       if (trimmed) {
         this.diverged.add(nameOf(trimmed));
-        throw refusal(`The topic has had an event as ${subjectOf(trimmed)}, which is trimmed and may be another. Remove the line if it is stored.`);
+        throw refusal(
+          `The topic has had an event as ${subjectOf(trimmed)}, which is trimmed and may be another. Remove the line if it is stored.`,
+        );
       }
       throw refusal(
         `It is ${subjectOf(lines.find(({ event }) => event.key === conflict.key)!)}, which has only reached ${conflict.actual}. A key's lines must go from 1 without a gap: mend the earlier one, and import again.`,
@@ -110,7 +120,8 @@ export class Importer {
       throw refusal(`Topic "${taken[0].event.topic}" has another event as ${subjectOf(taken[0])}. ${remedy}`);
     if (found.every((one) => one === 'same')) return true;
     const [stored, later] = [lines[found.indexOf('same')], lines.find((line) => this.diverged.has(nameOf(line)))];
-    if (stored && !found.includes('trimmed')) throw refusal(`The topic has ${subjectOf(stored)} without the rest of its append. ${remedy}`);
+    if (stored && !found.includes('trimmed'))
+      throw refusal(`The topic has ${subjectOf(stored)} without the rest of its append. ${remedy}`);
     if (later && !found.includes('trimmed'))
       throw refusal(
         `It is ${subjectOf(later)}, whose earlier events in the topic are not those of the file. ${remedy}`,

@@ -7,7 +7,7 @@ import { byEveryName, definitionsOfTopic, type EventDefinition, topicsOfType } f
 import { toIdentifier } from '../../core/events/identifier.js';
 import { SEALED, sealsOf } from '../../core/events/personal-fields.js';
 import { hydrate } from '../../core/events/shape.js';
-import { encodeStated, readersDerive } from '../../core/events/stated-event.js';
+import { encodeStated, readersDerive, statedSchema } from '../../core/events/stated-event.js';
 import { time } from '../../core/events/time.js';
 import { recordedDefinition, type TopicTypes } from '../../core/events/type-records.js';
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
@@ -79,6 +79,11 @@ export async function recordEncoder(
     if (recorded.partitions > 1 && line.key === undefined && !definition) {
       throw badLine(`Topic "${topic}" has partitions, so the line needs its "key" (null for none). Or pass --app.`);
     }
+    if (definition && definition.schema > 1 && line.meta?.schema === undefined) {
+      throw badLine(
+        `The type ${quote(type)} has had ${definition.schema} schemas, so the line needs its "meta.schema". Or pass --app, which takes the newest.`,
+      );
+    }
     return encodeLine(line, topic, known);
   };
 }
@@ -86,9 +91,7 @@ export async function recordEncoder(
 /** As the line states it, with no validation. An identifier that it states as null is one that it may lack. */
 export function encodeLine(line: Line, topic: string, known: KnownTypes, commandId?: string): EncodedEvent {
   const { type, data, meta, key, businessId } = line;
-  const schema = meta?.schema ?? 1;
-  if (typeof schema !== 'number' || !/^[1-9]\d{0,5}$/.test(String(schema)))
-    throw badLine('Its "meta.schema" must be a whole number from 1.');
+  const schema = statedSchema(meta);
   const { topic: recorded, definition } = known(topic, type);
   const mayLack = [
     ...readersDerive(recorded),

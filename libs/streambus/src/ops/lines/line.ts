@@ -3,7 +3,7 @@ import { quote, StreamBusError } from '../../core/errors.js';
 import { isAppendMark, MAX_APPEND_EVENTS } from '../../core/events/append-mark.js';
 import { TYPE_PATTERN } from '../../core/events/event-type.js';
 import { toJson, tooLarge } from '../../core/events/json-safety.js';
-import { roundedPath } from '../../core/events/rounding.js';
+import { losesDecimals, roundedPath } from '../../core/events/rounding.js';
 import { isPayload, type Payload } from '../../core/events/shape.js';
 import { time } from '../../core/events/time.js';
 import { MAX_EVENT_BYTES } from '../../core/limits.js';
@@ -85,6 +85,8 @@ export function toLine(parsed: unknown, text: string, { fields }: LineFormat): L
 export function assertUnrounded(json: string): void {
   if (roundedPath(json.trim()) !== undefined)
     throw badLine('It holds an integer beyond 2^53, which would be rounded. Put that number in quotes.');
+  if (losesDecimals(json))
+    throw badLine('It holds a decimal with more digits than a number keeps. Put that in quotes, or round it.');
 }
 
 /** Why a file that begins with this line is one JSON document, not JSON Lines, if it is. */

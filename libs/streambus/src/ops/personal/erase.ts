@@ -9,7 +9,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { StreamControl } from '../../redis/control/stream-control.js';
 import { RedisProjectionRecords } from '../../redis/projecting/records.js';
 import { RedisSink } from '../../redis/publishing/redis-sink.js';
-import { findUnreached } from './unreached.js';
+import { findUnreached, findWaitingInPlain } from './unreached.js';
 
 const TIMEOUT_MS = 15_000;
 const POLL_MS = 50;
@@ -27,11 +27,19 @@ export async function erase(env: BusEnv, given: string | number): Promise<Erasur
   // Also without a key: an earlier call may have been cut short here, and handlers may have copies from before the marking.
   const sink = new RedisSink(env, { timeoutMs: TIMEOUT_MS, durability: env.durability });
   const [receipt] = await sink.append([encodeEvent(new SubjectErased(subject))]).finally(() => sink.close());
+  // In this order, one that comes due meanwhile is found as the one or the other.
+  const waiting = await findWaitingInPlain(env, subject);
   const unreached = await findUnreached(env, subject);
   await awaitProjections(env, receipt!);
   await forgetDocuments(env);
-  if (unreached === undefined) return { hadKey, left: undefined };
-  const left = `The erasure is not complete. Event ${unreached} has personal data of ${quote(subject)} in plain text, or under the key of another namespace. Move the history to a new namespace, which encrypts it, and erase again there.`;
+  const plain = `has personal data of ${quote(subject)} in plain text`;
+  const faults = [
+    waiting && `${waiting} ${plain}. Cancel it or make it anew, and erase again.`,
+    unreached &&
+      `Event ${unreached} ${plain}, or under the key of another namespace. Move the history to a new namespace, which encrypts it, and erase again there.`,
+  ].filter(Boolean);
+  if (faults.length === 0) return { hadKey, left: undefined };
+  const left = `The erasure is not complete. ${faults.join(' ')}`;
   env.logger.error({ event: unreached }, left);
   return { hadKey, left };
 }

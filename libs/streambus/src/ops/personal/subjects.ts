@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { holdsBusState } from '../../core/archiving/bus-topics.js';
+import { type EncodedEvent, entryFields } from '../../core/events/entry.js';
 import { payloadOf, readEnvelope } from '../../core/events/envelope.js';
 import { byEveryName, definitionsOfTopic, type EventDefinition } from '../../core/events/event-type.js';
 import { deriveIdentifier } from '../../core/events/identifier.js';
@@ -83,6 +84,12 @@ export class Subjects {
       yield entries.filter(({ subjects }) => subjects.length > 0);
       [position, ended] = [page.entries.at(-1)?.id ?? to, page.ended];
     }
+  }
+
+  /** Whether an event that has yet to be published has personal data of the subject in plain text. */
+  showsInPlain({ type, data, key, meta }: Omit<EncodedEvent, 'topic'>, subject: string): boolean {
+    const found = this.byType(entryFields(type, data, key, '1', meta || undefined));
+    return found?.isPlain === true && found.subject === subject;
   }
 
   private ownersOf(entry: LogEntry, keys: readonly SubjectKey[]): OwnedEntry {

@@ -1,12 +1,48 @@
+import type { ScheduleRow } from '../../core/archiving/ports.js';
+import { quote } from '../../core/errors.js';
 import { earlier, type Interval } from '../../core/log/intervals.js';
 import { nextId, previousId, ZERO_ID } from '../../core/log/stream-id.js';
+import { scheduleIdOf } from '../../core/scheduling/schedule.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import { scheduleListOf } from '../../redis/scheduling/archived-schedule-list.js';
+import type { ScheduleList } from '../../redis/scheduling/schedule-list.js';
+import { readRecord } from '../../redis/scheduling/schedule-record.js';
+import { seriesStoresOf } from '../../redis/scheduling/series-store.js';
 import { Subjects } from './subjects.js';
 
 /** How far a stream has been searched for personal data that no erasure reaches, and between which IDs it has any. */
 interface Search {
   through: string;
   found?: Interval;
+}
+
+/** The name of a schedule or a recurring event that was made before the subject's data in it was marked, if there is one. */
+export async function findWaitingInPlain(env: BusEnv, subject: string): Promise<string | undefined> {
+  const series = (await Promise.all(seriesStoresOf(env).map((store) => store.all()))).flat();
+  for (const [streams, subjects] of await Subjects.ofTopics(env)) {
+    if (!subjects.signature) continue;
+    const topic = streams[0]!.topic.name;
+    const [name] = series.find(([, { event }]) => event.topic === topic && subjects.showsInPlain(event, subject)) ?? [];
+    if (name !== undefined) return `Recurring event ${quote(name)}`;
+    for (const stream of streams) {
+      for await (const { id, record } of schedulesOf(scheduleListOf(env, stream))) {
+        const event = readRecord(record)?.event;
+        if (event && subjects.showsInPlain(event, subject))
+          return `Schedule ${scheduleIdOf({ topic, partition: stream.partition, id })}`;
+      }
+    }
+  }
+  return undefined;
+}
+
+async function* schedulesOf(list: ScheduleList): AsyncGenerator<ScheduleRow> {
+  for (const state of ['waiting', 'refused'] as const) {
+    for (let [after, more] = [{ dueMs: 0, id: ZERO_ID }, true]; more;) {
+      const page = await list.list(state, after, 1_000);
+      yield* page.rows;
+      [after, more] = [page.rows.at(-1) ?? after, page.more];
+    }
+  }
 }
 
 /** An event whose data of this subject is not under its key, if there is one. Only what is new, or was found before, is read. */

@@ -1,4 +1,3 @@
-import { pairsOf } from '../../core/events/entry.js';
 import type { Connection } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
 
@@ -17,7 +16,7 @@ export class StreamControl {
 
   /** The first ID that each projection's generation, job and saga still needs, by its name as a reader. */
   async needs(): Promise<[reader: string, id: string][]> {
-    return pairsOf(await this.redis.call<string[]>('HGETALL', this.stream.needs));
+    return Object.entries(await this.redis.use((client) => client.hgetall(this.stream.needs)));
   }
 
   /** The ID of the entry that a dedup record names. */

@@ -111,7 +111,7 @@ local function openAppender(keys, events, batch, coldOf)
       local once = hasOnces and onces[tostring(n)]
       if once and tokens[once[1]] then
         duplicates = duplicates + 1
-      elseif field ~= '' and not imported then
+      elseif field ~= '' then
         local stored = firsts[field] and string.match(firsts[field], '%S*$')
         local earlier = stored or (digests and digests[field])
         if earlier and (stored and isOfOtherKey(firsts[field], events[at + 3]) or not stored and keysOf[field] ~= events[at + 3]) then
@@ -120,8 +120,8 @@ local function openAppender(keys, events, batch, coldOf)
         if earlier and differs(earlier, digest) then
           return { reason = 'changed', event = n - from, firsts = firstsOf(from, to) }
         end
-        if stored then duplicates = duplicates + 1 end
-        if earlier and not stored and expected then return { reason = 'partly-duplicate' } end
+        if stored and not imported then duplicates = duplicates + 1 end
+        if earlier and not stored and expected and not imported then return { reason = 'partly-duplicate' } end
         if digests and not earlier then digests[field], keysOf[field] = digest, events[at + 3] end
       end
     end
@@ -152,7 +152,7 @@ local function openAppender(keys, events, batch, coldOf)
 
   -- Appends events `from` to `to`, or none of them and returns the refusal. With `expected` they are one append:
   -- all new or all duplicates, and with IDs of one millisecond.
-  -- Events that are `imported` are history, in which a business ID may have come twice.
+  -- Events that are `imported` are history, in which the same event may have come twice.
   local function append(from, to, expected, unchecked, imported, command)
     local refused = unchecked and { reason = 'unchecked' } or (anyRepeat or expected) and refusal(from, to, expected, imported, command)
     if refused then
