@@ -29,10 +29,17 @@ function namesIn(report: string): Set<string> {
 const missing = (released: Iterable<string>, today: Set<string>) => [...released].filter((name) => !today.has(name));
 const reportOf = (root: string, file: string) => readFileSync(join(root, 'api', file), 'utf8');
 
-it.each(readdirSync(join(releaseSource, 'api')))('keeps all that the released %s declares', (file) => {
+const REMOVED = ['onWarning'];
+
+it.each(REMOVED)('has the upgrade step for %s in the changelog', (name) => {
+  expect(readFileSync(join(projectRoot, 'CHANGELOG.md'), 'utf8')).toContain(`\`${name}\``);
+});
+
+it.each(readdirSync(join(releaseSource, 'api')))('keeps all else that the released %s declares', (file) => {
   const released = namesIn(reportOf(releaseSource, file));
   expect(released.size).toBeGreaterThan(0);
-  expect(missing(released, namesIn(reportOf(projectRoot, file)))).toEqual([]);
+  const gone = missing(released, namesIn(reportOf(projectRoot, file)));
+  expect(gone.filter((path) => !REMOVED.some((name) => path.includes(name)))).toEqual([]);
 });
 
 it.each([

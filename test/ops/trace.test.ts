@@ -1,5 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { Apply, BusAdmin, PermanentError, Projection } from 'nestjs-streambus';
+import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { startApp } from '../support/app.js';
 import { Paid, paid, Refunded } from '../support/events.js';
 import { figuresOf, group, latch } from '../support/groups.js';
@@ -77,7 +78,8 @@ it('shows an event that was stored without its key as waiting behind the derived
   const { bus, get } = await startApp({ providers: [group('dies', {}, failOnSecond(new PermanentError('No')))] });
   const admin = get(BusAdmin);
   const dead = await bus.publish(paid('Ä', 2));
-  await admin.publishLines([JSON.stringify({ type: 'paid', data: paid('Ä', 3), businessId: 'Ä-3' })]);
+  const event = { topic: 'payments', type: 'paid', data: JSON.stringify(paid('Ä', 3)), businessId: 'Ä-3', digest: 'd' };
+  await get(Runtime).sink.append([{ ...event, meta: '{"businessId":"Ä-3"}' }]);
   await until('it waits', async () => {
     const figures = await figuresOf(admin, 'dies');
     return figures.dead === 1 && figures.waiting === 1 && figures.pending === 0;

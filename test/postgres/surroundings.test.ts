@@ -12,7 +12,11 @@ import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 
 @EventType('paid', { topic: 'legacy-payments', key: 'account', businessId: 'paymentId' })
-class PaidElsewhere extends Paid {}
+class PaidElsewhere {
+  constructor(init: Paid) {
+    Object.assign(this, init);
+  }
+}
 
 const problems = ({ get }: TestApp) => get(BusHealth).readiness().problems;
 

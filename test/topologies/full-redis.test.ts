@@ -64,15 +64,11 @@ it('stays ready and hears broadcasts at maxmemory, though Redis refuses its hear
 });
 
 it.each([
-  ['allkeys-lru', ['whole topics']],
-  ['volatile-ttl', ['stored twice']],
-  ['noeviction', []],
-])('at boot, says what the policy %s risks, though CONFIG is forbidden', async (policy, risks) => {
+  ['allkeys-lru', 'whole topics'],
+  ['volatile-ttl', 'stored twice'],
+])('refuses to boot with the policy %s, and says what it risks, though CONFIG is forbidden', async (policy, risk) => {
   const server = await startRedis({ args: ['--maxmemory-policy', policy], config: 'rename-command CONFIG ""' });
-  const { logs } = await startApp({ redis: server.url });
-  expect(logs.filter(({ level }) => level >= 40)).toMatchObject(
-    risks.map((risk) => ({ policy, msg: expect.stringContaining(risk) })),
-  );
+  await expect(startApp({ redis: server.url })).rejects.toThrow(risk);
 });
 
 it('boots quietly where INFO is forbidden too', async () => {

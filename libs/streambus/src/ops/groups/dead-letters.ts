@@ -109,8 +109,8 @@ export class DeadLetters {
     diedBy?: number,
   ): Promise<number> {
     const { clock } = this.env;
-    const { signal, onProgress } = options;
-    const { rate, limit } = parseOptions(paceSchema, options, 'Redriving');
+    const { signal, onProgress, ...pace } = options;
+    const { rate, limit } = parseOptions(paceSchema, pace, 'Redriving');
     const step = Math.min(STEP, Math.ceil(rate / 10));
     const request = { redrive: action === 'redrive', ledgered: this.group.record.ledger === 'redis', diedBy };
     let [released, nextAt] = [0, 0];
