@@ -23,11 +23,11 @@ export interface Demand {
   bytes: number;
   /** The most waiting entries of one key. */
   depth: number;
-  /** The most waiting entries to give while new ones are unread. Absent for no limit. */
-  share?: number;
+  /** The most waiting entries to give while new ones are unread. */
+  share: number;
 }
 
-export const NO_DEMAND: Demand = { want: 0, bytes: 0, depth: 0 };
+export const NO_DEMAND: Demand = { want: 0, bytes: 0, depth: 0, share: 0 };
 
 /** Sizes what one stream's consumer holds by the speed of the group's handlers, within a bound in entries and in bytes. */
 export class Prefetch {
@@ -51,7 +51,8 @@ export class Prefetch {
     if (count > 0) this.entrySize = bytes / count;
   }
 
-  demand(): Demand {
+  /** `coming` entries have been read, and count as held. */
+  demand(coming: number): Demand {
     const { holdings, concurrency, batchSize } = this;
     const streams = Math.max(1, this.busyStreams());
     const depth = this.depth();
@@ -60,12 +61,13 @@ export class Prefetch {
     );
     const limit = Math.min(most, Math.ceil((concurrency * Math.max(2 * batchSize, depth)) / streams));
     // Slots stand empty because all that is held waits behind running entries. Other keys must not wait for those.
-    const starving = this.starving();
+    const starving = coming === 0 && this.starving();
     const room = starving
       ? Math.min(Math.max(limit - holdings.count, concurrency), most + concurrency - holdings.count)
-      : limit - holdings.count;
+      : limit - holdings.count - coming;
     const bytes = Math.min(MAX_BATCH_BYTES, Math.ceil(MAX_HELD_BYTES / streams) - holdings.bytes);
-    const canWait = !starving && this.isStocked && room < Math.min(MAX_BATCH, 2 * holdings.queued);
+    const stock = holdings.queued + coming;
+    const canWait = !starving && stock >= STOCK && room < Math.min(MAX_BATCH, 2 * stock);
     if (room <= 0 || bytes <= 0 || canWait) return NO_DEMAND;
     const share = Math.max(0, Math.ceil(limit / 2) - holdings.lateCount);
     return { share, want: Math.min(room, MAX_BATCH, Math.ceil(bytes / (this.entrySize || 1))), bytes, depth };

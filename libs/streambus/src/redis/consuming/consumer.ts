@@ -14,18 +14,22 @@ import type { Runner } from '../../core/consuming/runner.js';
 import { suspectTurn } from '../../core/consuming/suspect-turn.js';
 import { Loop } from '../../core/background/loop.js';
 import { FailureLog } from '../../core/background/failure-log.js';
+import { compareIds } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
 import { Announcer } from './announcer.js';
 import { ArchivedEntries } from './archived-entries.js';
 import { Doorbell } from './doorbell.js';
-import { type Exchanged, type ExchangeReply, policyOf } from './exchange.js';
+import { type Exchanged, type ExchangeReply, type Policy, policyOf } from './exchange.js';
 import type { GroupSetup } from './group-setup.js';
 import type { GroupStream } from './group-stream.js';
 import { type ExchangeBody, Membership } from './membership.js';
-import { FetchSchedule } from './fetch-schedule.js';
-import { ReadAhead } from './read-ahead.js';
+import { type Fetched, FetchSchedule } from './fetch-schedule.js';
+import { Payloads } from './payloads.js';
+import { ReadSize } from './read-size.js';
+import { isRefusing, Reader } from './reader.js';
 import { Recovery } from './recovery.js';
 import { Reporter } from './report.js';
+import { adoptStrays } from './strays.js';
 
 /** How often a consumer with queued entries asks itself whether to give some back. */
 const TICK_MS = 50;
@@ -49,7 +53,7 @@ export interface ConsumerParts {
   busyStreams: () => number;
 }
 
-/** Feeds the dispatcher from one stream, by exchanges with Redis: one at a time, each settling and then fetching. */
+/** Feeds the dispatcher from one stream, by exchanges with Redis: one at a time, each settling and then admitting what has been read. */
 export class Consumer implements Dispatchable {
   readonly topic: string;
   readonly holdings = new Holdings();
@@ -60,7 +64,10 @@ export class Consumer implements Dispatchable {
   private readonly doorbell: Doorbell;
   private readonly recovery: Recovery;
   private readonly archived: ArchivedEntries;
-  private readonly readAhead: ReadAhead;
+  private readonly reader: Reader;
+  private readonly payloads: Payloads;
+  private readonly readSize = new ReadSize();
+  private readonly policy: Policy;
   private readonly batches: BatchRunner | undefined;
   private readonly announcer: Announcer | undefined;
   private readonly reporter: Reporter;
@@ -74,7 +81,7 @@ export class Consumer implements Dispatchable {
 
   constructor(private readonly parts: ConsumerParts) {
     const { env, logger, target, setup, options, runner, dispatcher, handlers, onDeadLetter } = parts;
-    const policy = policyOf(options, target.stream.topic, onDeadLetter.length > 0, handlers);
+    const policy = (this.policy = policyOf(options, onDeadLetter.length > 0, handlers));
     const batchSizes = [...handlers.values()].flatMap(({ batch }) => batch?.size ?? []);
     const { ring } = this;
     const local = { logger, clock: env.clock, timing: env.timing };
@@ -83,7 +90,8 @@ export class Consumer implements Dispatchable {
     this.fetchSchedule = new FetchSchedule(Math.min(options.leaseMs / 3, env.timing.consumerHeartbeatMs));
     this.loop = new Loop('Consuming', () => this.runOnce(), local);
     this.stuck = new FailureLog('Reading on', logger, env.clock);
-    this.membership = new Membership(target, policy, setup, env.clock, () => this.fenced());
+    this.reporter = new Reporter(logger, runner.labels, env.probes, () => this.announcer?.loop.wake());
+    this.membership = new Membership(target, policy, setup, env.clock, this.reporter, () => this.fenced());
     this.prefetch = new Prefetch(
       this.holdings,
       dispatcher,
@@ -94,9 +102,9 @@ export class Consumer implements Dispatchable {
     if (batchSizes.length > 0) this.batches = new BatchRunner(runner);
     if (policy.announces) this.announcer = new Announcer(target, onDeadLetter, runner, { ...local, log: env.log });
     this.doorbell = new Doorbell(target, env, ring, () => this.fetchSchedule.yields());
-    this.archived = new ArchivedEntries(target.stream, runner, { ...local, log: env.log, archive: env.archive }, ring);
-    this.readAhead = new ReadAhead(target, runner, env);
-    this.reporter = new Reporter(logger, runner.labels, env.probes, () => this.announcer?.loop.wake());
+    this.archived = new ArchivedEntries(target.stream, runner, { ...local, log: env.log }, ring);
+    this.payloads = new Payloads(target, runner, this.readSize, { ...local, log: env.log, archive: env.archive });
+    this.reader = new Reader(target, runner, this.readSize, env, this.membership);
     this.recovery = new Recovery(target, policy, this.membership, this.reporter, ring, local);
   }
 
@@ -133,7 +141,11 @@ export class Consumer implements Dispatchable {
   }
 
   get expecting(): boolean {
-    return this.fetchSchedule.flowing && this.loop.failureLog.failures === 0 && this.demand().want > 0;
+    return (
+      this.fetchSchedule.flowing &&
+      this.loop.failureLog.failures === 0 &&
+      (this.reader.hasPage || this.demand().want > 0)
+    );
   }
 
   get busy(): boolean {
@@ -141,7 +153,7 @@ export class Consumer implements Dispatchable {
   }
 
   run(delivery: Delivery): Promise<Outcome> {
-    return delivery.fields.length > 0 ? this.parts.runner.run(delivery) : this.archived.run(delivery);
+    return delivery.fields.length > 0 ? this.parts.runner.run(delivery) : this.payloads.run(delivery);
   }
 
   finished(outcome: Outcome): void {
@@ -161,7 +173,7 @@ export class Consumer implements Dispatchable {
   async drain(): Promise<void> {
     this.phase = 'draining';
     this.loop.wake();
-    // Entries read with NOACK that are on their way cannot go back, so they must arrive in time to run.
+    // At-most-once entries that are on their way cannot go back, so they must arrive in time to run.
     const arriving = this.parts.options.delivery === 'at-most-once' ? this.exchanging : undefined;
     await Promise.allSettled([this.doorbell.stop(), arriving]);
   }
@@ -196,7 +208,8 @@ export class Consumer implements Dispatchable {
     return {
       notReady:
         this.loop.failureLog.reason ??
-        this.archived.failure ??
+        this.archived.loop.failureLog.reason ??
+        this.payloads.failureLog.recentReason ??
         this.parts.runner.keysTrouble.recentReason ??
         (this.fetchSchedule.status ? undefined : 'joining'),
       notLive: overdueMs > STALLED_AFTER_MS ? `reading ${this.parts.target.stream.name} has stopped` : undefined,
@@ -222,7 +235,8 @@ export class Consumer implements Dispatchable {
     } catch (error) {
       // Other streams of the group may have been waiting for this one's batch.
       this.fetchSchedule.failed();
-      this.readAhead.reset();
+      this.reader.reset();
+      this.membership.noteFailure();
       setImmediate(() => this.parts.dispatcher.dispatch());
       throw error;
     }
@@ -245,7 +259,8 @@ export class Consumer implements Dispatchable {
   }
 
   private admission(): Admission {
-    const { phase, restsUntil, fetchSchedule } = this;
+    const { phase, fetchSchedule } = this;
+    const restsUntil = Math.max(this.restsUntil, this.reader.restsUntil);
     const { delivery } = this.parts.options;
     const { leaseEndsAt } = this.membership;
     const paused = fetchSchedule.status?.paused === true;
@@ -257,12 +272,14 @@ export class Consumer implements Dispatchable {
     );
   }
 
-  private demand(): Demand & { probe?: true } {
+  private demand(coming = 0): Demand & { probe?: true } {
     if (this.admission().fetchAt > this.now()) return NO_DEMAND;
     const { probes } = this.parts.flow;
-    if (probes === undefined) return this.prefetch.demand();
+    if (probes === undefined) return this.prefetch.demand(coming);
     // Probes take new and waiting entries in turn, so that no few keys can keep the breaker open.
-    return this.holdings.count > 0 ? NO_DEMAND : { want: 1, bytes: 1, depth: 1, share: probes % 2, probe: true };
+    return this.holdings.count + coming > 0
+      ? NO_DEMAND
+      : { want: 1, bytes: 1, depth: 1, share: probes % 2, probe: true };
   }
 
   private giveBackSurplus(): void {
@@ -278,7 +295,10 @@ export class Consumer implements Dispatchable {
     const now = this.now();
     const full = fetchAt <= now && this.demand().want === 0;
     const settleAt = holdings.hasSettlement ? (this.owedSince ??= now) + this.lingerMs() : Infinity;
-    return Math.min(settleAt, this.fetchSchedule.exchangeAt(full ? Infinity : fetchAt)) - now;
+    const { hasPage, offerAt, lookAt } = this.reader;
+    return (
+      Math.min(settleAt, hasPage ? offerAt : this.fetchSchedule.exchangeAt(full ? Infinity : fetchAt, lookAt)) - now
+    );
   }
 
   /** How long a settlement may wait. Not at all if anything that is known of waits for it. */
@@ -290,29 +310,78 @@ export class Consumer implements Dispatchable {
   }
 
   private async exchange(): Promise<void> {
-    if (this.readAhead.isDue && !this.membership.inDoubt && this.demand().want > 0)
-      await this.readAhead.read(this.demand());
-    const reply = await this.membership.exchange(() => this.compose());
-    if (!reply) return;
-    if (reply.status.outcome === 'exchanged' && reply.deliveries.some(({ fields }) => fields.length === 0))
-      reply.deliveries = await this.archived.fill(reply.deliveries);
-    this.accept(reply, reply.request);
+    const { reader, membership } = this;
+    const stuckAt = await this.prepare();
+    const reply = await membership.exchange(() => ({ ...this.compose(), despiteStrays: stuckAt !== undefined }));
+    if (reply?.status.outcome !== 'exchanged') {
+      reader.reset();
+      return reply && this.accept(reply, reply.request);
+    }
+    const { status, request } = reply;
+    status.stuckAt ??= stuckAt;
+    if (status.waited > 0) reply.deliveries = await this.payloads.fill(reply.deliveries, this.archived.atHand);
+    // The batch is this consumer's, whatever has become of the read that went along.
+    const [followed] = await Promise.allSettled([
+      reader.follow(status, request.offer, reply.deliveries.length - status.waited),
+    ]);
+    this.accept(reply, request);
+    if (followed.status === 'rejected') throw followed.reason;
+    await followed.value?.();
+  }
+
+  /** Reads what the next exchange is to offer. Gives the stray that this process cannot place, if there is one. */
+  private async prepare(): Promise<Exchanged['stuckAt']> {
+    const { reader, fetchSchedule } = this;
+    const heard = this.doorbell.takeHeard();
+    if (this.membership.inDoubt) return undefined;
+    reader.more ||= fetchSchedule.rung || !reader.hasPage;
+    fetchSchedule.asking();
+    if (reader.hasPage && (this.phase !== 'running' || !this.admission().keep)) await reader.giveUp();
+    const { status } = fetchSchedule;
+    // After a failure an exchange comes first, so that reads which fail cannot cost the lease.
+    if (!status || !this.membership.isReady || this.loop.failureLog.failures > 0) return undefined;
+    if (status.strays && !status.paused && this.demand().want > 0) {
+      const adopted = await adoptStrays(this.parts.target, this.policy, this.parts.runner, this.readSize);
+      this.reporter.report(adopted);
+      return adopted.stuckAt;
+    }
+    const demand = this.demandForNew(reader.coming);
+    if (demand.want === 0 || isRefusing(status)) return undefined;
+    if (reader.hasPage || !fetchSchedule.more) {
+      if (reader.more && !(reader.hasPage && status.hasForeign)) reader.readAlong(demand);
+    } else if (heard && !status.hasForeign && compareIds(heard.id, status.cursor) > 0) {
+      reader.guess(heard);
+      reader.readAlong(demand);
+    } else {
+      await reader.read(demand);
+      const next = reader.hasPage && reader.more && !status.hasForeign ? this.demandForNew(reader.coming) : NO_DEMAND;
+      if (next.want > 0) reader.readAlong(next);
+    }
+    return undefined;
+  }
+
+  /** What is left once the waiting entries that are due have had their share. */
+  private demandForNew(coming: number): Demand {
+    const demand = this.demand(coming);
+    return this.fetchSchedule.isDue(this.now()) ? { ...demand, want: Math.max(0, demand.want - demand.share) } : demand;
   }
 
   private compose(): ExchangeBody {
-    const { fetchSchedule, holdings } = this;
+    const { fetchSchedule, holdings, reader } = this;
+    const { status } = fetchSchedule;
     const body: ExchangeBody = {
       ...this.demand(),
+      offer: reader.offer(),
       settlement: holdings.takeSettlement(),
       leave: this.phase === 'leaving',
     };
-    fetchSchedule.asking();
     this.owedSince = undefined;
     if (body.want === 0) return body;
-    body.step = fetchSchedule.step;
-    const { status } = fetchSchedule;
-    const archived = status && !status.strays ? this.archived.offer(status, body) : undefined;
-    body.offer = archived ?? this.readAhead.offer(body);
+    const forNew = status?.archivedThrough ? this.demandForNew(0) : NO_DEMAND;
+    if (forNew.want > 0) body.offer ??= this.archived.offer(status!, forNew);
+    const rest = Math.max(0, body.want - Math.min(body.offer?.room ?? 0, body.offer?.entries.length ?? 0));
+    const isLimited = status?.archivedThrough ? body.offer !== undefined : reader.more && !status?.stuckAt;
+    body.share = isLimited ? Math.min(body.share, rest) : rest;
     if (status?.stuck) {
       body.knows = Object.fromEntries(
         [...this.parts.handlers.values()].flatMap(({ definition: { names, schema } }) =>
@@ -342,10 +411,9 @@ export class Consumer implements Dispatchable {
       this.parts.runner.expect(deliveries);
       this.archived.follow(status);
       const fetched = { count: deliveries.length, bytes: holdings.bytes - bytesBefore };
-      this.readAhead.follow(status, fetched);
       this.prefetch.fetched(fetched.count, fetched.bytes);
       const takesSuspect = !holdings.hasSuspect && suspectTurn.isFreeFor(this);
-      fetchSchedule.answered(status, this.now(), request.want > 0 ? deliveries.length : undefined, takesSuspect);
+      fetchSchedule.answered(status, this.now(), this.fetchedBy(request, status, deliveries.length), takesSuspect);
       this.obey(status);
     } else {
       // The entries were lost with the first reply. They go back, and the next exchange fetches them again.
@@ -358,7 +426,20 @@ export class Consumer implements Dispatchable {
     else this.parts.dispatcher.dispatch();
   }
 
-  private obey({ wantsOffer, strays, cancelled, stuckAt, more }: Exchanged): void {
+  private fetchedBy({ want, offer }: ExchangeBody, status: Exchanged, count: number): Fetched | undefined {
+    if (want === 0 && !offer) return undefined;
+    const { more, hasPage } = this.reader;
+    const unread = status.archivedThrough
+      ? this.archived.covers(status.cursor)
+      : more || hasPage || offer?.after !== undefined;
+    return {
+      count,
+      unread,
+      newWaits: unread && status.admitted === undefined ? undefined : unread && count > status.waited,
+    };
+  }
+
+  private obey({ admitted, cancelled, stuckAt }: Exchanged): void {
     const { runner } = this.parts;
 
     if (cancelled) {
@@ -370,7 +451,7 @@ export class Consumer implements Dispatchable {
       this.stuck.failed(
         `Entry ${stuckAt.id} has no "key" field, and this process does not know ${stuckAt.type} to derive it`,
       );
-    else if (more !== undefined && !wantsOffer && !strays) this.stuck.succeeded();
+    else if (admitted !== undefined) this.stuck.succeeded();
   }
 
   private fenced(): void {
@@ -381,7 +462,7 @@ export class Consumer implements Dispatchable {
     this.parts.runner.interrupt('fenced');
     this.holdings.disown();
     this.doorbell.reset();
-    this.readAhead.reset();
+    this.reader.reset();
     this.fetchSchedule.more = true;
   }
 

@@ -1,4 +1,5 @@
 import { earlier, later } from '../../core/log/intervals.js';
+import type { LogEntry } from '../../core/log/log.js';
 import { compareIds, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
 import type { GroupStream } from './group-stream.js';
@@ -14,6 +15,7 @@ export class Doorbell {
   private listenings: (Listening & { streamKey: string })[] = [];
   private cancelLook: (() => void) | undefined;
   private stopped = false;
+  private heard: LogEntry | undefined;
 
   constructor(
     private readonly target: GroupStream,
@@ -36,8 +38,15 @@ export class Doorbell {
     const streamKey = this.target.stream.key;
     this.listenings = [{ streamKey, key: this.target.keys.wake, after: wakeId, heard: () => this.ringNow() }];
     if (what === 'all')
-      this.listenings.push({ streamKey, key: streamKey, after: this.cursor, heard: (id) => this.heardOf(id) });
+      this.listenings.push({ streamKey, key: streamKey, after: this.cursor, heard: (entry) => this.heardOf(entry) });
     for (const listening of this.listenings) this.env.doorbells.add(this, listening);
+  }
+
+  /** The entry for which it has just rung, once. */
+  takeHeard(): LogEntry | undefined {
+    const { heard } = this;
+    this.heard = undefined;
+    return heard;
   }
 
   /** Forgets its place, as the stream may be another by now. */
@@ -52,10 +61,12 @@ export class Doorbell {
     return this.env.doorbells.leave(this);
   }
 
-  private heardOf(id: string): void {
-    this.cursor = later(id, this.cursor);
-    if (this.cancelLook || !this.yields()) return this.ringNow();
-    this.cancelLook = this.env.clock.after(YIELD_MS, () => void this.look());
+  private heardOf(entry: LogEntry): void {
+    this.cursor = later(entry.id, this.cursor);
+    if (this.cancelLook || !this.yields()) {
+      this.heard = entry;
+      this.ringNow();
+    } else this.cancelLook = this.env.clock.after(YIELD_MS, () => void this.look());
   }
 
   /** An exchange that finds nothing costs Redis far more than this. */

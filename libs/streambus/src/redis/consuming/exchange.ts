@@ -3,11 +3,8 @@ import type { Batch, Delivery, Settlement } from '../../core/consuming/delivery.
 import type { Handler } from '../../core/consuming/group-definition.js';
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
-import { sizeOfFields } from '../../core/events/entry.js';
-import type { Topic } from '../../core/topic.js';
-import { type Bodies, fieldsOf } from '../log/bodies.js';
 import type { GroupStream } from './group-stream.js';
-import { columnsOf, type Offer } from './offer.js';
+import { type Offer, OfferedEntry } from './offer.js';
 import type { Report } from './report.js';
 
 /** A group's options, as its scripts take them. */
@@ -19,12 +16,9 @@ export interface Policy {
   noAck: boolean;
   /** How long the Redis ledger remembers; absent if the group does not use it. */
   ledgerMs: number | undefined;
-  /** Only the application's code can place its entries. */
-  foreign: boolean;
   /** Dead letters are kept for an `@OnDeadLetter`. */
   announces: boolean;
-  /** Of renamed types: by each name the oldest, and by the oldest the others. */
-  oldestNames?: Record<string, string>;
+  /** Of renamed types: by the oldest name, the others. */
   aliases?: Record<string, readonly string[]>;
 }
 
@@ -32,14 +26,10 @@ export interface ExchangeRequest extends Demand {
   consumer: string;
   /** From 1, without gaps. A request whose reply was lost is sent again, without its offer. */
   sequence: number;
-  /** This process's former name, whose entries go back at no cost. */
-  replaces?: string;
   settlement?: Settlement;
-  /** Hand back whatever is still held, and end this consumer. */
-  leave?: boolean;
-  /** How many entries to load at first. */
-  step?: number;
   offer?: Offer;
+  /** It cannot place the next stray, so waiting entries need not wait for that. */
+  despiteStrays?: boolean;
   /** The newest schema of each type that this process knows, while entries wait for one. */
   knows?: Record<string, number>;
   /** It may be given one entry that is suspected of killing processes. */
@@ -50,19 +40,19 @@ export interface ExchangeRequest extends Demand {
 
 export interface Exchanged extends Report {
   outcome: 'exchanged';
-  /** The last ID that the group has read, and the last of its wake-up stream. */
+  /** The last ID that the group has admitted, and the last of its wake-up stream. */
   cursor: string;
   wakeId: string;
-  /** The cursor before this exchange, if it has looked for new entries. */
-  from?: string;
-  /** The places in the batch, from 1, of the first and last entries that were offered. */
-  offered?: [number, number];
+  /** How many of the batch's entries, from the first, have been waiting. The rest were offered. */
+  waited: number;
+  /** How many of the offered entries, from the first, it has dealt with. Absent if the offer was not the next. */
+  admitted?: number;
   /** The batch is the offer, no more and no less, so the reply leaves it out. */
   wholeOffer?: boolean;
-  /** Whether another fetch may find more at once. Absent if nothing was fetched. */
+  /** The first entry that has been read and not admitted. */
+  unadmitted?: { id: string; reader: string };
+  /** More keys may be stuck that this process can read. */
   more?: boolean;
-  /** What to send as `step` next, if it has loaded any entries. */
-  step?: number;
   consumers: number;
   /** The group's total so far. */
   succeeded: number;
@@ -71,8 +61,6 @@ export interface Exchanged extends Report {
   paused?: boolean;
   /** The group is backing off, or its breaker has just opened. */
   heldMs?: number;
-  /** It has been given new entries, and more are unread. Absent if it had no room for any. */
-  newWaits?: boolean;
   /** Some entries wait, in this group and stream. */
   anyWaiting?: boolean;
   dueInMs?: number;
@@ -83,11 +71,10 @@ export interface Exchanged extends Report {
   committedThrough?: string;
   /** The next entries, up to this ID, are in the archive alone. */
   archivedThrough?: string;
-  /** The next entry must be offered. */
-  wantsOffer?: boolean;
-  /** Strays come before all else, and must be offered. */
+  /** Another program has written to the archived stream. */
+  hasForeign?: boolean;
+  /** Strays come before all else, and must be adopted. */
   strays?: boolean;
-
   /** The next entry, which only a process that knows its type can place. */
   stuckAt?: { id: string; type: string };
 }
@@ -96,7 +83,7 @@ interface StoredBatch {
   ids: string[];
   gates: string[];
   fields: string[];
-  /** How many, from the first, are pending. The rest were read with NOACK. */
+  /** How many, from the first, are pending. The rest run at most once, and are acknowledged already. */
   tracked: number;
   notes?: Record<string, { attempts: number; reclaimed?: boolean; failingMs?: number }>;
   /** The places of those that are late, from 0. */
@@ -107,13 +94,12 @@ interface StoredBatch {
 
 export interface ExchangeReply {
   status: Exchanged | { outcome: 'repeated' | 'fenced' | 'no-group' };
-  /** One that only the archive has has no fields, nor has any after `'repeated'`. */
+  /** Only those that were offered have their fields. */
   deliveries: Delivery[];
 }
 
 export function policyOf(
   { leaseMs, retry, onDead, order, delivery, ledger }: GroupOptions,
-  topic: Topic,
   announces: boolean,
   handlers: ReadonlyMap<string, Handler>,
 ): Policy {
@@ -122,7 +108,6 @@ export function policyOf(
   );
   return {
     ...(renamed.length > 0 && {
-      oldestNames: Object.fromEntries(renamed.flatMap((names) => names.map((name) => [name, names[0]!]))),
       aliases: Object.fromEntries(renamed.map(([oldest, ...others]) => [oldest!, others])),
     }),
     announces,
@@ -132,7 +117,6 @@ export function policyOf(
     ordered: order === 'key',
     noAck: delivery === 'at-most-once',
     ledgerMs: ledger && !ledger.store ? Math.min(ledger.ttlMs, Number.MAX_SAFE_INTEGER) : undefined,
-    foreign: topic.decoded === true || topic.keyField !== undefined,
   };
 }
 
@@ -142,56 +126,69 @@ export async function exchange(
   request: ExchangeRequest,
   clock: Clock,
 ): Promise<ExchangeReply> {
-  const { offer } = request;
-  const [statusJson, batchJson, bodies = []] = await target.script<[string, (string | null)?, Bodies?]>(
-    'consuming/exchange',
-    { ...policy, ...request, offer: offer && columnsOf(offer) },
-  );
-  const status = JSON.parse(statusJson) as ExchangeReply['status'];
-  const { offered, wholeOffer }: Partial<Exchanged> = status.outcome === 'exchanged' ? status : {};
-  const stored = wholeOffer ? batchOf(offer!, policy) : batchJson && (JSON.parse(batchJson) as StoredBatch);
-  if (!stored) return { status, deliveries: [] };
-  const entries = fieldsOf(bodies);
-  if (offered) entries.splice(offered[0] - 1, 0, ...bodiesOf(stored.ids.slice(offered[0] - 1, offered[1]), offer!));
-  return { status, deliveries: toDeliveries(stored, entries, request.sequence, clock.now()) };
-}
-
-function batchOf({ entries }: Offer, { noAck, ledgerMs }: Policy): StoredBatch {
-  return {
+  const { offer, settlement } = request;
+  const entries = offer?.entries ?? [];
+  const columns = {
     ids: entries.map(({ id }) => id),
     gates: entries.map(({ gate }) => gate),
-    fields: entries.map(({ ledgerField }) => (ledgerMs === undefined ? '' : ledgerField)),
-    tracked: noAck ? 0 : entries.length,
+    fields: entries.map(({ ledgerField }) => ledgerField),
+  };
+  const [statusJson, batchJson] = await target.script<[string, (string | null)?]>(
+    'consuming/exchange',
+    {
+      ...policy,
+      ...request,
+      offer: offer && { ...offer, entries: undefined, first: columns.ids[0] },
+      settlement: settlement && { ...settlement, opened: undefined },
+    },
+    columns,
+    entries.map(({ type }) => type),
+    settlement?.opened ?? [],
+  );
+  const status = JSON.parse(statusJson) as ExchangeReply['status'];
+  const { waited = Infinity, wholeOffer }: Partial<Exchanged> = status.outcome === 'exchanged' ? status : {};
+  const stored = wholeOffer
+    ? { ...columns, tracked: policy.noAck ? 0 : entries.length }
+    : batchJson && (JSON.parse(batchJson) as StoredBatch);
+  if (!stored) return { status, deliveries: [] };
+  return {
+    status,
+    deliveries: toDeliveries(stored, offeredAmong(stored.ids, waited, entries), request.sequence, clock.now()),
   };
 }
 
-/** The IDs are in the offer's order. */
-function bodiesOf(ids: readonly string[], { entries }: Offer): string[][] {
-  let place = 0;
-  return ids.map((id) => {
-    while (entries[place]!.id !== id) place++;
-    return entries[place]!.fields;
+/** The IDs after the first `waited` are in the offer's order. */
+function offeredAmong(
+  ids: readonly string[],
+  waited: number,
+  offered: readonly OfferedEntry[],
+): (OfferedEntry | undefined)[] {
+  let next = 0;
+  return ids.map((id, place) => {
+    if (place < waited) return undefined;
+    while (offered[next]!.id !== id) next++;
+    return offered[next];
   });
 }
 
 function toDeliveries(
   { ids, gates, fields: ledgerFields, tracked, notes, suspect, late }: StoredBatch,
-  entries: string[][],
+  entries: readonly (OfferedEntry | undefined)[],
   sequence: number,
   now: number,
 ): Delivery[] {
   const latePlaces = late && new Set(late);
   const batch: Batch = { sequence, left: tracked };
   return ids.map((id, place) => {
-    const fields = entries[place] ?? [];
+    const entry = entries[place];
     const note = notes?.[id];
 
     return {
       id,
-      fields,
+      fields: entry?.fields ?? [],
       gate: gates[place]!,
       ledgerField: ledgerFields[place]!,
-      size: sizeOfFields(fields),
+      size: entry?.size ?? 0,
       batch: place < tracked ? batch : undefined,
       attempt: note ? note.attempts + 1 : 1,
       reclaimed: note?.reclaimed === true,

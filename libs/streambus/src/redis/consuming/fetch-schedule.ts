@@ -4,7 +4,15 @@ import type { Exchanged } from './exchange.js';
 /** A consumer with a backlog does not listen to the doorbell, so this is how soon it hears of a pause or a cancel. */
 const BUSY_HEARTBEAT_MS = 250;
 const EAGER_CONSUMERS = 2;
-const FIRST_STEP = 4;
+
+/** What an exchange gave. */
+export interface Fetched {
+  count: number;
+  /** New entries may be left. */
+  unread: boolean;
+  /** It gave new entries, and more are left. Absent if the consumer had no room for any. */
+  newWaits: boolean | undefined;
+}
 
 /** What a consumer believes that Redis has for it, and when it should ask again. */
 export class FetchSchedule {
@@ -14,14 +22,13 @@ export class FetchSchedule {
   more = true;
   /** There is news that no exchange composed so far has looked at. */
   rung = false;
-  /** How many entries a script may load at once, going by the last that it saw. */
-  step = FIRST_STEP;
   /** The last fetch that looked for new entries gave some, and left more unread. */
   newWaits = false;
   /** It was first to the latest entries. */
   private first = true;
   private readonly deference = new Deference();
   private lastFetchGave = 0;
+  private hasFetched = false;
   private heartbeatAt = 0;
   private dueAt = Infinity;
 
@@ -29,7 +36,7 @@ export class FetchSchedule {
 
   /** More of a backlog is about to arrive. */
   get flowing(): boolean {
-    return this.more && (this.lastFetchGave > 0 || this.status?.more === undefined);
+    return this.more && (this.lastFetchGave > 0 || !this.hasFetched);
   }
 
   /** It leaves the stream to the others, unless entries are stuck, whose types they may not know. */
@@ -42,9 +49,16 @@ export class FetchSchedule {
     return !this.first && Math.random() * (this.status?.consumers ?? 1) >= EAGER_CONSUMERS;
   }
 
-  /** When the next exchange is due, for a consumer that may fetch from `fetchAt` on. */
-  exchangeAt(fetchAt: number): number {
-    return this.rung ? -Infinity : Math.min(this.heartbeatAt, this.more ? fetchAt : Math.max(this.dueAt, fetchAt));
+  /** Whether waiting entries are known to be due. */
+  isDue(now: number): boolean {
+    return this.dueAt <= now;
+  }
+
+  /** When the next exchange is due, for a consumer that may fetch from `fetchAt` on, and should look at `lookAt`. */
+  exchangeAt(fetchAt: number, lookAt: number): number {
+    return this.rung
+      ? -Infinity
+      : Math.min(this.heartbeatAt, this.more ? fetchAt : Math.max(Math.min(this.dueAt, lookAt), fetchAt));
   }
 
   /** A request is being composed, and will look at all the news so far. */
@@ -57,17 +71,19 @@ export class FetchSchedule {
     this.lastFetchGave = 0;
   }
 
-  /** `delivered` is undefined if the request wanted nothing. */
-  answered(status: Exchanged, now: number, delivered: number | undefined, takesSuspect: boolean): void {
+  /** `fetched` is undefined if the request wanted nothing. */
+  answered(status: Exchanged, now: number, fetched: Fetched | undefined, takesSuspect: boolean): void {
+    const delivered = fetched?.count;
     const before = this.status;
     const unchanged = !this.more && !before?.paused && !status.heldMs && status.wakeId === before?.wakeId;
     // A consumer that did not know its group to be in the archive, or where, has offered nothing of use.
     const movedInArchive = status.archivedThrough !== undefined && status.cursor !== before?.cursor;
     const newlyWaiting = movedInArchive || (status.stuck && !before?.stuck) || (status.suspects && takesSuspect);
-    this.more = !status.paused && ((status.more ?? !unchanged) || newlyWaiting === true);
+    this.hasFetched = fetched !== undefined && !status.paused && !status.heldMs;
+    const more = this.hasFetched ? (status.more ?? (fetched!.unread && !status.stuckAt)) : !unchanged;
+    this.more = !status.paused && (more || newlyWaiting === true);
     if (delivered || status.cursor !== before?.cursor) this.first = Boolean(delivered);
-    this.newWaits = !status.paused && (status.newWaits ?? this.newWaits);
-    this.step = status.step ?? this.step;
+    this.newWaits = !status.paused && (fetched?.newWaits ?? this.newWaits);
     this.status = status;
     this.lastFetchGave = delivered ?? this.lastFetchGave;
     this.dueAt = now + (status.dueInMs ?? Infinity);

@@ -90,9 +90,9 @@ export class GroupSetup {
   }
 }
 
-/** What the fetch script cannot find in an entry that another program wrote: a key, a business ID, the handler's own ID. */
-function flagsOf({ definition, businessIdOf }: Handler): string {
-  return `${definition.keyOf ? 'k' : ''}${definition.businessIdOf ? 'b' : ''}${businessIdOf ? 'h' : ''}`;
+/** `k` says that an entry without a key field may have a key in its payload. */
+function flagsOf({ definition }: Handler): string {
+  return definition.keyOf ? 'k' : '';
 }
 
 function positionOf(from: string): string {

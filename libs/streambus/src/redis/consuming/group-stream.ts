@@ -1,4 +1,7 @@
+import type { StreamEntry } from '../../core/events/entry.js';
+import type { LogEntry } from '../../core/log/log.js';
 import type { Connection, ScriptName } from '../connection/connection.js';
+import { replyCode } from '../connection/redis-error.js';
 import type { Stream } from '../namespace/keys.js';
 import { type GroupKeys, groupKeys } from './group-keys.js';
 
@@ -14,8 +17,25 @@ export class GroupStream {
     this.keys = groupKeys(stream, group);
   }
 
-  script<Reply>(name: ScriptName, request: object): Promise<Reply> {
-    return this.redis.script<Reply>(name, this.keys.all, [JSON.stringify({ group: this.group, ...request })]);
+  script<Reply>(name: ScriptName, request: object, ...lists: unknown[]): Promise<Reply> {
+    const args = [{ group: this.group, ...request }, ...lists].map((value) => JSON.stringify(value));
+    return this.redis.script<Reply>(name, this.keys.all, args);
+  }
+
+  /** By XREADGROUP. An entry that was deleted has no fields. A group that is missing has no entries: an exchange creates it. */
+  async read(consumer: string, count: number, from: string): Promise<LogEntry[]> {
+    type Reply = [key: string, entries: [id: string, fields: string[] | null][]][] | null;
+    const reply = await this.redis
+      .call<Reply>('XREADGROUP', 'GROUP', this.group, consumer, 'COUNT', count, 'STREAMS', this.stream.key, from)
+      .catch((error: unknown) => (replyCode(error) === 'NOGROUP' ? null : Promise.reject(error)));
+    return (reply?.[0]?.[1] ?? []).map(([id, fields]) => ({ id, fields: fields ?? [] }));
+  }
+
+  /** Those of these entries that the stream has. */
+  async entries(ids: readonly string[]): Promise<LogEntry[]> {
+    const commands = ids.map((id) => ['xrange', this.stream.key, id, id]);
+    const replies = await this.redis.use((client) => client.pipeline(commands).exec());
+    return replies!.flatMap(([, found]) => ((found ?? []) as StreamEntry[]).map(([id, fields]) => ({ id, fields })));
   }
 
   /** For a script that answers with JSON. */

@@ -4,8 +4,12 @@ import { exchange, type ExchangeReply, type ExchangeRequest, type Policy } from 
 import type { GroupSetup } from './group-setup.js';
 import type { GroupStream } from './group-stream.js';
 import { newProcessName } from '../../core/background/process-name.js';
+import { type Report, Reporter } from './report.js';
 
-export type ExchangeBody = Omit<ExchangeRequest, 'consumer' | 'sequence' | 'replaces'>;
+export type ExchangeBody = Omit<ExchangeRequest, 'consumer' | 'sequence'> & {
+  /** Afterwards it hands back whatever is still held, and ends this consumer. */
+  leave?: boolean;
+};
 
 /**
  * A process's place in a group, under one consumer name at a time. Redis takes a name's requests only in sequence, and none
@@ -17,8 +21,9 @@ export class Membership {
   leaseEndsAt = -Infinity;
   failedAt = -Infinity;
   private sequence = 0;
+  /** This process's former name, whose entries go back at no cost. */
   private replaces: string | undefined;
-  private unanswered: ExchangeRequest | undefined;
+  private unanswered: (ExchangeRequest & ExchangeBody) | undefined;
   private setUp = true;
 
   constructor(
@@ -26,6 +31,7 @@ export class Membership {
     private readonly policy: Policy,
     private readonly setup: GroupSetup,
     private readonly clock: Clock,
+    private readonly reporter: Reporter,
     /** Called when the name is given up, with all that it held. */
     private readonly onFenced: () => void,
   ) {}
@@ -49,16 +55,22 @@ export class Membership {
     return this.unanswered !== undefined;
   }
 
+  /** The next request is a new one, and nothing need come before it. */
+  get isReady(): boolean {
+    return this.joined && !this.inDoubt && this.setUp && !this.setup.isInDoubt;
+  }
+
   /** Sends the unanswered request again, or else a new one. Undefined if there is no answer yet, or the name was fenced. */
   async exchange(compose: () => ExchangeBody): Promise<(ExchangeReply & { request: ExchangeBody }) | undefined> {
     try {
       if (!this.setUp) await this.setup.ensure();
       while (this.setup.isInDoubt) await this.setup.ensure();
       this.setUp = true;
+      if (this.replaces !== undefined && !(await this.end(this.replaces))) return undefined;
+      this.replaces = undefined;
       const request = (this.unanswered ??= {
         ...compose(),
         consumer: this.name,
-        replaces: this.replaces,
         sequence: ++this.sequence,
       });
       const sentAt = this.clock.now();
@@ -67,16 +79,14 @@ export class Membership {
       if (outcome === 'no-group') this.setUp = false;
       // A resend of `leave` finds the name gone, as was asked.
       else if (outcome === 'fenced' && !request.leave) this.giveUpName();
-      else {
-        this.unanswered = this.replaces = undefined;
+      else if (!request.leave || (await this.end(this.name))) {
+        this.unanswered = undefined;
         this.leaseEndsAt = sentAt + this.policy.leaseMs;
         return { ...reply, request };
       }
       return undefined;
     } catch (error) {
-      this.failedAt = this.clock.now();
-      // On a Cluster the next server is reached without a new link.
-      this.setup.doubt();
+      this.noteFailure();
       // The next server may not have the offered entries.
       if (this.unanswered) this.unanswered.offer = undefined;
       // A script that failed may have been applied in part, so it cannot be sent again.
@@ -85,9 +95,22 @@ export class Membership {
     }
   }
 
+  /** A call has failed, so Redis may be away. */
+  noteFailure(): void {
+    this.failedAt = this.clock.now();
+    // On a Cluster the next server is reached without a new link.
+    this.setup.doubt();
+  }
+
+  /** False if the group must be created first. */
+  private async end(consumer: string): Promise<boolean> {
+    const reply = await this.target.json<Report & { missing?: true }>('consuming/leave', { consumer });
+    this.reporter.report(reply);
+    return (this.setUp = !reply.missing);
+  }
+
   private giveUpName(): void {
-    // A name that never got an answer holds nothing, and its predecessor has yet to be replaced.
-    this.replaces ??= this.name;
+    this.replaces = this.name;
     this.name = newProcessName();
     this.sequence = 0;
     this.unanswered = undefined;

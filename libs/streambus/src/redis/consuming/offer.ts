@@ -1,6 +1,5 @@
 import { hash } from 'node:crypto';
 import { UNKNOWN_FIELD } from '../../core/consuming/delivery.js';
-import type { Demand } from '../../core/consuming/prefetch.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import { sizeOfFields } from '../../core/events/entry.js';
 import type { LogEntry } from '../../core/log/log.js';
@@ -27,38 +26,24 @@ export class OfferedEntry implements LogEntry {
   }
 }
 
-/** Entries that this process has read by itself. A script admits them without seeing their payloads. */
+/** New entries that a consumer has read. An exchange admits them without seeing their payloads. */
 export interface Offer {
-  source: 'stream' | 'archive' | 'strays';
-  /** It has every entry after `after`, up to `through`. */
-  after: string;
-  through: string;
-  /** Later ones will be offered too, so the script need not read on. */
-  more?: boolean;
+  /** All that the stream has from the first of them up to `through`. */
   entries: readonly OfferedEntry[];
+  through: string;
+  /** How many of them it can take on. Others may have to wait, or be of types that the group does not handle. */
+  room: number;
+  /** If they are from the archive: the ID that they follow. */
+  after?: string;
+  /** Another read has been sent since theirs, or they were heard of before their read. */
+  overlapped?: boolean;
 }
 
-/** Enough to pass quickly over entries that wait, or that the group does not handle. */
-export const MIN_OFFER = 100;
-
-/** As many of the first entries as suit the demand. */
-export function offerOf({ source, after, through, more, entries }: Offer, { want, bytes }: Demand): Offer {
-  const most = Math.min(entries.length, Math.max(want, MIN_OFFER));
-  let length = 0;
-  for (let left = bytes; length < most && left > 0; length++) left -= entries[length]!.size;
-  if (length === entries.length) return { source, after, through, more, entries };
-  return { source, after, through: entries[length - 1]!.id, more: true, entries: entries.slice(0, length) };
-}
-
-/** As lua/consuming/lib/offers.lua takes it. */
-export function columnsOf({ entries, ...range }: Offer): object {
-  return {
-    ...range,
-    ids: entries.map(({ id }) => id),
-    types: entries.map(({ type }) => type),
-    gates: entries.map(({ gate }) => gate),
-    fields: entries.map(({ ledgerField }) => ledgerField),
-  };
+/** How many of the first entries come within these bytes, and one more. */
+export function countWithin(entries: readonly OfferedEntry[], bytes: number): number {
+  let count = 0;
+  for (let left = bytes; count < entries.length && left > 0; count++) left -= entries[count]!.size;
+  return count;
 }
 
 export function entriesAfter(entries: readonly OfferedEntry[], cursor: string): OfferedEntry[] {

@@ -1,6 +1,7 @@
 import type { StreamEntry } from '../../core/events/entry.js';
 import { earlier } from '../../core/log/intervals.js';
 import { Loop } from '../../core/background/loop.js';
+import type { LogEntry } from '../../core/log/log.js';
 import { silentLogger } from '../../core/reporting/silent-logger.js';
 import { compareIds } from '../../core/log/stream-id.js';
 import { FailureLog } from '../../core/background/failure-log.js';
@@ -13,7 +14,7 @@ export interface Listening {
   readonly key: string;
   readonly after: string;
   /** Called once, with the first entry after `after`. */
-  heard(id: string): void;
+  heard(entry: LogEntry): void;
 }
 
 /** How long the last connection blocks, so that a new key never waits long for a read. */
@@ -93,7 +94,7 @@ export class SharedRead {
       type Reply = [key: string, entries: StreamEntry[]][] | null;
       const reply = await link.connection.call<Reply>('XREAD', 'COUNT', 1, 'BLOCK', blockMs, 'STREAMS', ...places);
       this.failureLog.succeeded();
-      for (const [key, [entry]] of reply ?? []) this.tell(key, entry![0]);
+      for (const [key, [entry]] of reply ?? []) this.tell(key, { id: entry![0], fields: entry![1] });
     } catch (error) {
       if (replyCode(error) === 'CROSSSLOT') this.onCrossSlot();
       else if (!stopping.aborted) this.failureLog.failed(error);
@@ -104,11 +105,11 @@ export class SharedRead {
     return 0;
   }
 
-  private tell(key: string, id: string): void {
+  private tell(key: string, entry: LogEntry): void {
     for (const listening of this.byKey.get(key) ?? []) {
-      if (compareIds(id, listening.after) <= 0) continue;
+      if (compareIds(entry.id, listening.after) <= 0) continue;
       this.delete(listening);
-      listening.heard(id);
+      listening.heard(entry);
     }
   }
 }

@@ -8,27 +8,20 @@
 --          each with its value or false; or { outcome: 'unchanged' | 'moved' (begin again) }, or as `compareRevision` gives it
 --#include archiving/lib/revision
 --#include archiving/lib/rows
+--#include consuming/lib/running
+--#include consuming/lib/info
 
 local PART = 500
 -- Of the group's state, these mean nothing on another server.
-local PASSING = { 'wakeId', 'strays', 'heldUntil', 'passed', 'ledgerSweep', 'recreatedAt' }
+local PASSING = { 'wakeId', 'strays', 'heldUntil', 'passed', 'ledgerSweep', 'recreatedAt', 'alone' }
 
 local function outcome(name) return cjson.encode({ outcome = name }) end
 
 -- As a GroupPlace (redis/archiving/group-sync.ts).
 local function readPlace()
-  local state, running, open = toTable(redis.call('HGETALL', K.state)), {}, {}
+  local state, running = toTable(redis.call('HGETALL', K.state)), {}
   for _, field in ipairs(PASSING) do state[field] = nil end
-  for _, id in ipairs(redis.call('HKEYS', K.lent)) do open[id] = true end
-  for _, consumer in ipairs(redis.call('HKEYS', K.consumers)) do
-    for _, row in ipairs(redis.call('XPENDING', K.stream, group, '-', '+', MOST_UNSAVED, consumer)) do open[row[1]] = true end
-  end
-  for _, json in ipairs(next(open) and redis.call('HVALS', K.batches) or {}) do
-    local batch = cjson.decode(json)
-    for i, id in ipairs(batch.ids) do
-      if open[id] then running[#running + 1], open[id] = { id, waitingGate(batch.gates[i], id), batch.fields[i] }, nil end
-    end
-  end
+  for i, entry in ipairs(runningEntries()) do running[i] = { entry[1], waitingGate(entry[2], entry[1]), entry[3] } end
   local cancelled = redis.call('SMEMBERS', K.cancelled)
   return cjson.encode({
     state = state, types = toTable(redis.call('HGETALL', K.types)),

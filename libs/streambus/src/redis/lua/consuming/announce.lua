@@ -4,6 +4,7 @@
 -- ARGV[1]  JSON { group, done: [member], failed: [member], retryMs, leaseMs, limit }
 -- Returns  { { member, its frames or nil, the number waiting behind it or -1 if it holds no key }, … }
 --#include consuming/lib/gates
+--#include consuming/lib/surroundings
 callEach('ZREM', K.unannounced, request.done)
 for _, member in ipairs(request.done) do changed('d', string.match(member, '^%S+')) end
 for _, member in ipairs(request.failed) do redis.call('ZADD', K.unannounced, 'XX', digits(now + request.retryMs), member) end

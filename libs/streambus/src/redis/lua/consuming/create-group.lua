@@ -11,6 +11,7 @@
 --            'trimmed'     a new group that would lack entries; nothing written
 --            'not-restored'  Redis has lost the archived stream or the saved group; nothing written
 --#include consuming/lib/group
+--#include consuming/lib/info
 
 local DAY_MS = 86400000
 local KEY_TYPES = {
@@ -28,7 +29,7 @@ for name, key in pairs(K) do
 end
 
 local info, outcome = groupInfo(), 'present'
-local cursor = info and info['last-delivered-id']
+local cursor = info and (redis.call('HGET', K.state, 'cursor') or info['last-delivered-id'])
 local isLost = not info or redis.call('EXISTS', K.types) == 0
 if (request.archived and not archive) or (request.saved and isLost) then return '{"outcome":"not-restored"}' end
 if not info then

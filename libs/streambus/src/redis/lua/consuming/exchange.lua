@@ -1,40 +1,50 @@
 #!lua flags=allow-oom
--- Settle what a consumer has done, and fetch its next batch. An entry leaves the pending list only in a script that also
--- records it as done, waiting or dead.
+-- Settle what a consumer has done, give it waiting entries whose turn has come, and admit the new ones that it has read.
+-- An admitted entry leaves the pending list only in a script that also records it as done, waiting or dead.
 -- KEYS     as consuming/lib/group lists them
--- ARGV[1]  JSON: an ExchangeRequest (exchange.ts)
--- Returns  { status, batch, bodies }, the first two as JSON. The status's outcome is one of
+-- ARGV[1]  JSON: an ExchangeRequest (exchange.ts), without the lists that follow, which are parsed only where needed
+-- ARGV[2]  JSON { ids, gates, fields } of the offered entries, with '' for none    ARGV[3]  JSON: their types
+-- ARGV[4]  JSON: the gates that the settlement opens
+-- Returns  { status, batch }, as JSON. The status's outcome is one of
 --            'exchanged'
---            'repeated'  this request was applied before; the batch is that one's, without its bodies
+--            'repeated'  this request was applied before, and the batch is that one's
 --            'fenced'    the consumer was evicted, or Redis has lost one of its requests; nothing written
---            'no-group'  the group or its list of types is gone; nothing written
---#include consuming/lib/evict
+--            'no-group'  the group, its cursor or its list of types is gone; nothing written
+--#include consuming/lib/alone
 --#include consuming/lib/settle
---#include consuming/lib/fetch
+--#include consuming/lib/fetch-waiting
+--#include consuming/lib/admit
 
-local consumer, sequence = request.consumer, request.sequence
+local consumer, sequence, settlement, offer = request.consumer, request.sequence, request.settlement, request.offer
 local batchName = consumer .. ' ' .. digits(sequence)
-
-if not groupExists() or redis.call('EXISTS', K.types) == 0 then return { '{"outcome":"no-group"}' } end
+local cursor, paused, strays, succeeded, heldUntil, wakeId, wasAlone =
+  unpack(redis.call('HMGET', K.state, 'cursor', 'paused', 'strays', 'succeeded', 'heldUntil', 'wakeId', 'alone'))
+if not cursor or not groupExists() or redis.call('EXISTS', K.types) == 0 then return { '{"outcome":"no-group"}' } end
 
 local lastSequence = tonumber(string.match(redis.call('HGET', K.consumers, consumer) or '0', '^%d+'))
 if sequence ~= lastSequence and sequence ~= lastSequence + 1 then return { '{"outcome":"fenced"}' } end
 redis.call('HSET', K.consumers, consumer, digits(sequence) .. ' ' .. digits(now + request.leaseMs))
 if sequence == lastSequence then return { '{"outcome":"repeated"}', redis.call('HGET', K.batches, batchName) } end
 
-if request.replaces then evict(request.replaces, false) end
-if request.settlement then settle(consumer, request.settlement) end
-if request.leave then evict(consumer, false) end
-
-local paused, strays, cursor, succeeded, heldUntil, wakeId =
-  unpack(redis.call('HMGET', K.state, 'paused', 'strays', 'cursor', 'succeeded', 'heldUntil', 'wakeId'))
 local status = {
-  outcome = 'exchanged', cursor = cursor or '0-0', succeeded = tonumber(succeeded) or 0,
-  paused = paused and true or nil, committedThrough = archive and archive.decides and archive.through or nil,
+  outcome = 'exchanged', cursor = cursor, succeeded = tonumber(succeeded) or 0, consumers = redis.call('HLEN', K.consumers),
+  paused = paused and true or nil, strays = strays and true or nil,
   heldMs = heldUntil and heldUntil - now > 0 and heldUntil - now or nil,
+  committedThrough = archive and archive.decides and archive.through or nil, hasForeign = archive and archive.hasForeign,
 }
-local waited = room > 0 and not status.paused and not status.heldMs and fetch(status, strays)
-local batchJson = storeBatch(batchName, request.noAck and waited or delivered)
+local isAlone = status.consumers == 1 and not (settlement and settlement.returned[1]) and redis.call('EXISTS', K.waitingGates, K.held) == 0
+keepGates(isAlone, wasAlone)
+if settlement then settle(consumer, settlement, isAlone and {} or cjson.decode(ARGV[4])) end
+
+-- Strays are older than all else, so that waits until they have their places.
+local gives = not paused and not status.heldMs
+status.more = gives and request.want > 0 and (not strays or request.despiteStrays) and fetchWaiting(cursor) or nil
+status.waited = delivered
+if gives and not strays and offer and isNext(offer, cursor) then
+  admit(offer, status, isAlone)
+  if offer.after then passInArchive(cursor, status) end
+end
+local batchJson = storeBatch(batchName, request.noAck and status.waited or delivered, status.wholeOffer and ARGV[2])
 
 if redis.call('EXISTS', K.waitingGates, K.due, K.suspects, K.stuck, K.cancelled) > 0 then
   local firstDue = redis.call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]
@@ -45,7 +55,6 @@ if redis.call('EXISTS', K.waitingGates, K.due, K.suspects, K.stuck, K.cancelled)
 end
 shouldWake = shouldWake and (status.dueInMs or status.suspects or status.stuck)
 status.wakeId = commit() or wakeId or '0-0'
-status.archivedThrough = isBehindRedis(status.cursor) and archive.onlyThrough or nil
-status.consumers, status.counts, status.notices = redis.call('HLEN', K.consumers), counts, notices[1] and notices or nil
-status.wholeOffer = offered and offered[1] == 1 and offered[2] == offerLength and delivered == offerLength or nil
-return { cjson.encode(status), not status.wholeOffer and batchJson, bodies }
+status.unadmitted, status.archivedThrough = firstUnadmitted(status.cursor), isBehindRedis(status.cursor) and archive.onlyThrough or nil
+status.counts, status.notices = counts, notices[1] and notices or nil
+return { cjson.encode(status), not status.wholeOffer and batchJson }

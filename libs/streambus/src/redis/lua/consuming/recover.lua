@@ -5,6 +5,7 @@
 -- ARGV[1]  JSON { group, consumer, leaseMs, attempts, hold, cursor, reclaim, since? }; without `reclaim` it only renews
 -- Returns  JSON { cursor?, since, nextExpiryInMs?, counts, notices? }. Call again with the first two while there is a cursor.
 --#include consuming/lib/evict
+--#include consuming/lib/info
 
 local PAGE = 100
 
@@ -21,7 +22,7 @@ local function renew()
   local idleMs = math.floor(request.leaseMs / 4)
   for i, row in ipairs(redis.call('XPENDING', K.stream, group, 'IDLE', idleMs, '-', '+', CHUNK, request.consumer)) do ids[i] = row[1] end
   if #ids == 0 then return end
-  for _, id in ipairs(claim(request.consumer, ids, 'JUSTID')) do alive[id] = true end
+  for _, id in ipairs(claim(request.consumer, ids)) do alive[id] = true end
   for _, id in ipairs(ids) do
     if not alive[id] then reportLost(id) end
   end
@@ -36,7 +37,7 @@ local function claimStrays(members)
   for _, id in ipairs(claimed) do
     local owner, deliveries = before[id] and before[id][2] or '', before[id] and before[id][4] or 1
     if members[owner] then
-      claim(owner, { id }, 'JUSTID')
+      claim(owner, { id })
     elseif redis.call('SREM', K.handedBack, id) == 1 then
       acknowledge({ id })
     else
@@ -84,6 +85,8 @@ for name, record in pairs(members) do
   end
 end
 
+-- What has only been read has not run, and must not pass for a stray.
+putBackIf(request.leaseMs)
 local cursor = claimStrays(members)
 if cursor ~= '0-0' then return reply({ cursor = cursor }) end
 removeEmptyConsumers(members)

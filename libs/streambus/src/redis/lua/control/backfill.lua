@@ -6,6 +6,7 @@
 --                 keys: for each ID its key if the group keeps order, or else '', ledgered }
 -- Returns  how many entries it queued, or -1 if another backfill has come between; nothing written
 --#include control/lib/place
+--#include consuming/lib/due
 
 local field = 'backfill ' .. request.type
 local flags, since = string.match(redis.call('HGET', K.types, request.type) or '', '^(%a*) (.+)$')
@@ -20,7 +21,7 @@ for i, id in ipairs(request.ids) do
     ids[#ids + 1] = id
   end
 end
-local queued = #ids > 0 and #claim(STRAYS, ids, 'FORCE', 'JUSTID') or 0
+local queued = #ids > 0 and #claim(STRAYS, ids, 'FORCE') or 0
 if queued > 0 then redis.call('HSET', K.state, 'strays', 1) end
 for _, id in ipairs(ids) do changed('s', id) end
 addWaiting(archived)

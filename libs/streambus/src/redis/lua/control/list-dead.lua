@@ -4,6 +4,7 @@
 -- ARGV[1]  JSON { group, limit, after?, key?: only those that may have it, or else holding?: only those that hold theirs }
 -- Returns  { { id, the letter as JSON, its frames or nil, the number waiting behind it or -1 if it holds no key }, … }
 --#include consuming/lib/gates
+--#include consuming/lib/surroundings
 
 local after = request.after and sortable(request.after) or ''
 

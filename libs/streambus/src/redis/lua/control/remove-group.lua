@@ -4,6 +4,7 @@
 -- ARGV[1]  JSON { group, dryRun }
 -- Returns  'removed' | 'in-use' (a consumer's lease is running; nothing written)
 --#include consuming/lib/group
+--#include consuming/lib/info
 
 for _, record in ipairs(redis.call('HVALS', K.consumers)) do
   if tonumber(string.match(record, '%d+$')) > now then return 'in-use' end

@@ -4,6 +4,7 @@
 -- ARGV[1]  JSON { group, row?: its row of an XINFO GROUPS that the caller has just read for all groups }
 -- Returns  JSON: a StreamFigures (redis/control/replies.ts)
 --#include consuming/lib/group
+--#include consuming/lib/info
 
 -- Where Redis may not know the lag, entries are counted, up to this many or this much.
 local MOST_COUNTED, MOST_BYTES, PAGE = 2000, 4194304, 50

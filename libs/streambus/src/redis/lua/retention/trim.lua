@@ -86,6 +86,18 @@ local function indexFieldsOf(entries)
   return found
 end
 
+-- A group that is left behind in the archive knows its lag from how many entries it has passed.
+local function noteLeftBehind(entries)
+  local trimmed, through = unpack(redis.call('HMGET', meta, 'trimmed', 'trimmedThrough'))
+  for i = 1, #request.groups do
+    local cursor, passed = redis.call('HGET', KEYS[3 * i + 2], 'cursor'), 0
+    if cursor and not idBefore(cursor, through or '0-0') and idBefore(cursor, entries[#entries][1]) then
+      while not idBefore(cursor, entries[passed + 1][1]) do passed = passed + 1 end
+      redis.call('HSET', KEYS[3 * i + 2], 'passed', digits((trimmed or 0) + passed))
+    end
+  end
+end
+
 local held = redis.call('HMGET', meta, 'neededBy', 'neededId')
 local first = redis.call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
 local entries, ending, oldest, neededBy = {}, 'limits', nil, nil
@@ -98,6 +110,7 @@ end
 
 if #entries > 0 then
   local last = entries[#entries][1]
+  if archive then noteLeftBehind(entries) end
   callEach('HDEL', index, indexFieldsOf(entries))
   redis.call('HINCRBY', meta, 'trimmed', redis.call('XTRIM', stream, 'MINID', nextId(last)))
   redis.call('HSET', meta, 'trimmedThrough', last)

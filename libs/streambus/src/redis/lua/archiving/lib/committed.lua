@@ -7,6 +7,20 @@ local function isIntact(archive, info)
   return info['entries-added'] >= archive.added and not idBefore(info['last-generated-id'], archive.through)
 end
 
+-- Takes back from every group what it has read beyond the archive's last entry.
+local function putGroupsBack(stream, archive)
+  for _, row in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
+    local group, after, lastRead = row[2], '(' .. archive.through, nil
+    for i = 1, #row, 2 do
+      if row[i] == 'last-delivered-id' then lastRead = row[i + 1] end
+    end
+    if idBefore(archive.through, lastRead) then
+      for _, pending in ipairs(redis.call('XPENDING', stream, group, after, '+', 1000000)) do redis.call('XACK', stream, group, pending[1]) end
+      redis.call('XGROUP', 'SETID', stream, group, archive.through, 'ENTRIESREAD', digits(archive.added))
+    end
+  end
+end
+
 -- Moves what other programs have added to such a stream into its inbox, where it waits to be committed like any event.
 -- The stream is then as it was, so the archive's next ID fits. Returns false if more are left, and none may be read yet.
 local function setAside(stream, meta, inbox, archive)
@@ -18,6 +32,7 @@ local function setAside(stream, meta, inbox, archive)
   if not idBefore(last, info['last-generated-id']) and #entries == 0 or not isIntact(archive, info) then return true end
   redis.call('HSETNX', meta, 'deletedBefore', info['max-deleted-entry-id'])
   redis.call('HSET', meta, 'hasForeign', 1)
+  putGroupsBack(stream, archive)
   for _, entry in ipairs(entries) do
     redis.call('XADD', inbox, '*', unpack(entry[2]))
     redis.call('XDEL', stream, entry[1])

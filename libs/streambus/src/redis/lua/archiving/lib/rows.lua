@@ -1,4 +1,5 @@
 --#include consuming/lib/gates
+--#include consuming/lib/surroundings
 
 -- What a group has in any number is saved as rows. A row's name begins with its kind:
 --   d<ID>       a dead letter: JSON { letter, holds, announce }

@@ -1,59 +1,49 @@
 --#include consuming/lib/batch
+--#include consuming/lib/types
+--#include consuming/lib/unadmitted
 
--- New entries come as columns: { ids, types, gates, fields }, with '' for none. A field is UNKNOWN_FIELD if the process
--- could not read the entry. A script that has loaded them adds `entries` and `sizes`.
-
--- The entry that only a process which knows its type can place.
-local stuckAt
--- Entries that wait because a senior consumer, one whose name sorts first, holds their gate.
-local contended = 0
-
--- By type: its flags in the group's list, or false if the group does not handle it. Every group gets entries without a type.
-local flagsOf = setmetatable({ [''] = '' }, {
-  __index = function(known, eventType)
-    local record = redis.call('HGET', K.types, eventType)
-    known[eventType] = record and string.match(record, '^%a*')
-    return known[eventType]
-  end,
-})
-
--- Whether an entry's key is in a payload that this process cannot read, so that no later entry is sure to be of another key.
-local function isStuckAt(columns, i)
-  local eventType = columns.types[i]
-  if columns.fields[i] ~= UNKNOWN_FIELD or columns.gates[i] ~= '' or not request.ordered then return false end
-  stuckAt = string.find(flagsOf[eventType] or '', 'k') and { id = columns.ids[i], type = eventType }
-  return stuckAt ~= nil
+-- Whether an offer is the group's next entries. One from the stream must still be pending to its reader at both ends.
+local function isNext(offer, cursor)
+  local first = firstUnadmitted(cursor)
+  if isBehindRedis(cursor) then return offer.after == cursor and not first end
+  if offer.after or not first or first.id ~= offer.first or first.reader ~= request.consumer then return false end
+  -- Another program's entry is set aside, and its ID may go to an event. A read that overlaps the offer could then vouch for it.
+  if archive and archive.decides and (idBefore(archive.through, offer.through) or (archive.hasForeign and offer.overlapped)) then return false end
+  return offer.first == offer.through or ownerOf(offer.through) == request.consumer
 end
 
--- Delivers, postpones or skips each entry in turn, while there is room. Gives how many it has dealt with, and the IDs of
--- those that it has not delivered.
-local function admit(columns)
-  local ids, types, gates, fields, entries = columns.ids, columns.types, columns.gates, columns.fields, columns.entries
-  if #gates == 0 then return 0, {} end
-  local consumer, tracked = request.consumer, not request.noAck
-  local gated = request.ordered and tracked
+-- Delivers, postpones or skips each offered entry in turn, while there is room, and moves the cursor. Tells that in `status`.
+local function admit(offer, status, isAlone)
+  local columns, types = cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
+  local ids, gates, fields = columns.ids, columns.gates, columns.fields
+  local consumer, tracked, most = request.consumer, not request.noAck, delivered + offer.room
+  local gated = request.ordered and tracked and not isAlone
   local holders = gated and hashValues(K.gates, gates) or {}
-  local hasWaiting = gated and redis.call('EXISTS', K.waitingGates) == 1 and redis.call('ZMSCORE', K.waitingGates, unpack(gates)) or {}
+  local hasWaiting = gated and ids[1] and redis.call('EXISTS', K.waitingGates) == 1 and redis.call('ZMSCORE', K.waitingGates, unpack(gates)) or {}
   local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
   -- What this step has done to each gate: 'taken' or 'waiting'.
   local changes, taken, takenSize, waiting, passed, unhandled, admitted = {}, {}, 0, {}, {}, 0, 0
 
-  for i = 1, #gates do
+  for i = 1, #ids do
     local id, gate, field, holder, handled = ids[i], gates[i], fields[i], holders[i], flagsOf[types[i]]
-    if room == 0 or (field == UNKNOWN_FIELD and isStuckAt(columns, i)) then break end
-    if field == UNKNOWN_FIELD and not request.ledgerMs or not handled then field = '' end
+    if delivered == most then break end
+    if field == UNKNOWN_FIELD and isStuck(types[i], gate, field) then
+      status.stuckAt = { id = id, type = types[i] }
+      break
+    end
+    if field == UNKNOWN_FIELD and not request.ledgerMs or not handled then field, status.altered = '', true end
     local verdict, change = judge(id, field, handled and records[i]), changes[gate]
     admitted = i
     if verdict == 'ended' or not handled then
       passed[#passed + 1], unhandled = id, unhandled + (verdict and 0 or 1)
     elseif verdict or hasWaiting[i] or change == 'waiting' or (holder and holder ~= consumer) then
       local own = waitingGate(gate, id)
-      if holder and holder < consumer and not string.find(holder, '^[!?]') then contended = contended + 1 end
+      if holder and holder < consumer and not string.find(holder, '^[!?]') then status.contended = (status.contended or 0) + 1 end
       if not (holder or hasWaiting[i] or change) then redis.call('ZADD', K.due, digits(now + TWIN_RETRY_MS), own) end
       changes[own], waiting[#waiting + 1], passed[#passed + 1] = 'waiting', { id, own, field }, id
     else
       deliver(id, gate, field, tracked)
-      if entries then attach(entries[i][2], columns.sizes[i]) end
+      if not tracked then passed[#passed + 1] = id end
       if gated and not holder and not change and gate ~= '' then
         changes[gate], taken[takenSize + 1], taken[takenSize + 2], takenSize = 'taken', gate, consumer, takenSize + 2
       end
@@ -62,7 +52,18 @@ local function admit(columns)
 
   holdGates(taken)
   addWaiting(waiting)
+  acknowledge(passed)
   count('received', admitted - unhandled)
   count('unhandled', unhandled)
-  return admitted, passed
+  status.admitted, status.cursor = admitted, admitted == #ids and offer.through or ids[admitted] or status.cursor
+  status.wholeOffer = status.waited == 0 and delivered == #ids and not status.altered or nil
+  redis.call('HSET', K.state, 'cursor', status.cursor)
+end
+
+-- Moves the group on as XREADGROUP would, had the entries been in Redis. `passed` counts them until the group is there again.
+local function passInArchive(from, status)
+  local passed = tonumber(redis.call('HGET', K.state, 'passed')) or (from == '0-0' and archive.trimmed)
+  local read = status.cursor == archive.onlyThrough and redis.call('HGET', K.meta, 'trimmed')
+  if passed and not read then redis.call('HSET', K.state, 'passed', digits(passed + status.admitted)) else redis.call('HDEL', K.state, 'passed') end
+  redis.call('XGROUP', 'SETID', K.stream, group, status.cursor, 'ENTRIESREAD', read or -1)
 end

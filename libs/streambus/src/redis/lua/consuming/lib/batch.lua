@@ -1,28 +1,15 @@
 --#include lib/aliases
---#include lib/bodies
---#include lib/loading
 --#include consuming/lib/gates
 
-local MAX_STEP = 100
 -- How soon an entry is looked at again while another with its business ID runs.
 local TWIN_RETRY_MS = 200
 
 -- What this exchange delivers. `batch` is also kept until the consumer has finished it, for `evict` and for a resend.
 local batchIds, batchGates, batchFields, delivered = {}, {}, {}, 0
 local batch = { at = now, ids = batchIds, gates = batchGates, fields = batchFields }
-local room, bytesLeft = request.want, request.bytes
-local step, loadedBytes = request.step or 1, nil
 -- The ledger fields of this batch: as a set, and with what to write to each.
 local running, marks, marksSize = {}, {}, 0
 local anyCancelled = redis.call('EXISTS', K.cancelled) == 1
-
--- Gives their sizes. Entries that are only passed over count too, so that no exchange loads more than a few steps' worth.
-local function loaded(entries)
-  local sizes, bytes
-  sizes, bytes, step = measure(entries, step, MAX_STEP)
-  loadedBytes = (loadedBytes or 0) + bytes
-  return sizes
-end
 
 local function isRunning(id)
   local owner = ownerOf(id)
@@ -48,29 +35,24 @@ end
 
 -- An entry that is not `tracked` runs at most once, so its business ID is spent before the handler runs.
 local function deliver(id, gate, field, tracked)
-  delivered, room = delivered + 1, room - 1
+  delivered = delivered + 1
   batchIds[delivered], batchGates[delivered], batchFields[delivered] = id, gate, field
   if field ~= '' and field ~= UNKNOWN_FIELD then
     running[field], marks[marksSize + 1], marks[marksSize + 2] = true, field, tracked and '@' .. id or digits(now)
     marksSize = marksSize + 2
-    if archive and not tracked and savesLedger() then changed('l', field) end
+    if not tracked and savesLedger() then changed('l', field) end
   end
 end
 
--- Follows `deliver`, unless the entry was offered. One that only the archive has gets no fields.
-local function attach(fields, size)
-  addBody(fields)
-  bytesLeft = bytesLeft - size
-  if bytesLeft <= 0 then room = 0 end
-end
-
 -- Records the batch, of which the first `tracked` entries must be settled. Gives it as JSON, or false if it is empty.
-local function storeBatch(name, tracked)
+-- `columns` are its three lists as a JSON object, where the caller has them so already.
+local function storeBatch(name, tracked, columns)
   if delivered == 0 then return false end
   batch.tracked = tracked
-  local json, lent = cjson.encode(batch), {}
+  local head, lent = '{"at":' .. digits(now) .. ',"tracked":' .. tracked .. ',', {}
+  local json = columns and head .. string.sub(columns, 2) or cjson.encode(batch)
   if tracked > 0 then redis.call('HSET', K.batches, name, json) end
-  for i = 1, archive and tracked or 0 do
+  for i = 1, archive and archive.onlyThrough and tracked or 0 do
     if isArchived(batchIds[i]) then lent[#lent + 1], lent[#lent + 2] = batchIds[i], request.consumer end
   end
   callEach('HSET', K.lent, lent)

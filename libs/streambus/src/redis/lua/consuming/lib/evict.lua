@@ -1,7 +1,6 @@
 --#include consuming/lib/gates
 --#include consuming/lib/hand-back
-
-local EVERYTHING = 1000000
+--#include consuming/lib/put-back
 
 -- Spends an attempt of an entry whose consumer fell silent. Nobody knows which entry killed a process, so after a
 -- second crash, or before its last attempt, an entry is a suspect: a process runs one suspect at a time, and only a
@@ -31,7 +30,8 @@ end
 -- Ends a consumer: all that it holds goes to `waiting`, its gates open, and it can settle nothing from now on.
 -- Unless it `crashed`, no attempt is spent. The request gives the group's `attempts` and `hold`.
 local function evict(consumer, crashed)
-  local pending, seen, waiting, ids, gates, isListed, buried = {}, {}, {}, {}, {}, {}, {}
+  putBackIf(0, consumer)
+  local pending, seen, waiting, ids, gates, isListed, wasHeld, buried = {}, {}, {}, {}, {}, {}, {}, {}
   for _, row in ipairs(redis.call('XPENDING', K.stream, group, '-', '+', EVERYTHING, consumer)) do pending[row[1]] = true end
   for id, owner in pairs(archive and toTable(redis.call('HGETALL', K.lent)) or {}) do pending[id] = owner == consumer or pending[id] end
   local recreatedAt = tonumber(redis.call('HGET', K.state, 'recreatedAt')) or 0
@@ -44,7 +44,7 @@ local function evict(consumer, crashed)
       -- A destroyed group took its pending list along, so any entry of an older batch may be unfinished.
       local unfinished = not seen[id] and (pending[id] or batch.at < recreatedAt)
       if unfinished then
-        seen[id], pending[id] = true, nil
+        seen[id], pending[id], wasHeld[gate] = true, nil, true
         local dead, attempts = false, 0
         if crashed then dead, attempts = chargeCrash(id, gate, consumer, suspects[id]) end
         if dead then
@@ -69,13 +69,13 @@ local function evict(consumer, crashed)
   for id, letter in pairs(buried) do bury(id, letter, request.hold) end
   local own = {}
   for i, holder in ipairs(hashValues(K.gates, gates)) do
-    if holder == consumer or (not holder and isOwnGate(gates[i])) then own[#own + 1] = gates[i] end
+    if holder == consumer or (not holder and wasHeld[gates[i]]) then own[#own + 1] = gates[i] end
   end
   openGates(own)
 
   -- No batch names these: a script failed halfway, or a key was evicted. DELCONSUMER would drop them.
   for id in pairs(pending) do
-    if #claim(STRAYS, { id }, 'JUSTID') == 0 then reportLost(id) else redis.call('HSET', K.state, 'strays', 1) end
+    if #claim(STRAYS, { id }) == 0 then reportLost(id) else redis.call('HSET', K.state, 'strays', 1) end
     changed('s', id)
   end
   redis.call('XGROUP', 'DELCONSUMER', K.stream, group, consumer)

@@ -4,13 +4,13 @@
 -- An entry is young for this long. After that it is late if the group has read on by GAP_MS, or is slow to take its turn.
 -- What a backfill has given is late at any age.
 local YOUNG_MS, GAP_MS, OVERDUE_MS = 2000, 1000, 250
-local lateBeforeMs, youngFromMs = 0, now - YOUNG_MS
+local MOST_YOUNG = 100
+local lateBeforeMs, youngFromMs, room = 0, now - YOUNG_MS, request.want
 
 -- Delivers the first waiting entries of some gates. Each run is { gate, ids, fields, members, next }.
 local function takeRuns(runs, ids, fields, takesSuspect)
-  local entries, placeOf = claim(request.consumer, ids, 'FORCE', 'RETRYCOUNT', 1), {}
-  local sizes = loaded(entries)
-  for i, entry in ipairs(entries) do placeOf[entry[1]] = i end
+  local inStream = {}
+  for _, id in ipairs(claim(request.consumer, ids, 'FORCE', 'RETRYCOUNT', 1)) do inStream[id] = true end
   local notes = redis.call('EXISTS', K.notes) == 1 and hashValues(K.notes, ids) or {}
   local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
   if redis.call('EXISTS', K.handedBack) == 1 then callEach('SREM', K.handedBack, ids) end
@@ -21,8 +21,7 @@ local function takeRuns(runs, ids, fields, takesSuspect)
     for i = 1, run.length do
       place = place + 1
       local id, field, note = ids[place], fields[place], notes[place] and cjson.decode(notes[place])
-      local at = placeOf[id]
-      local lost = not at and not isArchived(id)
+      local lost = not inStream[id] and not isArchived(id)
       local verdict = not left and not lost and judge(id, field, records[place])
       if left then
         acknowledged[#acknowledged + 1] = id
@@ -30,13 +29,12 @@ local function takeRuns(runs, ids, fields, takesSuspect)
         if lost then reportLost(id) end
         if note then redis.call('HDEL', K.notes, id) end
         acknowledged[#acknowledged + 1], gone[#gone + 1] = id, run.members[i]
-      elseif room == 0 or verdict or (note and note.suspect and not takesSuspect) then
+      elseif verdict or (note and note.suspect and not takesSuspect) then
         left, acknowledged[#acknowledged + 1] = id, id
-        if verdict then delayMs = TWIN_RETRY_MS elseif room > 0 then queue = K.suspects end
+        if verdict then delayMs = TWIN_RETRY_MS else queue = K.suspects end
       else
         deliver(id, isOwnGate(gate) and '' or gate, field, true)
-        attach(at and entries[at][2] or {}, sizes[at] or 0)
-        taken, gone[#gone + 1] = taken + 1, run.members[i]
+        room, taken, gone[#gone + 1] = room - 1, taken + 1, run.members[i]
         if note or idMs(id) < lateBeforeMs then
           batch.late = batch.late or {}
           batch.late[#batch.late + 1] = delivered - 1
@@ -45,7 +43,7 @@ local function takeRuns(runs, ids, fields, takesSuspect)
           batch.notes = batch.notes or {}
           batch.notes[id] = { attempts = note.attempts, reclaimed = note.reclaimed, failingMs = note.since and now - note.since }
           if note.suspect then batch.suspect = id end
-          claim(request.consumer, { id }, 'RETRYCOUNT', note.attempts + 1, 'JUSTID')
+          claim(request.consumer, { id }, 'RETRYCOUNT', note.attempts + 1)
         end
       end
     end
@@ -78,13 +76,13 @@ local function takeGates(queue, gates, depth, takesSuspect)
   local holders, place = hashValues(K.gates, gates), 0
   while place < #gates and room > 0 do
     local runs, ids, fields, visited = {}, {}, {}, {}
-    while place < #gates and #ids < math.min(room, step) do
+    while place < #gates and #ids < room do
       place = place + 1
       local gate = gates[place]
       visited[#visited + 1] = gate
       -- A gate that has found a holder since it was queued is queued again when it opens.
       if not holders[place] then
-        local limit = math.min(depth, step, room - #ids)
+        local limit = math.min(depth, room - #ids)
         local members = waitingBehind(gate, limit + 1)
         local length = math.min(#members, limit)
         for i = 1, length do
@@ -105,7 +103,7 @@ end
 
 -- Delivers young entries that only waited behind their key, so that they do not queue behind all that is late.
 local function takeYoung()
-  local young, gates = redis.call('ZRANGEBYSCORE', K.waitingGates, digits(youngFromMs), '+inf', 'LIMIT', 0, MAX_STEP), {}
+  local young, gates = redis.call('ZRANGEBYSCORE', K.waitingGates, digits(youngFromMs), '+inf', 'LIMIT', 0, MOST_YOUNG), {}
   for i, dueAt in ipairs(#young > 0 and redis.call('ZMSCORE', K.due, unpack(young)) or {}) do
     local member = dueAt and tonumber(dueAt) <= now and waitingBehind(young[i], 1)[1]
     if member and redis.call('HEXISTS', K.notes, (readMember(member, young[i]))) == 0 then gates[#gates + 1] = young[i] end
@@ -113,10 +111,10 @@ local function takeYoung()
   takeGates(K.due, gates, request.depth, false)
 end
 
--- Delivers waiting entries whose turn has come, up to the request's `share`. Returns whether more may be there for this
--- consumer, and whether the share has left some that `takeDue` can give once there are no new ones.
+-- Delivers waiting entries whose turn has come, up to the request's `share`. Returns whether more may be stuck that this
+-- consumer could read.
 local function fetchWaiting(cursor)
-  if redis.call('EXISTS', K.waitingGates, K.due, K.suspects, K.stuck) == 0 then return false, false end
+  if redis.call('EXISTS', K.waitingGates, K.due, K.suspects, K.stuck) == 0 then return false end
   local firstDue, unstuck = tonumber(redis.call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]) or now, {}
   local backfilledMs = idMs(redis.call('HGET', K.state, 'lateThrough') or '0-0') + 1
   lateBeforeMs = math.max(backfilledMs, math.min(youngFromMs, firstDue < now - OVERDUE_MS and now or idMs(cursor) - GAP_MS))
@@ -126,11 +124,12 @@ local function fetchWaiting(cursor)
     unstuck = unstick(request.knows, room)
     takeGates(K.due, unstuck, request.depth, false)
   end
-  local spare = request.share and not request.noAck and math.max(room - request.share, 0) or 0
+  local spare = math.max(room - request.share, 0)
   room = room - spare
   takeDue()
-  local shared = room == 0 and spare > 0 and bytesLeft > 0
-  if bytesLeft > 0 then room = room + spare end
-  if shared and not request.probe then takeYoung() end
-  return #unstuck > 0, shared
+  if room == 0 and spare > 0 and not request.probe then
+    room = spare
+    takeYoung()
+  end
+  return #unstuck > 0
 end

@@ -76,11 +76,6 @@ local function openGates(gates, delays)
   shouldWake = shouldWake or #due > 0
 end
 
--- Makes a gate due now, unless it has a holder, who will do so on opening it.
-local function dueIfFree(gate)
-  if redis.call('HEXISTS', K.gates, gate) == 0 then openGates({ gate }) end
-end
-
 -- While an entry runs, its ledger field holds '@' and its ID. Done work holds the time instead.
 local function unmark(id, field)
   if field ~= '' and redis.call('HGET', K.ledger, field) == '@' .. id then redis.call('HDEL', K.ledger, field) end
@@ -121,13 +116,6 @@ local function bury(id, letter, hold)
   end
   notices[#notices + 1] = { kind = 'dead', id = id, attempts = letter.attempts, error = letter.error, holds = holds }
   return holds
-end
-
--- Gives a letter's frames or false, and how many entries wait behind it, or -1 if it holds no key.
-local function surroundingsOf(id, letter)
-  local holds, gate = redis.call('ZSCORE', K.held, sortable(id)), letter.gate
-  local behind = holds and redis.call('ZLEXCOUNT', K.waiting, '[' .. gate .. '\0', '(' .. gate .. '\1') or -1
-  return letter.frames and redis.call('HGET', K.frames, letter.frames) or false, behind
 end
 
 local DROPPED_KEPT = 10000

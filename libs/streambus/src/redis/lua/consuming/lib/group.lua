@@ -49,12 +49,8 @@ local function changed(kind, name)
 end
 
 -- The ledger is saved only where it says more than the archive's business IDs do.
-local ledgerIsSaved
 local function savesLedger()
-  if ledgerIsSaved == nil then
-    ledgerIsSaved = redis.call('HEXISTS', K.state, 'savesLedger') + redis.call('HEXISTS', K.meta, 'hasForeign') > 0
-  end
-  return ledgerIsSaved
+  return archive and (archive.hasForeign or redis.call('HEXISTS', K.state, 'savesLedger') == 1)
 end
 
 -- How many names have ever been listed.
@@ -82,10 +78,11 @@ local function acknowledge(ids)
   end
 end
 
--- The options follow the IDs. Gives the claimed entries, without those that were deleted.
+-- The options follow the IDs. Gives the claimed IDs, without those of entries that were deleted.
 local function claim(consumer, ids, ...)
   local args = { unpack(ids) }
   for _, option in ipairs({ ... }) do args[#args + 1] = option end
+  args[#args + 1] = 'JUSTID'
   return redis.call('XCLAIM', K.stream, group, consumer, 0, unpack(args))
 end
 
@@ -94,25 +91,10 @@ local function reportLost(id)
   notices[#notices + 1] = { kind = 'lost', id = id }
 end
 
--- A flat list of names and values, as a table.
-local function toTable(flat)
-  local values = {}
-  for i = 1, #flat, 2 do values[flat[i]] = flat[i + 1] end
-  return values
-end
-
 local function groupExists()
   local probe = redis.pcall('XPENDING', K.stream, group, '0-1', '0-1', 1)
   if probe.err and not string.find(probe.err, 'NOGROUP') then error(probe) end
   return not probe.err
-end
-
--- This group's row of XINFO GROUPS, or nil. It costs as much as the stream has groups.
-local function groupInfo()
-  if redis.call('EXISTS', K.stream) == 0 then return nil end
-  for _, row in ipairs(redis.call('XINFO', 'GROUPS', K.stream)) do
-    if row[2] == group then return toTable(row) end
-  end
 end
 
 -- Ends every script: stores the counts and what has changed, and wakes idle consumers if there is new work for them. Gives that wake-up's ID.

@@ -8,7 +8,7 @@ local function releaseByClaim(ids)
   for _, id in ipairs(ids) do
     local pending = redis.call('XPENDING', K.stream, group, id, id, 1)[1]
     if pending then
-      released = released + #claim(NOBODY, { id }, 'TIME', 0, 'RETRYCOUNT', math.max(pending[4] - 1, 0), 'JUSTID')
+      released = released + #claim(NOBODY, { id }, 'TIME', 0, 'RETRYCOUNT', math.max(pending[4] - 1, 0))
     end
   end
   return released

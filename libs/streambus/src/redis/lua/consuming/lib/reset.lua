@@ -1,4 +1,5 @@
 --#include consuming/lib/gates
+--#include consuming/lib/info
 
 -- Drops all that a group has not finished, and its consumers, who are thereby fenced.
 local function dropUnfinished()

@@ -10,7 +10,7 @@ local function settleDone(settlement)
   local records = {}
   for i, field in ipairs(settlement.recorded) do records[2 * i - 1], records[2 * i] = field, nowText end
   callEach('HSET', K.ledger, records)
-  for _, field in ipairs(archive and records[1] and savesLedger() and settlement.recorded or {}) do changed('l', field) end
+  for _, field in ipairs(records[1] and savesLedger() and settlement.recorded or {}) do changed('l', field) end
   if redis.call('EXISTS', K.notes, K.cancelled) > 0 then
     callEach('HDEL', K.notes, done)
     callEach('SREM', K.cancelled, done)
@@ -65,9 +65,9 @@ local function settleReturned(returned, opened)
 end
 
 -- Records what a consumer has done with its entries. It still holds them all, or it would have been evicted.
-local function settle(consumer, settlement)
+local function settle(consumer, settlement, opened)
   settleDone(settlement)
-  local opened, delays = settlement.opened, nil
+  local delays
   if #settlement.returned > 0 then
     local all, kept = opened, nil
     delays, kept = settleReturned(settlement.returned, all)

@@ -1,4 +1,5 @@
 --#include consuming/lib/gates
+--#include consuming/lib/info
 
 -- The member of `waiting` that stands for an entry, and its gate. `gate` is where to look beside the entry's own gate.
 local function findWaiting(id, gate)
