@@ -186,7 +186,7 @@ it('runs what an at-most-once group was still fetching when the shutdown began',
   const billing = group('billing', { delivery: 'at-most-once' }, ({ paymentId }) => handled.push(paymentId));
   const { namespace, close } = await startApp({ redis: link.redis, providers: [billing] });
   const { bus } = await startApp({ namespace });
-  link.freezeAtReplyWith = 'A-1';
+  link.freezeAtReplyWith = '"admitted"';
   await bus.publish(paid('A'));
   await until('the reply is held up', () => link.frozen);
   const closed = close();
@@ -202,7 +202,7 @@ it('hands back a batch whose reply was lost just before the shutdown', async () 
   const billing = () => group('billing', {}, (_, { attempt }) => attempts.push(attempt));
   const { namespace, close, logs } = await startApp({ redis: link.redis, providers: [billing()] });
   const { bus } = await startApp({ namespace });
-  link.freezeAtReplyWith = 'A-1';
+  link.freezeAtReplyWith = '"admitted"';
   await bus.publish(paid('A'));
   await until('the reply is held up', () => link.frozen);
   link.freezeAtReplyWith = undefined;

@@ -25,6 +25,10 @@ export interface Demand {
   depth: number;
   /** The most waiting entries to give while new ones are unread. */
   share: number;
+  /** Of the waiting entries, the newest come first. */
+  newestFirst?: boolean;
+  /** For a breaker's probe: how many new entries to read, of which all but the last wait, and which due key to take, from 0 to 1. */
+  probe?: { reach: number; lot?: number };
 }
 
 export const NO_DEMAND: Demand = { want: 0, bytes: 0, depth: 0, share: 0 };

@@ -10,6 +10,7 @@ import type { DeadLetterListener, Handler } from '../../core/consuming/group-def
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 import { Holdings, type Lane } from '../../core/consuming/holdings.js';
 import { type Demand, NO_DEMAND, Prefetch } from '../../core/consuming/prefetch.js';
+import { probeDemand } from '../../core/consuming/probing.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import { suspectTurn } from '../../core/consuming/suspect-turn.js';
 import { Loop } from '../../core/background/loop.js';
@@ -272,14 +273,13 @@ export class Consumer implements Dispatchable {
     );
   }
 
-  private demand(coming = 0): Demand & { probe?: true } {
+  private demand(coming = 0): Demand {
     if (this.admission().fetchAt > this.now()) return NO_DEMAND;
-    const { probes } = this.parts.flow;
-    if (probes === undefined) return this.prefetch.demand(coming);
-    // Probes take new and waiting entries in turn, so that no few keys can keep the breaker open.
-    return this.holdings.count + coming > 0
-      ? NO_DEMAND
-      : { want: 1, bytes: 1, depth: 1, share: probes % 2, probe: true };
+    const { probes, isRecovering } = this.parts.flow;
+    if (probes !== undefined) return this.holdings.count + coming > 0 ? NO_DEMAND : probeDemand(probes);
+    const demand = this.prefetch.demand(coming);
+    // The oldest may be the bad ones that have opened the breaker.
+    return isRecovering ? { ...demand, newestFirst: true } : demand;
   }
 
   private giveBackSurplus(): void {

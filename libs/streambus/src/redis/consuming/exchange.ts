@@ -34,8 +34,6 @@ export interface ExchangeRequest extends Demand {
   knows?: Record<string, number>;
   /** It may be given one entry that is suspected of killing processes. */
   suspect?: boolean;
-  /** It is for a breaker's probe. */
-  probe?: boolean;
 }
 
 export interface Exchanged extends Report {

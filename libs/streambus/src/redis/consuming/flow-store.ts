@@ -50,7 +50,9 @@ export class RedisFlowStore implements FlowStore {
 
   async breaker(options: BreakerOptions | undefined, request: BreakerRequest): Promise<BreakerState> {
     const json = JSON.stringify({ ...options, ...request });
-    return JSON.parse(await this.env.redis.script<string>('flow/breaker', [this.key], [json])) as BreakerState;
+    return JSON.parse(
+      await this.env.redis.script<string>('flow/breaker', [this.key, `${this.key}-failed`], [json]),
+    ) as BreakerState;
   }
 
   async hold(forMs: number, reason?: string): Promise<void> {
@@ -67,7 +69,7 @@ export class RedisFlowStore implements FlowStore {
     return reply && { state: reply[0], reason: reply[1], since: new Date(reply[2]).toISOString() };
   }
 
-  /** Permits expire by themselves. */
+  /** Permits and the list of failed events expire by themselves. */
   async remove(): Promise<void> {
     await this.env.redis.call('DEL', this.key);
   }

@@ -170,8 +170,8 @@ export class Reader {
     await this.env.redis.script('archiving/set-aside', [key, meta, inbox]);
   }
 
-  private async readPage({ want, bytes }: Demand): Promise<Page | undefined> {
-    const count = this.size.count(Math.floor(want * this.surplus));
+  private async readPage({ want, bytes, probe }: Demand): Promise<Page | undefined> {
+    const count = this.size.count(Math.max(Math.floor(want * this.surplus), probe?.reach ?? 0));
     const entries = await this.target.read(this.consumer.name, count, '>');
     this.more = entries.length === count;
     if (entries.length === 0) return undefined;

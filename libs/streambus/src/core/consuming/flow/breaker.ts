@@ -9,6 +9,7 @@ const OPEN_LOOK_MS = 250;
 const NOTICE_MS = 300;
 /** After it has closed, the runs at once double at most this often. */
 const DOUBLING_MS = 200;
+const RECOVERED_AFTER = 100;
 
 /** One process's view of its group's breaker. */
 export class Breaker {
@@ -37,6 +38,11 @@ export class Breaker {
     return this.state.open ? this.probeAt : 0;
   }
 
+  /** It has closed, and few runs have succeeded since. */
+  get isRecovering(): boolean {
+    return this.ramp !== undefined && !this.open && this.ramp.successes < RECOVERED_AFTER;
+  }
+
   /** How many runs may be under way. */
   get slots(): number {
     if (this.open) return 1;
@@ -61,6 +67,7 @@ export class Breaker {
 
   async noteSuccess(wasProbe: boolean): Promise<void> {
     if (wasProbe) {
+      this.succeeded = true;
       await this.ask({ action: 'close' });
       return;
     }
@@ -71,8 +78,8 @@ export class Breaker {
   }
 
   /** Says whether the failure is the outage's and not the event's, so that it costs no attempt. */
-  async noteFailure(key: string, error: string, isLast: boolean): Promise<boolean> {
-    const { open, widespread, granted } = await this.ask({ action: 'fail', key, error });
+  async noteFailure(key: string, event: string, error: string, isLast: boolean): Promise<boolean> {
+    const { open, widespread, granted } = await this.ask({ action: 'fail', key, event, error });
     if (granted) await this.store.hold(NOTICE_MS);
     return open !== undefined || (isLast && widespread === true);
   }

@@ -62,6 +62,10 @@ export class Flow implements Allowance {
     return this.breaker?.open?.probes;
   }
 
+  get isRecovering(): boolean {
+    return this.breaker?.isRecovering === true;
+  }
+
   start(): void {
     this.breaker?.loop.start();
   }
@@ -113,7 +117,7 @@ export class Flow implements Allowance {
       failed: async (error, isLast) => {
         tried = true;
         // Without Redis's answer it may be an outage's.
-        return (await breaker?.noteFailure(key, error, isLast).catch(() => true)) ?? false;
+        return (await breaker?.noteFailure(key, run.causationId, error, isLast).catch(() => true)) ?? false;
       },
       ended: async (succeeded) => {
         release(false);

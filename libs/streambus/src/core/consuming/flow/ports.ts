@@ -27,7 +27,7 @@ export type BreakerRequest = {
 } & (
   | { action: 'look' | 'close' | 'return' }
   | { action: 'probe'; key: string }
-  | { action: 'fail'; key: string; error: string }
+  | { action: 'fail'; key: string; event: string; error: string }
 );
 
 export interface BreakerState {

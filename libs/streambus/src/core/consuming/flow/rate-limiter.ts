@@ -7,6 +7,8 @@ import { type FlowStore, PERMIT_MS, type PermitRequest } from './ports.js';
 const LOOK_MS = 50;
 const QUIET_LOG_MS = 60_000;
 const RETRY_MS = 250;
+/** A key that is at its limit is looked at again this soon, since a deploy may raise the limit. */
+const LONGEST_DELAY_MS = 15_000;
 
 /** Leave to start one run. Call it once, to say whether the run has started. */
 export type Permit = (used: boolean) => void;
@@ -81,7 +83,7 @@ export class RateLimiter {
   private async takeFor(key: string): Promise<Permit | { delayMs: number }> {
     const none = { key, want: 0, used: [], unused: [] };
     const { permits, waitMs } = await this.ask({ ...none, want: 1 });
-    if (permits.length === 0) return { delayMs: waitMs };
+    if (permits.length === 0) return { delayMs: Math.min(waitMs, LONGEST_DELAY_MS) };
     // Without its report, a permit only keeps its place for longer.
     return (used) => void this.ask({ ...none, [used ? 'used' : 'unused']: permits }).catch(() => {});
   }

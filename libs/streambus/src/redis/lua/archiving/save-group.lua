@@ -13,7 +13,7 @@
 
 local PART = 500
 -- Of the group's state, these mean nothing on another server.
-local PASSING = { 'wakeId', 'strays', 'heldUntil', 'passed', 'ledgerSweep', 'recreatedAt', 'alone' }
+local PASSING = { 'wakeId', 'strays', 'heldUntil', 'passed', 'ledgerSweep', 'recreatedAt', 'alone', 'clock' }
 
 local function outcome(name) return cjson.encode({ outcome = name }) end
 

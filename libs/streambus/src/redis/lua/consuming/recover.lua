@@ -67,8 +67,30 @@ local function removeEmptyConsumers(members)
   end
 end
 
+-- Retries, a back-off and leases end at times of Redis's clock. When that goes back, they go back with it.
+local function followClock()
+  local SLACK_MS = 1000
+  local before, heldUntil = unpack(redis.call('HMGET', K.state, 'clock', 'heldUntil'))
+  local stepMs = (tonumber(before) or now) - now
+  redis.call('HSET', K.state, 'clock', digits(now))
+  if stepMs < SLACK_MS then return end
+  if heldUntil then redis.call('HSET', K.state, 'heldUntil', digits(heldUntil - stepMs)) end
+  for _, key in ipairs({ K.due, K.unannounced }) do
+    for _, member in ipairs(redis.call('ZRANGEBYSCORE', key, digits(now), '+inf')) do redis.call('ZINCRBY', key, digits(-stepMs), member) end
+  end
+  for name, record in pairs(toTable(redis.call('HGETALL', K.consumers))) do
+    local sequence, expiry = string.match(record, '^(%d+) (%d+)$')
+    -- One that has been renewed since must not end early.
+    if expiry - now > request.leaseMs then
+      redis.call('HSET', K.consumers, name, sequence .. ' ' .. digits(math.max(expiry - stepMs, now + request.leaseMs)))
+    end
+  end
+  shouldWake = true
+end
+
 -- The next exchange finds that out too, and creates it.
 if not groupExists() then return reply({}) end
+followClock()
 
 local members, nextExpiry = toTable(redis.call('HGETALL', K.consumers)), nil
 if request.cursor == '0-0' and members[request.consumer] then renew() end

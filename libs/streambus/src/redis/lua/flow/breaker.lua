@@ -1,19 +1,39 @@
 #!lua flags=allow-oom
 -- Note what a run has come to, or ask for the probe, and give the breaker's state.
--- KEYS     flow
+-- KEYS     flow, the events that have failed: each scored by how many rows of failures a success had ended by then
 -- ARGV[1]  JSON: a BreakerRequest (core/consuming/flow/ports.ts), and { failures, probeMs }
 -- Returns  JSON: a BreakerState
 --#include lib/now
 
 -- The last probe's key is tried again only if no other has come forward in this time.
 local OTHER_KEY_MS = 300
-local flow, request, now = KEYS[1], cjson.decode(ARGV[1]), nowMs()
+local MOST_FAILED, FAILED_KEPT_MS = 10000, 86400000
+local flow, failed, request, now = KEYS[1], KEYS[2], cjson.decode(ARGV[1]), nowMs()
 local stored = redis.call('HGET', flow, 'breaker')
 local state, granted = stored and cjson.decode(stored) or {}, nil
 local key = request.key and redis.sha1hex(request.key)
 
-if request.action == 'close' or (request.succeeded and not state.since) then state = {} end
-if request.action == 'fail' then
+-- The setting may have been shortened, or Redis's clock may have gone back.
+local isHastened = state.since and request.probeMs and state.probeAt > now + request.probeMs
+if isHastened then state.probeAt = now + request.probeMs end
+if request.action == 'close' or (request.succeeded and not state.since) then
+  state = {}
+  if request.succeeded then redis.call('HINCRBY', flow, 'recoveries', 1) end
+end
+
+-- An event that has failed both before and after another's success is at fault itself, and tells nothing of an outage.
+local function failsAgain()
+  local recoveries, earlier = tonumber(redis.call('HGET', flow, 'recoveries')) or 0, tonumber(redis.call('ZSCORE', failed, request.event))
+  redis.call('ZADD', failed, recoveries, request.event)
+  redis.call('ZREMRANGEBYRANK', failed, 0, -MOST_FAILED - 1)
+  redis.call('PEXPIRE', failed, FAILED_KEPT_MS)
+  return earlier and earlier < recoveries
+end
+
+local isOwn
+if request.action == 'fail' and failsAgain() and not state.since then
+  isOwn = true
+elseif request.action == 'fail' then
   state.error = request.error
   if not state.since then
     state.streak, state.widespread = (state.streak or 0) + 1, state.widespread or (state.key and state.key ~= key) or nil
@@ -29,8 +49,8 @@ end
 
 if not next(state) then
   if stored then redis.call('HDEL', flow, 'breaker') end
-elseif request.action ~= 'look' then
+elseif request.action ~= 'look' or isHastened then
   redis.call('HSET', flow, 'breaker', cjson.encode(state))
 end
 local open = state.since and { error = state.error, probeInMs = math.max(0, state.probeAt - now), probes = state.probes }
-return cjson.encode({ open = open, streak = state.streak or 0, widespread = state.widespread, granted = granted })
+return cjson.encode({ open = open, streak = state.streak or 0, widespread = not isOwn and state.widespread or nil, granted = granted })

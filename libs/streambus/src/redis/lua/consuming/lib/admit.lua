@@ -21,6 +21,7 @@ local function admit(offer, status, isAlone)
   local holders = gated and hashValues(K.gates, gates) or {}
   local hasWaiting = gated and ids[1] and redis.call('EXISTS', K.waitingGates) == 1 and redis.call('ZMSCORE', K.waitingGates, unpack(gates)) or {}
   local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
+  local waitThrough = request.probe and tracked and math.min(request.probe.reach, #ids) - 1 or 0
   -- What this step has done to each gate: 'taken' or 'waiting'.
   local changes, taken, takenSize, waiting, passed, unhandled, admitted = {}, {}, 0, {}, {}, 0, 0
 
@@ -36,7 +37,7 @@ local function admit(offer, status, isAlone)
     admitted = i
     if verdict == 'ended' or not handled then
       passed[#passed + 1], unhandled = id, unhandled + (verdict and 0 or 1)
-    elseif verdict or hasWaiting[i] or change == 'waiting' or (holder and holder ~= consumer) then
+    elseif verdict or i <= waitThrough or hasWaiting[i] or change == 'waiting' or (holder and holder ~= consumer) then
       local own = waitingGate(gate, id)
       if holder and holder < consumer and not string.find(holder, '^[!?]') then status.contended = (status.contended or 0) + 1 end
       if not (holder or hasWaiting[i] or change) then redis.call('ZADD', K.due, digits(now + TWIN_RETRY_MS), own) end

@@ -4,7 +4,7 @@
 -- An entry is young for this long. After that it is late if the group has read on by GAP_MS, or is slow to take its turn.
 -- What a backfill has given is late at any age.
 local YOUNG_MS, GAP_MS, OVERDUE_MS = 2000, 1000, 250
-local MOST_YOUNG = 100
+local MOST_CANDIDATES = 100
 local lateBeforeMs, youngFromMs, room = 0, now - YOUNG_MS, request.want
 
 -- Delivers the first waiting entries of some gates. Each run is { gate, ids, fields, members, next }.
@@ -98,15 +98,18 @@ local function takeGates(queue, gates, depth, takesSuspect)
 end
 
 local function takeDue()
-  if room > 0 then takeGates(K.due, redis.call('ZRANGEBYSCORE', K.due, '-inf', digits(now), 'LIMIT', 0, room), request.depth, false) end
+  if room == 0 then return end
+  local lot = request.probe and request.probe.lot
+  local skipped = lot and math.floor(lot * redis.call('ZCOUNT', K.due, '-inf', digits(now))) or 0
+  takeGates(K.due, redis.call('ZRANGEBYSCORE', K.due, '-inf', digits(now), 'LIMIT', skipped, room), request.depth, false)
 end
 
--- Delivers young entries that only waited behind their key, so that they do not queue behind all that is late.
-local function takeYoung()
-  local young, gates = redis.call('ZRANGEBYSCORE', K.waitingGates, digits(youngFromMs), '+inf', 'LIMIT', 0, MOST_YOUNG), {}
-  for i, dueAt in ipairs(#young > 0 and redis.call('ZMSCORE', K.due, unpack(young)) or {}) do
-    local member = dueAt and tonumber(dueAt) <= now and waitingBehind(young[i], 1)[1]
-    if member and redis.call('HEXISTS', K.notes, (readMember(member, young[i]))) == 0 then gates[#gates + 1] = young[i] end
+-- Delivers from those of these gates that are due, and whose first entry has not run before.
+local function takeUntried(candidates)
+  local gates = {}
+  for i, dueAt in ipairs(#candidates > 0 and redis.call('ZMSCORE', K.due, unpack(candidates)) or {}) do
+    local member = dueAt and tonumber(dueAt) <= now and waitingBehind(candidates[i], 1)[1]
+    if member and redis.call('HEXISTS', K.notes, (readMember(member, candidates[i]))) == 0 then gates[#gates + 1] = candidates[i] end
   end
   takeGates(K.due, gates, request.depth, false)
 end
@@ -126,10 +129,12 @@ local function fetchWaiting(cursor)
   end
   local spare = math.max(room - request.share, 0)
   room = room - spare
+  if request.newestFirst and room > 0 then takeUntried(redis.call('ZREVRANGE', K.waitingGates, 0, MOST_CANDIDATES - 1)) end
   takeDue()
+  -- Young entries have only waited behind their keys, and should not queue behind all that is late.
   if room == 0 and spare > 0 and not request.probe then
     room = spare
-    takeYoung()
+    takeUntried(redis.call('ZRANGEBYSCORE', K.waitingGates, digits(youngFromMs), '+inf', 'LIMIT', 0, MOST_CANDIDATES))
   end
   return #unstuck > 0
 end
