@@ -40,7 +40,8 @@ function againstRelease(
   };
 }
 
-const AS_FAST = { figure: 'rate', atLeast: 0.9 } as const;
+const AS_FAST = { figure: 'rate', atLeast: 1 } as const;
+const redisCpu = (atMost: number) => ({ figure: 'redisCpuUs', atMost }) as const;
 
 /** Unless a row says otherwise: events of about 200 bytes with distinct keys, an empty handler and default options. */
 export function allRows(retailFile: string | undefined): Row[] {
@@ -54,7 +55,7 @@ export function allRows(retailFile: string | undefined): Row[] {
         BullMQ: consumeAtBest('bullmq', { events: BULLMQ }),
         'raw loop': consume('raw', { events: STREAM }),
       },
-      targets: [{ figure: 'rate', of: 'streambus', to: 'BullMQ', atLeast: 5 }],
+      targets: [{ figure: 'rate', of: 'streambus', to: 'BullMQ', atLeast: 6 }],
     },
     {
       name: 'keys',
@@ -73,15 +74,19 @@ export function allRows(retailFile: string | undefined): Row[] {
     againstRelease(
       { name: 'release', title: 'Today against the release', figures: SPEED },
       {
-        consume: [(bus) => consume(bus, { events: STREAM }), AS_FAST, { figure: 'redisCpuUs', atMost: 1.1 }],
-        'two pods': [(bus) => consume(bus, { events: STREAM, keys: 1_000, pods: 2 }), AS_FAST],
+        consume: [(bus) => consume(bus, { events: STREAM }), AS_FAST, redisCpu(0.6)],
+        'three pods': [(bus) => consume(bus, { events: STREAM, pods: 3 }), AS_FAST, redisCpu(0.7)],
+        'two pods': [(bus) => consume(bus, { events: STREAM, keys: 1_000, pods: 2 }), AS_FAST, redisCpu(0.7)],
         ...(retailFile && {
-          'real orders': [(bus) => consume(bus, { events: STREAM / 2, file: retailFile }), AS_FAST],
+          'real orders': [
+            (bus) => consume(bus, { events: STREAM / 2, file: retailFile }),
+            { figure: 'rate', atLeast: 1.15 },
+          ],
         }),
-        publishAll: [(bus) => publish(bus, STREAM), AS_FAST],
-        'publish calls': [(bus) => publish(bus, STREAM, 'each'), AS_FAST],
+        publishAll: [(bus) => publish(bus, STREAM), AS_FAST, redisCpu(0.8)],
+        'publish calls': [(bus) => publish(bus, STREAM, 'each'), AS_FAST, redisCpu(0.8)],
         rebuild: [(bus) => rebuild(bus, STREAM), AS_FAST],
-        commands: [(bus) => commands(bus, 600), AS_FAST],
+        commands: [(bus) => commands(bus, 600), { figure: 'rate', atLeast: 0.9 }],
       },
     ),
     againstRelease(
@@ -94,8 +99,8 @@ export function allRows(retailFile: string | undefined): Row[] {
         latency: [
           (bus) => latency(bus, 9_000),
           { figure: 'redisCpuUs', atMost: 1.1 },
-          { figure: 'p50Ms', atMost: 1.1 },
-          { figure: 'p99Ms', atMost: 1.1 },
+          { figure: 'p50Ms', atMost: 1 },
+          { figure: 'p99Ms', atMost: 1 },
         ],
       },
     ),

@@ -1,6 +1,6 @@
 import { ShortLivedMap } from '../collections/short-lived-map.js';
 import { SlotList } from '../collections/slot-list.js';
-import { type Delivery, emptySettlement, type Outcome, type Settlement } from './delivery.js';
+import { type Delivery, emptySettlement, type Outcome, type Settlement, UNKNOWN_FIELD } from './delivery.js';
 import { ReadyLanes } from './ready-lanes.js';
 
 /** The entries held behind one gate. They run one at a time, in order. */
@@ -39,6 +39,7 @@ export class Holdings {
   private resting: Lane[] = [];
   private settlement: Settlement | undefined;
   private suspect: Delivery | undefined;
+  private readonly ledgerFields = new ShortLivedMap<string, true>();
 
   /** The entry that `start` would take, of the late ones or the others. */
   peek(late: boolean): Delivery | undefined {
@@ -62,7 +63,17 @@ export class Holdings {
     return this.count - this.runningCount;
   }
 
+  /** Whether one of these has the ledger field of another, or of an entry that is held. */
+  hasTwin(entries: readonly Pick<Delivery, 'ledgerField'>[]): boolean {
+    const seen = new Set<string>();
+    return entries.some(
+      ({ ledgerField: field }) =>
+        field !== '' && field !== UNKNOWN_FIELD && (seen.size === seen.add(field).size || this.ledgerFields.get(field)),
+    );
+  }
+
   add(delivery: Delivery): void {
+    this.ledgerFields.set(delivery.ledgerField, true);
     this.count++;
     this.bytes += delivery.size;
     if (delivery.late) this.lateCount++;
@@ -243,6 +254,7 @@ export class Holdings {
   private release(delivery: Delivery): void {
     this.count--;
     this.bytes -= delivery.size;
+    this.ledgerFields.delete(delivery.ledgerField);
     if (delivery.late) this.lateCount--;
     if (delivery === this.suspect) this.suspect = undefined;
   }

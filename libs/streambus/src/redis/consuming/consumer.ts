@@ -334,7 +334,8 @@ export class Consumer implements Dispatchable {
     const { reader, fetchSchedule } = this;
     const heard = this.doorbell.takeHeard();
     if (this.membership.inDoubt) return undefined;
-    reader.more ||= fetchSchedule.rung || !reader.hasPage;
+    // The doorbell tells of new entries, so an exchange that is only for a settlement needs no read.
+    reader.more ||= fetchSchedule.rung || (!reader.hasPage && (fetchSchedule.more || !this.holdings.hasSettlement));
     fetchSchedule.asking();
     if (reader.hasPage && (this.phase !== 'running' || !this.admission().keep)) await reader.giveUp();
     const { status } = fetchSchedule;
@@ -349,8 +350,8 @@ export class Consumer implements Dispatchable {
     if (demand.want === 0 || isRefusing(status)) return undefined;
     if (reader.hasPage || !fetchSchedule.more) {
       if (reader.more && !(reader.hasPage && status.hasForeign)) reader.readAlong(demand);
-    } else if (heard && !status.hasForeign && compareIds(heard.id, status.cursor) > 0) {
-      reader.guess(heard);
+    } else if (heard[0] && !status.hasForeign && compareIds(heard[0].id, status.cursor) > 0) {
+      reader.guess(heard.slice(0, this.readSize.count(demand.want)));
       reader.readAlong(demand);
     } else {
       await reader.read(demand);
@@ -376,9 +377,10 @@ export class Consumer implements Dispatchable {
       leave: this.phase === 'leaving',
     };
     this.owedSince = undefined;
-    if (body.want === 0) return body;
     const forNew = status?.archivedThrough ? this.demandForNew(0) : NO_DEMAND;
     if (forNew.want > 0) body.offer ??= this.archived.offer(status!, forNew);
+    if (body.offer) body.mayRepeat = holdings.hasTwin(body.offer.entries);
+    if (body.want === 0) return body;
     const rest = Math.max(0, body.want - Math.min(body.offer?.room ?? 0, body.offer?.entries.length ?? 0));
     const isLimited = status?.archivedThrough ? body.offer !== undefined : reader.more && !status?.stuckAt;
     body.share = isLimited ? Math.min(body.share, rest) : rest;

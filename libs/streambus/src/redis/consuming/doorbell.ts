@@ -15,7 +15,7 @@ export class Doorbell {
   private listenings: (Listening & { streamKey: string })[] = [];
   private cancelLook: (() => void) | undefined;
   private stopped = false;
-  private heard: LogEntry | undefined;
+  private heard: LogEntry[] = [];
 
   constructor(
     private readonly target: GroupStream,
@@ -38,15 +38,18 @@ export class Doorbell {
     const streamKey = this.target.stream.key;
     this.listenings = [{ streamKey, key: this.target.keys.wake, after: wakeId, heard: () => this.ringNow() }];
     if (what === 'all')
-      this.listenings.push({ streamKey, key: streamKey, after: this.cursor, heard: (entry) => this.heardOf(entry) });
+      this.listenings.push({
+        streamKey,
+        key: streamKey,
+        after: this.cursor,
+        heard: (entries) => this.heardOf(entries),
+      });
     for (const listening of this.listenings) this.env.doorbells.add(this, listening);
   }
 
-  /** The entry for which it has just rung, once. */
-  takeHeard(): LogEntry | undefined {
-    const { heard } = this;
-    this.heard = undefined;
-    return heard;
+  /** The entries for which it has just rung, once. */
+  takeHeard(): LogEntry[] {
+    return this.heard.splice(0);
   }
 
   /** Forgets its place, as the stream may be another by now. */
@@ -61,10 +64,10 @@ export class Doorbell {
     return this.env.doorbells.leave(this);
   }
 
-  private heardOf(entry: LogEntry): void {
-    this.cursor = later(entry.id, this.cursor);
+  private heardOf(entries: LogEntry[]): void {
+    this.cursor = later(entries[0]!.id, this.cursor);
     if (this.cancelLook || !this.yields()) {
-      this.heard = entry;
+      this.heard = entries;
       this.ringNow();
     } else this.cancelLook = this.env.clock.after(YIELD_MS, () => void this.look());
   }

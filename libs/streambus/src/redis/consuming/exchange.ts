@@ -1,5 +1,5 @@
 import type { Clock } from '../../core/time/clock.js';
-import type { Batch, Delivery, Settlement } from '../../core/consuming/delivery.js';
+import { type Batch, type Delivery, type Settlement, UNKNOWN_FIELD } from '../../core/consuming/delivery.js';
 import type { Handler } from '../../core/consuming/group-definition.js';
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
@@ -28,6 +28,8 @@ export interface ExchangeRequest extends Demand {
   sequence: number;
   settlement?: Settlement;
   offer?: Offer;
+  /** Two of the entries that it offers or holds have one ledger field. */
+  mayRepeat?: boolean;
   /** It cannot place the next stray, so waiting entries need not wait for that. */
   despiteStrays?: boolean;
   /** The newest schema of each type that this process knows, while entries wait for one. */
@@ -131,16 +133,21 @@ export async function exchange(
     gates: entries.map(({ gate }) => gate),
     fields: entries.map(({ ledgerField }) => ledgerField),
   };
+  const types = entries.map(({ type }) => type);
+  // The script looks at each entry by itself if this process cannot read one.
+  const distinctTypes = columns.fields.includes(UNKNOWN_FIELD) ? undefined : [...new Set(types)];
   const [statusJson, batchJson] = await target.script<[string, (string | null)?]>(
     'consuming/exchange',
     {
       ...policy,
       ...request,
-      offer: offer && { ...offer, entries: undefined, first: columns.ids[0] },
+      offer: offer && { ...offer, entries: undefined, first: columns.ids[0], types: distinctTypes },
       settlement: settlement && { ...settlement, opened: undefined },
     },
-    columns,
-    entries.map(({ type }) => type),
+    columns.ids,
+    columns.gates,
+    columns.fields,
+    types,
     settlement?.opened ?? [],
   );
   const status = JSON.parse(statusJson) as ExchangeReply['status'];

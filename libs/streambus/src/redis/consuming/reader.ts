@@ -19,7 +19,7 @@ const BYTES_EXCESS = 4;
 interface Page extends Offer {
   /** When the link was made. A later one may lead to a server that never had these entries. */
   link: number;
-  /** The doorbell has heard of its one entry, which the read that goes with the offer may or may not get. */
+  /** The doorbell has heard of its entries, which the read that goes with the offer may or may not get. */
   isGuess?: boolean;
 }
 
@@ -64,9 +64,9 @@ export class Reader {
     if (page) this.pages.push(page);
   }
 
-  /** Has the next exchange offer an entry before it is read, which saves a single event a round trip. */
-  guess(entry: LogEntry): void {
-    this.pages.push({ ...this.pageOf([entry], 1), isGuess: true, overlapped: true });
+  /** Has the next exchange offer entries before they are read, which saves a single event a round trip. */
+  guess(entries: readonly LogEntry[]): void {
+    this.pages.push({ ...this.pageOf(entries, entries.length), isGuess: true, overlapped: true });
   }
 
   /** Sends a read just before the next exchange, and does not wait for it. */

@@ -13,12 +13,13 @@ import { replyCode } from '../connection/redis-error.js';
 export interface Listening {
   readonly key: string;
   readonly after: string;
-  /** Called once, with the first entry after `after`. */
-  heard(entry: LogEntry): void;
+  /** Called once, with the first few entries after `after`. */
+  heard(entries: LogEntry[]): void;
 }
 
 /** How long the last connection blocks, so that a new key never waits long for a read. */
 const BRIEF_MS = 50;
+const FEW = 4;
 
 interface Link {
   connection: Connection;
@@ -92,9 +93,13 @@ export class SharedRead {
     try {
       const places = [...link.positions.keys(), ...link.positions.values()];
       type Reply = [key: string, entries: StreamEntry[]][] | null;
-      const reply = await link.connection.call<Reply>('XREAD', 'COUNT', 1, 'BLOCK', blockMs, 'STREAMS', ...places);
+      const reply = await link.connection.call<Reply>('XREAD', 'COUNT', FEW, 'BLOCK', blockMs, 'STREAMS', ...places);
       this.failureLog.succeeded();
-      for (const [key, [entry]] of reply ?? []) this.tell(key, { id: entry![0], fields: entry![1] });
+      for (const [key, entries] of reply ?? [])
+        this.tell(
+          key,
+          entries.map(([id, fields]) => ({ id, fields })),
+        );
     } catch (error) {
       if (replyCode(error) === 'CROSSSLOT') this.onCrossSlot();
       else if (!stopping.aborted) this.failureLog.failed(error);
@@ -105,11 +110,12 @@ export class SharedRead {
     return 0;
   }
 
-  private tell(key: string, entry: LogEntry): void {
+  private tell(key: string, entries: readonly LogEntry[]): void {
     for (const listening of this.byKey.get(key) ?? []) {
-      if (compareIds(entry.id, listening.after) <= 0) continue;
+      const news = entries.filter(({ id }) => compareIds(id, listening.after) > 0);
+      if (news.length === 0) continue;
       this.delete(listening);
-      listening.heard(entry);
+      listening.heard(news);
     }
   }
 }

@@ -3,8 +3,8 @@
 -- An admitted entry leaves the pending list only in a script that also records it as done, waiting or dead.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON: an ExchangeRequest (exchange.ts), without the lists that follow, which are parsed only where needed
--- ARGV[2]  JSON { ids, gates, fields } of the offered entries, with '' for none    ARGV[3]  JSON: their types
--- ARGV[4]  JSON: the gates that the settlement opens
+-- ARGV[2]  to [5]  JSON lists of the offered entries' IDs, gates, ledger fields and types, with '' for none
+-- ARGV[6]  JSON list of the gates that the settlement opens
 -- Returns  { status, batch }, as JSON. The status's outcome is one of
 --            'exchanged'
 --            'repeated'  this request was applied before, and the batch is that one's
@@ -32,9 +32,10 @@ local status = {
   heldMs = heldUntil and heldUntil - now > 0 and heldUntil - now or nil,
   committedThrough = archive and archive.decides and archive.through or nil, hasForeign = archive and archive.hasForeign,
 }
-local isAlone = status.consumers == 1 and not (settlement and settlement.returned[1]) and redis.call('EXISTS', K.waitingGates, K.held) == 0
-keepGates(isAlone, wasAlone)
-if settlement then settle(consumer, settlement, isAlone and {} or cjson.decode(ARGV[4])) end
+local isAlone = status.consumers == 1 and not request.mayRepeat and not (settlement and settlement.returned[1])
+  and redis.call('EXISTS', K.waitingGates, K.held) == 0
+beAlone(isAlone, wasAlone)
+if settlement then settle(consumer, settlement, isAlone and {} or cjson.decode(ARGV[6])) end
 
 -- Strays are older than all else, so that waits until they have their places.
 local gives = not paused and not status.heldMs
@@ -44,7 +45,7 @@ if gives and not strays and offer and isNext(offer, cursor) then
   admit(offer, status, isAlone)
   if offer.after then passInArchive(cursor, status) end
 end
-local batchJson = storeBatch(batchName, request.noAck and status.waited or delivered, status.wholeOffer and ARGV[2])
+local batchJson = storeBatch(batchName, request.noAck and status.waited or delivered, status.wholeOffer)
 
 if redis.call('EXISTS', K.waitingGates, K.due, K.suspects, K.stuck, K.cancelled) > 0 then
   local firstDue = redis.call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]

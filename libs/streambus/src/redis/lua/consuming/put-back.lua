@@ -13,7 +13,7 @@ if not idBefore(cursor, id) then
     if entry[1] == id then return end
   end
   -- The caller has read it a second time, so somebody has moved the group back with XGROUP SETID.
-  keepGates(false, redis.call('HGET', K.state, 'alone'))
+  beAlone(false, redis.call('HGET', K.state, 'alone'))
   redis.call('HSET', K.state, 'cursor', previousId(id))
 end
 putBack(id)

@@ -12,15 +12,26 @@ local function isNext(offer, cursor)
   return offer.first == offer.through or ownerOf(offer.through) == request.consumer
 end
 
--- Delivers, postpones or skips each offered entry in turn, while there is room, and moves the cursor. Tells that in `status`.
-local function admit(offer, status, isAlone)
-  local columns, types = cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
-  local ids, gates, fields = columns.ids, columns.gates, columns.fields
+-- Whether a consumer that is alone can be given all of its offer, with no look at each entry.
+local function needsNoLook(offer, fields, records)
+  if not offer.types or offer.after or #fields > offer.room or anyCancelled or request.noAck or request.probe then return false end
+  for _, eventType in ipairs(offer.types) do
+    if not flagsOf[eventType] then return false end
+  end
+  for i = 1, #records do
+    if records[i] then return false end
+  end
+  return true
+end
+
+-- Delivers, postpones or skips each offered entry in turn, while there is room. Gives how many it has dealt with, how many
+-- of those the group does not handle, and the last one's ID.
+local function admitEach(offer, fields, records, status, isAlone)
+  local ids, gates, types = cjson.decode(ARGV[2]), cjson.decode(ARGV[3]), cjson.decode(ARGV[5])
   local consumer, tracked, most = request.consumer, not request.noAck, delivered + offer.room
   local gated = request.ordered and tracked and not isAlone
   local holders = gated and hashValues(K.gates, gates) or {}
   local hasWaiting = gated and ids[1] and redis.call('EXISTS', K.waitingGates) == 1 and redis.call('ZMSCORE', K.waitingGates, unpack(gates)) or {}
-  local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
   local waitThrough = request.probe and tracked and math.min(request.probe.reach, #ids) - 1 or 0
   -- What this step has done to each gate: 'taken' or 'waiting'.
   local changes, taken, takenSize, waiting, passed, unhandled, admitted = {}, {}, 0, {}, {}, 0, 0
@@ -54,10 +65,23 @@ local function admit(offer, status, isAlone)
   holdGates(taken)
   addWaiting(waiting)
   acknowledge(passed)
+  return admitted, unhandled, ids[admitted]
+end
+
+-- Admits an offer that is the next, moves the cursor, and tells that in `status`.
+local function admit(offer, status, isAlone)
+  local fields = cjson.decode(ARGV[4])
+  local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
+  local admitted, unhandled, last = #fields, 0, nil
+  if isAlone and needsNoLook(offer, fields, records) then
+    delivered = admitted
+  else
+    admitted, unhandled, last = admitEach(offer, fields, records, status, isAlone)
+  end
   count('received', admitted - unhandled)
   count('unhandled', unhandled)
-  status.admitted, status.cursor = admitted, admitted == #ids and offer.through or ids[admitted] or status.cursor
-  status.wholeOffer = status.waited == 0 and delivered == #ids and not status.altered or nil
+  status.admitted, status.cursor = admitted, admitted == #fields and offer.through or last or status.cursor
+  status.wholeOffer = status.waited == 0 and delivered == #fields and not status.altered or nil
   redis.call('HSET', K.state, 'cursor', status.cursor)
 end
 

@@ -45,14 +45,14 @@ local function deliver(id, gate, field, tracked)
 end
 
 -- Records the batch, of which the first `tracked` entries must be settled. Gives it as JSON, or false if it is empty.
--- `columns` are its three lists as a JSON object, where the caller has them so already.
-local function storeBatch(name, tracked, columns)
+local function storeBatch(name, tracked, isWholeOffer)
   if delivered == 0 then return false end
   batch.tracked = tracked
-  local head, lent = '{"at":' .. digits(now) .. ',"tracked":' .. tracked .. ',', {}
-  local json = columns and head .. string.sub(columns, 2) or cjson.encode(batch)
+  local json, lent = isWholeOffer and table.concat({
+    '{"at":', digits(now), ',"tracked":', tracked, ',"ids":', ARGV[2], ',"gates":', ARGV[3], ',"fields":', ARGV[4], '}',
+  }) or cjson.encode(batch), {}
   if tracked > 0 then redis.call('HSET', K.batches, name, json) end
-  for i = 1, archive and archive.onlyThrough and tracked or 0 do
+  for i = 1, archive and archive.onlyThrough and math.min(tracked, #batchIds) or 0 do
     if isArchived(batchIds[i]) then lent[#lent + 1], lent[#lent + 2] = batchIds[i], request.consumer end
   end
   callEach('HSET', K.lent, lent)
