@@ -15,6 +15,7 @@ import type { Trial } from './trials/trial.js';
 const STREAM = 100_000;
 const BULLMQ = 24_000;
 const GROUPMQ = 9_000;
+const NATS = 45_000;
 
 const RAW_LOOPS = ['raw loop', 'raw, same entries'];
 const SPEED: Figure[] = ['rate', 'nodeCpuUs', 'redisCpuUs', 'events'];
@@ -53,9 +54,13 @@ export function allRows(retailFile: string | undefined): Row[] {
       entrants: {
         streambus: consume('bus', { events: STREAM }),
         BullMQ: consumeAtBest('bullmq', { events: BULLMQ }),
+        NATS: consumeAtBest('nats', { events: NATS }),
         'raw loop': consume('raw', { events: STREAM }),
       },
-      targets: [{ figure: 'rate', of: 'streambus', to: 'BullMQ', atLeast: 6 }],
+      targets: [
+        { figure: 'rate', of: 'streambus', to: 'BullMQ', atLeast: 6 },
+        { figure: 'rate', of: 'streambus', to: 'NATS' },
+      ],
     },
     {
       name: 'keys',
@@ -130,6 +135,7 @@ export function allRows(retailFile: string | undefined): Row[] {
         publishAll: publish('bus', STREAM),
         'publish calls': publish('bus', STREAM, 'each'),
         'BullMQ addBulk': publish('bullmq', BULLMQ),
+        NATS: publish('nats', NATS),
         'raw pipeline': publish('raw', STREAM),
       },
       targets: [
@@ -141,7 +147,11 @@ export function allRows(retailFile: string | undefined): Row[] {
       name: 'latency',
       title: 'Publish to handler at 1,000 events/s',
       figures: ['p50Ms', 'p99Ms', 'nodeCpuUs', 'redisCpuUs', 'events'],
-      entrants: { streambus: latency('bus', 9_000), BullMQ: latency('bullmq', 9_000, { concurrency: 16 }) },
+      entrants: {
+        streambus: latency('bus', 9_000),
+        BullMQ: latency('bullmq', 9_000, { concurrency: 16 }),
+        NATS: latency('nats', 9_000, { concurrency: 256 }),
+      },
       targets: [
         { figure: 'p50Ms', of: 'streambus', to: 'BullMQ', atMost: 1 },
         { figure: 'p99Ms', of: 'streambus', to: 'BullMQ', atMost: 1 },
@@ -244,10 +254,13 @@ export function allRows(retailFile: string | undefined): Row[] {
     },
     {
       name: 'noack',
-      title: 'NOACK against batched acknowledgement',
+      title: 'At most once against at least once',
       figures: ['rate', 'nodeCpuUs', 'redisCpuUs', 'p95Ms', 'handledPercent', 'missing', 'repeated'],
-      entrants: { acknowledged: delivery('at-least-once', STREAM / 2), NOACK: delivery('at-most-once', STREAM / 2) },
-      targets: [{ figure: 'rate', of: 'NOACK', to: 'acknowledged' }],
+      entrants: {
+        acknowledged: delivery('at-least-once', STREAM / 2),
+        'at most once': delivery('at-most-once', STREAM / 2),
+      },
+      targets: [{ figure: 'rate', of: 'at most once', to: 'acknowledged' }],
     },
   ];
 }

@@ -1,6 +1,7 @@
 import { compile } from '../scripts/lib/compile.mjs';
 import { launchPostgres } from '../scripts/lib/postgres.mjs';
 import { type ContenderName, loadContender, type Place, type Producer } from './contenders/contender.js';
+import { launchNats } from './nats-server.js';
 import { Pod } from './pod/pod.js';
 import type { Server } from './server.js';
 import { batchesOf, type Workload } from './workload.js';
@@ -20,6 +21,7 @@ export class Stage {
   private readonly sites: Site[] = [];
   private readonly remembered = new Map<string, Promise<unknown>>();
   private postgres: ReturnType<typeof launchPostgres> | undefined;
+  private nats: ReturnType<typeof launchNats> | undefined;
 
   constructor(
     readonly server: Server,
@@ -50,7 +52,8 @@ export class Stage {
   }
 
   async newSite(contender: ContenderName, workload: Workload = { events: 0 }): Promise<Site> {
-    const place = { url: this.server.url, namespace: this.newName() };
+    const { url } = contender === 'nats' ? await (this.nats ??= launchNats()) : this.server;
+    const place = { url, namespace: this.newName() };
     const producing =
       contender === 'release' ? this.releasedProducer(place) : (await loadContender(contender)).produce(place);
     const site = { place, producer: await producing };
@@ -83,7 +86,7 @@ export class Stage {
   async close(): Promise<void> {
     await this.disconnect();
     // A failure to start has been reported by the trial that asked for it.
-    await (await this.postgres?.catch(() => undefined))?.stop();
+    for (const server of [this.postgres, this.nats]) await (await server?.catch(() => undefined))?.stop();
     await this.server.flush();
   }
 

@@ -2,7 +2,7 @@ import type { ConsumerGroupOptions } from 'nestjs-streambus';
 import type { Payload } from '../workload.js';
 
 /** `release` is the bus with the released library in its pods. */
-export type ContenderName = 'bus' | 'release' | 'bullmq' | 'groupmq' | 'raw' | 'raw-same-entries';
+export type ContenderName = 'bus' | 'release' | 'bullmq' | 'groupmq' | 'nats' | 'raw' | 'raw-same-entries';
 
 /** One stream or queue. */
 export interface Place {

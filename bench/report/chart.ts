@@ -7,7 +7,7 @@ const LABEL_WIDTH = 140;
 const BAR_WIDTH = 220;
 const LINE = 22;
 const MARGIN = 20;
-const PEER = /^(BullMQ|GroupMQ|raw)/;
+const PEER = /^(BullMQ|GroupMQ|NATS|raw)/;
 
 // It has a background of its own, since a page's theme need not be the reader's system theme.
 const STYLE = `

@@ -30,7 +30,7 @@ export function crash(fullEvents: number, options: ConsumerGroupOptions): Trial 
 
     await survivor.call('startConsuming', place, how, { events });
     await waitForZero('events unfinished', () => producer.unfinished(how.groups));
-    // What was read with NOACK is in no figure of Redis's, so the survivor may still be at work.
+    // What runs at most once is in no figure of Redis's, so the survivor may still be at work.
     for (let seen = -1, handled = 0; seen !== handled; handled = await survivor.call('progress')) {
       seen = handled;
       await sleep(QUIET_MS);

@@ -29,13 +29,12 @@ async function startBacklog(eventAt = (n) => paid(n % 2 ? `ключ ${n % 50}` :
   return { ...metered, ...app, ran, consume, finished };
 }
 
-it('keeps the payloads of a backlog out of Lua, passes over other types, and leaves the lag true', async () => {
+it('reads a backlog in large pages, passes over other types, and leaves the lag true', async () => {
   const { callsDuring, consume, finished, get } = await startBacklog((n) =>
     n % 8 ? paid(`ключ ${n % 50}`, n) : new Refunded({ account: 'A', refundId: `r${n}`, pence: n }),
   );
   const reads = await callsDuring('xreadgroup', () => consume().then(() => finished((EVENTS * 7) / 8)));
-  // A script reads at most 100 entries at a time.
-  expect(reads).toBeLessThan(EVENTS / 100 / 2);
+  expect(reads).toBeLessThan(EVENTS / 20);
   expect(await figuresOf(get(BusAdmin), 'billing')).toMatchObject({ lag: 0, succeeded: (EVENTS * 7) / 8 });
 });
 
@@ -51,20 +50,11 @@ it('shares a backlog in order with a pod that joins while another has read ahead
   await finished();
 });
 
-it('works off a backlog by script where it may not read ahead', async () => {
-  const { client, consume, finished, ran } = await startBacklog();
-  await client.acl('SETUSER', 'default', '-xrange');
-  const { logs } = await consume();
-  await until('all have run', () => ran.length === EVENTS);
-  expect(logs.filter(({ msg }) => /consuming/i.test(msg))).toEqual([]);
-  await client.acl('SETUSER', 'default', '+xrange');
-  await finished();
-});
-
 it("has Redis keep a large batch's gates in a table, which it need not search", async () => {
   const { client, consume, namespace, finished } = await startBacklog((n) => paid(`account ${n}`, n));
   const { opened, open } = latch();
   await consume(() => opened, { concurrency: 100 });
+  await consume(() => opened);
 
   const gates = `${namespace}:{${namespace}:payments}:gates:billing`;
   await until('it holds two gates for each slot', async () => (await client.hlen(gates)) >= 200);

@@ -94,3 +94,17 @@ it.each([
     message: expect.stringContaining(name),
   });
 });
+
+it('follows a limit that a deploy has raised, and one whose permits are from before the clock went back', async () => {
+  let runs = 0;
+  const deploy = (rateLimit, namespace?: string) =>
+    startApp({ ...(namespace && { namespace }), providers: [group('billing', { rateLimit }, () => runs++)] });
+  const { bus, close, namespace } = await deploy({ max: 2, per: '1h' });
+  await bus.publishAll(accounts(10));
+  await until('two have run', () => runs === 2);
+  await close();
+  await connect().zadd(`${namespace}:{${namespace}::billing}:flow-permits`, Date.now() + 600_000, 'ahead');
+  const { get } = await deploy({ max: 1, per: 50 }, namespace);
+  await until('all have run', async () => (await figuresOf(get(BusAdmin), 'billing')).succeeded === 10);
+  expect(runs).toBe(10);
+});

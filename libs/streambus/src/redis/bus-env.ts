@@ -16,7 +16,6 @@ import type { RedisSource } from './connection/clients.js';
 import { Connections } from './connection/connections.js';
 import { Doorbells } from './consuming/doorbells.js';
 import { EvictionCheck } from './control/eviction.js';
-import { RangeReader } from './log/range-reader.js';
 import { RedisLog } from './log/redis-log.js';
 import { TypeRecords } from './namespace/types.js';
 import { personalDataOf, type PersonalDataOptions } from './personal/personal-data.js';
@@ -47,8 +46,6 @@ export interface BusEnv extends ArchiveEnv {
   /** Operators are shown personal data. */
   readonly reveals?: boolean;
   readonly doorbells: Doorbells;
-  /** For consumers' offers. */
-  readonly ranges: RangeReader;
   readonly probes: Probe[];
   readonly context?: ContextOptions;
   /** Ends its connections. */
@@ -125,7 +122,6 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
     personal,
     durability,
     doorbells: new Doorbells(env),
-    ranges: new RangeReader(connections, redis),
     probes: [],
     context: options.context,
   };

@@ -103,7 +103,7 @@ function leftOf(row: GroupStatus, retrying: boolean): string {
     unread: row.lag,
     pending: row.pending,
     'waiting (skipDelays hurries retries)': retrying || row.heldKeys === 0 || row.stuckKeys > 0 ? row.waiting : 0,
-    // Nothing read with NOACK is ever pending.
+    // What runs at most once is acknowledged first.
     'received and not finished': row.delivery === 'at-most-once' ? row.received - ended : 0,
   };
   return Object.entries(counts)

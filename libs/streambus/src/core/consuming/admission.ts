@@ -46,7 +46,7 @@ export function admissionOf(
   const working = (phase === 'running' || phase === 'joining') && !paused;
   const keep = working && now >= heldUntil;
   const fetchAt = working && phase === 'running' && !deferring ? Math.max(restsUntil, heldUntil) : Infinity;
-  // Entries read with NOACK cannot go back and are nobody else's, so they run on through a pause and the drain.
+  // At-most-once entries cannot go back and are nobody else's, so they run on through a pause and the drain.
   const proceed =
     delivery === 'at-most-once'
       ? phase === 'joining' || phase === 'running' || phase === 'draining'

@@ -21,7 +21,7 @@ export interface Delivery {
   /** Where the Redis ledger records it; empty if it does not. */
   ledgerField: string;
   readonly size: number;
-  /** Absent for an entry read with NOACK, which Redis has forgotten. */
+  /** Absent for an at-most-once entry, which Redis has forgotten. */
   readonly batch: Batch | undefined;
   /** From 1. */
   readonly attempt: number;

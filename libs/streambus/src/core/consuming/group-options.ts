@@ -46,7 +46,7 @@ export interface ConsumerGroupOptions {
   lease?: Duration;
   /** Aborts `ctx.signal` and counts as a failed attempt. The key stays shut until the handler settles. Default: none. */
   timeout?: Duration;
-  /** `'at-most-once'` reads with NOACK: no retries, no order across pods, no recovery. Default `'at-least-once'`. */
+  /** `'at-most-once'` acknowledges before the handler runs: no retries, no order across pods, no recovery. Default `'at-least-once'`. */
   delivery?: 'at-least-once' | 'at-most-once';
   /** Remembers completed business IDs, by topic and type, for `ttl` (`'7d'`, or `'forever'`), in Redis or in `store`. `false` turns it off. */
   ledger?: false | { ttl?: Duration; store?: StoreSource<TransactionalLedger> };

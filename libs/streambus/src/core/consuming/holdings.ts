@@ -78,7 +78,7 @@ export class Holdings {
     this.bytes += delivery.size;
     if (delivery.late) this.lateCount++;
     if (delivery.suspect) this.suspect = delivery;
-    // Entries read with NOACK cannot go back, so they never share a lane with those that can.
+    // At-most-once entries cannot go back, so they never share a lane with those that can.
     const name = delivery.batch || delivery.gate === '' ? delivery.gate : `\0${delivery.gate}`;
     let lane = name === '' ? undefined : this.lanes.get(name);
     if (lane) lane.queue.push(delivery);
