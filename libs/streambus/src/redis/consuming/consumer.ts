@@ -15,7 +15,6 @@ import type { Runner } from '../../core/consuming/runner.js';
 import { suspectTurn } from '../../core/consuming/suspect-turn.js';
 import { Loop } from '../../core/background/loop.js';
 import { FailureLog } from '../../core/background/failure-log.js';
-import { compareIds } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
 import { Announcer } from './announcer.js';
 import { ArchivedEntries } from './archived-entries.js';
@@ -27,7 +26,7 @@ import { type ExchangeBody, Membership } from './membership.js';
 import { type Fetched, FetchSchedule } from './fetch-schedule.js';
 import { Payloads } from './payloads.js';
 import { ReadSize } from './read-size.js';
-import { isRefusing, Reader } from './reader.js';
+import { Reader } from './reader.js';
 import { Recovery } from './recovery.js';
 import { Reporter } from './report.js';
 import { adoptStrays } from './strays.js';
@@ -346,18 +345,7 @@ export class Consumer implements Dispatchable {
       this.reporter.report(adopted);
       return adopted.stuckAt;
     }
-    const demand = this.demandForNew(reader.coming);
-    if (demand.want === 0 || isRefusing(status)) return undefined;
-    if (reader.hasPage || !fetchSchedule.more) {
-      if (reader.more && !(reader.hasPage && status.hasForeign)) reader.readAlong(demand);
-    } else if (heard[0] && !status.hasForeign && compareIds(heard[0].id, status.cursor) > 0) {
-      reader.guess(heard.slice(0, this.readSize.count(demand.want)));
-      reader.readAlong(demand);
-    } else {
-      await reader.read(demand);
-      const next = reader.hasPage && reader.more && !status.hasForeign ? this.demandForNew(reader.coming) : NO_DEMAND;
-      if (next.want > 0) reader.readAlong(next);
-    }
+    await reader.prepare(status, fetchSchedule.more ? heard : undefined, (coming) => this.demandForNew(coming));
     return undefined;
   }
 

@@ -53,29 +53,29 @@ export class Reader {
     return this.pages.length > 0;
   }
 
-  /** How many entries the pages at hand may deliver. */
-  get coming(): number {
-    return this.pages.reduce((sum, { room, entries }) => sum + Math.min(room, entries.length), 0);
-  }
-
-  /** Reads a page for the next exchange to offer. */
-  async read(demand: Demand): Promise<void> {
-    const page = await this.readPage(demand);
-    if (page) this.pages.push(page);
-  }
-
-  /** Has the next exchange offer entries before they are read, which saves a single event a round trip. */
-  guess(entries: readonly LogEntry[]): void {
-    this.pages.push({ ...this.pageOf(entries, entries.length), isGuess: true, overlapped: true });
-  }
-
-  /** Sends a read just before the next exchange, and does not wait for it. */
-  readAlong(demand: Demand): void {
-    if (this.pages.length > 1 || this.reading) return;
-    if (this.pages[0]) this.pages[0].overlapped = true;
-    this.reading = this.readPage(demand);
-    // `follow` reports a failure, unless the exchange has met it too.
-    this.reading.catch(() => {});
+  /**
+   * Reads for the next exchange. `heard` is what the doorbell has brought, and is absent if no entry is expected. Where it can,
+   * the read goes along with the exchange, in one round trip.
+   */
+  async prepare(
+    status: Exchanged,
+    heard: readonly LogEntry[] | undefined,
+    demandWith: (coming: number) => Demand,
+  ): Promise<void> {
+    const demand = () =>
+      demandWith(this.pages.reduce((sum, { room, entries }) => sum + Math.min(room, entries.length), 0));
+    if (isRefusing(status) || demand().want === 0) return;
+    if (heard && !this.hasPage) {
+      if (heard[0] && !status.hasForeign && compareIds(heard[0].id, status.cursor) > 0) {
+        const wanted = demand();
+        const guessed = heard.slice(0, this.size.count(wanted.want));
+        this.pages.push({ ...this.pageOf(guessed, guessed.length), isGuess: true });
+        return this.readAlong(wanted);
+      }
+      const page = await this.readPage(demand());
+      if (page) this.pages.push(page);
+    }
+    if (this.more && !(this.hasPage && status.hasForeign)) this.readAlong(demand());
   }
 
   offer(): Offer | undefined {
@@ -170,6 +170,14 @@ export class Reader {
     await this.env.redis.script('archiving/set-aside', [key, meta, inbox]);
   }
 
+  private readAlong(demand: Demand): void {
+    if (demand.want === 0 || this.pages.length > 1) return;
+    if (this.pages[0]) this.pages[0].overlapped = true;
+    this.reading = this.readPage(demand);
+    // `follow` reports a failure, unless the exchange has met it too.
+    this.reading.catch(() => {});
+  }
+
   private async readPage({ want, bytes, probe }: Demand): Promise<Page | undefined> {
     const count = this.size.count(Math.max(Math.floor(want * this.surplus), probe?.reach ?? 0));
     const entries = await this.target.read(this.consumer.name, count, '>');
@@ -189,7 +197,7 @@ export class Reader {
 }
 
 /** Whether exchanges admit nothing from the stream for now. */
-export function isRefusing({ paused, heldMs, strays, archivedThrough }: Exchanged): boolean {
+function isRefusing({ paused, heldMs, strays, archivedThrough }: Exchanged): boolean {
   return Boolean(paused ?? heldMs ?? strays ?? archivedThrough);
 }
 
