@@ -40,6 +40,7 @@ it("records a lone consumer's gates and business IDs only once another joins", a
   await bus.publish(paid('A', 1));
   await until('it runs', () => ran.length === 1);
   expect(await redis.exists(beside('gates'), beside('ledger'))).toBe(0);
+  expect(await admin.ledger('billing', 'paid', 'A-1')).toMatchObject([{ state: 'running' }]);
   await join();
   await until('both are recorded', async () => (await redis.exists(beside('gates'), beside('ledger'))) === 2);
   await bus.publish(paid('A', 2));

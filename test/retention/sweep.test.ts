@@ -39,6 +39,7 @@ it('removes only expired records: not live ones, a running mark or a ledger kept
   const longAgo = Date.now() - 21_000;
   await redis.hset(dedup, 'paid old', `${longAgo}-0 1 digest`);
   for (const ledger of [billing, audit]) await redis.hset(ledger, 'paid old', longAgo);
+  await redis.hset(billing, 'paid running-1', '@1-1');
   await bus.publishAll([paid('done'), paid('running')]);
   await bus.publish(new Clicked('brief'), { unique: 1 });
   await bus.publish(new Clicked('lasting'), { unique: '1h' });

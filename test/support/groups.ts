@@ -66,9 +66,10 @@ export async function expectNothingLeft(
   ];
   const leftovers = async () => {
     const key = (thing: string) => `${namespace}:{${stream}}:${thing}:${name}`;
-    const found = await Promise.all(things.map(async (thing) => ((await redis.exists(key(thing))) ? [thing] : [])));
-    const [pending] = (await redis.xpending(stream, name)) as [number];
+    // In the order in which an entry goes through them.
     const unread = await redis.xrange(stream, `(${await redis.hget(key('state'), 'cursor')}`, '+', 'COUNT', 1);
+    const [pending] = (await redis.xpending(stream, name)) as [number];
+    const found = await Promise.all(things.map(async (thing) => ((await redis.exists(key(thing))) ? [thing] : [])));
     const markers = (await redis.hvals(key('ledger'))).filter((value) => value.startsWith('@'));
     return [...found.flat(), ...(pending ? ['pending'] : []), ...unread.map(() => 'unread'), ...markers];
   };

@@ -37,7 +37,7 @@ export async function findWaitingInPlain(env: BusEnv, subject: string): Promise<
 
 async function* schedulesOf(list: ScheduleList): AsyncGenerator<ScheduleRow> {
   for (const state of ['waiting', 'refused'] as const) {
-    for (let [after, more] = [{ dueMs: 0, id: ZERO_ID }, true]; more;) {
+    for (let [after, more] = [{ dueMs: 0, id: ZERO_ID }, (await list.count(state)) > 0]; more;) {
       const page = await list.list(state, after, 1_000);
       yield* page.rows;
       [after, more] = [page.rows.at(-1) ?? after, page.more];

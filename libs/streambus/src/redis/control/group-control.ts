@@ -150,9 +150,9 @@ export class GroupControl {
 
   /** When the Redis ledger recorded the work as done, even if that has expired. */
   async doneAt(field: string): Promise<number | 'running' | undefined> {
-    const value = await this.redis.call<string | null>('HGET', this.keys.ledger, field);
+    const value = await this.target.script<string | null>('control/done-at', { field });
     if (value === null) return undefined;
-    return value.startsWith('@') ? 'running' : Number(value);
+    return value === 'running' ? value : Number(value);
   }
 
   /** Gives 1, or 0 if the ledger had no record of completed work. */
