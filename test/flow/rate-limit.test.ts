@@ -100,8 +100,10 @@ it('follows a limit that a deploy has raised, and one whose permits are from bef
   const deploy = (rateLimit, namespace?: string) =>
     startApp({ ...(namespace && { namespace }), providers: [group('billing', { rateLimit }, () => runs++)] });
   const { bus, close, namespace } = await deploy({ max: 2, per: '1h' });
-  await bus.publishAll(accounts(10));
+  await bus.publishAll(accounts(9));
   await until('two have run', () => runs === 2);
+  await bus.publish(paid('late'));
+  await until('it is first in line', () => connect().hexists(`${namespace}:{${namespace}::billing}:flow`, 'first'));
   await close();
   await connect().zadd(`${namespace}:{${namespace}::billing}:flow-permits`, Date.now() + 600_000, 'ahead');
   const { get } = await deploy({ max: 1, per: 50 }, namespace);
