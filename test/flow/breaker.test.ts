@@ -121,6 +121,17 @@ it('lets healthy events pass a burst of bad ones, which then die', async () => {
   }
 }, 120_000);
 
+it('probes a waiting event when all new ones are behind their keys', async () => {
+  const { bus, service, opened, namespace } = await start({ breaker: { failures: 2, probeEvery: '1s' } }, 1);
+  service.down = true;
+  await bus.publishAll(accounts(3, 1));
+  await opened();
+  service.down = false;
+  await bus.publishAll(accounts(3, 2));
+  await expectNothingLeft(namespace, 'billing');
+  expect(service.done).toHaveLength(6);
+});
+
 it('stays open for a pod that starts later, until it is closed by hand', async () => {
   const options = { breaker: { probeEvery: '1h' } } as const;
   const { bus, service, opened, close, namespace } = await start(options, 1);

@@ -370,7 +370,9 @@ export class Consumer implements Dispatchable {
     if (body.offer) body.mayRepeat = holdings.hasTwin(body.offer.entries);
     if (body.want === 0) return body;
     const rest = Math.max(0, body.want - Math.min(body.offer?.room ?? 0, body.offer?.entries.length ?? 0));
-    const isLimited = status?.archivedThrough ? body.offer !== undefined : reader.more && !status?.stuckAt;
+    // A read that only goes along, with no entry expected, is no reason for waiting entries to give way.
+    const isUnread = fetchSchedule.more && reader.more && !status?.stuckAt;
+    const isLimited = status?.archivedThrough ? body.offer !== undefined : isUnread;
     body.share = isLimited ? Math.min(body.share, rest) : rest;
     if (status?.stuck) {
       body.knows = Object.fromEntries(
