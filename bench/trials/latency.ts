@@ -25,6 +25,6 @@ export function latency(contender: ContenderName, fullEvents: number, options: C
     });
     await crew.stopAndCheck();
     const [p50Ms, p95Ms, p99Ms] = [50, 95, 99].map((percent) => percentile(times, percent));
-    return { events, p50Ms, p95Ms, p99Ms, nodeCpuUs, redisCpuUs };
+    return { events, p50Ms, p95Ms, p99Ms, nodeCpuUs, ...(redisCpuUs !== undefined && { redisCpuUs }) };
   };
 }

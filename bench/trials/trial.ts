@@ -31,7 +31,7 @@ export async function measure(
     events,
     rate: (events * 1_000) / elapsedMs,
     nodeCpuUs: spent.reduce((sum, { cpuUs }) => sum + cpuUs, 0) / events,
-    redisCpuUs: pods[0]?.contender === 'nats' ? undefined : redis.cpuUs / events,
+    ...(pods[0]?.contender !== 'nats' && { redisCpuUs: redis.cpuUs / events }),
     longestScriptMs: redis.longestScriptMs,
   };
 }
