@@ -44,7 +44,7 @@ it("records a lone consumer's gates and business IDs only once another joins", a
   await join();
   await until('both are recorded', async () => (await redis.exists(beside('gates'), beside('ledger'))) === 2);
   await bus.publish(paid('A', 2));
-  await redis.xadd(stream, '*', ...rawFields({ ...paid('A', 1), account: 'B' }));
+  await redis.xadd(stream, '*', ...rawFields(Object.assign(paid('A', 1), { account: 'B' })));
   await until('they are admitted', async () => (await figuresOf(admin, 'billing')).received === 3);
   expect(ran).toEqual(['A-1/1']);
   open();
