@@ -4,6 +4,7 @@ export const LEFT_OUT = {
   // Those with child processes, clusters, packing, a browser or a compiler, the long property tests, and Postgres's own.
   quick: [
     '(archive|browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|postgres|shop|tooling|topologies)/',
+    'changing/marker',
     'consuming/(bounds|crashes|deploys|model|shutdown)',
     'event-store/(race|builds)',
     'fitting/recipes',
@@ -12,6 +13,7 @@ export const LEFT_OUT = {
     'messaging/schedule',
     'sagas/(operating|test-kit|time)',
     'projecting/(kills|model)',
+    'publishing/ways-in',
     'retention/trim',
     // And the slowest of the rest, to keep the run near a minute. Each of their folders keeps other files.
     'changing/keys',
