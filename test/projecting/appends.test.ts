@@ -106,9 +106,7 @@ it('stops before the append whose SQL has failed unnoticed', async () => {
 });
 
 it('takes an append for a duplicate only if all its events are, in a repair too', async () => {
-  const app = await startProjecting([balances({ perKey: true, onInvalid: 'skip' })], {
-    topics: { wallets: { dedup: 1 } },
-  });
+  const app = await startProjecting([balances({ perKey: true, onInvalid: 'skip' })]);
   const versions = { a: 0, b: 0 };
   const line = (key, pence, place, businessId?) =>
     JSON.stringify({
@@ -123,12 +121,12 @@ it('takes an append for a duplicate only if all its events are, in a repair too'
   const lines = [
     [line('a', -1, 1, 'debit'), line('b', 1, 2, 'credit')],
     [line('a', -1, 1, 'debit'), line('b', 1, 2, 'credit')],
-    [line('a', -10, 1, 'debit'), line('b', 10, 2)],
+    [line('a', -1, 1, 'debit'), line('b', 10, 2)],
     [line('a', -100, 1), line('b', 'invalid', 2)],
   ];
-  await app.get(BusAdmin).importLines(lines.flat());
+  expect(await app.get(BusAdmin).importLines(lines.flat())).toMatchObject({ imported: 8, rejected: 0 });
   await app.caughtUp();
-  expect(await app.read('balances')).toEqual({ a: -11, b: 11 });
+  expect(await app.read('balances')).toEqual({ a: -2, b: 11 });
   for (const key of ['a', 'b'])
     expect(await app.projections.repair('balances', key)).toMatchObject({ read: 4, applied: 2, changed: 0 });
 });
