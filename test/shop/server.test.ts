@@ -1,6 +1,7 @@
 import { beforeAll, expect, it } from '@jest/globals';
 import { newNamespace } from '../support/app.js';
 import { startChild } from '../support/child.js';
+import { onCleanup } from '../support/cleanup.js';
 import { freePort } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { order } from './orders.js';
@@ -27,6 +28,13 @@ async function startShop(env: Record<string, string>) {
   }
 
   return { child, url, call, watch };
+}
+
+/** It stops in good order after the test. What a killed pod held would keep the next one waiting for a lease. */
+async function startSecondPod() {
+  const pod = await startShop({ STREAMBUS_NAMESPACE: namespace });
+  onCleanup(() => (pod.child.signal('SIGINT'), pod.child.exited));
+  return pod;
 }
 
 let namespace: string;
@@ -77,7 +85,7 @@ it('counts an order once however often it is sent, and refuses a changed or inva
 });
 
 it('never refunds more than a customer has paid, though refunds race on two pods', async () => {
-  const other = await startShop({ STREAMBUS_NAMESPACE: namespace });
+  const other = await startSecondPod();
   const theirs = { customerId: 'racer', country: 'Chile' };
   await shop.call('/orders', order('Q1', 5, theirs));
   await shop.call('/orders', order('racer', 50, { customerId: undefined }));
@@ -94,7 +102,7 @@ it('never refunds more than a customer has paid, though refunds race on two pods
 });
 
 it('overdraws no gift card though transfers race on two pods, and counts a repeated request once', async () => {
-  const other = await startShop({ STREAMBUS_NAMESPACE: namespace });
+  const other = await startSecondPod();
   for (const to of ['X', 'Y']) await shop.call('/gift-cards/top-ups', { requestId: to, to, pence: 500 });
   const move = (n: number, pence = 100) =>
     (n % 2 ? shop : other).call('/gift-cards/transfers', { requestId: `T${n}`, from: 'X', to: 'Y', pence });
