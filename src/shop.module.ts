@@ -1,16 +1,17 @@
 import { Module } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
-import { StreamBusModule } from 'nestjs-streambus';
+import { StreamBusExceptionFilter, StreamBusModule } from 'nestjs-streambus';
 import { StreamBusDashboardModule } from 'nestjs-streambus/dashboard';
 import { postgresArchive } from 'nestjs-streambus/postgres';
 import { destination, pino } from 'pino';
 import { Billing } from './billing/billing.group.js';
-import { BusErrorFilter } from './bus-error.filter.js';
 import { BackOffice } from './checkout/back-office.group.js';
 import { Checkout } from './checkout/checkout.saga.js';
 import { config } from './config.js';
 import { databaseProvider, pool } from './database.js';
 import { GiftCardsController } from './gift-cards/gift-cards.controller.js';
+import { OrderListController } from './order-list/order-list.controller.js';
+import { OrderList } from './order-list/order-list.projection.js';
 import { OrdersController } from './orders/orders.controller.js';
 import { RevenueController } from './revenue/revenue.controller.js';
 import { Revenue } from './revenue/revenue.projection.js';
@@ -34,16 +35,17 @@ import { Shipping } from './shipping/shipping.group.js';
     // Only because the shop listens on loopback. Anywhere else, give it "guards" or a "token".
     StreamBusDashboardModule.forRoot({ unprotected: true }),
   ],
-  controllers: [OrdersController, GiftCardsController, RevenueController],
+  controllers: [OrdersController, OrderListController, GiftCardsController, RevenueController],
   providers: [
     Billing,
     Shipping,
     Checkout,
     BackOffice,
+    OrderList,
     Revenue,
     RevenueService,
     databaseProvider,
-    { provide: APP_FILTER, useClass: BusErrorFilter },
+    { provide: APP_FILTER, useClass: StreamBusExceptionFilter },
   ],
 })
 export class ShopModule {}

@@ -3,7 +3,7 @@ export const LEFT_OUT = {
   all: [],
   // Those with child processes, clusters, packing, a browser or a compiler, the long property tests, and Postgres's own.
   quick: [
-    '(archive|browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|postgres|shop|tooling|topologies)/',
+    '(archive|browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|postgres|shop|tooling|topologies|views)/',
     'changing/marker',
     'consuming/(bounds|crashes|deploys|model|shutdown)',
     'event-store/(race|builds)',
@@ -23,7 +23,7 @@ export const LEFT_OUT = {
     'flow/(breaker|fairness|rate-limit)',
     'log/archived',
     'messaging/recurring',
-    'projecting/(admin|appends|deploys|generations|own-tables|replay|store-contract)',
+    'projecting/(admin|appends|deploys|generations|memory|own-tables|replay|store-contract)',
     'publishing/network',
   ],
   // Those that bring their own servers, or give a server nothing to do that the others do not.
@@ -37,5 +37,6 @@ export const LEFT_OUT = {
     'monitoring/',
     'projecting/(kills|model|own-tables|ranges)',
     'sagas/(test-kit|time)',
+    'views/(hosts|live|queries)',
   ],
 };

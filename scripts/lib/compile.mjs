@@ -22,7 +22,7 @@ export async function compile({ release = false } = {}) {
   for (const folder of folders) {
     const root = release && folder === 'libs' ? releaseSource : projectRoot;
     const files = listFiles(join(root, folder))
-      .filter((file) => /\.(ts|mjs|json)$/.test(file) && !/\.(test|d)\.ts$/.test(file))
+      .filter((file) => /\.(ts|mjs|json|html)$/.test(file) && !/\.(test|d)\.ts$/.test(file))
       .map((file) => ({ source: join(root, folder, file), output: compiledPath(join(folder, file), { release }) }));
     await Promise.all(files.map(compileIfChanged));
     const wanted = new Set(files.map(({ output }) => output));

@@ -19,7 +19,7 @@ Revenue:  ${revenue.join(', ')}
 
 Dashboard: ${url}/streambus
 
-The shop is at ${url}. In another terminal:
+The shop is at ${url}. Open it in a browser, or in another terminal:
 
   # Watch orders arrive
   curl -N ${url}/orders/live

@@ -1,18 +1,12 @@
-import {
-  Body,
-  Controller,
-  Headers,
-  type MessageEvent,
-  Post,
-  Sse,
-  UnprocessableEntityException,
-  UsePipes,
-  ValidationPipe,
-} from '@nestjs/common';
-import { EventStore, type Receipt, StreamBus } from 'nestjs-streambus';
-import { map, type Observable } from 'rxjs';
+import { Body, Controller, Post, UnprocessableEntityException, UsePipes, ValidationPipe } from '@nestjs/common';
+import { EventStore, type Receipt, StreamBus, tokenOf } from 'nestjs-streambus';
 import { Customer } from './customer.aggregate.js';
 import { OrderPlaced, OrderRefunded, totalPence } from './order.events.js';
+
+/** A client sends the token with its next read, which then has this write in it. */
+type Accepted = Receipt & { token: string };
+
+const accepted = (receipt: Receipt): Accepted => ({ ...receipt, token: tokenOf(receipt) });
 
 @Controller()
 @UsePipes(new ValidationPipe({ transform: true, whitelist: true }))
@@ -24,13 +18,13 @@ export class OrdersController {
 
   /** Safe to retry: the same order again gives the first receipt, with `duplicate: true`. */
   @Post('orders')
-  place(@Body() order: OrderPlaced): Promise<Receipt> {
-    return this.bus.publish(order);
+  async place(@Body() order: OrderPlaced): Promise<Accepted> {
+    return accepted(await this.bus.publish(order));
   }
 
   /** Of two refunds that race, on whichever pods, the second is decided again with the first counted. */
   @Post('refunds')
-  async refund(@Body() refund: OrderRefunded): Promise<Receipt> {
+  async refund(@Body() refund: OrderRefunded): Promise<Accepted> {
     if (!refund.customerId || totalPence(refund) >= 0) {
       throw new UnprocessableEntityException('A refund needs a customerId, and lines with a negative total.');
     }
@@ -38,17 +32,6 @@ export class OrdersController {
       if (customer.canRefund(refund)) return [refund];
       throw new UnprocessableEntityException(`This customer can be refunded at most ${customer.paidPence} pence.`);
     });
-    return receipt!;
-  }
-
-  /** A browser that reconnects sends the last ID that it saw, and so misses nothing. */
-  @Sse('orders/live')
-  live(@Headers('last-event-id') from = 'now'): Observable<MessageEvent> {
-    return this.bus.observe(OrderPlaced, { from }).pipe(
-      map(({ id, event }) => ({
-        id,
-        data: { orderId: event.orderId, country: event.country, totalPence: totalPence(event) },
-      })),
-    );
+    return accepted(receipt!);
   }
 }

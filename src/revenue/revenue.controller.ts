@@ -1,14 +1,13 @@
-import { BadRequestException, Controller, Get, Query } from '@nestjs/common';
+import { Controller, Get, Query } from '@nestjs/common';
 import { type RevenueReport, RevenueService } from './revenue.service.js';
 
 @Controller('revenue')
 export class RevenueController {
   constructor(private readonly revenue: RevenueService) {}
 
-  /** `?after=ID`, with the ID from a receipt, waits until that order is counted. */
+  /** `?after=TOKEN`, with the token of an order or a refund, waits until that is counted. */
   @Get()
-  read(@Query('after') id?: string): Promise<RevenueReport> {
-    if (id && !/^\d{1,15}-\d{1,15}$/.test(id)) throw new BadRequestException('"after" must be the id of a receipt.');
-    return this.revenue.report(id ? { id, topic: 'orders', partition: 0 } : undefined);
+  read(@Query('after') after?: string): Promise<RevenueReport> {
+    return this.revenue.report(after);
   }
 }

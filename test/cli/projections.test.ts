@@ -1,7 +1,8 @@
 import { expect, it } from '@jest/globals';
 import { payments, startProjecting, sumTo, totals } from '../projecting/fixtures/projections.js';
 import { startApp } from '../support/app.js';
-import { cliOf } from '../support/cli.js';
+import { startDocuments } from '../views/fixtures/documents.js';
+import { cliOf, HOSTILE } from '../support/cli.js';
 import { until } from '../support/until.js';
 import { APP_FILE } from './fixtures/app-file.js';
 
@@ -20,6 +21,25 @@ it('replays earlier history once, rebuilds and rolls back', async () => {
   const [document, jobs] = await Promise.all([json('projection get totals A'), run('projection jobs totals')]);
   expect(document.value).toBe(sumTo(10));
   expect(jobs.stdout).toMatch(/rollback +done[^]*rebuild +done[^]*replay +done/);
+});
+
+it('queries and counts a view that only its pod can read, and prints its text harmlessly', async () => {
+  const app = await startDocuments({ store: 'memory' });
+  await app.put({ a: { seller: 's1', at: 1 }, [HOSTILE]: { seller: 's1', at: 2 }, c: { seller: 's2', at: 3 } });
+  const { json, run } = cliOf(app.namespace);
+  const query = 'projection query documents --where {"seller":"s1"}';
+  const first = await run(`${query} --order-by at --desc --limit 1`);
+  const { items, cursor } = JSON.parse(first.stdout);
+  expect([items[0].id, first.stdout.includes('\u202e')]).toEqual([HOSTILE, false]);
+  const [second, count, unserved, unread] = await Promise.all([
+    json(`${query} --order-by at --desc --cursor ${cursor}`),
+    json(`${query} --count`),
+    run(`${query} --order-by pence`),
+    run('projection query documents --where seller=s1'),
+  ]);
+  expect([second.value, count.value]).toEqual([{ items: [{ id: 'a', value: { seller: 's1', at: 1 } }] }, 2]);
+  expect(unserved).toMatchObject({ code: 1, stderr: expect.stringContaining('Add ["seller", "pence"]') });
+  expect(unread).toMatchObject({ code: 2, stderr: expect.stringContaining('Give JSON') });
 });
 
 it('cancels a rebuild on Ctrl-C', async () => {

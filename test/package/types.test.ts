@@ -20,6 +20,19 @@ const mistakes: Record<string, [program: string, complaint: string]> = {
     "store.transact({ a: [Placed, 'a'], b: [Shipped, 7] }, ({ a, b }, versions) => (a.pence + versions.b, b.«carrier|pence» ? [] : []))",
     'pence',
   ],
+  'a condition on a property that the documents lack': [
+    "projections.view<Placed>('v').query({ where: { «pence|penny»: { gte: 1 } }, orderBy: { orderId: 'desc' } })",
+    'penny',
+  ],
+  'a condition of the wrong type': ["projections.view<Placed>('v').count({ where: { pence: «1|'one'» } })", 'string'],
+  'an order by what no index can hold': [
+    "projections.view<{ at?: Date; lines: string[] }>('v').query({ where: { at: null }, orderBy: { «at|lines»: 'asc' } })",
+    'lines',
+  ],
+  'a feed of a property that its event lacks': [
+    'bus.live(Placed, { request: {}, send: (event) => event.«pence|carrier» })',
+    'carrier',
+  ],
   "a handler of another event's class": ['class A { @Handle(Placed) on(event: «Placed|Shipped») {} }', 'carrier'],
   "an @Apply of another event's class": ['class A { @Apply(Placed) on(event: «Placed|Shipped») {} }', 'carrier'],
   "a listener of another event's class": ['class A { @OnBroadcast(Placed) on(event: «Placed|Shipped») {} }', 'carrier'],

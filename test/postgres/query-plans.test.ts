@@ -29,7 +29,7 @@ it.each(['never', 'before the rebuild', 'after it'])(
 
     for (const [statement, ...more] of [
       [sql.lookUp('streambus_documents'), SOME_IDS],
-      [sql.DELETE_DOCUMENTS, SOME_IDS],
+      [sql.deleteListed('streambus_documents'), SOME_IDS],
       [sql.dropSome('streambus_documents')],
     ]) {
       const { rows } = await pool.query(`EXPLAIN (ANALYZE, FORMAT JSON) ${statement}`, [
@@ -47,6 +47,37 @@ it.each(['never', 'before the rebuild', 'after it'])(
 );
 
 const mostRows = (node) => Math.max(node['Actual Rows'], ...(node.Plans ?? []).map(mostRows));
+
+it.each(['never', 'before the rebuild', 'after it'])(
+  'reads one page of an index, with tables analysed %s',
+  async (analysed) => {
+    const { pool } = await freshDatabase();
+    for (const statement of projectionTables.steps.flat()) await pool.query(statement);
+    for (const table of ['documents', 'indexed'])
+      await pool.query(`ALTER TABLE streambus_${table} SET (autovacuum_enabled = off)`);
+    for (const generation of [1, 2]) {
+      const rows = (columns: string) =>
+        `SELECT 'shop', 'totals', ${generation}, ${columns} FROM generate_series(0, ${ROWS}) n`;
+      await pool.query(`INSERT INTO streambus_documents ${rows(`n::text::bytea, '1'`)}`);
+      await pool.query(
+        `INSERT INTO streambus_indexed ${rows(`md5(n::text)::bytea || decode('00', 'hex') || n::text::bytea`)}`,
+      );
+      if (analysed === (generation === 1 ? 'before the rebuild' : 'after it')) await pool.query('ANALYZE');
+    }
+    for (const statement of [sql.SCAN_UP, sql.SCAN_DOWN]) {
+      const { rows } = await pool.query(`EXPLAIN (ANALYZE, FORMAT JSON) ${statement}`, [
+        'shop',
+        'totals',
+        '2',
+        '33',
+        '39',
+        '51',
+      ]);
+      const { Plan } = rows[0]['QUERY PLAN'][0];
+      expect([mostRows(Plan), passedOver(Plan)]).toEqual([52, 0]);
+    }
+  },
+);
 
 it.each(['never', 'before the topic', 'after it'])(
   'reads no more than it needs of the archive, with tables analysed %s',

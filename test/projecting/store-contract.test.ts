@@ -84,6 +84,29 @@ describe.each(stores)('the $name store', ({ open }) => {
     expect(await lookUp('seen', ['p'])).toEqual([undefined]);
   });
 
+  it('commits index entries with their documents, scans and counts them by their bytes, and drops them', async () => {
+    const entries = awkward.map((id) => `${id.replaceAll('\0', '')}!\0${id}`).toSorted(byBytes);
+    const documents = awkward.map((id) => [id, JSON.stringify(id)]);
+    expect(await commit({ documents, indexed: { added: entries, removed: [] }, fence: 'old' })).toBe('fenced');
+    await commit({ documents, indexed: { added: [...entries, '!\0gone'], removed: [] } });
+    await commit({ indexed: { added: [], removed: ['!\0gone'] } });
+    const scan = async (more) =>
+      (await store.scan(1, { from: '', to: '\u{10ffff}', descending: false, limit: 99, ...more })).found;
+    const rows = entries.map((entry) => [entry, JSON.stringify(entry.slice(entry.indexOf('\0') + 1))]);
+    expect(await scan({})).toEqual({ documents: rows, more: false });
+    const range = { from: entries[2]!, to: entries[6]! };
+    expect(await scan({ ...range, descending: true, limit: 3 })).toEqual({
+      documents: rows.slice(3, 6).toReversed(),
+      more: true,
+    });
+    const counts = [range, { from: range.to, to: range.from }, undefined].map(
+      async (one) => (await store.count(1, one)).found,
+    );
+    expect(await Promise.all(counts)).toEqual([4, 0, awkward.length]);
+    while (await store.drop(1, noHook));
+    expect([await scan({}), (await store.count(1, range)).found]).toEqual([{ documents: [], more: false }, 0]);
+  });
+
   it('accepts one commit for each fence', async () => {
     const outcomes = await Promise.all(['g', 'h', 'i'].map((nextFence) => commit({ nextFence })));
     expect(outcomes.toSorted()).toEqual(['committed', 'fenced', 'fenced']);

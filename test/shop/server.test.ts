@@ -1,34 +1,10 @@
 import { beforeAll, expect, it } from '@jest/globals';
 import { newNamespace } from '../support/app.js';
-import { startChild } from '../support/child.js';
 import { onCleanup } from '../support/cleanup.js';
 import { freePort } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { order } from './orders.js';
-
-async function startShop(env: Record<string, string>) {
-  const child = startChild('src/main.ts', { env: { PORT: undefined, ...env } });
-  await until('the shop is up', () => child.stdout.includes('Ctrl-C') || child.exit);
-  expect(child.stderr).toBe('');
-  const url = /The shop is at (\S+)\./.exec(child.stdout)![1]!;
-
-  async function call(path: string, body?: unknown) {
-    const post = { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) };
-    const response = await fetch(url + path, body === undefined ? {} : post);
-    return { status: response.status, body: (await response.json()) as any };
-  }
-
-  /** `ended` rejects if the stream is cut rather than finished. */
-  async function watch(lastEventId: string) {
-    const { body } = await fetch(`${url}/orders/live`, { headers: { 'last-event-id': lastEventId } });
-    const stream = { text: '', ended: Promise.resolve() };
-    const sink = new WritableStream({ write: (chunk) => void (stream.text += Buffer.from(chunk).toString()) });
-    stream.ended = body!.pipeTo(sink);
-    return stream;
-  }
-
-  return { child, url, call, watch };
-}
+import { startShop } from './shop.js';
 
 /** It stops in good order after the test. What a killed pod held would keep the next one waiting for a lease. */
 async function startSecondPod() {
@@ -80,7 +56,7 @@ it('counts an order once however often it is sent, and refuses a changed or inva
   for (const body of [order('P2', 0.5), {}, []])
     expect(await shop.call('/orders', body)).toMatchObject({ status: 400 });
 
-  expect((await shop.call(`/revenue?after=${first.body.id}`)).body.revenueByCountry.Peru).toBe(200);
+  expect((await shop.call(`/revenue?after=${first.body.token}`)).body.revenueByCountry.Peru).toBe(200);
   expect(await shop.call('/revenue?after=soon')).toMatchObject({ status: 400 });
 });
 
@@ -98,7 +74,7 @@ it('never refunds more than a customer has paid, though refunds race on two pods
   const granted = answers.findIndex(({ status }) => status === 201);
   expect((await refund(granted)).body).toEqual({ ...answers[granted]!.body, duplicate: true });
   const last = answers.find(({ body }) => body.version === 6)!;
-  expect((await shop.call(`/revenue?after=${last.body.id}`)).body.revenueByCountry.Chile).toBe(0);
+  expect((await shop.call(`/revenue?after=${last.body.token}`)).body.revenueByCountry.Chile).toBe(0);
 });
 
 it('overdraws no gift card though transfers race on two pods, and counts a repeated request once', async () => {
@@ -125,11 +101,11 @@ it('streams orders from the last one that a client saw, and ends the stream when
   expect(url).toBe(`http://127.0.0.1:${port}`);
   const seen = await call('/orders', order('L1', 1));
   await call('/orders', order('L2', 2));
-  const stream = await watch(seen.body.id);
+  const stream = await watch(seen.body.token);
   const live = await call('/orders', order('L3', 3));
   await until('the live order arrives', () => stream.text.includes('L3'));
   expect(stream.text.match(/L\d/g)).toEqual(['L2', 'L3']);
-  expect(stream.text).toContain(`id: ${live.body.id}\ndata: {"orderId":"L3","country":"Curaçao","totalPence":300}`);
+  expect(stream.text).toContain(`id: ${live.body.token}\ndata: {"orderId":"L3","country":"Curaçao","totalPence":300}`);
 
   child.signal('SIGINT');
   await stream.ended;

@@ -38,7 +38,15 @@ export type { BatchContext, BatchItem, HandlerContext, NackMode } from './core/c
 export { Projection, type ProjectionOptions } from './core/projecting/projection.js';
 export type { ProjectionContext, ProjectionTables, WritableView } from './core/projecting/context.js';
 export { Projections } from './nest/projecting/projections.js';
-export type { View, ViewListOptions, ViewPage, ViewReadOptions } from './core/projecting/view.js';
+export type { View } from './core/projecting/views/view.js';
+export type {
+  ViewCountOptions,
+  ViewListOptions,
+  ViewQueryOptions,
+  ViewReadOptions,
+} from './core/projecting/views/view-options.js';
+export type { ViewOrder, ViewRange, ViewWhere } from './core/projecting/views/query.js';
+export type { ViewPage } from './core/projecting/views/reads.js';
 export type { ReplayResult } from './core/projecting/checkpoint.js';
 export type {
   JobOptions,
@@ -86,6 +94,11 @@ export type { RepeatOptions } from './core/scheduling/recurrence.js';
 export type { ScheduleOptions, ScheduleReceipt } from './core/scheduling/schedule.js';
 export { type BroadcastContext, OnBroadcast } from './core/broadcasting/on-broadcast.js';
 export type { Observed, ObserveOptions } from './core/observing/observe.js';
+
+// From a request to a screen
+export { StreamBusExceptionFilter } from './nest/exception-filter.js';
+export { tokenOf } from './core/log/token.js';
+export type { LiveMessage, LiveOptions } from './core/observing/live-options.js';
 
 // Operations
 export { BusAdmin, type BusAdminOptions, type BusStatus } from './ops/bus-admin.js';

@@ -57,7 +57,7 @@ export class StreamBusError extends Error {
   declare readonly expected?: number;
   /** With `VERSION_CONFLICT`: the version that the key has. */
   declare readonly actual?: number;
-  /** With `INVALID_EVENT`: the first property at fault, such as `lines[2].quantity`. */
+  /** With `INVALID_EVENT`: the first property at fault, such as `lines[2].quantity`. With `bad-option`: the option whose value is. */
   declare readonly path?: string;
 
   constructor(
@@ -79,9 +79,9 @@ export class PermanentError extends Error {
 export function configError(
   reason: ConfigReason,
   message: string,
-  { cause }: { cause?: unknown } = {},
+  details: Pick<ErrorDetails, 'cause' | 'path'> = {},
 ): StreamBusError {
-  return new StreamBusError('INVALID_CONFIG', message, { reason, cause });
+  return new StreamBusError('INVALID_CONFIG', message, { reason, ...details });
 }
 
 export function closedError(): StreamBusError {

@@ -5,6 +5,8 @@ import { configError, quote } from './errors.js';
 /** Milliseconds, or text with a unit such as `'250ms'`, `'30s'` or `'7d'`. */
 export type Duration = number | string;
 
+const MOST_FAULTS = 20;
+
 function toMilliseconds(value: unknown): number | undefined {
   // `ms` reads '6M' as six minutes. Meant as months, that would have retention delete nearly everything.
   if (typeof value === 'string' && value.endsWith('M')) return undefined;
@@ -50,8 +52,12 @@ export function parseOptions<Schema extends z.ZodType>(
 ): z.output<Schema> {
   const result = schema.safeParse(input, { error: listKnownOptions });
   if (result.success) return result.data;
-  const faults = result.error.issues.flatMap((issue) => describeIssue(issue, []));
-  throw configError('bad-option', `${subject}: ${faults.join('; ')}.`);
+  const { issues } = result.error;
+  const faults = issues.slice(0, MOST_FAULTS).flatMap((issue) => describeIssue(issue, []));
+  // A wrong name is the program's fault, where a wrong value may be that of whoever called the program.
+  const isMisspelt = issues.some(({ code, path }) => code === 'unrecognized_keys' && path.length === 0);
+  const details = isMisspelt ? {} : { path: issues[0]!.path.map(String).join('.') };
+  throw configError('bad-option', `${subject}: ${faults.join('; ')}.`, details);
 }
 
 function listKnownOptions(issue: z.core.$ZodRawIssue): string | undefined {
@@ -70,7 +76,7 @@ function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[]): string[]
     if (meant) return meant.flatMap((inner) => describeIssue(inner, path));
   }
   const message = issue.message.replace(/^Invalid (input|option): /, '');
-  return [path.length > 0 ? `option "${path.map(String).join('.')}": ${message}` : message];
+  return [path.length > 0 ? `option ${quote(path.map(String).join('.'))}: ${message}` : message];
 }
 
 /** For options that are not parsed whole. Fails with `INVALID_CONFIG` if they have a name beside the `known` ones. */
@@ -86,5 +92,5 @@ export function assertKnownOptions<Options extends object>(
 }
 
 function noOption(unknown: readonly string[], known: readonly string[]): string {
-  return `no option ${unknown.map(quote).join(' or ')}; it takes ${known.join(', ')}`;
+  return `no option ${unknown.slice(0, MOST_FAULTS).map(quote).join(' or ')}; it takes ${known.join(', ')}`;
 }

@@ -3,6 +3,8 @@ import type { Broadcaster } from './broadcasting/broadcast.js';
 import { configError, quote, StreamBusError } from './errors.js';
 import type { EventClass } from './events/declarations.js';
 import { isPayload } from './events/shape.js';
+import type { LiveFeeds } from './observing/live-feeds.js';
+import { type LiveMessage, type LiveOptions, toLiveRequest } from './observing/live-options.js';
 import { type Observed, type ObserveOptions, type Observers, toObservation } from './observing/observe.js';
 import { assertKnownOptions, parseOptions } from './options.js';
 import type { EventPublisher, PublishOptions } from './publishing/event-publisher.js';
@@ -37,7 +39,7 @@ export interface StreamBusParts {
   schedules: Schedules;
   repeats: Repeats;
   broadcaster: Broadcaster;
-  observers: Observers;
+  observers: Observers & { readonly feeds: LiveFeeds };
 }
 
 /** Publishes, schedules, broadcasts and observes events. Inject it anywhere. */
@@ -148,6 +150,18 @@ export class StreamBus {
     options: ObserveOptions = {},
   ): Observable<Observed<Event>> {
     return this.parts.observers.observe(toObservation(source, options)) as Observable<Observed<Event>>;
+  }
+
+  /**
+   * A feed of events for a browser: return it from an `@Sse` method. A browser that reconnects goes on where it was, and a
+   * slow one is sent events only as fast as it reads. Fails with `INVALID_RANGE` for a `Last-Event-ID` that this feed has
+   * not given, and with `INVALID_EVENT` for a bad `key`.
+   */
+  async live<Event extends object = object>(
+    source: EventClass<Event> | string,
+    options: LiveOptions<Event>,
+  ): Promise<Observable<LiveMessage>> {
+    return this.parts.observers.feeds.open(toLiveRequest(source, options as LiveOptions));
   }
 
   private store(events: readonly object[], options: PublishOptions): Promise<(Receipt | OutboxReceipt)[]> {

@@ -4,7 +4,7 @@ import { systemClock } from '../core/time/clock.js';
 import { configError } from '../core/errors.js';
 import type { Class } from '../core/marks.js';
 import { defineProjection, projectionMark } from '../core/projecting/projection.js';
-import { View } from '../core/projecting/view.js';
+import { View } from '../core/projecting/views/view.js';
 import { checkWiring } from '../nest/discovery/wiring.js';
 import { offlineEnv } from './offline-env.js';
 import { ProjectionReader } from './projection-reader.js';

@@ -9,7 +9,7 @@ import type { EncodedEvent } from '../core/events/entry.js';
 import type { EventDefinition } from '../core/events/event-type.js';
 import { describeFailure } from '../core/reporting/failure.js';
 import type { ProjectionDefinition } from '../core/projecting/projection.js';
-import { View } from '../core/projecting/view.js';
+import { View } from '../core/projecting/views/view.js';
 import type { Outbox } from '../core/publishing/ports.js';
 import { refuseUniqueInTx } from '../core/publishing/refusal.js';
 import type { SagaParts } from '../core/sagas/saga.js';
@@ -87,6 +87,7 @@ export class OfflineBus implements OnModuleInit, OnModuleDestroy {
   }
 
   onModuleDestroy(): void {
+    this.recording.feeds.stop();
     this.recording.added.complete();
   }
 

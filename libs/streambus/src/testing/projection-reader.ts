@@ -3,11 +3,12 @@ import { EntryDecoder } from '../core/events/decode.js';
 import { readEnvelope } from '../core/events/envelope.js';
 import { addGeneration, updateCatalog } from '../core/projecting/catalog.js';
 import { cursorOf, EMPTY_CHECKPOINT } from '../core/projecting/checkpoint.js';
+import { shapeOf } from '../core/projecting/generations.js';
 import { MemoryProjectionStore } from '../core/projecting/memory-store.js';
 import { OpenGeneration } from '../core/projecting/open-generation.js';
 import type { ProjectionDefinition } from '../core/projecting/projection.js';
 import type { ProjectedStream } from '../core/projecting/stream-event.js';
-import type { ViewTarget } from '../core/projecting/view.js';
+import type { ViewTarget } from '../core/projecting/views/view.js';
 import { systemClock } from '../core/time/clock.js';
 import { topicFrom } from '../core/topic.js';
 import type { OfflineEnv } from './offline-env.js';
@@ -50,6 +51,7 @@ export class ProjectionReader {
     this.target = {
       store: this.store,
       version: definition.version,
+      indexes: definition.indexes,
       // Only a read with `after` asks this, and it would otherwise wait for a delivery that nobody requests.
       streamOf: async (topic) => {
         await this.readThrough(entries.length);
@@ -86,7 +88,7 @@ export class ProjectionReader {
   private async open(): Promise<OpenGeneration> {
     const { definition, store, env } = this;
     const { number } = await updateCatalog(store, (catalog) =>
-      addGeneration(catalog, { version: definition.version, types: [...definition.appliers.keys()], role: 'active' }),
+      addGeneration(catalog, { ...shapeOf(definition), role: 'active' }),
     );
     await definition.tables?.setup(number, this.tx);
     await definition.activate?.(this.tx, number);

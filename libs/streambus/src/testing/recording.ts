@@ -16,6 +16,9 @@ import { EntryDecoder } from '../core/events/decode.js';
 import { type Observation, type Observed, observedOf, type Observers, startsOf } from '../core/observing/observe.js';
 import { compareIds, timeOfId, ZERO_ID } from '../core/log/stream-id.js';
 import { type OfflineEnv, offlineEnv } from './offline-env.js';
+import { LiveFeeds } from '../core/observing/live-feeds.js';
+import { SparseLog } from '../core/reporting/sparse-log.js';
+import { recordedReader } from './recorded-reader.js';
 import { Remembered } from './test-clock.js';
 
 export interface Recorded {
@@ -30,6 +33,7 @@ export class Recording implements EventSink, MomentReader, Observers {
   readonly entries: Recorded[] = [];
   readonly added = new Subject<void>();
   readonly publisher: EventPublisher;
+  readonly feeds: LiveFeeds;
   /** By the names that `businessNameOf` and `uniqueNameOf` give. */
   private readonly firsts: Remembered<Recorded>;
   private readonly commands: Remembered<StoredCommand>;
@@ -39,6 +43,8 @@ export class Recording implements EventSink, MomentReader, Observers {
     this.firsts = new Remembered(env.clock);
     this.commands = new Remembered(env.clock);
     this.publisher = new EventPublisher({ ...env, probes: [] });
+    const [reader, faults] = [recordedReader(this.entries, this.added), new SparseLog(env.logger, systemClock)];
+    this.feeds = new LiveFeeds({ reader, faults, personal: env.personal, clock: systemClock });
   }
 
   async append(events: readonly EncodedEvent[], conditions: AppendConditions = {}): Promise<Receipt[]> {

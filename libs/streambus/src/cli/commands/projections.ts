@@ -1,9 +1,27 @@
-import type { Command } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { quote, StreamBusError } from '../../core/errors.js';
+import type { ViewWhere } from '../../core/projecting/views/query.js';
 import { clip, relative, state } from '../format.js';
 import type { Session } from '../session.js';
-import { checkEventRefs, define } from '../usage.js';
+import { checkEventRefs, define, limitOption, UsageError } from '../usage.js';
 import { holderOption, type WithApp } from './replay.js';
+
+interface QueryFlags extends WithApp {
+  where?: ViewWhere<unknown>;
+  orderBy?: string[];
+  desc?: true;
+  count?: true;
+  limit: number;
+  cursor?: string;
+}
+
+function whereOf(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    throw new InvalidArgumentError(`Give JSON, such as '{"seller":"s1"}'.`);
+  }
+}
 
 export function addProjectionCommands(program: Command, session: Session): void {
   const parent = define(program, 'projection', "Read a projection's documents, manage its jobs, or remove it.", [
@@ -17,6 +35,26 @@ export function addProjectionCommands(program: Command, session: Session): void 
       const document = await (await session.adminOf(app, [name])).projections.get(name, id);
       if (document !== undefined) return session.terminal.json(document);
       throw new StreamBusError('NOT_FOUND', `Projection "${name}" has no document ${quote(id)}.`);
+    });
+
+  define(parent, 'query <projection>', 'Print a page of the documents that match, or count them. It needs an index.', [
+    `projection query orders --where '{"seller":"s1","at":{"gte":"2026-01-01"}}' --order-by at --desc`,
+    `projection query orders --where '{"seller":"s1"}' --count`,
+  ])
+    .option('--where <json>', 'a value for each property, or a range for one of them', whereOf)
+    .option('--order-by <property...>', 'sort by these')
+    .option('--desc', 'sort from the greatest down')
+    .addOption(limitOption(20))
+    .option('--cursor <cursor>', "the previous page's")
+    .addOption(new Option('--count', 'print only how many match').conflicts(['orderBy', 'desc', 'cursor']))
+    .addOption(holderOption())
+    .action(async (name: string, { app, where, orderBy: sorted, desc, count, ...paging }: QueryFlags) => {
+      if (desc && !sorted) throw new UsageError('--desc needs --order-by.');
+      const { projections } = await session.adminOf(app, [name]);
+      if (count) return session.terminal.json(await projections.count(name, { where }));
+      const orderBy = Object.fromEntries((sorted ?? []).map((property) => [property, desc ? 'desc' : 'asc'] as const));
+      const { limit, cursor } = paging;
+      return session.terminal.json(await projections.query(name, { where, orderBy, limit, cursor }));
     });
 
   define(parent, 'skip <projection> <id>', 'Pass over the event that a projection is stalled on.', [

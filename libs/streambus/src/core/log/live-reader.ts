@@ -21,6 +21,11 @@ export class LiveReader {
     this.failureLog = new FailureLog('Reading for observers', env.logger, env.clock);
   }
 
+  /** Waits while the log is away; rejects once `signal` aborts. */
+  streams(topic: string, signal: AbortSignal): Promise<StreamRef[]> {
+    return this.retry(() => this.env.log.streams(topic), signal);
+  }
+
   /** The place after the stream's last entry. Waits while the log is away; rejects once `signal` aborts. */
   async end(stream: StreamRef, signal: AbortSignal): Promise<Place> {
     return placeFrom('now', await this.retry(() => this.env.log.extent(stream), signal));
@@ -30,7 +35,12 @@ export class LiveReader {
    * Every entry after a place, in order and in pages, until `signal` aborts. The next page is read only when it
    * is asked for. It outlasts an outage, and fails only with what a retry cannot mend, such as `HISTORY_TRIMMED`.
    */
-  async *follow(stream: StreamRef, after: Place, signal: AbortSignal): AsyncGenerator<readonly LogEntry[]> {
+  async *follow(
+    stream: StreamRef,
+    after: Place,
+    signal: AbortSignal,
+    pageBytes?: number,
+  ): AsyncGenerator<readonly LogEntry[]> {
     let leave = () => {};
     try {
       const { position: lastId } = await this.end(stream, signal);
@@ -39,7 +49,7 @@ export class LiveReader {
       const joined = this.join(shard, stream, lastId);
       // A generator that rests at its `yield` never reaches `finally`.
       signal.addEventListener('abort', (leave = joined.leave));
-      yield* this.pages(joined.tail, after, signal);
+      yield* this.pages(joined.tail, after, new PageSizer(pageBytes), signal);
     } catch (error) {
       if (!signal.aborted) throw error;
     } finally {
@@ -86,8 +96,12 @@ export class LiveReader {
     return { tail, leave };
   }
 
-  private async *pages(tail: Tail, start: Place, signal: AbortSignal): AsyncGenerator<readonly LogEntry[]> {
-    const sizer = new PageSizer();
+  private async *pages(
+    tail: Tail,
+    start: Place,
+    sizer: PageSizer,
+    signal: AbortSignal,
+  ): AsyncGenerator<readonly LogEntry[]> {
     for (let place = start; !signal.aborted;) {
       const [after, to] = [place.position, tail.position];
       const isBehind = compareIds(after, to) < 0;

@@ -32,7 +32,7 @@ export interface StreamRef {
 
 export interface PageSize {
   count: number;
-  /** A page ends soon after it has passed this size. */
+  /** A page ends with the entry that takes it past this size. */
   bytes: number;
 }
 

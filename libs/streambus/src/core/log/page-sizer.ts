@@ -3,15 +3,19 @@ import type { LogEntry, PageSize } from './log.js';
 
 const FIRST_COUNT = 8;
 const MAX_COUNT = 128;
-const PAGE_BYTES = 1024 * 1024;
+export const PAGE_BYTES = 1024 * 1024;
 
 /** How much to ask for next. A page can overshoot its bytes by many entries, so the count follows the sizes just seen. */
 export class PageSizer {
-  size: PageSize = { count: FIRST_COUNT, bytes: PAGE_BYTES };
+  size: PageSize;
+
+  constructor(private readonly bytes = PAGE_BYTES) {
+    this.size = { count: FIRST_COUNT, bytes };
+  }
 
   saw(entries: readonly LogEntry[]): void {
     const sizes = entries.map(({ fields }) => sizeOfFields(fields));
-    const count = Math.min(MAX_COUNT, this.size.count * 2, Math.ceil(PAGE_BYTES / Math.max(1, ...sizes)));
-    this.size = { count, bytes: PAGE_BYTES };
+    const count = Math.min(MAX_COUNT, this.size.count * 2, Math.ceil(this.bytes / Math.max(1, ...sizes)));
+    this.size = { count, bytes: this.bytes };
   }
 }

@@ -12,8 +12,10 @@ import { isSealed } from '../events/personal-fields.js';
 import { STREAM_START } from '../log/start.js';
 import { SparseLog } from '../reporting/sparse-log.js';
 import { compareIds, previousId } from '../log/stream-id.js';
+import { PAGE_BYTES } from '../log/page-sizer.js';
 import { LiveReader } from '../log/live-reader.js';
 import type { WatchedSink } from '../publishing/ports.js';
+import { LiveFeeds } from './live-feeds.js';
 import { observedOf } from './observe.js';
 
 /** How long one subscriber may hold the event loop before the rest of the process gets a turn. */
@@ -22,6 +24,7 @@ const TURN_MS = 10;
 /** Turns followed streams into Observables of events, and completes them at shutdown. */
 export class LogObservers implements Observers, Activity {
   readonly name = 'observers';
+  readonly feeds: LiveFeeds;
   private readonly reader: LiveReader;
   private readonly faults: SparseLog;
   private readonly subscribers = new Set<Subscriber<Observed>>();
@@ -33,6 +36,7 @@ export class LogObservers implements Observers, Activity {
   ) {
     this.reader = new LiveReader(env);
     this.faults = new SparseLog(env.logger, env.clock);
+    this.feeds = new LiveFeeds({ clock: env.clock, personal: env.personal, reader: this.reader, faults: this.faults });
   }
 
   observe(observation: Observation): Observable<Observed> {
@@ -54,6 +58,7 @@ export class LogObservers implements Observers, Activity {
 
   async stop(): Promise<void> {
     this.stopped = true;
+    this.feeds.stop();
     for (const subscriber of this.subscribers) subscriber.complete();
     await this.reader.idle();
   }
@@ -64,7 +69,7 @@ export class LogObservers implements Observers, Activity {
     await Promise.all(
       starts.map(async ({ stream, after }) => {
         const decoder = EntryDecoder.for(stream.topic, observation.definitions);
-        for await (const entries of this.reader.follow(stream, after, signal)) {
+        for await (const entries of this.reader.follow(stream, after, signal, Math.ceil(PAGE_BYTES / starts.length))) {
           let turnEnd = this.env.clock.now() + TURN_MS;
           personal.expect(entries.map(({ fields }) => fields));
           for (const { id, fields: stored } of entries) {
@@ -98,7 +103,7 @@ export class LogObservers implements Observers, Activity {
   }
 
   private async findPositions(name: string, from: Observation['from'], signal: AbortSignal) {
-    const streams = await this.reader.retry(() => this.env.log.streams(name), signal);
+    const streams = await this.reader.streams(name, signal);
     const positions = startsOf(from, streams[0]!.topic);
     return Promise.all(
       streams.map(async (stream) => {

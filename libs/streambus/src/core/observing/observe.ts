@@ -50,12 +50,17 @@ const optionsSchema = z.strictObject({
 export function toObservation(source: EventClass | string, options: ObserveOptions) {
   const { from: given, onInvalid } = parseOptions(optionsSchema, options, 'observe');
   const from = Array.isArray(given) ? given.map(parsePosition) : parsePosition(given ?? 'now');
+  return { ...typesOf(source, 'observe'), from, onInvalid };
+}
+
+/** A class, or all the loaded classes of a topic. Fails with `INVALID_CONFIG`. */
+export function typesOf(source: EventClass | string, subject: string) {
   if (typeof source !== 'string') {
-    const definition = definitionOf(source, 'observe');
-    return { topic: definition.topic, definitions: new Map([[definition.type, definition]]), from, onInvalid };
+    const definition = definitionOf(source, subject);
+    return { topic: definition.topic, definitions: new Map([[definition.type, definition]]) };
   }
   const definitions = definitionsOfTopic(source);
-  if (definitions.size > 0) return { topic: source, definitions, from, onInvalid };
+  if (definitions.size > 0) return { topic: source, definitions };
   throw configError(
     'bad-option',
     `No event class in this process has the topic ${quote(source)}. Correct the name, or import its @EventType classes.`,

@@ -1,5 +1,6 @@
 import type { Intervals } from '../log/intervals.js';
 import type { ProjectionStore, TableHook } from './store.js';
+import type { Index } from './views/indexes.js';
 
 /** A version has one `active` generation, which its processes read, and at most one `building` and one `previous`. */
 export type Role = 'active' | 'building' | 'previous' | 'dropping';
@@ -10,6 +11,8 @@ export interface Generation {
   version: number;
   /** The event types that it applies, sorted. */
   types: string[];
+  /** In the order of their numbers. Absent for none. */
+  indexes?: readonly Index[];
   role: Role;
   /** Readers may see it: it has been filled, or is the projection's first and so replaces nothing. */
   readable: boolean;
@@ -65,7 +68,7 @@ export function findGeneration(catalog: Catalog, version: number, role: Role): G
 
 export function addGeneration(
   catalog: Catalog,
-  fields: Pick<Generation, 'version' | 'types' | 'role' | 'job'>,
+  fields: Pick<Generation, 'version' | 'types' | 'indexes' | 'role' | 'job'>,
 ): Generation {
   const readable = !catalog.generations.some(({ role }) => role !== 'dropping');
   const generation = { number: ++catalog.count, ...fields, readable, ready: false, madeAt: Date.now() };

@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { configError, quote, StreamBusError } from '../errors.js';
 import { fits, MAX_EVENT_BYTES, MAX_IDENTIFIER_BYTES } from '../limits.js';
+import type { StoreReader } from './store.js';
 
 /** A document's ID as text. Fails with `INVALID_CONFIG` where two could be mistaken for one. */
 export function documentId(id: unknown): string {
@@ -10,6 +11,7 @@ export function documentId(id: unknown): string {
   throw configError(
     'bad-option',
     `A document's ID is ${found}. Use a number, or well-formed text of at most ${MAX_IDENTIFIER_BYTES} bytes.`,
+    { path: 'id' },
   );
 }
 
@@ -47,4 +49,21 @@ function unstorable(id: string, what: string): StreamBusError {
 /** Whether a `perKey` projection may write the document for an event of the key. */
 export function isOfKey(id: string, key: string): boolean {
   return id === key || id.startsWith(`${key}:`);
+}
+
+const MOST_READ = 1_000;
+const READ_CHARACTERS = 2 * 1024 * 1024;
+
+/** Gives each ID with its JSON. A document's size is known only once it is read, so reads start small and follow the sizes seen. */
+export async function* readDocuments(
+  reader: StoreReader,
+  ids: readonly string[],
+): AsyncGenerator<[id: string, json: string | undefined]> {
+  for (let [read, count] = [0, 32]; read < ids.length;) {
+    const asked = ids.slice(read, (read += count));
+    const found = await reader.documents(asked);
+    const largest = found.reduce((most, json) => Math.max(most, json?.length ?? 0), 1);
+    count = Math.ceil(Math.min(MOST_READ, 8 * count, READ_CHARACTERS / largest));
+    yield* asked.map((id, place): [string, string | undefined] => [id, found[place]]);
+  }
 }

@@ -1,3 +1,4 @@
+import { sizeOfFields } from '../events/entry.js';
 import { appendOf, wholePage } from '../log/appends.js';
 import { type Extent, HistoryTrimmed, isDeletedAfter, isTrimmedAfter, oldestPlace, type Place } from '../log/extent.js';
 import { earlier } from '../log/intervals.js';
@@ -5,7 +6,8 @@ import type { Log, Page, PageSize } from '../log/log.js';
 import { compareIds, MAX_ID } from '../log/stream-id.js';
 import { type ProjectedStream, type StreamEvent, throughAppend } from './stream-event.js';
 
-// Shared among the streams, and held about three times: being applied, waiting, and on its way.
+// Shared among the streams, and held about three times: being applied, waiting, and on its way. The merge needs at least one
+// entry of each stream, whatever its size.
 const PAGE_ENTRIES = 1_000;
 const PAGE_BYTES = 2 * 1024 * 1024;
 const MIN_PAGE_ENTRIES = 8;
@@ -83,7 +85,8 @@ class StretchReader {
   async fill(): Promise<void> {
     if (this.events.length > 0 || this.ended) return;
     ({ events: this.events, ended: this.ended } = await (this.ahead ?? this.read()));
-    this.ahead = this.ended ? undefined : this.read();
+    const bytes = this.events.reduce((sum, { fields }) => sum + sizeOfFields(fields), 0);
+    this.ahead = this.ended || bytes > 2 * this.size.bytes ? undefined : this.read();
     // A failure reaches the next fill, if there is one.
     this.ahead?.catch(() => {});
   }

@@ -24,13 +24,20 @@ import type { ProjectionEnv } from './projection-env.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { TableHook } from './store.js';
 import { firstCursors, isOutdated, outlineOf, refilling } from './outline.js';
+import { describeIndexes } from './views/indexes.js';
 
 const SKIPS_NAMED = 100;
 
 /** By their oldest names, or by those that a generation has recorded. */
-export function typesOf({ events }: ProjectionDefinition, recorded: readonly string[] = []): string[] {
+function typesOf({ events }: ProjectionDefinition, recorded: readonly string[] = []): string[] {
   const definitions = [...events.values()].flatMap((ofTopic) => [...ofTopic.values()]);
   return definitions.map(({ names }) => names.find((name) => recorded.includes(name)) ?? names[0]!).toSorted();
+}
+
+/** What a new generation records of its class. */
+export function shapeOf(definition: ProjectionDefinition): Pick<Generation, 'version' | 'types' | 'indexes'> {
+  const { version, indexes } = definition;
+  return { version, types: typesOf(definition), ...(indexes.length > 0 && { indexes }) };
 }
 
 /** The projection's `activate` for a generation, if it has one. */
@@ -39,12 +46,19 @@ export function activation({ activate }: ProjectionDefinition, generation: numbe
 }
 
 /**
- * The generation that this version reads. Fails with `INVALID_CONFIG` if it was filled from other event types, or if a
+ * The generation that this version reads. Fails with `INVALID_CONFIG` if it has other event types or indexes, or if a
  * type that an earlier version applied seems to have been renamed without `formerly`.
  */
 export function checkedActive(catalog: Catalog, definition: ProjectionDefinition): Generation | undefined {
   const { name, version } = definition;
   const active = findGeneration(catalog, version, 'active');
+  const [had, has] = [describeIndexes(active?.indexes ?? []), describeIndexes(definition.indexes)];
+  if (active && had !== has) {
+    throw configError(
+      'contradicts-record',
+      `Version ${version} of projection "${name}" was filled with the indexes ${had}, but its class now has ${has}. Raise "version" to fill it anew.`,
+    );
+  }
   const types = typesOf(definition, active?.types).join(', ');
   if (active?.types.join(', ') === types) return active;
   const earlier = active ?? newestReadable(catalog);
@@ -94,7 +108,7 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
     const active = checkedActive(catalog, definition);
     if (active && !isOutdated(active, outline)) return active;
     if (active) for (const old of catalog.generations) if (old.version === version) old.role = 'dropping';
-    const added = addGeneration(catalog, { version, types: typesOf(definition), role: 'active' });
+    const added = addGeneration(catalog, { ...shapeOf(definition), role: 'active' });
     return Object.assign(added, outline && refilling(outline));
   });
   if (outline && generation.leftOut) await ensureCreated(env, generation.number, firstCursors(outline));

@@ -1,21 +1,25 @@
+import { SortedTexts } from '../collections/sorted-texts.js';
 import { timeOfId } from '../log/stream-id.js';
 import {
   type Commit,
   type DocumentQuery,
+  type IndexRange,
+  type IndexScan,
   MAX_PAGE_BYTES,
   type ProjectionStore,
   type Read,
   type StoredPage,
   type StoreReader,
 } from './store.js';
+import { compareBytes, idOfEntry } from './views/indexes.js';
 
 interface Stored {
   fence: string | undefined;
   checkpoint: string;
   documents: Map<string, string>;
   seen: Map<string, string>;
-  /** The documents' IDs in order, until one is added or removed. */
-  sorted?: Buffer[];
+  ids: SortedTexts;
+  indexed: SortedTexts;
 }
 
 /** Keeps a projection in this process, for as long as it runs. */
@@ -41,7 +45,15 @@ export class MemoryProjectionStore implements ProjectionStore {
 
   async create(generation: number, checkpoint: string): Promise<void> {
     if (this.generations.has(generation)) return;
-    this.generations.set(generation, { fence: undefined, checkpoint, documents: new Map(), seen: new Map() });
+    const [ids, indexed] = [new SortedTexts(), new SortedTexts()];
+    this.generations.set(generation, {
+      fence: undefined,
+      checkpoint,
+      documents: new Map(),
+      seen: new Map(),
+      ids,
+      indexed,
+    });
   }
 
   async setFence(generation: number, fence: string): Promise<{ checkpoint: string; empty: boolean } | undefined> {
@@ -67,10 +79,13 @@ export class MemoryProjectionStore implements ProjectionStore {
     stored.checkpoint = commit.checkpoint;
     for (const [businessId, entry] of commit.seen) stored.seen.set(businessId, entry);
     for (const [id, json] of commit.documents) {
-      if (json === undefined || !stored.documents.has(id)) stored.sorted = undefined;
+      if (json === undefined) stored.ids.delete(id);
+      else if (!stored.documents.has(id)) stored.ids.add(id);
       if (json === undefined) stored.documents.delete(id);
       else stored.documents.set(id, json);
     }
+    for (const entry of commit.indexed?.removed ?? []) stored.indexed.delete(entry);
+    for (const entry of commit.indexed?.added ?? []) stored.indexed.add(entry);
     return 'committed';
   }
 
@@ -79,26 +94,26 @@ export class MemoryProjectionStore implements ProjectionStore {
   }
 
   async list(generation: number, { prefix, after, limit }: DocumentQuery): Promise<Read<StoredPage>> {
+    const from = after !== undefined && compareBytes(after, prefix) >= 0 ? `${after}\0` : prefix;
+    return this.page(generation, limit, function* ({ ids }) {
+      for (const id of ids.ascending(from)) {
+        if (!id.startsWith(prefix)) return;
+        yield [id, id];
+      }
+    });
+  }
+
+  async scan(generation: number, { from, to, descending, limit }: IndexScan): Promise<Read<StoredPage>> {
+    return this.page(generation, limit, function* ({ indexed }) {
+      for (const entry of descending ? indexed.descending(from, to) : indexed.ascending(from, to))
+        yield [entry, idOfEntry(entry)];
+    });
+  }
+
+  async count(generation: number, range: IndexRange | undefined): Promise<Read<number>> {
     const stored = this.generations.get(generation);
-    if (!stored) return { catalog: this.catalogJson, found: { documents: [], more: false } };
-    stored.sorted ??= Array.from(stored.documents.keys(), (id) => Buffer.from(id)).sort((a, b) => a.compare(b));
-    const first = Math.max(
-      countBefore(stored.sorted, Buffer.from(prefix)),
-      after === undefined ? 0 : countBefore(stored.sorted, Buffer.from(`${after}\0`)),
-    );
-    const ids = stored.sorted
-      .slice(first, first + limit + 1)
-      .map(String)
-      .filter((id) => id.startsWith(prefix));
-    const documents: StoredPage['documents'] = [];
-    let bytes = 0;
-    for (const id of ids.slice(0, limit)) {
-      const json = stored.documents.get(id)!;
-      documents.push([id, json]);
-      bytes += Buffer.byteLength(json);
-      if (bytes > MAX_PAGE_BYTES) break;
-    }
-    return { catalog: this.catalogJson, found: { documents, more: ids.length > documents.length } };
+    const found = range ? stored?.indexed.count(range.from, range.to) : stored?.documents.size;
+    return { catalog: this.catalogJson, found: found ?? 0 };
   }
 
   async forgetSeen(generation: number, beforeMs: number): Promise<undefined> {
@@ -110,14 +125,22 @@ export class MemoryProjectionStore implements ProjectionStore {
     this.generations.delete(generation);
     return false;
   }
-}
 
-function countBefore(sorted: readonly Buffer[], bound: Buffer): number {
-  let [low, high] = [0, sorted.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (sorted[middle]!.compare(bound) < 0) low = middle + 1;
-    else high = middle;
+  private page(
+    generation: number,
+    limit: number,
+    choose: (stored: Stored) => Iterable<[name: string, id: string]>,
+  ): Read<StoredPage> {
+    const stored = this.generations.get(generation);
+    const found: StoredPage = { documents: [], more: false };
+    let bytes = 0;
+    for (const [name, id] of stored ? choose(stored) : []) {
+      found.more = found.documents.length === limit || bytes > MAX_PAGE_BYTES;
+      if (found.more) break;
+      const json = stored!.documents.get(id)!;
+      found.documents.push([name, json]);
+      bytes += Buffer.byteLength(json);
+    }
+    return { catalog: this.catalogJson, found };
   }
-  return low;
 }

@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import type { Clock } from '../time/clock.js';
 import type { Checkpoint } from './checkpoint.js';
+import { readDocuments } from './document.js';
 import { DocumentCache } from './document-cache.js';
 import { type ApplyMode, Draft } from './draft.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { Commit, StoreReader } from './store.js';
 import { type StreamEvent, withPersonalData } from './stream-event.js';
+import { IndexChanges } from './views/indexes.js';
 import type { ProjectionEnv } from './projection-env.js';
 
 const MAX_DRY_RUN_IDS = 500_000;
@@ -88,12 +90,26 @@ export class OpenGeneration {
     const outcome = await this.parts.store.commit(this.generation, async (reader) => {
       built = { checkpoint: this.checkpoint, ...(await build(reader)) };
       const { documents = new Map(), seen = new Map() } = built;
-      return { fence: this.fence, nextFence, checkpoint: JSON.stringify(built.checkpoint), documents, seen };
+      const indexed = this.definition.indexes.length > 0 ? await this.indexChanges(documents, reader) : undefined;
+      return { fence: this.fence, nextFence, checkpoint: JSON.stringify(built.checkpoint), documents, seen, indexed };
     });
     if (outcome === 'fenced') throw new Fenced(this.generation);
     this.fence = nextFence;
     this.checkpoint = built.checkpoint;
     for (const [id, json] of built.documents ?? []) this.cache.put(id, json);
+  }
+
+  /** The fence vouches for what the documents were. They are read in parts, since they may have been far larger. */
+  private async indexChanges(documents: Commit['documents'], reader: StoreReader): Promise<IndexChanges> {
+    const { cache, definition } = this;
+    const changes = new IndexChanges(definition.indexes);
+    const unknown: string[] = [];
+    for (const [id, json] of documents) {
+      if (cache.knows(id)) changes.note(id, cache.get(id), json);
+      else unknown.push(id);
+    }
+    for await (const [id, before] of readDocuments(reader, unknown)) changes.note(id, before, documents.get(id));
+    return changes;
   }
 
   private logInvalid({ stream, id, decoded }: StreamEvent): void {

@@ -86,6 +86,8 @@ export interface Jobs {
   withdraw(job: JobRecord, error: StreamBusError): Promise<boolean>;
   /** Says whether the job was still open. One that has begun is stopped by its writer. */
   cancel(id: string): Promise<boolean>;
+  /** Removes an ended job. */
+  forget(id: string): Promise<void>;
 }
 
 /** Tells retention what a projection has yet to read. A reader is `<generation>[ <lease>]` or `job <id>`. */

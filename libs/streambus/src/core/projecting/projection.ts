@@ -9,6 +9,7 @@ import { isStoreSource, type StoreSource } from '../store-source.js';
 import { MAX_ID } from '../log/stream-id.js';
 import type { ProjectionContext } from './context.js';
 import type { ProjectionDatabase } from './store.js';
+import { indexesSchema } from './views/indexes.js';
 
 /** The options of `@Projection`. */
 export interface ProjectionOptions {
@@ -21,6 +22,8 @@ export interface ProjectionOptions {
    * that has been trimmed, also in a rebuild or a new version.
    */
   from?: string | Date;
+  /** Lists of the documents' properties, by which `View.query` finds and sorts them. To change them, raise `version`. */
+  indexes?: readonly (readonly string[])[];
   /** The order of events does not matter, so a replay may fill a gap behind applied ones. Default false. */
   commutative?: boolean;
   /** Each document's ID is its event's key, or begins with `<key>:`. One key can then be repaired alone. Default false. */
@@ -54,6 +57,7 @@ const optionsSchema = z.strictObject({
     })
     .transform((from) => from!)
     .prefault('start'),
+  indexes: indexesSchema.default([]),
   commutative: z.boolean().default(false),
   perKey: z.boolean().default(false),
   reapply: z.boolean().default(false),
@@ -79,7 +83,7 @@ export const projectionMark = new ClassMark<ProjectionOptions & { name: string }
 
 /**
  * Makes a provider a projection: a read model that its `@Apply` methods fill, each event once and in its stream's order.
- * Bad options, and a changed set of event types under the same `version`, fail the boot with `INVALID_CONFIG`.
+ * Bad options, and changed event types or indexes under the same `version`, fail the boot with `INVALID_CONFIG`.
  */
 export function Projection(projectionName: string, options: ProjectionOptions = {}): (target: Class) => void {
   return (target) => projectionMark.set(target, { ...options, name: projectionName });

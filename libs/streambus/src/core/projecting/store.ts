@@ -24,11 +24,24 @@ export interface Commit {
   documents: ReadonlyMap<string, string | undefined>;
   /** Entry ID by business ID. */
   seen: ReadonlyMap<string, string>;
+  /** Index entries. None is in both lists. */
+  indexed?: { added: readonly string[]; removed: readonly string[] };
 }
 
 export interface DocumentQuery {
   prefix: string;
   after: string | undefined;
+  limit: number;
+}
+
+/** The index entries from `from` up to but not with `to`, by their UTF-8 bytes. */
+export interface IndexRange {
+  from: string;
+  to: string;
+}
+
+export interface IndexScan extends IndexRange {
+  descending: boolean;
   limit: number;
 }
 
@@ -39,6 +52,7 @@ export interface Read<Found> {
 }
 
 export interface StoredPage {
+  /** A scan gives each document's index entry in place of its ID. */
   documents: [id: string, json: string][];
   more: boolean;
 }
@@ -66,6 +80,10 @@ export interface ProjectionStore {
   get(generation: number, id: string): Promise<Read<string | undefined>>;
   /** In the order of the IDs' UTF-8 bytes. */
   list(generation: number, query: DocumentQuery): Promise<Read<StoredPage>>;
+  /** The documents of index entries. In an entry, all that follows the first NUL is the ID. */
+  scan(generation: number, scan: IndexScan): Promise<Read<StoredPage>>;
+  /** Of index entries, or without a range of all documents. */
+  count(generation: number, range: IndexRange | undefined): Promise<Read<number>>;
   /**
    * Looks at a bounded part of the business IDs seen, from `cursor` on, and forgets those of entries from before
    * `beforeMs`. Gives the next cursor, or undefined at the end.

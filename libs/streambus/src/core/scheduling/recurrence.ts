@@ -53,6 +53,7 @@ export function parseRecurrence(options: RepeatOptions, subject: string) {
   throw configError(
     'bad-option',
     `${subject}: option "cron": ${quote(cron)} ${fault}. Give five fields, such as "0 3 * * *".`,
+    { path: 'cron' },
   );
 }
 

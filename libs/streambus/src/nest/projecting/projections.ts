@@ -9,9 +9,9 @@ import type {
   ReplayOptions,
 } from '../../core/projecting/jobs/job.js';
 import type { Projector } from '../../core/projecting/projector.js';
-import { View, type ViewTarget } from '../../core/projecting/view.js';
-import { streamName } from '../../core/topic.js';
+import { View, type ViewTarget } from '../../core/projecting/views/view.js';
 import { ProjectionAdmin } from '../../ops/projections/projection-admin.js';
+import { viewStreams } from '../../redis/projecting/view-streams.js';
 import { Runtime } from '../runtime.js';
 import { Projectors } from './projectors.js';
 
@@ -89,10 +89,10 @@ export class Projections {
     return {
       store,
       version: definition.version,
+      indexes: definition.indexes,
       wasLost: outlines && (() => outlines.exist()),
       reading: (read) => projector.reading(read),
-      streamOf: async (topic, partition) =>
-        definition.events.has(topic) ? streamName(await env.topics.resolve(topic), partition) : undefined,
+      ...viewStreams(env, [...definition.events.keys()]),
     };
   }
 }

@@ -1,5 +1,5 @@
 import { configError, StreamBusError } from '../../core/errors.js';
-import { assertKnownOptions } from '../../core/options.js';
+import { assertKnownOptions, parseOptions } from '../../core/options.js';
 import type { ReplayResult } from '../../core/projecting/checkpoint.js';
 import { documentId, parseDocument } from '../../core/projecting/document.js';
 import { followJob } from '../../core/projecting/jobs/follow-job.js';
@@ -28,10 +28,17 @@ import {
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { Projector } from '../../core/projecting/projector.js';
 import type { StoreKind } from '../../core/projecting/store.js';
-import { View, type ViewTarget } from '../../core/projecting/view.js';
-import { streamName } from '../../core/topic.js';
+import { View, type ViewTarget } from '../../core/projecting/views/view.js';
+import {
+  countSchema,
+  querySchema,
+  type ViewCountOptions,
+  type ViewQueryOptions,
+} from '../../core/projecting/views/view-options.js';
+import type { ViewPage } from '../../core/projecting/views/reads.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisProjectionRecords } from '../../redis/projecting/records.js';
+import { viewStreams } from '../../redis/projecting/view-streams.js';
 import { type ProjectionStatus, readShownLease, readStatus } from './projection-status.js';
 
 /**
@@ -130,9 +137,21 @@ export class ProjectionAdmin {
   /** A document, or undefined. One in Postgres or in memory is read by the process that holds the projection. */
   async get(name: string, id: string): Promise<unknown> {
     if ((await this.record(name)).store === 'redis') return this.view(name).get(id);
-    const job = await this.run(name, { kind: 'read', document: documentId(id) }, {});
-    await this.records(name).jobs.forget(job.id);
-    return parseDocument(job.document);
+    return this.ask(name, { kind: 'read', document: documentId(id) });
+  }
+
+  /** A page of documents, as `View.query` gives it. It is read where `get` is. */
+  async query(name: string, options: Omit<ViewQueryOptions, 'after' | 'timeout'> = {}): Promise<ViewPage<unknown>> {
+    const query = parseOptions(querySchema.omit({ after: true, timeout: true }), options, 'projections.query');
+    if ((await this.record(name)).store === 'redis') return this.view(name).query(options);
+    return (await this.ask(name, { kind: 'query', ...query })) as ViewPage<unknown>;
+  }
+
+  /** How many documents match, as `View.count` gives it. It is read where `get` is. */
+  async count(name: string, options: Pick<ViewCountOptions, 'where'> = {}): Promise<number> {
+    const query = parseOptions(countSchema.pick({ where: true }), options, 'projections.count');
+    if ((await this.record(name)).store === 'redis') return this.view(name).count(options);
+    return (await this.ask(name, { kind: 'count', ...query })) as number;
   }
 
   /** The newest filled version of a projection that is stored in Redis. */
@@ -152,6 +171,11 @@ export class ProjectionAdmin {
     }
     await records.remove(record.store);
     return { store: record.store };
+  }
+
+  /** Has the writer read its store. */
+  private async ask(name: string, request: JobRequest): Promise<unknown> {
+    return parseDocument((await this.run(name, request, {})).document);
   }
 
   private async run(name: string, request: JobRequest, options: JobOptions): Promise<JobRecord> {
@@ -183,8 +207,7 @@ export class ProjectionAdmin {
       store: records.store,
       wasLost: outlines && (() => outlines.exist()),
       version: undefined,
-      streamOf: async (topic, partition) =>
-        topics.includes(topic) ? streamName(await env.topics.resolve(topic), partition) : undefined,
+      ...viewStreams(env, topics),
     };
   }
 

@@ -2,6 +2,8 @@ import { parseOptions } from '../../core/options.js';
 import type {
   Commit,
   DocumentQuery,
+  IndexRange,
+  IndexScan,
   ProjectionDatabase,
   ProjectionStore,
   Read,
@@ -25,6 +27,9 @@ import { projectionTables } from './projection-tables.js';
 import * as sql from './statements.js';
 
 type Row = Record<'catalog' | 'id' | 'value', string | null>;
+
+/** Hex sorts as its bytes do, and no UTF-8 text holds the byte 255. */
+const PAST_ALL = 'ff';
 
 /** Keeps a projection in the user's database. */
 class PostgresProjectionStore implements ProjectionStore {
@@ -116,18 +121,24 @@ class PostgresProjectionStore implements ProjectionStore {
     return { catalog: row!.catalog ?? undefined, found: row!.value ?? undefined };
   }
 
-  async list(generation: number, { prefix, after, limit }: DocumentQuery): Promise<Read<StoredPage>> {
-    // Hex sorts as its bytes do, and no UTF-8 text holds the byte 255.
+  list(generation: number, { prefix, after, limit }: DocumentQuery): Promise<Read<StoredPage>> {
     const [start, resumed] = [toHex(prefix), after === undefined ? '' : `${toHex(after)}00`];
-    const params = this.about(generation, start > resumed ? start : resumed, `${start}ff`, String(limit + 1));
-    const rows = await this.database.select<Row>(sql.LIST, params);
-    const documents = rows
-      .filter(({ value }) => value !== null)
-      .sort((a, b) => (a.id! < b.id! ? -1 : 1))
-      .slice(0, limit)
-      .map(({ id, value }): [string, string] => [fromHex(id!), value!]);
-    const catalog = rows.find(({ id }) => id === null)!.catalog ?? undefined;
-    return { catalog, found: { documents, more: rows.length - 1 > documents.length } };
+    return this.page(sql.LIST, this.about(generation, start > resumed ? start : resumed, start + PAST_ALL), limit);
+  }
+
+  scan(generation: number, { from, to, descending, limit }: IndexScan): Promise<Read<StoredPage>> {
+    const params = this.about(generation, toHex(from), toHex(to));
+    return this.page(descending ? sql.SCAN_DOWN : sql.SCAN_UP, params, limit, descending);
+  }
+
+  async count(generation: number, range: IndexRange | undefined): Promise<Read<number>> {
+    const [row] = await (range
+      ? this.database.select<Row>(
+          sql.count('streambus_indexed'),
+          this.about(generation, toHex(range.from), toHex(range.to)),
+        )
+      : this.database.select<Row>(sql.count('streambus_documents'), this.about(generation, '', PAST_ALL)));
+    return { catalog: row!.catalog ?? undefined, found: Number(row!.value) };
   }
 
   async forgetSeen(generation: number, beforeMs: number, cursor = ''): Promise<string | undefined> {
@@ -145,9 +156,26 @@ class PostgresProjectionStore implements ProjectionStore {
         await verify();
         return true;
       }
-      const documents = await this.changes(tx, sql.dropSome('streambus_documents'), params);
-      return documents || this.changes(tx, sql.dropSome('streambus_seen'), params);
+      for (const table of ['streambus_documents', 'streambus_indexed', 'streambus_seen'] as const)
+        if (await this.changes(tx, sql.dropSome(table), params)) return true;
+      return false;
     });
+  }
+
+  private async page(
+    statement: string,
+    params: string[],
+    limit: number,
+    descending = false,
+  ): Promise<Read<StoredPage>> {
+    const rows = await this.database.select<Row>(statement, [...params, String(limit + 1)]);
+    const documents = rows
+      .filter(({ value }) => value !== null)
+      .sort((a, b) => (a.id! < b.id! === descending ? 1 : -1))
+      .slice(0, limit)
+      .map(({ id, value }): [string, string] => [fromHex(id!), value!]);
+    const catalog = rows.find(({ id }) => id === null)!.catalog ?? undefined;
+    return { catalog, found: { documents, more: rows.length - 1 > documents.length } };
   }
 
   /** Runs a transaction in which `verify` fails if what the user's code has done cannot commit. */
@@ -162,11 +190,13 @@ class PostgresProjectionStore implements ProjectionStore {
     });
   }
 
-  private async write(tx: unknown, generation: number, { documents, seen }: Commit): Promise<void> {
+  private async write(tx: unknown, generation: number, { documents, seen, indexed }: Commit): Promise<void> {
     const written = Array.from(documents, ([id, json]) => [toHex(id), json]);
     const changes: [string, unknown[]][] = [
       [sql.upsert('streambus_documents'), written.filter(([, json]) => json !== undefined)],
-      [sql.DELETE_DOCUMENTS, written.filter(([, json]) => json === undefined).map(([id]) => id)],
+      [sql.deleteListed('streambus_documents'), written.filter(([, json]) => json === undefined).map(([id]) => id)],
+      [sql.deleteListed('streambus_indexed'), indexed?.removed.map(toHex) ?? []],
+      [sql.ADD_ENTRIES, indexed?.added.map(toHex) ?? []],
       [sql.upsert('streambus_seen'), Array.from(seen, ([id, entry]) => [toHex(id), entry])],
     ];
     for (const [statement, rows] of changes) {

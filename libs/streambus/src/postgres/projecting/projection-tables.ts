@@ -35,5 +35,14 @@ export const projectionTables: Component = {
   PRIMARY KEY (namespace, projection, generation, id)
 )`,
     ],
+    [
+      `CREATE TABLE streambus_indexed (
+  namespace text NOT NULL,
+  projection text NOT NULL,
+  generation integer NOT NULL,
+  id bytea NOT NULL,
+  PRIMARY KEY (namespace, projection, generation, id)
+)`,
+    ],
   ],
 };

@@ -9,6 +9,8 @@ const GENERATION = `${PROJECTION} AND generation = $3::text::integer`;
 const GENERATION_VALUES = '$1::text, $2::text, $3::text::integer';
 
 export type ValueTable = 'streambus_documents' | 'streambus_seen';
+/** In `streambus_indexed`, an `id` is an index entry. */
+type Table = ValueTable | 'streambus_indexed';
 
 export const CATALOG = `SELECT catalog FROM streambus_projections WHERE ${PROJECTION}`;
 
@@ -42,17 +44,31 @@ export const GET = `
   SELECT (${CATALOG}) AS catalog,
     (SELECT value FROM streambus_documents WHERE ${GENERATION} AND id = decode($4::text, 'hex')) AS value`;
 
+const IN_RANGE = `${GENERATION} AND id >= decode($4::text, 'hex') AND id < decode($5::text, 'hex')`;
+
 /** $4 is the first ID, $5 the one past the last, and $6 the most rows. A row past the size of a page has no value. */
-export const LIST = `
-  SELECT (${CATALOG}) AS catalog, NULL AS id, NULL AS value
-  UNION ALL
-  SELECT NULL, encode(id, 'hex'),
-    CASE WHEN sum(octet_length(value)) OVER (ORDER BY id) - octet_length(value) <= ${MAX_PAGE_BYTES} THEN value END
-  FROM (
-    SELECT id, value FROM streambus_documents
-    WHERE ${GENERATION} AND id >= decode($4::text, 'hex') AND id < decode($5::text, 'hex')
-    ORDER BY id LIMIT $6::text::integer
-  ) AS page`;
+function page(table: Table, value: string, order: 'ASC' | 'DESC'): string {
+  return `
+    SELECT (${CATALOG}) AS catalog, NULL AS id, NULL AS value
+    UNION ALL
+    SELECT NULL, encode(id, 'hex'),
+      CASE WHEN sum(octet_length(value)) OVER (ORDER BY id ${order}) - octet_length(value) <= ${MAX_PAGE_BYTES} THEN value END
+    FROM (
+      SELECT id, ${value} AS value FROM ${table} AS listed WHERE ${IN_RANGE} ORDER BY id ${order} LIMIT $6::text::integer
+    ) AS page`;
+}
+
+const DOCUMENT_OF_ENTRY = `(SELECT value FROM streambus_documents
+  WHERE ${GENERATION} AND id = substring(listed.id FROM position(decode('00', 'hex') IN listed.id) + 1))`;
+
+export const LIST = page('streambus_documents', 'value', 'ASC');
+export const SCAN_UP = page('streambus_indexed', DOCUMENT_OF_ENTRY, 'ASC');
+export const SCAN_DOWN = page('streambus_indexed', DOCUMENT_OF_ENTRY, 'DESC');
+
+/** $4 and $5 are as for a page. */
+export function count(table: Table): string {
+  return `SELECT (${CATALOG}) AS catalog, count(*)::text AS value FROM ${table} WHERE ${IN_RANGE}`;
+}
 
 /** $4 is the ID to begin after, in hex, and $5 the time before which an entry is old. Gives the last ID looked at. */
 export const FORGET_SEEN = `
@@ -71,13 +87,19 @@ export const DROP = returning(`DELETE FROM streambus_generations WHERE ${GENERAT
  * A column for each ID in $4, a JSON array in hex, by one index probe each. Given `id = ANY (…)`, the planner would scan all
  * of a generation that is newer than its statistics, for every batch.
  */
-function ofEachListed(table: ValueTable, column: 'value' | 'ctid'): string {
+function ofEachListed(table: Table, column: 'value' | 'ctid'): string {
   return `(SELECT ${column} FROM ${table} WHERE ${GENERATION} AND id = decode(hex, 'hex')) AS ${column}
     FROM json_array_elements_text($4::text::json) AS hex`;
 }
 
-export const DELETE_DOCUMENTS = `
-  DELETE FROM streambus_documents WHERE ctid = ANY (ARRAY(SELECT ${ofEachListed('streambus_documents', 'ctid')}))`;
+export function deleteListed(table: Table): string {
+  return `DELETE FROM ${table} WHERE ctid = ANY (ARRAY(SELECT ${ofEachListed(table, 'ctid')}))`;
+}
+
+/** $4 is a JSON array of entries in hex. */
+export const ADD_ENTRIES = `
+  INSERT INTO streambus_indexed (namespace, projection, generation, id)
+  SELECT ${GENERATION_VALUES}, decode(hex, 'hex') FROM json_array_elements_text($4::text::json) AS hex`;
 
 /** Gives a row for each ID, with no value if it is absent. */
 export function lookUp(table: ValueTable): string {
@@ -93,7 +115,7 @@ export function upsert(table: ValueTable): string {
 }
 
 /** Gives a row if any was deleted. */
-export function dropSome(table: ValueTable): string {
+export function dropSome(table: Table): string {
   return returning(`
     DELETE FROM ${table}
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM ${table} WHERE ${GENERATION} ORDER BY id LIMIT ${DROP_ROWS}))`);

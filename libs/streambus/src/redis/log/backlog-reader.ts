@@ -32,8 +32,11 @@ export class BacklogReader {
       if (from === to) break;
       const asked = Math.min(MAX_STEP, count - read.entries.length, fitting);
       const step = await this.ranges.read(key, { after: from, to, count: asked });
-      read.entries.push(...step);
-      for (const { fields } of step) read.bytes += sizeOfFields(fields);
+      for (const entry of step) {
+        if (read.bytes >= bytes) return read;
+        read.entries.push(entry);
+        read.bytes += sizeOfFields(entry.fields);
+      }
       largest = step.length < asked ? undefined : largestOf(step);
     }
     return read;

@@ -16,10 +16,10 @@ export function projectionKeys(namespace: string, projection: string) {
     /** Exists from the removal of a projection whose store is elsewhere until that store has been emptied. */
     removed: `${prefix}removed`,
     catalog: `${prefix}catalog`,
-    /** A generation's fence and checkpoint, its documents, their IDs in order, and the business IDs that it has seen. */
-    generation(number: number): [state: string, documents: string, order: string, seen: string] {
+    /** A generation's fence and checkpoint, its documents, their IDs in order, its business IDs and its index entries. */
+    generation(number: number): [state: string, documents: string, order: string, seen: string, indexed: string] {
       const key = (thing: string) => `${prefix}${thing}:${number}`;
-      return [key('generation'), key('documents'), key('order'), key('seen')];
+      return [key('generation'), key('documents'), key('order'), key('seen'), key('indexed')];
     },
   };
 }

@@ -2,12 +2,15 @@ import {
   type Commit,
   MAX_PAGE_BYTES,
   type DocumentQuery,
+  type IndexRange,
+  type IndexScan,
   type ProjectionStore,
   type Read,
   type StoredPage,
   type StoreReader,
 } from '../../core/projecting/store.js';
-import type { Connection } from '../connection/connection.js';
+import { compareBytes } from '../../core/projecting/views/indexes.js';
+import type { Argument, Connection } from '../connection/connection.js';
 import type { ProjectionKeys } from './keys.js';
 
 /** Keeps a projection in the bus's own Redis. */
@@ -53,7 +56,8 @@ export class RedisProjectionStore implements ProjectionStore {
       documents: (ids) => this.lookUp(keys[1], ids),
       seen: (ids) => this.lookUp(keys[3], ids),
     });
-    const batch = { set: [] as string[], deleted: [] as string[], seen: [] as string[] };
+    const { added, removed } = commit.indexed ?? {};
+    const batch = { set: [] as string[], deleted: [] as string[], seen: [] as string[], added, removed };
     for (const [id, json] of commit.documents) {
       if (json === undefined) batch.deleted.push(id);
       else batch.set.push(id, json);
@@ -69,15 +73,25 @@ export class RedisProjectionStore implements ProjectionStore {
     return { catalog: catalog ?? undefined, found: json ?? undefined };
   }
 
-  async list(generation: number, { prefix, after, limit }: DocumentQuery): Promise<Read<StoredPage>> {
-    const keys = [this.keys.catalog, ...this.keys.generation(generation).slice(1, 3)];
-    const resumes = after !== undefined && Buffer.from(after).compare(Buffer.from(prefix)) >= 0;
-    const [catalog, more, documents] = await this.redis.script<[string | null, number, [string, string][]]>(
-      'projecting/list',
-      keys,
-      [prefix, resumes ? `(${after}` : `[${prefix}`, limit, MAX_PAGE_BYTES],
+  list(generation: number, { prefix, after, limit }: DocumentQuery): Promise<Read<StoredPage>> {
+    const [, documents, order] = this.keys.generation(generation);
+    const from = after !== undefined && compareBytes(after, prefix) >= 0 ? `${after}\0` : prefix;
+    return this.page([documents, order], ['ids', from, prefix, limit]);
+  }
+
+  scan(generation: number, { from, to, descending, limit }: IndexScan): Promise<Read<StoredPage>> {
+    const [, documents, , , indexed] = this.keys.generation(generation);
+    return this.page([documents, indexed], [descending ? 'descending' : 'ascending', from, to, limit]);
+  }
+
+  async count(generation: number, range: IndexRange | undefined): Promise<Read<number>> {
+    const [, , order, , indexed] = this.keys.generation(generation);
+    const [catalog, found] = await this.redis.script<[string | null, number]>(
+      'projecting/count',
+      [this.keys.catalog, range ? indexed : order],
+      range ? [`[${range.from}`, `(${range.to}`] : ['-', '+'],
     );
-    return { catalog: catalog ?? undefined, found: { documents, more: more === 1 } };
+    return { catalog: catalog ?? undefined, found };
   }
 
   async forgetSeen(generation: number, beforeMs: number, cursor = '0'): Promise<string | undefined> {
@@ -92,6 +106,15 @@ export class RedisProjectionStore implements ProjectionStore {
   async drop(generation: number): Promise<boolean> {
     await this.redis.call('UNLINK', ...this.keys.generation(generation));
     return false;
+  }
+
+  private async page(keys: string[], args: Argument[]): Promise<Read<StoredPage>> {
+    const [catalog, more, documents] = await this.redis.script<[string | null, number, [string, string][]]>(
+      'projecting/list',
+      [this.keys.catalog, ...keys],
+      [...args, MAX_PAGE_BYTES],
+    );
+    return { catalog: catalog ?? undefined, found: { documents, more: more === 1 } };
   }
 
   private async lookUp(key: string, fields: readonly string[]): Promise<(string | undefined)[]> {

@@ -3,6 +3,7 @@ import { isPassing, StreamBusError } from '../../errors.js';
 import { hasWriter } from '../ports.js';
 import type { ProjectionEnv } from '../projection-env.js';
 import { isOpen, type JobOptions, type JobRecord } from './job.js';
+import { kindOf } from './kinds.js';
 
 /** Long enough for a standby to take over from a process that has stopped. */
 const VACANCY_MS = 2_500;
@@ -25,6 +26,7 @@ export async function followJob(
       if (signal?.aborted) await records.jobs.cancel(id);
       job = await records.jobs.find(id);
       reachedAt = clock.now();
+      if (!isOpen(job)) await forgetRead(projection, job);
       if (isOpen(job) && (await hasWriter(records.leases, job.lease))) attendedAt = clock.now();
       else if (isOpen(job) && clock.now() - attendedAt > VACANCY_MS) await giveUp(projection, job);
     } catch (error) {
@@ -42,11 +44,20 @@ export async function followJob(
   }
 }
 
-async function giveUp({ name, records }: FollowedProjection, job: JobRecord): Promise<void> {
+/** The record of an operator's read holds the application's data, which an erasure would not find there. */
+async function forgetRead({ records }: FollowedProjection, job: JobRecord): Promise<void> {
+  if (kindOf(job).unlisted) await records.jobs.forget(job.id);
+}
+
+async function giveUp(projection: FollowedProjection, job: JobRecord): Promise<void> {
+  const { name, records } = projection;
   const outcome = job.state === 'queued' ? 'was not started' : 'is paused, and goes on when one does';
   const error = new StreamBusError(
     'NOT_FOUND',
     `No process holds projection "${name}", so the ${job.request.kind} ${outcome}. Start the application, or pass --app FILE.`,
   );
-  if (job.state !== 'queued' || (await records.jobs.withdraw(job, error))) throw error;
+  if (job.state !== 'queued') throw error;
+  if (!(await records.jobs.withdraw(job, error))) return;
+  await forgetRead(projection, job);
+  throw error;
 }

@@ -1,6 +1,8 @@
 import { StreamBusError, type StreamBusErrorCode, type StreamBusErrorReason } from '../../errors.js';
 import type { Bound, Range } from '../../log/range.js';
 import type { ReplayResult } from '../checkpoint.js';
+import type { Query } from '../views/query.js';
+import type { Paging } from '../views/reads.js';
 
 /** How far a job has come. `total` is exact for whole streams, and otherwise estimated until the job ends. */
 export interface JobProgress extends ReplayResult {
@@ -64,7 +66,9 @@ export type JobRequest =
   | { kind: 'rollback' }
   | { kind: 'repair'; key: string; dryRun: boolean }
   | { kind: 'skip'; event: string }
-  | { kind: 'read'; document: string };
+  | { kind: 'read'; document: string }
+  | ({ kind: 'query' } & Query & Paging)
+  | ({ kind: 'count' } & Query);
 
 /** Work for the process that holds a projection. Times are epoch milliseconds. */
 export interface ProjectionJob {
@@ -100,7 +104,7 @@ export interface ProjectionJob {
   seat: string;
   /** By stream: the last ID of a replay, fixed when it starts. */
   ends?: Record<string, string>;
-  /** After a read of a memory store, which is a job that lists leave out: the document, as JSON. */
+  /** After an operator's read, which is a job that lists leave out: what it has found, as JSON. */
   document?: string;
 }
 

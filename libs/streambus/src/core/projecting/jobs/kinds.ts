@@ -1,3 +1,4 @@
+import { countRead, queryRead, type ReadGeneration, type StoreRead } from '../views/reads.js';
 import type { JobRun } from './job-run.js';
 import type { JobRecord, JobRequest } from './job.js';
 import { Rebuild } from './rebuild.js';
@@ -24,6 +25,8 @@ const JOB_KINDS: { [Kind in JobRequest['kind']]: JobKind<RequestOf<Kind>> } = {
   repair: { perform: (run, request) => new Repair(run, request).perform(), quick: true },
   skip: { perform: (run, { event }) => skip(run, event), quick: true },
   read: { perform: readDocument, quick: true, unlisted: true },
+  query: { perform: (run, query) => answer(run, queryRead, query), quick: true, unlisted: true },
+  count: { perform: (run, query) => answer(run, countRead, query), quick: true, unlisted: true },
 };
 
 export function kindOf({ request }: JobRecord): JobKind<JobRequest> {
@@ -33,4 +36,14 @@ export function kindOf({ request }: JobRecord): JobKind<JobRequest> {
 async function readDocument({ job, env, follower }: JobRun, { document }: RequestOf<'read'>): Promise<void> {
   const number = await follower.withActive(({ generation }) => generation);
   job.document = (await env.store.get(number, document)).found;
+}
+
+async function answer<Asked>(
+  { job, env, follower }: JobRun,
+  readOf: (projection: string, generation: ReadGeneration, asked: Asked) => StoreRead<unknown>,
+  asked: Asked,
+): Promise<void> {
+  const number = await follower.withActive(({ generation }) => generation);
+  const read = readOf(env.name, { number, indexes: env.definition.indexes }, asked);
+  job.document = JSON.stringify((await read(env.store)).found);
 }

@@ -3,7 +3,7 @@ import { HistoryTrimmed, isDeletedAfter, lagOf } from '../../log/extent.js';
 import { addGeneration, findGeneration, type Generation, readCatalog, switchTo, updateCatalog } from '../catalog.js';
 import { cursorOf, isSkipped, passOver, readCheckpoint, withCursor } from '../checkpoint.js';
 import { Feed } from '../feed.js';
-import { activation, ensureCreated, openGeneration, recordNeeds, remainingStretches, typesOf } from '../generations.js';
+import { activation, ensureCreated, openGeneration, recordNeeds, remainingStretches, shapeOf } from '../generations.js';
 import { Fenced, type OpenGeneration } from '../open-generation.js';
 import { needsTableHooks } from '../projection.js';
 import { Rounds } from '../rounds.js';
@@ -75,8 +75,7 @@ export class Rebuild {
     if (usedTx && !definition.tables) throw needsTableHooks(definition);
     const generation = await updateCatalog(store, (catalog) => {
       const own = catalog.generations.find(({ job, role }) => job === id && role !== 'dropping');
-      const { version } = definition;
-      return own ?? addGeneration(catalog, { version, types: typesOf(definition), role: 'building', job: id });
+      return own ?? addGeneration(catalog, { ...shapeOf(definition), role: 'building', job: id });
     });
     await ensureCreated(env, generation.number, this.from!);
     return generation;

@@ -1,133 +1,94 @@
 import { isDeepStrictEqual } from 'node:util';
-import { configError, quote, StreamBusError } from '../../errors.js';
-import { unbrokenHistory } from '../../event-store/history.js';
-import { appendOf } from '../../log/appends.js';
-import { contains } from '../../log/intervals.js';
-import { STREAM_START } from '../../log/start.js';
-import { compareIds, previousId } from '../../log/stream-id.js';
-import { type Checkpoint, cursorOf } from '../checkpoint.js';
+import { configError, quote, type StreamBusError } from '../../errors.js';
+import { compareIds, timeOfId } from '../../log/stream-id.js';
 import { DocumentCache } from '../document-cache.js';
 import { isOfKey, parseDocument } from '../document.js';
 import { Draft } from '../draft.js';
-import { Feed } from '../feed.js';
 import type { OpenGeneration } from '../open-generation.js';
 import type { StoreReader } from '../store.js';
-import { type ProjectedStream, type StreamEvent, throughAppend, withPersonalData } from '../stream-event.js';
+import { type StreamEvent, withPersonalData } from '../stream-event.js';
 import type { JobRun } from './job-run.js';
 import type { RepairResult } from './job.js';
-
-type Documents = Map<string, string | undefined>;
+import { keyEvents } from './key-events.js';
 
 const MAX_SHOWN_CHARACTERS = 1024 * 1024;
 const LIST_LIMIT = 1_000;
+/** A key's documents are swapped in one commit, so they are all held: as they are, and as they become. */
+const MAX_DOCUMENTS = 50_000;
+const MAX_CHARACTERS = 16 * 1024 * 1024;
 
-/** Folds one key's events again, between two live commits, and swaps its documents in one. */
+/** One key's documents, within the limits of a repair. */
+class Documents {
+  readonly byId = new Map<string, string>();
+  private characters = 0;
+
+  constructor(private readonly tooLarge: () => StreamBusError) {}
+
+  set(id: string, json: string | undefined): void {
+    this.characters += (json?.length ?? 0) - (this.byId.get(id)?.length ?? 0);
+    if (json === undefined) this.byId.delete(id);
+    else this.byId.set(id, json);
+    if (this.byId.size > MAX_DOCUMENTS || this.characters > MAX_CHARACTERS) throw this.tooLarge();
+  }
+}
+
+/** Folds one key's events again, a page at a time and between two live commits, and swaps its documents in one. */
 export class Repair {
+  private readonly before: Documents;
+  private readonly after: Documents;
+  /** The business IDs that the fold has counted, where the store says otherwise. */
+  private readonly seen = new Map<string, string>();
+  private readonly counts = { read: 0, applied: 0 };
+
   constructor(
     private readonly run: JobRun,
     private readonly request: { key: string; dryRun: boolean },
-  ) {}
+  ) {
+    const tooLarge = () =>
+      this.refusal(`has over 50,000 documents or 16 MiB for ${quote(request.key)}, which is too much for one commit`);
+    [this.before, this.after] = [new Documents(tooLarge), new Documents(tooLarge)];
+  }
 
   async perform(): Promise<void> {
     const { env, follower, job } = this.run;
-    const { name, perKey, tables } = env.definition;
-    const refuse = (fault: string) =>
-      configError('not-available', `Projection "${name}" ${fault}. Rebuild it instead.`);
-    if (!perKey) throw refuse('does not declare "perKey: true", so a document may depend on any key');
+    const { perKey, tables } = env.definition;
+    if (!perKey) throw this.refusal('does not declare "perKey: true", so a document may depend on any key');
     await follower.withActive(async (opened) => {
       if (tables || opened.checkpoint.usedTx)
-        throw refuse("has tables of its own, in which the bus cannot find a key's rows");
-      const events = await this.appliedEvents(opened.checkpoint);
-      const before = await this.documents(opened.generation);
-      await opened.commit(async (reader) => {
-        const { documents: after, seen } = await this.fold(opened, events, reader);
-        const ids = [...new Set([...before.keys(), ...after.keys()])].toSorted();
-        const changed = new Set(ids.filter((id) => !isSame(before.get(id), after.get(id))));
-        this.run.check();
-        job.repaired = { changed: changed.size };
-        if (!this.request.dryRun) return { documents: new Map(Array.from(changed, (id) => [id, after.get(id)])), seen };
-        job.repaired.documents = shownOf(
-          [...changed, ...ids.filter((id) => !changed.has(id) && before.has(id))],
-          before,
-          after,
-        );
-        return {};
-      });
+        throw this.refusal("has tables of its own, in which the bus cannot find a key's rows");
+      await this.readDocuments(opened.generation);
+      for await (const page of keyEvents(this.run, this.request.key, opened.checkpoint))
+        await opened.commit((reader) => this.fold(opened, page, reader).then(() => ({})));
+
+      const [before, after] = [this.before.byId, this.after.byId];
+      const ids = [...new Set([...before.keys(), ...after.keys()])].toSorted();
+      const changed = new Set(ids.filter((id) => !isSame(before.get(id), after.get(id))));
+      this.run.check();
+      job.repaired = { changed: changed.size };
+      if (this.request.dryRun)
+        job.repaired.documents = shownOf([...changed, ...ids.filter((id) => !changed.has(id))], before, after);
+      else
+        await opened.commit(async () => ({
+          documents: new Map(Array.from(changed, (id) => [id, after.get(id)])),
+          seen: this.seen,
+        }));
     });
   }
 
-  /** Those that the generation has passed and not skipped, in the order of their IDs. */
-  private async appliedEvents(checkpoint: Checkpoint): Promise<StreamEvent[]> {
-    const { env } = this.run;
-    const { key } = this.request;
-    const events: StreamEvent[] = [];
-    for (const topic of env.definition.events.keys()) {
-      const streams = (await env.streams()).filter((stream) => stream.topic.name === topic);
-      const first = await env.log.keyPage(topic, key, { from: 1 });
-      const stream = streams[first.partition]!;
-      if (first.trimmed) {
-        throw new StreamBusError(
-          'HISTORY_TRIMMED',
-          `Retention has removed events from topic "${topic}", so the history of ${quote(key)} may be incomplete. Nothing was changed.`,
-        );
-      }
-      // The index lacks what other programs wrote, so only reading all of it finds those.
-      if (first.unindexed > 0 || first.foreign || checkpoint.foreign) await this.search(streams, events);
-      else {
-        for await (const entries of unbrokenHistory(env.log, { topic, key, from: 1 }, first))
-          for (const { id, fields } of entries)
-            events.push({ stream, id, after: id, passed: 0, fields, decoded: stream.decode(fields) });
-      }
-    }
-    const applied = events.filter(({ stream, id }) => contains(cursorOf(checkpoint, stream.name).covered, id));
-    return this.withAppends(applied.sort((a, b) => compareIds(a.id, b.id)));
+  private refusal(fault: string): StreamBusError {
+    return configError('not-available', `Projection "${this.run.env.name}" ${fault}. Rebuild it instead.`);
   }
 
-  /** Each with the rest of its append, on which it depends whether the event counts. */
-  private async withAppends(events: readonly StreamEvent[]): Promise<StreamEvent[]> {
-    const all: StreamEvent[] = [];
-    const read = new Set<string>();
-    for (const event of events) {
-      const { stream } = event;
-      const [first, to] = appendOf(event) ?? [];
-      if (first === undefined) all.push({ ...event, joined: false });
-      if (first === undefined || read.has(`${stream.name}/${first}`)) continue;
-      read.add(`${stream.name}/${first}`);
-      this.run.check();
-      all.push(
-        ...(await new Feed(this.run.env.log, [
-          { stream, place: { position: previousId(first), passed: 0 }, to },
-        ]).peek()),
-      );
-    }
-    return all;
-  }
-
-  private async search(streams: ProjectedStream[], found: StreamEvent[]): Promise<void> {
-    const feed = new Feed(
-      this.run.env.log,
-      streams.map((stream) => ({ stream, place: STREAM_START })),
-    );
-    for (let events = await feed.peek(); events.length > 0; events = await feed.peek()) {
-      this.run.check();
-      found.push(...events.filter(({ decoded }) => decoded.key === this.request.key));
-      feed.consume(events.length);
-    }
-  }
-
-  /** The key's documents as they are. */
-  private async documents(generation: number): Promise<Documents> {
+  private async readDocuments(generation: number): Promise<void> {
     const { store } = this.run.env;
     const { key } = this.request;
-    const own = (await store.get(generation, key)).found;
-    const documents: Documents = new Map(own === undefined ? [] : [[key, own]]);
+    this.before.set(key, (await store.get(generation, key)).found);
     for (let after: string | undefined, more = true; more;) {
       const { found } = await store.list(generation, { prefix: `${key}:`, after, limit: LIST_LIMIT });
       const foreign = await Promise.all(found.documents.map(([id]) => this.isOfLongerKey(id)));
-      for (const [id, json] of found.documents.filter((_, place) => !foreign[place])) documents.set(id, json);
+      for (const [id, json] of found.documents.filter((_, place) => !foreign[place])) this.before.set(id, json);
       [after, more] = [found.documents.at(-1)?.[0], found.more];
     }
-    return documents;
   }
 
   /** The document `a:b:c` is not `a`'s if there are events with the key `a:b`. */
@@ -141,40 +102,51 @@ export class Repair {
     return false;
   }
 
-  private async fold(opened: OpenGeneration, events: readonly StreamEvent[], store: StoreReader) {
+  private async fold(opened: OpenGeneration, page: readonly StreamEvent[], store: StoreReader): Promise<void> {
     const { definition, generation, checkpoint, clock } = opened;
-    const documents: Documents = new Map();
-    const seen = new Map<string, string>();
+    const { key } = this.request;
+    for (let read = 0; read < page.length;) {
+      const events = await withPersonalData(page.slice(read));
+      const { reader, stored } = this.readerFor(events, store);
+      const target = { definition, generation, checkpoint, clock, cache: new DocumentCache(false) };
+      const draft = new Draft(target, events, { leading: false, force: true, key }, reader);
+      await draft.run();
+      for (const [id, json] of draft.view.writes) this.after.set(id, json);
+      for (const [field, id] of draft.seen) {
+        this.seen.delete(field);
+        if (stored.get(field) !== id) this.seen.set(field, id);
+      }
+      read += draft.count;
+      this.counts.read += events.slice(0, draft.count).filter(({ decoded }) => decoded.key === key).length;
+      this.counts.applied += draft.applied;
+      this.run.count(this.counts);
+    }
+    for (const [field, id] of this.seen) {
+      if (timeOfId(page.at(-1)!.id) - timeOfId(id) < definition.dedup) break;
+      this.seen.delete(field);
+    }
+  }
+
+  /** The generation as it would be before these events. `stored` gets the business IDs that are looked up. */
+  private readerFor(events: readonly StreamEvent[], store: StoreReader) {
     const own = new Set(events.map(({ id }) => id));
+    const stored = new Map<string, string | undefined>();
+    // Where business IDs are forgotten, the store has the latest entry that counted, and an earlier one may have too.
+    const forgets = this.run.env.definition.dedup !== Infinity;
+    const isLater = (id: string) => own.has(id) || (forgets && compareIds(id, events.at(-1)!.id) > 0);
     const reader: StoreReader = {
       tx: undefined,
       documents: async (ids) =>
         (await store.documents(ids)).map((json, place) =>
-          isOfKey(ids[place]!, this.request.key) ? documents.get(ids[place]!) : json,
+          isOfKey(ids[place]!, this.request.key) ? this.after.byId.get(ids[place]!) : json,
         ),
-      // Only another key's event can have come before these.
       seen: async (fields) =>
-        (await store.seen(fields)).map((id, place) => seen.get(fields[place]!) ?? (own.has(id!) ? undefined : id)),
+        (await store.seen(fields)).map((id, place) => {
+          stored.set(fields[place]!, id);
+          return this.seen.get(fields[place]!) ?? (id === undefined || isLater(id) ? undefined : id);
+        }),
     };
-    const { key } = this.request;
-    let [applied, ofKey] = [0, 0];
-    for (let read = 0; read < events.length;) {
-      const cache = new DocumentCache(false);
-      const next = await withPersonalData(events.slice(read, throughAppend(events, read + LIST_LIMIT)));
-      const draft = new Draft(
-        { definition, generation, checkpoint, clock, cache },
-        next,
-        { leading: false, force: true, key },
-        reader,
-      );
-      await draft.run();
-      for (const [id, json] of draft.view.writes) documents.set(id, json);
-      for (const [field, id] of draft.seen) seen.set(field, id);
-      read += draft.count;
-      ofKey += next.slice(0, draft.count).filter(({ decoded }) => decoded.key === key).length;
-      this.run.count({ read: ofKey, applied: (applied += draft.applied) });
-    }
-    return { documents, seen };
+    return { reader, stored };
   }
 }
 
@@ -183,7 +155,11 @@ function isSame(before: string | undefined, after: string | undefined): boolean 
   return isDeepStrictEqual(parseDocument(before), parseDocument(after));
 }
 
-function shownOf(ids: readonly string[], before: Documents, after: Documents): RepairResult['documents'] {
+function shownOf(
+  ids: readonly string[],
+  before: ReadonlyMap<string, string>,
+  after: ReadonlyMap<string, string>,
+): RepairResult['documents'] {
   let size = 0;
   return ids
     .filter(

@@ -35,19 +35,19 @@ if archive then
   }
 end
 
-local ids, read, step, ended = {}, 0, 2, not after or after == extent.last or after == to
+local ids, read, step, ended = {}, 0, 1, not after or after == extent.last or after == to
 ended = ended or (archive and archive.onlyThrough and idBefore(after, archive.onlyThrough)) or false
 while not ended and read < count and bytes > 0 do
   local asked = math.min(step, count - read)
   local entries = redis.call('XRANGE', stream, '(' .. after, to, 'COUNT', asked)
-  for i = 1, #entries do
-    after = entries[i][1]
-    ids[read + i] = after
-    addBody(entries[i][2])
+  local sizes, _, taken = nil, nil, 0
+  sizes, _, step = measure(entries, step, MAX_STEP)
+  while taken < #entries and bytes > 0 do
+    taken, read = taken + 1, read + 1
+    after, bytes = entries[taken][1], bytes - sizes[taken]
+    ids[read] = after
+    addBody(entries[taken][2])
   end
-  local _, size
-  _, size, step = measure(entries, step, MAX_STEP)
-  read, bytes = read + #entries, bytes - size
-  ended = #entries < asked or after == extent.last or after == to
+  ended = (taken == #entries and taken < asked) or after == extent.last or after == to
 end
 return { cjson.encode({ extent = extent, ids = ids[1] and ids or nil, ended = ended }), bodies }

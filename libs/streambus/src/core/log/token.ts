@@ -1,0 +1,49 @@
+import { StreamBusError } from '../errors.js';
+import type { Receipt } from '../publishing/receipt.js';
+import { type Topic, waitsForArchive } from '../topic.js';
+import { compareIds, parseId, timeOfId } from './stream-id.js';
+
+/** An entry, or the place after it. */
+export type EventReceipt = Pick<Receipt, 'id' | 'topic' | 'partition'>;
+
+const MAX_TOKEN = 16_384;
+const PLACE = /^([\w.-]{1,128})\.(\d{1,5})\.(\d+-\d+)$/;
+/** More than the clocks of two servers differ by. */
+const FAR_AHEAD_MS = 3_600_000;
+
+/**
+ * A short text that stands for these receipts, and is safe in a URL, a header or a cookie. A client sends it with its next
+ * request, and a view takes it as `after`. Fails with `INVALID_RANGE` for an outbox receipt.
+ */
+export function tokenOf(receipts: EventReceipt | readonly EventReceipt[]): string {
+  const newest = new Map<string, string>();
+  for (const { topic, partition, id } of [receipts].flat()) {
+    const stream = `${topic}.${partition}`;
+    if (!PLACE.test(`${stream}.${id}`))
+      throw new StreamBusError(
+        'INVALID_RANGE',
+        'tokenOf takes the receipts of stored events. An outbox receipt has no ID yet.',
+      );
+    if (compareIds(id, newest.get(stream) ?? id) >= 0) newest.set(stream, id);
+  }
+  return Array.from(newest, ([stream, id]) => `${stream}.${id}`).join('~');
+}
+
+/** Fails with `INVALID_RANGE`. */
+export function placesOf(token: string): EventReceipt[] {
+  if (token.length > MAX_TOKEN) throw badToken(`is over the limit of ${MAX_TOKEN} characters`);
+  return (token === '' ? [] : token.split('~')).map((part) => {
+    const [, topic, partition, id] = PLACE.exec(part) ?? [];
+    if (id === undefined || parseId(id) !== id) throw badToken('cannot be read');
+    return { topic: topic!, partition: Number(partition), id };
+  });
+}
+
+/** Whether a stream that ends at `last` has never had this ID. Where the archive decides, Redis may be behind for a moment. */
+export function isBeyond(topic: Topic, last: string, id: string): boolean {
+  return compareIds(id, last) > 0 && (!waitsForArchive(topic) || timeOfId(id) > Date.now() + FAR_AHEAD_MS);
+}
+
+export function badToken(fault: string): StreamBusError {
+  return new StreamBusError('INVALID_RANGE', `The token ${fault}. Send one as the server gave it, or none.`);
+}

@@ -1,0 +1,45 @@
+import { z } from 'zod';
+import type { EventClass } from '../events/declarations.js';
+import { toKey } from '../events/identifier.js';
+import { badToken, placesOf } from '../log/token.js';
+import { callback, parseOptions } from '../options.js';
+import { Browser, requestSchema } from './browser.js';
+import { type Observed, typesOf } from './observe.js';
+
+/** The options of `live`. */
+export interface LiveOptions<Event = object> {
+  /** The method's `@Req()` parameter, on Express or Fastify. It tells where a browser has left off, and how fast it reads. */
+  request: object;
+  /** Only this key's events. If it is stated it needs a value, so that a missing one never gives everyone's events. */
+  key?: string | number;
+  /** Gives what the browser gets of an event, which is sent as JSON, or undefined for nothing. It may be async. */
+  send: (event: Event, observed: Observed<Event>) => unknown;
+}
+
+/** One message of a live feed, as Nest's `@Sse` takes it. */
+export interface LiveMessage {
+  /** A token for all that the feed has passed, which a view takes as `after`. */
+  id: string;
+  /** Absent for an event. `'start'` begins a new feed, and `'trimmed'` says that events were missed. */
+  type?: 'start' | 'trimmed';
+  /** JSON. A message without it only moves the browser's place, and is no event there. */
+  data?: string;
+}
+
+export type LiveRequest = ReturnType<typeof toLiveRequest>;
+
+const optionsSchema = z.strictObject({
+  request: requestSchema,
+  key: z.unknown().optional(),
+  send: callback<LiveOptions['send']>(),
+});
+
+/** Fails with `INVALID_CONFIG`, with `INVALID_EVENT` for a bad key, and with `INVALID_RANGE` for a bad place. */
+export function toLiveRequest(source: EventClass | string, options: LiveOptions) {
+  const { request, send } = parseOptions(optionsSchema, options, 'live');
+  const { topic, definitions } = typesOf(source, 'live');
+  const browser = new Browser(request);
+  const places = placesOf(browser.lastEventId);
+  if (places.some((place) => place.topic !== topic)) throw badToken('in Last-Event-ID is that of another feed');
+  return { topic, definitions, key: 'key' in options ? toKey(options.key) : undefined, send, browser, places };
+}

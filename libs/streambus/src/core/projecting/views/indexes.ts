@@ -1,0 +1,121 @@
+// A store keeps a generation's indexes as one set of texts, in the order of their UTF-8 bytes. Each such entry is the number
+// of its index, a document's values for that, a NUL, and the document's ID. So no store needs to know what a value is.
+import { hash } from 'node:crypto';
+import { z } from 'zod';
+import { isPayload } from '../../events/shape.js';
+
+/** The names of properties, the first of which counts most. */
+export type Index = readonly string[];
+export type IndexValue = string | number | boolean | null;
+
+const MAX_INDEXES = 16;
+/** With these two, an entry stays within what a Postgres index takes. */
+const MAX_PROPERTIES = 6;
+export const SORTED_BYTES = 256;
+
+/** Ends each value, and sorts before all that a value can hold. */
+const END = '\x01';
+/** The first character of a value, by its type. */
+const [NULL, BOOLEAN, NUMBER, TEXT] = ['a', 'b', 'c', 'd'];
+const LAST_CHARACTER = '\u{10ffff}';
+
+const property = z.string().regex(/^[^.]{1,128}$/, {
+  error: 'expected the name of a top-level property, without a dot. Copy a nested value to the top of the document',
+});
+
+/** Gives them sorted and without repeats, so that their order in the list means nothing. */
+export const indexesSchema = z
+  .array(
+    z
+      .array(property, { error: "expected a list of properties, such as ['seller', 'at']" })
+      .min(1)
+      .max(MAX_PROPERTIES)
+      .refine((index) => new Set(index).size === index.length, { error: 'expected each property once' }),
+  )
+  .max(MAX_INDEXES)
+  .transform((indexes) => [...new Set(indexes.map((index) => JSON.stringify(index)))].toSorted())
+  .transform((texts): readonly Index[] => texts.map((text) => JSON.parse(text) as Index));
+
+/** As it is written in `@Projection`. */
+export function describeIndexes(indexes: readonly Index[] | Index): string {
+  return JSON.stringify(indexes).replaceAll('","', '", "').replaceAll('],[', '], [');
+}
+
+/** How the entries of an index begin that have these first values. */
+export function entryPrefix(indexNumber: number, values: readonly unknown[]): string {
+  return indexNumber.toString(MAX_INDEXES) + values.map(sortable).join('');
+}
+
+/** The least text that is above all which begin with `prefix`. Its last character must be ASCII. */
+export function pastPrefix(prefix: string): string {
+  return prefix.slice(0, -1) + String.fromCharCode(prefix.charCodeAt(prefix.length - 1) + 1);
+}
+
+/** How all values of this one's type begin. */
+export function typePrefix(value: IndexValue): string {
+  return sortable(value)[0]!;
+}
+
+export function idOfEntry(entry: string): string {
+  return entry.slice(entry.indexOf('\0') + 1);
+}
+
+export function compareBytes(a: string, b: string): number {
+  return Buffer.from(a).compare(Buffer.from(b));
+}
+
+/** The entries that a commit adds and removes. */
+export class IndexChanges {
+  readonly added: string[] = [];
+  readonly removed: string[] = [];
+
+  constructor(private readonly indexes: readonly Index[]) {}
+
+  /** Takes a document's JSON, or undefined for none. Call it once for each document. */
+  note(id: string, before: string | undefined, after: string | undefined): void {
+    if (before === after) return;
+    const [old, next] = [entriesOf(this.indexes, id, before), entriesOf(this.indexes, id, after)];
+    for (let number = 0; number < this.indexes.length; number++) {
+      if (old?.[number] === next?.[number]) continue;
+      if (old) this.removed.push(old[number]!);
+      if (next) this.added.push(next[number]!);
+    }
+  }
+}
+
+function entriesOf(indexes: readonly Index[], id: string, json: string | undefined): string[] | undefined {
+  if (json === undefined) return undefined;
+  const document: unknown = JSON.parse(json);
+  const valueOf = (name: string) => (isPayload(document) && Object.hasOwn(document, name) ? document[name] : null);
+  return indexes.map((index, number) => `${entryPrefix(number, index.map(valueOf))}\0${id}`);
+}
+
+/** Text that sorts as the value does. What is no text, number or boolean counts as null. */
+export function sortable(value: unknown): string {
+  if (typeof value === 'string') return TEXT + sortableText(value) + END;
+  if (typeof value === 'number') return NUMBER + sortableNumber(value) + END;
+  return typeof value === 'boolean' ? BOOLEAN + Number(value) + END : NULL + END;
+}
+
+const bits = Buffer.alloc(8);
+
+/** A positive double sorts as its bits do, and a negative one in reverse. */
+function sortableNumber(value: number): string {
+  bits.writeDoubleBE(Math.abs(value));
+  bits[0]! |= 0x80;
+  if (value < 0) for (let place = 0; place < bits.length; place++) bits[place] = ~bits[place]!;
+  return bits.toString('hex');
+}
+
+const encoder = new TextEncoder();
+/** With room for the character that begins within the sorted bytes. */
+const head = new Uint8Array(SORTED_BYTES + 4);
+
+/** The end of a long text is replaced by a digest, which still tells it from any other. */
+function sortableText(value: string): string {
+  // oxlint-disable-next-line no-control-regex
+  const text = value.toWellFormed().replaceAll(/[\0-\x02]/g, (low) => `\x02${low.charCodeAt(0)}`);
+  const fitting = 3 * text.length <= head.length ? text.length : encoder.encodeInto(text, head).read;
+  if (fitting === text.length) return text;
+  return text.slice(0, fitting) + LAST_CHARACTER + hash('sha256', text, 'base64url').slice(0, 22);
+}
