@@ -59,16 +59,53 @@ it('passes over an invalid entry, and ends without a word where "send" throws, t
   expect(await (await web.watch(feed.id)).has(2)).toEqual([2, 3]);
 });
 
-it('tells a browser whose place has been trimmed, or lost with Redis, and goes on from now', async () => {
+it('tells a browser whose place has been trimmed, is unknown or was replaced by Nest, and goes on from now', async () => {
   const web = await startWeb();
   const [first] = await web.bus.publishAll(payments('a', 1, 5));
   await connect().xtrim(`${web.namespace}:payments`, 'MAXLEN', 2);
-  for (const [n, id] of [tokenOf(first!), `payments.0.${Date.now() + 60_000}-0`].entries()) {
+  for (const [n, id] of [tokenOf(first!), `payments.0.${Date.now() + 60_000}-0`, '1'].entries()) {
     const feed = await web.watch(id);
     await feed.has(1);
     await web.bus.publish(paid('b', n));
     expect(await feed.has(2)).toEqual(['trimmed', `b-${n}`]);
   }
+});
+
+it('tells open and returning browsers that Redis has lost what they saw, though new events have come since', async () => {
+  const { url } = await startRedis();
+  const web = await startWeb({ redis: url });
+  const open = await web.watch();
+  await web.bus.publishAll(payments('a', 1, 2));
+  await open.has(3);
+  const { id } = open;
+  await connect(url).flushall();
+  await until('the clock has moved on', () => Date.now() > Number(/\d{13}/.exec(id)![0]));
+  await web.bus.publishAll(payments('b', 1, 3));
+  const returned = await web.watch(id);
+  await Promise.all([open.has(4), returned.has(1)]);
+  await web.bus.publish(paid('c'));
+  expect([await open.has(5), await returned.has(2)]).toEqual([
+    ['start', 'a-1', 'a-2', 'trimmed', 'c-1'],
+    ['trimmed', 'c-1'],
+  ]);
+});
+
+it('has an ID that fits in a header on the widest topic, and that a skipped event does not hold up', async () => {
+  const topic = 't'.repeat(128);
+  const widest = Array.from({ length: 256 }, (_, partition) => ({ topic, partition, id: `${Date.now()}-9999` }));
+  expect(tokenOf(widest).length).toBeLessThan(8_000);
+
+  const web = await startWeb({ providers: [totals({}, () => Promise.reject(new Error('Bug')))] });
+  const { id } = await web.bus.publish(paid('a'));
+  await until('it is skipped', () =>
+    web.app
+      .get(Projections)
+      .skip('totals', id)
+      .then(() => true),
+  );
+  const feed = await web.watch();
+  await feed.has(1);
+  expect(await web.app.get(Projections).view('totals').count({ after: feed.id })).toBe(0);
 });
 
 it('moves the place of a quiet feed, so that a trim of what it did not want is no loss', async () => {

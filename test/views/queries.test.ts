@@ -123,6 +123,15 @@ it('refuses a query that no index serves, and names the index to add', async () 
   expect(await message({ orderBy: { seller: 'asc', at: 'desc' } })).toContain('one direction');
 });
 
+it('tells half a surrogate pair from the character that replaces it', async () => {
+  const app = await startDocuments();
+  await app.put({ half: { pence: '\ud800' }, replaced: { pence: '\ufffd' } });
+  expect([await app.ids({ where: { pence: '\ud800' } }), await app.ids({ where: { pence: '\ufffd' } })]).toEqual([
+    ['half'],
+    ['replaced'],
+  ]);
+});
+
 it('takes no value for a missing condition', async () => {
   const { view } = await startDocuments();
   const values = [

@@ -16,6 +16,7 @@ export function recordedReader(
       const last = entries.findLast(({ receipt }) => receipt.topic === name);
       return last ? { position: last.receipt.id, passed: 0 } : STREAM_START;
     },
+    has: async (_, id) => entries.some(({ receipt }) => receipt.id === id),
     async *follow({ name }, { position }, signal) {
       for (let next = 0; !signal.aborted;) {
         const entry = entries[next];

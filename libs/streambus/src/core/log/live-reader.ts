@@ -11,6 +11,13 @@ import type { LogEntry, StreamRef } from './log.js';
 import { PageSizer } from './page-sizer.js';
 import { ShardTails, type Tail } from './tail.js';
 
+export interface FollowOptions {
+  /** Of a page that it reads for itself. */
+  pageBytes?: number;
+  /** It fails with `HISTORY_TRIMMED` at the first entry after Redis has lost some that it has given. */
+  failsOnLoss?: boolean;
+}
+
 /** Follows streams for any number of readers, without a group. Those at a tail share its reads, and the others page alone. */
 export class LiveReader {
   private readonly shards = new Map<string, ShardTails>();
@@ -31,6 +38,15 @@ export class LiveReader {
     return placeFrom('now', await this.retry(() => this.env.log.extent(stream), signal));
   }
 
+  /** Whether the stream has the entry, or has had it as the last that retention has removed. Waits as `end` does. */
+  async has(stream: StreamRef, id: string, signal: AbortSignal): Promise<boolean> {
+    const { log } = this.env;
+    return this.retry(
+      async () => (await log.entry(stream, id)) !== undefined || (await log.extent(stream)).trimmedThrough === id,
+      signal,
+    );
+  }
+
   /**
    * Every entry after a place, in order and in pages, until `signal` aborts. The next page is read only when it
    * is asked for. It outlasts an outage, and fails only with what a retry cannot mend, such as `HISTORY_TRIMMED`.
@@ -39,7 +55,7 @@ export class LiveReader {
     stream: StreamRef,
     after: Place,
     signal: AbortSignal,
-    pageBytes?: number,
+    options: FollowOptions = {},
   ): AsyncGenerator<readonly LogEntry[]> {
     let leave = () => {};
     try {
@@ -49,7 +65,7 @@ export class LiveReader {
       const joined = this.join(shard, stream, lastId);
       // A generator that rests at its `yield` never reaches `finally`.
       signal.addEventListener('abort', (leave = joined.leave));
-      yield* this.pages(joined.tail, after, new PageSizer(pageBytes), signal);
+      yield* this.pages(joined.tail, after, options, signal);
     } catch (error) {
       if (!signal.aborted) throw error;
     } finally {
@@ -99,9 +115,10 @@ export class LiveReader {
   private async *pages(
     tail: Tail,
     start: Place,
-    sizer: PageSizer,
+    { pageBytes, failsOnLoss }: FollowOptions,
     signal: AbortSignal,
   ): AsyncGenerator<readonly LogEntry[]> {
+    const sizer = new PageSizer(pageBytes);
     for (let place = start; !signal.aborted;) {
       const [after, to] = [place.position, tail.position];
       const isBehind = compareIds(after, to) < 0;
@@ -116,6 +133,7 @@ export class LiveReader {
       const position = entries.at(-1)?.id ?? (isBehind ? to : after);
       // All that has been removed lies before it, and at the stream's end the count is known for certain.
       const passed = Math.max(place.passed, oldestPlace(extent).passed) + entries.length;
+      if (failsOnLoss && entries.length > 0 && passed > extent.added) throw lostError(tail.stream, after);
       place = {
         position,
         passed: position === extent.last ? extent.added : passed,
@@ -130,5 +148,12 @@ function missedError({ name }: StreamRef, position: string, extent: Extent): Str
   return new StreamBusError(
     'HISTORY_TRIMMED',
     `Events of "${name}" after ${position} were trimmed before they were read. Its history is whole after ${oldestPlace(extent).position}: go on from there, or from 'oldest'.`,
+  );
+}
+
+function lostError({ name }: StreamRef, position: string): StreamBusError {
+  return new StreamBusError(
+    'HISTORY_TRIMMED',
+    `Redis has lost events of "${name}" up to ${position}, which had been read.`,
   );
 }

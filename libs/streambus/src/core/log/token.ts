@@ -7,7 +7,8 @@ import { compareIds, parseId, timeOfId } from './stream-id.js';
 export type EventReceipt = Pick<Receipt, 'id' | 'topic' | 'partition'>;
 
 const MAX_TOKEN = 16_384;
-const PLACE = /^([\w.-]{1,128})\.(\d{1,5})\.(\d+-\d+)$/;
+/** `topic.partition.id`, without the topic where that is the same as before. */
+const PLACE = /^(?:([\w.-]{1,128})\.)?(\d{1,5})\.(\d+-\d+)$/;
 /** More than the clocks of two servers differ by. */
 const FAR_AHEAD_MS = 3_600_000;
 
@@ -16,26 +17,31 @@ const FAR_AHEAD_MS = 3_600_000;
  * request, and a view takes it as `after`. Fails with `INVALID_RANGE` for an outbox receipt.
  */
 export function tokenOf(receipts: EventReceipt | readonly EventReceipt[]): string {
-  const newest = new Map<string, string>();
+  const topics = new Map<string, Map<number, string>>();
   for (const { topic, partition, id } of [receipts].flat()) {
-    const stream = `${topic}.${partition}`;
-    if (!PLACE.test(`${stream}.${id}`))
+    if (!topic || PLACE.exec(`${topic}.${partition}.${id}`)?.[1] !== topic)
       throw new StreamBusError(
         'INVALID_RANGE',
         'tokenOf takes the receipts of stored events. An outbox receipt has no ID yet.',
       );
-    if (compareIds(id, newest.get(stream) ?? id) >= 0) newest.set(stream, id);
+    const newest = topics.get(topic) ?? new Map<number, string>();
+    if (compareIds(id, newest.get(partition) ?? id) >= 0) topics.set(topic, newest.set(partition, id));
   }
-  return Array.from(newest, ([stream, id]) => `${stream}.${id}`).join('~');
+  return Array.from(
+    topics,
+    ([topic, newest]) => `${topic}.${Array.from(newest, (place) => place.join('.')).join('~')}`,
+  ).join('~');
 }
 
 /** Fails with `INVALID_RANGE`. */
 export function placesOf(token: string): EventReceipt[] {
   if (token.length > MAX_TOKEN) throw badToken(`is over the limit of ${MAX_TOKEN} characters`);
+  let topic: string | undefined;
   return (token === '' ? [] : token.split('~')).map((part) => {
-    const [, topic, partition, id] = PLACE.exec(part) ?? [];
-    if (id === undefined || parseId(id) !== id) throw badToken('cannot be read');
-    return { topic: topic!, partition: Number(partition), id };
+    const [, named, partition, id] = PLACE.exec(part) ?? [];
+    topic = named ?? topic;
+    if (topic === undefined || id === undefined || parseId(id) !== id) throw badToken('cannot be read');
+    return { topic, partition: Number(partition), id };
   });
 }
 

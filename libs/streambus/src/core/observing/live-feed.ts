@@ -9,10 +9,11 @@ import { isSealed } from '../events/personal-fields.js';
 import type { Place } from '../log/extent.js';
 import type { LiveReader } from '../log/live-reader.js';
 import type { LogEntry, StreamRef } from '../log/log.js';
+import { ZERO_ID } from '../log/stream-id.js';
 import { badToken, isBeyond, tokenOf } from '../log/token.js';
 import { describeFailure } from '../reporting/failure.js';
 import type { SparseLog } from '../reporting/sparse-log.js';
-import { partitionOf } from '../topic.js';
+import { partitionOf, waitsForArchive } from '../topic.js';
 import type { LiveMessage, LiveRequest } from './live-options.js';
 import { observedOf } from './observe.js';
 
@@ -23,7 +24,7 @@ const PAGE_BYTES = 64 * 1024;
 const TURN_MS = 10;
 
 export interface FeedParts extends Pick<ReaderEnv, 'clock' | 'personal'> {
-  reader: Pick<LiveReader, 'streams' | 'end' | 'follow'>;
+  reader: Pick<LiveReader, 'streams' | 'end' | 'has' | 'follow'>;
   faults: SparseLog;
 }
 
@@ -87,13 +88,20 @@ export class LiveFeed {
       places.length === streams.length && streams.every(({ partition }, n) => places[n]!.partition === partition);
     if (places.length > 0 && !isOwn) throw badToken('in Last-Event-ID is that of another feed');
     const ends = await Promise.all(streams.map((stream) => reader.end(stream, this.signal)));
-    // Redis has lost events that the browser has seen.
-    const isLost = places.some(({ id }, n) => isBeyond(streams[n]!.topic, ends[n]!.position, id));
-    this.opening = places.length === 0 ? 'start' : isLost ? 'trimmed' : undefined;
+    const losses = await Promise.all(places.map(({ id }, n) => this.isLost(streams[n]!, id, ends[n]!)));
+    if (this.request.isPlaceless || losses.includes(true)) this.opening = 'trimmed';
+    else if (places.length === 0) this.opening = 'start';
     this.cursors = streams.map((stream, n) => ({
       stream,
       place: this.opening || places[n]!.id === ends[n]!.position ? ends[n]! : { position: places[n]!.id, passed: 0 },
     }));
+  }
+
+  /** Whether Redis has lost the last entry that the browser has seen. Where the archive decides, it only seems so for a moment. */
+  private async isLost(stream: StreamRef, id: string, end: Place): Promise<boolean> {
+    if (waitsForArchive(stream.topic) || id === end.position || id === ZERO_ID)
+      return isBeyond(stream.topic, end.position, id);
+    return !(await this.parts.reader.has(stream, id, this.signal));
   }
 
   private start(subscriber: Subscriber<LiveMessage>): () => void {
@@ -138,8 +146,11 @@ export class LiveFeed {
     const { browser, definitions } = this.request;
     const { stream } = cursor;
     const decoder = EntryDecoder.for(stream.topic, definitions);
-    const bytes = Math.ceil(PAGE_BYTES / this.cursors.length);
-    for await (const entries of this.parts.reader.follow(stream, cursor.place, this.signal, bytes)) {
+    const options = {
+      pageBytes: Math.ceil(PAGE_BYTES / this.cursors.length),
+      failsOnLoss: !waitsForArchive(stream.topic),
+    };
+    for await (const entries of this.parts.reader.follow(stream, cursor.place, this.signal, options)) {
       for (const entry of entries) {
         if (browser.isBehind || this.signal.aborted) return;
         const data = this.mayBeOwn(entry, decoder) ? await this.dataOf(stream, entry, decoder) : undefined;

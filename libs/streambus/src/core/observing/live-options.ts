@@ -39,7 +39,17 @@ export function toLiveRequest(source: EventClass | string, options: LiveOptions)
   const { request, send } = parseOptions(optionsSchema, options, 'live');
   const { topic, definitions } = typesOf(source, 'live');
   const browser = new Browser(request);
-  const places = placesOf(browser.lastEventId);
+  // Nest numbers a message of its own, such as an interceptor's error, and the browser then forgets its place.
+  const isPlaceless = /^\d{1,15}$/.test(browser.lastEventId);
+  const places = isPlaceless ? [] : placesOf(browser.lastEventId);
   if (places.some((place) => place.topic !== topic)) throw badToken('in Last-Event-ID is that of another feed');
-  return { topic, definitions, key: 'key' in options ? toKey(options.key) : undefined, send, browser, places };
+  return {
+    topic,
+    definitions,
+    key: 'key' in options ? toKey(options.key) : undefined,
+    send,
+    browser,
+    places,
+    isPlaceless,
+  };
 }

@@ -69,7 +69,9 @@ export class LogObservers implements Observers, Activity {
     await Promise.all(
       starts.map(async ({ stream, after }) => {
         const decoder = EntryDecoder.for(stream.topic, observation.definitions);
-        for await (const entries of this.reader.follow(stream, after, signal, Math.ceil(PAGE_BYTES / starts.length))) {
+        for await (const entries of this.reader.follow(stream, after, signal, {
+          pageBytes: Math.ceil(PAGE_BYTES / starts.length),
+        })) {
           let turnEnd = this.env.clock.now() + TURN_MS;
           personal.expect(entries.map(({ fields }) => fields));
           for (const { id, fields: stored } of entries) {

@@ -111,11 +111,11 @@ const encoder = new TextEncoder();
 /** With room for the character that begins within the sorted bytes. */
 const head = new Uint8Array(SORTED_BYTES + 4);
 
-/** The end of a long text is replaced by a digest, which still tells it from any other. */
+/** A text that is long, or that UTF-8 cannot hold, ends in a digest, which tells it from any other. */
 function sortableText(value: string): string {
   // oxlint-disable-next-line no-control-regex
   const text = value.toWellFormed().replaceAll(/[\0-\x02]/g, (low) => `\x02${low.charCodeAt(0)}`);
   const fitting = 3 * text.length <= head.length ? text.length : encoder.encodeInto(text, head).read;
-  if (fitting === text.length) return text;
-  return text.slice(0, fitting) + LAST_CHARACTER + hash('sha256', text, 'base64url').slice(0, 22);
+  if (fitting === text.length && value.isWellFormed()) return text;
+  return text.slice(0, fitting) + LAST_CHARACTER + hash('sha256', JSON.stringify(value), 'base64url').slice(0, 22);
 }

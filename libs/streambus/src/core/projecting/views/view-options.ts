@@ -47,11 +47,11 @@ const receipt = z.looseObject({
 });
 
 /** Those of a token come from outside, and may name anything. */
-export type AwaitedEvent = EventReceipt & { isClaimed?: boolean };
+export type AwaitedEvent = EventReceipt & { isFromToken?: boolean };
 
 const token = z
   .string()
-  .transform((text): AwaitedEvent[] => placesOf(text).map((place) => ({ ...place, isClaimed: true })));
+  .transform((text): AwaitedEvent[] => placesOf(text).map((place) => ({ ...place, isFromToken: true })));
 const receipts = z.preprocess(
   (after) => [after ?? []].flat(),
   z.array(receipt.transform(({ id, topic, partition }) => ({ id, topic, partition }))),

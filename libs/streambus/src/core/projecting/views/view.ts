@@ -5,7 +5,7 @@ import { parseOptions } from '../../options.js';
 import { describeFailure } from '../../reporting/failure.js';
 import { type Clock, sleep } from '../../time/clock.js';
 import { findGeneration, newestReadable, parseCatalog } from '../catalog.js';
-import { cursorOf, isSettled, readCheckpoint } from '../checkpoint.js';
+import { cursorOf, isSettled, isSkipped, readCheckpoint } from '../checkpoint.js';
 import { documentId, parseDocument } from '../document.js';
 import type { ProjectionStore } from '../store.js';
 import type { Index } from './indexes.js';
@@ -108,7 +108,7 @@ export class View<Document = unknown> {
   }
 
   private async read<Found>({ after = [], timeout }: z.output<typeof readSchema>, query: Query<Found>): Promise<Found> {
-    const unchecked = after.filter(({ isClaimed }: AwaitedEvent) => isClaimed);
+    const unchecked = after.filter(({ isFromToken }: AwaitedEvent) => isFromToken);
     const wait = { after, unchecked, timeout, deadline: this.clock.now() + timeout };
     const target = (this.resolved ??= await this.target());
     const poll = () => this.poll(target, wait, query);
@@ -169,13 +169,16 @@ function choose(
 }
 
 /** The events that the generation has yet to apply, with their names. */
-async function missingOf(target: ViewTarget, generation: number, places: readonly EventReceipt[]) {
+async function missingOf(target: ViewTarget, generation: number, places: readonly AwaitedEvent[]) {
   const missing = new Map<EventReceipt, string>();
   const checkpoint = places.length > 0 && (await readCheckpoint(target.store, generation));
   for (const place of places) {
     const stream = await target.streamOf(place.topic, place.partition);
-    if (stream !== undefined && !(checkpoint && isSettled(cursorOf(checkpoint, stream), place.id)))
-      missing.set(place, `${stream}/${place.id}`);
+    if (stream === undefined) continue;
+    const cursor = checkpoint && cursorOf(checkpoint, stream);
+    // A token may be only a feed's place, which an event that an operator has skipped must not hold up.
+    const isDone = cursor && (isSettled(cursor, place.id) || (place.isFromToken && isSkipped(cursor, place.id)));
+    if (!isDone) missing.set(place, `${stream}/${place.id}`);
   }
   return missing;
 }
