@@ -41,6 +41,8 @@ export interface Verdict {
   events: number;
   /** Runs of an event that had already succeeded, which at-least-once delivery allows after a crash. */
   repeatedRuns: number;
+  /** Sightings of unconfirmed payments that a failover took back, which only an archive rules out. */
+  takenBack: number;
   /** Those that a pod has seen take effect. */
   erasures: number;
   checkouts?: { shipped: number; refunded: number };
@@ -106,6 +108,7 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   return {
     events,
     repeatedRuns: runs.repeated,
+    takenBack: sightings.takenBack,
     erasures: erasures.seen,
     ...(checkouts && { checkouts }),
     ...(outcome.errands && { errands: countsOf(outcome.errands) }),

@@ -4,6 +4,8 @@ import type { Report } from './runs.js';
 interface Stored {
   ids: Record<string, string[]>;
   wallets: Record<string, { command: string }[]>;
+  /** There are replicas and no archive, so readers can see what a failover then takes back. */
+  readsUnconfirmed?: boolean;
 }
 
 /**
@@ -11,6 +13,8 @@ interface Stored {
  * until it is confirmed, so one that vanished may be there again, but with another ID.
  */
 export class Sightings {
+  /** How often a reader saw an unconfirmed payment that its publisher had to store again. */
+  takenBack = 0;
   /** By wallet: the highest version that a receipt or a load has given. */
   private readonly acknowledged = new Map<string, number>();
   /** By process: that version of the wallet when its load began. */
@@ -37,7 +41,9 @@ export class Sightings {
 
   private compare(promise: string, who: string, { account, n, id }: { account: string; n: number; id: string }): void {
     const stored = this.outcome.ids[account]?.[n - 1];
-    if (stored !== id) this.report(promise, `${who} had ${account}/${n} as ${id}, and the stream has ${stored}`);
+    const isRetry = stored !== undefined && parseInt(stored, 10) > parseInt(id, 10);
+    if (isRetry && promise === 'vanished' && this.outcome.readsUnconfirmed) this.takenBack++;
+    else if (stored !== id) this.report(promise, `${who} had ${account}/${n} as ${id}, and the stream has ${stored}`);
   }
 
   private observe(note: Note & { what: 'observed' }): void {

@@ -115,6 +115,15 @@ it.each<[string, Note[], string]>([
   expect(await broken(runs)).toEqual([promise]);
 });
 
+it('lets a failover without an archive take back only an unconfirmed event that was then stored again', async () => {
+  const readsUnconfirmed = true;
+  const receipt: Note = { what: 'confirmed', accounts: ['A'], n: 2, ids: ['0-5'] };
+  expect(await broken([...clean, saw('totals', '0-5')], { readsUnconfirmed })).toEqual([]);
+  expect(await broken([...clean, saw('totals', '0-5')])).toEqual(['vanished']);
+  expect(await broken([...clean, saw('totals', '9-0')], { readsUnconfirmed })).toEqual(['vanished']);
+  expect(await broken([...clean, receipt], { readsUnconfirmed })).toEqual(['lost']);
+});
+
 it.each<[string, Partial<Outcome>, string]>([
   ['a confirmed event missing from the stream', { stored: { A: [1] } }, 'lost'],
   ['an event stored twice', { stored: { A: [1, 2, 2] } }, 'doubled'],

@@ -28,7 +28,8 @@ it('runs a command on a key that it has just used in one round trip, and still t
   const scripts = await callsDuring('evalsha', async () => {
     for (let n = 1; n < 100; n++) await move(1);
   });
-  expect(scripts).toBeLessThan(110);
+  // Two round trips would be 198. Snapshots and background work add a few, and more on a slow machine.
+  expect(scripts).toBeLessThan(160);
   expect(await balancesSeen()).toEqual(Array.from({ length: 100 }, (_, n) => n));
   expect(await client.keys('*snapshots*')).toHaveLength(1);
 });

@@ -90,6 +90,11 @@ export class Connection {
     return this.use((client) => client.call(command.toLowerCase(), args) as Promise<Reply>);
   }
 
+  /** The reply has Buffers in place of texts. */
+  callForBytes<Reply>(command: string, ...args: Argument[]): Promise<Reply> {
+    return this.use((client) => client.callBuffer(command.toLowerCase(), args) as Promise<Reply>);
+  }
+
   script<Reply = unknown>(name: ScriptName, keys: readonly string[], args: readonly Argument[] = []): Promise<Reply> {
     return this.use((client) => runScript<Reply>(client, name, keys, args));
   }

@@ -2,6 +2,7 @@ import type { StreamEntry } from '../../core/events/entry.js';
 import type { LogEntry } from '../../core/log/log.js';
 import type { Connection, ScriptName } from '../connection/connection.js';
 import { replyCode } from '../connection/redis-error.js';
+import { entriesOf, type EntryBytes } from '../log/entries.js';
 import type { Stream } from '../namespace/keys.js';
 import { type GroupKeys, groupKeys } from './group-keys.js';
 
@@ -24,11 +25,21 @@ export class GroupStream {
 
   /** By XREADGROUP. An entry that was deleted has no fields. A group that is missing has no entries: an exchange creates it. */
   async read(consumer: string, count: number, from: string): Promise<LogEntry[]> {
-    type Reply = [key: string, entries: [id: string, fields: string[] | null][]][] | null;
+    type Reply = [key: Buffer, entries: EntryBytes[]][] | null;
     const reply = await this.redis
-      .call<Reply>('XREADGROUP', 'GROUP', this.group, consumer, 'COUNT', count, 'STREAMS', this.stream.key, from)
+      .callForBytes<Reply>(
+        'XREADGROUP',
+        'GROUP',
+        this.group,
+        consumer,
+        'COUNT',
+        count,
+        'STREAMS',
+        this.stream.key,
+        from,
+      )
       .catch((error: unknown) => (replyCode(error) === 'NOGROUP' ? null : Promise.reject(error)));
-    return (reply?.[0]?.[1] ?? []).map(([id, fields]) => ({ id, fields: fields ?? [] }));
+    return entriesOf(reply?.[0]?.[1] ?? []);
   }
 
   /** Those of these entries that the stream has. */

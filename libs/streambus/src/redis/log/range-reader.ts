@@ -1,7 +1,7 @@
-import type { StreamEntry } from '../../core/events/entry.js';
 import type { LogEntry, LogQuery } from '../../core/log/log.js';
 import type { Connection } from '../connection/connection.js';
 import type { Connections } from '../connection/connections.js';
+import { entriesOf, type EntryBytes } from './entries.js';
 
 /** Reads entries by plain XRANGE, which costs Redis a third of what a script does. */
 export class RangeReader {
@@ -20,7 +20,6 @@ export class RangeReader {
     const { beside, connection } = this;
     // An older link may still lead to a primary that the other has left.
     if (beside.connected && connection.connectedAt < beside.connectedAt) connection.reset();
-    const entries = await connection.call<StreamEntry[]>('XRANGE', key, `(${after}`, to, 'COUNT', count);
-    return entries.map(([id, fields]) => ({ id, fields }));
+    return entriesOf(await connection.callForBytes<EntryBytes[]>('XRANGE', key, `(${after}`, to, 'COUNT', count));
   }
 }

@@ -1,3 +1,4 @@
+--#include consuming/lib/alone
 --#include consuming/lib/batch
 --#include consuming/lib/types
 --#include consuming/lib/unadmitted
@@ -12,15 +13,26 @@ local function isNext(offer, cursor)
   return offer.first == offer.through or ownerOf(offer.through) == request.consumer
 end
 
--- Whether a consumer that is alone can be given all of its offer, with no look at each entry.
-local function needsNoLook(offer, fields, records)
-  if not offer.types or offer.after or #fields > offer.room or anyCancelled or request.noAck or request.probe then return false end
+-- Gives a consumer all of its offer, unless an entry needs a look of its own, and says whether it has.
+local function admitWhole(offer, fields, records, isAlone)
+  if not offer.types or offer.after or #fields > offer.room or anyCancelled or request.noAck or request.probe or request.mayRepeat then return false end
   for _, eventType in ipairs(offer.types) do
     if not flagsOf[eventType] then return false end
   end
   for i = 1, #records do
     if records[i] then return false end
   end
+  if not isAlone then
+    if delivered > 0 or redis.call('EXISTS', K.waitingGates) == 1 then return false end
+    local gates, consumer = cjson.decode(ARGV[3]), request.consumer
+    local holders = request.ordered and hashValues(K.gates, gates) or {}
+    for i = 1, #holders do
+      if holders[i] and holders[i] ~= consumer then return false end
+      if holders[i] then gates[i] = '' end
+    end
+    recordRunning(consumer, cjson.decode(ARGV[2]), gates, fields)
+  end
+  delivered = #fields
   return true
 end
 
@@ -73,9 +85,7 @@ local function admit(offer, status, isAlone)
   local fields = cjson.decode(ARGV[4])
   local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
   local admitted, unhandled, last = #fields, 0, nil
-  if isAlone and needsNoLook(offer, fields, records) then
-    delivered = admitted
-  else
+  if not admitWhole(offer, fields, records, isAlone) then
     admitted, unhandled, last = admitEach(offer, fields, records, status, isAlone)
   end
   count('received', admitted - unhandled)

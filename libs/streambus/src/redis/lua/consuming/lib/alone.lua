@@ -1,6 +1,18 @@
 --#include consuming/lib/gates
 --#include consuming/lib/running
 
+-- Records a consumer as the holder of these entries' gates, and their ledger fields as running. The lists have '' for none.
+local function recordRunning(consumer, ids, gates, fields)
+  local holders, marks, held, marked = {}, {}, 0, 0
+  for i = 1, #ids do
+    local gate, field = gates[i], fields[i]
+    if gate ~= '' then holders[held + 1], holders[held + 2], held = gate, consumer, held + 2 end
+    if field ~= '' and field ~= UNKNOWN_FIELD then marks[marked + 1], marks[marked + 2], marked = field, '@' .. ids[i], marked + 2 end
+  end
+  holdGates(holders)
+  callEach('HSET', K.ledger, marks)
+end
+
 -- While a group has one consumer and nothing waits, that consumer keeps keys and business IDs apart by itself, and its gates and
 -- ledger marks are not recorded. This begins or ends such a time, and must come before all other use of those in an exchange.
 local function beAlone(isAlone, wasAlone)
@@ -8,13 +20,9 @@ local function beAlone(isAlone, wasAlone)
     redis.call('UNLINK', K.gates)
     redis.call('HSET', K.state, 'alone', 1)
   elseif wasAlone and not isAlone then
-    local holders, marks = {}, {}
-    for _, entry in ipairs(runningEntries()) do
-      if entry[2] ~= '' then holders[#holders + 1], holders[#holders + 2] = entry[2], entry[4] end
-      if entry[3] ~= '' and entry[3] ~= UNKNOWN_FIELD then marks[#marks + 1], marks[#marks + 2] = entry[3], '@' .. entry[1] end
-    end
-    holdGates(holders)
-    callEach('HSET', K.ledger, marks)
+    local ids, gates, fields, consumer = {}, {}, {}, nil
+    for i, entry in ipairs(runningEntries()) do ids[i], gates[i], fields[i], consumer = unpack(entry) end
+    recordRunning(consumer, ids, gates, fields)
     redis.call('HDEL', K.state, 'alone')
   end
 end

@@ -48,9 +48,9 @@ end
 local function storeBatch(name, tracked, isWholeOffer)
   if delivered == 0 then return false end
   batch.tracked = tracked
-  local json, lent = isWholeOffer and table.concat({
-    '{"at":', digits(now), ',"tracked":', tracked, ',"ids":', ARGV[2], ',"gates":', ARGV[3], ',"fields":', ARGV[4], '}',
-  }) or cjson.encode(batch), {}
+  local json, lent = isWholeOffer
+    and '{"at":' .. digits(now) .. ',"tracked":' .. tracked .. ',"ids":' .. ARGV[2] .. ',"gates":' .. ARGV[3] .. ',"fields":' .. ARGV[4] .. '}'
+    or cjson.encode(batch), {}
   if tracked > 0 then redis.call('HSET', K.batches, name, json) end
   for i = 1, archive and archive.onlyThrough and math.min(tracked, #batchIds) or 0 do
     if isArchived(batchIds[i]) then lent[#lent + 1], lent[#lent + 2] = batchIds[i], request.consumer end
