@@ -23,6 +23,7 @@ import { Shipping } from './shipping/shipping.group.js';
     StreamBusModule.forRoot({
       redis: config.redisUrl,
       namespace: config.namespace,
+      service: 'shop',
       ...(pool && {
         archive: postgresArchive(pool),
         topics: {

@@ -3,7 +3,7 @@ export const LEFT_OUT = {
   all: [],
   // Those with child processes, clusters, packing, a browser or a compiler, the long property tests, and Postgres's own.
   quick: [
-    '(archive|browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|postgres|shop|tooling|topologies|views)/',
+    '(archive|browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|postgres|services|shop|tooling|topologies|views)/',
     'changing/marker',
     'consuming/(bounds|crashes|deploys|model|shutdown)',
     'event-store/(race|builds)',
@@ -20,7 +20,7 @@ export const LEFT_OUT = {
     'event-store/turns',
     'consuming/(foreign-entries|isolation|retries)',
     'core/validation-plan',
-    'flow/(breaker|fairness|rate-limit)',
+    'flow/(breaker|fairness|rate-limit|tenants)',
     'log/archived',
     'messaging/recurring',
     'projecting/(admin|appends|deploys|generations|memory|own-tables|replay|store-contract)',
@@ -37,6 +37,7 @@ export const LEFT_OUT = {
     'monitoring/',
     'projecting/(kills|model|own-tables|ranges)',
     'sagas/(test-kit|time)',
+    'services/(asyncapi|processes)',
     'views/(hosts|live|queries)',
   ],
 };

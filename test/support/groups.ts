@@ -60,6 +60,7 @@ export async function expectNothingLeft(
     'due',
     'suspects',
     'stuck',
+    'lines',
     'notes',
     'cancelled',
     'handedBack',

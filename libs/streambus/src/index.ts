@@ -123,6 +123,7 @@ export type { SagaHistory, SagaInstance, SagaStuck } from './ops/sagas/instance-
 export type { DeadlineTime, ListedSagaInstance, SagaQuery, SagaStatus } from './ops/sagas/saga-admin.js';
 export type { Trace, TracedEvent, TraceQuery } from './ops/trace/trace.js';
 export type { TracedAppend } from './ops/trace/traced-append.js';
+export type { Catalog, CatalogService, CatalogType } from './ops/catalog/catalog.js';
 export type { Diagnosis } from './ops/doctor/doctor.js';
 export type { Finding } from './ops/doctor/finding.js';
 export type { TailedEvent, TailOptions } from './ops/topics/tail.js';

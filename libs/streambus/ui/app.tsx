@@ -5,6 +5,7 @@ import { figure, total } from './format.js';
 import { type Reading, useReadings } from './history.js';
 import { DoctorPage } from './pages/doctor.js';
 import { GroupPage } from './pages/group.js';
+import { MapPage } from './pages/map.js';
 import { Overview } from './pages/overview.js';
 import { ProjectionsPage } from './pages/projections.js';
 import { SagasPage } from './pages/sagas.js';
@@ -65,6 +66,8 @@ function Page(props: { status: Status; readings: Reading[]; route: Route }) {
       return <ScheduledPage {...props} />;
     case 'sagas':
       return <SagasPage {...props} />;
+    case 'map':
+      return <MapPage {...props} />;
     case 'doctor':
       return <DoctorPage />;
     default:
@@ -106,6 +109,7 @@ function Sidebar({ status, route, current }: { status: Status | undefined; route
       <Search />
       <nav aria-label="Pages">
         {link('Overview', 'overview')}
+        {link('Map', 'map')}
         {link('Projections', 'projections', {
           count: projections.filter(({ error }) => error).length,
           what: 'Stalled',

@@ -10,8 +10,7 @@ import { type Settings, SETTINGS_OVERRIDE } from '../nest/module-options.js';
 import { Runtime } from '../nest/runtime.js';
 import { loadedAggregates } from '../core/event-store/aggregate.js';
 import type { Class } from '../core/marks.js';
-import type { Build } from '../ops/check/check.js';
-import type { BusEnv } from '../redis/bus-env.js';
+import type { Build } from '../core/catalog/build.js';
 import { GroupHost } from '../nest/providers/group-host.js';
 import { Discovery } from '../nest/discovery/discovery.js';
 import { discoverProjections } from '../nest/projecting/projectors.js';
@@ -94,7 +93,7 @@ function unusable(file: string, reason: string): StreamBusError {
 }
 
 /** What reads in an application, and its bus. Fails with `INVALID_CONFIG` as its boot would. */
-export function buildOf(app: ModuleRef): { env: BusEnv; build: Build } {
+export function buildOf(app: ModuleRef): { runtime: Runtime; build: Build } {
   const get = <Instance extends object>(token: Class<Instance>) => app.get<Instance>(token, { strict: false });
   checkWiring(
     get(Discovery)
@@ -106,5 +105,5 @@ export function buildOf(app: ModuleRef): { env: BusEnv; build: Build } {
     projections: discoverProjections(get(Discovery)),
     aggregates: loadedAggregates(),
   };
-  return { env: get(Runtime).env, build };
+  return { runtime: get(Runtime), build };
 }

@@ -15,6 +15,8 @@ const STATE_STYLES: Record<string, Style> = {
   ok: 'green',
   done: 'green',
   live: 'green',
+  up: 'green',
+  down: 'yellow',
   running: 'cyan',
   rebuilding: 'cyan',
   'catching-up': 'cyan',

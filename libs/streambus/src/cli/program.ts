@@ -2,6 +2,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { StreamBusError } from '../core/errors.js';
 import { describeFailure } from '../core/reporting/failure.js';
 import { replyCode } from '../redis/connection/redis-error.js';
+import { addCatalog, addServiceCommands } from './commands/catalog.js';
 import { addCheck } from './commands/check.js';
 import { addDashboard } from './commands/dashboard.js';
 import { addDeadLetterCommands } from './commands/dead-letters.js';
@@ -29,6 +30,7 @@ const SECTIONS = {
   'Look:': [addStatus, addTrace, addDoctor, addTail, addDashboard],
   'Groups:': [addDeadLetterCommands, addGroupCommands, addLedgerCommands, addSagaCommands],
   'Projections:': [addReplayCommands, addProjectionCommands],
+  'Services:': [addCatalog, addServiceCommands],
   'Topics:': [addPublish, addScheduleCommands, addRecurringCommands, addTopicCommands],
   'History:': [addHistoryCommands, addKeyCommands, addCheck],
 };

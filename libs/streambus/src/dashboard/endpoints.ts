@@ -48,6 +48,7 @@ const job = z.discriminatedUnion('kind', [
 
 export const endpoints = {
   status: read({}, (admin) => admin.status()),
+  catalog: read({}, (admin) => admin.catalog()),
   doctor: read({}, (admin) => admin.doctor()),
   trace: read({ topic: text, key: text, upTo: count, limit: count }, (admin, { topic, key, ...query }) =>
     traceText(admin, topic, key, query),

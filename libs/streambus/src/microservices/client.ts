@@ -76,7 +76,9 @@ export class StreamBusClient extends ClientProxy {
   }
 
   private async store(pattern: string, { data, options }: StreamBusRecord): Promise<Receipt> {
-    const { env, sink } = this.runtime;
+    const { env, sink, service } = this.runtime;
+    // A client has no boot.
+    service.mainLoop.start();
     if (!this.definitions.has(pattern)) this.definitions.set(pattern, definitionOfPattern(pattern, this.options));
     const definition = this.definitions.get(pattern)!;
     const stated = { ...options, key: options.key === undefined ? undefined : toKey(options.key) };

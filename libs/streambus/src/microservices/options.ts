@@ -25,6 +25,7 @@ const passedOn = z.unknown().optional();
 const clientSchema = z.strictObject({
   redis: passedOn,
   namespace: passedOn,
+  service: passedOn,
   topic: z.union([topicName, callback<(pattern: string) => string>()]).optional(),
   topics: passedOn,
   shutdown: passedOn,

@@ -117,11 +117,17 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
     }
     if (handlers.size === 0) return [];
     const ledger = options.ledger ? options.ledger.store?.open(resolve, env.namespace) : undefined;
-    const group = new Group(
-      { name, storedAs: options.formerly ?? name, options, handlers, onDeadLetter: [], saga: false },
-      env,
-      ledger,
-    );
+    const definition = {
+      name,
+      storedAs: options.formerly ?? name,
+      options,
+      handlers,
+      onDeadLetter: [],
+      classNames: [SUBJECT],
+      saga: false,
+    };
+    this.runtime.build.groups = [definition];
+    const group = new Group(definition, env, ledger);
     return group.lossDetector ? [group, group.lossDetector] : [group];
   }
 

@@ -19,6 +19,8 @@ export interface StreamBusOptions {
   redis: RedisSource;
   /** Begins every Redis key, and so keeps environments apart. */
   namespace: string;
+  /** Names this application among those of the namespace. Its groups, sagas and projections then belong to it. */
+  service?: string;
   /** Options by topic. A topic needs none: it exists once an event names it. */
   topics?: Record<string, TopicOptions>;
   /** `false` only publishes and queries; a list runs only those groups and projections. Default `true`. */
@@ -45,6 +47,7 @@ const optionsSchema = z.strictObject(
   {
     redis: redisSourceSchema,
     namespace: name,
+    service: name.optional(),
     topics: z.record(topicName, topicOptionsSchema).default({}),
     consume: z.union([z.boolean(), z.array(name)], { error: 'expected true, false or a list of names' }).default(true),
     shutdown: z.strictObject({ drain: timerDuration.prefault('20s') }).prefault({}),

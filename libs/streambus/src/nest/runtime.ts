@@ -1,4 +1,7 @@
 import type { Activity } from '../core/background/activity.js';
+import { type Build, type BuildRecord, recordOfBuild } from '../core/catalog/build.js';
+import { UNNAMED } from '../core/catalog/contents.js';
+import { Service } from '../redis/catalog/service.js';
 import { configError } from '../core/errors.js';
 import type { EventSink, Outbox } from '../core/publishing/ports.js';
 import type { Resolve } from '../core/store-source.js';
@@ -31,6 +34,9 @@ export class Runtime {
   readonly recurring: RecurringEvents;
   /** Whether it runs a group or a projection. */
   consumesAny = false;
+  /** Whoever finds readers sets them before the boot, whether this process runs them or not. */
+  readonly build: Build = { groups: [], projections: [], aggregates: [] };
+  readonly service: Service;
   private readonly format: FormatGuard | undefined;
   private readonly closing = new AbortController();
   /** Aborts once the bus has closed, as after a failed boot too. */
@@ -63,6 +69,9 @@ export class Runtime {
     this.supervisor.add(new RegistryWatch(this.env, this.format, () => this.supervisor.prepareAgain()), {
       first: true,
     });
+    // Before any reader is prepared, so that a build which is refused leaves no trace in another service's group.
+    this.service = new Service(this.env, settings.service ?? UNNAMED, () => this.recordOf(this.build));
+    this.supervisor.add(this.service, { first: true });
     if (archiver) this.supervisor.add(archiver.takeOver, { first: true });
     if (this.env.personal.given)
       this.supervisor.add({ name: 'key store', prepare: () => this.env.personal.keys.prepare() });
@@ -93,11 +102,17 @@ export class Runtime {
 
   /** Whether the `consume` option lets this process run the group or projection. Ask for every one that it has. */
   consumes(name: string): boolean {
-    const { consume } = this.settings;
     this.consumerNames.add(name);
-    const consumes = Array.isArray(consume) ? consume.includes(name) : consume;
-    this.consumesAny ||= consumes;
-    return consumes;
+    this.consumesAny ||= this.runs(name);
+    return this.runs(name);
+  }
+
+  /** What the catalog keeps of a build with these settings. */
+  recordOf(build: Build): BuildRecord {
+    const { personalData } = this.settings;
+    return recordOfBuild(build, typeof personalData === 'object' ? 'keys' : (personalData ?? 'none'), (name) =>
+      this.runs(name),
+    );
   }
 
   async boot(): Promise<void> {
@@ -120,10 +135,16 @@ export class Runtime {
   async close(): Promise<void> {
     await this.drain();
     await Promise.all([this.sink.close(), this.scheduleSink.close()]);
+    await this.service.leave();
     await this.format?.leave();
     this.env.close();
     await this.supervisor.stopped();
     this.closing.abort();
+  }
+
+  private runs(name: string): boolean {
+    const { consume } = this.settings;
+    return Array.isArray(consume) ? consume.includes(name) : consume;
   }
 
   private checkConsumeOption(): void {

@@ -4,13 +4,16 @@ import type { DeadLetter } from '../core/consuming/dead-letter.js';
 import { configError } from '../core/errors.js';
 import { dedupField } from '../core/events/entry.js';
 import type { Bound } from '../core/log/range.js';
-import { name, parseOptions } from '../core/options.js';
+import { assertKnownOptions, name, parseOptions } from '../core/options.js';
 import { silentLogger } from '../core/reporting/silent-logger.js';
 import type { Resolve, StoreSource } from '../core/store-source.js';
 import { type BusEnv, createBusEnv, storesOf } from '../redis/bus-env.js';
 import { type RedisSource, redisSourceSchema } from '../redis/connection/clients.js';
 import { type PersonalDataOptions, personalDataSchema } from '../redis/personal/personal-data.js';
 import { InstanceLists } from '../redis/sagas/instance-lists.js';
+import { asyncApiOf } from './catalog/asyncapi.js';
+import { type Catalog, readCatalog } from './catalog/catalog.js';
+import { forgetPublished, forgetService, handOver, retireService } from './catalog/services.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
 import { erase } from './personal/erase.js';
 import { exportSubject } from './personal/export-subject.js';
@@ -160,6 +163,42 @@ export class BusAdmin {
   /** Checks Redis's settings and the namespace. What Redis will not show is a finding of level `'unknown'`. */
   async doctor(): Promise<Diagnosis> {
     return diagnose(this.env, () => this.status());
+  }
+
+  /** The services, and each event type with who publishes it and who reads it. */
+  catalog(): Promise<Catalog> {
+    return readCatalog(this.env);
+  }
+
+  /** The catalog as an AsyncAPI 3 document. A payload has a schema where this process has loaded the type's class. */
+  async asyncApi(): Promise<object> {
+    const { topics, namespace } = this.env;
+    const keys = new Map((await topics.list()).map((topic) => [topic.name, topics.streams(topic)[0]!.key]));
+    return asyncApiOf(namespace, await this.catalog(), (topic) => keys.get(topic) ?? `${namespace}:${topic}`);
+  }
+
+  /**
+   * Gives a group, saga or projection to another service, with its place, ledger, dead letters and documents. Fails with
+   * `INVALID_CONFIG` while its owner runs it.
+   */
+  handOver(reader: string, to: string): Promise<{ from: string }> {
+    return handOver(this.env, reader, to);
+  }
+
+  /** Says that a service will not come back, so that `streambus check` leaves it out. Fails with `INVALID_CONFIG` while it runs. */
+  retireService(service: string | null): Promise<void> {
+    return retireService(this.env, service);
+  }
+
+  /**
+   * Removes a service from the catalog, which leaves its readers without an owner. Fails with `INVALID_CONFIG` while it runs.
+   * With `type`, it forgets only that the service has published that.
+   */
+  async forgetService(service: string | null, options: { type?: string | undefined } = {}): Promise<void> {
+    assertKnownOptions(options, ['type'], 'forgetService');
+    await (options.type === undefined
+      ? forgetService(this.env, service)
+      : forgetPublished(this.env, service, options.type));
   }
 
   /** Passes a topic's entries to `onEvent` until `signal` aborts. It joins no group, and outlasts an absent Redis. */

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import { ArchiveAccess, redisBehind } from '../core/archiving/archive-access.js';
 import { ArchivedLog } from '../core/archiving/archived-log.js';
 import type { Archive } from '../core/archiving/ports.js';
+import { PublishedTypes } from '../core/catalog/published-types.js';
 import { KeyCache } from '../core/personal/key-cache.js';
 import { type Clock, systemClock } from '../core/time/clock.js';
 import type { ContextOptions } from '../core/context.js';
@@ -38,6 +39,7 @@ export interface BusEnv extends ArchiveEnv {
   readonly histories: MomentReader;
   readonly topicRecords: TopicRecords;
   readonly types: TypeRecords;
+  readonly published: PublishedTypes;
   readonly eviction: EvictionCheck;
   readonly streamSync: StreamSync;
   readonly groupSync: GroupSync;
@@ -111,6 +113,7 @@ export function createBusEnv(options: BusEnvOptions): BusEnv {
     histories: new Histories(env, log, streamSync),
     topicRecords,
     types: new TypeRecords(env),
+    published: new PublishedTypes(),
     eviction: new EvictionCheck(redis),
     streamSync,
     groupSync: new GroupSync(env, streamSync),

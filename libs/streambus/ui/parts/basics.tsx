@@ -10,9 +10,9 @@ export interface Parent {
 }
 
 const TONES = {
-  good: ['ok', 'done', 'live'],
+  good: ['ok', 'done', 'live', 'up'],
   busy: ['running', 'rebuilding', 'catching-up', 'queued', 'limited'],
-  warn: ['warning', 'waiting', 'retrying', 'paused', 'idle', 'silent', 'backing-off'],
+  warn: ['warning', 'waiting', 'retrying', 'paused', 'idle', 'silent', 'backing-off', 'down'],
   bad: ['danger', 'dead', 'stalled', 'failed', 'open'],
 };
 

@@ -3,6 +3,8 @@ import { hasCode } from '../../core/errors.js';
 import { plainText } from '../../core/reporting/plain-text.js';
 import { plural } from '../../core/reporting/plural.js';
 import { Check } from '../../ops/check/check.js';
+import { checkServices } from '../../ops/check/service-check.js';
+import { UNNAMED } from '../../core/catalog/contents.js';
 import { TopicAdmin } from '../../ops/topics/topic-admin.js';
 import { paragraphs, styled } from '../format.js';
 import { withProgress } from '../progress.js';
@@ -13,23 +15,26 @@ export function addCheck(program: Command, session: Session): void {
   define(
     program,
     'check',
-    'Read the stored history with a build, before it is deployed. The exit code is 1 if something would break.',
+    'Try a build on the stored history and against the other services, before it is deployed. The exit code is 1 if something would break.',
     ['check --app dist/app.module.js'],
   )
     .addOption(appOption('to check').makeOptionMandatory())
     .action(async ({ app: file }: { app: string }) => {
-      const settings = session.appSettings([]);
+      // Nothing runs in an inspection, and what the build would run decides what it may not share.
+      const { consume: _, ...settings } = session.appSettings([]);
       const { buildOf, inspectApp } = await import('../app.js');
       const { events, misfits } = await inspectApp(file, settings, (app) =>
         withProgress('Checking', 'events', async (progress) => {
-          const { env, build } = buildOf(app);
+          const { runtime, build } = buildOf(app);
+          const { env } = runtime;
           const total = (await new TopicAdmin(env).status()).reduce(
             (sum, topic) => sum + (topic.archive ? topic.archive.events + topic.archive.lag : topic.length),
             0,
           );
           const check = new Check(env, build, (read) => progress.update(read, total));
           await check.run();
-          return check;
+          const others = await checkServices(env, runtime.settings.service ?? UNNAMED, runtime.recordOf(build));
+          return { events: check.events, misfits: [...check.misfits, ...others] };
         }),
       ).catch(refusedBoot);
       const breaking = misfits.filter(({ breaks }) => breaks).length;
@@ -38,8 +43,8 @@ export function addCheck(program: Command, session: Session): void {
         paragraphs(
           misfits
             .map(
-              ({ breaks, message }) =>
-                `${breaks ? styled('red', 'breaks') : styled('yellow', 'note  ')}  ${plainText(message)}`,
+              ({ kind, breaks, message }) =>
+                `${breaks ? styled('red', 'breaks ') : styled('yellow', kind === 'unknown' ? kind : 'note   ')} ${plainText(message)}`,
             )
             .join('\n'),
           events === 0 &&

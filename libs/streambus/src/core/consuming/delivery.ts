@@ -31,6 +31,10 @@ export interface Delivery {
   readonly suspect: boolean;
   /** It is a retry, or has waited for long, as after a redrive or a backfill. */
   readonly late?: boolean;
+  /** It has been waiting in Redis. */
+  readonly waited?: boolean;
+  /** Of a limit for each tenant, once it has been read to ask for its permit ahead. */
+  ahead?: { decoded: DecodedEvent; tenant: string } | undefined;
   /** When it first failed, by this process's clock. */
   readonly failingSince?: number;
   /** If it can join a batch, for which it waits until `until`. A batch runs in one `context`. */
@@ -40,7 +44,9 @@ export interface Delivery {
 /** What came of a delivery. After any but the first three, the key's later entries go back to Redis too. */
 export type Outcome =
   | { outcome: 'succeeded' | 'duplicate' | 'cancelled' }
-  | { outcome: 'hand-back' | 'wait'; delayMs?: number }
+  | { outcome: 'hand-back'; delayMs?: number }
+  /** With a `tenant`, as JSON, it joins that tenant's line, and the delay is the line's. */
+  | { outcome: 'wait'; delayMs?: number; tenant?: string }
   | { outcome: 'retry'; attempts: number; error: string; delayMs: number }
   | { outcome: 'dead'; attempts: number; type?: string; key?: string; error: string; stack?: Failure['stack'] }
   | { outcome: 'stuck'; type: string; needs: string; schema: number };

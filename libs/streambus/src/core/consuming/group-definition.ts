@@ -50,6 +50,8 @@ export interface GroupDefinition {
   /** By topic, then by type. */
   readonly handlers: ReadonlyMap<string, ReadonlyMap<string, Handler>>;
   readonly onDeadLetter: readonly DeadLetterListener[];
+  /** Of the classes that make it up. */
+  readonly classNames?: readonly string[];
   /** It runs the saga of its name. */
   readonly saga: boolean;
 }
@@ -123,7 +125,8 @@ function defineGroup(name: string, parts: GroupPart[]): GroupDefinition {
       `Group "${name}" has a "priority" weight for "${stray}", but handles only the topics ${[...handlers.keys()].join(', ')}`,
     );
   }
-  return { name, storedAs: options.formerly ?? name, options, handlers, onDeadLetter, saga };
+  const classNames = parts.map(({ className }) => className);
+  return { name, storedAs: options.formerly ?? name, options, handlers, onDeadLetter, classNames, saga };
 }
 
 function handlerOf({ eventClass, options, invoke, batched }: GroupPart['handlers'][number], subject: string): Handler {
@@ -144,9 +147,9 @@ function assertBatchable({ delivery, rateLimit }: GroupOptions, subject: string)
     throw miswired(
       `${subject} cannot work with delivery 'at-most-once', which cannot run part of a batch again. Use @Handle`,
     );
-  if (rateLimit?.by === 'key')
+  if (rateLimit && rateLimit.by !== 'group')
     throw miswired(
-      `${subject} cannot work with a "rateLimit" by key, since a batch has many keys. Use @Handle, or limit the group`,
+      `${subject} cannot work with a "rateLimit" by key or tenant, since a batch has many. Use @Handle, or limit the group`,
     );
 }
 

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { configError } from '../errors.js';
 import {
+  callback,
   type Duration,
   duration,
   durationOrForever,
@@ -13,7 +14,11 @@ import {
 } from '../options.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
 import { parseId } from '../log/stream-id.js';
+import type { UserValue } from '../events/event-type.js';
+import type { HandlerContext } from './handler-context.js';
 import type { TransactionalLedger } from './ledger.js';
+
+type TenantOf = (event: UserValue, ctx: HandlerContext) => string | number | undefined | null;
 
 /** The options of `@ConsumerGroup`. */
 export interface ConsumerGroupOptions {
@@ -36,8 +41,11 @@ export interface ConsumerGroupOptions {
     delay?: Duration;
     maxDelay?: Duration;
   };
-  /** No window of `per` starts more than `max` runs, over all pods. `by: 'key'` limits each key instead. Default: none. */
-  rateLimit?: { max: number; per: Duration; by?: 'group' | 'key' };
+  /**
+   * No window of `per` starts more than `max` runs, over all pods. With `by`, each key has its own limit, or each tenant that
+   * a function gives. Events that have none share one. Default: no limit.
+   */
+  rateLimit?: { max: number; per: Duration; by?: 'group' | 'key' | TenantOf };
   /** Stops the group after `failures` (5) in a row, and runs one event each `probeEvery` (`'30s'`) until one succeeds. Default: off. */
   breaker?: boolean | { failures?: number; probeEvery?: Duration };
   /** Whether a key's later events wait for its dead letter to be redriven or skipped (the default), or pass it. */
@@ -78,7 +86,9 @@ const statedSchema = z
     rateLimit: z.strictObject({
       max: z.int().min(1).max(100_000),
       per: positiveDuration,
-      by: z.enum(['group', 'key']).default('group'),
+      by: z
+        .union([z.enum(['group', 'key']), callback<TenantOf>()], { error: "expected 'group', 'key' or a function" })
+        .default('group'),
     }),
     breaker: z.preprocess(
       (given) => (given === true ? {} : given === false ? undefined : given),
@@ -142,10 +152,14 @@ export function parseGroupOptions(
   return withDefaults(stated);
 }
 
-// Two calls of postgresLedger(...) give two objects, so only the presence of a store is compared.
+// Two calls of postgresLedger(...) give two objects, so only the presence of a store is compared. Functions go by their text.
 function agree(a: unknown, b: unknown): boolean {
   const comparable = (value: unknown) =>
-    JSON.parse(JSON.stringify(value, (name, inner: unknown) => (name === 'store' ? !!inner : inner))) as unknown;
+    JSON.parse(
+      JSON.stringify(value, (name, inner: unknown) =>
+        name === 'store' ? !!inner : typeof inner === 'function' ? String(inner) : inner,
+      ),
+    ) as unknown;
   return isDeepStrictEqual(comparable(a), comparable(b));
 }
 

@@ -118,9 +118,38 @@ export class Runner {
     return { type: entry.type, key: entry.key, field };
   }
 
-  /** Has the keys of these deliveries fetched together. */
+  /** Has the keys and the permits of these deliveries fetched together. */
   expect(deliveries: readonly Delivery[]): void {
     this.parts.personal?.expect(deliveries.map(({ fields }) => fields));
+    const tenants = this.parts.flow?.tenants;
+    for (const delivery of tenants ? deliveries : []) {
+      delivery.ahead = this.readAhead(delivery);
+      if (delivery.ahead) tenants!.expect({ tenant: delivery.ahead.tenant, waited: delivery.waited === true });
+    }
+  }
+
+  /** Undefined if only its run can tell the tenant, or can report why it has none. */
+  private readAhead({ id, fields, attempt }: Delivery): Delivery['ahead'] {
+    const decoded = this.read(fields);
+    if (decoded.kind !== 'event') return undefined;
+    try {
+      return {
+        decoded,
+        tenant: this.tenantOf(new Run(this.parts.origin, id, decoded, attempt, fields), decoded, fields)!,
+      };
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Undefined without a limit for each tenant or key. Events that have none share the empty one. */
+  private tenantOf(run: Run, { event, type, definition }: DecodedEvent, fields: readonly string[]): string | undefined {
+    const by = this.parts.options.rateLimit?.by;
+    if (typeof by !== 'function') return by === 'key' ? (run.key ?? '') : undefined;
+    const source = (given: object) => by(given, run);
+    const tenant = deriveIdentifier(source, event, 'tenant', type);
+    assertImpersonalAtRead(definition, fields, 'tenant', tenant, source);
+    return tenant ?? '';
   }
 
   /** The deliveries with their personal data, or undefined while the key store fails. Fails with `INVALID_EVENT`. */
@@ -157,7 +186,7 @@ export class Runner {
   }
 
   private async runOpen(delivery: Delivery, stored: Delivery): Promise<Outcome> {
-    const decoded = this.read(delivery.fields);
+    const decoded = delivery.ahead?.decoded ?? this.read(delivery.fields);
     if (decoded.kind !== 'event') return this.unreadable(delivery, decoded);
     if (delivery.ledgerField === UNKNOWN_FIELD) {
       // The ledger has not been asked about it yet. It is, when the entry is fetched again.
@@ -168,9 +197,15 @@ export class Runner {
     const { origin, flow, mayProceed } = this.parts;
     const run = new Run(origin, delivery.id, decoded, delivery.attempt, stored.fields);
     if (delivery !== stored) Run.reveal(run, [delivery.fields]);
-    let outcome = SUCCEEDED;
+    let [outcome, tenant] = [SUCCEEDED, delivery.ahead?.tenant];
+    try {
+      tenant ??= this.tenantOf(run, decoded, delivery.fields);
+    } catch (error) {
+      return this.failed(run, delivery, error, undefined);
+    }
     const place = this.runs.add(run);
-    const ticket = flow?.guards ? await flow.takeTicket(run, mayProceed!) : undefined;
+    const turn = tenant === undefined ? undefined : { tenant, waited: delivery.waited === true };
+    const ticket = flow?.guards ? await flow.takeTicket(run, mayProceed!, turn) : undefined;
     if (ticket && 'outcome' in ticket) {
       this.runs.remove(place);
       return ticket;

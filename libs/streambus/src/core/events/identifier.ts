@@ -3,7 +3,7 @@ import { describeFailure } from '../reporting/failure.js';
 import { fits, MAX_IDENTIFIER_BYTES } from '../limits.js';
 import type { IdentifierOf } from './event-type.js';
 
-export type IdentifierRole = 'key' | 'business ID' | 'subject';
+export type IdentifierRole = 'key' | 'business ID' | 'subject' | 'tenant';
 
 /** A key or business ID as text; undefined for none. Fails with `INVALID_EVENT` where two could be mistaken for one. */
 export function toIdentifier(value: unknown, role: IdentifierRole, type: string): string | undefined {

@@ -71,6 +71,7 @@ type Method = (first: never, second: never) => unknown;
 
 /** A projection class with its options checked and its methods bound. */
 export interface ProjectionDefinition extends z.output<typeof optionsSchema> {
+  className: string;
   /** By topic and type. */
   events: ReadonlyMap<string, ReadonlyMap<string, EventDefinition>>;
   /** By type. */
@@ -112,7 +113,14 @@ export function defineProjection(target: Class, bind: (method: string | symbol) 
   );
   if (!setup !== !drop)
     throw refuse('it has only one of setup(generation, tx) and drop(generation, tx). Add the other');
-  return { ...options, events, appliers, tables: setup && drop && { setup, drop }, activate: setup && activate };
+  return {
+    ...options,
+    className: target.name,
+    events,
+    appliers,
+    tables: setup && drop && { setup, drop },
+    activate: setup && activate,
+  };
 }
 
 export function needsTableHooks({ name: projection }: ProjectionDefinition): StreamBusError {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { PublishedTypes } from '../catalog/published-types.js';
 import { type ContextOptions, withContext } from '../context.js';
 import { reworded, StreamBusError } from '../errors.js';
 import { encodeEvent } from '../events/encode.js';
@@ -26,7 +27,14 @@ const optionsSchema = z.object({ unique: positiveDuration.optional(), occurredAt
 
 /** The part of every kind of publish that comes before storage: limits, validation, encoding and probes. */
 export class EventPublisher {
-  constructor(private readonly parts: { probes: readonly Probe[]; personal: PersonalData; context?: ContextOptions }) {}
+  constructor(
+    private readonly parts: {
+      probes: readonly Probe[];
+      personal: PersonalData;
+      context?: ContextOptions;
+      published?: PublishedTypes;
+    },
+  ) {}
 
   /** Encodes all events, then passes them to `store` after those of earlier calls: in the same tick, unless keys must be fetched. */
   async publish<Result>(
@@ -41,6 +49,7 @@ export class EventPublisher {
     const own = withContext(options.meta, context);
     const send = (meta: EventMeta | undefined) => {
       const encoded = encodeAll(events, (event) => encode(event, { businessId, key, uniqueMs, occurredAtMs, meta }));
+      this.parts.published?.note(encoded);
       return personal.sealing(encoded, store);
     };
     if (probes.length === 0) return send(own);

@@ -1,4 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
+import { configError, quote } from '../../core/errors.js';
+import { assertKnownOptions } from '../../core/options.js';
+import { CatalogStore } from '../../redis/catalog/catalog-store.js';
 import type { ReplayResult } from '../../core/projecting/checkpoint.js';
 import type {
   JobOptions,
@@ -33,10 +36,17 @@ export class Projections {
     this.admin = new ProjectionAdmin(runtime.env, (name) => projectors.all().get(name));
   }
 
-  /** A projection's documents: of this process's version, or without the class, of the newest one stored in Redis. */
-  view<Document = unknown>(name: string): View<Document> {
+  /**
+   * A projection's documents: of this process's version, or without the class, of the newest one stored in Redis. A service
+   * reads another's projection only by naming that `service`, and fails otherwise with `INVALID_CONFIG`.
+   */
+  view<Document = unknown>(name: string, options: { service?: string } = {}): View<Document> {
+    assertKnownOptions(options, ['service'], 'view');
+    const { service = this.runtime.settings.service } = options;
     // The class is looked for at the first read, so that a constructor may call this.
-    const view = this.views.get(name) ?? new View(name, () => this.targetOf(name), this.runtime.env.clock);
+    const view =
+      this.views.get(`${name} ${service}`) ??
+      new View(name, () => this.targetOf(name, service), this.runtime.env.clock);
     return view as View<Document>;
   }
 
@@ -74,11 +84,23 @@ export class Projections {
     return this.admin.skip(name, event);
   }
 
-  private async targetOf(name: string): Promise<ViewTarget> {
+  private async targetOf(name: string, service: string | undefined): Promise<ViewTarget> {
+    const { env, settings } = this.runtime;
     const projector = this.projectors.all().get(name);
     const target = projector ? this.ownTarget(projector) : await this.admin.viewTarget(name);
+    // The boot has made sure of those that this process runs.
+    const isChecked = service === undefined || (projector?.consumes && service === settings.service);
+    const owner = isChecked ? undefined : await new CatalogStore(env).ownerOf(`projection:${name}`);
+    if (owner !== undefined && owner !== service) {
+      throw configError(
+        'contradicts-record',
+        `Projection "${name}" belongs to service "${owner}", not to ${quote(service!)}. If that is the one to read, use view('${name}', { service: '${owner}' }).`,
+      );
+    }
     // Only names that exist are kept, since a name may come from a request.
-    if (!this.views.has(name)) this.views.set(name, new View(name, async () => target, this.runtime.env.clock));
+    const key = `${name} ${service}`;
+    if ((isChecked || owner) && !this.views.has(key))
+      this.views.set(key, new View(name, async () => target, env.clock));
     return target;
   }
 

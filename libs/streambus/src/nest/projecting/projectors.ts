@@ -41,6 +41,7 @@ export class Projectors implements OnModuleInit {
   ) {}
 
   onModuleInit(): void {
+    this.runtime.build.projections = Array.from(this.all().values(), ({ env }) => env.definition);
     for (const projector of this.all().values()) {
       this.runtime.supervisor.add(projector);
       if (projector.lossDetector) this.runtime.supervisor.add(projector.lossDetector);

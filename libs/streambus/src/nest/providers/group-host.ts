@@ -1,5 +1,6 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { defineGroups, type GroupDefinition, type GroupPart } from '../../core/consuming/group-definition.js';
+import { loadedAggregates } from '../../core/event-store/aggregate.js';
 import { EventPublisher } from '../../core/publishing/event-publisher.js';
 import { Group } from '../../redis/consuming/group.js';
 import { RedisSagaInputs } from '../../redis/sagas/inputs.js';
@@ -23,6 +24,7 @@ export class GroupHost implements OnModuleInit {
   onModuleInit(): void {
     const { runtime } = this;
     const definitions = this.definitions();
+    Object.assign(runtime.build, { groups: definitions, aggregates: loadedAggregates() });
     const storedNames = definitions.map(({ storedAs }) => storedAs);
     for (const definition of definitions) {
       if (!runtime.consumes(definition.name)) continue;

@@ -1,6 +1,6 @@
 import type { GroupDefinition } from '../../core/consuming/group-definition.js';
 import { hasCode, quote } from '../../core/errors.js';
-import type { AggregateDefinition } from '../../core/event-store/aggregate.js';
+import type { Build } from '../../core/catalog/build.js';
 import { type DecodedEvent, EntryDecoder, whyUnknown } from '../../core/events/decode.js';
 import { encodeAs } from '../../core/events/encode.js';
 import { definitionsOfTopic, type EventDefinition } from '../../core/events/event-type.js';
@@ -19,30 +19,8 @@ import { trimmedFault } from '../../redis/consuming/group-setup.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
 import { readShownLease } from '../projections/projection-status.js';
 import { FORMAT } from '../../redis/namespace/format.js';
+import type { Mismatch } from './mismatch.js';
 import { SnapshotCheck } from './snapshot-check.js';
-
-/** Something in the stored history that a build does not fit. */
-export interface Mismatch {
-  kind:
-    | 'type-without-class'
-    | 'invalid-event'
-    | 'new-group'
-    | 'changed-projection'
-    | 'changed-aggregate'
-    | 'older-format'
-    | 'refused-boot'
-    | 'personal-data';
-  /** The build would lose, repeat or stall on events, or fail to boot. */
-  breaks: boolean;
-  message: string;
-}
-
-/** What reads in a build. */
-export interface Build {
-  groups: readonly GroupDefinition[];
-  projections: readonly ProjectionDefinition[];
-  aggregates: readonly AggregateDefinition[];
-}
 
 const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
 const MAX_TRIED = 100;

@@ -9,6 +9,7 @@ import { checkNamespace, type NamespaceFigures } from './namespace-checks.js';
 import { checkRecurring } from './recurring-checks.js';
 import { checkSagas } from './saga-checks.js';
 import { checkServer } from './server-checks.js';
+import { checkSharing } from './service-checks.js';
 
 /** What `doctor` has found. */
 export interface Diagnosis {
@@ -32,6 +33,7 @@ export async function diagnose(
       ...checkNamespace(figures),
       ...(figures.recurring ?? []).flatMap((series) => [...checkRecurring(series)]),
       ...(await checkSagas(env)),
+      ...(await checkSharing(env)),
       ...(await checkForeignEntries(env)),
       ...(await checkArchive(env, figures.topics)),
     );

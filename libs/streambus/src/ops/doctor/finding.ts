@@ -14,6 +14,7 @@ export const CHECKS = [
   'foreign-entries',
   'archive',
   'backwards',
+  'services',
 ] as const;
 
 /** The outcome of one check, for one server, topic, group or projection. */

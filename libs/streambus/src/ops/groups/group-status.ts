@@ -73,9 +73,9 @@ export async function listGroupStatus(env: BusEnv): Promise<GroupStatus[]> {
 
 /** One row for each topic of the group. */
 async function readGroupStatus(group: RecordedGroup, shared?: GroupRows): Promise<GroupStatus[]> {
-  const { topics, breaker = false } = group.record;
+  const { topics } = group.record;
   const [flow, rows] = await Promise.all([
-    group.flow.status(breaker),
+    group.flow.status(group.record),
     Promise.all(topics.map((topic) => readTopic(group, topic, shared))),
   ]);
   return rows.map((row) => ({ ...row, flow }));

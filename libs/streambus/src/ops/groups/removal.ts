@@ -1,6 +1,7 @@
 import { configError } from '../../core/errors.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
+import { disown } from '../catalog/services.js';
 import { streamsListing } from './backfill.js';
 import type { RecordedGroup } from './recorded-group.js';
 
@@ -29,7 +30,8 @@ export async function removeTopics(env: BusEnv, group: RecordedGroup, topics: re
       );
     }
   }
-  if (targets.length === group.targets.length) await group.flow.remove();
+  if (targets.length === group.targets.length)
+    await Promise.all([group.flow.remove(), disown(env, `group:${group.storedAs}`)]);
   // Last, so that a removal that was cut short can be run again.
   await env.registry.update<GroupRecord, GroupRecord | undefined>('group', group.storedAs, (record) => {
     const left = record?.topics.filter((topic) => !topics.includes(topic)) ?? [];

@@ -39,6 +39,7 @@ import type { ViewPage } from '../../core/projecting/views/reads.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisProjectionRecords } from '../../redis/projecting/records.js';
 import { viewStreams } from '../../redis/projecting/view-streams.js';
+import { disown } from '../catalog/services.js';
 import { type ProjectionStatus, readShownLease, readStatus } from './projection-status.js';
 
 /**
@@ -169,6 +170,7 @@ export class ProjectionAdmin {
     if ((await records.leases.read()).leases.some(({ writer }) => writer)) {
       throw configError('in-use', `A process still holds projection "${name}". Deploy without it first.`);
     }
+    await disown(this.env, `projection:${name}`);
     await records.remove(record.store);
     return { store: record.store };
   }

@@ -1,3 +1,4 @@
+import { quote } from '../../core/errors.js';
 import { compareIds } from '../../core/log/stream-id.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
 import type { EntryFacts, KeyFacts } from '../../redis/control/replies.js';
@@ -62,6 +63,11 @@ function describe(
   }
   if (entry.stuck) return { state: 'waiting', detail: 'for a process that can read it' };
   const obstacle = facts.paused ? 'the group is paused' : facts.live ? undefined : 'the group has no consumer';
+  if (entry.tenant !== undefined && !obstacle)
+    return {
+      state: 'waiting',
+      detail: `for the rate limit of ${record.limitsBy ?? 'tenant'} ${quote(JSON.parse(entry.tenant) as string)}`,
+    };
   if (entry.attempts) return { state: 'retrying', ...at, ...(obstacle && { detail: obstacle }) };
   return { state: 'waiting', detail: obstacle ?? 'for its turn' };
 }

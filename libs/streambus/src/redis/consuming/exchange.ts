@@ -1,5 +1,6 @@
 import type { Clock } from '../../core/time/clock.js';
 import { type Batch, type Delivery, type Settlement, UNKNOWN_FIELD } from '../../core/consuming/delivery.js';
+import { type Pace, paceOf } from '../../core/consuming/flow/tenant-limiter.js';
 import type { Handler } from '../../core/consuming/group-definition.js';
 import type { GroupOptions } from '../../core/consuming/group-options.js';
 import type { Demand } from '../../core/consuming/prefetch.js';
@@ -18,6 +19,8 @@ export interface Policy {
   ledgerMs: number | undefined;
   /** Dead letters are kept for an `@OnDeadLetter`. */
   announces: boolean;
+  /** How many keys leave a tenant's line at a time, and how often. */
+  pace?: Pace;
   /** Of renamed types: by the oldest name, the others. */
   aliases?: Record<string, readonly string[]>;
 }
@@ -99,7 +102,7 @@ export interface ExchangeReply {
 }
 
 export function policyOf(
-  { leaseMs, retry, onDead, order, delivery, ledger }: GroupOptions,
+  { leaseMs, retry, onDead, order, delivery, ledger, rateLimit }: GroupOptions,
   announces: boolean,
   handlers: ReadonlyMap<string, Handler>,
 ): Policy {
@@ -110,6 +113,7 @@ export function policyOf(
     ...(renamed.length > 0 && {
       aliases: Object.fromEntries(renamed.map(([oldest, ...others]) => [oldest!, others])),
     }),
+    ...(rateLimit && rateLimit.by !== 'group' && { pace: paceOf(rateLimit) }),
     announces,
     leaseMs,
     attempts: retry.attempts,
@@ -198,6 +202,8 @@ function toDeliveries(
       attempt: note ? note.attempts + 1 : 1,
       reclaimed: note?.reclaimed === true,
       suspect: id === suspect,
+      waited: entry === undefined,
+      ahead: undefined,
       late: latePlaces?.has(place),
       failingSince: note?.failingMs === undefined ? undefined : now - note.failingMs,
       gathering: undefined,

@@ -5,13 +5,21 @@ import {
   type BreakerState,
   type FlowStatus,
   type FlowStore,
+  type Granted,
   PERMIT_MS,
   type PermitRequest,
 } from '../../core/consuming/flow/ports.js';
 import type { BreakerOptions, RateLimit } from '../../core/consuming/group-options.js';
 import type { Stream } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
+import { quote } from '../../core/errors.js';
+import { plural } from '../../core/reporting/plural.js';
+import { groupKeys } from './group-keys.js';
+import type { GroupRecord } from './group-record.js';
 import { GroupStream } from './group-stream.js';
+
+const LINES_COUNTED = 500;
+const TENANTS_NAMED = 5;
 
 /** A group's flow in Redis. Its keys share a slot, apart from those of its streams. */
 export class RedisFlowStore implements FlowStore {
@@ -27,25 +35,26 @@ export class RedisFlowStore implements FlowStore {
     this.key = `${env.namespace}:{${env.namespace}::${group}}:flow`;
   }
 
-  async permits({ max, perMs }: RateLimit, { key, ...request }: PermitRequest) {
+  async permits({ max, perMs, by }: RateLimit, requests: readonly PermitRequest[]): Promise<Granted[]> {
     const name = `${this.caller}.${++this.requests}.`;
-    const reason = `At most ${max} in ${ms(perMs)}${key === undefined ? '' : ' for each key'}`;
-    const permits = `${this.key}-permits${key === undefined ? '' : `:${hash('sha1', key)}`}`;
-    const json = JSON.stringify({
-      ...request,
-      caller: this.caller,
-      name,
-      max,
-      perMs: Math.ceil(perMs),
-      permitMs: PERMIT_MS,
-      reason,
-    });
-    const [granted, waitMs] = await this.env.redis.script<[number, number]>(
-      'flow/permits',
-      [this.key, permits],
-      [json],
+    const reason = `At most ${max} in ${ms(perMs)}${by === 'group' ? '' : ` for each ${by === 'key' ? by : 'tenant'}`}`;
+    const keys = requests.map(
+      ({ tenant }) => `${this.key}-permits${tenant === undefined ? '' : `:${hash('sha1', tenant)}`}`,
     );
-    return { permits: Array.from({ length: granted }, (_, place) => name + (place + 1)), waitMs };
+    const call = { caller: this.caller, name, max, perMs: Math.ceil(perMs), permitMs: PERMIT_MS, reason };
+    const json = JSON.stringify({
+      ...call,
+      requests: requests.map(({ want, waitedMs, used, unused }) => ({ want, waitedMs, used, unused })),
+    });
+    const replies = JSON.parse(
+      await this.env.redis.script<string>('flow/permits', [this.key, ...keys], [json]),
+    ) as number[];
+    let given = 0;
+    return requests.map((_, place) => {
+      const permits: string[] = [];
+      while (permits.length < replies[2 * place]!) permits.push(name + ++given);
+      return { permits, waitMs: replies[2 * place + 1]! };
+    });
   }
 
   async breaker(options: BreakerOptions | undefined, request: BreakerRequest): Promise<BreakerState> {
@@ -63,10 +72,30 @@ export class RedisFlowStore implements FlowStore {
     await Promise.all([...holds, reason && redis.script('flow/back-off', [this.key], [Math.ceil(forMs), reason])]);
   }
 
-  async status(hasBreaker: boolean): Promise<FlowStatus | null> {
+  async status({ breaker, limitsBy }: Pick<GroupRecord, 'breaker' | 'limitsBy'>): Promise<FlowStatus | null> {
     type Reply = [FlowStatus['state'], reason: string, sinceMs: number] | null;
-    const reply = await this.env.redis.script<Reply>('flow/status', [this.key], [hasBreaker ? 1 : 0]);
-    return reply && { state: reply[0], reason: reply[1], since: new Date(reply[2]).toISOString() };
+    const held = limitsBy ? await this.held() : [];
+    const reply = await this.env.redis.script<Reply>(
+      'flow/status',
+      [this.key],
+      [breaker ? 1 : 0, held.length > 0 ? 1 : 0],
+    );
+    if (!reply) return null;
+    const status = { state: reply[0], reason: reply[1], since: new Date(reply[2]).toISOString() };
+    if (status.state !== 'limited' || held.length === 0) return status;
+    const named = held.map(({ tenant, keys }) => `${quote(tenant)} (${plural(keys, 'key')})`);
+    return { ...status, reason: `${status.reason}. Held: ${named.join(', ')}`, held };
+  }
+
+  /** Those with the longest lines. */
+  private async held(): Promise<NonNullable<FlowStatus['held']>> {
+    const lines = this.streams().map((stream) =>
+      this.env.redis.script<[string, number][]>('flow/lines', [groupKeys(stream, this.group).lines], [LINES_COUNTED]),
+    );
+    const counts = new Map<string, number>();
+    for (const [json, keys] of (await Promise.all(lines)).flat()) counts.set(json, keys + (counts.get(json) ?? 0));
+    const longest = [...counts].sort((a, b) => b[1] - a[1]).slice(0, TENANTS_NAMED);
+    return longest.map(([json, keys]) => ({ tenant: JSON.parse(json) as string, keys }));
   }
 
   /** Permits and the list of failed events expire by themselves. */

@@ -28,6 +28,7 @@ const THINGS = [
   'unannounced',
   'unsaved',
   'saving',
+  'lines',
 ] as const;
 
 type NamedKeys = Readonly<Record<(typeof THINGS)[number], string>>;

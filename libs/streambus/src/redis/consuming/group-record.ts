@@ -15,6 +15,8 @@ export interface GroupRecord {
   /** How long the ledger remembers. Absent for ever. */
   ledgerTtlMs?: number;
   breaker?: true;
+  /** If each has a rate limit of its own. */
+  limitsBy?: 'key' | 'tenant';
   saga?: true;
 }
 
@@ -23,6 +25,7 @@ export function groupRecord(
   earlier: GroupRecord | undefined,
 ): GroupRecord {
   const { delivery, order, onDead, retry, ledger } = options;
+  const by = options.rateLimit?.by;
   // Records of a ledger that has been turned off still expire.
   const ttlMs = ledger ? ledger.ttlMs : earlier?.ledgerTtlMs;
   return {
@@ -35,6 +38,7 @@ export function groupRecord(
     ledger: ledger ? (ledger.store ? 'store' : 'redis') : 'off',
     ledgerTtlMs: ttlMs === Infinity ? undefined : ttlMs,
     breaker: options.breaker && true,
+    limitsBy: typeof by === 'function' ? 'tenant' : by === 'key' ? by : undefined,
     saga: saga || undefined,
   };
 }

@@ -4,6 +4,8 @@ export interface EntryFacts {
   error?: string;
   at?: number;
   stuck?: boolean;
+  /** As JSON, if it waits for that tenant's rate limit. */
+  tenant?: string;
   owner?: string;
 }
 

@@ -3,8 +3,10 @@ import type { Outcome } from '../delivery.js';
 import type { GroupOptions } from '../group-options.js';
 import type { Run } from '../run.js';
 import { Breaker } from './breaker.js';
+import { PermitSource } from './permit-source.js';
 import type { FlowStore } from './ports.js';
 import { RateLimiter } from './rate-limiter.js';
+import { TenantLimiter, type Turn } from './tenant-limiter.js';
 
 /** How long an event goes back for that was not to be the probe, so that another key is tried. */
 const PASSED_OVER_MS = 100;
@@ -29,6 +31,8 @@ export interface Ticket {
 
 /** A group's rate limit, breaker and backing off, in one process. */
 export class Flow implements Allowance {
+  /** It has one of these at most. */
+  readonly tenants: TenantLimiter | undefined;
   private readonly limiter: RateLimiter | undefined;
   private readonly breaker: Breaker | undefined;
   private backOffUntil = 0;
@@ -40,13 +44,15 @@ export class Flow implements Allowance {
     private readonly env: Env,
     onChange: () => void,
   ) {
-    this.limiter = rateLimit && new RateLimiter(rateLimit, store, env);
+    const source = rateLimit && new PermitSource(rateLimit, store, env);
+    if (rateLimit?.by === 'group') this.limiter = new RateLimiter(source!, env);
+    else this.tenants = source && new TenantLimiter(source, env);
     this.breaker = breaker && new Breaker(breaker, store, env, onChange);
   }
 
   /** Whether runs need a ticket. */
   get guards(): boolean {
-    return this.limiter !== undefined || this.breaker !== undefined;
+    return this.limiter !== undefined || this.tenants !== undefined || this.breaker !== undefined;
   }
 
   get heldUntil(): number {
@@ -68,10 +74,11 @@ export class Flow implements Allowance {
 
   start(): void {
     this.breaker?.loop.start();
+    this.tenants?.loop.start();
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.limiter?.stop(), this.breaker?.loop.stop()]);
+    await Promise.all([this.limiter?.stop(), this.tenants?.stop(), this.breaker?.loop.stop()]);
   }
 
   /** A stream has said that it is held for this long. */
@@ -88,26 +95,28 @@ export class Flow implements Allowance {
   }
 
   /** Waits until the run may call its handler, or else gives the outcome with which it goes back. */
-  async takeTicket(run: Run, mayProceed: () => boolean): Promise<Ticket | Outcome> {
+  async takeTicket(run: Run, mayProceed: () => boolean, turn?: Turn): Promise<Ticket | Outcome> {
     const { limiter, breaker } = this;
     const wanted = () => !run.interruption && mayProceed();
     const key = run.key ?? run.causationId;
     this.running++;
-    const taken = await limiter?.take(run.key ?? '', wanted);
+    const taking = turn ? this.tenants!.take(turn) : limiter?.take(wanted);
+    const taken = taking instanceof Promise ? await taking : taking;
     let permit = typeof taken === 'function' ? taken : undefined;
     const release = (used: boolean) => {
       permit?.(used);
       permit = undefined;
     };
-    const refuse = (delayMs: number): Outcome => {
+    const refuse = (wait: Outcome): Outcome => {
       release(false);
       this.running--;
-      return run.interruption === 'cancelled' ? { outcome: 'cancelled' } : { outcome: 'wait', delayMs };
+      return run.interruption === 'cancelled' ? { outcome: 'cancelled' } : wait;
     };
-    if (typeof taken === 'object') return refuse(taken.delayMs);
-    if (!wanted()) return refuse(0);
+    if (typeof taken === 'object') return refuse(taken);
+    if (!wanted()) return refuse({ outcome: 'wait', delayMs: 0 });
     const isProbe = breaker?.open !== undefined;
-    if (isProbe && !((await breaker.probe(key).catch(() => false)) && !run.interruption)) return refuse(PASSED_OVER_MS);
+    if (isProbe && !((await breaker.probe(key).catch(() => false)) && !run.interruption))
+      return refuse({ outcome: 'wait', delayMs: PASSED_OVER_MS });
     let tried = false;
     return {
       started: () => {

@@ -1,3 +1,4 @@
+import type { Outcome } from '../delivery.js';
 import type { BreakerOptions, RateLimit } from '../group-options.js';
 
 /** Why a group starts less than it could. */
@@ -8,17 +9,25 @@ export interface FlowStatus {
   reason: string;
   /** An ISO time. */
   since: string;
+  /** With a limit for each tenant or key: up to five whose events wait, and how many keys each has waiting. */
+  held?: { tenant: string; keys: number }[];
 }
 
 export interface PermitRequest {
   want: number;
-  /** Of a limit by key. */
-  key?: string;
+  /** Absent for a limit of the whole group. */
+  tenant?: string;
   /** How long the caller has waited. Whoever has waited longest is served first. */
   waitedMs?: number;
   /** Permits whose runs have started by now, and permits that will not be used. */
   used: string[];
   unused: string[];
+}
+
+export interface Granted {
+  permits: string[];
+  /** Until the next is free, if fewer were given than wanted. */
+  waitMs: number;
 }
 
 export type BreakerRequest = {
@@ -41,8 +50,8 @@ export interface BreakerState {
 
 /** What all pods of a group share of its flow. */
 export interface FlowStore {
-  /** A permit takes a place in the window for `PERMIT_MS` longer, until it is reported. `waitMs` is until the next is free. */
-  permits(limit: RateLimit, request: PermitRequest): Promise<{ permits: string[]; waitMs: number }>;
+  /** A permit takes a place in the window for `PERMIT_MS` longer, until it is reported. */
+  permits(limit: RateLimit, requests: readonly PermitRequest[]): Promise<Granted[]>;
   breaker(options: BreakerOptions, request: BreakerRequest): Promise<BreakerState>;
   /** Has every stream give nothing for this long, and tell its consumers so. With a `reason`, status shows it. */
   hold(ms: number, reason?: string): Promise<void>;
@@ -50,3 +59,9 @@ export interface FlowStore {
 
 /** How long a run has to start once its permit was asked for. */
 export const PERMIT_MS = 1_000;
+
+/** Leave to start one run. Call it once, to say whether the run has started. */
+export type Permit = (used: boolean) => void;
+
+/** How an event goes back that has got no permit. */
+export type NoPermit = Extract<Outcome, { outcome: 'wait' }>;

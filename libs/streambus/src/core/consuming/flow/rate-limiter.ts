@@ -1,46 +1,35 @@
 import type { Env } from '../../env.js';
 import { Loop } from '../../background/loop.js';
-import type { RateLimit } from '../group-options.js';
-import { type FlowStore, PERMIT_MS, type PermitRequest } from './ports.js';
+import type { PermitSource } from './permit-source.js';
+import type { NoPermit, Permit } from './ports.js';
 
 /** How soon a run that waits notices that it should go back instead. */
 const LOOK_MS = 50;
-const QUIET_LOG_MS = 60_000;
-const RETRY_MS = 250;
-/** A key that is at its limit is looked at again this soon, since a deploy may raise the limit. */
-const LONGEST_DELAY_MS = 15_000;
-
-/** Leave to start one run. Call it once, to say whether the run has started. */
-export type Permit = (used: boolean) => void;
 
 interface Waiter {
   since: number;
   wanted: () => boolean;
-  resolve: (permit: Permit | { delayMs: number }) => void;
+  resolve: (permit: Permit | NoPermit) => void;
 }
 
-/**
- * Gets runs their permits. A permit keeps its place in the window from the report of its start, which Redis hears after
- * the start itself. So no delay between the two can put more starts into a window.
- */
+const GO_BACK: NoPermit = { outcome: 'wait', delayMs: 0 };
+
+/** Gets runs their permits under one limit for the whole group. A run waits for its own, in its slot. */
 export class RateLimiter {
   readonly loop: Loop;
   private waiters: Waiter[] = [];
   private reports = { used: [] as string[], unused: [] as string[] };
   private askAt = 0;
-  private limitedAt = -Infinity;
 
   constructor(
-    private readonly limit: RateLimit,
-    private readonly store: FlowStore,
+    private readonly source: PermitSource,
     private readonly env: Env,
   ) {
     this.loop = new Loop('Keeping the rate limit', () => this.runOnce(), env);
   }
 
-  /** Without a permit the event should go back for `delayMs`: its key is at its limit, or it is no longer `wanted`. */
-  take(key: string, wanted: () => boolean): Promise<Permit | { delayMs: number }> {
-    if (this.limit.by === 'key') return this.takeFor(key).catch(() => ({ delayMs: RETRY_MS }));
+  /** Gives no permit once the run is no longer `wanted`. */
+  take(wanted: () => boolean): Promise<Permit | NoPermit> {
     return new Promise((resolve) => {
       this.waiters.push({ since: this.env.clock.now(), wanted, resolve });
       this.loop.start();
@@ -50,7 +39,7 @@ export class RateLimiter {
 
   async stop(): Promise<void> {
     await this.loop.stop();
-    for (const { resolve } of this.waiters.splice(0)) resolve({ delayMs: 0 });
+    for (const { resolve } of this.waiters.splice(0)) resolve(GO_BACK);
   }
 
   async runOnce(): Promise<number> {
@@ -62,7 +51,7 @@ export class RateLimiter {
       return this.waiters.length > 0 ? Math.min(this.askAt - clock.now(), LOOK_MS) : Infinity;
     this.reports = { used: [], unused: [] };
     const waitedMs = Math.floor(clock.now() - (this.waiters[0]?.since ?? clock.now()));
-    const { permits, waitMs } = await this.ask({ want, waitedMs, ...reports });
+    const { permits, waitMs } = (await this.source.ask([{ want, waitedMs, ...reports }]))[0]!;
     if (permits.length < want) this.askAt = clock.now() + waitMs;
     for (const permit of permits) {
       this.waiters.shift()!.resolve((used) => {
@@ -76,27 +65,7 @@ export class RateLimiter {
   private dropUnwanted(): void {
     for (const waiter of this.waiters.splice(0)) {
       if (waiter.wanted()) this.waiters.push(waiter);
-      else waiter.resolve({ delayMs: 0 });
+      else waiter.resolve(GO_BACK);
     }
-  }
-
-  private async takeFor(key: string): Promise<Permit | { delayMs: number }> {
-    const none = { key, want: 0, used: [], unused: [] };
-    const { permits, waitMs } = await this.ask({ ...none, want: 1 });
-    if (permits.length === 0) return { delayMs: Math.min(waitMs, LONGEST_DELAY_MS) };
-    // Without its report, a permit only keeps its place for longer.
-    return (used) => void this.ask({ ...none, [used ? 'used' : 'unused']: permits }).catch(() => {});
-  }
-
-  private async ask(request: PermitRequest): Promise<{ permits: string[]; waitMs: number }> {
-    const { clock, logger } = this.env;
-    const askedAt = clock.now();
-    const reply = await this.store.permits(this.limit, request);
-    if (reply.permits.length < request.want) {
-      if (askedAt - this.limitedAt > QUIET_LOG_MS) logger.info({ ...this.limit }, 'Events wait for the rate limit');
-      this.limitedAt = askedAt;
-    }
-    // After a freeze, their places may be others' by now.
-    return clock.now() - askedAt < PERMIT_MS / 2 ? reply : { permits: [], waitMs: 0 };
   }
 }

@@ -17,7 +17,7 @@ local DAY_MS = 86400000
 local KEY_TYPES = {
   stream = 'stream', wake = 'stream', inbox = 'stream', recent = 'list', unsaved = 'list', cancelled = 'set', handedBack = 'set',
   waiting = 'zset', waitingGates = 'zset', due = 'zset', suspects = 'zset', stuck = 'zset', dead = 'zset',
-  held = 'zset', dropped = 'zset', deadByKey = 'zset', unannounced = 'zset',
+  held = 'zset', dropped = 'zset', deadByKey = 'zset', unannounced = 'zset', lines = 'zset',
 }
 
 -- Here, once, so that no exchange fails halfway.

@@ -26,9 +26,10 @@ if member then
     redis.call('ZREM', K.due, gate)
     redis.call('ZREM', K.suspects, gate)
     local holder = redis.call('HGET', K.gates, gate)
-    local stuck = holder and string.sub(holder, 1, 1) == STUCK_HOLDER
-    if stuck then redis.call('ZREM', K.stuck, string.sub(holder, 2) .. ' ' .. gate) end
-    if stuck or not holder then openGates({ gate }) end
+    local kind = holder and string.sub(holder, 1, 1)
+    if kind == STUCK_HOLDER then redis.call('ZREM', K.stuck, string.sub(holder, 2) .. ' ' .. gate) end
+    if kind == LINE_HOLDER then redis.call('ZREM', K.lines, string.sub(holder, 2) .. '\0' .. gate) end
+    if kind == STUCK_HOLDER or kind == LINE_HOLDER or not holder then openGates({ gate }) end
   end
 else
   redis.call('SADD', K.cancelled, id)

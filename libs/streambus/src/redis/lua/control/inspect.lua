@@ -23,9 +23,10 @@ local function inspect(entry)
   local note, pending = readNote(id), ownerOf(id)
   local member, waitsAt = findWaiting(id, gate)
   if member then
-    local stuck = string.sub(redis.call('HGET', K.gates, waitsAt) or '', 1, 1) == STUCK_HOLDER
+    local holder = redis.call('HGET', K.gates, waitsAt) or ''
+    local stuck, tenant = string.sub(holder, 1, 1) == STUCK_HOLDER, string.match(holder, '^' .. LINE_HOLDER .. '(%Z*)')
     local dueAt = tonumber(redis.call('ZSCORE', K.due, waitsAt))
-    return { place = 'waiting', attempts = note.attempts, error = note.error, at = dueAt, stuck = stuck }
+    return { place = 'waiting', attempts = note.attempts, error = note.error, at = dueAt, stuck = stuck, tenant = tenant }
   end
   if pending then return { place = 'pending', attempts = note.attempts, error = note.error, owner = pending } end
   for _, reason in ipairs({ 'skipped', 'cancelled' }) do

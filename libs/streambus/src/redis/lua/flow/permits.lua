@@ -1,9 +1,10 @@
 #!lua flags=allow-oom
 -- Take the reports of a rate limit's permits, and give out new ones. Each is scored by when its run started, or may at the
 -- latest, so that the caller's own setting says when it leaves the window.
--- KEYS     flow, the permits of the group or of one key
--- ARGV[1]  JSON: a PermitRequest (core/consuming/flow/ports.ts), and { caller, name, max, perMs, permitMs, reason }
--- Returns  { how many permits, named `name` and their number from 1; ms until it is worth asking again }
+-- KEYS     flow, and for each request the permits of the group or of one tenant
+-- ARGV[1]  JSON { caller, name, max, perMs, permitMs, reason, requests: [PermitRequest (core/consuming/flow/ports.ts)] }
+-- Returns  JSON: for each request, how many permits and the ms until it is worth asking again. Permits are named `name` and
+--          their number, from 1 through all requests.
 --#include lib/now
 --#include lib/chunks
 
@@ -11,40 +12,63 @@
 local TURN_MS = 100
 -- Callers that wait ask again this soon, so one that has gone soon loses its turn, whatever its limit was.
 local ASK_AGAIN_MS = 1000
-local flow, permits, request, now = KEYS[1], KEYS[2], cjson.decode(ARGV[1]), nowMs()
+-- So many permits may stay after they have left the window, which spares most requests two commands.
+local FEW = 32
+local flow, call, now = KEYS[1], cjson.decode(ARGV[1]), nowMs()
+-- One more, since `now` is rounded down.
+local startedAt, latestAt, expiry = digits(now + 1), digits(now + call.permitMs), digits(call.permitMs + call.perMs)
+local given, longestWaitMs = 0, nil
 
-local function place(names, startsAt)
+local function place(permits, names, startsAt)
   local scored = {}
-  for i, name in ipairs(names) do scored[2 * i - 1], scored[2 * i] = digits(startsAt), name end
+  for i = 1, #names do scored[2 * i - 1], scored[2 * i] = startsAt, names[i] end
   callEach('ZADD', permits, scored)
 end
 
--- These are from before Redis's clock went back.
-place(redis.call('ZRANGEBYSCORE', permits, '(' .. digits(now + request.permitMs), '+inf'), now)
--- One more, since `now` is rounded down.
-place(request.used, now + 1)
-callEach('ZREM', permits, request.unused)
-redis.call('ZREMRANGEBYSCORE', permits, '-inf', digits(now - request.perMs))
-
-local first, since, expiry = string.match(redis.call('HGET', flow, 'first') or '', '^(%S+) (%d+) (%d+)$')
-local queued = request.waitedMs and first and first ~= request.caller and tonumber(expiry) > now
-  and expiry - now <= ASK_AGAIN_MS + TURN_MS and tonumber(since) <= now - request.waitedMs
-local granted = queued and 0 or math.max(0, math.min(request.want, request.max - redis.call('ZCARD', permits)))
-local names = {}
-for i = 1, granted do names[i] = request.name .. i end
-place(names, now + request.permitMs)
-redis.call('PEXPIRE', permits, digits(request.permitMs + request.perMs))
-if granted > 0 and first then redis.call('HDEL', flow, 'first') end
-if granted == request.want then return { granted, 0 } end
-
--- A permit that is not reported yet will leave sooner than its score says.
-local full = redis.call('ZCARD', permits) >= request.max
-local waitMs = full and math.min(redis.call('ZRANGE', permits, 0, 0, 'WITHSCORES')[2] + request.perMs - now, request.perMs) or 5
-if request.waitedMs then waitMs = math.min(waitMs, ASK_AGAIN_MS) end
-if request.waitedMs and granted == 0 and not queued then
-  redis.call('HSET', flow, 'first', request.caller .. ' ' .. digits(now - request.waitedMs) .. ' ' .. digits(now + waitMs + TURN_MS))
+local function countFree(permits, want)
+  local count = redis.call('ZCARD', permits)
+  if count < FEW and count + want <= call.max then return call.max - count end
+  -- These are from before Redis's clock went back.
+  place(permits, redis.call('ZRANGEBYSCORE', permits, '(' .. latestAt, '+inf'), digits(now))
+  return call.max - count + redis.call('ZREMRANGEBYSCORE', permits, '-inf', digits(now - call.perMs))
 end
-local limitedUntil = tonumber(redis.call('HGET', flow, 'limitedUntil')) or 0
-if limitedUntil < now then redis.call('HSET', flow, 'limitedSince', digits(now)) end
-redis.call('HSET', flow, 'limitedReason', request.reason, 'limitedUntil', digits(now + request.permitMs + math.max(waitMs, math.min(limitedUntil - now - request.permitMs, request.perMs))))
-return { granted, math.ceil(waitMs) }
+
+local function isOthersTurn(waitedMs)
+  local first, since, ends = string.match(redis.call('HGET', flow, 'first') or '', '^(%S+) (%d+) (%d+)$')
+  return first and first ~= call.caller and tonumber(ends) > now and ends - now <= ASK_AGAIN_MS + TURN_MS and tonumber(since) <= now - waitedMs
+end
+
+local function serve(permits, request)
+  local want, waitedMs = request.want, request.waitedMs
+  if request.used[1] and redis.call('PEXPIRE', permits, expiry) == 1 then place(permits, request.used, startedAt) end
+  callEach('ZREM', permits, request.unused)
+  if want == 0 then return 0, 0 end
+
+  local free, queued, names = countFree(permits, want), waitedMs and isOthersTurn(waitedMs), {}
+  local granted = queued and 0 or math.max(0, math.min(want, free))
+  for i = 1, granted do names[i] = call.name .. digits(given + i) end
+  given = given + granted
+  place(permits, names, latestAt)
+  redis.call('PEXPIRE', permits, expiry)
+  if granted > 0 and waitedMs then redis.call('HDEL', flow, 'first') end
+  if granted == want then return granted, 0 end
+
+  -- A permit that is not reported yet will leave sooner than its score says.
+  local waitMs = granted >= free and math.min(redis.call('ZRANGE', permits, 0, 0, 'WITHSCORES')[2] + call.perMs - now, call.perMs) or 5
+  if waitedMs then waitMs = math.min(waitMs, ASK_AGAIN_MS) end
+  if waitedMs and granted == 0 and not queued then
+    redis.call('HSET', flow, 'first', call.caller .. ' ' .. digits(now - waitedMs) .. ' ' .. digits(now + waitMs + TURN_MS))
+  end
+  longestWaitMs = math.max(longestWaitMs or 0, waitMs)
+  return granted, math.ceil(waitMs)
+end
+
+local replies = {}
+for i, request in ipairs(call.requests) do replies[2 * i - 1], replies[2 * i] = serve(KEYS[i + 1], request) end
+if longestWaitMs then
+  local limitedUntil = tonumber(redis.call('HGET', flow, 'limitedUntil')) or 0
+  if limitedUntil < now then redis.call('HSET', flow, 'limitedSince', digits(now)) end
+  local forMs = call.permitMs + math.max(longestWaitMs, math.min(limitedUntil - now - call.permitMs, call.perMs))
+  redis.call('HSET', flow, 'limitedReason', call.reason, 'limitedUntil', digits(now + forMs))
+end
+return cjson.encode(replies)

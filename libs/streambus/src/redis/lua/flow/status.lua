@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- Say why a group starts less than it could.
 -- KEYS     flow
--- ARGV[1]  1 if it has a breaker
+-- ARGV[1]  1 if it has a breaker    ARGV[2]  1 if some tenant's events stand in line
 -- Returns  { state, reason, since }, or nil
 --#include lib/now
 local flow, now = KEYS[1], nowMs()
@@ -9,5 +9,5 @@ local breaker = cjson.decode(ARGV[1] == '1' and redis.call('HGET', flow, 'breake
 if breaker.since then return { 'open', breaker.error, breaker.since } end
 for _, kind in ipairs({ { 'backing-off', 'backOff' }, { 'limited', 'limited' } }) do
   local ends, reason, since = unpack(redis.call('HMGET', flow, kind[2] .. 'Until', kind[2] .. 'Reason', kind[2] .. 'Since'))
-  if ends and tonumber(ends) > now then return { kind[1], reason, tonumber(since) } end
+  if ends and (tonumber(ends) > now or (kind[1] == 'limited' and ARGV[2] == '1')) then return { kind[1], reason, tonumber(since) } end
 end

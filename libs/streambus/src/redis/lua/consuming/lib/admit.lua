@@ -62,7 +62,7 @@ local function admitEach(offer, fields, records, status, isAlone)
       passed[#passed + 1], unhandled = id, unhandled + (verdict and 0 or 1)
     elseif verdict or i <= waitThrough or hasWaiting[i] or change == 'waiting' or (holder and holder ~= consumer) then
       local own = waitingGate(gate, id)
-      if holder and holder < consumer and not string.find(holder, '^[!?]') then status.contended = (status.contended or 0) + 1 end
+      if holder and holder < consumer and not string.find(holder, '^[!?~]') then status.contended = (status.contended or 0) + 1 end
       if not (holder or hasWaiting[i] or change) then redis.call('ZADD', K.due, digits(now + TWIN_RETRY_MS), own) end
       changes[own], waiting[#waiting + 1], passed[#passed + 1] = 'waiting', { id, own, field }, id
     else

@@ -1,4 +1,5 @@
 --#include consuming/lib/batch
+--#include consuming/lib/lines
 --#include consuming/lib/unstick
 
 -- An entry is young for this long. After that it is late if the group has read on by GAP_MS, or is slow to take its turn.
@@ -101,7 +102,7 @@ local function takeDue()
   if room == 0 then return end
   local lot = request.probe and request.probe.lot
   local skipped = lot and math.floor(lot * redis.call('ZCOUNT', K.due, '-inf', digits(now))) or 0
-  takeGates(K.due, redis.call('ZRANGEBYSCORE', K.due, '-inf', digits(now), 'LIMIT', skipped, room), request.depth, false)
+  takeGates(K.due, openLines(redis.call('ZRANGEBYSCORE', K.due, '-inf', digits(now), 'LIMIT', skipped, room), room), request.depth, false)
 end
 
 -- Delivers from those of these gates that are due, and whose first entry has not run before.

@@ -3,6 +3,7 @@
 -- A gate lets one holder at a time have a key's entries. Its holder is a consumer, or one of these.
 local DEAD_HOLDER = '!' -- followed by the dead letter's ID
 local STUCK_HOLDER = '?' -- followed by the type and schema that its first entry needs a process to know
+local LINE_HOLDER = '~' -- followed by its place in the line of a tenant that is at its rate limit
 
 -- The ledger field of an entry that a process could not read. The first that can gives the entry back with the real one.
 local UNKNOWN_FIELD = '?'

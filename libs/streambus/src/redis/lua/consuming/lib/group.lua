@@ -10,7 +10,7 @@ local K = {
   dead = KEYS[13], deadLetters = KEYS[14], cancelled = KEYS[15], handedBack = KEYS[16], ledger = KEYS[17],
   wake = KEYS[18], recent = KEYS[19], held = KEYS[20], dropped = KEYS[21], deadByKey = KEYS[22],
   lent = KEYS[23], frames = KEYS[24], unannounced = KEYS[25], unsaved = KEYS[26], saving = KEYS[27],
-  inbox = KEYS[28], meta = KEYS[29],
+  lines = KEYS[28], inbox = KEYS[29], meta = KEYS[30],
 }
 local request = cjson.decode(ARGV[1])
 local group, now = request.group, nowMs()

@@ -4,7 +4,7 @@
 -- Drops all that a group has not finished, and its consumers, who are thereby fenced.
 local function dropUnfinished()
   redis.call('UNLINK', K.consumers, K.gates, K.batches, K.waiting, K.waitingGates, K.due, K.suspects, K.stuck, K.notes,
-    K.dead, K.deadLetters, K.deadByKey, K.held, K.cancelled, K.handedBack, K.lent, K.frames)
+    K.dead, K.deadLetters, K.deadByKey, K.held, K.cancelled, K.handedBack, K.lent, K.frames, K.lines)
   if groupInfo() then redis.call('XGROUP', 'DESTROY', K.stream, group) end
   redis.call('HDEL', K.state, 'strays', 'passed')
 end

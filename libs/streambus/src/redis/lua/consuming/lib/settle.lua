@@ -1,4 +1,4 @@
---#include consuming/lib/gates
+--#include consuming/lib/lines
 --#include consuming/lib/hand-back
 
 local RECENT_BATCHES, RECENT_PER_BATCH = 100, 20
@@ -23,7 +23,7 @@ end
 
 -- Gives the delays of the gates that are about to open, and the gates that have found another holder instead.
 local function settleReturned(returned, opened)
-  local waiting, acknowledged, handedBack, delays, kept = {}, {}, {}, {}, {}
+  local waiting, acknowledged, handedBack, delays, kept, limited = {}, {}, {}, {}, {}, {}
   for _, entry in ipairs(returned) do
     local id, outcome, gate = entry.id, entry.outcome, waitingGate(entry.gate, entry.id)
     if entry.gate == '' then opened[#opened + 1] = gate end
@@ -55,10 +55,13 @@ local function settleReturned(returned, opened)
       redis.call('HSET', K.gates, gate, STUCK_HOLDER .. needs)
       redis.call('ZADD', K.stuck, 0, needs .. ' ' .. gate)
       kept[gate], shouldWake = true, true
+    elseif entry.tenant then
+      kept[gate], entry.gate, limited[#limited + 1] = true, gate, entry
     end
     if outcome == 'hand-back' then handedBack[#handedBack + 1] = id else acknowledged[#acknowledged + 1] = id end
   end
   addWaiting(waiting)
+  joinLines(limited)
   acknowledge(acknowledged)
   handBack(handedBack)
   return delays, kept

@@ -1,0 +1,92 @@
+import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
+import { getMetadataStorage, ValidationTypes } from 'class-validator';
+import { targetConstructorToSchema } from 'class-validator-jsonschema';
+import type { EventDefinition } from '../events/event-type.js';
+import { declaredTypes } from '../events/shape.js';
+import type { Class } from '../marks.js';
+
+export interface JsonSchema {
+  type?: string | string[];
+  properties?: Record<string, JsonSchema>;
+  required?: string[];
+  items?: JsonSchema;
+  enum?: unknown[];
+  anyOf?: JsonSchema[];
+  oneOf?: JsonSchema[];
+  [keyword: string]: unknown;
+}
+
+type Converters = NonNullable<Parameters<typeof targetConstructorToSchema>[1]>['additionalConverters'];
+interface Rule {
+  type: string;
+  propertyName: string;
+  each: boolean;
+  constraints: unknown[];
+}
+
+const PRIMITIVES = new Map<unknown, string>([
+  [String, 'string'],
+  [Number, 'number'],
+  [Boolean, 'boolean'],
+]);
+const TIME: JsonSchema = { type: 'string', anyOf: [{ format: 'date' }, { format: 'date-time' }] };
+
+/**
+ * What a type's rules take as `input`, or leave as `output`, in JSON Schema draft 7. Undefined if it has no rules, or a
+ * Standard Schema that gives no JSON Schema.
+ */
+export function jsonSchemaOf(
+  { validate, eventClass }: EventDefinition,
+  side: 'input' | 'output',
+): JsonSchema | undefined {
+  if (!validate) return schemaOfClass(eventClass, []);
+  const { jsonSchema } = validate['~standard'] as Partial<StandardJSONSchemaV1.Props>;
+  try {
+    return jsonSchema?.[side]({ target: 'draft-07', libraryOptions: { unrepresentable: 'any' } });
+  } catch {
+    // The standard lets it throw for what JSON Schema cannot say.
+    return undefined;
+  }
+}
+
+function schemaOfClass(target: Class, above: readonly Class[]): JsonSchema | undefined {
+  const rules = getMetadataStorage().getTargetValidationMetadatas(target, '', false, false);
+  if (rules.length === 0 || above.includes(target)) return undefined;
+  const has = (property: string, name: string) =>
+    rules.some((rule) => rule.propertyName === property && rule.name === name);
+  const declaredType = (property: string): unknown =>
+    Reflect.getMetadata('design:type', target.prototype as object, property);
+
+  // Where the library's own conversion would refuse events that the rule takes, or would refer to a class by its name.
+  const converters: Record<string, JsonSchema | ((rule: Rule) => JsonSchema)> = {
+    isDate: TIME,
+    isIso8601: { type: 'string', 'x-rules': { isIso8601: true } },
+    isDateString: { type: 'string', 'x-rules': { isIso8601: true } },
+    isNotEmpty: { not: { enum: ['', null] } },
+    isEnum: ({ constraints: [values] }) => ({ enum: enumValues(values as Record<string, unknown>) }),
+    [ValidationTypes.CUSTOM_VALIDATION]: ({ type, propertyName }) => ({
+      type: PRIMITIVES.get(declaredType(propertyName)),
+      'x-rules': { [type]: true },
+    }),
+    [ValidationTypes.NESTED_VALIDATION]({ propertyName: property, each }) {
+      const declared = declaredTypes(target).find(({ propertyName }) => propertyName === property);
+      const inner =
+        !declared?.options.discriminator && declared?.typeFunction?.({ newObject: {}, object: {}, property });
+      const items = (inner && schemaOfClass(inner as Class, [...above, target])) || { type: 'object' };
+      return !each && (has(property, 'isArray') || declaredType(property) === Array) ? { type: 'array', items } : items;
+    },
+  };
+  const schema = targetConstructorToSchema(target, { additionalConverters: converters as Converters }) as JsonSchema;
+  // Whichever of @IsInt and @Min stands first would give the type.
+  for (const [name, property] of Object.entries(schema.properties ?? {})) {
+    const value = property.items ?? property;
+    if (value.type === 'number' && has(name, 'isInt')) value.type = 'integer';
+  }
+  return JSON.parse(JSON.stringify(schema)) as JsonSchema;
+}
+
+/** A numeric enum also maps its numbers back to their names. */
+function enumValues(values: Record<string, unknown>): unknown[] {
+  if (Array.isArray(values)) return values;
+  return Object.values(values).filter((value) => typeof values[String(value)] !== 'number');
+}

@@ -1,0 +1,34 @@
+import type { Env } from '../../env.js';
+import type { RateLimit } from '../group-options.js';
+import { type FlowStore, type Granted, PERMIT_MS, type PermitRequest } from './ports.js';
+
+const QUIET_LOG_MS = 60_000;
+
+/** How long after the request a permit may be given to a run. */
+export const FRESH_MS = PERMIT_MS / 2;
+
+/**
+ * Asks for a group's permits. A permit keeps its place in the window from the report of its start, which Redis hears after
+ * the start itself. So no delay between the two can put more starts into a window.
+ */
+export class PermitSource {
+  private limitedAt = -Infinity;
+
+  constructor(
+    private readonly limit: RateLimit,
+    private readonly store: FlowStore,
+    private readonly env: Env,
+  ) {}
+
+  async ask(requests: readonly PermitRequest[]): Promise<Granted[]> {
+    const { clock, logger } = this.env;
+    const askedAt = clock.now();
+    const replies = await this.store.permits(this.limit, requests);
+    if (replies.some(({ permits }, place) => permits.length < requests[place]!.want)) {
+      if (askedAt - this.limitedAt > QUIET_LOG_MS) logger.info({ ...this.limit }, 'Events wait for the rate limit');
+      this.limitedAt = askedAt;
+    }
+    // After a freeze, their places may be others' by now.
+    return clock.now() - askedAt < FRESH_MS ? replies : replies.map(() => ({ permits: [], waitMs: 0 }));
+  }
+}
