@@ -23,7 +23,7 @@ it('shows three services with lag and dead letters on their arrows, and leads to
   await admin.handOver('notifications', 'mailer');
   const [mailer] = await Promise.all([start('mailer'), start('billing', 'handed-over')]);
   orders.send(['bad']);
-  await until('it is dead', async () => (await figuresOf(admin, 'notifications')).dead === 1);
+  await until('it is dead', async () => (await figuresOf(admin, 'notifications', 'orders')).dead === 1);
   await mailer.stop();
   orders.send(['a', 'b']);
 

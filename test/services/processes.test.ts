@@ -29,7 +29,7 @@ it("refuses a second service's group by name, and hands it over with nothing los
   const mailer = await start('mailer');
   const all = () => [...billing.notified(), ...mailer.notified()];
   await until('all have run', () => all().length >= 601);
-  expect(all().toSorted()).toEqual(['first', ...range(0, 600)].toSorted());
+  expect([all().length, new Set(all())]).toEqual([601, new Set(['first', ...range(0, 600)])]);
 
   await orders.stop();
   expect((await cli.json('catalog')).value).toEqual({
