@@ -1,58 +1,29 @@
-# Prometheus alert rules. Set the thresholds to what your users would notice.
+# Prometheus alert rules. The findings are those of "streambus doctor", which has each one's cause and remedy.
 groups:
   - name: streambus
     rules:
-      - alert: StreamBusFallingBehind
-        expr: max by (bus, group, topic) (streambus_group_oldest_age_seconds) > 300
+      - alert: StreamBusDanger
+        expr: max by (bus, cause, about) (streambus_finding{level="danger"})
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.cause }} {{ $labels.about }} can lose events, or has. Run "streambus doctor".'
+      - alert: StreamBusWorkHeldUp
+        expr: max by (bus, cause, about) (streambus_finding{level="warning"})
         for: 5m
+        labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.group }} has an event that is {{ $value | humanizeDuration }} old. See "streambus status".'
-      - alert: StreamBusDeadLetters
-        expr: max by (bus, group) (streambus_group_dead_letters) > 0
-        annotations:
-          summary: 'See "streambus dlq list {{ $labels.group }}", then redrive or skip.'
-      - alert: StreamBusEventsLost
-        expr: max by (bus, group) (delta(streambus_group_lost_events[1h])) > 0
-        annotations:
-          summary: 'Something deleted entries that {{ $labels.group }} still needed. The logs have their IDs.'
-      - alert: StreamBusNoConsumer
-        expr: max by (bus, group) (streambus_group_consumers) == 0 and max by (bus, group) (streambus_group_lag) > 0
-        for: 5m
-        annotations:
-          summary: 'No process runs {{ $labels.group }}. Start one, or remove the group.'
-      - alert: StreamBusUnknownEvents
-        expr: max by (bus, group) (streambus_group_stuck_keys) > 0
+          summary: '{{ $labels.cause }} {{ $labels.about }} holds work up. Run "streambus doctor".'
+      - alert: StreamBusNotChecked
+        # Only if no pod can run the check.
+        expr: count by (bus, check) (streambus_finding{level="unknown"}) >= on (bus) group_left sum by (bus) (streambus_up)
         for: 15m
+        labels: { severity: warning }
         annotations:
-          summary: 'No running version of {{ $labels.group }} knows the type or schema of some events.'
-      - alert: StreamBusHandlersFailing
-        expr: >
-          sum by (bus, group) (rate(streambus_failed_total[5m]))
-          > 0.05 * sum by (bus, group) (rate(streambus_succeeded_total[5m]))
-        for: 10m
-        annotations:
-          summary: '{{ $labels.group }} has more than one failure for every 20 successes.'
-      - alert: StreamBusBreakerOpen
-        expr: max by (bus, group) (streambus_group_breaker_open) == 1
-        for: 15m
-        annotations:
-          summary: 'What {{ $labels.group }} calls is still down. "streambus status" has the error.'
-      - alert: StreamBusProjectionStalled
-        expr: max by (bus, projection) (streambus_projection_stalled) == 1
-        for: 2m
-        annotations:
-          summary: '{{ $labels.projection }} is stalled. "streambus status" has the event and the error.'
-      - alert: StreamBusArchiveStopped
-        expr: max by (bus, topic) (streambus_archive_lag) > 0 and max by (bus, topic) (delta(streambus_archive_events[5m])) == 0
-        for: 2m
-        annotations:
-          summary: 'New events of {{ $labels.topic }} are only in Redis. See "streambus doctor".'
+          summary: 'The check {{ $labels.check }} cannot run. "streambus doctor" says why.'
       - alert: StreamBusRedisUnreachable
         expr: streambus_up == 0
         for: 2m
+        labels: { severity: critical }
         annotations:
           summary: '{{ $labels.instance }} cannot read from Redis.'
-      - alert: StreamBusRecurringEventOverdue
-        expr: max by (bus, name) (streambus_recurring_overdue_seconds) > 300
-        annotations:
-          summary: '{{ $labels.name }} has not been published. See "streambus repeat list", and the log.'

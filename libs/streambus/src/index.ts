@@ -101,7 +101,7 @@ export { tokenOf } from './core/log/token.js';
 export type { LiveMessage, LiveOptions } from './core/observing/live-options.js';
 
 // Operations
-export { BusAdmin, type BusAdminOptions, type BusStatus } from './ops/bus-admin.js';
+export { BusAdmin, type BusAdminOptions } from './ops/bus-admin.js';
 export type { TopicChanges } from './ops/topics/topic-admin.js';
 export type { TopicStatus } from './ops/topics/topic-status.js';
 export type { ConsumerStatus, GroupStatus } from './ops/groups/group-status.js';
@@ -124,6 +124,9 @@ export type { DeadlineTime, ListedSagaInstance, SagaQuery, SagaStatus } from './
 export type { Trace, TracedEvent, TraceQuery } from './ops/trace/trace.js';
 export type { TracedAppend } from './ops/trace/traced-append.js';
 export type { Catalog, CatalogService, CatalogType } from './ops/catalog/catalog.js';
+export type { Actor, AuditRecord } from './core/reporting/audit.js';
+export type { AuditPage, AuditQuery } from './ops/audit/audit-log.js';
+export type { BusStatus } from './ops/bus-status.js';
 export type { Diagnosis } from './ops/doctor/doctor.js';
 export type { Finding } from './ops/doctor/finding.js';
 export type { TailedEvent, TailOptions } from './ops/topics/tail.js';

@@ -7,6 +7,8 @@ export type Output<Name extends Call> = Awaited<ReturnType<Endpoints[Name]['run'
 
 export type Status = Output<'status'>;
 export type Group = Status['groups'][number];
+export type Diagnosis = Output<'doctor'>;
+export type Finding = Diagnosis['findings'][number];
 export type Projection = Status['projections'][number];
 
 const TOKEN = 'streambus-token';
@@ -38,14 +40,22 @@ export function read<Name extends Call>(name: Name, input: Input<Name>): Promise
   return request(name, input);
 }
 
+/** Has a pod work something out, which changes nothing. */
+export function preview<Name extends Call>(name: Name, input: Input<Name>): Promise<Output<Name>> {
+  return request(name, input, {});
+}
+
 /** A lost reply is asked for again under the same ID, for which the server acts only once. */
-export async function change<Name extends Call>(name: Name, input: Input<Name>): Promise<Output<Name>> {
+export async function change<Name extends Call>(name: Name, input: Input<Name>, reason: string): Promise<Output<Name>> {
   // A page on plain HTTP has no randomUUID.
   const id = crypto.getRandomValues(new Uint32Array(4)).join('-');
   try {
     for (let resends = 0; resends <= RESENDS; resends++) {
       try {
-        return await request(name, input, id);
+        return await request(name, input, {
+          'x-streambus-request': id,
+          'x-streambus-reason': encodeURIComponent(reason.toWellFormed()),
+        });
       } catch (error) {
         if (!['UNREACHABLE', 'UNDER_WAY'].includes((error as ApiError).code)) throw error;
       }
@@ -60,17 +70,22 @@ export async function change<Name extends Call>(name: Name, input: Input<Name>):
   }
 }
 
-async function request<Name extends Call>(name: Name, input: Input<Name>, id?: string): Promise<Output<Name>> {
+/** With `posted`, which are further headers, it is a POST. */
+async function request<Name extends Call>(
+  name: Name,
+  input: Input<Name>,
+  posted?: Record<string, string>,
+): Promise<Output<Name>> {
   const url = `${base}/${name}?input=${encodeURIComponent(JSON.stringify(input))}`;
   const headers = {
     'x-streambus-token': sessionStorage.getItem(TOKEN) ?? '',
-    ...(id && { 'x-streambus-request': id }),
+    ...posted,
   };
   const unreachable = () => {
     throw new ApiError('UNREACHABLE', "The dashboard's server does not answer.");
   };
   const response = await fetch(url, {
-    method: id ? 'POST' : 'GET',
+    method: posted ? 'POST' : 'GET',
     headers,
     signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(unreachable);

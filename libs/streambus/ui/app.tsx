@@ -1,8 +1,8 @@
-import { Fragment } from 'preact';
-import { useEffect, useRef } from 'preact/hooks';
-import { hasToken, readOnly, signIn, type Status } from './api.js';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { type ApiError, hasToken, readOnly, signIn, type Status } from './api.js';
 import { figure, total } from './format.js';
 import { type Reading, useReadings } from './history.js';
+import { AuditPage } from './pages/audit.js';
 import { DoctorPage } from './pages/doctor.js';
 import { GroupPage } from './pages/group.js';
 import { MapPage } from './pages/map.js';
@@ -13,6 +13,7 @@ import { ScheduledPage } from './pages/scheduled.js';
 import { TracePage } from './pages/trace.js';
 import { Consent, Toast } from './parts/actions.js';
 import { Badge, Loaded, onFields, Problem } from './parts/basics.js';
+import { Diagnosed } from './parts/findings.js';
 import { useQuery, useTicks } from './query.js';
 import { href, type Route, useRoute } from './route.js';
 import { placeOf } from './scroll.js';
@@ -20,6 +21,7 @@ import { placeOf } from './scroll.js';
 export function App() {
   const route = useRoute();
   const query = useQuery('status', {}, 1_000);
+  const diagnosis = useQuery('doctor', {});
   const readings = useReadings(query.data);
   useTicks();
   const main = useRef<HTMLElement>(null);
@@ -35,16 +37,16 @@ export function App() {
     main.current?.focus({ preventScroll: true });
   }, [place]);
 
-  if (query.error?.code === 'TOKEN_NEEDED') return <SignIn />;
+  if (query.error?.code === 'TOKEN_NEEDED') return <SignIn refusal={query.error} />;
   return (
     <div class="shell">
       <Sidebar status={query.data} route={route} current={!query.error && !query.stale} />
       <main ref={main} tabIndex={-1}>
         <Loaded query={query}>
           {(status) => (
-            <Fragment key={place}>
+            <Diagnosed.Provider key={place} value={diagnosis}>
               <Page status={status} readings={readings} route={route} />
-            </Fragment>
+            </Diagnosed.Provider>
           )}
         </Loaded>
       </main>
@@ -68,6 +70,8 @@ function Page(props: { status: Status; readings: Reading[]; route: Route }) {
       return <SagasPage {...props} />;
     case 'map':
       return <MapPage {...props} />;
+    case 'audit':
+      return <AuditPage />;
     case 'doctor':
       return <DoctorPage />;
     default:
@@ -107,7 +111,7 @@ function Sidebar({ status, route, current }: { status: Status | undefined; route
         streambus
       </p>
       <Search />
-      <nav aria-label="Pages">
+      <nav aria-label="Pages" class={current || !status ? undefined : 'stale'}>
         {link('Overview', 'overview')}
         {link('Map', 'map')}
         {link('Projections', 'projections', {
@@ -117,6 +121,7 @@ function Sidebar({ status, route, current }: { status: Status | undefined; route
         {link('Scheduled', 'scheduled')}
         {status?.sagas && link('Sagas', 'sagas')}
         {link('Doctor', 'doctor')}
+        {link('Audit log', 'audit')}
         {groups.length > 0 && <p class="muted">Groups</p>}
         {[...new Set(groups.map(({ name }) => name))].map((name) =>
           link(name, 'group', { count: deadOf(name), what: 'Dead letters' }, name),
@@ -159,14 +164,20 @@ function Search() {
   );
 }
 
-function SignIn() {
+function SignIn({ refusal }: { refusal: ApiError }) {
+  // The refusal that stood when the token was given says nothing of it.
+  const [earlier, setEarlier] = useState<ApiError>();
+  const submit = onFields(({ token }) => {
+    setEarlier(refusal);
+    signIn(token!.trim());
+  });
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => input.current!.focus(), []);
   return (
     <main class="sign-in">
-      <form class="card body" onSubmit={onFields(({ token }) => signIn(token!.trim()))}>
+      <form class="card body" onSubmit={submit}>
         <h1>streambus</h1>
-        {hasToken() && <Problem>That is not this dashboard's token.</Problem>}
+        {hasToken() && refusal !== earlier && <Problem>That is not this dashboard's token.</Problem>}
         <label>
           Token <input ref={input} name="token" type="password" pattern="[ -~]+" required />
         </label>

@@ -15,7 +15,7 @@ export interface Query<Value> {
 }
 
 /**
- * Reads now, after each change, and `everyMs` after each answer while the tab is visible. A slow call rests for longer, so
+ * Reads now, after each change, and `everyMs` (which may be Infinity) after each answer while the tab is visible. A slow call rests for longer, so
  * that a search through every dead letter does not run without pause.
  */
 export function useQuery<Name extends Call>(name: Name, input: Input<Name>, everyMs = 2_000): Query<Output<Name>> {
@@ -31,7 +31,8 @@ export function useQuery<Name extends Call>(name: Name, input: Input<Name>, ever
       const settle = (outcome: Query<Output<Name>>) => {
         if (turn !== latest) return;
         setState((last) => ({ ...(last.key === key && last), key, error: undefined, ...outcome }));
-        later(outcome.error ? everyMs : Math.max(everyMs, Math.min(3 * (Date.now() - askedAt), LONGEST_REST_MS)));
+        if (outcome.error) later(Math.min(everyMs, LONGEST_REST_MS));
+        else if (everyMs < Infinity) later(Math.max(everyMs, Math.min(3 * (Date.now() - askedAt), LONGEST_REST_MS)));
       };
       read(name, input).then(
         (data) => settle({ data, atMs: Date.now() }),

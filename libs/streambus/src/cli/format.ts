@@ -1,6 +1,5 @@
 import { styleText } from 'node:util';
 import Table from 'cli-table3';
-import ms from 'ms';
 import { plainLines, plainText } from '../core/reporting/plain-text.js';
 
 type Style = Parameters<typeof styleText>[0];
@@ -77,13 +76,6 @@ export function paragraphs(...parts: (string | false | undefined)[]): string {
 
 export function clip(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
-}
-
-/** Such as `5m ago` or `in 2h`. */
-export function relative(time: string | number): string {
-  const ahead = new Date(time).getTime() - Date.now();
-  if (Math.abs(ahead) < 1_000) return 'now';
-  return ahead > 0 ? `in ${ms(ahead)}` : `${ms(-ahead)} ago`;
 }
 
 /** An argument of a suggested command, safe to paste into a shell. */

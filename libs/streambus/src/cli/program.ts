@@ -1,7 +1,9 @@
 import { Command, CommanderError, Option } from 'commander';
-import { StreamBusError } from '../core/errors.js';
+import { hasCode, StreamBusError } from '../core/errors.js';
+import { START_IT } from '../core/projecting/jobs/follow-job.js';
 import { describeFailure } from '../core/reporting/failure.js';
 import { replyCode } from '../redis/connection/redis-error.js';
+import { addAudit } from './commands/audit.js';
 import { addCatalog, addServiceCommands } from './commands/catalog.js';
 import { addCheck } from './commands/check.js';
 import { addDashboard } from './commands/dashboard.js';
@@ -27,7 +29,7 @@ import { withoutPasswords } from './terminal.js';
 import { examplesText, UsageError } from './usage.js';
 
 const SECTIONS = {
-  'Look:': [addStatus, addTrace, addDoctor, addTail, addDashboard],
+  'Look:': [addStatus, addTrace, addDoctor, addAudit, addTail, addDashboard],
   'Groups:': [addDeadLetterCommands, addGroupCommands, addLedgerCommands, addSagaCommands],
   'Projections:': [addReplayCommands, addProjectionCommands],
   'Services:': [addCatalog, addServiceCommands],
@@ -77,6 +79,7 @@ function createProgram(version: string): Command {
     .addOption(new Option('--archive <url>', 'the Postgres that holds the archive').env('STREAMBUS_ARCHIVE'))
     .addOption(new Option('--keys <url>', 'the key store of personal data: a Postgres, or redis').env('STREAMBUS_KEYS'))
     .option('--json', 'print one JSON document on stdout, for an error too')
+    .option('--reason <text>', 'why you make this change, for the audit log')
     .option('-y, --yes', 'discard work without asking')
     .addHelpText('after', `${examplesText(examples)}\n\nExit codes: 0 done, 1 failed, 2 wrong usage.`)
     .configureHelp({ showGlobalOptions: true })
@@ -98,6 +101,8 @@ function describe(error: unknown): { code: string; message: string } {
   }
   if (replyCode(error) === 'MOVED')
     return { code: 'USAGE', message: 'This server is part of a Cluster. Pass --cluster.' };
+  if (hasCode(error, 'NOT_FOUND') && error.message.endsWith(`${START_IT}.`))
+    return { code: error.code, message: `${error.message.slice(0, -1)}, or pass --app FILE.` };
   if (error instanceof StreamBusError || error instanceof UsageError) return error;
   return { code: 'FAILED', message: describeFailure(error).message };
 }

@@ -1,3 +1,4 @@
+import { userInfo } from 'node:os';
 import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
 import { StreamBusError } from '../core/errors.js';
@@ -15,6 +16,7 @@ interface GlobalOptions extends ServerOptions, StoreFlags {
   namespace?: string;
   json?: true;
   yes?: true;
+  reason?: string;
 }
 
 /** One run of the CLI: its global options, what it has opened, and how it ends. */
@@ -38,11 +40,8 @@ export class Session {
   get admin(): BusAdmin {
     const namespace = this.namespace();
     if (!namespace) throw new UsageError('Name the namespace with --namespace or STREAMBUS_NAMESPACE.');
-    return (this.opened ??= BusAdmin.connect({
-      redis: redisOf(this.options),
-      namespace,
-      ...this.stores?.options,
-    }));
+    this.opened ??= BusAdmin.connect({ redis: redisOf(this.options), namespace, ...this.stores?.options });
+    return this.signed(this.opened);
   }
 
   /** With a file, boots that application, running only the projections named, and gives its own `BusAdmin`. */
@@ -52,7 +51,7 @@ export class Session {
     const { bootApp } = await import('./app.js');
     const app = await bootApp(appFile, settings);
     this.closeApp = () => app.close();
-    return app.get(BusAdmin);
+    return this.signed(app.get(BusAdmin));
   }
 
   /** What the flags override of an application that is about to be loaded. */
@@ -111,10 +110,23 @@ export class Session {
     await this.stores?.close();
   }
 
+  private signed(admin: BusAdmin): BusAdmin {
+    return admin.through('cli').as({ user: systemUser(), reason: this.options.reason });
+  }
+
   private namespace(): string | undefined {
     const { namespace } = this.options;
     const fault = namespace ? name.safeParse(namespace).error?.issues[0] : undefined;
     if (fault) throw new UsageError(`Bad namespace: ${fault.message}.`);
     return namespace;
+  }
+}
+
+function systemUser(): string {
+  try {
+    return process.env.SUDO_USER ?? userInfo().username;
+  } catch {
+    // A container may run under a user ID that has no name.
+    return `uid ${process.getuid?.()}`;
   }
 }

@@ -18,7 +18,7 @@ import { configError } from '../core/errors.js';
 import { callback, parseOptions } from '../core/options.js';
 import { BusAdmin } from '../ops/bus-admin.js';
 import { tokenSchema } from './access.js';
-import { Dashboard, type HttpAnswer, type HttpRequest } from './dashboard.js';
+import { type Access, Dashboard, type HttpAnswer, type HttpRequest } from './dashboard.js';
 import { finalSlashModule } from './final-slash.module.js';
 
 /** Where the dashboard is mounted, and who may use it. One of `guards`, `token` and `unprotected` is required. */
@@ -35,6 +35,8 @@ export interface StreamBusDashboardOptions {
   token?: string;
   /** States that something else, such as a global guard or a proxy, keeps strangers out. */
   unprotected?: boolean;
+  /** Gives the name that the audit log records for a change, such as `request.user.email` after your guard. Without it there is none. */
+  userOf?(this: void, request: any): string | undefined | Promise<string | undefined>;
   /** Refuses every change. Payloads are still shown. Default `false`. */
   readOnly?: boolean;
   /** Lets it use the application's key store, and so show personal fields instead of `[hidden]`. Default `false`. */
@@ -65,6 +67,7 @@ const optionsSchema = z.strictObject({
   decorators: z.array(callback<ClassDecorator>()).default([]),
   token: tokenSchema.optional(),
   unprotected: z.boolean().optional(),
+  userOf: callback<NonNullable<Access['userOf']>>().optional(),
   readOnly: z.boolean().optional(),
   showPersonalData: z.boolean().optional(),
 });
@@ -75,7 +78,7 @@ export class StreamBusDashboardModule {
   /** Fails with `INVALID_CONFIG` for a bad option, or if nothing protects the dashboard. */
   static forRoot(options: StreamBusDashboardOptions): DynamicModule {
     const settings = parseOptions(optionsSchema, options ?? {}, 'StreamBusDashboardModule');
-    const { path, guards, imports, decorators, token, unprotected, readOnly } = settings;
+    const { path, guards, imports, decorators, token, unprotected, readOnly, userOf } = settings;
     if (guards.length === 0 && token === undefined && !unprotected) {
       throw configError(
         'bad-option',
@@ -91,7 +94,7 @@ export class StreamBusDashboardModule {
       constructor(@Inject(BusAdmin) admin: BusAdmin) {
         this.dashboard = new Dashboard(
           settings.showPersonalData ? new BusAdmin({ ...admin.env, reveals: true }) : admin,
-          { token, readOnly },
+          { token, readOnly, userOf },
         );
       }
 

@@ -24,19 +24,27 @@ export interface HttpAnswer {
 export interface Access {
   token?: string;
   readOnly?: boolean;
+  /** Who makes a change, for the audit log. */
+  userOf?: (request: never) => string | undefined | Promise<string | undefined>;
 }
 
+const SHARED_MS = 1_000;
 const STATUSES: Partial<Record<StreamBusErrorCode, number>> = {
   INVALID_CONFIG: 400,
   INVALID_RANGE: 400,
   NOT_FOUND: 404,
   REDIS_UNAVAILABLE: 503,
+  ARCHIVE_UNAVAILABLE: 503,
+  KEYS_UNAVAILABLE: 503,
   TIMEOUT: 503,
   CLOSED: 503,
 };
 
 /** Answers the dashboard's requests, whichever server has received them. */
 export class Dashboard {
+  /** By call: the answer that all pages get for a moment. */
+  private readonly shared = new Map<string, { answer: Promise<HttpAnswer>; untilMs: number }>();
+
   constructor(
     private readonly admin: BusAdmin,
     private readonly access: Access,
@@ -48,7 +56,8 @@ export class Dashboard {
   }
 
   /** The input is JSON in the query's `input`, so that nothing depends on the application's body parser. */
-  async call(name: string, { method, url = '', headers }: HttpRequest): Promise<HttpAnswer> {
+  async call(name: string, request: HttpRequest): Promise<HttpAnswer> {
+    const { method, url = '', headers } = request;
     const { token, readOnly } = this.access;
     if (isCrossSite(headers)) return refusal(403, 'CROSS_SITE', 'The dashboard answers only its own page.');
     if (token !== undefined && !carriesToken(headers, token)) {
@@ -56,17 +65,39 @@ export class Dashboard {
     }
     if (!Object.hasOwn(endpoints, name)) return refusal(404, 'NOT_FOUND', 'The dashboard has no such call.');
     const endpoint = endpoints[name as keyof typeof endpoints] as Endpoint;
-    if (method !== endpoint.method) return refusal(405, 'WRONG_METHOD', `This call takes ${endpoint.method}.`);
+    const wanted = endpoint.kind === 'read' || endpoint.kind === 'shared' ? 'GET' : 'POST';
+    if (method !== wanted) return refusal(405, 'WRONG_METHOD', `This call takes ${wanted}.`);
     if (readOnly && method !== 'GET') return refusal(403, 'READ_ONLY', 'This dashboard is read-only.');
-    const requestId = headers['x-streambus-request'];
-    const run = async () => {
-      const output = await endpoint.run(this.admin, inputOf(url));
-      return answer(200, 'application/json', JSON.stringify(output ?? null));
+    const run = async (admin: BusAdmin) =>
+      answer(200, 'application/json', JSON.stringify((await endpoint.run(admin, inputOf(url))) ?? null));
+    if (endpoint.kind === 'change') return this.change(request, run);
+    const read = () => run(this.admin).catch(refusalOf);
+    return endpoint.kind === 'shared' && isEmpty(url) ? this.share(name, read) : read();
+  }
+
+  private async change(request: HttpRequest, run: (admin: BusAdmin) => Promise<HttpAnswer>): Promise<HttpAnswer> {
+    const { 'x-streambus-request': requestId, 'x-streambus-reason': reason = '' } = request.headers;
+    const make = async () => {
+      const actor = { user: await this.access.userOf?.(request as never), reason: decodeURIComponent(String(reason)) };
+      return run(this.admin.through('dashboard').as(actor)).finally(() => this.shared.clear());
     };
-    if (typeof requestId !== 'string' || method === 'GET') return run().catch(refusalOf);
-    const first = await onceFor(this.admin.env, requestId, () => run().catch(refusalOf)).catch(refusalOf);
+    if (typeof requestId !== 'string') return make().catch(refusalOf);
+    const first = await onceFor(this.admin.env, requestId, () => make().catch(refusalOf)).catch(refusalOf);
     return first ?? refusal(409, 'UNDER_WAY', 'This change has begun, and has not been seen to end.');
   }
+
+  private share(name: string, read: () => Promise<HttpAnswer>): Promise<HttpAnswer> {
+    const { clock } = this.admin.env;
+    const last = this.shared.get(name);
+    if (last && clock.now() < last.untilMs) return last.answer;
+    const next = { answer: read().finally(() => (next.untilMs = clock.now() + SHARED_MS)), untilMs: Infinity };
+    this.shared.set(name, next);
+    return next.answer;
+  }
+}
+
+function isEmpty(url: string): boolean {
+  return (URL.parse(url, 'http://localhost')?.searchParams.get('input') ?? '{}') === '{}';
 }
 
 function refusalOf(error: unknown): HttpAnswer {

@@ -91,6 +91,16 @@ export function addStatusGauges(registry: Registry, env: BusEnv): void {
   }
 
   add('up', '1 if this scrape could read the status from Redis.', ['bus'], (status) => [[{}, status !== undefined]]);
+  add(
+    'finding',
+    '1 for each finding of "streambus doctor" that is not ok.',
+    ['bus', 'level', 'check', 'cause', 'about'],
+    (status) =>
+      status?.findings.map(({ level, check, cause, about }) => [
+        { level, check, cause, about: about ? `${about.kind} ${about.name}` : '' },
+        1,
+      ]),
+  );
   addTable('group', GROUP_GAUGES, ({ groups }) => groups, { group: 'name', topic: 'topic', delivery: 'delivery' });
   addTable('archive', ARCHIVE_GAUGES, ({ archived }) => archived, { topic: 'name' });
   addTable('projection', PROJECTION_GAUGES, ({ projections }) => projections, { projection: 'name' });

@@ -1,16 +1,13 @@
 import { within } from '../core/time/clock.js';
 import { FailureLog } from '../core/background/failure-log.js';
-import { listGroupStatus } from '../ops/groups/group-status.js';
-import { ProjectionAdmin } from '../ops/projections/projection-admin.js';
-import { listRecurring } from '../ops/scheduling/recurring.js';
-import { sagaStatus } from '../ops/sagas/saga-admin.js';
-import { TopicAdmin } from '../ops/topics/topic-admin.js';
+import { diagnose } from '../ops/doctor/doctor.js';
+import { gatherFacts } from '../ops/doctor/gather.js';
 import type { BusEnv } from '../redis/bus-env.js';
 
 export type Status = Awaited<ReturnType<typeof readStatus>>;
 
 /** Well under Prometheus's scrape timeout: a silent Redis must not cost the application its other metrics. */
-const PATIENCE_MS = 2_000;
+const PATIENCE_MS = 4_000;
 
 /** Reads the status once for all the gauges of a scrape. It gives undefined if Redis fails or is slow, and never rejects. */
 export function statusReader(env: BusEnv): () => Promise<Status | undefined> {
@@ -32,12 +29,8 @@ export function statusReader(env: BusEnv): () => Promise<Status | undefined> {
 }
 
 async function readStatus(env: BusEnv) {
-  const [groups, projections, archived, sagas, recurring] = await Promise.all([
-    listGroupStatus(env),
-    new ProjectionAdmin(env).status(),
-    new TopicAdmin(env).status(({ archive }) => archive === true),
-    sagaStatus(env),
-    listRecurring(env),
-  ]);
-  return { groups, projections, archived, sagas, recurring };
+  const facts = await gatherFacts(env);
+  const { groups, projections, topics, sagas = [], recurring = [] } = facts.status;
+  const findings = diagnose(facts).findings.filter(({ level }) => level !== 'ok');
+  return { groups, projections, archived: topics.filter(({ archive }) => archive), sagas, recurring, findings };
 }

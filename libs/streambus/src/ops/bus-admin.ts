@@ -5,6 +5,7 @@ import { configError } from '../core/errors.js';
 import { dedupField } from '../core/events/entry.js';
 import type { Bound } from '../core/log/range.js';
 import { assertKnownOptions, name, parseOptions } from '../core/options.js';
+import type { Actor, Via } from '../core/reporting/audit.js';
 import { silentLogger } from '../core/reporting/silent-logger.js';
 import type { Resolve, StoreSource } from '../core/store-source.js';
 import { type BusEnv, createBusEnv, storesOf } from '../redis/bus-env.js';
@@ -14,7 +15,11 @@ import { InstanceLists } from '../redis/sagas/instance-lists.js';
 import { asyncApiOf } from './catalog/asyncapi.js';
 import { type Catalog, readCatalog } from './catalog/catalog.js';
 import { forgetPublished, forgetService, handOver, retireService } from './catalog/services.js';
+import { type AuditPage, type AuditQuery, readAuditLog } from './audit/audit-log.js';
+import { actorSchema, type Change, counting, type Effect, recorded } from './audit/recorded.js';
+import { type BusStatus, readBusStatus } from './bus-status.js';
 import { diagnose, type Diagnosis } from './doctor/doctor.js';
+import { gatherFacts } from './doctor/gather.js';
 import { erase } from './personal/erase.js';
 import { exportSubject } from './personal/export-subject.js';
 import { moveKeys, type MoveKeysResult } from './personal/move-keys.js';
@@ -28,7 +33,6 @@ import {
   DeadLetters,
   type RedriveOptions,
 } from './groups/dead-letters.js';
-import { type GroupStatus, listGroupStatus } from './groups/group-status.js';
 import { forgetLedger, type LedgerRecord, readLedger } from './groups/ledger-records.js';
 import {
   type CompletedEvent,
@@ -46,24 +50,11 @@ import { exportLines, type ExportOptions } from './lines/export-lines.js';
 import { importLines, type ImportOptions, type ImportResult } from './lines/import-lines.js';
 import { publishLines, type PublishLinesOptions, type PublishLinesResult } from './lines/publish-lines.js';
 import { ProjectionAdmin } from './projections/projection-admin.js';
-import type { ProjectionStatus } from './projections/projection-status.js';
 import { listRecurring, type RecurringEvent, stopRepeating } from './scheduling/recurring.js';
 import { acceptLoss, restore, type RestoreOptions, type RestoreResult } from './archive/restore.js';
 import type { SagaHistory } from './sagas/instance-view.js';
-import {
-  type DeadlineTime,
-  type ListedSagaInstance,
-  SagaAdmin,
-  type SagaQuery,
-  type SagaStatus,
-  sagaStatus,
-} from './sagas/saga-admin.js';
-import {
-  ScheduleAdmin,
-  type ScheduleCount,
-  type SchedulePage,
-  type ScheduleQuery,
-} from './scheduling/schedule-admin.js';
+import { type DeadlineTime, type ListedSagaInstance, SagaAdmin, type SagaQuery } from './sagas/saga-admin.js';
+import { ScheduleAdmin, type SchedulePage, type ScheduleQuery } from './scheduling/schedule-admin.js';
 import { tail, type TailOptions } from './topics/tail.js';
 import { TopicAdmin, type TopicChanges } from './topics/topic-admin.js';
 import type { TopicStatus } from './topics/topic-status.js';
@@ -81,26 +72,14 @@ export interface BusAdminOptions {
   personalData?: PersonalDataOptions;
 }
 
-/** A namespace at one moment. */
-export interface BusStatus {
-  namespace: string;
-  /** In alphabetical order, each with its count of schedules. */
-  topics: (TopicStatus & Omit<ScheduleCount, 'topic'>)[];
-  /** One row for each group and topic. */
-  groups: GroupStatus[];
-  /** In alphabetical order. */
-  projections: ProjectionStatus[];
-  /** In alphabetical order. Absent if there is none, like `recurring`. */
-  sagas?: SagaStatus[];
-  recurring?: RecurringEvent[];
-}
-
 const optionsSchema = z.strictObject({
   redis: redisSourceSchema,
   namespace: name,
   archive: archiveSchema,
   personalData: personalDataSchema.optional(),
 });
+
+const serviceNamed = (service: string | null) => `service ${service ?? '(unnamed)'}`;
 
 const noProviders: Resolve = () => {
   throw configError('bad-option', 'BusAdmin.connect has no providers. Give its stores the pool itself.');
@@ -135,34 +114,29 @@ export class BusAdmin {
     if (this.ownsConnection) this.env.close();
   }
 
-  /** Every topic, group and projection of the namespace. */
-  async status(): Promise<BusStatus> {
-    const { env } = this;
-    const [topics, schedules, groups, projections, sagas, recurring] = await Promise.all([
-      new TopicAdmin(env).status(),
-      new ScheduleAdmin(env).counts(),
-      listGroupStatus(env),
-      this.projections.status(),
-      sagaStatus(env),
-      listRecurring(env, { all: false }),
-    ]);
-    const withSchedules = topics.map((topic) => {
-      const { scheduled = 0, refused = 0 } = schedules.find((count) => count.topic === topic.name) ?? {};
-      return { ...topic, scheduled, refused };
-    });
-    return {
-      namespace: env.namespace,
-      topics: withSchedules,
-      groups,
-      projections,
-      ...(sagas.length > 0 && { sagas }),
-      ...(recurring.length > 0 && { recurring }),
-    };
+  /** The same admin, whose changes the audit log records with this user and reason. It ends with this one. */
+  as(actor: Actor): BusAdmin {
+    return new BusAdmin({ ...this.env, actor: { ...this.env.actor, ...parseOptions(actorSchema, actor, 'as') } });
   }
 
-  /** Checks Redis's settings and the namespace. What Redis will not show is a finding of level `'unknown'`. */
+  /** @internal */
+  through(via: Via): BusAdmin {
+    return new BusAdmin({ ...this.env, actor: { ...this.env.actor, via } });
+  }
+
+  /** A page of the changes that operators have made, newest first. */
+  auditLog(query: AuditQuery = {}): Promise<AuditPage> {
+    return readAuditLog(this.env, query);
+  }
+
+  /** Every topic, group and projection of the namespace. */
+  status(): Promise<BusStatus> {
+    return readBusStatus(this.env);
+  }
+
+  /** What is wrong with the servers and the namespace, the worst first. A check that cannot run is a finding of level `'unknown'`. */
   async doctor(): Promise<Diagnosis> {
-    return diagnose(this.env, () => this.status());
+    return diagnose(await gatherFacts(this.env));
   }
 
   /** The services, and each event type with who publishes it and who reads it. */
@@ -182,12 +156,12 @@ export class BusAdmin {
    * `INVALID_CONFIG` while its owner runs it.
    */
   handOver(reader: string, to: string): Promise<{ from: string }> {
-    return handOver(this.env, reader, to);
+    return this.change('handOver', `service ${to}`, { reader }, () => handOver(this.env, reader, to));
   }
 
   /** Says that a service will not come back, so that `streambus check` leaves it out. Fails with `INVALID_CONFIG` while it runs. */
   retireService(service: string | null): Promise<void> {
-    return retireService(this.env, service);
+    return this.change('retireService', serviceNamed(service), {}, () => retireService(this.env, service));
   }
 
   /**
@@ -196,9 +170,10 @@ export class BusAdmin {
    */
   async forgetService(service: string | null, options: { type?: string | undefined } = {}): Promise<void> {
     assertKnownOptions(options, ['type'], 'forgetService');
-    await (options.type === undefined
-      ? forgetService(this.env, service)
-      : forgetPublished(this.env, service, options.type));
+    const { type } = options;
+    await this.change('forgetService', serviceNamed(service), { type }, () =>
+      type === undefined ? forgetService(this.env, service) : forgetPublished(this.env, service, type),
+    );
   }
 
   /** Passes a topic's entries to `onEvent` until `signal` aborts. It joins no group, and outlasts an absent Redis. */
@@ -214,7 +189,11 @@ export class BusAdmin {
     lines: Iterable<string> | AsyncIterable<string>,
     options: PublishLinesOptions = {},
   ): Promise<PublishLinesResult> {
-    return publishLines(this.env, lines, options);
+    const publish = counting(
+      () => publishLines(this.env, lines, options),
+      ({ published }) => published,
+    );
+    return this.change('publishLines', 'namespace', { topic: options.topic }, publish);
   }
 
   /** A topic's history as JSON Lines, which `importLines` takes. Fails with `HISTORY_TRIMMED` if a part of the range is gone. */
@@ -227,7 +206,11 @@ export class BusAdmin {
    * again at any time. A bad line, or one after a gap in its key's versions, goes to `onRejected`.
    */
   importLines(lines: Iterable<string> | AsyncIterable<string>, options: ImportOptions = {}): Promise<ImportResult> {
-    return importLines(this.env, lines, options);
+    const store = counting(
+      () => importLines(this.env, lines, options),
+      ({ imported }) => imported,
+    );
+    return this.change('importLines', 'namespace', { topic: options.topic }, store);
   }
 
   /** Brings a Redis that is empty or behind up to the archive, as running pods do by themselves. Fails with `NOT_FOUND` if the archive has nothing. */
@@ -264,7 +247,15 @@ export class BusAdmin {
    * the archive has lost and Redis has trimmed. Gives the names of those readers and archives.
    */
   acceptLoss(): Promise<string[]> {
-    return acceptLoss(this.env);
+    return this.change(
+      'acceptLoss',
+      'namespace',
+      {},
+      counting(
+        () => acceptLoss(this.env),
+        ({ length }) => length,
+      ),
+    );
   }
 
   /** Each event of a key, and what every group and projection has done with it. It also finds a business ID, or an event's ID. */
@@ -308,11 +299,12 @@ export class BusAdmin {
   }
 
   /** Closes the group's breaker without waiting for a probe, and says whether it was open. */
-  async closeBreaker(group: string): Promise<boolean> {
-    const { flow } = await this.group(group);
-    const { open } = await flow.breaker(undefined, { action: 'look' });
-    await flow.breaker(undefined, { action: 'close' });
-    return open !== undefined;
+  closeBreaker(group: string): Promise<boolean> {
+    return this.changeGroup('closeBreaker', group, {}, async ({ flow }) => {
+      const { open } = await flow.breaker(undefined, { action: 'look' });
+      await flow.breaker(undefined, { action: 'close' });
+      return open !== undefined;
+    });
   }
 
   /**
@@ -337,21 +329,26 @@ export class BusAdmin {
    * Drops an event that the group has not started, or aborts a running one through `ctx.signal`. Says whether it was
    * either. A handler that ignores its signal and returns has still succeeded.
    */
-  async cancel(group: string, id: string): Promise<boolean> {
-    return cancelEvent(this.env, await this.group(group), id);
+  cancel(group: string, id: string): Promise<boolean> {
+    return this.changeGroup('cancel', group, { id }, (found) => cancelEvent(this.env, found, id));
   }
 
   /**
    * Moves a paused group, so that it next reads the first event from `to` on. Its unfinished events and dead letters are
    * dropped, and its ledger stays. Fails with `INVALID_CONFIG` unless it is paused and at rest.
    */
-  async seek(group: string, to: Bound): Promise<SeekResult> {
-    return seek(this.env, await this.group(group), to);
+  seek(group: string, to: Bound): Promise<SeekResult> {
+    return this.changeGroup('seek', group, { to }, (found) => seek(this.env, found, to));
   }
 
   /** Gives the group the events of a type that it passed before it handled that type. Its ledger stays on. */
   async backfill(group: string, options: BackfillOptions): Promise<BackfillResult> {
-    return backfill(this.env, await this.group(group), options);
+    const found = await this.group(group);
+    const queue = counting(
+      () => backfill(this.env, found, options),
+      ({ queued }) => queued,
+    );
+    return this.change('backfill', `group ${found.name}`, { type: options?.type, from: options?.from }, queue);
   }
 
   /** What the group's Redis ledger remembers of a business ID. Fails with `INVALID_CONFIG` if it has none in Redis. */
@@ -360,25 +357,31 @@ export class BusAdmin {
   }
 
   /** Lets the group run the business ID once more, when an event next carries it. Gives the records removed. */
-  async forget(group: string, type: string, businessId: string): Promise<number> {
-    return forgetLedger(await this.group(group), dedupField(type, businessId));
+  forget(group: string, type: string, businessId: string): Promise<number> {
+    return this.changeGroup('forget', group, { type, businessId }, (found) =>
+      forgetLedger(found, dedupField(type, businessId)),
+    );
   }
 
   /** Takes a type off the group's list: its events are passed from now on. Deploy without its handler first. */
-  async removeType(group: string, type: string): Promise<void> {
-    await removeType(this.env, await this.group(group), type);
+  removeType(group: string, type: string): Promise<void> {
+    return this.changeGroup('removeType', group, { type }, (found) => removeType(this.env, found, type));
   }
 
   /** Removes a group with its place, ledger and dead letters. Fails with `INVALID_CONFIG` while a process runs it. */
-  async removeGroup(group: string): Promise<void> {
-    const found = await this.group(group);
-    await removeTopics(this.env, found, found.record.topics);
-    if (found.record.saga) await new InstanceLists(this.env, found.storedAs).clear();
+  removeGroup(group: string): Promise<void> {
+    return this.changeGroup('removeGroup', group, {}, async (found) => {
+      await removeTopics(this.env, found, found.record.topics);
+      if (found.record.saga) await new InstanceLists(this.env, found.storedAs).clear();
+    });
   }
 
   /** Changes a topic's recorded options. Fails with `INVALID_CONFIG` for a change that would move its events. */
-  setTopic(topic: string, changes: TopicChanges): Promise<TopicStatus> {
-    return new TopicAdmin(this.env).set(topic, changes);
+  async setTopic(topic: string, changes: TopicChanges): Promise<TopicStatus> {
+    await this.env.topics.find(topic);
+    return this.change('setTopic', `topic ${topic}`, { ...changes }, () =>
+      new TopicAdmin(this.env).set(topic, changes),
+    );
   }
 
   /** A page of the events that wait for their time, earliest first. */
@@ -388,7 +391,9 @@ export class BusAdmin {
 
   /** Says whether the schedule was still there. */
   cancelSchedule(scheduleId: string): Promise<boolean> {
-    return new ScheduleAdmin(this.env).cancel(scheduleId);
+    return this.change('cancelSchedule', 'schedules', { scheduleId }, () =>
+      new ScheduleAdmin(this.env).cancel(scheduleId),
+    );
   }
 
   /** The recurring events, in alphabetical order. */
@@ -398,7 +403,7 @@ export class BusAdmin {
 
   /** Ends a recurring event until `repeat` is next called for it, and says whether there was one. */
   stopRepeating(series: string): Promise<boolean> {
-    return stopRepeating(this.env, series);
+    return this.change('stopRepeating', 'schedules', { series }, () => stopRepeating(this.env, series));
   }
 
   /** A page of a saga's instances: the open ones, or those that are stuck, overdue or waiting to begin. */
@@ -413,16 +418,41 @@ export class BusAdmin {
 
   /** Ends an instance and its deadlines, also behind a dead letter. Says whether it was open. Fails with `NOT_FOUND`. */
   async endSagaInstance(saga: string, id: string): Promise<boolean> {
-    return (await SagaAdmin.find(this.env, saga)).end(id);
+    const found = await SagaAdmin.find(this.env, saga);
+    return this.changeGroup('endSagaInstance', saga, { id }, () => found.end(id));
   }
 
   /** Gives a deadline another time, also one that was skipped or cancelled. Fails with `NOT_FOUND`. */
   async moveSagaDeadline(saga: string, id: string, name: string, to: DeadlineTime): Promise<void> {
-    return (await SagaAdmin.find(this.env, saga)).moveDeadline(id, name, to);
+    const found = await SagaAdmin.find(this.env, saga);
+    return this.changeGroup('moveSagaDeadline', saga, { id, deadline: name, ...to }, () =>
+      found.moveDeadline(id, name, to),
+    );
   }
 
-  private async setPaused(group: string, paused: boolean): Promise<void> {
-    await Promise.all((await this.group(group)).targets.map((target) => target.setPaused(paused)));
+  private setPaused(group: string, paused: boolean): Promise<void> {
+    return this.changeGroup(paused ? 'pause' : 'resume', group, {}, async ({ targets }) => {
+      await Promise.all(targets.map((target) => target.setPaused(paused)));
+    });
+  }
+
+  private change<Result>(
+    action: keyof BusAdmin,
+    target: string,
+    details: Change['details'],
+    make: (effect: Effect) => Promise<Result>,
+  ): Promise<Result> {
+    return recorded(this.env, { action, target, details }, make);
+  }
+
+  private async changeGroup<Result>(
+    action: keyof BusAdmin,
+    group: string,
+    details: Change['details'],
+    make: (found: RecordedGroup) => Promise<Result>,
+  ): Promise<Result> {
+    const found = await this.group(group);
+    return this.change(action, `group ${found.name}`, details, () => make(found));
   }
 
   private group(group: string): Promise<RecordedGroup> {

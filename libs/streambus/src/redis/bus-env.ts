@@ -10,6 +10,7 @@ import type { Log } from '../core/log/log.js';
 import type { PersonalData } from '../core/personal/personal-data.js';
 import type { KeyStore } from '../core/personal/ports.js';
 import type { Resolve, StoreSource } from '../core/store-source.js';
+import type { Actor, Via } from '../core/reporting/audit.js';
 import type { Probe } from '../core/reporting/telemetry.js';
 import { DEFAULT_TIMING, type Timing } from '../core/time/timing.js';
 import type { TopicSettings } from '../core/topic.js';
@@ -47,6 +48,8 @@ export interface BusEnv extends ArchiveEnv {
   readonly durability?: Durability;
   /** Operators are shown personal data. */
   readonly reveals?: boolean;
+  /** For the audit log. */
+  readonly actor?: Actor & { via?: Via };
   readonly doorbells: Doorbells;
   readonly probes: Probe[];
   readonly context?: ContextOptions;

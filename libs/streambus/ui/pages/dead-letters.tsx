@@ -5,21 +5,27 @@ import { type Input, type Output, readOnly } from '../api.js';
 import { useQuery } from '../query.js';
 import { Loaded, Text, When } from '../parts/basics.js';
 import { Event, nameOf } from '../parts/event.js';
-import { cursor, Filter, Pager } from '../parts/listing-controls.js';
+import { ASKED, cursor, Filter, Paged } from '../parts/listing-controls.js';
 import { LetterStack, Release, ReleaseListed } from '../parts/remedies.js';
 import { PAGE_SIZE, Table } from '../parts/table.js';
-import { href, listed, route, setListed } from '../route.js';
+import { amended, href, listed, route, setListed } from '../route.js';
 
 type Choice = Input<'survey'>;
 
 export function DeadLetters({ group, holding }: { group: string; holding?: true }) {
-  const { type, key, error } = route();
+  const { type, key, error, wholeError } = route();
   const [edited, setEdited] = useState(false);
-  const filter = { type, key, error, holding };
+  const filter = { type, key, error, wholeError, holding };
   return (
     <>
       <div class="toolbar">
         <Filter fields={{ type: 'Type', key: 'Key', error: 'Error contains' }} onEdit={setEdited} />
+        {wholeError && (
+          <span>
+            With exactly the error <Text>{`"${wholeError}"`}</Text>.{' '}
+            <a href={amended({ wholeError: '', after: '' })}>Show all</a>
+          </span>
+        )}
         <div class="actions">
           {edited ? (
             <span class="muted">Press Enter to apply the filter.</span>
@@ -34,8 +40,13 @@ export function DeadLetters({ group, holding }: { group: string; holding?: true 
 }
 
 /** A filter in words. Empty for none. */
-function conditionsOf({ type, key, error }: Choice['filter']): string {
-  const conditions = [type && `type "${type}"`, key && `key "${key}"`, error && `"${error}" in the error`];
+function conditionsOf({ type, key, error, wholeError }: Choice['filter']): string {
+  const conditions = [
+    type && `type "${type}"`,
+    key && `key "${key}"`,
+    error && `"${error}" in the error`,
+    wholeError && `the error "${wholeError}"`,
+  ];
   return conditions.filter(Boolean).join(' and ');
 }
 
@@ -66,11 +77,11 @@ function Matching({ group, filter }: Choice) {
 }
 
 function Letters({ group, filter }: Choice) {
-  const query = useQuery('deadLetters', { group, filter, after: cursor(), limit: PAGE_SIZE });
-  const chosen = (query.data ?? []).filter(({ ref }) => listed('ticked').includes(ref));
+  const query = useQuery('deadLetters', { group, filter, after: cursor(), limit: ASKED });
+  const chosen = (query.data ?? []).slice(0, PAGE_SIZE).filter(({ ref }) => listed('ticked').includes(ref));
   return (
     <>
-      <Loaded query={query}>
+      <Paged query={query} cursorOf={({ ref }) => ref}>
         {(letters) => (
           <Table<Output<'deadLetters'>[number]>
             rows={letters}
@@ -95,7 +106,7 @@ function Letters({ group, filter }: Choice) {
                 </Event>
               ),
               Error: ({ error }) => (
-                <div class="clamp">
+                <div class="clamp cause">
                   <Text>{error}</Text>
                 </div>
               ),
@@ -110,7 +121,7 @@ function Letters({ group, filter }: Choice) {
             }}
           />
         )}
-      </Loaded>
+      </Paged>
       {chosen.length > 0 && (
         <div class="toolbar selection">
           <b>{chosen.length} selected</b>
@@ -119,7 +130,6 @@ function Letters({ group, filter }: Choice) {
           </div>
         </div>
       )}
-      <Pager next={query.data?.[PAGE_SIZE - 1]?.ref} emptied={query.data?.length === 0} />
     </>
   );
 }
@@ -137,7 +147,7 @@ export function Errors({ group }: { group: string }) {
               error === null ? (
                 'All other errors'
               ) : (
-                <a href={href('group', { name: group, error })}>
+                <a href={href('group', { name: group, wholeError: error })}>
                   <Text>{error}</Text>
                 </a>
               ),

@@ -1,14 +1,15 @@
-import { useQuery } from '../query.js';
+import { useContext } from 'preact/hooks';
 import { Badge, Card, Heading, Loaded, Text } from '../parts/basics.js';
+import { adviceOf, Diagnosed } from '../parts/findings.js';
 import { Table } from '../parts/table.js';
 
 export function DoctorPage() {
   return (
     <>
-      <Heading title="Doctor" note="Redis's settings and the namespace, each finding with its remedy." />
-      <Loaded query={useQuery('doctor', {}, 10_000)}>
-        {({ safe, findings }) => (
-          <Card title={safe ? 'Nothing was found that can lose events' : 'What is marked "danger" can lose events'}>
+      <Heading title="Doctor" note="Every check of the servers and the namespace, the worst first." />
+      <Loaded query={useContext(Diagnosed)}>
+        {({ verdict, findings }) => (
+          <Card title={verdict}>
             <Table
               rows={findings}
               keyOf={({ check, message }) => check + message}
@@ -16,14 +17,12 @@ export function DoctorPage() {
               columns={{
                 Level: ({ level }) => <Badge state={level} />,
                 Check: ({ check }) => <b>{check}</b>,
-                Finding: ({ message, remedy }) => (
+                Finding: (finding) => (
                   <>
-                    <Text>{message}</Text>
-                    {remedy && (
-                      <p class="muted">
-                        <Text>{`→ ${remedy}`}</Text>
-                      </p>
-                    )}
+                    <Text>{finding.message}</Text>
+                    <p class="muted">
+                      <Text>{adviceOf(finding)}</Text>
+                    </p>
                   </>
                 ),
               }}

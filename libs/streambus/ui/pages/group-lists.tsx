@@ -1,66 +1,66 @@
 import type { Group } from '../api.js';
-import { duration } from '../format.js';
-import { Badge, Loaded, Text, When } from '../parts/basics.js';
+import { Badge, Text, When } from '../parts/basics.js';
 import { Event } from '../parts/event.js';
-import { cursor, Pager } from '../parts/listing-controls.js';
+import { ASKED, cursor, Filter, offset, Paged } from '../parts/listing-controls.js';
 import { CancelEvent } from '../parts/remedies.js';
-import { PAGE_SIZE, Table } from '../parts/table.js';
+import { Table } from '../parts/table.js';
 import { useQuery } from '../query.js';
-
-const MOST_RETRIES = 100;
+import { href, route } from '../route.js';
 
 export function Retries({ group }: { group: string }) {
+  const { error } = route();
   return (
-    <Loaded query={useQuery('retries', { group, limit: MOST_RETRIES })}>
-      {(retries) => (
-        <>
+    <>
+      <div class="toolbar">
+        <Filter fields={{ error: 'Error contains' }} />
+      </div>
+      <Paged query={useQuery('retries', { group, error, from: offset(), limit: ASKED })}>
+        {(retries) => (
           <Table
             rows={retries}
             keyOf={({ ref }) => ref}
-            empty="Nothing waits for a retry."
+            empty={error ? 'No retry matches.' : 'Nothing waits for a retry.'}
             columns={{
               _Event: (event) => <Event event={event} />,
-              Error: ({ error }) => <Text>{error}</Text>,
+              Error: (retry) => (
+                <div class="clamp cause">
+                  <Text>{retry.error}</Text>
+                </div>
+              ),
               Attempts: ({ attempts }) => attempts,
               Due: ({ dueAt }) => <When time={dueAt} />,
               _Actions: (event) => <CancelEvent group={group} event={event} />,
             }}
           />
-          {retries.length === MOST_RETRIES && <p class="empty">These are the {MOST_RETRIES} that are due first.</p>}
-        </>
-      )}
-    </Loaded>
+        )}
+      </Paged>
+    </>
   );
 }
 
 export function Pending({ group }: { group: string }) {
-  const query = useQuery('pending', { group, after: cursor(), limit: PAGE_SIZE });
   return (
-    <>
-      <Loaded query={query}>
-        {(entries) => (
-          <Table
-            rows={entries}
-            keyOf={({ ref }) => ref}
-            empty="Nothing is pending."
-            columns={{
-              _Event: (event) => <Event event={event} />,
-              Owner: ({ owner }) => <Text>{owner || 'handed back'}</Text>,
-              Idle: ({ idleMs }) => duration(idleMs),
-              Deliveries: ({ deliveries }) => deliveries,
-              _Actions: (event) => <CancelEvent group={group} event={event} />,
-            }}
-          />
-        )}
-      </Loaded>
-      <Pager next={query.data?.[PAGE_SIZE - 1]?.ref} emptied={query.data?.length === 0} />
-    </>
+    <Paged query={useQuery('pending', { group, after: cursor(), limit: ASKED })} cursorOf={({ ref }) => ref}>
+      {(entries) => (
+        <Table
+          rows={entries}
+          keyOf={({ ref }) => ref}
+          empty="Nothing is pending."
+          columns={{
+            _Event: (event) => <Event event={event} />,
+            Owner: ({ owner }) => <Text>{owner || 'handed back'}</Text>,
+            Deliveries: ({ deliveries }) => deliveries,
+            _Actions: (event) => <CancelEvent group={group} event={event} />,
+          }}
+        />
+      )}
+    </Paged>
   );
 }
 
 export function Recent({ group }: { group: string }) {
   return (
-    <Loaded query={useQuery('recent', { group, limit: PAGE_SIZE })}>
+    <Paged query={useQuery('recent', { group, from: offset(), limit: ASKED })}>
       {(events) => (
         <Table
           rows={events}
@@ -69,13 +69,13 @@ export function Recent({ group }: { group: string }) {
           columns={{ _Event: (event) => <Event event={event} />, Completed: ({ at }) => <When time={at} /> }}
         />
       )}
-    </Loaded>
+    </Paged>
   );
 }
 
 export function Dropped({ group }: { group: string }) {
   return (
-    <Loaded query={useQuery('dropped', { group, limit: 100 })}>
+    <Paged query={useQuery('dropped', { group, from: offset(), limit: ASKED })}>
       {(events) => (
         <Table
           rows={events}
@@ -85,10 +85,11 @@ export function Dropped({ group }: { group: string }) {
             _Event: (event) => <Event event={event} />,
             Outcome: ({ outcome }) => <Badge state={outcome} />,
             When: ({ at }) => <When time={at} />,
+            _Audit: ({ id }) => <a href={href('audit', { target: `group ${group}`, text: id })}>By whom</a>,
           }}
         />
       )}
-    </Loaded>
+    </Paged>
   );
 }
 

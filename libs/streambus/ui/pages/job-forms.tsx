@@ -1,26 +1,28 @@
+import { useRef, useState } from 'preact/hooks';
 import { plainLines } from '../../src/core/reporting/plain-text.js';
 import { plural } from '../../src/core/reporting/plural.js';
-import { change, type Input, type Projection, read } from '../api.js';
+import { change, type Input, type Output, preview, type Projection, read } from '../api.js';
 import { Action, announce, propose } from '../parts/actions.js';
-import { Listing, Loaded, onFields, Text } from '../parts/basics.js';
-import { useQuery } from '../query.js';
-import { amend, route } from '../route.js';
+import { Listing, onFields, Problem, Text } from '../parts/basics.js';
+import { amend, amended, route } from '../route.js';
 import { rangeInWords } from './jobs.js';
 
-function starter({ name, generation }: Projection, job: Input<'startJob'>['job'], what: string = job.kind) {
-  return async () => {
-    await change('startJob', { name, job, shown: { generation } });
+function starter(projection: Projection, job: Input<'startJob'>['job'], what: string = job.kind) {
+  const { name, generation, previousGeneration: previous } = projection;
+  return async (reason: string) => {
+    await change('startJob', { name, job, shown: { generation, previous } }, reason);
     return `Queued the ${what} of ${name}. Its row shows how it goes.`;
   };
 }
 
 export function Generations(projection: Projection) {
-  const { name, generation = 0, previousGeneration: previous, jobs } = projection;
+  const { name, generation = 0, previousGeneration: previous, jobs, streams } = projection;
+  const lacksHistory = jobs[0]?.error?.code === 'HISTORY_TRIMMED' || streams.some(({ skipped }) => skipped);
   const rebuild = `Fill a new generation of ${name}, and switch readers to it from generation ${generation}?`;
   return (
     <>
       <Action verb="Rebuild" question={rebuild} run={starter(projection, { kind: 'rebuild' })} />
-      {jobs[0]?.error?.code === 'HISTORY_TRIMMED' && (
+      {lacksHistory && (
         <Action
           verb="Rebuild from oldest"
           look="danger"
@@ -56,16 +58,23 @@ export function ReplayForm(projection: Projection) {
   const submit = onFields(
     (fields) => void ask(fields).catch(({ message }: Error) => announce({ text: message, failed: true })),
   );
+  // In the address, with no step for Back and no new drawing.
+  const kept = (field: string) => ({
+    name: field,
+    defaultValue: route()[`${field}.${name}`] ?? '',
+    onInput: ({ currentTarget }: { currentTarget: HTMLInputElement }) =>
+      history.replaceState(null, '', amended({ [`${field}.${name}`]: currentTarget.value })),
+  });
   return (
     <form class="fields" aria-label={`Replay ${name}`} onSubmit={submit}>
       <label>
-        From <input name="from" placeholder="The start, an ID or 2026-01-31T09:00Z" />
+        From <input {...kept('from')} placeholder="The start, an ID or 2026-01-31T09:00Z" />
       </label>
       <label>
-        To <input name="to" placeholder="The end, an ID or a time with its zone" />
+        To <input {...kept('to')} placeholder="The end, an ID or a time with its zone" />
       </label>
       <label>
-        Events a second <input name="rate" type="number" min={1} placeholder="No limit" />
+        Events a second <input {...kept('rate')} type="number" min={1} placeholder="No limit" />
       </label>
       <button class="primary">Replay</button>
       <button name="dryRun" value="yes">
@@ -75,55 +84,75 @@ export function ReplayForm(projection: Projection) {
   );
 }
 
+type Preview = { key: string; plan?: Output<'repairPlan'>; error?: string };
+
 export function RepairForm(projection: Projection) {
   const { name } = projection;
-  const key = route().repair === name ? route().key : undefined;
+  const [shown, setShown] = useState<Preview>();
+  const turn = useRef(0);
+  const ask = ({ key = '' }: Record<string, string>) => {
+    const own = ++turn.current;
+    const settle = (outcome: Omit<Preview, 'key'>) => own === turn.current && setShown({ key, ...outcome });
+    amend({ repair: name, key }, 'detail');
+    settle({});
+    preview('repairPlan', { name, key }).then(
+      (plan) => settle({ plan }),
+      ({ message }: Error) => settle({ error: message }),
+    );
+  };
+  const dismiss = () => {
+    turn.current++;
+    setShown(undefined);
+  };
   return (
     <>
-      <form
-        class="fields"
-        aria-label={`Repair ${name}`}
-        onSubmit={onFields((fields) => amend({ repair: name, key: fields.key }, 'step'))}
-      >
+      <form class="fields" aria-label={`Repair ${name}`} onSubmit={onFields(ask)}>
         <label>
-          Key to repair <input name="key" required defaultValue={key ?? ''} placeholder="For a perKey projection" />
+          Key to repair <input name="key" required defaultValue={(route().repair === name && route().key) || ''} />
         </label>
         <button>Preview repair</button>
       </form>
-      {key !== undefined && <RepairPlan projection={projection} of={key} />}
+      {shown?.error && (
+        <Problem>
+          <Text>{shown.error}</Text>
+        </Problem>
+      )}
+      {shown && !shown.error && !shown.plan && (
+        <div class="toolbar stalled">
+          <span class="muted">Making the preview…</span>
+          <button onClick={dismiss}>Stop waiting</button>
+        </div>
+      )}
+      {shown?.plan && <RepairPlan projection={projection} of={shown.key} plan={shown.plan} />}
     </>
   );
 }
 
-function RepairPlan({ projection, of: key }: { projection: Projection; of: string }) {
-  const { name } = projection;
+function RepairPlan({ projection, of: key, plan }: { projection: Projection; of: string; plan: Output<'repairPlan'> }) {
+  const { changed, applied, documents = [] } = plan;
   const text = (value: unknown) => (value === undefined ? '(none)' : plainLines(JSON.stringify(value, null, 2)));
   return (
-    <Loaded query={useQuery('repairPlan', { name, key }, 60_000)}>
-      {({ changed, applied, documents = [] }) => (
-        <>
-          <div class="toolbar stalled">
-            <span>
-              From {plural(applied, 'event')} of key <Text>{key}</Text>, a repair would change{' '}
-              {plural(changed, 'document')}.
-            </span>
-            {changed > 0 && (
-              <Action
-                verb="Repair"
-                look="primary"
-                question={`Make the documents of key ${key} in ${name} anew, from its events and today's code?`}
-                run={starter(projection, { kind: 'repair', key })}
-              />
-            )}
-          </div>
-          {documents.map(({ id, before, after }) => (
-            <div key={id} class="listings">
-              <Listing title={plainLines(`${id} now`)} text={text(before)} />
-              <Listing title={plainLines(`${id} after the repair`)} text={text(after)} />
-            </div>
-          ))}
-        </>
-      )}
-    </Loaded>
+    <>
+      <div class="toolbar stalled">
+        <span>
+          From {plural(applied, 'event')} of key <Text>{key}</Text>, a repair would change {plural(changed, 'document')}
+          .
+        </span>
+        {changed > 0 && (
+          <Action
+            verb="Repair"
+            look="primary"
+            question={`Make the documents of key ${key} in ${projection.name} anew, from its events and today's code? The preview changed ${plural(changed, 'document')}.`}
+            run={starter(projection, { kind: 'repair', key })}
+          />
+        )}
+      </div>
+      {documents.map(({ id, before, after }) => (
+        <div key={id} class="listings">
+          <Listing title={plainLines(`${id} now`)} text={text(before)} />
+          <Listing title={plainLines(`${id} after the repair`)} text={text(after)} />
+        </div>
+      ))}
+    </>
   );
 }

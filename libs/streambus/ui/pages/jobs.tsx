@@ -1,8 +1,9 @@
 import { useContext } from 'preact/hooks';
 import { MAX_ID, ZERO_ID } from '../../src/core/log/stream-id.js';
+import { roughly } from '../../src/core/reporting/duration.js';
 import { plural } from '../../src/core/reporting/plural.js';
 import { change, type Projection } from '../api.js';
-import { duration, figure, isoOfId } from '../format.js';
+import { figure, isoOfId } from '../format.js';
 import { Action } from '../parts/actions.js';
 import { Badge, Stale, Text, When } from '../parts/basics.js';
 import { Table } from '../parts/table.js';
@@ -17,9 +18,10 @@ export function rangeInWords({ from, to, stream }: { from: string; to: string; s
 
 const kindOf = ({ kind, dryRun }: Job) => (dryRun ? 'dry run' : kind);
 
-export function Jobs({ name, jobs }: Projection) {
-  const cancel = (job: Job) => async () => {
-    if (await change('cancelJob', { name, id: job.id })) return `Told the ${kindOf(job)} to stop.`;
+export function Jobs({ name, jobs, state }: Projection) {
+  const isInterrupted = (job: Job) => state === 'idle' && job.endedAt === undefined;
+  const cancel = (job: Job) => async (reason: string) => {
+    if (await change('cancelJob', { name, id: job.id }, reason)) return `Told the ${kindOf(job)} to stop.`;
     throw new Error(`The ${kindOf(job)} had already ended.`);
   };
   return (
@@ -30,14 +32,15 @@ export function Jobs({ name, jobs }: Projection) {
       columns={{
         Job: kindOf,
         Of: (job) => <Target {...job} />,
-        State: (job) => <Badge state={job.state} />,
-        Progress: (job) => <Progress {...job} />,
+        State: (job) => <Badge state={isInterrupted(job) ? 'interrupted' : job.state} />,
+        Progress: (job) =>
+          isInterrupted(job) ? 'Nobody runs it. It goes on when its application does.' : <Progress {...job} />,
         Submitted: ({ submittedAt }) => <When time={submittedAt} />,
         _Actions: (job) =>
           job.endedAt === undefined && (
             <Action
               verb="Cancel job"
-              question={`Stop the ${kindOf(job)} of ${name}? What a replay has applied stays.`}
+              question={`Stop the ${kindOf(job)} of ${name}?${kindOf(job) === 'replay' ? ` The ${plural(job.progress.applied, 'event')} that it has applied stay.` : ''}`}
               run={cancel(job)}
             />
           ),
@@ -78,7 +81,7 @@ function Progress({ request, state, error, startedAt, dryRun, repaired, progress
       )}
       {counts}
       {known && ` of ${figure(total)}`}
-      {leftMs ? `, about ${duration(Math.max(leftMs, 1_000))} left` : ''}
+      {leftMs ? `, about ${roughly(Math.max(leftMs, 1_000))} left` : ''}
     </span>
   );
 }

@@ -1,11 +1,11 @@
-import { useContext } from 'preact/hooks';
+import { exactly, roughly } from '../../src/core/reporting/duration.js';
 import { plural } from '../../src/core/reporting/plural.js';
 import type { Group, Status } from '../api.js';
-import { type Concern, concernsOf } from '../concerns.js';
-import { duration, figure, total } from '../format.js';
+import { figure, total } from '../format.js';
 import type { Reading } from '../history.js';
-import { Badge, Card, Heading, Stale, Text, Tiles } from '../parts/basics.js';
+import { Badge, Card, Heading, Tiles } from '../parts/basics.js';
 import { Charts } from '../parts/charts.js';
+import { Findings } from '../parts/findings.js';
 import { Table } from '../parts/table.js';
 import { href } from '../route.js';
 
@@ -16,15 +16,13 @@ export function stateOfGroup({ paused, consumers, flow }: Group): string {
 
 export function Overview({ status, readings }: { status: Status; readings: Reading[] }) {
   const { topics, groups, projections } = status;
-  const [concerns, stale] = [concernsOf(status), useContext(Stale)];
   return (
     <>
       <Heading
         title="Overview"
         note={`${plural(topics.length, 'topic')}, ${plural(new Set(groups.map(({ name }) => name)).size, 'group')} and ${plural(projections.length, 'projection')}`}
       />
-      {concerns.length === 0 && !stale && <p class="notice good">Nothing needs attention.</p>}
-      <Concerns of={concerns} />
+      <Findings />
       <Tiles
         alarming={['Dead letters', 'Held keys']}
         figures={{
@@ -48,7 +46,7 @@ export function Overview({ status, readings }: { status: Status; readings: Readi
           columns={{
             Topic: ({ name }) => <b>{name}</b>,
             Retention: ({ options: { maxAgeMs, maxLength } }) =>
-              [maxAgeMs && duration(maxAgeMs), maxLength && plural(maxLength, 'event')].filter(Boolean).join(', ') ||
+              [maxAgeMs && exactly(maxAgeMs), maxLength && plural(maxLength, 'event')].filter(Boolean).join(', ') ||
               'keeps all',
             Partitions: ({ partitions }) => partitions,
             Events: ({ length }) => length,
@@ -93,29 +91,8 @@ export function GroupTable({ groups }: { groups: Group[] }) {
         Dead: ({ dead }) => dead,
         Succeeded: ({ succeeded }) => succeeded,
         Oldest: ({ oldestAgeMs, oldestDeadAgeMs = 0 }) =>
-          oldestAgeMs + oldestDeadAgeMs > 0 ? duration(Math.max(oldestAgeMs, oldestDeadAgeMs)) : '–',
+          oldestAgeMs + oldestDeadAgeMs > 0 ? roughly(Math.max(oldestAgeMs, oldestDeadAgeMs)) : '–',
       }}
     />
-  );
-}
-
-export function Concerns({ of }: { of: Concern[] }) {
-  return (
-    <>
-      {of.map(({ tone, text, since, remedy, link }, place) => (
-        <a key={place} class={`notice ${tone}`} href={link}>
-          <span>
-            <span class="clamp wide">
-              <Text>{text}</Text>
-            </span>
-            <span class="muted">
-              {since !== undefined && `For ${duration(Math.max(0, Date.now() - new Date(since).getTime()))}. `}
-              {remedy}
-            </span>
-          </span>
-          <span aria-hidden="true">→</span>
-        </a>
-      ))}
-    </>
   );
 }

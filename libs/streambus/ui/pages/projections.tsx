@@ -1,13 +1,16 @@
+import type { ComponentChildren } from 'preact';
 import { plainLines } from '../../src/core/reporting/plain-text.js';
 import { plural } from '../../src/core/reporting/plural.js';
 import { change, type Projection, readOnly, type Status } from '../api.js';
 import { Action } from '../parts/actions.js';
-import { Badge, Card, Heading, Listing, Loaded, Problem, Text, When } from '../parts/basics.js';
+import { Badge, Card, Disclosure, Heading, Listing, Loaded } from '../parts/basics.js';
 import { Coverage } from '../parts/coverage.js';
 import { Event, nameOf } from '../parts/event.js';
-import { PAGE_SIZE } from '../parts/table.js';
+import { Findings } from '../parts/findings.js';
+import { ASKED, offset, Paged } from '../parts/listing-controls.js';
 import { useQuery } from '../query.js';
 import { route } from '../route.js';
+import { Changes } from './audit.js';
 import { Generations, RepairForm, ReplayForm } from './job-forms.js';
 import { Jobs } from './jobs.js';
 
@@ -42,21 +45,17 @@ function ProjectionCard(projection: Projection) {
       aside={<Generations {...projection} />}
     >
       <div class="body">
-        {error && (
-          <Problem>
-            <span>
-              Stalled <When time={error.since} />, and after {plural(error.attempts, 'attempt')}:{' '}
-              <Text>{error.message}</Text>
-            </span>
-          </Problem>
-        )}
+        <Findings about={['projection']} name={name} />
         {error?.event && <StalledEvent name={name} of={error.event} stack={error.stack} />}
         {streams.map((stream) => (
           <Coverage key={stream.stream} {...stream} />
         ))}
-        <Skipped name={name} />
+        {streams.some(({ skipped }) => skipped) && <Skipped name={name} />}
         {!readOnly && <ReplayForm {...projection} />}
-        {!readOnly && <RepairForm {...projection} />}
+        {!readOnly && projection.repairable && <RepairForm {...projection} />}
+        <Disclosure id={`changes.${name}`} summary="Changes by operators">
+          <Changes name={`changes.${name}`} filter={{ target: `projection ${name}` }} />
+        </Disclosure>
       </div>
       <Jobs {...projection} />
     </Card>
@@ -65,19 +64,52 @@ function ProjectionCard(projection: Projection) {
 
 function StalledEvent({ name, of, stack }: { name: string; of: string; stack: string | undefined }) {
   return (
+    <Loaded query={useQuery('skipPlan', { name, ref: of }, 5_000)}>
+      {({ events, trimmed }) => {
+        const skip = (verb: string, what: string, then: string) => (
+          <Action
+            verb={verb}
+            look="danger"
+            question={`Skip ${what}? ${then}`}
+            run={async (reason) => {
+              await change('skipStalled', { name, ref: of, shown: events }, reason);
+              return `Skipped ${what}.`;
+            }}
+          />
+        );
+        if (!trimmed) return <Failing {...{ name, of, stack, events, skip }} />;
+        const what = `all ${plural(events, 'event')} that ${of.split('/')[0]} no longer has`;
+        return (
+          <div class="toolbar stalled">
+            <span>It lacks {what}.</span>
+            {skip(
+              'Skip trimmed history',
+              what,
+              `They are left out of ${name} for good, and its totals will be too low.`,
+            )}
+          </div>
+        );
+      }}
+    </Loaded>
+  );
+}
+
+interface FailingProps {
+  name: string;
+  of: string;
+  stack: string | undefined;
+  events: number;
+  skip: (verb: string, what: string, then: string) => ComponentChildren;
+}
+
+function Failing({ name, of, stack, events, skip }: FailingProps) {
+  const others = events > 1 ? `, and the ${plural(events - 1, 'other event')} of its append` : '';
+  return (
     <Loaded query={useQuery('event', { ref: of }, 30_000)}>
       {(event) => (
         <div class="toolbar stalled">
           <Event event={event}>{stack && <Listing title="Stack" text={plainLines(stack)} />}</Event>
-          <Action
-            verb="Skip event"
-            look="danger"
-            question={`Skip ${nameOf(event)}? ${name} will lack it until a rebuild.`}
-            run={async () => {
-              await change('skipStalled', { name, ref: of });
-              return `Skipped ${nameOf(event)}.`;
-            }}
-          />
+          {skip('Skip event', nameOf(event) + others, `${name} will lack ${others ? 'them' : 'it'} until a rebuild.`)}
         </div>
       )}
     </Loaded>
@@ -85,18 +117,19 @@ function StalledEvent({ name, of, stack }: { name: string; of: string; stack: st
 }
 
 function Skipped({ name }: { name: string }) {
+  const pager = `skipped.${name}`;
   return (
-    <Loaded query={useQuery('skipped', { name, limit: PAGE_SIZE }, 5_000)}>
-      {(events) =>
-        events.length > 0 && (
-          <>
-            <h3>Skipped, and not applied since{events.length === PAGE_SIZE && `: the first ${PAGE_SIZE}`}</h3>
-            {events.map((event) => (
-              <Event key={event.ref} event={event} />
-            ))}
-          </>
-        )
-      }
-    </Loaded>
+    <>
+      <h3>Skipped, and not applied since</h3>
+      <Paged name={pager} query={useQuery('skipped', { name, from: offset(pager), limit: ASKED }, 5_000)}>
+        {(events) =>
+          events.length === 0 ? (
+            <p class="muted">Only events that have been trimmed.</p>
+          ) : (
+            events.map((event) => <Event key={event.ref} event={event} />)
+          )
+        }
+      </Paged>
+    </>
   );
 }

@@ -1,12 +1,14 @@
+import { exactly } from '../../src/core/reporting/duration.js';
 import { change, type Output, type Status } from '../api.js';
-import { duration, figure, total } from '../format.js';
+import { figure, total } from '../format.js';
 import { Action } from '../parts/actions.js';
 import { Heading, Loaded, Tabs, Text, When } from '../parts/basics.js';
-import { Event, nameOf } from '../parts/event.js';
+import { countDeadlines, deadlineWarning, Event, nameOf } from '../parts/event.js';
 import { cursor, Filter, Pager } from '../parts/listing-controls.js';
 import { PAGE_SIZE, Table } from '../parts/table.js';
 import { useQuery } from '../query.js';
 import { href, route } from '../route.js';
+import { ChangesCard } from './audit.js';
 
 type Schedule = Output<'scheduled'>['items'][number];
 
@@ -30,6 +32,7 @@ export function ScheduledPage({ status: { topics, recurring = [] } }: { status: 
         <Tabs label="State" links={links} current={titles[state]} />
         {state === 'recurring' ? <Recurring series={recurring} /> : <Schedules state={state} />}
       </section>
+      <ChangesCard filter={{ target: 'schedules' }} />
     </>
   );
 }
@@ -41,7 +44,7 @@ function Schedules({ state }: Pick<Schedule, 'state'>) {
   return (
     <>
       <div class="toolbar">
-        <Filter fields={{ search: 'Type, key or ID' }} />
+        <Filter fields={{ search: 'A whole type, key or ID' }} />
       </div>
       <Loaded query={query}>
         {(page) => <ScheduleTable rows={page.items} empty={page.cursor ? 'None so far. Next searches on.' : none} />}
@@ -52,8 +55,8 @@ function Schedules({ state }: Pick<Schedule, 'state'>) {
 }
 
 export function ScheduleTable({ rows, empty }: { rows: Schedule[]; empty: string }) {
-  const cancel = (event: Schedule) => async () => {
-    if (await change('cancelSchedule', { id: event.scheduleId })) return `Cancelled ${nameOf(event)}.`;
+  const cancel = (event: Schedule) => async (reason: string) => {
+    if (await change('cancelSchedule', { id: event.scheduleId }, reason)) return `Cancelled ${nameOf(event)}.`;
     throw new Error(`${nameOf(event)} was no longer scheduled. It may have been published.`);
   };
   return (
@@ -75,7 +78,7 @@ export function ScheduleTable({ rows, empty }: { rows: Schedule[]; empty: string
           <Action
             verb="Cancel event"
             look="danger"
-            question={`Cancel ${nameOf(event)}, due at ${event.dueAt}? It will never be published.`}
+            question={`Cancel ${nameOf(event)}, due at ${event.dueAt}? It will never be published.${deadlineWarning(countDeadlines([event]))}`}
             run={cancel(event)}
           />
         ),
@@ -85,10 +88,13 @@ export function ScheduleTable({ rows, empty }: { rows: Schedule[]; empty: string
 }
 
 function Recurring({ series }: { series: NonNullable<Status['recurring']> }) {
-  const stop = (name: string) => async () => {
-    if (await change('stopRepeating', { name })) return `Stopped ${name}.`;
-    throw new Error(`${name} had already been stopped.`);
-  };
+  const stop =
+    ({ name, type, cron, timeZone, everyMs }: (typeof series)[number]) =>
+    async (reason: string) => {
+      if (await change('stopRepeating', { name, shown: { type, cron, timeZone, everyMs } }, reason))
+        return `Stopped ${name}.`;
+      throw new Error(`${name} had already been stopped.`);
+    };
   return (
     <Table
       rows={series}
@@ -97,14 +103,14 @@ function Recurring({ series }: { series: NonNullable<Status['recurring']> }) {
       columns={{
         Name: ({ name }) => <b>{name}</b>,
         Type: ({ type }) => <Text>{type}</Text>,
-        Repeats: ({ cron, timeZone, everyMs }) => (everyMs ? `every ${duration(everyMs)}` : `${cron} (${timeZone})`),
+        Repeats: ({ cron, timeZone, everyMs }) => (everyMs ? `every ${exactly(everyMs)}` : `${cron} (${timeZone})`),
         Next: ({ nextAt }) => <When time={nextAt} />,
-        _Actions: ({ name, type }) => (
+        _Actions: (each) => (
           <Action
             verb="Stop"
             look="danger"
-            question={`Stop ${name} publishing ${type}? It begins again when the application next calls repeat.`}
-            run={stop(name)}
+            question={`Stop ${each.name} publishing ${each.type}? It begins again when the application next calls repeat.`}
+            run={stop(each)}
           />
         ),
       }}

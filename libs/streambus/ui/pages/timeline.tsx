@@ -1,10 +1,10 @@
 import { useEffect, useRef } from 'preact/hooks';
+import { relative } from '../../src/core/reporting/duration.js';
 import { plural } from '../../src/core/reporting/plural.js';
 import type { Output } from '../api.js';
-import { relative } from '../format.js';
 import { Badge, Card, Disclosure, Loaded, Text, toneOf } from '../parts/basics.js';
 import { Event, type Stored } from '../parts/event.js';
-import { CancelEvent, LetterStack, ReleaseListed } from '../parts/remedies.js';
+import { CancelEvent, LetterStack, ReleaseOne } from '../parts/remedies.js';
 import { PAGE_SIZE } from '../parts/table.js';
 import { useQuery } from '../query.js';
 import { href, route } from '../route.js';
@@ -18,7 +18,7 @@ export function Timeline({ topic, text }: { topic: string; text: string }) {
   const upTo = route().upTo === undefined ? undefined : Number(route().upTo);
   return (
     <Loaded query={useQuery('trace', { topic, key: text, upTo, limit: PAGE_SIZE })}>
-      {({ key, events, version, earlier, foundByBusinessId, foundById }) => {
+      {({ key, events, version, earlier, later, incomplete, foundByBusinessId, foundById }) => {
         if (events.length === 0) {
           return (
             <p class="muted absent">
@@ -26,7 +26,6 @@ export function Timeline({ topic, text }: { topic: string; text: string }) {
             </p>
           );
         }
-        const last = Math.min(version, (earlier ?? 0) + PAGE_SIZE);
         const pageTo = (end: number) => href('trace', { topic, key, upTo: String(end) });
         return (
           <Card
@@ -37,6 +36,11 @@ export function Timeline({ topic, text }: { topic: string; text: string }) {
             }
             aside={<a href={href('trace', { topic, key })}>{plural(Math.max(version, events.length), 'event')}</a>}
           >
+            {incomplete && (
+              <p class="notice warn">
+                <Text>{`This is only what Redis has. ${incomplete}`}</Text>
+              </p>
+            )}
             <ol class="timeline">
               {events.map((event) => (
                 <Moment
@@ -52,7 +56,7 @@ export function Timeline({ topic, text }: { topic: string; text: string }) {
             </ol>
             <div class="pager">
               {earlier !== undefined && <a href={pageTo(earlier)}>Earlier</a>}
-              {last < version && <a href={pageTo(last + PAGE_SIZE)}>Later</a>}
+              {later !== undefined && <a href={pageTo(later)}>Later</a>}
             </div>
           </Card>
         );
@@ -109,9 +113,9 @@ function Together({ append, event }: { append: NonNullable<TracedEvent['append']
 }
 
 function Step({ step, event }: { step: TracedEvent['steps'][number]; event: Stored }) {
-  const { kind, name, state, detail, at, attempts, error } = step;
+  const { kind, name, state, detail, blocker, at, attempts, error } = step;
   const facts = [
-    detail,
+    !blocker && detail,
     at && (state === 'retrying' ? `next attempt ${relative(at)}` : relative(at)),
     attempts && `after ${plural(attempts, 'failed attempt')}`,
   ];
@@ -125,6 +129,21 @@ function Step({ step, event }: { step: TracedEvent['steps'][number]; event: Stor
         <span class="muted">
           <Text>{facts.filter(Boolean).join(', ')}</Text>
         </span>
+        {blocker && (
+          <span class="muted">
+            behind {detail?.includes('dead letter') && 'the dead letter '}
+            <a href={href('trace', { topic: blocker.ref.split(/[:/]/)[0], key: blocker.ref })}>
+              <Text>{`${blocker.type ?? 'event'} ${blocker.businessId ?? blocker.ref}`}</Text>
+            </a>
+            {blocker.error && <Text>{`, which fails: ${blocker.error}`}</Text>}
+          </span>
+        )}
+        {(state === 'skipped' || state === 'cancelled') && (
+          <>
+            {' '}
+            <a href={href('audit', { target: `${kind} ${name}`, text: event.id })}>By whom</a>
+          </>
+        )}
         {error && (
           <p class="error">
             <Text>{error}</Text>
@@ -137,7 +156,7 @@ function Step({ step, event }: { step: TracedEvent['steps'][number]; event: Stor
         )}
       </div>
       <div class="actions">
-        {state === 'dead' && <ReleaseListed group={name} letters={[{ ...event, at: at! }]} />}
+        {state === 'dead' && <ReleaseOne group={name} of={event.ref} />}
         {kind === 'group' && (state === 'running' || state === 'retrying') && (
           <CancelEvent group={name} event={event} />
         )}

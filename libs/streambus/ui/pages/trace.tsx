@@ -1,6 +1,7 @@
+import { useState } from 'preact/hooks';
 import { plural } from '../../src/core/reporting/plural.js';
 import type { Status } from '../api.js';
-import { Card, Heading, Loaded, Text } from '../parts/basics.js';
+import { Card, Heading, Loaded, Text, When } from '../parts/basics.js';
 import { PAGE_SIZE } from '../parts/table.js';
 import { useQuery } from '../query.js';
 import { href, route } from '../route.js';
@@ -11,7 +12,7 @@ import { Timeline } from './timeline.js';
 export function TracePage({ status }: { status: Status }) {
   const { topic, key = '' } = route();
   const sought = key.trim();
-  const topics = topic === undefined ? status.topics.map(({ name }) => name) : [topic];
+  const withRetries = new Set(status.groups.flatMap(({ name, waiting }) => (waiting > 0 ? [name] : [])));
   const withDead = new Set(status.groups.flatMap(({ name, dead }) => (dead > 0 ? [name] : [])));
   return (
     <>
@@ -27,13 +28,20 @@ export function TracePage({ status }: { status: Status }) {
             {[...withDead].map((group) => (
               <LettersFound key={group} group={group} error={sought} />
             ))}
+            {[...withRetries].map((group) => (
+              <RetriesFound key={group} group={group} error={sought} />
+            ))}
+            {status.sagas?.map(({ name }) => (
+              <InstanceFound key={name} saga={name} id={sought} />
+            ))}
             {status.topics.some(({ scheduled }) => scheduled > 0) && <SchedulesFound state="waiting" search={sought} />}
             {status.topics.some(({ refused }) => refused > 0) && <SchedulesFound state="refused" search={sought} />}
+            {status.topics.map(({ name }) => (
+              <EventsFound key={name} topic={name} text={key} />
+            ))}
           </>
         )}
-        {topics.map((name) => (
-          <Timeline key={name} topic={name} text={key} />
-        ))}
+        {topic !== undefined && <Timeline topic={topic} text={key} />}
       </div>
     </>
   );
@@ -49,11 +57,76 @@ function placesNamed(
   for (const { name, topic, types, members } of groups) {
     offer([name, topic, ...types, ...members.map((member) => member.name)], `Group ${name}`, href('group', { name }));
   }
-  for (const { name } of projections) offer([name], `Projection ${name}`, href('projections', { name }));
-  for (const { name } of sagas) offer([name], `Saga ${name}`, href('sagas'));
+  for (const { name, error } of projections) {
+    offer([name], `Projection ${name}`, href('projections', { name }));
+    if (error?.message.toLowerCase().includes(text.toLowerCase()))
+      places[`Projection ${name} is stalled with that in its error.`] = href('projections', { name });
+  }
+  for (const { name } of sagas) offer([name], `Saga ${name}`, href('sagas', { name }));
   for (const { name, type } of recurring)
     offer([name, type], `Recurring event ${name}`, href('scheduled', { state: 'recurring' }));
   return places;
+}
+
+/** One step of the search through a topic. With `before`, it is a later one. */
+function EventsFound({ topic, text, before }: { topic: string; text: string; before?: (string | null)[] }) {
+  const [goesOn, setGoesOn] = useState(false);
+  return (
+    <Loaded query={useQuery('search', { topic, text, before }, Infinity)}>
+      {({ traces, older, unsearched }) => (
+        <>
+          {traces.map((each) => (
+            <Timeline key={each} topic={topic} text={each} />
+          ))}
+          {unsearched && (
+            <p class="notice warn">
+              <Text>{`Of ${topic}, only what Redis has was searched. ${unsearched}`}</Text>
+            </p>
+          )}
+          {traces.length === 0 && !older && !unsearched && (
+            <p class="muted absent">
+              {topic} has no {before && 'older '}event with the key or ID <Text>{text}</Text>.
+            </p>
+          )}
+          {older && !goesOn && (
+            <p class="muted absent">
+              {topic} was searched for that business ID back to <When time={older.reachedMs} />.{' '}
+              <button onClick={() => setGoesOn(true)}>Search older events</button>
+            </p>
+          )}
+          {older && goesOn && <EventsFound topic={topic} text={text} before={older.before} />}
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function InstanceFound({ saga, id }: { saga: string; id: string }) {
+  return (
+    <Loaded query={useQuery('hasInstance', { saga, id }, 10_000)}>
+      {(exists) =>
+        exists && (
+          <a class="notice quiet" href={href('sagas', { name: saga, id })}>
+            <Text>{`Instance ${id} of saga ${saga}`}</Text>
+          </a>
+        )
+      }
+    </Loaded>
+  );
+}
+
+function RetriesFound({ group, error }: { group: string; error: string }) {
+  return (
+    <Loaded query={useQuery('retries', { group, error, limit: 1 }, 10_000)}>
+      {({ length }) =>
+        length > 0 && (
+          <a class="notice warn" href={href('group', { name: group, tab: 'Retrying', error })}>
+            <Text>{`${group} is retrying events with "${error}" in the error.`}</Text>
+          </a>
+        )
+      }
+    </Loaded>
+  );
 }
 
 function LettersFound({ group, error }: { group: string; error: string }) {

@@ -10,7 +10,7 @@ export interface Proposal {
   /** Names the target as the operator knows it, and what will follow. */
   question: string;
   /** Gives a sentence that says what has happened, or fails with one. */
-  run: () => Promise<string>;
+  run: (reason: string) => Promise<string>;
   look?: 'primary' | 'danger';
 }
 
@@ -63,11 +63,16 @@ export function Action(proposal: Proposal) {
 /** The one dialog through which every change goes. */
 export function Consent() {
   const [proposal, dismiss] = useLatest<Proposal>('proposal');
+  useEffect(() => {
+    addEventListener('hashchange', dismiss);
+    return () => removeEventListener('hashchange', dismiss);
+  }, []);
   return proposal ? <Dialog {...proposal} onClose={dismiss} /> : null;
 }
 
 function Dialog({ verb, question, run, look = 'primary', onClose }: Proposal & { onClose: () => void }) {
   const dialog = useRef<HTMLDialogElement>(null);
+  const reason = useRef<HTMLInputElement>(null);
   const begun = useRef(false);
   const [busy, setBusy] = useState(false);
   useLayoutEffect(() => {
@@ -82,7 +87,7 @@ function Dialog({ verb, question, run, look = 'primary', onClose }: Proposal & {
     if (begun.current) return;
     begun.current = true;
     setBusy(true);
-    const outcome = await run().then(
+    const outcome = await run(reason.current!.value.trim()).then(
       (text) => ({ text, failed: false }),
       (error: Error) => ({ text: error.message, failed: true }),
     );
@@ -92,8 +97,11 @@ function Dialog({ verb, question, run, look = 'primary', onClose }: Proposal & {
   return (
     <dialog ref={dialog} aria-label={plainText(question)} onClose={onClose}>
       <p>{plainText(question)}</p>
+      <label>
+        Reason <input ref={reason} maxLength={1_000} placeholder="For the audit log. Leave personal data out." />
+      </label>
       <div class="actions">
-        <button type="button" onClick={close}>
+        <button type="button" autofocus onClick={close}>
           {busy ? 'Close' : 'Go back'}
         </button>
         <button type="button" class={look} aria-disabled={busy} onClick={() => void agree()}>

@@ -1,7 +1,8 @@
 import { type ComponentChildren, createContext, type TargetedSubmitEvent } from 'preact';
 import { useContext } from 'preact/hooks';
 import { plainText } from '../../src/core/reporting/plain-text.js';
-import { figure, relative } from '../format.js';
+import { relative } from '../../src/core/reporting/duration.js';
+import { figure } from '../format.js';
 import type { Query } from '../query.js';
 import { listed, setListed } from '../route.js';
 
@@ -12,8 +13,8 @@ export interface Parent {
 const TONES = {
   good: ['ok', 'done', 'live', 'up'],
   busy: ['running', 'rebuilding', 'catching-up', 'queued', 'limited'],
-  warn: ['warning', 'waiting', 'retrying', 'paused', 'idle', 'silent', 'backing-off', 'down'],
-  bad: ['danger', 'dead', 'stalled', 'failed', 'open'],
+  warn: ['warning', 'waiting', 'retrying', 'paused', 'idle', 'silent', 'backing-off', 'down', 'overdue', 'interrupted'],
+  bad: ['danger', 'dead', 'stalled', 'failed', 'open', 'stuck'],
 };
 
 export function toneOf(state: string): string {

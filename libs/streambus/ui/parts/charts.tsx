@@ -1,7 +1,8 @@
 import { useEffect, useRef } from 'preact/hooks';
 import uPlot from 'uplot';
 import { type Sample, sampleOf } from '../../src/core/reporting/sample.js';
-import { duration, figure } from '../format.js';
+import { roughly } from '../../src/core/reporting/duration.js';
+import { figure } from '../format.js';
 import { levels, rates, type Reading } from '../history.js';
 import { useQuery } from '../query.js';
 import { amended, route } from '../route.js';
@@ -79,7 +80,7 @@ function Chart({ title, samples, lines }: { title: string; samples: Sample[]; li
         class="chart"
         ref={frame}
         role="img"
-        aria-label={`${title} over the last ${duration(Date.now() - (samples[0]?.atMs ?? Date.now()))}`}
+        aria-label={`${title} over the last ${roughly(Date.now() - (samples[0]?.atMs ?? Date.now()))}`}
       />
     </Card>
   );

@@ -62,11 +62,12 @@ export function Event({ event, children }: Parent & { event: Stored | Scheduled 
 function Entry({ of }: { of: string }) {
   return (
     <Loaded query={useQuery('event', { ref: of }, 30_000)}>
-      {({ fields: { data, ...rest } }) => {
+      {({ fields: { data, ...rest }, erased }) => {
         const others = Object.entries(rest).map(([name, value]) => plainText(`${name}: ${value}`));
         return (
           <div class="listings">
             {data !== undefined && <Listing title="Payload" text={payload(data)} />}
+            {erased.length > 0 && <Listing title="Erased, and so null" text={erased.map(plainText).join('\n')} />}
             <Listing title="Fields" text={others.join('\n') || '(none)'} />
           </div>
         );
@@ -74,3 +75,14 @@ function Entry({ of }: { of: string }) {
     </Loaded>
   );
 }
+
+/** What to add to a question about dropping `count` deadlines of sagas. */
+export function deadlineWarning(count: number): string {
+  if (count === 0) return '';
+  const whose =
+    count === 1 ? "This is a saga's deadline: its instance" : `${count} are deadlines of sagas: their instances`;
+  return ` ${whose} will never time out, and will be stuck until you move the deadline.`;
+}
+
+export const countDeadlines = (events: readonly Named[]) =>
+  events.filter(({ type }) => type === 'saga.deadline').length;

@@ -1,12 +1,14 @@
 import { plainLines } from '../../src/core/reporting/plain-text.js';
 import { plural } from '../../src/core/reporting/plural.js';
-import { change, type Input, read } from '../api.js';
+import { change, type Input, type Output, read } from '../api.js';
+import { total } from '../format.js';
 import { useQuery } from '../query.js';
 import { Action } from './actions.js';
 import { Listing, Loaded } from './basics.js';
-import { nameOf, type Stored } from './event.js';
+import { countDeadlines, deadlineWarning, nameOf, type Stored } from './event.js';
 
-interface ReleaseProps extends Required<Input<'redrive'>> {
+interface ReleaseProps extends Omit<Input<'redrive'>, 'shown'> {
+  shown: Output<'survey'>;
   /** Follows the verb on each button, as in "Redrive all". */
   scope?: string;
   /** The letters in words. */
@@ -15,24 +17,26 @@ interface ReleaseProps extends Required<Input<'redrive'>> {
 
 /** Redrive and skip. */
 export function Release({ scope, subject, ...input }: ReleaseProps) {
-  const release = (call: 'redrive' | 'skip', done: string) => async () => {
-    const count = await change(call, input);
+  const release = (call: 'redrive' | 'skip', done: string) => async (reason: string) => {
+    const count = await change(call, input, reason);
     const said = `${done} ${plural(count, 'dead letter')}`;
     if (count === input.shown.count) return `${said}.`;
     throw new Error(`${said} of ${input.shown.count}. Someone else has just dealt with the rest.`);
   };
+  const { behind, deadlines } = input.shown;
+  const then = behind > 0 ? ` The ${plural(behind, 'event')} held behind will then run.` : '';
   return (
     <>
       <Action
         verb={scope ? `Redrive ${scope}` : 'Redrive'}
         look={scope ? undefined : 'primary'}
-        question={`Run ${subject} again in ${input.group}?`}
+        question={`Run ${subject} again in ${input.group}?${then}`}
         run={release('redrive', 'Redrove')}
       />
       <Action
         verb={scope ? `Skip ${scope}` : 'Skip'}
         look="danger"
-        question={`Discard ${subject} for good? ${input.group} will never finish that work.`}
+        question={`Discard ${subject} for good? ${input.group} will never finish that work.${then}${deadlineWarning(deadlines)}`}
         run={release('skip', 'Skipped')}
       />
     </>
@@ -46,7 +50,7 @@ export function ReleaseListed({
   scope,
 }: {
   group: string;
-  letters: (Stored & { at: string })[];
+  letters: (Stored & { at: string; waiting: number })[];
   scope?: string;
 }) {
   const names = letters.map(nameOf).join(', ');
@@ -54,7 +58,12 @@ export function ReleaseListed({
     <Release
       group={group}
       letters={letters.map(({ ref }) => ref)}
-      shown={{ count: letters.length, diedBy: Math.max(...letters.map(({ at }) => Date.parse(at))) }}
+      shown={{
+        count: letters.length,
+        diedBy: Math.max(...letters.map(({ at }) => Date.parse(at))),
+        behind: total(letters, 'waiting'),
+        deadlines: countDeadlines(letters),
+      }}
       scope={scope}
       subject={letters.length === 1 ? names : `${plural(letters.length, 'dead letter')} (${names})`}
     />
@@ -64,8 +73,8 @@ export function ReleaseListed({
 export function CancelEvent({ group, event }: { group: string; event: Stored }) {
   const { topic, ref } = event;
   const name = nameOf(event);
-  const run = async () => {
-    if (!(await change('cancel', { group, ref })))
+  const run = async (reason: string) => {
+    if (!(await change('cancel', { group, ref }, reason)))
       throw new Error(`${name} is neither waiting nor running, so nothing was done.`);
     const trace = await read('trace', { topic, key: ref, limit: 1 }).catch(() => undefined);
     const steps = trace?.events.find((traced) => traced.ref === ref)?.steps;
@@ -74,8 +83,14 @@ export function CancelEvent({ group, event }: { group: string; event: Stored }) 
     if (state === 'done') return `${name} counts as done: its handler returned.`;
     return `Told ${group} to stop ${name}. Its trace will show how it ends.`;
   };
-  const question = `Cancel ${name} in ${group}? If it waits, it is dropped. If it runs, its handler is told to stop, and one that returns all the same has succeeded.`;
+  const question = `Cancel ${name} in ${group}? If it waits, it is dropped. If it runs, its handler is told to stop, and one that returns all the same has succeeded.${deadlineWarning(countDeadlines([event]))}`;
   return <Action verb="Cancel event" look="danger" question={question} run={run} />;
+}
+
+/** For one letter of which the page knows only the place. */
+export function ReleaseOne({ group, of }: { group: string; of: string }) {
+  const { data } = useQuery('deadLetter', { group, ref: of });
+  return data ? <ReleaseListed group={group} letters={[data]} /> : null;
 }
 
 export function LetterStack({ group, of }: { group: string; of: string }) {

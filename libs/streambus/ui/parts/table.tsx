@@ -1,4 +1,5 @@
 import type { ComponentChildren } from 'preact';
+import { useState } from 'preact/hooks';
 import { figure } from '../format.js';
 
 export const PAGE_SIZE = 25;
@@ -11,7 +12,46 @@ interface TableProps<Row> {
   empty: string;
 }
 
-export function Table<Row>({ rows, columns, keyOf, empty }: TableProps<Row>) {
+const MOST_ROWS = 2 * PAGE_SIZE;
+
+/** The buttons stay, and stay focusable, so that the keyboard keeps its place. */
+export function PageButtons({
+  page,
+  hasNext,
+  onTurn,
+}: {
+  page: number;
+  hasNext: boolean;
+  onTurn: (by: 1 | -1) => void;
+}) {
+  return (
+    <div class="pager">
+      <span class="muted">Page {page + 1}</span>
+      <button aria-disabled={page === 0} onClick={() => page > 0 && onTurn(-1)}>
+        Previous
+      </button>
+      <button aria-disabled={!hasNext} onClick={() => hasNext && onTurn(1)}>
+        Next
+      </button>
+    </div>
+  );
+}
+
+/** A long list that came in one answer gets a pager here. */
+export function Table<Row>(props: TableProps<Row>) {
+  const [wanted, setWanted] = useState(0);
+  const last = Math.ceil(props.rows.length / MOST_ROWS) - 1;
+  if (last <= 0) return <Rows {...props} />;
+  const page = Math.min(wanted, last);
+  return (
+    <>
+      <Rows {...props} rows={props.rows.slice(page * MOST_ROWS, (page + 1) * MOST_ROWS)} />
+      <PageButtons page={page} hasNext={page < last} onTurn={(by) => setWanted(page + by)} />
+    </>
+  );
+}
+
+function Rows<Row>({ rows, columns, keyOf, empty }: TableProps<Row>) {
   if (rows.length === 0) return <p class="empty">{empty}</p>;
   const titles = Object.keys(columns);
   const cells = rows.map((row) => Object.values(columns).map((column) => column(row)));

@@ -1,8 +1,9 @@
 import { type Command, Option } from 'commander';
+import { relative } from '../../core/reporting/duration.js';
 import { plainText } from '../../core/reporting/plain-text.js';
 import { BusAdmin } from '../../ops/bus-admin.js';
 import type { Catalog } from '../../ops/catalog/catalog.js';
-import { paragraphs, relative, state, table } from '../format.js';
+import { paragraphs, state, table } from '../format.js';
 import type { Session } from '../session.js';
 import { appOption, define, UsageError } from '../usage.js';
 

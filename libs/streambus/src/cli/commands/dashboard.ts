@@ -21,8 +21,11 @@ export function addDashboard(program: Command, session: Session): void {
       if (options.token === undefined && !isLoopback(options.host)) {
         throw new UsageError(`Others could reach "${options.host}". Set STREAMBUS_DASHBOARD_TOKEN, or pass --token.`);
       }
-      const { namespace } = await session.admin.status();
-      const server = await serveDashboard(session.admin, options);
+      const { admin } = session;
+      const { namespace } = await admin.status();
+      // Whoever has the token can be anyone.
+      const userOf = () => (options.token === undefined ? admin.env.actor?.user : undefined);
+      const server = await serveDashboard(admin, { ...options, userOf });
       const interrupted = once(session.interruption(), 'abort');
       await session.report({ url: server.url }, `The dashboard of ${namespace} is at ${server.url}`);
       await interrupted;

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { relative } from '../../core/reporting/duration.js';
 import type { DeadLetter } from '../../core/consuming/dead-letter.js';
 import { plural } from '../../core/reporting/plural.js';
 import type {
@@ -7,7 +8,7 @@ import type {
   DeadLetterQuery,
   RedriveOptions,
 } from '../../ops/groups/dead-letters.js';
-import { block, clip, grid, paragraphs, relative, table } from '../format.js';
+import { block, clip, grid, paragraphs, table } from '../format.js';
 import { withProgress } from '../progress.js';
 import type { Session } from '../session.js';
 import { afterOption, checkEventRefs, define, limitOption, UsageError, wholeNumber } from '../usage.js';

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { CHECKS, type Finding } from '../../ops/doctor/finding.js';
-import { type Cell, clip, grid, paragraphs, state } from '../format.js';
+import { CHECKS } from '../../ops/doctor/finding.js';
+import { renderFindings } from '../findings.js';
 import type { Session } from '../session.js';
 import { define } from '../usage.js';
 
@@ -12,14 +12,8 @@ export function addDoctor(program: Command, session: Session): void {
     .addOption(new Option('--accept <check...>', 'report these checks, but do not fail for them').choices(CHECKS))
     .action(async ({ accept = [] }: { accept?: string[] }) => {
       const diagnosis = await session.admin.doctor();
-      const { safe, findings } = diagnosis;
-      if (findings.some(({ level, check }) => level === 'danger' && !accept.includes(check))) session.exitCode = 1;
-      const verdict = safe ? 'Nothing was found that can lose events.' : 'What is marked "danger" can lose events.';
-      await session.print(diagnosis, () => paragraphs(grid(findings.flatMap(rowsOf)), verdict));
+      if (diagnosis.findings.some(({ level, check }) => level === 'danger' && !accept.includes(check)))
+        session.exitCode = 1;
+      await session.print(diagnosis, () => renderFindings(diagnosis));
     });
-}
-
-function rowsOf({ level, check, message, remedy }: Finding): Cell[][] {
-  const row = [state(level), check, clip(message, 400)];
-  return remedy ? [row, ['', '', `→ ${remedy}`]] : [row];
 }

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import ms from 'ms';
+import { relative, roughly } from '../../core/reporting/duration.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { BackfillOptions } from '../../ops/groups/backfill.js';
 import type { PageQuery } from '../../ops/groups/paging.js';
-import { clip, paragraphs, relative, table } from '../format.js';
+import { clip, paragraphs, table } from '../format.js';
 import { withProgress } from '../progress.js';
 import type { Session } from '../session.js';
 import { afterOption, appOption, bound, checkEventRefs, define, limitOption } from '../usage.js';
@@ -26,7 +26,7 @@ function addListings(program: Command, session: Session): void {
           table(entries, {
             event: (entry) => entry.ref,
             owner: (entry) => entry.owner || '(handed back)',
-            idle: (entry) => ms(entry.idleMs),
+            idle: (entry) => roughly(entry.idleMs),
             deliveries: (entry) => entry.deliveries,
           }),
           entries.length === query.limit && `For the next page, add --after ${entries.at(-1)!.ref}`,

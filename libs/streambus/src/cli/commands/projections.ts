@@ -1,7 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { relative } from '../../core/reporting/duration.js';
 import { quote, StreamBusError } from '../../core/errors.js';
 import type { ViewWhere } from '../../core/projecting/views/query.js';
-import { clip, relative, state } from '../format.js';
+import { clip, state } from '../format.js';
 import type { Session } from '../session.js';
 import { checkEventRefs, define, limitOption, UsageError } from '../usage.js';
 import { holderOption, type WithApp } from './replay.js';

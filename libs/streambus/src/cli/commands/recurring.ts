@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import ms from 'ms';
+import { exactly, relative } from '../../core/reporting/duration.js';
 import type { RecurringEvent } from '../../ops/scheduling/recurring.js';
-import { relative, table } from '../format.js';
+import { table } from '../format.js';
 import type { Session } from '../session.js';
 import { define } from '../usage.js';
 
@@ -29,7 +29,8 @@ export function recurringTable(all: readonly RecurringEvent[]): string {
   const listed = table(all, {
     recurring: ({ name }) => name,
     type: ({ type }) => type,
-    when: ({ cron, timeZone, everyMs }) => (cron === undefined ? `every ${ms(everyMs!)}` : `${cron} (${timeZone})`),
+    when: ({ cron, timeZone, everyMs }) =>
+      cron === undefined ? `every ${exactly(everyMs!)}` : `${cron} (${timeZone})`,
     missed: ({ missed }) => missed,
     next: ({ nextAt }) => `${nextAt} (${relative(nextAt)})`,
   });

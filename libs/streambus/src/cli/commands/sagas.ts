@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
+import { relative } from '../../core/reporting/duration.js';
 import { quote } from '../../core/errors.js';
 import { plainText } from '../../core/reporting/plain-text.js';
 import type { SagaInstance } from '../../ops/sagas/instance-view.js';
 import type { DeadlineTime, SagaQuery } from '../../ops/sagas/saga-admin.js';
-import { block, clip, grid, paragraphs, relative, table } from '../format.js';
+import { block, clip, grid, paragraphs, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define, limitOption } from '../usage.js';
 

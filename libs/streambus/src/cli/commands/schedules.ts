@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
+import { relative } from '../../core/reporting/duration.js';
 import type { ScheduledEvent, ScheduleQuery } from '../../ops/scheduling/schedule-admin.js';
-import { paragraphs, relative, table } from '../format.js';
+import { paragraphs, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define, limitOption } from '../usage.js';
 

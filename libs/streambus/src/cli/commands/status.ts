@@ -1,28 +1,34 @@
 import type { Command } from 'commander';
-import ms from 'ms';
-import { plainText } from '../../core/reporting/plain-text.js';
+import { exactly, relative, roughly } from '../../core/reporting/duration.js';
 import { plural } from '../../core/reporting/plural.js';
-import type { BusStatus } from '../../ops/bus-admin.js';
+import type { BusStatus } from '../../ops/bus-status.js';
+import { diagnose } from '../../ops/doctor/doctor.js';
+import { gatherFacts } from '../../ops/doctor/gather.js';
 import type { GroupStatus } from '../../ops/groups/group-status.js';
 import type { TopicStatus } from '../../ops/topics/topic-status.js';
-import { alarming, clip, paragraphs, relative, state, table } from '../format.js';
+import { renderFindings } from '../findings.js';
+import { alarming, paragraphs, state, table } from '../format.js';
 import type { Session } from '../session.js';
 import { define } from '../usage.js';
 import { recurringTable } from './recurring.js';
 
 export function addStatus(program: Command, session: Session): void {
-  define(program, 'status', 'Show every topic, group and projection.', [
+  define(program, 'status', 'Show every topic, group and projection, and what is wrong.', [
     'status --namespace shop',
     "status --json | jq '.groups[] | select(.dead > 0)'",
   ]).action(async () => {
-    const status = await session.admin.status();
-    await session.print(status, () => render(status));
+    const facts = await gatherFacts(session.admin.env);
+    const { verdict, findings: all } = diagnose(facts);
+    const findings = all.filter(({ level }) => level !== 'ok');
+    await session.print({ ...facts.status, findings }, () =>
+      paragraphs(render(facts.status), renderFindings({ findings, verdict })),
+    );
   });
 }
 
 function render(status: BusStatus): string {
-  const { namespace, topics, groups, projections, sagas, recurring } = status;
-  if (topics.length === 0) return `Namespace "${namespace}" holds nothing. Check --namespace and --redis.`;
+  const { topics, groups, projections, sagas, recurring } = status;
+  if (topics.length === 0) return '';
   return paragraphs(
     table(topics, {
       topic: (topic) => topic.name,
@@ -31,7 +37,8 @@ function render(status: BusStatus): string {
       scheduled: (topic) => topic.scheduled,
       'last ID': (topic) => topic.lastId,
       retention: ({ options: { maxAgeMs, maxLength } }) =>
-        [maxAgeMs && ms(maxAgeMs), maxLength && plural(maxLength, 'event')].filter(Boolean).join(', ') || 'keeps all',
+        [maxAgeMs && exactly(maxAgeMs), maxLength && plural(maxLength, 'event')].filter(Boolean).join(', ') ||
+        'keeps all',
       ...(topics.some(({ archive }) => archive) && {
         archived: ({ archive }: TopicStatus) => archive?.events,
         'archive lag': ({ archive }: TopicStatus) => archive?.lag,
@@ -47,7 +54,7 @@ function render(status: BusStatus): string {
         pending: (group) => group.pending,
         waiting: (group) => group.waiting,
         dead: (group) => alarming(group.dead),
-        oldest: ({ oldestAgeMs }) => (oldestAgeMs > 0 ? ms(oldestAgeMs) : null),
+        oldest: ({ oldestAgeMs }) => (oldestAgeMs > 0 ? roughly(oldestAgeMs) : null),
       }),
     groups.length > 0 &&
       table(groups, {
@@ -76,31 +83,10 @@ function render(status: BusStatus): string {
         oldest: ({ oldestAt }) => oldestAt && relative(oldestAt),
       }),
     recurring && recurringTable(recurring),
-    [...remarks(status)].map(plainText).join('\n'),
   );
 }
 
 function stateOf({ paused, consumers, flow }: GroupStatus): string {
   if (paused) return 'paused';
   return consumers > 0 ? (flow?.state ?? 'live') : 'idle';
-}
-
-function* remarks({ topics, groups, projections }: BusStatus): Generator<string> {
-  for (const [name, flow] of new Map(groups.map((group) => [group.name, group.flow]))) {
-    if (flow) yield `${name} is ${flow.state} since ${flow.since}: ${clip(flow.reason, 300)}`;
-  }
-  for (const { name, heldKeys, stuckKeys } of groups) {
-    if (heldKeys > 0) yield `${name} holds ${plural(heldKeys, 'key')} behind dead letters: streambus dlq list ${name}`;
-    if (stuckKeys > 0)
-      yield `${name} has ${plural(stuckKeys, 'key')} waiting for a process that knows a type or schema.`;
-  }
-  for (const { name, error } of projections) {
-    if (error) yield `${name} is stalled${error.event ? ` on ${error.event}` : ''}: ${clip(error.message, 300)}`;
-  }
-  for (const { name, retentionHeldBy: hold, behindArchive, archive } of topics) {
-    if (behindArchive)
-      yield `Redis is behind the archive of ${name}. A running pod restores it, or else: streambus restore`;
-    if (archive?.fault) yield `${name}: ${archive.fault}`;
-    if (hold) yield `Retention of ${name} is held back by ${hold.reader}, at ${hold.id}.`;
-  }
 }

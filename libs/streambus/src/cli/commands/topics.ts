@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import ms from 'ms';
+import { exactly } from '../../core/reporting/duration.js';
 import { MAX_PARTITIONS } from '../../core/topic.js';
 import type { TopicChanges } from '../../ops/topics/topic-admin.js';
 import type { TopicStatus } from '../../ops/topics/topic-status.js';
@@ -50,7 +50,7 @@ export function addTopicCommands(program: Command, session: Session): void {
 }
 
 function render({ name, options }: TopicStatus): string {
-  const time = (duration: number | undefined) => duration && ms(duration, { long: true });
+  const time = (duration: number | undefined) => duration && exactly(duration);
   return grid([
     ['topic', name],
     ['max-age', time(options.maxAgeMs)],

@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
+import { relative } from '../../core/reporting/duration.js';
 import { plainText } from '../../core/reporting/plain-text.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { TraceStep } from '../../ops/trace/group-step.js';
 import type { Trace, TracedEvent, TraceQuery } from '../../ops/trace/trace.js';
 import type { TracedAppend } from '../../ops/trace/traced-append.js';
-import { clip, grid, indent, paragraphs, relative, shellWord, state, styled } from '../format.js';
+import { clip, grid, indent, paragraphs, shellWord, state, styled } from '../format.js';
 import type { Session } from '../session.js';
 import { define, limitOption, wholeNumber } from '../usage.js';
 
@@ -32,6 +33,7 @@ function render(trace: Trace, payloads = false): string {
     plainText(`Key "${key}" in ${topic}${found}: ${plural(Math.max(trace.version, events.length), 'event')}`),
     ...events.map((event) => renderEvent(event, payloads)),
     earlier !== undefined && plainText(`Earlier events: streambus trace ${topic} ${shellWord(key)} --up-to ${earlier}`),
+    trace.incomplete && plainText(`This is only what Redis has. ${trace.incomplete}`),
     events.flatMap(remedies).join('\n'),
   );
 }
@@ -58,9 +60,9 @@ function renderAppend({ commandId, size, events }: TracedAppend, own: string): s
   return plainText(`Stored${commandId === null ? '' : ` by command "${commandId}"`}${together}`);
 }
 
-function explain({ state: reached, detail, at, attempts, error }: TraceStep): string {
+function explain({ state: reached, detail, blocker, at, attempts, error }: TraceStep): string {
   return [
-    detail,
+    blocker?.businessId ? `${detail} (${blocker.businessId})` : detail,
     at && (reached === 'retrying' ? `next attempt ${relative(at)}` : relative(at)),
     attempts && `after ${plural(attempts, 'failed attempt')}`,
   ]

@@ -95,12 +95,15 @@ export function archiveBehind(
   );
 }
 
+const UNAVAILABLE = 'The archive in Postgres is needed, and cannot be used';
+
+/** For an error of which only the message was stored. */
+export function tellsOfOutage(message: string): boolean {
+  return message.includes(UNAVAILABLE);
+}
+
 export function unavailable(reason: string, cause?: unknown): StreamBusError {
-  return new StreamBusError(
-    'ARCHIVE_UNAVAILABLE',
-    `The archive in Postgres is needed, and cannot be used: ${reason}. Try again once it is back.`,
-    { cause },
-  );
+  return new StreamBusError('ARCHIVE_UNAVAILABLE', `${UNAVAILABLE}: ${reason}. Try again once it is back.`, { cause });
 }
 
 export function redisBehind({ name }: Pick<StreamRef, 'name'>): StreamBusError {

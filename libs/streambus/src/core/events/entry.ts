@@ -29,6 +29,8 @@ export interface PersonalValues {
   owners: Owner[];
   paths: Path[];
   values: unknown[];
+  /** They are null because their key has been destroyed. */
+  erased?: true;
   /** The rest of the event as its publisher gave it, if that is not what is stored. */
   given?: string;
 }

@@ -38,7 +38,7 @@ export function sealed({ personal, ...event }: EncodedEvent, keys: readonly Subj
 /** Its values, which are null if one of its keys has been destroyed. */
 export function unsealed([, paths, box]: Seal, keys: readonly SubjectKey[]): PersonalValues {
   const [secret, owners] = [secretOf(keys), keys.map(({ id, subject }) => ({ subject, keyId: id }))];
-  if (!secret || box === '') return { owners, paths, values: paths.map(() => null) };
+  if (!secret || box === '') return { owners, paths, values: paths.map(() => null), erased: true };
   const bytes = Buffer.from(box, 'base64');
   try {
     const decipher = createDecipheriv('aes-256-gcm', secret.subarray(0, KEY_BYTES), bytes.subarray(0, IV_BYTES), {

@@ -12,6 +12,8 @@ export interface ProjectionRecord {
   version: number;
   store: StoreKind;
   topics: string[];
+  /** One key's documents can be made anew. */
+  repairable?: true;
 }
 
 /** What the processes of one projection share beside its store. */

@@ -51,7 +51,8 @@ export class ProjectionEnv implements LogEnv {
   register(onlyIfLost = false): Promise<void> {
     const { records, store, definition } = this;
     const record = { version: definition.version, store: store.kind, topics: [...definition.events.keys()] };
-    return records.register(record, onlyIfLost);
+    const repairable = definition.perKey && !definition.tables;
+    return records.register({ ...record, ...(repairable && { repairable }) }, onlyIfLost);
   }
 
   /** The streams to read. They change if an operator repartitions a topic that is still empty. */

@@ -7,6 +7,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { GroupStream } from '../../redis/consuming/group-stream.js';
 import { RedisLosses } from '../../redis/log/losses.js';
 import type { Stream } from '../../redis/namespace/keys.js';
+import { counting, recorded } from '../audit/recorded.js';
 
 /** The options of `BusAdmin.restore`. */
 export interface RestoreOptions {
@@ -47,6 +48,16 @@ export async function restore(env: BusEnv, options: RestoreOptions): Promise<Res
       `The archive holds nothing of namespace "${env.namespace}". Check its name and the database.`,
     );
   }
+  const change = { action: 'restore', target: 'namespace', details: { discard } };
+  const countOf = (result: RestoreResult) => result.streams.filter(({ restored }) => restored).length;
+  return recorded(
+    env,
+    change,
+    counting(() => restoreAll(env, streams, discard), countOf),
+  );
+}
+
+async function restoreAll(env: BusEnv, streams: Stream[], discard: boolean): Promise<RestoreResult> {
   const groupsOf = await listGroups(env);
   const result: RestoreResult = { streams: [], groups: [], lost: [] };
   for (const stream of streams) {

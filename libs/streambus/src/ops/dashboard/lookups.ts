@@ -1,23 +1,20 @@
 import { quote } from '../../core/errors.js';
 import { fieldsToRecord } from '../../core/events/entry.js';
-import { gaps } from '../../core/log/intervals.js';
+import { revealedIn } from '../../core/events/personal-fields.js';
 import { invalidRange, parseRange, type Range } from '../../core/log/range.js';
-import { cursorOf, EMPTY_CHECKPOINT } from '../../core/projecting/checkpoint.js';
-import type { ProjectionRecord } from '../../core/projecting/ports.js';
-import { compareIds, firstAfter, previousId, timeOfId } from '../../core/log/stream-id.js';
+import { compareIds, timeOfId } from '../../core/log/stream-id.js';
 import { parseEventRef } from '../../core/topic.js';
 import type { BusAdmin } from '../bus-admin.js';
 import { isoTime, readEntry } from '../topics/entries.js';
 import { type CompletedEvent, describe } from '../groups/listings.js';
 import type { ProjectionAdmin } from '../projections/projection-admin.js';
-import { readShownLease } from '../projections/projection-status.js';
+import { skippedEvents } from '../projections/skipped.js';
 import {
   cursorAfter,
   type ScheduledEvent,
   type SchedulePage,
   type ScheduleQuery,
 } from '../scheduling/schedule-admin.js';
-import type { Trace, TraceQuery } from '../trace/trace.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 
 /** So that one call never reads a million schedules. */
@@ -30,17 +27,11 @@ export async function findEvent(env: BusEnv, ref: string) {
   const stream = topic === undefined ? undefined : env.topics.streams(await env.topics.find(topic))[partition];
   if (!stream || !id) throw invalidRange(`${quote(ref)} names no event. Give topic[:partition]/id.`);
   const [event, entry] = await Promise.all([describe(env, { stream }, id), readEntry(env, stream, id)]);
-  return { ...event, fields: fieldsToRecord(entry?.fields ?? []) };
+  const erased = revealedIn(entry?.fields ?? []).flatMap((group) => (group.erased ? group.paths : []));
+  return { ...event, fields: fieldsToRecord(entry?.fields ?? []), erased: erased.map((path) => path.join('.')) };
 }
 
-/** Tries the text as it is, since a key may end in a space, and then trimmed. */
-export async function traceText(admin: BusAdmin, topic: string, text: string, query: TraceQuery): Promise<Trace> {
-  const trace = await admin.trace(topic, text, query);
-  const trimmed = text.trim();
-  return trace.events.length > 0 || trimmed === text || trimmed === '' ? trace : admin.trace(topic, trimmed, query);
-}
-
-/** A page of the schedules that show `text` somewhere. It may be short, or empty, and still have a `cursor`. */
+/** A page of the schedules whose ID, type, key, business ID or name is `text`. It may be short, or empty, and still have a `cursor`. */
 export async function searchSchedules(
   admin: BusAdmin,
   text: string,
@@ -48,7 +39,7 @@ export async function searchSchedules(
 ): Promise<SchedulePage> {
   const sought = text.trim().toLowerCase();
   const matches = ({ scheduleId, type, key, businessId, name }: ScheduledEvent) =>
-    [scheduleId, type, key, businessId, name].some((field) => field?.toLowerCase().includes(sought));
+    [scheduleId, type, key, businessId, name].some((field) => field?.toLowerCase() === sought);
   const items: ScheduledEvent[] = [];
   let { cursor } = query;
   for (let searched = 0; searched < MOST_SEARCHED;) {
@@ -62,18 +53,13 @@ export async function searchSchedules(
   return { items, cursor };
 }
 
-/** The first events that a projection has been made to pass, and still lacks. */
-export async function listSkipped(env: BusEnv, name: string, limit: number) {
-  const record = await env.registry.find<ProjectionRecord>('projection', name);
-  const { checkpoint = EMPTY_CHECKPOINT } = await readShownLease(env, name, record);
+/** A page of the events that a projection has been made to pass, and still lacks. */
+export async function listSkipped(admin: BusAdmin, name: string, { from, limit }: { from: number; limit: number }) {
   const found: Omit<CompletedEvent, 'at'>[] = [];
-  for (const stream of await env.topics.recordedStreams(record.topics)) {
-    const { covered, start, position } = cursorOf(checkpoint, stream.name);
-    for (const [from, to] of gaps(covered, [firstAfter(start), position])) {
-      if (found.length >= limit) break;
-      const query = { after: previousId(from), to, count: limit - found.length, bytes: 1_048_576 };
-      for (const { id } of (await env.log.page(stream, query)).entries) found.push(await describe(env, { stream }, id));
-    }
+  let passed = 0;
+  for await (const { stream, id } of skippedEvents(admin.env, await admin.projections.statusOf(name))) {
+    if (id === undefined || passed++ < from) continue;
+    if (found.push(await describe(admin.env, { stream }, id)) === limit) break;
   }
   return found;
 }

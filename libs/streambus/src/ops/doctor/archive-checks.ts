@@ -1,75 +1,124 @@
-import { MAX_ID, timeOfId, ZERO_ID } from '../../core/log/stream-id.js';
-import { waitsForArchive } from '../../core/topic.js';
+import { tellsOfOutage } from '../../core/archiving/archive-access.js';
 import { describeLoss, remedyOf } from '../../core/log/loss-detector.js';
+import { AUDIT_TOPIC } from '../../core/reporting/audit.js';
 import { plural } from '../../core/reporting/plural.js';
-import type { BusEnv } from '../../redis/bus-env.js';
-import type { Stream } from '../../redis/namespace/keys.js';
-import { RedisLosses } from '../../redis/log/losses.js';
-import { redisTime } from '../../redis/connection/time.js';
-import { ARCHIVE_READER, type TopicStatus } from '../topics/topic-status.js';
-import type { Finding } from './finding.js';
+import { waitsForArchive } from '../../core/topic.js';
+import { isoTime } from '../topics/entries.js';
+import type { TopicStatus } from '../topics/topic-status.js';
+import type { Facts } from './facts.js';
+import { allClear, type Finding } from './finding.js';
 
 /** An archiver that works is a second or so behind. */
 const LATE_MS = 30_000;
 
-/** Whether Redis is behind what Postgres has seen, and whether the archive keeps up. */
-export async function checkArchive(env: BusEnv, topics: readonly TopicStatus[]): Promise<Finding[]> {
-  const lost = (await new RedisLosses(env).list()).map((loss) => backwards(describeLoss(loss), remedyOf(loss)));
-  const streams = (await env.topics.list())
-    .filter(({ archive }) => archive)
-    .flatMap((topic) => env.topics.streams(topic));
-  const findings = topics.flatMap(({ name, archive, behindArchive, options }): Finding[] => {
-    if (behindArchive) return [behind(name)];
-    if (!archive?.fault) return [];
-    const waits = waitsForArchive(options);
-    const message = `${archive.fault} Topic "${name}" ${waits ? 'takes no events' : 'is not copied'} meanwhile.`;
-    return [
-      { check: 'archive', level: waits ? 'danger' : 'warning', message, remedy: 'Check the database of the archive.' },
-    ];
-  });
-  for (const name of await unrecorded(env, topics)) findings.push(behind(name));
-  for (const topic of topics)
-    if (topic.archive && !topic.archive.fault) findings.push(await checkLag(env, topic, streams));
-  return [...lost, ...findings];
+/** Why the archive cannot be used, if it cannot. */
+export function outageOf({ archive, status }: Facts): string | undefined {
+  return archive?.outage ?? status.topics.map((topic) => topic.archive?.fault ?? '').find(tellsOfOutage);
 }
 
-/** The archive's topics of which Redis has lost even the record. */
-async function unrecorded({ archive }: BusEnv, topics: readonly TopicStatus[]): Promise<Set<string>> {
-  if (!archive.given || topics.some((topic) => topic.archive?.fault)) return new Set();
-  const stored = await archive.ask(({ streams }) => streams.list());
-  return new Set(stored.map(({ topic }) => topic).filter((topic) => !topics.some(({ name }) => name === topic)));
-}
-
-function behind(topic: string): Finding {
-  return backwards(
-    `Redis has gone backwards: it lacks events that the archive has of topic "${topic}".`,
-    'A running pod restores it within seconds. Without one, run "streambus restore --archive URL".',
-  );
-}
-
-async function checkLag(
-  env: BusEnv,
-  { name, archive, retentionHeldBy: hold }: TopicStatus,
-  streams: Stream[],
-): Promise<Finding> {
-  let oldestMs = await redisTime(env.redis);
-  const lateBeforeMs = oldestMs - LATE_MS;
-  for (const stream of streams.filter(({ topic }) => topic.name === name)) {
-    const after = (await env.recent.extent(stream)).archive?.through ?? ZERO_ID;
-    const [next] = (await env.recent.page(stream, { after, to: MAX_ID, count: 1, bytes: 1 })).entries;
-    if (next) oldestMs = Math.min(oldestMs, timeOfId(next.id));
+/** Whether Postgres answers, whether Redis is behind what that has seen, and whether the archive keeps up. */
+export function* checkArchive(facts: Facts): Generator<Finding> {
+  const { status, archive, losses = [], keysFault } = facts;
+  const [archived, outage] = [status.topics.filter((topic) => topic.archive), outageOf(facts)];
+  for (const loss of losses)
+    yield {
+      check: 'backwards',
+      level: 'danger',
+      cause: 'reader-ahead',
+      message: describeLoss(loss),
+      remedy: remedyOf(loss),
+    };
+  for (const name of archive?.unrecorded ?? []) yield behind(name);
+  for (const topic of archived) {
+    const { name, behindArchive, archive: { fault } = {} } = topic;
+    if (behindArchive) yield behind(name);
+    else if (fault && !tellsOfOutage(fault)) yield faulty(topic, fault);
+    else if (!outage) yield checkLag(topic, facts);
   }
-  const message = `The archive has ${plural(archive!.events, 'event')} of topic "${name}", and lacks ${archive!.lag.toLocaleString('en')}.`;
-  const holds = hold?.reader === ARCHIVE_READER;
-  if (oldestMs > lateBeforeMs && !holds) return { check: 'archive', level: 'ok', message };
+  if (outage) yield down(outage, archived, facts);
+  else if (archived.length > 0 && archive?.given === false) {
+    yield {
+      check: 'archive',
+      level: 'unknown',
+      cause: 'not-checked',
+      message: 'This process was not given the archive, so it cannot compare Redis with it.',
+      remedy: 'Give StreamBusModule the "archive" option, or the CLI --archive URL.',
+    };
+  }
+  if (keysFault) {
+    yield {
+      check: 'keys',
+      level: 'warning',
+      cause: 'keys-down',
+      message: keysFault,
+      risk: 'Events with personal data can be neither published nor read, and erasures fail.',
+      remedy: "Check the key store's Postgres. All goes on by itself once that is back.",
+    };
+  }
+}
+
+function down(outage: string, archived: TopicStatus[], { archive, uncopiedMs = new Map() }: Facts): Finding {
+  const named = (topics: TopicStatus[]) => topics.map(({ name }) => `"${name}"`).join(', ');
+  const waiting = archived.filter(({ options }) => waitsForArchive(options));
+  const copied = archived.filter(
+    (topic) => !waiting.includes(topic) && (topic.name !== AUDIT_TOPIC || topic.archive!.lag > 0),
+  );
+  const lag = copied.reduce((sum, topic) => sum + topic.archive!.lag, 0);
+  const sinceMs = archive?.sinceMs ?? Math.min(...uncopiedMs.values());
+  const risks = [
+    waiting.length > 0 && `Publishing to ${named(waiting)} fails.`,
+    copied.length > 0 && `New events of ${named(copied)} are only in Redis: ${lag.toLocaleString('en')} so far.`,
+    'Events that Redis has trimmed cannot be read.',
+  ];
   return {
     check: 'archive',
-    level: 'warning',
-    message: holds ? `${message} That holds retention back.` : message,
-    remedy: 'Check that Postgres is up, and that a process with the "archive" option runs. Its log has the cause.',
+    level: waiting.length > 0 ? 'danger' : 'warning',
+    cause: 'archive-down',
+    message: outage.replace(/ Try again once it is back\.$/, ''),
+    ...(Number.isFinite(sinceMs) && { since: isoTime(sinceMs) }),
+    risk: risks.filter(Boolean).join(' '),
+    remedy: 'Check Postgres. All goes on by itself once that is back.',
   };
 }
 
-function backwards(message: string, remedy: string): Finding {
-  return { check: 'backwards', level: 'danger', message, remedy };
+function faulty({ name, options }: TopicStatus, fault: string): Finding {
+  const waits = waitsForArchive(options);
+  return {
+    check: 'archive',
+    level: waits ? 'danger' : 'warning',
+    cause: 'archive-fault',
+    about: { kind: 'topic', name },
+    message: fault,
+    risk: `Topic "${name}" ${waits ? 'takes no events' : 'is not copied'} meanwhile.`,
+    remedy: 'Check the database of the archive.',
+  };
+}
+
+function behind(name: string): Finding {
+  return {
+    check: 'backwards',
+    level: 'danger',
+    cause: 'redis-behind',
+    about: { kind: 'topic', name },
+    message: `Redis has gone backwards: it lacks events that the archive has of topic "${name}".`,
+    risk: 'Publishing and its readers wait until it has been restored.',
+    remedy: 'A running pod restores it within seconds. Without one, run "streambus restore --archive URL".',
+    pageRemedy: 'Start the application. A running pod restores it within seconds.',
+  };
+}
+
+function checkLag({ name, archive }: TopicStatus, { nowMs, uncopiedMs }: Facts): Finding {
+  const message = `The archive has ${plural(archive!.events, 'event')} of topic "${name}", and lacks ${archive!.lag.toLocaleString('en')}.`;
+  const oldestMs = uncopiedMs?.get(name) ?? nowMs;
+  if (nowMs - oldestMs < LATE_MS) return allClear('archive', message);
+  return {
+    check: 'archive',
+    level: 'warning',
+    cause: 'archive-lag',
+    about: { kind: 'topic', name },
+    message,
+    since: isoTime(oldestMs),
+    risk: 'Those are only in Redis.',
+    remedy: 'Check that Postgres is up, and that a process with the "archive" option runs. Its log has the cause.',
+  };
 }

@@ -1,42 +1,97 @@
-import type { BusEnv } from '../../redis/bus-env.js';
-import { readServerFacts } from '../../redis/control/server-facts.js';
-import type { RecurringEvent } from '../scheduling/recurring.js';
-import { checkArchive } from './archive-checks.js';
-import type { Finding } from './finding.js';
-import { checkForeignEntries } from './foreign-entries.js';
-import { explainMemory } from './memory-holders.js';
-import { checkNamespace, type NamespaceFigures } from './namespace-checks.js';
-import { checkRecurring } from './recurring-checks.js';
-import { checkSagas } from './saga-checks.js';
+import { tellsOfOutage } from '../../core/archiving/archive-access.js';
+import { checkArchive, outageOf } from './archive-checks.js';
+import type { Facts } from './facts.js';
+import { allClear, CAUSES, type Finding } from './finding.js';
+import { checkGroups } from './group-checks.js';
+import { checkProjections } from './projection-checks.js';
 import { checkServer } from './server-checks.js';
-import { checkSharing } from './service-checks.js';
+import { checkSagas, checkSchedules } from './timer-checks.js';
+import { checkTopics, withRetention } from './topic-checks.js';
 
 /** What `doctor` has found. */
 export interface Diagnosis {
   /** No finding is of level `'danger'`. */
   safe: boolean;
-  /** The servers' first, then the namespace's. */
+  /** All of them in a sentence. It says that nothing is wrong only if every check ran. */
+  verdict: string;
+  /** The worst first. */
   findings: Finding[];
 }
 
-export async function diagnose(
-  env: BusEnv,
-  status: () => Promise<NamespaceFigures & { recurring?: RecurringEvent[] }>,
-): Promise<Diagnosis> {
-  const findings = (await readServerFacts(env.redis)).flatMap(checkServer);
+const LEVELS = ['danger', 'warning', 'unknown', 'ok'];
+const ALL_CLEAR: [Finding['check'], string][] = [
+  ['consumers', 'Every group keeps up.'],
+  ['dead-letters', 'There are no dead letters.'],
+  ['projections', 'No projection is stalled, left behind or incomplete.'],
+  ['history', 'Nothing was removed from outside the bus.'],
+  ['sagas', 'No instance of a saga is stuck or overdue.'],
+];
+
+/** The one place that says what is wrong. The CLI, the metrics and the dashboard only show it. */
+export function diagnose(facts: Facts): Diagnosis {
+  const servers = facts.servers.flatMap((server) => checkServer(server, facts.largest));
   // On a server that is too old, nothing can be read.
-  if (!findings.some(({ check }) => check === 'version')) {
-    const figures = await status();
-    const full = findings.findIndex(({ check, level }) => check === 'memory' && level === 'warning');
-    if (full >= 0) findings[full] = await explainMemory(env, findings[full]!);
-    findings.push(
-      ...checkNamespace(figures),
-      ...(figures.recurring ?? []).flatMap((series) => [...checkRecurring(series)]),
-      ...(await checkSagas(env)),
-      ...(await checkSharing(env)),
-      ...(await checkForeignEntries(env)),
-      ...(await checkArchive(env, figures.topics)),
-    );
+  const isTooOld = servers.some(({ check }) => check === 'version');
+  const findings = worstFirst(isTooOld ? servers : [...servers, ...checkNamespace(facts)]);
+  const has = (level: Finding['level']) => findings.some((finding) => finding.level === level);
+  const verdicts = [
+    has('danger') && 'What is marked "danger" can lose events.',
+    !has('danger') && has('warning') && 'Work is held up or missing.',
+    has('unknown') && 'Some checks could not run, so more may be wrong.',
+  ];
+  return { safe: !has('danger'), verdict: verdicts.filter(Boolean).join(' ') || 'Nothing needs attention.', findings };
+}
+
+function checkNamespace(facts: Facts): Finding[] {
+  const { status, failed, sharings = [] } = facts;
+  const found = withRetention(
+    worstFirst([
+      ...checkArchive(facts),
+      ...checkTopics(facts),
+      ...checkGroups(facts),
+      ...checkProjections(facts),
+      ...checkSchedules(facts),
+      ...checkSagas(facts),
+      ...sharings.map((said): Finding => ({ check: 'services', level: 'warning', cause: 'shared-group', ...said })),
+      ...notChecked(facts),
+    ]),
+    facts,
+  );
+  if (status.topics.length === 0 && failed.length === 0 && found.length === 0) {
+    const message = `Namespace "${status.namespace}" holds nothing.`;
+    return [
+      {
+        check: 'history',
+        level: 'warning',
+        cause: 'empty',
+        message,
+        remedy: 'Check its name and the address of Redis.',
+      },
+    ];
   }
-  return { safe: findings.every(({ level }) => level !== 'danger'), findings };
+  const unread = failed.map(({ check }) => check);
+  if (unread.includes('consumers')) unread.push('dead-letters');
+  const clear = ALL_CLEAR.filter(
+    ([check]) =>
+      !unread.includes(check) &&
+      !found.some((finding) => finding.check === check) &&
+      (check !== 'sagas' || status.sagas),
+  );
+  return [...found, ...clear.map(([check, message]) => allClear(check, message))];
+}
+
+function notChecked(facts: Facts): Finding[] {
+  return Array.from(new Map(facts.failed.map(({ check, error }) => [check, error])), ([check, error]) => ({
+    check,
+    level: 'unknown',
+    cause: 'not-checked',
+    message: `The check "${check}" could not run.`,
+    remedy: tellsOfOutage(error) && outageOf(facts) ? 'It needs the archive, which is down.' : error,
+  }));
+}
+
+function worstFirst(findings: Finding[]): Finding[] {
+  return findings.toSorted(
+    (a, b) => LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level) || CAUSES.indexOf(a.cause) - CAUSES.indexOf(b.cause),
+  );
 }

@@ -15,16 +15,68 @@ export const CHECKS = [
   'archive',
   'backwards',
   'services',
+  'keys',
+] as const;
+
+/** Among findings of one level, the worst first. */
+export const CAUSES = [
+  'redis-behind',
+  'reader-ahead',
+  'archive-down',
+  'archive-fault',
+  'keys-down',
+  'lost',
+  'removed-outside',
+  'foreign-entries',
+  'server',
+  'stalled',
+  'no-consumer',
+  'breaker-open',
+  'failing',
+  'waits-for-archive',
+  'paused',
+  'behind',
+  'unknown-type',
+  'job-abandoned',
+  'saga-stuck',
+  'dead-letters',
+  'saga-overdue',
+  'recurring',
+  'schedule-refused',
+  'archive-lag',
+  'shared-group',
+  'skipped',
+  'invalid',
+  'retention',
+  'backing-off',
+  'rate-limited',
+  'empty',
+  'not-checked',
+  'none',
 ] as const;
 
 /** The outcome of one check, for one server, topic, group or projection. */
 export interface Finding {
   /** What was looked at. `streambus doctor --accept` takes these names. */
   check: (typeof CHECKS)[number];
-  /** `'danger'` can lose events, or has. `'warning'` holds work up. `'unknown'`: Redis would not say. */
+  /** `'danger'` can lose events, or has. `'warning'` holds work up. `'unknown'`: the check could not run. */
   level: 'ok' | 'unknown' | 'warning' | 'danger';
+  /** What is wrong, as a name for scripts and alerts. */
+  cause: (typeof CAUSES)[number];
+  /** Absent if it is about a server, or the whole namespace. */
+  about?: { kind: 'group' | 'projection' | 'topic' | 'saga' | 'recurring'; name: string };
   /** For people; its wording may change. */
   message: string;
+  /** When it began, as an ISO time. Absent if nothing records that. */
+  since?: string;
+  /** What follows from it, where the message does not say. */
+  risk?: string;
   /** Absent at level `'ok'`. */
   remedy?: string;
+  /** The remedy in the dashboard, where that is not a command. */
+  pageRemedy?: string;
+}
+
+export function allClear(check: Finding['check'], message: string): Finding {
+  return { check, level: 'ok', cause: 'none', message };
 }

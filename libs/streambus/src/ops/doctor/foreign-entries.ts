@@ -1,17 +1,16 @@
 import { readEnvelope } from '../../core/events/envelope.js';
 import { ZERO_ID } from '../../core/log/stream-id.js';
-import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { readUnindexed } from '../../redis/event-store/unindexed.js';
-import type { Finding } from './finding.js';
+import type { ForeignEntries } from './facts.js';
 
 const NAMED = 5;
 /** About a million entries. */
 const MAX_STEPS = 1_000;
 
 /** An aggregate's topic should hold only what the bus has published with a key. */
-export async function checkForeignEntries({ topics, redis }: BusEnv): Promise<Finding[]> {
-  const findings: Finding[] = [];
+export async function readForeignEntries({ topics, redis }: BusEnv): Promise<ForeignEntries[]> {
+  const all: ForeignEntries[] = [];
   const streams = (await topics.list())
     .filter(({ eventSourced }) => eventSourced)
     .flatMap((topic) => topics.streams(topic));
@@ -24,13 +23,9 @@ export async function checkForeignEntries({ topics, redis }: BusEnv): Promise<Fi
     }
     if (found.length === 0 && !page.more) continue;
     const keyed = found.some(([, fields]) => readEnvelope(fields, stream.topic).key !== undefined);
-    const ids = found.slice(0, NAMED).map(([id]) => id);
-    findings.push({
-      check: 'foreign-entries',
-      level: keyed ? 'danger' : 'warning',
-      message: `"${stream.name}" is event-sourced, but has up to ${plural(page.total, 'event')} that another program wrote or that have no key${ids.length > 0 ? `, first ${ids.join(', ')}` : ''}. An aggregate whose key has one cannot be loaded.`,
-      remedy: `Publish such events through the bus with their key, and XDEL these entries.${stream.topic.archive ? ' Also delete their rows from streambus_events.' : ''}`,
-    });
+    const firstIds = found.slice(0, NAMED).map(([id]) => id);
+    const { name: topic, archive } = stream.topic;
+    all.push({ topic, stream: stream.name, archived: Boolean(archive), total: page.total, firstIds, keyed });
   }
-  return findings;
+  return all;
 }

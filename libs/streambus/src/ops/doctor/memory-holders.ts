@@ -3,8 +3,8 @@ import { groupKeys } from '../../redis/consuming/group-keys.js';
 import { memoryOf } from '../../redis/control/server-facts.js';
 import { projectionKeys } from '../../redis/projecting/keys.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
-import { ProjectionAdmin } from '../projections/projection-admin.js';
-import type { Finding } from './finding.js';
+import { listProjectionStatus } from '../projections/projection-status.js';
+import type { MemoryHolder } from './facts.js';
 
 const NAMED = 3;
 
@@ -14,22 +14,15 @@ interface Holder {
   keys: string[];
 }
 
-/** Adds to a warning about memory what in this namespace takes the most, and the option that frees it. */
-export async function explainMemory(env: BusEnv, finding: Finding): Promise<Finding> {
+/** What in this namespace takes the most memory, each with the option that frees it. */
+export async function largestHolders(env: BusEnv): Promise<MemoryHolder[]> {
   const sized = await Promise.all(
-    (await holdersOf(env)).map(async (holder) => ({ ...holder, bytes: await memoryOf(env.redis, holder.keys) })),
+    (await holdersOf(env)).map(async ({ keys, ...holder }) => ({ ...holder, bytes: await memoryOf(env.redis, keys) })),
   );
-  const largest = sized
+  return sized
     .filter(({ bytes }) => bytes > 0)
     .toSorted((a, b) => b.bytes - a.bytes)
     .slice(0, NAMED);
-  if (largest.length === 0) return finding;
-  const sizes = largest.map(({ what, bytes }) => `${what} (${(bytes / 2 ** 20).toFixed(1)} MB)`);
-  return {
-    ...finding,
-    message: `${finding.message} The largest here are ${sizes.join(', ')}.`,
-    remedy: `Give Redis more memory, or ${largest[0]!.remedy}`,
-  };
 }
 
 async function holdersOf(env: BusEnv): Promise<Holder[]> {
@@ -64,7 +57,7 @@ async function holdersOf(env: BusEnv): Promise<Holder[]> {
       },
     );
   }
-  for (const { name, generation, store } of await new ProjectionAdmin(env).status()) {
+  for (const { name, generation, store } of await listProjectionStatus(env)) {
     if (store !== 'redis' || generation == null) continue;
     const [, documents, order, seen] = projectionKeys(env.namespace, name).generation(generation);
     holders.push(

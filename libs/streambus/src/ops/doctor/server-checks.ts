@@ -1,22 +1,31 @@
 import { type ServerFacts, versionFault } from '../../redis/control/server-facts.js';
+import type { MemoryHolder } from './facts.js';
 import type { Finding } from './finding.js';
 
-type Verdict = Omit<Finding, 'check'>;
+type Verdict = Omit<Finding, 'check' | 'cause'>;
 type Facts = ServerFacts['settings'];
 
 const NEARLY_FULL = 0.85;
+const CAUSES = { ok: 'none', unknown: 'not-checked', warning: 'server', danger: 'server' } as const;
 
-export function checkServer({ address, settings: facts, hasXnack }: ServerFacts): Finding[] {
+export function isNearlyFull({ used_memory: used, maxmemory, total_system_memory: total }: Facts): boolean {
+  return Number(used) >= NEARLY_FULL * (Number(maxmemory) || Number(total) || Infinity);
+}
+
+export function checkServer(
+  { address, settings: facts, hasXnack }: ServerFacts,
+  largest: MemoryHolder[] = [],
+): Finding[] {
   const label = address ? `${address}: ` : '';
-  const findings: Finding[] = [
+  const findings: Omit<Finding, 'cause'>[] = [
     { check: 'eviction', ...eviction(facts) },
     { check: 'persistence', ...persistence(facts) },
-    { check: 'memory', ...memory(facts) },
+    { check: 'memory', ...memory(facts, largest) },
     { check: 'xnack', ...handBack(hasXnack) },
   ];
   const tooOld = versionFault(facts);
   if (tooOld) findings.unshift({ check: 'version', level: 'danger', message: tooOld, remedy: 'Upgrade the server.' });
-  return findings.map((finding) => ({ ...finding, message: label + finding.message }));
+  return findings.map((finding) => ({ ...finding, cause: CAUSES[finding.level], message: label + finding.message }));
 }
 
 function eviction({ maxmemory_policy: policy }: Facts): Verdict {
@@ -60,7 +69,7 @@ function persistence(facts: Facts): Verdict {
   };
 }
 
-function memory(facts: Facts): Verdict {
+function memory(facts: Facts, largest: MemoryHolder[]): Verdict {
   if (facts.used_memory === undefined) return hidden('its memory', 'it has room to grow');
   const [limit, limitText] = Number(facts.maxmemory)
     ? [Number(facts.maxmemory), `its maxmemory of ${facts.maxmemory_human}`]
@@ -68,22 +77,19 @@ function memory(facts: Facts): Verdict {
   if (!limit) return { level: 'ok', message: `Redis uses ${facts.used_memory_human}, with no maxmemory.` };
   const share = Number(facts.used_memory) / limit;
   const message = `Redis uses ${facts.used_memory_human}, ${Math.round(share * 100)}% of ${limitText}.`;
-  if (share < NEARLY_FULL) return { level: 'ok', message };
+  if (!isNearlyFull(facts)) return { level: 'ok', message };
+  const sizes = largest.map(({ what, bytes }) => `${what} (${(bytes / 2 ** 20).toFixed(1)} MB)`);
   return {
     level: 'warning',
-    message: `${message} Publishing fails when it is full.`,
-    remedy: 'Give Redis more memory, or limit a topic: streambus topic set TOPIC --max-age 30d',
+    message: sizes.length > 0 ? `${message} The largest here are ${sizes.join(', ')}.` : message,
+    risk: 'Publishing fails when it is full.',
+    remedy: `Give Redis more memory, or ${largest[0]?.remedy ?? 'limit a topic: streambus topic set TOPIC --max-age 30d'}`,
   };
 }
 
 function handBack(hasXnack: boolean | undefined): Verdict {
-  if (hasXnack === undefined) {
-    return {
-      level: 'unknown',
-      message: 'Redis does not list its commands.',
-      remedy: 'Nothing is needed: hand-backs work with and without XNACK.',
-    };
-  }
+  if (hasXnack === undefined)
+    return { level: 'ok', message: 'Redis does not list its commands. Hand-backs work with and without XNACK.' };
   const message = hasXnack ? 'Redis has XNACK.' : 'Redis has no XNACK, so hand-backs use XCLAIM, to the same effect.';
   return { level: 'ok', message };
 }

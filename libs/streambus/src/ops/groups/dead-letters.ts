@@ -2,12 +2,15 @@ import { z } from 'zod';
 import { sleep } from '../../core/time/clock.js';
 import type { DeadLetter } from '../../core/consuming/dead-letter.js';
 import { configError, quote, StreamBusError } from '../../core/errors.js';
+import { dedupField } from '../../core/events/entry.js';
 import { parseOptions } from '../../core/options.js';
 import { compareIds, previousId } from '../../core/log/stream-id.js';
+import { DEADLINE } from '../../core/sagas/history.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { deadLetterOf, type DeadRow } from '../../redis/consuming/dead-row.js';
 import type { GroupControl } from '../../redis/control/group-control.js';
+import { type Effect, MOST_EVENTS, recorded } from '../audit/recorded.js';
 import { noteLostDeadlines } from '../sagas/lost-deadlines.js';
 import { businessIdOf, readEntry } from '../topics/entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
@@ -21,6 +24,8 @@ export interface DeadLetterFilter {
   key?: string;
   /** Text that the error contains, in either case. */
   error?: string;
+  /** The whole error, as `countDeadLetters` gives it. */
+  wholeError?: string;
   /** Only those that hold their key. */
   holding?: boolean;
 }
@@ -55,6 +60,9 @@ export interface LetterCount {
   count: number;
   /** When the last of them died, by Redis's clock. */
   diedBy: number;
+  /** How many events wait behind them, and how many of them are deadlines of a saga. */
+  behind: number;
+  deadlines: number;
 }
 
 type Release = 'redrive' | 'skip';
@@ -66,8 +74,8 @@ const paceSchema = z.strictObject({
   rate: z.number().positive().default(Infinity),
   limit: z.int().min(1).default(Infinity),
 });
-const filterSchema = z
-  .strictObject({ type: z.string(), key: z.string(), error: z.string(), holding: z.boolean() })
+export const filterSchema = z
+  .strictObject({ type: z.string(), key: z.string(), error: z.string(), wholeError: z.string(), holding: z.boolean() })
   .partial();
 const querySchema = filterSchema.extend(pageSchema.shape);
 
@@ -102,12 +110,17 @@ export class DeadLetters {
   }
 
   /** Gives how many it has redriven, or skipped. An ID that is no dead letter is not counted. */
-  async release(
-    choice: DeadLetterChoice,
-    action: Release,
-    options: RedriveOptions = {},
-    diedBy?: number,
+  release(choice: DeadLetterChoice, action: Release, options: RedriveOptions = {}, diedBy?: number): Promise<number> {
+    const change = { action, target: `group ${this.group.name}`, details: detailsOf(choice) };
+    return recorded(this.env, change, (effect) => this.releaseAll({ choice, action, diedBy }, options, effect));
+  }
+
+  private async releaseAll(
+    { choice, action, diedBy }: { choice: DeadLetterChoice; action: Release; diedBy: number | undefined },
+    options: RedriveOptions,
+    effect: Effect,
   ): Promise<number> {
+    const events: string[] = (effect.events = []);
     const { clock } = this.env;
     const { signal, onProgress, ...pace } = options;
     const { rate, limit } = parseOptions(paceSchema, pace, 'Redriving');
@@ -123,6 +136,8 @@ export class DeadLetters {
         nextAt = clock.now() + (1_000 * part.length) / rate;
         if (action === 'skip') await noteLostDeadlines(this.env, target.stream, part, 'skipped');
         released += await target.releaseDead({ ...request, ids: part });
+        effect.count = released;
+        events.push(...part.slice(0, MOST_EVENTS - events.length).map((id) => placeOf(target, id).ref));
         onProgress?.(released);
       }
       if (released >= limit) break;
@@ -132,15 +147,28 @@ export class DeadLetters {
 
   /** Leaves out those that died after `diedBy`. */
   async survey(choice: DeadLetterChoice, diedBy = Infinity): Promise<LetterCount> {
-    const survey = { count: 0, diedBy: 0 };
+    const survey = { count: 0, diedBy: 0, behind: 0, deadlines: 0 };
     for await (const rows of this.rowsOf(choice)) {
-      for (const { letter } of rows) {
+      for (const { letter, behind } of rows) {
         if (letter.at > diedBy) continue;
         survey.count++;
+        survey.behind += Math.max(0, behind);
+        if (letter.type === DEADLINE) survey.deadlines++;
         survey.diedBy = Math.max(survey.diedBy, letter.at);
       }
     }
     return survey;
+  }
+
+  /** The `ref` of each one whose ledger record names the business ID. */
+  async withBusinessId(businessId: string): Promise<string[]> {
+    const refs: string[] = [];
+    for (const target of this.group.targets)
+      for await (const rows of this.scan(target, {}, undefined))
+        for (const { id, letter } of rows)
+          if (letter.type !== undefined && letter.field === dedupField(letter.type, businessId))
+            refs.push(placeOf(target, id).ref);
+    return refs;
   }
 
   /** The most frequent first. */
@@ -214,6 +242,7 @@ export class DeadLetters {
   ): Promise<boolean> {
     if (filter.holding && behind < 0) return false;
     if (filter.error !== undefined && !letter.error.toLowerCase().includes(filter.error.toLowerCase())) return false;
+    if ((filter.wholeError ?? letter.error) !== letter.error) return false;
     if (filter.type === undefined && filter.key === undefined) return true;
     // The letter of an event that killed its process was written without reading the entry.
     const found = letter.type === undefined ? await readEntry(this.env, target.stream, id) : letter;
@@ -226,13 +255,20 @@ export class DeadLetters {
   }
 }
 
+/** The text of an error may be personal. */
+function detailsOf(choice: DeadLetterChoice): Record<string, unknown> {
+  if (isList(choice)) return { ids: choice.slice(0, MOST_EVENTS).join(' ') };
+  const { type, key, error, wholeError, holding } = choice ?? {};
+  return { type, key, holding, byError: (error ?? wholeError) === undefined ? undefined : true };
+}
+
 function isList(choice: DeadLetterChoice): choice is readonly string[] {
   return Array.isArray(choice);
 }
 
 // An unset variable in `{ key }` must not discard what only `{}` is meant to.
-function refuseBlank(names: string[], { type, key, error, holding }: DeadLetterFilter): void {
-  if (names.length === 0 || type !== undefined || key !== undefined || error || holding) return;
+function refuseBlank(names: string[], { type, key, error, wholeError, holding }: DeadLetterFilter): void {
+  if (names.length === 0 || type !== undefined || key !== undefined || error || wholeError || holding) return;
   throw configError(
     'bad-option',
     `The filter by ${names.join(' and ')} is blank, and would discard every dead letter. Give it a value, or pass {} to mean all.`,

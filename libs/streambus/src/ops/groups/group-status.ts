@@ -3,6 +3,7 @@ import type { GroupCounter } from '../../core/reporting/telemetry.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { GroupRows } from '../../redis/control/group-rows.js';
 import type { Gauge } from '../../redis/control/replies.js';
+import { isoTime } from '../topics/entries.js';
 import { RecordedGroup } from './recorded-group.js';
 
 /** Up to here it is cheaper for each script to look at all groups by itself. */
@@ -32,6 +33,8 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
   onDead: 'hold' | 'continue';
   /** An operator has paused it on every pod. */
   paused: boolean;
+  /** Since when, as an ISO time, if that is recorded. */
+  pausedAt?: string;
   /** Why it starts less than it could, or null. The same for all its topics. */
   flow: FlowStatus | null;
   /** Live processes. */
@@ -56,6 +59,8 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
   stuckKeys: number;
   /** The age of the oldest unread, pending or waiting event; 0 without one. */
   oldestAgeMs: number;
+  /** The same without the waiting ones. Absent without one. */
+  oldestReadyAgeMs?: number;
   /** The age of the oldest event that is a dead letter. Absent without one. */
   oldestDeadAgeMs?: number;
   /** Dead letters ever made. */
@@ -98,6 +103,9 @@ async function readTopic(
       return { name: consumer, partition, pending, live: leaseLeftMs > 0 };
     }),
   );
+  // Earlier formats have 1 for a pause.
+  const pausedMs = Math.max(...streams.map(({ state }) => Number(state.paused ?? 0)));
+  const oldestReadyAgeMs = Math.max(...streams.map((stream) => stream.oldestReadyAgeMs));
   return {
     name,
     topic,
@@ -105,6 +113,7 @@ async function readTopic(
     order: record.order,
     onDead: record.onDead,
     paused: streams.some(({ state }) => state.paused !== undefined),
+    ...(pausedMs > 1 && { pausedAt: isoTime(pausedMs) }),
     // Every process reads every partition.
     consumers: Math.max(...members.map((ofStream) => ofStream.filter(({ live }) => live).length)),
     members: members.flat().toSorted((a, b) => a.name.localeCompare(b.name)),
@@ -117,6 +126,7 @@ async function readTopic(
     heldKeys: sum('heldKeys'),
     stuckKeys: sum('stuckKeys'),
     oldestAgeMs: Math.max(...streams.map(({ oldestAgeMs }) => oldestAgeMs)),
+    ...(oldestReadyAgeMs > 0 && { oldestReadyAgeMs }),
     ...(sum('dead') > 0 && { oldestDeadAgeMs: Math.max(...streams.map(({ oldestDeadAgeMs }) => oldestDeadAgeMs)) }),
     received: counted('received'),
     succeeded: counted('succeeded'),

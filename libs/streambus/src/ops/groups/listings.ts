@@ -42,9 +42,21 @@ export async function listPending(group: RecordedGroup, query: PageQuery): Promi
   return page;
 }
 
-export async function listRecent(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<CompletedEvent[]> {
+/** `from` passes over that many rows, here and below. */
+export async function listRecent(
+  env: BusEnv,
+  group: RecordedGroup,
+  query: PageQuery,
+  from = 0,
+): Promise<CompletedEvent[]> {
   const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing completed events');
-  const rows = await firstRows(env, group, limit, (target: GroupControl) => target.recent(limit), newestFirst);
+  const rows = await someRows(
+    env,
+    group,
+    { from, limit },
+    (target: GroupControl, most: number) => target.recent(most),
+    newestFirst,
+  );
   return rows.map(({ event, atMs }) => ({ ...event, at: isoTime(atMs) }));
 }
 
@@ -58,31 +70,47 @@ export interface WaitingRetry extends Omit<CompletedEvent, 'at'> {
   dueAt: string;
 }
 
-export async function listRetries(env: BusEnv, group: RecordedGroup, query: PageQuery): Promise<WaitingRetry[]> {
+export async function listRetries(
+  env: BusEnv,
+  group: RecordedGroup,
+  query: PageQuery,
+  { from = 0, error: sought = '' } = {},
+): Promise<WaitingRetry[]> {
   const { limit } = parseOptions(pageSchema.omit({ after: true }), query, 'Listing retries');
-  const rows = await firstRows(env, group, limit, (target: GroupControl) => target.retries(limit), earliestDueFirst);
+  const read = (target: GroupControl, most: number) =>
+    target.retries(most, ({ error }) => error.toLowerCase().includes(sought.toLowerCase()));
+  const rows = await someRows(env, group, { from, limit }, read, earliestDueFirst);
   return rows.map(({ event, attempts, error, dueMs }) => ({ ...event, attempts, error, dueAt: isoTime(dueMs) }));
 }
 
 /** The latest events that an operator has skipped or cancelled, newest first. */
-export async function listDropped(env: BusEnv, group: RecordedGroup, limit: number) {
-  const rows = await firstRows(env, group, limit, (target: GroupControl) => target.dropped(limit), newestFirst);
+export async function listDropped(env: BusEnv, group: RecordedGroup, page: { from: number; limit: number }) {
+  const rows = await someRows(
+    env,
+    group,
+    page,
+    (target: GroupControl, most: number) => target.dropped(most),
+    newestFirst,
+  );
   return rows.map(({ event, outcome, atMs }) => ({ ...event, outcome, at: isoTime(atMs) }));
 }
 
-/** Merges the rows of all the group's streams, and gives the first `limit`, each with its event. */
-async function firstRows<Row extends { id: string }>(
+/** Merges the rows of all the group's streams, and gives a page of them, each with its event. */
+async function someRows<Row extends { id: string }>(
   env: BusEnv,
   { targets }: RecordedGroup,
-  limit: number,
-  read: (target: GroupControl) => Promise<Row[]>,
+  { from, limit }: { from: number; limit: number },
+  read: (target: GroupControl, most: number) => Promise<Row[]>,
   order: (a: Row, b: Row) => number,
 ) {
   const streams = await Promise.all(
-    targets.map(async (target) => (await read(target)).map((row) => ({ ...row, target }))),
+    targets.map(async (target) => (await read(target, from + limit)).map((row) => ({ ...row, target }))),
   );
-  const first = streams.flat().toSorted(order).slice(0, limit);
-  return Promise.all(first.map(async (row) => ({ ...row, event: await describe(env, row.target, row.id) })));
+  const page = streams
+    .flat()
+    .toSorted(order)
+    .slice(from, from + limit);
+  return Promise.all(page.map(async (row) => ({ ...row, event: await describe(env, row.target, row.id) })));
 }
 
 export async function describe(

@@ -9,6 +9,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { StreamControl } from '../../redis/control/stream-control.js';
 import { RedisProjectionRecords } from '../../redis/projecting/records.js';
 import { RedisSink } from '../../redis/publishing/redis-sink.js';
+import { counting, recorded } from '../audit/recorded.js';
 import { findUnreached, findWaitingInPlain } from './unreached.js';
 
 const TIMEOUT_MS = 15_000;
@@ -23,6 +24,19 @@ export interface Erasure {
 /** Destroys the subject's key, tells the application, and waits until nothing that the bus keeps gives its data. */
 export async function erase(env: BusEnv, given: string | number): Promise<Erasure> {
   const subject = toKey(given);
+  env.personal.assertGiven();
+  // The subject may be personal itself.
+  return recorded(
+    env,
+    { action: 'erase', target: 'namespace' },
+    counting(
+      () => eraseSubject(env, subject),
+      ({ hadKey }) => Number(hadKey),
+    ),
+  );
+}
+
+async function eraseSubject(env: BusEnv, subject: string): Promise<Erasure> {
   const hadKey = await env.personal.keys.destroy(subject);
   // Also without a key: an earlier call may have been cut short here, and handlers may have copies from before the marking.
   const sink = new RedisSink(env, { timeoutMs: TIMEOUT_MS, durability: env.durability });

@@ -3,6 +3,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { migrate } from '../../redis/migrating/migrate.js';
 import { isRedisStore, RedisKeyStore } from '../../redis/personal/key-store.js';
 import { otherStore, StoreRecord } from '../../redis/personal/store-record.js';
+import { counting, recorded } from '../audit/recorded.js';
 
 /** What one call of `moveKeys` has moved. */
 export interface MoveKeysResult {
@@ -19,11 +20,23 @@ export async function moveKeys(env: BusEnv): Promise<MoveKeysResult> {
   if (isRedisStore(id))
     throw configError('bad-option', 'Keys move from Redis to Postgres. Give postgresKeyStore(pool), or --keys URL.');
   const source = new RedisKeyStore(env);
-  const moved = { keys: 0, erased: 0 };
-  if (!(await source.exists())) return moved;
+  if (!(await source.exists())) return { keys: 0, erased: 0 };
 
   // The boot that would migrate needs the keys moved. This also shuts out earlier releases, which ignore a closed store.
   if ((await env.registry.olderFormat()) !== undefined) await migrate(env);
+  const change = { action: 'moveKeys', target: 'namespace' };
+  return recorded(
+    env,
+    change,
+    counting(
+      () => move(env, source, id),
+      ({ keys, erased }) => keys + erased,
+    ),
+  );
+}
+
+async function move(env: BusEnv, source: RedisKeyStore, id: string): Promise<MoveKeysResult> {
+  const [{ store }, moved] = [env.personal.keys, { keys: 0, erased: 0 }];
   const record = new StoreRecord(env, env.archive.given);
   const assertTarget = (found = id) => {
     if (found !== id && !isRedisStore(found)) throw otherStore(env.namespace, found, id);

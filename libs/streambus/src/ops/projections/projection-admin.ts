@@ -6,6 +6,7 @@ import { followJob } from '../../core/projecting/jobs/follow-job.js';
 import {
   cancelled,
   describeJob,
+  jobName,
   type JobOptions,
   type JobRecord,
   type JobRequest,
@@ -40,7 +41,8 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisProjectionRecords } from '../../redis/projecting/records.js';
 import { viewStreams } from '../../redis/projecting/view-streams.js';
 import { disown } from '../catalog/services.js';
-import { type ProjectionStatus, readShownLease, readStatus } from './projection-status.js';
+import { counting, type Effect, recorded } from '../audit/recorded.js';
+import { listProjectionStatus, type ProjectionStatus, readShownLease, readStatus } from './projection-status.js';
 
 /**
  * Inspects and repairs projections through Redis alone. An unknown projection fails with `NOT_FOUND`, and so, within a few
@@ -54,9 +56,8 @@ export class ProjectionAdmin {
   ) {}
 
   /** Every projection of the namespace, by name. */
-  async status(): Promise<ProjectionStatus[]> {
-    const records = await this.env.registry.list<ProjectionRecord>('projection');
-    return Promise.all(Array.from(records, ([name, record]) => readStatus(this.env, name, record)));
+  status(): Promise<ProjectionStatus[]> {
+    return listProjectionStatus(this.env);
   }
 
   /** One projection's part of `status`. */
@@ -66,22 +67,22 @@ export class ProjectionAdmin {
 
   /** Runs a replay to its end. Fails as `Projections.replay` does. */
   async replay(name: string, options: ReplayOptions = {}): Promise<ReplayResult> {
-    return replayResult(await this.run(name, replayRequest(options), options));
+    return replayResult(await this.runRecorded(name, replayRequest(options), options));
   }
 
   /** Runs a rebuild to its end. Fails as `Projections.rebuild` does. */
   async rebuild(name: string, options: RebuildOptions = {}): Promise<RebuildResult> {
-    return rebuildResult(await this.run(name, rebuildRequest(options), options));
+    return rebuildResult(await this.runRecorded(name, rebuildRequest(options), options));
   }
 
   /** Returns to the generation before the last rebuild. Fails as `Projections.rollback` does. */
   async rollback(name: string, options: JobOptions = {}): Promise<RebuildResult> {
-    return rebuildResult(await this.run(name, rollbackRequest(options), options));
+    return rebuildResult(await this.runRecorded(name, rollbackRequest(options), options));
   }
 
   /** Runs a repair of one key to its end. Fails as `Projections.repair` does. */
   async repair(name: string, key: string | number, options: RepairOptions = {}): Promise<RepairResult> {
-    const job = await this.run(name, repairRequest({ ...options, key }), options);
+    const job = await this.runRecorded(name, repairRequest({ ...options, key }), options);
     // Its record has the documents, which may be personal.
     if (options.dryRun) await this.records(name).jobs.forget(job.id);
     return { ...replayResult(job), ...job.repaired! };
@@ -89,7 +90,7 @@ export class ProjectionAdmin {
 
   /** Passes over the event that the projection is stalled on, given as `id` or `topic[:partition]/id`. */
   async skip(name: string, event: string): Promise<void> {
-    await this.run(name, skipRequest(event), {});
+    await this.runRecorded(name, skipRequest(event), {});
   }
 
   /** Records a job without waiting for it. Fails with `NOT_FOUND` at once if no process holds the projection. */
@@ -109,11 +110,14 @@ export class ProjectionAdmin {
       repair: repairRequest,
     }[kind](options as never);
     const { lease, hasWriter } = await readShownLease(this.env, name, await this.record(name));
-    if (hasWriter) return describeJob(await this.records(name).jobs.submit(lease, request));
-    throw new StreamBusError(
-      'NOT_FOUND',
-      `No process holds projection "${name}", so the ${kind} was not started. Start the application.`,
-    );
+    if (!hasWriter) {
+      throw new StreamBusError(
+        'NOT_FOUND',
+        `No process holds projection "${name}", so the ${jobName(request)} was not started. Start the application.`,
+      );
+    }
+    const submit = async () => describeJob(await this.records(name).jobs.submit(lease, request));
+    return this.change(name, { ...request, queued: true }, submit);
   }
 
   /** An open job, or one of the last 100 that have ended. Fails with `NOT_FOUND`. */
@@ -132,7 +136,7 @@ export class ProjectionAdmin {
   /** Says whether the job was still open. */
   async cancel(name: string, id: string): Promise<boolean> {
     await this.record(name);
-    return this.records(name).jobs.cancel(id);
+    return this.change(name, { kind: 'cancel', job: id }, () => this.records(name).jobs.cancel(id));
   }
 
   /** A document, or undefined. One in Postgres or in memory is read by the process that holds the projection. */
@@ -170,8 +174,10 @@ export class ProjectionAdmin {
     if ((await records.leases.read()).leases.some(({ writer }) => writer)) {
       throw configError('in-use', `A process still holds projection "${name}". Deploy without it first.`);
     }
-    await disown(this.env, `projection:${name}`);
-    await records.remove(record.store);
+    await this.change(name, { kind: 'remove' }, async () => {
+      await disown(this.env, `projection:${name}`);
+      await records.remove(record.store);
+    });
     return { store: record.store };
   }
 
@@ -180,8 +186,29 @@ export class ProjectionAdmin {
     return parseDocument((await this.run(name, request, {})).document);
   }
 
+  private async runRecorded(name: string, request: JobRequest, options: JobOptions): Promise<JobRecord> {
+    if (options.signal?.aborted) throw cancelled(request);
+    if (!this.projectorOf?.(name)) await this.record(name);
+    const countOf = ({ repaired, progress }: JobRecord) =>
+      request.kind === 'skip' ? 1 : (repaired?.changed ?? progress.applied);
+    return this.change(
+      name,
+      { ...request },
+      counting(() => this.run(name, request, options), countOf),
+    );
+  }
+
+  /** A dry run is no change. */
+  private change<Result>(
+    name: string,
+    { kind, dryRun, ...details }: { kind: string; dryRun?: boolean; [detail: string]: unknown },
+    make: (effect: Effect) => Promise<Result>,
+  ): Promise<Result> {
+    if (dryRun) return make({});
+    return recorded(this.env, { action: `projections.${kind}`, target: `projection ${name}`, details }, make);
+  }
+
   private async run(name: string, request: JobRequest, options: JobOptions): Promise<JobRecord> {
-    if (options.signal?.aborted) throw cancelled(request.kind);
     const projector = this.projectorOf?.(name);
     if (projector) return projector.run(request, options);
     const { lease } = await readShownLease(this.env, name, await this.record(name));

@@ -1,5 +1,6 @@
 import { lagOf } from '../../core/log/extent.js';
-import type { Intervals } from '../../core/log/intervals.js';
+import { gaps, type Intervals } from '../../core/log/intervals.js';
+import { firstAfter } from '../../core/log/stream-id.js';
 import { findGeneration, readCatalog } from '../../core/projecting/catalog.js';
 import { cursorOf, EMPTY_CHECKPOINT, readCheckpoint } from '../../core/projecting/checkpoint.js';
 import { describeJob, type JobRecord, type ProjectionJob } from '../../core/projecting/jobs/job.js';
@@ -26,6 +27,8 @@ export interface ProjectionStreamStatus {
   position: string;
   /** The ranges of IDs that are applied, as `[from, to]` with both ends included. */
   covered: Intervals;
+  /** The ranges that an operator has had it pass over, and that it still lacks. Absent if there is none. */
+  skipped?: Intervals;
   /** Entries after `position`. It may err on the high side. */
   lag: number;
 }
@@ -45,6 +48,8 @@ export interface ProjectionStatus {
   generation?: number;
   /** The one to which a rollback would return, while there is one. */
   previousGeneration?: number;
+  /** Set if it is `perKey` and has no tables of its own, as `repair` needs. */
+  repairable?: true;
   /** Entries passed over because they were no valid event. */
   invalid: number;
   /** Why it is stalled, or was when its last writer stopped. */
@@ -84,6 +89,11 @@ export async function readShownLease(env: BusEnv, name: string, record: Projecti
   };
 }
 
+export async function listProjectionStatus(env: BusEnv): Promise<ProjectionStatus[]> {
+  const records = await env.registry.list<ProjectionRecord>('projection');
+  return Promise.all(Array.from(records, ([name, record]) => readStatus(env, name, record)));
+}
+
 export async function readStatus(env: BusEnv, name: string, record: ProjectionRecord): Promise<ProjectionStatus> {
   const records = new RedisProjectionRecords(env, name);
   const [shown, open, ended, all] = await Promise.all([
@@ -101,12 +111,14 @@ export async function readStatus(env: BusEnv, name: string, record: ProjectionRe
       .map(async (stream): Promise<ProjectionStreamStatus> => {
         const extent = await env.log.extent(stream);
         const cursor = cursorOf(checkpoint, stream.name);
+        const skipped = gaps(cursor.covered, [firstAfter(cursor.start), cursor.position]);
         const ends = extent.first !== undefined && { first: extent.first, last: extent.last };
         return {
           stream: stream.name,
           ...ends,
           position: cursor.position,
           covered: cursor.covered,
+          ...(skipped.length > 0 && { skipped }),
           lag: lagOf(extent, cursor),
         };
       }),
@@ -121,6 +133,7 @@ export async function readStatus(env: BusEnv, name: string, record: ProjectionRe
     store: record.store,
     generation: generation?.number,
     previousGeneration: shown.previous,
+    ...(record.repairable && { repairable: true }),
     invalid: checkpoint.invalid,
     error: stall,
     streams,

@@ -1,3 +1,4 @@
+import type { FlowStatus } from '../../core/consuming/flow/ports.js';
 import { quote } from '../../core/errors.js';
 import { compareIds } from '../../core/log/stream-id.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
@@ -15,6 +16,8 @@ export interface TraceStep {
   detail?: string;
   /** The ID of the event that it waits behind. */
   behind?: string;
+  /** What is known of that event. */
+  blocker?: { ref: string; type: string | null; businessId: string | null; error?: string };
   /** Attempts that have failed, and the last one's error. */
   attempts?: number;
   /** See `attempts`. */
@@ -24,7 +27,12 @@ export interface TraceStep {
 }
 
 /** The steps of one group, by entry ID. */
-export function groupSteps(name: string, record: GroupRecord, facts: KeyFacts): Map<string, TraceStep> {
+export function groupSteps(
+  name: string,
+  record: GroupRecord,
+  facts: KeyFacts,
+  flow: FlowStatus | null,
+): Map<string, TraceStep> {
   const steps = new Map<string, TraceStep>();
   const ordered = record.order === 'key' && record.delivery === 'at-least-once';
   // Whatever a consumer holds of the key goes before all that waits.
@@ -32,7 +40,7 @@ export function groupSteps(name: string, record: GroupRecord, facts: KeyFacts): 
   const head = facts.deadHolder ?? ids.find((id) => facts.entries[id]!.place === 'pending') ?? facts.firstWaiting;
   for (const id of ids) {
     const entry = facts.entries[id]!;
-    const step = describe(entry, record, facts, ordered && head !== id ? head : undefined);
+    const step = describe(entry, record, { ...facts, flow }, ordered && head !== id ? head : undefined);
     const failures = entry.attempts ? { attempts: entry.attempts, error: entry.error } : {};
     steps.set(id, { kind: 'group', name, ...step, ...failures });
   }
@@ -42,7 +50,7 @@ export function groupSteps(name: string, record: GroupRecord, facts: KeyFacts): 
 function describe(
   entry: EntryFacts,
   record: GroupRecord,
-  facts: KeyFacts,
+  facts: KeyFacts & { flow: FlowStatus | null },
   behind: string | undefined,
 ): Pick<TraceStep, 'state' | 'detail' | 'behind' | 'at'> {
   const { place } = entry;
@@ -68,6 +76,13 @@ function describe(
       state: 'waiting',
       detail: `for the rate limit of ${record.limitsBy ?? 'tenant'} ${quote(JSON.parse(entry.tenant) as string)}`,
     };
-  if (entry.attempts) return { state: 'retrying', ...at, ...(obstacle && { detail: obstacle }) };
-  return { state: 'waiting', detail: obstacle ?? 'for its turn' };
+  const detail = obstacle ?? (facts.flow ? flowInWords(facts.flow) : undefined);
+  if (entry.attempts) return { state: 'retrying', ...at, ...(detail && { detail }) };
+  return { state: 'waiting', detail: detail ?? 'for its turn' };
+}
+
+function flowInWords({ state, reason, nextProbeAt }: FlowStatus): string {
+  if (state === 'limited') return "for the group's rate limit";
+  if (state === 'backing-off') return `the group is backing off: ${reason}`;
+  return `the breaker is open, and the next probe is due at ${nextProbeAt}: ${reason}`;
 }

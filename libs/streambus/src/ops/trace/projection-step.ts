@@ -39,6 +39,7 @@ function pending(ref: string, status: ProjectionStatus | undefined): Progress {
     return {
       state: 'waiting',
       behind: parseEventRef(stall.event)?.id,
+      blocker: { ref: stall.event, type: stall.type ?? null, businessId: null, error: stall.message },
       detail: `the projection is stalled on ${stall.event}`,
     };
   }

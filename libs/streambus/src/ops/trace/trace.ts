@@ -1,22 +1,20 @@
 import { z } from 'zod';
 import type { EventPlace } from '../../core/consuming/dead-letter.js';
+import { hasCode } from '../../core/errors.js';
 import { dedupField, fieldsToRecord } from '../../core/events/entry.js';
 import { type Envelope, readEnvelope } from '../../core/events/envelope.js';
-import { commandField } from '../../core/publishing/command.js';
 import { parseOptions } from '../../core/options.js';
 import { compareIds, timeOfId } from '../../core/log/stream-id.js';
-import { mayBeIn, parseEventRef, partitionOf, type Topic } from '../../core/topic.js';
+import { partitionOf, type Topic } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { GroupControl } from '../../redis/control/group-control.js';
-import { StreamControl } from '../../redis/control/stream-control.js';
 import type { Stream } from '../../redis/namespace/keys.js';
 import { businessIdOf, isoTime, readEntry, shown } from '../topics/entries.js';
 import { placeOf, RecordedGroup } from '../groups/recorded-group.js';
+import { findBusinessId, findId } from './find-event.js';
 import { groupSteps, type TraceStep } from './group-step.js';
 import { projectionSteps } from './projection-step.js';
 import { type TracedAppend, tracedAppends } from './traced-append.js';
-import { BUSINESS_ID } from '../../core/archiving/commit-plan.js';
-import { waitsForArchive } from '../../core/topic.js';
 
 /** One event of a key, and what became of it. */
 export interface TracedEvent extends EventPlace {
@@ -51,6 +49,10 @@ export interface Trace {
   events: TracedEvent[];
   /** The `upTo` that gives the events before these, if there are any. */
   earlier?: number;
+  /** The one that gives those after them. */
+  later?: number;
+  /** Set if only Redis could be asked: why Postgres could not. Older events may be missing, and personal fields stay hidden. */
+  incomplete?: string;
 }
 
 /** Which of a key's events to trace. */
@@ -67,19 +69,31 @@ const querySchema = z.strictObject({ upTo: z.int().min(1).optional(), limit: z.i
 export class Tracer {
   constructor(private readonly env: BusEnv) {}
 
-  async trace(topicName: string, text: string, query: TraceQuery): Promise<Trace> {
+  async trace(topic: string, text: string, query: TraceQuery): Promise<Trace> {
+    const { env } = this;
+    try {
+      return await this.find(topic, text, query);
+    } catch (error) {
+      if (!hasCode(error, 'ARCHIVE_UNAVAILABLE', 'KEYS_UNAVAILABLE')) throw error;
+      const trace = await new Tracer({ ...env, log: env.recent, reveals: false }).find(topic, text, query);
+      if (trace.events.length === 0) throw error;
+      return { ...trace, incomplete: error.message };
+    }
+  }
+
+  private async find(topicName: string, text: string, query: TraceQuery): Promise<Trace> {
     const { upTo, limit } = parseOptions(querySchema, query, 'Tracing a key');
     const topic = await this.env.topics.find(topicName);
     const groups = await RecordedGroup.list(this.env, topic.name);
     const byKey = await this.traceKey(topic, groups, text, { upTo, limit });
     if (byKey.version > 0 || byKey.events.length > 0) return byKey;
 
-    const byBusinessId = await this.findBusinessId(topic, groups, text);
-    const found = byBusinessId ?? (await this.findId(topic, text));
+    const byBusinessId = await findBusinessId(this.env, topic, text);
+    const found = byBusinessId ?? (await findId(this.env, topic, text));
     if (!found) return byKey;
     const { stream, id, entry } = found;
     // The page is centred on the event, so that it shows what the event waits for and what waits for it.
-    const around = entry.version && entry.version + Math.floor(limit / 2);
+    const around = entry.version && Math.max(limit, entry.version + Math.floor(limit / 2));
     const trace =
       entry.key === undefined
         ? { ...byKey, events: await this.describe(stream, groups, '', new Map([[id, entry]])) }
@@ -102,7 +116,10 @@ export class Tracer {
       if (head !== undefined && !entries.has(head)) entries.set(head, await readEntry(env, stream, head));
     }
     const events = await this.describe(stream, groups, key, entries);
-    return { topic: topic.name, key, version: page.version, events, ...(page.next && { earlier: page.next }) };
+    const { version, next } = page;
+    const newest = page.entries[0]?.version ?? version;
+    const later = newest < version && { later: Math.min(version, newest + query.limit!) };
+    return { topic: topic.name, key, version, events, ...(next && { earlier: next }), ...later };
   }
 
   private async describe(
@@ -112,10 +129,18 @@ export class Tracer {
     entries: Map<string, Envelope | undefined>,
   ): Promise<TracedEvent[]> {
     const readers = await Promise.all(
-      groups.map(async ({ name, storedAs, record }) =>
-        groupSteps(name, record, await this.inspect(stream, storedAs, key, entries)),
+      groups.map(async ({ name, storedAs, record, flow }) =>
+        groupSteps(name, record, await this.inspect(stream, storedAs, key, entries), await flow.status(record)),
       ),
     );
+    for (const steps of readers) {
+      for (const step of steps.values()) {
+        if (step.behind === undefined) continue;
+        const [entry, { error } = {}] = [entries.get(step.behind), steps.get(step.behind)];
+        const { ref } = placeOf({ stream }, step.behind);
+        step.blocker = { ref, type: entry?.type ?? null, businessId: businessIdOf(entry), ...(error && { error }) };
+      }
+    }
     readers.push(...(await projectionSteps(this.env, stream, [...entries.keys()])));
     const appends = await tracedAppends(this.env.log, stream, entries);
     return [...entries]
@@ -145,38 +170,5 @@ export class Tracer {
     if (key !== '' || entry?.place !== 'done' || entry.at !== undefined) return facts;
     const gate = await target.searchGate(id!);
     return gate === undefined ? facts : read(gate);
-  }
-
-  private async findId(topic: Topic, text: string) {
-    const ref = parseEventRef(text);
-    if (!ref) return undefined;
-    for (const stream of this.env.topics.streams(topic)) {
-      const entry = mayBeIn(ref, stream) && (await readEntry(this.env, stream, ref.id));
-      if (entry) return { stream, id: ref.id, entry };
-    }
-    return undefined;
-  }
-
-  /** Looks among commands, and the types that some group handles, inside the topic's dedup window. */
-  private async findBusinessId(topic: Topic, groups: RecordedGroup[], businessId: string) {
-    const { env } = this;
-    for (const stream of env.topics.streams(topic)) {
-      const lists = await Promise.all(groups.map(({ storedAs }) => new GroupControl(env, stream, storedAs).types()));
-      const fields = [...new Set(lists.flat())].toSorted().map((type) => dedupField(type, businessId));
-      for (const field of [...fields, commandField(businessId)]) {
-        const id = await this.firstPublished(stream, field);
-        const entry = id === undefined ? undefined : await readEntry(env, stream, id);
-        if (entry) return { stream, id: id!, entry };
-      }
-    }
-    return undefined;
-  }
-
-  /** After a loss of Redis only the archive has the record. */
-  private async firstPublished(stream: Stream, field: string): Promise<string | undefined> {
-    const { redis, archive } = this.env;
-    const id = await new StreamControl(redis, stream).firstPublished(field);
-    if (id !== undefined || !archive.given || !waitsForArchive(stream.topic)) return id;
-    return (await archive.ask(({ streams }) => streams.token(stream, BUSINESS_ID + field)))?.split(' ')[0];
   }
 }

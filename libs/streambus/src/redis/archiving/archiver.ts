@@ -2,11 +2,14 @@ import { randomUUID } from 'node:crypto';
 import type { Activity, Condition } from '../../core/background/activity.js';
 import { Loop } from '../../core/background/loop.js';
 import { hasCode } from '../../core/errors.js';
+import { AUDIT_TOPIC } from '../../core/reporting/audit.js';
 import { describeFailure } from '../../core/reporting/failure.js';
 import { finishesWithin } from '../../core/time/clock.js';
 import { waitsForArchive } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import type { GroupRecord } from '../consuming/group-record.js';
+import { archiveAudit } from '../control/audit-stream.js';
+import { endOutage, noteOutage } from './outage-note.js';
 import { namespaceKey, type Stream } from '../namespace/keys.js';
 import { type GroupsOfStream, StreamKeeper } from './stream-keeper.js';
 
@@ -45,6 +48,7 @@ export class Archiver implements Activity {
   private lookedAt = -Infinity;
   private savedAt = -Infinity;
   private started = false;
+  private mayHaveOutage = true;
 
   constructor(private readonly env: BusEnv) {
     this.loop = new Loop('Keeping the archive', (stopping) => this.runOnce(stopping), env);
@@ -102,7 +106,7 @@ export class Archiver implements Activity {
     const { clock, timing } = this.env;
     const leads = await this.hold(LEASE_MS);
     if (!leads && clock.now() - this.lookedAt < timing.registryPollMs) return timing.archivePollMs;
-    const streams = await archivedStreams(this.env);
+    const streams = await this.look();
     this.lookedAt = clock.now();
     const groupsOf = leads && clock.now() - this.savedAt >= timing.groupSaveMs ? await listGroups(this.env) : undefined;
     if (groupsOf) this.savedAt = clock.now();
@@ -112,8 +116,27 @@ export class Archiver implements Activity {
     return timing.archivePollMs;
   }
 
+  /** Also tells the diagnosis of an outage, and gives the audit log to the archive once there is one. */
+  private async look(): Promise<Stream[]> {
+    const { env } = this;
+    try {
+      await env.topicRecords.align();
+    } catch (error) {
+      if (!hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
+      this.mayHaveOutage = true;
+      await noteOutage(env, error.message);
+      throw error;
+    }
+    if (this.mayHaveOutage) await endOutage(env);
+    this.mayHaveOutage = false;
+    const topics = await env.topics.list();
+    if (topics.some(({ name, archive }) => name === AUDIT_TOPIC && !archive)) await archiveAudit(env);
+    return topics.filter(({ archive }) => archive).flatMap((topic) => env.topics.streams(topic));
+  }
+
   private async finish(deadline: number): Promise<void> {
     await this.stop();
+    await this.look();
     const [streams, groupsOf] = [await archivedStreams(this.env), await listGroups(this.env)];
     await Promise.all(
       streams.map(async (stream) => {

@@ -6,7 +6,7 @@ export interface DeadRow {
   id: string;
   /** Events that wait behind it; negative if it holds no key. */
   behind: number;
-  letter: { type?: string; key?: string; attempts: number; error: string; stack?: string; at: number };
+  letter: { type?: string; key?: string; field?: string; attempts: number; error: string; stack?: string; at: number };
 }
 
 /** Joins a stored letter with its frames, which many letters share. */

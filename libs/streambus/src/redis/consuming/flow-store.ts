@@ -73,7 +73,7 @@ export class RedisFlowStore implements FlowStore {
   }
 
   async status({ breaker, limitsBy }: Pick<GroupRecord, 'breaker' | 'limitsBy'>): Promise<FlowStatus | null> {
-    type Reply = [FlowStatus['state'], reason: string, sinceMs: number] | null;
+    type Reply = [FlowStatus['state'], reason: string, sinceMs: number, probeAtMs?: number, isUntried?: number] | null;
     const held = limitsBy ? await this.held() : [];
     const reply = await this.env.redis.script<Reply>(
       'flow/status',
@@ -82,6 +82,8 @@ export class RedisFlowStore implements FlowStore {
     );
     if (!reply) return null;
     const status = { state: reply[0], reason: reply[1], since: new Date(reply[2]).toISOString() };
+    if (reply[3])
+      return { ...status, nextProbeAt: new Date(reply[3]).toISOString(), ...(reply[4] === 1 && { untried: true }) };
     if (status.state !== 'limited' || held.length === 0) return status;
     const named = held.map(({ tenant, keys }) => `${quote(tenant)} (${plural(keys, 'key')})`);
     return { ...status, reason: `${status.reason}. Held: ${named.join(', ')}`, held };

@@ -13,6 +13,15 @@ const STEP = 500;
 /** Stands in for "no owner" on servers without XNACK, as in lua/consuming/lib/hand-back.lua. */
 const NOBODY = 'streambus-handed-back';
 
+/** An entry that has failed, first at `sinceMs`, and will run again. */
+export interface Retry {
+  id: string;
+  dueMs: number;
+  attempts: number;
+  error: string;
+  sinceMs: number;
+}
+
 /** What operators read and change of one group on one stream. */
 export class GroupControl {
   private readonly redis: Connection;
@@ -133,14 +142,20 @@ export class GroupControl {
   }
 
   /** The first entries that wait for a retry, the earliest due first. */
-  async retries(limit: number): Promise<{ id: string; dueMs: number; attempts: number; error: string }[]> {
-    const found: [string, number, number, string][] = [];
+  async retries(limit: number, matches: (retry: Retry) => boolean = () => true): Promise<Retry[]> {
+    const found: Retry[] = [];
     for (let [offset, looked] = [0, STEP]; looked === STEP && found.length < limit; offset += STEP) {
-      const reply = await this.target.script<[number, typeof found]>('control/list-retries', { offset, limit: STEP });
-      looked = reply[0];
-      found.push(...reply[1]);
+      const part = await this.retriesFrom(offset);
+      looked = part.looked;
+      found.push(...part.retries.filter(matches));
     }
-    return found.slice(0, limit).map(([id, dueMs, attempts, error]) => ({ id, dueMs, attempts, error }));
+    return found.slice(0, limit);
+  }
+
+  /** Those among the keys that are due last, in one step. `isPart` says that there may be more. */
+  async lastRetries(): Promise<{ retries: Retry[]; isPart: boolean }> {
+    const { looked, retries } = await this.retriesFrom(-STEP);
+    return { retries, isPart: looked === STEP };
   }
 
   /** Gives how many of the IDs were dead letters. */
@@ -211,6 +226,15 @@ export class GroupControl {
       if (!(await remove(false))) return false;
     } while (await isSaved());
     return true;
+  }
+
+  private async retriesFrom(offset: number): Promise<{ looked: number; retries: Retry[] }> {
+    type Reply = [number, [string, number, number, string, number][]];
+    const [looked, rows] = await this.target.script<Reply>('control/list-retries', { offset, limit: STEP });
+    return {
+      looked,
+      retries: rows.map(([id, dueMs, attempts, error, sinceMs]) => ({ id, dueMs, attempts, error, sinceMs })),
+    };
   }
 
   /** On an archived stream it resolves once the archive has the change. */

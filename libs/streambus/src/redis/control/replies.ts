@@ -22,7 +22,7 @@ export interface KeyFacts {
 export type Gauge = 'lag' | 'pending' | 'waiting' | 'dead' | 'heldKeys' | 'stuckKeys';
 
 /** What lua/control/status.lua gives. */
-export interface StreamFigures extends Record<Gauge | 'oldestAgeMs' | 'oldestDeadAgeMs', number> {
+export interface StreamFigures extends Record<Gauge | 'oldestAgeMs' | 'oldestReadyAgeMs' | 'oldestDeadAgeMs', number> {
   state: Record<string, string | undefined>;
   types: Record<string, string>;
   members: Record<string, { pending: number; leaseLeftMs: number }>;

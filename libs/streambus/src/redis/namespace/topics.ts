@@ -13,6 +13,7 @@ import {
 import { Stream, streamsOf } from './keys.js';
 import type { Registry } from './registry.js';
 import { holdsBusState } from '../../core/archiving/bus-topics.js';
+import { AUDIT_TOPIC } from '../../core/reporting/audit.js';
 import type { StreamRef } from '../../core/log/log.js';
 
 const OPTION_NAMES: Partial<Record<keyof TopicRecord, string>> = {
@@ -68,7 +69,7 @@ export class Topics {
     const change = (stored = known?.record) => {
       const isOpen = (stated.archive ?? stored?.archive ?? stated.stream ?? stored?.stream) === undefined;
       const byDefault = hasArchive && isOpen && (!stored || holdsBusState(name));
-      return merge(name, stored, byDefault ? { ...stated, archive: true } : stated);
+      return merge(name, stored, byDefault ? { ...stated, archive: name !== AUDIT_TOPIC || 'background' } : stated);
     };
     if (this.refused.has(name)) throw needsArchive(name);
     const record = await this.update(name, change, stated.archive === false || stated.stream !== undefined);

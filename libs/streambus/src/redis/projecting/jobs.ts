@@ -60,7 +60,7 @@ export class RedisJobs implements Jobs {
     const { openJobs, cancels } = this.keys;
     const json = await this.redis.script<string | null>('projecting/cancel-job', [openJobs, cancels], [id]);
     const [job] = parseJobs([json]);
-    if (job?.state === 'queued') await this.withdraw(job, cancelled(job.request.kind));
+    if (job?.state === 'queued') await this.withdraw(job, cancelled(job.request));
     return job !== undefined;
   }
 

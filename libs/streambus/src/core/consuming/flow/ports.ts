@@ -9,6 +9,10 @@ export interface FlowStatus {
   reason: string;
   /** An ISO time. */
   since: string;
+  /** Of an open breaker: when a probe may next run, as an ISO time. */
+  nextProbeAt?: string;
+  /** Of an open breaker: its last probes have not run, so `reason` may no longer hold. */
+  untried?: true;
   /** With a limit for each tenant or key: up to five whose events wait, and how many keys each has waiting. */
   held?: { tenant: string; keys: number }[];
 }

@@ -2,13 +2,15 @@ import { sleep } from '../../time/clock.js';
 import { isPassing, StreamBusError } from '../../errors.js';
 import { hasWriter } from '../ports.js';
 import type { ProjectionEnv } from '../projection-env.js';
-import { isOpen, type JobOptions, type JobRecord } from './job.js';
+import { isOpen, jobName, type JobOptions, type JobRecord } from './job.js';
 import { kindOf } from './kinds.js';
 
 /** Long enough for a standby to take over from a process that has stopped. */
 const VACANCY_MS = 2_500;
 const OUTAGE_MS = 15_000;
 const MAX_POLL_MS = 100;
+
+export const START_IT = 'Start the application';
 
 type FollowedProjection = Pick<ProjectionEnv, 'name' | 'records' | 'clock'>;
 
@@ -54,7 +56,7 @@ async function giveUp(projection: FollowedProjection, job: JobRecord): Promise<v
   const outcome = job.state === 'queued' ? 'was not started' : 'is paused, and goes on when one does';
   const error = new StreamBusError(
     'NOT_FOUND',
-    `No process holds projection "${name}", so the ${job.request.kind} ${outcome}. Start the application, or pass --app FILE.`,
+    `No process holds projection "${name}", so the ${jobName(job.request)} ${outcome}. ${START_IT}.`,
   );
   if (job.state !== 'queued') throw error;
   if (!(await records.jobs.withdraw(job, error))) return;

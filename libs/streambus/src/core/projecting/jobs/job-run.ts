@@ -42,7 +42,7 @@ export class JobRun {
   }
 
   cancel(): void {
-    this.stopping.abort(cancelled(this.job.request.kind));
+    this.stopping.abort(cancelled(this.job.request));
   }
 
   interrupt(): void {

@@ -141,6 +141,11 @@ export function rebuildResult(job: JobRecord): RebuildResult {
   return { ...replayResult(job), generation: job.generation! };
 }
 
-export function cancelled(kind: JobRequest['kind']): StreamBusError {
-  return new StreamBusError('CANCELLED', `The ${kind} was cancelled.`);
+/** What operators call it. */
+export function jobName(request: { kind: string; dryRun?: boolean }): string {
+  return request.dryRun ? 'dry run' : request.kind;
+}
+
+export function cancelled(request: JobRequest): StreamBusError {
+  return new StreamBusError('CANCELLED', `The ${jobName(request)} was cancelled.`);
 }

@@ -5,6 +5,6 @@
 -- Returns  nothing
 --#include consuming/lib/group
 
-if request.paused then redis.call('HSET', K.state, 'paused', 1) else redis.call('HDEL', K.state, 'paused') end
+if request.paused then redis.call('HSETNX', K.state, 'paused', digits(now)) else redis.call('HDEL', K.state, 'paused') end
 shouldWake = true
 commit()

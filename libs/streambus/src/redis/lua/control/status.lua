@@ -50,7 +50,7 @@ for name, record in pairs(toTable(redis.call('HGETALL', K.consumers))) do
 end
 
 local waitingSince = tonumber(redis.call('ZRANGE', K.waitingGates, 0, 0, 'WITHSCORES')[2])
-local oldest = math.min(now, unreadId and idMs(unreadId) or now, pending[2] and idMs(pending[2]) or now, waitingSince or now)
+local oldestReady = math.min(now, unreadId and idMs(unreadId) or now, pending[2] and idMs(pending[2]) or now)
 
 local firstDead = redis.call('ZRANGE', K.dead, 0, 0)[1]
 
@@ -66,6 +66,7 @@ return cjson.encode({
   dead = redis.call('ZCARD', K.dead),
   heldKeys = redis.call('ZCARD', K.held),
   stuckKeys = redis.call('ZCARD', K.stuck),
-  oldestAgeMs = now - oldest,
+  oldestAgeMs = now - math.min(oldestReady, waitingSince or now),
+  oldestReadyAgeMs = now - oldestReady,
   oldestDeadAgeMs = firstDead and math.max(0, now - idMs(fromSortable(firstDead))) or 0,
 })

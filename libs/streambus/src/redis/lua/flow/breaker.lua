@@ -34,7 +34,7 @@ local isOwn
 if request.action == 'fail' and failsAgain() and not state.since then
   isOwn = true
 elseif request.action == 'fail' then
-  state.error = request.error
+  state.error, state.failedAt, state.probeMs = request.error, now, request.probeMs
   if not state.since then
     state.streak, state.widespread = (state.streak or 0) + 1, state.widespread or (state.key and state.key ~= key) or nil
     state.key = key

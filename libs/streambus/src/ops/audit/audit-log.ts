@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import { quote } from '../../core/errors.js';
+import { payloadOf, readEnvelope } from '../../core/events/envelope.js';
+import { pagesBackwards } from '../../core/log/backwards.js';
+import { invalidRange } from '../../core/log/range.js';
+import { parseOptions } from '../../core/options.js';
+import { AUDIT_TOPIC, type AuditRecord, BEGUN, ENDED } from '../../core/reporting/audit.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+
+/** Which changes to list. All that are given must match. */
+export interface AuditQuery {
+  /** The whole name. */
+  user?: string;
+  /** As in a record, such as `skip`. */
+  action?: string;
+  /** As in a record, such as `group billing`. */
+  target?: string;
+  /** Text that the reason, the details or the list of events contains, such as an event's ID. */
+  text?: string;
+  /** From the previous page. */
+  cursor?: string;
+  /** Default 100, at most 1,000. */
+  limit?: number;
+}
+
+/** Changes, the one that ended last first. One call searches 20,000, so a page can be short and still have a `cursor`. */
+export interface AuditPage {
+  items: AuditRecord[];
+  /** Pass it in the next query. Absent on the last page. */
+  cursor?: string;
+}
+
+const MOST_SEARCHED = 40_000;
+const querySchema = z
+  .strictObject({ user: z.string(), action: z.string(), target: z.string(), text: z.string(), cursor: z.string() })
+  .partial()
+  .extend({ limit: z.int().min(1).max(1_000).default(100) });
+/** Another program may have written to the topic. */
+const recordSchema = z.looseObject({
+  id: z.string().regex(/^\w+$/),
+  at: z.iso.datetime(),
+  action: z.string(),
+  target: z.string(),
+  details: z.record(z.string(), z.unknown()),
+});
+
+export async function readAuditLog(env: BusEnv, query: AuditQuery): Promise<AuditPage> {
+  const { cursor, limit, ...filter } = parseOptions(querySchema, query, 'Listing changes');
+  if (cursor !== undefined && !/^\d+-\d+(\.\w+)*$/.test(cursor))
+    throw invalidRange(`${quote(cursor)} is no cursor. Pass the one that the previous page gave.`);
+  const topic = await env.topics.lookUp(AUDIT_TOPIC);
+  if (!topic) return { items: [] };
+
+  // A cursor has the last entry read, and the changes that are listed already and began before that.
+  let [last, ...listedBefore] = cursor?.split('.') ?? [];
+  const [items, listed, open] = [[] as AuditRecord[], new Set(listedBefore), new Set(listedBefore)];
+  let searched = 0;
+  for await (const entries of pagesBackwards(env.log, env.topics.streams(topic)[0]!, last)) {
+    for (const { id, fields } of entries) {
+      const { type, record } = readRecord(fields);
+      const isNew = record !== undefined && !listed.has(record.id) && matches(record, filter);
+      if ((isNew && items.length === limit) || ++searched > MOST_SEARCHED)
+        return { items, cursor: [last, ...open].join('.') };
+      last = id;
+      if (record && type === BEGUN) open.delete(record.id);
+      if (!isNew) continue;
+      items.push(record);
+      listed.add(record.id);
+      if (type === ENDED) open.add(record.id);
+    }
+  }
+  return { items };
+}
+
+function readRecord(fields: string[]): { type?: string | undefined; record?: AuditRecord | undefined } {
+  try {
+    const envelope = readEnvelope(fields, {});
+    return { type: envelope.type, record: recordSchema.parse(payloadOf(envelope)) as unknown as AuditRecord };
+  } catch {
+    return {};
+  }
+}
+
+function matches(record: AuditRecord, { text, ...whole }: Omit<AuditQuery, 'cursor' | 'limit'>): boolean {
+  if (Object.entries(whole).some(([name, value]) => value !== undefined && record[name as 'user'] !== value))
+    return false;
+  const texts = [record.reason, ...Object.values(record.details), ...(record.events ?? [])];
+  return !text || texts.some((each) => typeof each === 'string' && each.toLowerCase().includes(text.toLowerCase()));
+}

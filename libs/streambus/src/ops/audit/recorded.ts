@@ -1,0 +1,70 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { z } from 'zod';
+import { StreamBusError } from '../../core/errors.js';
+import { type AuditRecord, BEGUN, ENDED } from '../../core/reporting/audit.js';
+import { describeFailure } from '../../core/reporting/failure.js';
+import type { BusEnv } from '../../redis/bus-env.js';
+import { redisTime } from '../../redis/connection/time.js';
+import { appendAudit } from '../../redis/control/audit-stream.js';
+import { isoTime } from '../topics/entries.js';
+
+export const MOST_EVENTS = 1_000;
+export const actorSchema = z.strictObject({
+  user: z.string().max(200).optional(),
+  reason: z.string().max(1_000).optional(),
+});
+
+export type Change = Pick<AuditRecord, 'action' | 'target'> & Partial<Pick<AuditRecord, 'details'>>;
+/** What a change has done so far. */
+export type Effect = Pick<AuditRecord, 'count' | 'events'>;
+
+/**
+ * The path of every change by an operator. It is recorded before it is made, and again when it has ended, so a crash leaves a
+ * record without an outcome. A number or boolean that `make` gives is its count.
+ */
+export async function recorded<Result>(
+  env: BusEnv,
+  { action, target, details = {} }: Change,
+  make: (effect: Effect) => Promise<Result>,
+): Promise<Result> {
+  const { user, reason, via = 'api' } = env.actor ?? {};
+  const begun: AuditRecord = {
+    id: randomBytes(6).toString('hex'),
+    at: isoTime(Math.floor(await redisTime(env.redis))),
+    user: user || null,
+    reason: reason || null,
+    via,
+    host: hostname(),
+    action,
+    target,
+    details,
+    outcome: 'unknown',
+  };
+  await appendAudit(env, BEGUN, begun);
+
+  const effect: Effect = {};
+  const end = (outcome: Pick<AuditRecord, 'outcome' | 'error'>) =>
+    appendAudit(env, ENDED, { ...begun, ...effect, ...outcome }).catch((error: unknown) =>
+      env.logger.warn({ action, error: describeFailure(error).message }, 'The audit log lacks the outcome of a change'),
+    );
+  try {
+    const result = await make(effect);
+    if (typeof result === 'number' || typeof result === 'boolean') effect.count = Number(result);
+    await end({ outcome: 'done' });
+    return result;
+  } catch (error) {
+    // Its message may quote a payload.
+    await end({ outcome: 'failed', error: error instanceof StreamBusError ? error.code : 'FAILED' });
+    throw error;
+  }
+}
+
+/** For `make`, where the count is a part of the result. */
+export function counting<Result>(make: () => Promise<Result>, countOf: (result: Result) => number) {
+  return async (effect: Effect) => {
+    const result = await make();
+    effect.count = countOf(result);
+    return result;
+  };
+}
