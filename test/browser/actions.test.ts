@@ -129,7 +129,7 @@ describe.each(WIDTHS)('on %s', (_, device) => {
     await act(page, 'Close breaker');
     await said(page, 'Closed the breaker of mail.');
     await act(page, 'Pause');
-    await page.getByText('mail on payments is paused').waitFor();
+    await page.getByText('Group "mail" is paused').waitFor();
     await act(page, 'Resume');
     await page.getByRole('link', { name: 'Skipped' }).click();
     await page.getByRole('row', { name: /A-1.*cancelled/ }).waitFor();

@@ -26,7 +26,9 @@ it('finds a failing order by key, shows its error and redrives it, all by keyboa
   await page.getByText('behind the dead letter').waitFor();
 
   repair();
-  expect(await act(page, 'Redrive')).toBe('Run paid A1-1 of key A1 again in billing?');
+  expect(await act(page, 'Redrive')).toBe(
+    'Run paid A1-1 of key A1 again in billing? The 1 event held behind will then run.',
+  );
   await said(page, 'Redrove 1 dead letter.');
   await until(
     'both steps of both events are done',
@@ -80,7 +82,7 @@ it('keeps its filter, page, open details and scroll through a reload and Back', 
   const expectSame = async () => {
     await page.getByText('"pence": 1').waitFor();
     await button(page, 'Skip matching').waitFor();
-    expect(await page.getByLabel('Error contains').inputValue()).toBe('Card declined');
+    await page.getByText('With exactly the error "Card declined"').waitFor();
     await until('it is scrolled as before', async () => Math.abs((await page.evaluate<number>('scrollY')) - y) < 2);
   };
   await page.reload();
@@ -96,9 +98,9 @@ it('opens with the charts of the last day', async () => {
   const hoursAgo = (hours: number) => `${Date.now() - hours * 3_600_000} 0 0 0 5 0 0`;
   await connect().rpush(`${namespace}::samples`, hoursAgo(30), hoursAgo(20), hoursAgo(0.5));
   const page = await openPage(url);
-  await page.getByRole('img', { name: 'Backlog over the last 20 h' }).waitFor();
+  await page.getByRole('img', { name: 'Backlog over the last 20h' }).waitFor();
   await page.getByRole('link', { name: '1 hour' }).click();
-  await page.getByRole('img', { name: 'Backlog over the last 30 min' }).waitFor();
+  await page.getByRole('img', { name: 'Backlog over the last 30m' }).waitFor();
 });
 
 it.each(WIDTHS)('shows HTML and escape codes as plain text, and nothing off the screen, on %s', async (_, device) => {

@@ -20,12 +20,18 @@ describe.each(WIDTHS)('on %s', (_, device) => {
     const page = await openPage(url, { ...device, viewport: { ...device.viewport!, height: 400 } });
     await page.getByRole('cell', { name: 'live' }).last().scrollIntoViewIfNeeded();
     proxy.swallow();
-    const notice = page.getByText(/Not current: read \d+ s ago/);
+    const notice = page.getByText(/Not current: read \d+s ago/);
     await notice.waitFor();
     const { y } = (await notice.boundingBox())!;
     expect([y >= 0 && y < 100, (await page.evaluate('scrollY')) !== 0]).toEqual([true, true]);
     expect(await page.getByText('live', { exact: true }).count()).toBe(0);
     expect(await page.locator('.tiles').evaluate((tiles) => getComputedStyle(tiles).opacity)).toBe('0.5');
+    const opacityOf = (css: string) =>
+      page
+        .locator(css)
+        .first()
+        .evaluate((part) => getComputedStyle(part).opacity);
+    expect([await opacityOf('aside nav a'), await opacityOf('.finding')]).toEqual(['0.5', '0.5']);
     proxy.cut();
     proxy.restore();
     await notice.waitFor({ state: 'detached' });
@@ -114,8 +120,10 @@ describe.each(WIDTHS)('on %s', (_, device) => {
     await admin.pause('billing');
     await bus.publish(paid('New'));
     await page.goto(url);
-    await page.getByRole('link', { name: /has 25 dead letters. For 1\d min. Mend the cause/ }).waitFor();
+    await page
+      .getByRole('link', { name: /has 25 dead letters, the first with: Card declined For \d.*Mend the cause/ })
+      .waitFor();
     await page.getByRole('link', { name: /is paused, with 1 event to do/ }).waitFor();
-    await page.getByRole('row', { name: /^(Group )?billing.*1\d min$/ }).waitFor();
+    await page.getByRole('row', { name: /^(Group )?billing.*1\dm( \d+s)?$/ }).waitFor();
   });
 });

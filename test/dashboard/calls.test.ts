@@ -60,3 +60,13 @@ it('searches dead letters by error in steps, between which Redis serves others',
   expect(body.count).toBe(1);
   expect(Number(/zrangebylex:calls=(\d+)/.exec(await redis.info('commandstats'))![1])).toBeGreaterThanOrEqual(10);
 });
+
+it('makes one diagnosis for ten pages', async () => {
+  const server = await startRedis();
+  const { origin } = await mountDashboard({ unprotected: true }, { providers: [totals()], bus: { redis: server.url } });
+  const redis = connect(server.url);
+  await redis.config('RESETSTAT');
+  const answers = await Promise.all(Array.from({ length: 10 }, () => call(`${origin}/streambus`, 'GET doctor')));
+  expect(new Set(answers.map(({ status }) => status))).toEqual(new Set([200]));
+  expect(Number(/command\|info:calls=(\d+)/.exec(await redis.info('commandstats'))![1])).toBeLessThan(3);
+});

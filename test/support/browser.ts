@@ -59,3 +59,12 @@ export async function act(page: Page, name: string, meanwhile: () => unknown = (
 }
 
 export const said = (page: Page, text: string | RegExp) => page.getByRole('status').getByText(text).waitFor();
+
+/** With SHOTS set to a folder, saves the page there at each width, to be looked at. */
+export async function shoot(page: Page, name: string): Promise<void> {
+  if (!process.env.SHOTS) return;
+  for (const [, { viewport }] of WIDTHS.toReversed()) {
+    await page.setViewportSize(viewport!);
+    await page.screenshot({ path: `${process.env.SHOTS}/${name}-${viewport!.width}.png` });
+  }
+}
