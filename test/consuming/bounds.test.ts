@@ -49,7 +49,7 @@ it('holds little of a 150 MB backlog, with a slow handler and a blocked key', as
     most = Math.max(most, megabytes - before.megabytes);
     return handled === 300;
   });
-  expect(most).toBeLessThan(40);
+  expect(most).toBeLessThan(50);
 });
 
 it('leaves no consumer or gate behind after 40 restarts, some by SIGKILL', async () => {

@@ -187,3 +187,19 @@ it('loses no event of a line with Redis', async () => {
   await connect(url).flushall();
   await until('all have run', () => ran.size === 300);
 });
+
+it('lets a line use all that a slow limit has free', async () => {
+  let runs = 0;
+  const first = await startApp({
+    providers: [group('billing', { rateLimit: { max: 1, per: '2s', by } }, () => runs++)],
+  });
+  await first.bus.publishAll(eventsOf('a', 30));
+  await until('they wait', async () => (await figuresOf(first.get(BusAdmin), 'billing')).waiting > 20);
+  await first.close();
+  await startApp({
+    namespace: first.namespace,
+    providers: [group('billing', { rateLimit: { max: 100, per: '1h', by } }, () => runs++)],
+  });
+  await expectNothingLeft(first.namespace, 'billing');
+  expect(runs).toBe(30);
+});

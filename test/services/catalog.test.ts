@@ -1,12 +1,15 @@
 import { expect, it } from '@jest/globals';
-import { BusAdmin, ConsumerGroup, Handle, Projections } from 'nestjs-streambus';
+import { BusAdmin, BusHealth, ConsumerGroup, Handle, Projections } from 'nestjs-streambus';
 import { StreamBusClient } from 'nestjs-streambus/microservices';
+import { postgresArchive } from 'nestjs-streambus/postgres';
 import { lastValueFrom } from 'rxjs';
 import { startArchived } from '../archive/fixtures/archived.js';
 import { totals } from '../projecting/fixtures/projections.js';
 import { BRISK, connect, startApp, warnings } from '../support/app.js';
+import { onCleanup } from '../support/cleanup.js';
 import { Clicked, Paid, paid, Refunded } from '../support/events.js';
 import { figuresOf, group } from '../support/groups.js';
+import { startProxy } from '../support/proxy.js';
 import { redisUrl, startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 
@@ -176,5 +179,47 @@ it('has a service that is down, and a hand-over, again from the archive', async 
   await expect(startArchived({ ...shared, service: 'other', providers: [idle('notifications')] })).rejects.toThrow(
     'service "mailer"',
   );
-  await until('all is back', async () => (await servicesOf(admin)).join() === 'billing down invoices,orders up');
+  await until(
+    'all is back',
+    async () => (await servicesOf(admin)).join() === 'billing down invoices,mailer down notifications,orders up',
+  );
+});
+
+it('gives a group back to its service when another has claimed it after a loss of Redis, and stops that one', async () => {
+  const server = await startRedis();
+  const [link, ran] = [await startProxy(server), [] as string[]];
+  const runs = (service: string) => ({
+    service,
+    timing: BRISK,
+    providers: [group('billing', {}, () => ran.push(service))],
+  });
+  const { namespace, bus } = await startApp({ redis: link.url, ...runs('owner') });
+  link.cut();
+  await connect(server.url).flushall();
+  const other = await startApp({ redis: server.url, namespace, ...runs('other') });
+  link.restore();
+  await until('it has stopped', () =>
+    other.get(BusHealth).liveness().problems.bus?.includes('belongs to service "owner"'),
+  );
+  await until('it has left', async () => (await figuresOf(other.get(BusAdmin), 'billing')).consumers === 1);
+  for (let n = 0; n < 20; n++) await bus.publish(paid(`K${n}`));
+  await until('all have run', () => ran.length === 20);
+  expect(new Set(ran)).toEqual(new Set(['owner']));
+});
+
+it('keeps a hand-over through a loss of Redis, and counts its reader meanwhile', async () => {
+  const server = await startRedis();
+  const { namespace, pool, close } = await startArchived({
+    redis: server.url,
+    service: 'old',
+    providers: [idle('billing')],
+  });
+  await close();
+  const admin = BusAdmin.connect({ redis: server.url, namespace, archive: postgresArchive(pool) });
+  onCleanup(() => admin.close());
+  await admin.handOver('billing', 'new');
+  await admin.retireService('old');
+  await connect(server.url).flushall();
+  await admin.restore();
+  expect(await servicesOf(admin)).toEqual(['new down billing', 'old retired']);
 });

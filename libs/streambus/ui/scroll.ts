@@ -19,7 +19,9 @@ export function keepScroll(): void {
     restore();
   };
   const record = () => {
-    if (Date.now() > until) history.replaceState(null, '', amended({ y: scrollY < 1 ? '' : scrollY.toFixed(0) }));
+    // The address changes a moment before the page does.
+    if (Date.now() > until && place === placeOf())
+      history.replaceState(null, '', amended({ y: scrollY < 1 ? '' : scrollY.toFixed(0) }));
   };
   history.scrollRestoration = 'manual';
   new ResizeObserver(restore).observe(document.body);

@@ -70,7 +70,12 @@ export class Runtime {
       first: true,
     });
     // Before any reader is prepared, so that a build which is refused leaves no trace in another service's group.
-    this.service = new Service(this.env, settings.service ?? UNNAMED, () => this.recordOf(this.build));
+    this.service = new Service(
+      this.env,
+      settings.service ?? UNNAMED,
+      () => this.recordOf(this.build),
+      (fault) => this.supervisor.halt(fault, settings.shutdown.drain),
+    );
     this.supervisor.add(this.service, { first: true });
     if (archiver) this.supervisor.add(archiver.takeOver, { first: true });
     if (this.env.personal.given)

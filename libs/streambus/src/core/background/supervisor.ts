@@ -19,6 +19,7 @@ export class Supervisor {
   private readonly setUp: Loop;
   private readonly stops: Promise<unknown>[] = [];
   private phase: 'booting' | 'running' | 'stopping' = 'booting';
+  private fault: string | undefined;
   private prepared = false;
 
   private drained: Promise<void> | undefined;
@@ -64,6 +65,12 @@ export class Supervisor {
     return (this.drained ??= this.drainAll(drainMs));
   }
 
+  /** Ends all work of a process that must not go on, which is then neither ready nor live. */
+  halt(fault: string, drainMs: number): void {
+    this.fault = fault;
+    void this.drain(drainMs);
+  }
+
   /** Call it once the connections have closed. Only the application's own code can then be left running. */
   async stopped(): Promise<void> {
     await finishesWithin(this.env.clock, STOP_GRACE_MS, Promise.all(this.stops));
@@ -71,7 +78,8 @@ export class Supervisor {
 
   /** What the bus as a whole, and each activity, says of itself. */
   conditions(): ({ name: string } & Condition)[] {
-    if (this.phase === 'stopping') return [{ name: 'bus', notReady: 'shutting down' }];
+    if (this.phase === 'stopping')
+      return [{ name: 'bus', notReady: this.fault ?? 'shutting down', notLive: this.fault }];
     if (this.phase === 'booting' || !this.booted) {
       return [
         { name: 'bus', notReady: this.setUp.failureLog.reason ?? 'starting', notLive: this.misconfigured?.message },

@@ -121,7 +121,24 @@ function compare(found: Field, wanted: Field): Difference | undefined {
       cause: `it may be ${JSON.stringify(added)}, which the reader refuses`,
       remedy: 'Have the reader take that value first',
     };
+  const bounds = Object.entries(wanted.bounds ?? {});
+  for (const [keyword, bound] of bounds) {
+    const given = found.bounds?.[keyword] ?? bound;
+    if (/max/i.test(keyword) ? given <= bound : given >= bound) continue;
+    return {
+      breaks: true,
+      cause: `its ${keyword} is ${given}, and the reader's ${bound}`,
+      remedy: "Widen the reader's bound first",
+    };
+  }
+  if (found.null && !wanted.null && wanted.types)
+    return {
+      breaks: found.null === 'stated',
+      cause: 'it may be null, which the reader refuses',
+      remedy: 'Have the reader take null',
+    };
   const unmatched = [
+    ...bounds.flatMap(([keyword]) => (found.bounds?.[keyword] === undefined ? keyword : [])),
     ...(wanted.types && !found.types ? ['type'] : []),
     ...(wanted.values && !found.values ? ['enum'] : []),
     ...(wanted.rules ?? []).filter((rule) => !found.rules?.includes(rule)).map((rule) => rule.split(' ')[0]!),
@@ -129,7 +146,7 @@ function compare(found: Field, wanted: Field): Difference | undefined {
   if (unmatched.length === 0) return undefined;
   return {
     breaks: false,
-    cause: `the publisher does not have the reader's rule (${unmatched.join(', ')})`,
+    cause: `the publisher does not have the same rule as the reader (${unmatched.join(', ')})`,
     remedy: TEST_IT,
   };
 }

@@ -1,6 +1,7 @@
 import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import { getMetadataStorage, ValidationTypes } from 'class-validator';
 import { targetConstructorToSchema } from 'class-validator-jsonschema';
+import { stringify } from 'safe-stable-stringify';
 import type { EventDefinition } from '../events/event-type.js';
 import { declaredTypes } from '../events/shape.js';
 import type { Class } from '../marks.js';
@@ -29,6 +30,8 @@ const PRIMITIVES = new Map<unknown, string>([
   [Number, 'number'],
   [Boolean, 'boolean'],
 ]);
+/** The rules whose arguments become keywords of JSON Schema, or say only when a field is there. */
+const CONVERTED = /^(min|max|minLength|maxLength|isLength|arrayMinSize|arrayMaxSize|isEnum|isIn|equals|isOptional)$/;
 const TIME: JsonSchema = { type: 'string', anyOf: [{ format: 'date' }, { format: 'date-time' }] };
 
 /**
@@ -63,6 +66,10 @@ function schemaOfClass(target: Class, above: readonly Class[]): JsonSchema | und
     isIso8601: { type: 'string', 'x-rules': { isIso8601: true } },
     isDateString: { type: 'string', 'x-rules': { isIso8601: true } },
     isNotEmpty: { not: { enum: ['', null] } },
+    matches: ({ constraints: [pattern, modifiers] }) => {
+      const { source, flags } = new RegExp(pattern as RegExp, modifiers as string | undefined);
+      return { type: 'string', ...(flags === '' && { pattern: source }) };
+    },
     isEnum: ({ constraints: [values] }) => ({ enum: enumValues(values as Record<string, unknown>) }),
     [ValidationTypes.CUSTOM_VALIDATION]: ({ type, propertyName }) => ({
       type: PRIMITIVES.get(declaredType(propertyName)),
@@ -81,8 +88,19 @@ function schemaOfClass(target: Class, above: readonly Class[]): JsonSchema | und
   for (const [name, property] of Object.entries(schema.properties ?? {})) {
     const value = property.items ?? property;
     if (value.type === 'number' && has(name, 'isInt')) value.type = 'integer';
+    for (const rule of rules.filter(({ propertyName }) => propertyName === name)) {
+      const settings = settingsOf(rule);
+      if (settings) value['x-rules'] = { ...(value['x-rules'] as object), [rule.name!]: settings };
+    }
   }
   return JSON.parse(JSON.stringify(schema)) as JsonSchema;
+}
+
+/** A rule's arguments, where JSON Schema may not have them all. */
+function settingsOf({ name, constraints = [] }: { name?: string; constraints?: unknown[] }): string | undefined {
+  if (name === undefined || CONVERTED.test(name)) return undefined;
+  const json = stringify(constraints, (_, value: unknown) => (value instanceof RegExp ? String(value) : value))!;
+  return /^[[\]{},]*$/.test(json.replaceAll('null', '')) ? undefined : json;
 }
 
 /** A numeric enum also maps its numbers back to their names. */

@@ -9,6 +9,10 @@ export interface Field {
   types?: string[];
   /** It may be missing or null. */
   optional?: true;
+  /** A null is `'stated'` in a schema, or `'allowed'` as for any optional field of a class. */
+  null?: 'stated' | 'allowed';
+  /** By keyword, such as `maximum` or `minLength`. */
+  bounds?: Record<string, number>;
   /** The only values that it may have. */
   values?: unknown[];
   /** Further rules, which are compared only for being the same: `<keyword> <digest>`. */
@@ -37,6 +41,7 @@ export interface TypeShape {
 }
 
 const STRUCTURE = new Set(['type', 'properties', 'required', 'items', 'enum', 'const', 'additionalProperties']);
+const BOUND = /^(m(in|ax)(imum|Length|Items)|exclusiveM(in|ax)imum)$/;
 const REMARKS = new Set(['$schema', 'title', 'description', 'default', 'examples']);
 
 /** A reader needs what its rules take as `input`, and a publisher gives their `output`. */
@@ -51,7 +56,7 @@ export function shapeOfType(definition: EventDefinition, side: 'input' | 'output
     schema,
     readsFrom: Math.min(schema, ...Object.keys(upcast).map(Number)),
     ...(personal.length > 0 && { personal }),
-    ...(rules && { fields: Object.fromEntries(fieldsOf(rules, '', false)) }),
+    ...(rules && { fields: Object.fromEntries(fieldsOf(rules, '', false, !definition.validate)) }),
   };
 }
 
@@ -60,13 +65,18 @@ export function isSameType(a: Pick<TypeShape, 'topic' | 'names'>, b: Pick<TypeSh
   return a.topic === b.topic && a.names.some((name) => b.names.includes(name));
 }
 
-function* fieldsOf(given: JsonSchema, path: string, mayLack: boolean): Generator<[string, Field]> {
+function* fieldsOf(given: JsonSchema, path: string, mayLack: boolean, isClass: boolean): Generator<[string, Field]> {
   const branches = (given.anyOf ?? given.oneOf)?.filter(({ type }) => type !== 'null');
   const { anyOf: _anyOf, oneOf: _oneOf, ...outer } = given;
   const schema = branches?.length === 1 ? { ...outer, ...branches[0] } : given;
   const values = 'const' in schema ? [schema.const] : schema.enum;
   const types = typesOf(schema);
+  // zod gives every whole number the bounds of a safe one.
+  const bounds = Object.entries(schema).filter(
+    ([keyword, value]) => BOUND.test(keyword) && Math.abs(value as number) !== Number.MAX_SAFE_INTEGER,
+  );
   const rules = Object.entries(schema)
+    .filter(([keyword]) => !BOUND.test(keyword))
     .filter(
       ([keyword, value]) => !REMARKS.has(keyword) && (!STRUCTURE.has(keyword) || isSchemaOfOthers(keyword, value)),
     )
@@ -75,14 +85,16 @@ function* fieldsOf(given: JsonSchema, path: string, mayLack: boolean): Generator
   const field: Field = {
     types: types?.filter((type) => type !== 'null'),
     optional: mayLack || typesOf(given)?.includes('null') ? true : undefined,
+    null: typesOf(given)?.includes('null') ? 'stated' : mayLack && isClass ? 'allowed' : undefined,
+    bounds: bounds.length > 0 ? (Object.fromEntries(bounds) as Record<string, number>) : undefined,
     values: values?.filter((value) => value !== null),
     rules: rules.length > 0 ? rules : undefined,
     lists: schema.properties && (schema.additionalProperties === false ? 'closed' : 'open'),
   };
   yield [path, field];
   for (const [name, inner] of Object.entries(schema.properties ?? {}))
-    yield* fieldsOf(inner, path === '' ? name : `${path}.${name}`, !schema.required?.includes(name));
-  if (schema.items && !Array.isArray(schema.items)) yield* fieldsOf(schema.items, `${path}[]`, false);
+    yield* fieldsOf(inner, path === '' ? name : `${path}.${name}`, !schema.required?.includes(name), isClass);
+  if (schema.items && !Array.isArray(schema.items)) yield* fieldsOf(schema.items, `${path}[]`, false, isClass);
 }
 
 /** As a record's values or a tuple's items are. */

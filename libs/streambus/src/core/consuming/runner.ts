@@ -146,7 +146,10 @@ export class Runner {
   private tenantOf(run: Run, { event, type, definition }: DecodedEvent, fields: readonly string[]): string | undefined {
     const by = this.parts.options.rateLimit?.by;
     if (typeof by !== 'function') return by === 'key' ? (run.key ?? '') : undefined;
-    const source = (given: object) => by(given, run);
+    const source = (given: object) => {
+      const tenant = by(given, run);
+      return tenant === '' ? undefined : tenant;
+    };
     const tenant = deriveIdentifier(source, event, 'tenant', type);
     assertImpersonalAtRead(definition, fields, 'tenant', tenant, source);
     return tenant ?? '';

@@ -4,6 +4,7 @@ import { MAX_ID } from '../../core/log/stream-id.js';
 import { parseOptions } from '../../core/options.js';
 import { archivedStreams, listGroups } from '../../redis/archiving/archiver.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import { CatalogStore } from '../../redis/catalog/catalog-store.js';
 import { GroupStream } from '../../redis/consuming/group-stream.js';
 import { RedisLosses } from '../../redis/log/losses.js';
 import type { Stream } from '../../redis/namespace/keys.js';
@@ -47,6 +48,7 @@ export async function restore(env: BusEnv, options: RestoreOptions): Promise<Res
       `The archive holds nothing of namespace "${env.namespace}". Check its name and the database.`,
     );
   }
+  await new CatalogStore(env).align();
   const groupsOf = await listGroups(env);
   const result: RestoreResult = { streams: [], groups: [], lost: [] };
   for (const stream of streams) {

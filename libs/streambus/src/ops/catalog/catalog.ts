@@ -1,4 +1,4 @@
-import { type ReaderKind, type ReaderRecord, typesRead } from '../../core/catalog/build.js';
+import { type ReaderKind, type ReaderRecord, runBy, typesRead } from '../../core/catalog/build.js';
 import { type Contents, type StoredBuild, UNNAMED } from '../../core/catalog/contents.js';
 import { isSameType, type TypeShape } from '../../core/catalog/type-shape.js';
 import type { BusEnv } from '../../redis/bus-env.js';
@@ -50,7 +50,7 @@ export interface Reading {
 export async function readCatalog(env: BusEnv): Promise<Catalog> {
   const contents = await new CatalogStore(env).read();
   const readings = await readingsOf(env, contents);
-  const names = new Set(contents.builds.map(({ service }) => service));
+  const names = new Set([...contents.builds.map(({ service }) => service), ...contents.owners.values()]);
   return {
     services: [...names].toSorted().map((name) => serviceOf(name, contents, readings)),
     types: typesOf(contents, readings),
@@ -68,11 +68,17 @@ export async function readingsOf({ registry }: BusEnv, { builds, owners }: Conte
     const isLive = build.processes.length > 0;
     for (const reader of build.readers.filter(({ runs }) => runs)) {
       const { record, name } = reader;
-      const id = `${build.service} ${record ?? name}`;
       const owner = record === undefined ? undefined : owners.get(record);
+      // One that has been handed over is known as its last owner had it, until the new one has booted with it.
+      const isInTransit =
+        !isLive &&
+        owner !== undefined &&
+        !builds.some((other) => other.service === owner && runBy(other).some((one) => one.record === record));
+      const service = isInTransit ? owner : build.service;
+      const id = `${service} ${record ?? name}`;
       // After a loss of Redis, only its owner tells that the reader of a service which is down exists.
-      const remains = record === undefined || (owner === undefined ? exists.has(record) : owner === build.service);
-      if (isLive || (remains && !listed.has(id))) readings.push({ build, reader });
+      const remains = record === undefined || (owner === undefined ? exists.has(record) : owner === service);
+      if (isLive || (remains && !listed.has(id))) readings.push({ build: { ...build, service }, reader });
       listed.add(id);
     }
   }

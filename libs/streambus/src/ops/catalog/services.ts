@@ -10,7 +10,7 @@ const STILL_RUNS = 'A killed process counts for 30 seconds.';
 /** Gives all that have the name, since a group and a projection may share one. */
 export async function handOver(env: BusEnv, name: string, to: string): Promise<{ from: string }> {
   parseOptions(nameSchema, to, 'The name of a service');
-  const store = new CatalogStore(env);
+  const store = await alignedStore(env);
   const { builds, owners } = await store.read();
   const named = builds
     .flatMap(runBy)
@@ -40,16 +40,18 @@ export async function handOver(env: BusEnv, name: string, to: string): Promise<{
     Object.fromEntries(moving.map((record) => [field.owner(record), value(record)]));
   if (!(await store.change({ expected: each((record) => owners.get(record)!), set: each(() => to) })))
     return handOver(env, name, to);
+  await alignedStore(env);
   return { from: owners.get(moving[0]!) ?? to };
 }
 
 export async function retireService(env: BusEnv, service: string | null): Promise<void> {
-  const store = new CatalogStore(env);
+  const store = await alignedStore(env);
   await store.change({ set: { [field.retired(stoppedService(await store.read(), service))]: '1' } });
+  await alignedStore(env);
 }
 
 export async function forgetService(env: BusEnv, given: string | null): Promise<void> {
-  const store = new CatalogStore(env);
+  const store = await alignedStore(env);
   const contents = await store.read();
   const service = stoppedService(contents, given);
   const isOwn = (one: { service: string }) => one.service === service;
@@ -60,22 +62,33 @@ export async function forgetService(env: BusEnv, given: string | null): Promise<
     ...[...contents.owners].filter(([, owner]) => owner === service).map(([record]) => field.owner(record)),
   ];
   await store.change({ remove, gone: contents.stopped.filter(isOwn).map((process) => process.field) });
+  await alignedStore(env);
 }
 
 export async function forgetPublished(env: BusEnv, service: string | null, type: string): Promise<void> {
-  const store = new CatalogStore(env);
+  const store = await alignedStore(env);
   const own = (await store.read()).published.filter(
     (one) => one.service === (service ?? UNNAMED) && one.shape.names.includes(type),
   );
   if (own.length === 0)
     throw new StreamBusError('NOT_FOUND', `The catalog has no type ${quote(type)} from that service.`);
   await store.change({ remove: own.map((one) => field.published(one.service, one.shape)) });
+  await alignedStore(env);
 }
 
 /** For a reader that has been removed, whose name is then free. */
 export async function disown(env: BusEnv, record: string): Promise<void> {
   const store = new CatalogStore(env);
-  if (await store.ownerOf(record)) await store.change({ remove: [field.owner(record)] });
+  if (!(await store.ownerOf(record))) return;
+  await store.change({ remove: [field.owner(record)] });
+  await alignedStore(env);
+}
+
+/** With an archive, both have the same catalog afterwards. So it comes before a change and after it. */
+async function alignedStore(env: BusEnv): Promise<CatalogStore> {
+  const store = new CatalogStore(env);
+  if (env.archive.given) await store.align();
+  return store;
 }
 
 function stoppedService({ builds }: ReadContents, given: string | null): string {

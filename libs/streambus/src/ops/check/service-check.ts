@@ -14,6 +14,8 @@ import type { Mismatch } from './mismatch.js';
 interface End {
   service: string;
   shape: TypeShape;
+  /** Nobody has published the type, and this service reads it. So it is not known to be a publisher. */
+  mayOnlyRead?: boolean;
 }
 
 type ReadingEnd = End & { reader: ReaderRecord; build: BuildRecord };
@@ -35,7 +37,10 @@ export async function checkServices(env: BusEnv, service: string, build: BuildRe
     .map((definition) => shapeOfType(definition, 'output'));
   const publishing = loaded
     .filter((shape) => mayPublish(service, shape, contents))
-    .map((shape) => ({ service, shape }));
+    .map((shape): End => {
+      const isRead = own.some((end) => isSameType(end.shape, shape));
+      return { service, shape, mayOnlyRead: isRead && !contents.published.some((one) => isSameType(one.shape, shape)) };
+    });
   const published = contents.published.filter((one) => isOther(one.service));
 
   const refusal = ownerFault(service, build, contents) ?? collisionFault(service, build, contents);
@@ -64,7 +69,15 @@ function between(publishers: readonly End[], readers: readonly ReadingEnd[]): Mi
     readers
       .filter(({ shape }) => isSameType(shape, publisher.shape))
       .flatMap((end) =>
-        differences(publisher.shape, end.shape, end.build.personal).map((one) => mismatch(publisher, end, one)),
+        differences(publisher.shape, end.shape, end.build.personal).map((one) =>
+          mismatch(
+            publisher,
+            end,
+            publisher.mayOnlyRead
+              ? { ...one, breaks: false, cause: `if that service publishes it, ${one.cause}` }
+              : one,
+          ),
+        ),
       ),
   );
 }
@@ -83,11 +96,18 @@ function dropped(
   return gone.flatMap((publisher) => {
     const { topic, type } = publisher.shape;
     const added = loaded.find((shape) => shape.topic === topic && !known.some((one) => isSameType(one, shape)));
-    const difference = {
-      breaks: added !== undefined,
-      cause: `this build has no class for it${added ? `, and has the new type "${added.type}"` : ''}`,
-      remedy: `If it was renamed, list it in "formerly". If it is no longer published, run "streambus service forget ${service || '--unnamed'} --type ${type}"`,
-    };
+    const moved = loaded.find((shape) => isSameType({ ...shape, topic }, publisher.shape));
+    const difference = moved
+      ? {
+          breaks: true,
+          cause: `this build has it on the topic "${moved.topic}"`,
+          remedy: 'Keep its topic, or have the reader handle it on the new one first',
+        }
+      : {
+          breaks: added !== undefined,
+          cause: `this build has no class for it${added ? `, and has the new type "${added.type}"` : ''}`,
+          remedy: `If it was renamed, list it in "formerly". If it is no longer published, run "streambus service forget ${service || '--unnamed'} --type ${type}"`,
+        };
     return readers
       .filter(({ shape }) => isSameType(shape, publisher.shape))
       .map((end) => mismatch(publisher, end, difference));

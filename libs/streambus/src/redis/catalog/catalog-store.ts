@@ -29,6 +29,8 @@ export interface Change {
 }
 
 export interface ReadContents extends Contents {
+  /** It differs after each loss of the catalog. */
+  epoch: string | undefined;
   /** The fields of the processes that have stopped. */
   stopped: { service: string; field: string }[];
 }
@@ -46,6 +48,7 @@ export class CatalogStore {
     const { redis } = this.env;
     const [fields, present, now] = await Promise.all([this.hash(0), this.hash(1), redisTime(redis)]);
     const contents: ReadContents = {
+      epoch: fields.epoch,
       builds: [],
       published: [],
       owners: new Map(),

@@ -29,12 +29,16 @@ export class Service implements Activity {
   /** Of the catalog when this process last made sure of its own part. */
   private revision: string | undefined;
   private alignedAt: string | undefined;
+  /** That of the catalog in which this process last owned its readers. */
+  private epoch: string | undefined;
 
   constructor(
     private readonly env: BusEnv,
     private readonly service: string,
     /** Called once the application's readers are known. */
     private readonly describe: () => BuildRecord,
+    /** Called if a reader that this process runs turns out to be another service's. */
+    private readonly stopWork: (fault: string) => void,
   ) {
     this.store = new CatalogStore(env);
     this.mainLoop = new Loop('Keeping the catalog', () => this.runOnce(), env);
@@ -63,7 +67,7 @@ export class Service implements Activity {
     do {
       contents = await this.store.read();
       const fault =
-        ownerFault(service, own.build, contents) ?? (isBoot && collisionFault(service, own.build, contents));
+        isBoot && (ownerFault(service, own.build, contents) ?? collisionFault(service, own.build, contents));
       if (fault) throw fault;
     } while (!(await this.record(contents, isBoot ? await this.outdated(contents) : undefined)));
     for (const { message, remedy } of isBoot ? sharings(service, own.build, contents).map(sharingDoubt) : [])
@@ -99,8 +103,14 @@ export class Service implements Activity {
     const [set, expected, remove] = [{} as Record<string, string>, {} as Record<string, string>, [...(outdated ?? [])]];
     if (!contents.builds.some((build) => build.service === service && build.digest === own.digest))
       set[field.build(service, own.digest)] = JSON.stringify({ ...own.build, at: Date.now() });
-    for (const { record } of service === UNNAMED ? [] : runBy(own.build))
-      if (!contents.owners.has(record)) [set[field.owner(record)], expected[field.owner(record)]] = [service, ''];
+    // After a loss another service may have claimed a reader first. The one that had it before takes it back.
+    const hadThemBefore = this.epoch !== undefined && this.epoch !== contents.epoch;
+    const fault = hadThemBefore ? undefined : ownerFault(service, own.build, contents);
+    if (fault) return this.giveUp(fault.message);
+    for (const { record } of service === UNNAMED ? [] : runBy(own.build)) {
+      const owner = contents.owners.get(record) ?? '';
+      if (owner !== service) [set[field.owner(record)], expected[field.owner(record)]] = [service, owner];
+    }
 
     this.hasNews = false;
     const recorded = contents.published.filter((one) => one.service === service).map(({ shape }) => shape);
@@ -131,7 +141,14 @@ export class Service implements Activity {
     this.revision = undefined;
     this.revision = await this.store.change({ ...this.lease, set, expected, remove, gone });
     this.hasJoined ||= this.revision !== undefined;
+    this.epoch = this.revision?.split(' ')[0] ?? this.epoch;
     return this.revision !== undefined;
+  }
+
+  private giveUp(fault: string): true {
+    this.env.logger.error({ error: fault }, "This process stops its readers, since one is another service's");
+    this.stopWork(fault);
+    return true;
   }
 
   /** An earlier build stays while it runs, or has a reader that still exists and that this one does not run. */

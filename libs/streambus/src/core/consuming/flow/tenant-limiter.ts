@@ -21,10 +21,10 @@ export interface Pace {
   everyMs: number;
 }
 
-/** A line moves in small steps, and a little faster than the limit, so that it is the limit which holds it. */
+/** A line moves in small steps, and faster than the limit, so that it is the limit which holds it. */
 export function paceOf({ max, perMs }: RateLimit): Pace {
   const size = Math.min(max, Math.ceil((max * STEP_MS) / perMs));
-  return { size, everyMs: Math.min(LONGEST_DELAY_MS, (0.9 * size * perMs) / max) };
+  return { size, everyMs: Math.min(STEP_MS, (0.9 * size * perMs) / max) };
 }
 
 /** Whose limit an event counts towards, and whether it has been waiting in Redis. */
