@@ -94,7 +94,8 @@ it(
 
     await page.goto(`${url}#page=trace&key=A-1`);
     await page.getByRole('heading', { name: 'Key A in payments' }).waitFor();
-    await page.getByText('Of clicks, only what Redis has was searched').waitFor();
+    await page.goto(`${url}#page=trace&key=Older`);
+    await page.getByText('Of payments, only what Redis has was searched').waitFor();
     link.restore();
     await page.goto(url);
     await page.getByText('Nothing needs attention.').waitFor();

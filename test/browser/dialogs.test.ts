@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { EventType, Personal, Projections } from 'nestjs-streambus';
-import { payments, totals } from '../projecting/fixtures/projections.js';
+import { payments, startProjecting, totals } from '../projecting/fixtures/projections.js';
 import { connect, startApp } from '../support/app.js';
 import { act, button, openPage, said, shoot } from '../support/browser.js';
 import { HOSTILE, HOSTILE_SHOWN } from '../support/cli.js';
@@ -11,7 +11,9 @@ import { until } from '../support/until.js';
 import { startShop } from './fixtures/shop.js';
 
 it('says that a skip of trimmed history leaves all of it out, and shows the projection as incomplete', async () => {
-  const { bus, namespace } = await startApp();
+  const first = await startProjecting([totals()]);
+  await first.caughtUp().then(first.close);
+  const { bus, namespace } = await startApp({ namespace: first.namespace });
   await bus.publishAll(payments('A', 1, 40));
   await connect().xtrim(`${namespace}:payments`, 'MAXLEN', 15);
   const { origin } = await mountDashboard({ unprotected: true }, { namespace, providers: [totals()] });
@@ -130,7 +132,7 @@ it('does not call a token wrong before the server has answered', async () => {
 });
 
 it('tells an erased field from a null', async () => {
-  @EventType('joined', { topic: 'members', key: 'id' })
+  @EventType('joined', { topic: 'members', key: 'id', subject: 'id' })
   class Joined {
     id = 'ann';
     note = null;

@@ -16,7 +16,7 @@ export function AuditPage() {
       <Heading title="Audit log" note="Who changed what, when and why: from here, the CLI or code." />
       <section class="card">
         <div class="toolbar">
-          <Filter fields={{ user: 'User', action: 'Action', target: 'Target', text: 'Reason, ID or detail' }} />
+          <Filter fields={{ user: 'User', action: 'Action', target: 'Target', text: 'Reason or ID' }} />
         </div>
         <Changes filter={{ user, action, target, text }} />
       </section>

@@ -77,7 +77,7 @@ function Story({ saga, history }: { saga: string; history: History }) {
         <Listing title="State" text={payload(JSON.stringify(state))} />
         {deadlines.map((deadline) => (
           <div key={deadline.name}>
-            <Deadline {...deadline} isHeld={ref !== undefined} />
+            Deadline <Deadline {...deadline} isHeld={ref !== undefined} />
             {!readOnly && <MoveDeadline shown={shown} name={deadline.name} />}
           </div>
         ))}
@@ -116,7 +116,7 @@ function MoveDeadline({ shown, name }: { shown: Shown; name: string }) {
   return (
     <form class="fields" onSubmit={onFields(ask)}>
       <label>
-        New local time, or none for now <input name="time" type="datetime-local" />
+        New local time. Leave it empty to fire at once. <input name="time" type="datetime-local" />
       </label>
       <button>Move deadline</button>
     </form>
