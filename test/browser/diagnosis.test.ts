@@ -5,7 +5,7 @@ import { Charged, checkout, Placed } from '../sagas/fixtures/checkout.js';
 import { connect } from '../support/app.js';
 import { act, openPage, said, shoot } from '../support/browser.js';
 import { paid } from '../support/events.js';
-import { figuresOf, group, latch } from '../support/groups.js';
+import { figuresOf, group } from '../support/groups.js';
 import { until } from '../support/until.js';
 import { startScreens } from './fixtures/screens.js';
 
@@ -133,14 +133,12 @@ it(
   'says that nobody runs a rebuild or a group whose application has gone',
   async () => {
     const { bus, admin, start, agree } = await startScreens();
-    const [hold, begun] = [latch(), latch()];
-    const slow = totals({}, (_, ctx) => ctx.generation === 2 && (begun.open(), hold.opened));
-    const app = await start([slow, group('billing', {}, () => {})]);
+    const app = await start([totals(), group('billing', {}, () => {})]);
     await bus.publishAll(payments('A', 1, 50));
     await until('it is live', async () => (await admin.projections.statusOf('totals')).state === 'live');
     await admin.projections.submit('totals', { kind: 'rebuild', rate: 1 });
-    await begun.opened;
-    await Promise.all([app.close(), hold.open()]);
+    await until('it runs', async () => (await admin.projections.statusOf('totals')).jobs[0]!.state === 'running');
+    await app.close();
     await bus.publish(paid('B'));
     const { page } = await agree(['no-consumer', 'job-abandoned']);
     await page.getByRole('link', { name: /Nobody runs the rebuild/ }).click();

@@ -89,8 +89,11 @@ it('opens exactly the letters of an error, says what follows, and records who sk
 });
 
 it('makes a preview only when asked, each time anew, and can stop waiting for one', async () => {
-  let hold: ReturnType<typeof latch> | undefined;
-  const { app, bus, admin, url } = await startShop({ providers: [totals({ perKey: true }, () => hold?.opened)] });
+  const hold = latch();
+  let isHeld = false;
+  const { app, bus, admin, url } = await startShop({
+    providers: [totals({ perKey: true }, () => isHeld && hold.opened)],
+  });
   const view = app.get(Projections).view('totals');
   await view.get('A', { after: await bus.publish(paid('A')) });
   const page = await openPage(`${url}#page=projections`);
@@ -107,7 +110,7 @@ it('makes a preview only when asked, each time anew, and can stop waiting for on
   expect((await call(url, 'GET repairPlan', { name: 'totals', key: 'A' })).status).toBe(405);
   expect([(await admin.projections.statusOf('totals')).jobs, (await admin.auditLog()).items]).toEqual([[], []]);
 
-  hold = latch();
+  isHeld = true;
   await button(page, 'Preview repair').click();
   await button(page, 'Stop waiting').click();
   await button(page, 'Preview repair').click();
@@ -121,7 +124,10 @@ it('does not call a token wrong before the server has answered', async () => {
   await page.getByLabel('Token').fill(token);
   const [asked, answer] = [latch(), latch()];
   await page.route('**/api/status*', async (route) => {
-    if (route.request().headers()['x-streambus-token'] === token) await Promise.all([asked.open(), answer.opened]);
+    if (route.request().headers()['x-streambus-token'] === token) {
+      asked.open();
+      await answer.opened;
+    }
     await route.continue();
   });
   await page.keyboard.press('Enter');

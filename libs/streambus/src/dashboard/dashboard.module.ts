@@ -36,6 +36,7 @@ export interface StreamBusDashboardOptions {
   /** States that something else, such as a global guard or a proxy, keeps strangers out. */
   unprotected?: boolean;
   /** Gives the name that the audit log records for a change, such as `request.user.email` after your guard. Without it there is none. */
+  // oxlint-disable-next-line typescript/no-explicit-any
   userOf?(this: void, request: any): string | undefined | Promise<string | undefined>;
   /** Refuses every change. Payloads are still shown. Default `false`. */
   readOnly?: boolean;

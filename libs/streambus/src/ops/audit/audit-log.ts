@@ -52,9 +52,9 @@ export async function readAuditLog(env: BusEnv, query: AuditQuery): Promise<Audi
   if (!topic) return { items: [] };
 
   // A cursor has the last entry read, and the changes that are listed already and began before that.
-  let [last, ...listedBefore] = cursor?.split('.') ?? [];
+  const [before, ...listedBefore] = cursor?.split('.') ?? [];
   const [items, listed, open] = [[] as AuditRecord[], new Set(listedBefore), new Set(listedBefore)];
-  let searched = 0;
+  let [last, searched] = [before, 0];
   for await (const entries of pagesBackwards(env.log, env.topics.streams(topic)[0]!, last)) {
     for (const { id, fields } of entries) {
       const { type, record } = readRecord(fields);
