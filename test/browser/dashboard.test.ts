@@ -22,7 +22,7 @@ it('finds a failing order by key, shows its error and redrives it, all by keyboa
   const page = await openPage(url);
   await page.getByText('holds 1 key behind dead letters').waitFor();
   await search(page, 'A1');
-  await page.getByText('Card declined').waitFor();
+  await page.getByText('Card declined', { exact: true }).waitFor();
   await page.getByText('behind the dead letter').waitFor();
 
   repair();

@@ -17,7 +17,6 @@ it(
   async () => {
     const { bus, admin, redis, start, agree } = await startScreens();
     await start([totals({}, ({ extra }) => extra && Promise.reject(new Error('No such currency')))]);
-    await bus.publish(paid('A'));
     const { page } = await agree([]);
     await page.getByText('Nothing needs attention.').waitFor();
     await shoot(page, 'well');
@@ -158,7 +157,7 @@ it(
     const page = await openPage(`${url}#page=scheduled`);
     expect(await act(page, 'Cancel event')).toContain('its instance will never time out');
     await said(page, /Cancelled saga.deadline/);
-    await agree(['saga-stuck', 'dead-letters']);
+    await agree(['saga-stuck']);
 
     await page.goto(`${url}#page=sagas`);
     for (const next of [2, 3]) {

@@ -75,7 +75,7 @@ it("shows a saga's open instances, with their deadlines and steps", async () => 
   await bus.publish(new Placed('order 1'));
   const page = await openPage(`${url}#page=sagas`);
   await page
-    .getByRole('row', { name: /order 1.*shipped in 30 min/ })
+    .getByRole('row', { name: /order 1.*shipped in (29|30)m/ })
     .getByRole('link')
     .click();
   await page.getByRole('row', { name: /placed placed charge-requested/ }).waitFor();

@@ -5,7 +5,7 @@ import { postgresArchive, postgresKeyStore } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 import { ProjectionAdmin } from '../../libs/streambus/src/ops/projections/projection-admin.js';
 import { linesOf, startArchived } from '../archive/fixtures/archived.js';
-import { totals } from '../projecting/fixtures/projections.js';
+import { rawFields, totals } from '../projecting/fixtures/projections.js';
 import { checkout, Placed } from '../sagas/fixtures/checkout.js';
 import { BRISK, connect, startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
@@ -201,6 +201,7 @@ it('keeps the record through an outage of Postgres and a loss of Redis', async (
   link.cut();
   await expect(admin.resume('billing')).rejects.toThrow('is in effect');
   expect(await actionsOf(admin)).toEqual(['resume', 'pause']);
+  expect((await admin.auditLog()).items[0]).toMatchObject({ outcome: 'unknown', error: 'ARCHIVE_UNAVAILABLE' });
   link.restore();
   await archived(4);
 
@@ -209,3 +210,15 @@ it('keeps the record through an outage of Postgres and a loss of Redis', async (
   await admin.acceptLoss();
   await until('it is whole', async () => (await actionsOf(admin)).join() === 'acceptLoss,closeBreaker,resume,pause');
 }, 90_000);
+
+it("does not take one event's ID for the beginning of another's", async () => {
+  const { get, namespace } = await startApp({ providers: [failing()] });
+  const [admin, ms] = [get(BusAdmin), Date.now()];
+  for (const n of [1, 10]) await connect().xadd(`${namespace}:payments`, `${ms}-${n}`, ...rawFields(paid(`K${n}`)));
+  await untilDead(admin, 2);
+  await admin.skip('billing', [`${ms}-10`]);
+  const found = await Promise.all(
+    [`${ms}-1`, `${ms}-10`, `payments/${ms}-10`].map((text) => actionsOf(admin, { text })),
+  );
+  expect(found).toEqual([[], ['skip'], ['skip']]);
+});

@@ -17,7 +17,7 @@ it('shows and closes a breaker, lists retries, and counts and redrives dead lett
   await bus.publishAll([...accounts(3, 1, 'bad'), ...accounts(3)]);
   await until('it is open', async () => (await figures()).flow);
   const cli = cliOf(namespace);
-  expect((await cli.run('status')).stdout).toMatch(/billing is open since 20.*img src/);
+  expect((await cli.run('status')).stdout).toMatch(/"billing" has its breaker open: <img src.*\n +It began/);
   expect((await cli.run('retries billing')).stdout).toContain(HOSTILE_SHOWN.slice(0, 50));
   expect((await cli.run('dlq count billing')).stdout).toMatch(/3 +Declined/);
   expect((await cli.json('dlq redrive billing --rate 50 --limit 2')).value).toEqual({ redriven: 2 });

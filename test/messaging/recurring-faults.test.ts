@@ -218,6 +218,6 @@ it('has doctor name a series that no process publishes', async () => {
   const json = JSON.stringify({ event: encodeEvent(paid('A')), recurrence: { everyMs: 50 }, missed: 'all', nextMs: 0 });
   await new RedisSeriesStore(env).swap('tick', undefined, { json, turnMs: 0 });
   expect(await findings(pod.get(BusAdmin), 'schedules')).toMatchObject([
-    { message: 'Recurring event "tick" has been due since 1970-01-01T00:00:00.000Z.' },
+    { message: 'Recurring event "tick" is overdue.', since: '1970-01-01T00:00:00.000Z' },
   ]);
 });

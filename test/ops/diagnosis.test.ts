@@ -68,6 +68,8 @@ it.each<[string, object, string[]]>([
     { projection: { state: 'idle', lag: 5, jobs: [{ kind: 'rebuild' }] } },
     ['job-abandoned'],
   ],
+  ['a schedule that nobody fires', { firstDueMs: new Map([['orders', NOW - 61_000]]) }, ['schedule-overdue']],
+  ['nothing but an audit log', { topic: { name: 'streambus.audit' } }, ['empty']],
   ['a key store that is down', { keysFault: 'down', group: { lost: 1 } }, ['lost', 'keys-down']],
 ])('judges %s', (_, facts, causes) => {
   expect(found(facts).causes).toEqual(causes);

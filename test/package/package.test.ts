@@ -97,7 +97,10 @@ it.each(setups)(
     for (const base of [`${url}/bus`, served]) {
       expect(await (await fetch(base)).text()).toContain('<script');
       const status = await fetch(`${base.replace(/\/$/, '')}/api/status`, { headers: { 'x-streambus-token': TOKEN } });
-      expect(await status.json()).toMatchObject({ namespace, topics: [{ name: 'orders', length: 3 }] });
+      expect(await status.json()).toMatchObject({
+        namespace,
+        topics: [{ name: 'orders', length: 3 }, { name: 'streambus.audit' }],
+      });
     }
 
     await app.waitFor('the slow handler runs', ({ what }) => what === 'started');

@@ -25,6 +25,7 @@ function linkOf({ about, cause }: Finding): string {
   if (about?.kind === 'projection') return href('projections', { name });
   if (about?.kind === 'saga') return href('sagas', { name, only: cause === 'saga-stuck' ? 'stuck' : 'overdue' });
   if (about?.kind === 'recurring') return href('scheduled', { state: 'recurring' });
+  if (cause === 'schedule-overdue') return href('scheduled');
   return cause === 'schedule-refused' ? href('scheduled', { state: 'refused' }) : href('doctor');
 }
 

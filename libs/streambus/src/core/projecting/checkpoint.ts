@@ -8,6 +8,8 @@ import type { ProjectionStore } from './store.js';
 export interface Cursor extends Place {
   /** The position at which the generation began. */
   start: string;
+  /** If it was to begin with the oldest entry that is left: the position before that one. */
+  oldest?: string;
   /** The IDs that are done with. */
   covered: Intervals;
   /** The newest entry that an `@Apply` has run for. */
@@ -63,13 +65,20 @@ export function withCursor(checkpoint: Checkpoint, stream: string, cursor: Curso
 export function cover(cursor: Cursor, { after, id, passed }: Span, leading: boolean): Cursor {
   const covered = union(cursor.covered, [firstAfter(after), id]);
   const moves = compareIds(id, cursor.position) > 0 && (leading || compareIds(after, cursor.position) <= 0);
-  return moves ? { ...cursor, covered, position: id, passed, floating: undefined } : { ...cursor, covered };
+  return moves
+    ? { ...withOldest(cursor, after), covered, position: id, passed, floating: undefined }
+    : { ...cursor, covered };
 }
 
 /** Moves past one entry and leaves it uncovered. */
 export function passOver(cursor: Cursor, { after, id, passed }: Span): Cursor {
   const covered = union(cursor.covered, [firstAfter(after), previousId(id)]);
-  return { ...cursor, covered, position: later(cursor.position, id), passed, floating: undefined };
+  return { ...withOldest(cursor, after), covered, position: later(cursor.position, id), passed, floating: undefined };
+}
+
+function withOldest(cursor: Cursor, after: string): Cursor {
+  const { floating, position, start } = cursor;
+  return floating && position === start && compareIds(start, after) < 0 ? { ...cursor, oldest: after } : cursor;
 }
 
 /** Whether live reading has gone past the entry without applying it. */

@@ -30,7 +30,7 @@ export interface AuditRecord {
   target: string;
   /** What else was asked for, such as a range, a filter or an ID. */
   details: Record<string, unknown>;
-  /** `'unknown'`: it is under way, or its process or Redis went away. That and a failed one may have been made in part. */
+  /** `'unknown'`: it is under way, or its process or a server went away, so it may have been made. A failed one may have been made in part. */
   outcome: 'done' | 'failed' | 'unknown';
   /** How many things it changed, if they can be counted. */
   count?: number;

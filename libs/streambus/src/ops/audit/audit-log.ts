@@ -2,9 +2,11 @@ import { z } from 'zod';
 import { quote } from '../../core/errors.js';
 import { payloadOf, readEnvelope } from '../../core/events/envelope.js';
 import { pagesBackwards } from '../../core/log/backwards.js';
+import type { LogEntry, StreamRef } from '../../core/log/log.js';
 import { invalidRange } from '../../core/log/range.js';
 import { parseOptions } from '../../core/options.js';
 import { AUDIT_TOPIC, type AuditRecord, BEGUN, ENDED } from '../../core/reporting/audit.js';
+import { parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 
 /** Which changes to list. All that are given must match. */
@@ -55,7 +57,12 @@ export async function readAuditLog(env: BusEnv, query: AuditQuery): Promise<Audi
   const [before, ...listedBefore] = cursor?.split('.') ?? [];
   const [items, listed, open] = [[] as AuditRecord[], new Set(listedBefore), new Set(listedBefore)];
   let [last, searched] = [before, 0];
-  for await (const entries of pagesBackwards(env.log, env.topics.streams(topic)[0]!, last)) {
+  for await (const entries of pagesOf(env, env.topics.streams(topic)[0]!, before)) {
+    if (entries instanceof Error) {
+      // The caller gets what Redis has, and the error with the next page.
+      if (items.length === 0) throw entries;
+      return { items, cursor: [last, ...open].join('.') };
+    }
     for (const { id, fields } of entries) {
       const { type, record } = readRecord(fields);
       const isNew = record !== undefined && !listed.has(record.id) && matches(record, filter);
@@ -72,6 +79,24 @@ export async function readAuditLog(env: BusEnv, query: AuditQuery): Promise<Audi
   return { items };
 }
 
+/** First what Redis has, and then what only the archive has, or why that cannot be read. */
+async function* pagesOf(
+  env: BusEnv,
+  stream: StreamRef,
+  before: string | undefined,
+): AsyncGenerator<LogEntry[] | Error> {
+  let last = before;
+  for await (const entries of pagesBackwards(env.recent, stream, last)) {
+    yield entries;
+    last = entries.at(-1)!.id;
+  }
+  try {
+    yield* pagesBackwards(env.log, stream, last);
+  } catch (error) {
+    yield error as Error;
+  }
+}
+
 function readRecord(fields: string[]): { type?: string | undefined; record?: AuditRecord | undefined } {
   try {
     const envelope = readEnvelope(fields, {});
@@ -85,5 +110,10 @@ function matches(record: AuditRecord, { text, ...whole }: Omit<AuditQuery, 'curs
   if (Object.entries(whole).some(([name, value]) => value !== undefined && record[name as 'user'] !== value))
     return false;
   const texts = [record.reason, ...Object.values(record.details), ...(record.events ?? [])];
-  return !text || texts.some((each) => typeof each === 'string' && each.toLowerCase().includes(text.toLowerCase()));
+  // One event's ID may be the beginning of another's.
+  const has = parseEventRef(text ?? '')
+    ? (each: string) =>
+        each.split(' ').some((word) => word === text || word.endsWith(`/${text}`) || text!.endsWith(`/${word}`))
+    : (each: string) => each.toLowerCase().includes(text!.toLowerCase());
+  return !text || texts.some((each) => typeof each === 'string' && has(each));
 }

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { z } from 'zod';
-import { StreamBusError } from '../../core/errors.js';
+import { hasCode, StreamBusError } from '../../core/errors.js';
 import { type AuditRecord, BEGUN, ENDED } from '../../core/reporting/audit.js';
 import { describeFailure } from '../../core/reporting/failure.js';
 import type { BusEnv } from '../../redis/bus-env.js';
@@ -55,7 +55,11 @@ export async function recorded<Result>(
     return result;
   } catch (error) {
     // Its message may quote a payload.
-    await end({ outcome: 'failed', error: error instanceof StreamBusError ? error.code : 'FAILED' });
+    const mayBeMade = hasCode(error, 'ARCHIVE_UNAVAILABLE', 'REDIS_UNAVAILABLE', 'TIMEOUT', 'CLOSED');
+    await end({
+      outcome: mayBeMade ? 'unknown' : 'failed',
+      error: error instanceof StreamBusError ? error.code : 'FAILED',
+    });
     throw error;
   }
 }

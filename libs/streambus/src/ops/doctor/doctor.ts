@@ -1,4 +1,5 @@
 import { tellsOfOutage } from '../../core/archiving/archive-access.js';
+import { AUDIT_TOPIC } from '../../core/reporting/audit.js';
 import { checkArchive, outageOf } from './archive-checks.js';
 import type { Facts } from './facts.js';
 import { allClear, CAUSES, type Finding } from './finding.js';
@@ -57,9 +58,15 @@ function checkNamespace(facts: Facts): Finding[] {
     ]),
     facts,
   );
-  if (status.topics.length === 0 && failed.length === 0 && found.length === 0) {
+  const isEmpty = status.topics.every(({ name }) => name === AUDIT_TOPIC);
+  if (
+    isEmpty &&
+    !failed.some(({ check }) => check === 'history') &&
+    !found.some(({ cause }) => cause === 'redis-behind')
+  ) {
     const message = `Namespace "${status.namespace}" holds nothing.`;
     return [
+      ...found,
       {
         check: 'history',
         level: 'warning',
@@ -75,6 +82,7 @@ function checkNamespace(facts: Facts): Finding[] {
     ([check]) =>
       !unread.includes(check) &&
       !found.some((finding) => finding.check === check) &&
+      (check !== 'dead-letters' || status.groups.every(({ dead }) => dead === 0)) &&
       (check !== 'sagas' || status.sagas),
   );
   return [...found, ...clear.map(([check, message]) => allClear(check, message))];

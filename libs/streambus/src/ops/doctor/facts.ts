@@ -27,6 +27,8 @@ export interface Facts {
   archive?: ArchiveFacts;
   /** By topic: the time of the oldest event that the archive lacks. */
   uncopiedMs?: Map<string, number>;
+  /** By topic: when its first schedule is due. */
+  firstDueMs?: Map<string, number>;
   /** Why the key store of personal data cannot be used. */
   keysFault?: string;
 }

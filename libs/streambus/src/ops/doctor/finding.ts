@@ -42,6 +42,7 @@ export const CAUSES = [
   'dead-letters',
   'saga-overdue',
   'recurring',
+  'schedule-overdue',
   'schedule-refused',
   'archive-lag',
   'shared-group',

@@ -4,6 +4,8 @@ import { hasCode } from '../../core/errors.js';
 import { MAX_ID, timeOfId, ZERO_ID } from '../../core/log/stream-id.js';
 import { keysUnavailable } from '../../core/personal/key-store-access.js';
 import { describeFailure } from '../../core/reporting/failure.js';
+import { isSagaTopic } from '../../core/sagas/history.js';
+import { waitsForArchive } from '../../core/topic.js';
 import { within } from '../../core/time/clock.js';
 import { readOutage } from '../../redis/archiving/outage-note.js';
 import type { BusEnv } from '../../redis/bus-env.js';
@@ -14,6 +16,7 @@ import { RedisLosses } from '../../redis/log/losses.js';
 import { isRedisStore } from '../../redis/personal/key-store.js';
 import { type BusStatus, readBusStatus } from '../bus-status.js';
 import { readCatalog } from '../catalog/catalog.js';
+import { ScheduleAdmin } from '../scheduling/schedule-admin.js';
 import type { Facts } from './facts.js';
 import type { Finding } from './finding.js';
 import { readForeignEntries } from './foreign-entries.js';
@@ -47,7 +50,8 @@ export async function gatherFacts(env: BusEnv): Promise<Facts> {
 
   async function readFigures() {
     const status = await readBusStatus(env, async (part, rows) => (await attempt(part, rows)) ?? []);
-    const [failing, firstDead, skipped, uncopiedMs, services] = await Promise.all([
+    const [firstDueMs, failing, firstDead, skipped, uncopiedMs, services] = await Promise.all([
+      attempt('schedules', readFirstDue(env, status.topics)),
       attempt('consumers', readFailing(env, status.groups)),
       attempt('dead-letters', readFirstDead(env, status.groups)),
       attempt('projections', readSkipped(env, status.projections)),
@@ -57,7 +61,7 @@ export async function gatherFacts(env: BusEnv): Promise<Facts> {
         readCatalog(env).then((catalog) => catalog.services),
       ),
     ]);
-    return { status, failing, firstDead, skipped, uncopiedMs, services };
+    return { status, firstDueMs, failing, firstDead, skipped, uncopiedMs, services };
   }
   const isFull = servers.some(({ settings }) => isNearlyFull(settings));
   const [figures, largest, shared, sagas, foreign, losses, archive, keysFault] = await Promise.all([
@@ -79,8 +83,8 @@ async function readArchive(
 ): Promise<Facts['archive']> {
   const { archive, topics } = env;
   const noted = await readOutage(env);
-  const facts = { given: archive.given, sinceMs: noted?.sinceMs, unrecorded: [] };
-  if (!archive.given) return { ...facts, outage: noted?.error };
+  const facts = { given: archive.given, outage: noted?.error, sinceMs: noted?.sinceMs, unrecorded: [] };
+  if (!archive.given) return facts;
   try {
     const stored = new Set((await soon(archive.ask(({ streams }) => streams.list()))).map(({ topic }) => topic));
     for (const { name } of await topics.list()) stored.delete(name);
@@ -103,11 +107,23 @@ async function readUncopied(env: BusEnv, topics: BusStatus['topics']): Promise<M
   return oldest;
 }
 
+/** A saga's deadlines have their own check, and an archive that cannot be asked its own finding. */
+async function readFirstDue(env: BusEnv, topics: BusStatus['topics']): Promise<Map<string, number>> {
+  const first = new Map<string, number>();
+  for (const { name, scheduled, options, archive } of topics) {
+    const isOutOfReach = waitsForArchive(options) && (!env.archive.given || archive?.fault !== undefined);
+    if (scheduled === 0 || isSagaTopic(name) || isOutOfReach) continue;
+    const [next] = (await new ScheduleAdmin(env).list({ topic: name, limit: 1 })).items;
+    if (next) first.set(name, Date.parse(next.dueAt));
+  }
+  return first;
+}
+
 async function readKeysFault({ personal, registry, clock }: BusEnv): Promise<string | undefined> {
   if (!personal.given) {
     const recorded = await registry.read<{ id: string }>('store', 'keys');
     if (!recorded || isRedisStore(recorded.id)) return undefined;
-    throw new Error('This process was not given the key store: "personalData", or for the CLI --keys URL.');
+    throw new Error('Give StreamBusModule the "personalData" option, or the CLI --keys URL.');
   }
   const asking = personal.keys.store.ask((store) => store.identity());
   return within(clock, PATIENCE_MS, asking, () => keysUnavailable('it does not answer')).then(

@@ -174,14 +174,16 @@ function* whatItHolds(group: Group): Generator<Said> {
       pageRemedy: 'Deploy the code that handles it.',
     };
   }
-  if (dead > 0) {
-    const [first, held] = [facts.firstDead?.get(name), group.sum('heldKeys')];
+  // Each holds an instance, and that finding has the remedy.
+  const held = facts.sagas?.find((saga) => saga.name === name)?.stuck.filter(({ stuck }) => stuck?.deadLetter);
+  if (dead > (held?.length ?? 0)) {
+    const [first, keys] = [facts.firstDead?.get(name), group.sum('heldKeys')];
     yield {
       check: 'dead-letters',
       cause: 'dead-letters',
       message: `${title} has ${plural(dead, 'dead letter')}${first ? `${dead > 1 ? ', the first with' : ''}: ${first.error}` : '.'}`,
       ...(first && { since: isoTime(first.atMs) }),
-      ...(held > 0 && { risk: `It holds ${plural(held, 'key')} behind dead letters.` }),
+      ...(keys > 0 && { risk: `It holds ${plural(keys, 'key')} behind dead letters.` }),
       remedy: `streambus dlq list ${name}, then redrive or skip.`,
       pageRemedy: 'Mend the cause, then redrive them.',
     };

@@ -4,6 +4,7 @@ import { plural } from '../../core/reporting/plural.js';
 import { isTimeZone } from '../../core/scheduling/recurrence.js';
 import type { SagaInstance } from '../sagas/instance-view.js';
 import type { RecurringEvent } from '../scheduling/recurring.js';
+import { isoTime } from '../topics/entries.js';
 import { outageOf } from './archive-checks.js';
 import { COUNTED, type Facts } from './facts.js';
 import type { Finding } from './finding.js';
@@ -22,6 +23,18 @@ export function* checkSchedules(facts: Facts): Generator<Finding> {
       message: `Topic "${name}" refused ${plural(refused, 'scheduled event')} when due.`,
       remedy: `streambus schedule list --refused --topic ${name}`,
       pageRemedy: 'See why, then cancel them.',
+    };
+  }
+  for (const [name, dueMs] of facts.firstDueMs ?? []) {
+    if (facts.nowMs - dueMs < LATE_MS) continue;
+    yield {
+      check: 'schedules',
+      level: 'warning',
+      cause: 'schedule-overdue',
+      about: { kind: 'topic', name },
+      message: `Topic "${name}" has scheduled events that are due and not published.`,
+      since: isoTime(dueMs),
+      remedy: 'Start its application. If that runs, its log has the cause.',
     };
   }
   for (const series of facts.status.recurring ?? []) yield* checkRecurring(series, outageOf(facts) !== undefined);
@@ -57,7 +70,7 @@ function* checkRecurring(series: RecurringEvent, isArchiveDown: boolean): Genera
   }
 }
 
-export function* checkSagas({ sagas = [], nowMs }: Facts): Generator<Finding> {
+export function* checkSagas({ sagas = [], nowMs, status }: Facts): Generator<Finding> {
   for (const { name, stuck, overdue } of sagas) {
     const warning = (instances: SagaInstance[], state: 'stuck' | 'overdue', why: string): Finding => {
       const count =
@@ -78,6 +91,15 @@ export function* checkSagas({ sagas = [], nowMs }: Facts): Generator<Finding> {
       ({ stuck: why, deadlines: [next] }) => !why && next && Date.parse(next.dueAt) < nowMs - LATE_MS,
     );
     const first = late[0]?.deadlines[0];
-    if (first) yield { ...warning(late, 'overdue', `Its deadline "${first.name}" has not fired.`), since: first.dueAt };
+    if (!first) continue;
+    const rows = status.groups.filter((row) => row.name === name);
+    const remedy = rows.some(({ paused }) => paused)
+      ? 'The saga is paused. Resume it.'
+      : rows.every(({ consumers }) => consumers === 0) && 'No process runs the saga. Start its application.';
+    yield {
+      ...warning(late, 'overdue', `Its deadline "${first.name}" has not fired.`),
+      since: first.dueAt,
+      ...(remedy && { remedy, pageRemedy: remedy }),
+    };
   }
 }

@@ -111,7 +111,10 @@ export async function readStatus(env: BusEnv, name: string, record: ProjectionRe
       .map(async (stream): Promise<ProjectionStreamStatus> => {
         const extent = await env.log.extent(stream);
         const cursor = cursorOf(checkpoint, stream.name);
-        const skipped = gaps(cursor.covered, [firstAfter(cursor.start), cursor.position]);
+        const hasMoved = cursor.position !== cursor.start;
+        const skipped = hasMoved
+          ? gaps(cursor.covered, [firstAfter(cursor.oldest ?? cursor.start), cursor.position])
+          : [];
         const ends = extent.first !== undefined && { first: extent.first, last: extent.last };
         return {
           stream: stream.name,
