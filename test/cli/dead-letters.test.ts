@@ -13,7 +13,7 @@ it('finds a stuck order, and the command that it suggests frees it', async () =>
   await reaches('dead', 1);
 
   const [status, trace] = await Promise.all([run('status'), run('trace payments A-1')]);
-  expect(status.stdout).toContain('billing holds 1 key behind dead letters');
+  expect(status.stdout).toContain('It holds 1 key behind dead letters');
   expect(trace.stdout).toMatch(/billing +dead .*Card declined/);
   expect(trace.stdout).toContain(`behind the dead letter ${first!.id}`);
 

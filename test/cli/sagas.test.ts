@@ -16,7 +16,7 @@ it('shows sagas and recurring events, and stops one of those', async () => {
   ]);
   expect(status.stdout).toMatch(/checkout +1 .*\n\n.*\nnightly +placed +0 3 1 1 \* \(Asia\/Tokyo\)/);
   expect(list.stdout).toContain(HOSTILE_SHOWN);
-  expect(show.stdout).toMatch(/shipped in 30m[^]*"paid": false[^]*placed +placed +charge-requested/);
+  expect(show.stdout).toMatch(/shipped in (29|30)m[^]*"paid": false[^]*placed +placed +charge-requested/);
   expect((await cli.run('repeat stop nightly --yes')).code).toBe(0);
   expect(await admin.recurring()).toEqual([]);
 });

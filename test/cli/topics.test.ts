@@ -60,7 +60,7 @@ it("sets and clears a topic's retention", async () => {
   const { bus, namespace } = await startApp();
   await bus.publish(paid('A'));
   const { run, json } = cliOf(namespace);
-  expect((await run('topic set payments --max-age 30d --yes')).stdout).toMatch(/max-age +30 days/);
+  expect((await run('topic set payments --max-age 30d --yes')).stdout).toMatch(/max-age +30d/);
   expect((await json('topic set payments --clear max-age')).value.options).not.toHaveProperty('maxAgeMs');
 });
 

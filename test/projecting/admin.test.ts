@@ -52,7 +52,7 @@ it('refuses a job that no process would run, and removes only a projection that 
   await pod.close();
   await bus.publishAll(payments('A', 2, 4));
   expect(await status()).toMatchObject({ state: 'idle', lag: 3 });
-  await expect(admin.replay('totals')).rejects.toThrow('--app');
+  await expect(admin.replay('totals')).rejects.toThrow('Start the application');
 
   await admin.remove('totals');
   const redis = connect();

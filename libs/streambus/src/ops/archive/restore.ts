@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { StreamBusError } from '../../core/errors.js';
 import { MAX_ID } from '../../core/log/stream-id.js';
 import { parseOptions } from '../../core/options.js';
+import { AUDIT_TOPIC } from '../../core/reporting/audit.js';
 import { archivedStreams, listGroups } from '../../redis/archiving/archiver.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { CatalogStore } from '../../redis/catalog/catalog-store.js';
@@ -66,14 +67,16 @@ async function restoreAll(env: BusEnv, streams: Stream[], discard: boolean): Pro
     const unarchived = discard ? await countUnarchived(env, stream) : 0;
     const { archive, restored, businessIds } = await env.streamSync.alignWith(stream, { discard });
     const { events, through: lastId } = archive;
-    result.streams.push({
-      stream: stream.name,
-      restored,
-      events,
-      lastId,
-      businessIds,
-      discarded: restored ? unarchived : 0,
-    });
+    // Recording this call has restored the audit log already.
+    if (stream.topic.name !== AUDIT_TOPIC)
+      result.streams.push({
+        stream: stream.name,
+        restored,
+        events,
+        lastId,
+        businessIds,
+        discarded: restored ? unarchived : 0,
+      });
     for (const group of groupsOf(stream).keys()) {
       const place = (await env.groupSync.restore(new GroupStream(env.redis, stream, group))).restored;
       if (place) result.groups.push({ group, stream: stream.name, ...place });
