@@ -22,10 +22,10 @@ import { launchRedis } from '../scripts/lib/redis.mjs';
 import { percentile } from './figures.js';
 import { waitForZero } from './wait.js';
 
-const SIZES = [100_000, 1_000_000];
+const SIZES = [1_000, 1_000_000];
 const KEY_EVENTS = 10;
-const BATCH = 1_000;
-const limit = 50;
+const LARGEST_BATCH = 1_000;
+const limit = 40;
 
 @EventType('paid', { topic: 'payments', key: 'account', businessId: ({ account, turn }: Paid) => `${account}-${turn}` })
 class Paid {
@@ -67,17 +67,18 @@ async function fill(url: string, size: number) {
   class Root {}
   const app = await NestFactory.createApplicationContext(Root, { logger: false });
   const [bus, admin, keys] = [app.get(StreamBus), app.get(BusAdmin), size / KEY_EVENTS];
+  const batch = Math.min(LARGEST_BATCH, keys / 2);
   let middle = '';
-  for (let first = 0; first < size; first += BATCH) {
+  for (let first = 0; first < size; first += batch) {
     const turn = Math.floor(first / keys);
     const [receipt] = await bus.publishAll(
-      Array.from({ length: BATCH }, (_, n) => new Paid(`A${(first + n) % keys}`, turn)),
+      Array.from({ length: batch }, (_, n) => new Paid(`A${(first + n) % keys}`, turn)),
     );
     if (turn === KEY_EVENTS - 2 && first % keys === keys / 2) middle = receipt!.id;
   }
-  for (let first = 0; first < keys; first += BATCH) {
+  for (let first = 0; first < keys; first += batch) {
     await Promise.all(
-      Array.from({ length: BATCH }, (_, n) => bus.schedule(new Paid(`S${first + n}`, 0), { delay: '1d' })),
+      Array.from({ length: batch }, (_, n) => bus.schedule(new Paid(`S${first + n}`, 0), { delay: '1d' })),
     );
   }
   await waitForZero('events to handle', async () => {

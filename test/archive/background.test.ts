@@ -38,8 +38,8 @@ it('goes on with what Redis can answer while Postgres is down, trims nothing unc
     archive: { events: 3, lag: 4 },
     retentionHeldBy: { reader: 'the archive' },
   });
-  expect((await findings(admin, 'archive')).map(({ message }) => message)).toContainEqual(
-    expect.stringContaining('is not copied meanwhile'),
+  expect((await findings(admin, 'archive')).map(({ risk }) => risk)).toContainEqual(
+    expect.stringContaining('are only in Redis'),
   );
 
   proxy.restore();

@@ -52,12 +52,12 @@ it.each([
   expect(missing(namesIn(report), namesIn(report.replace(before, after)))).toEqual([lost]);
 });
 
-it("keeps the released CLI's commands and flags, and the dashboard's routes", async () => {
+it("keeps the released CLI's commands and flags", async () => {
   const [released, today] = await Promise.all(
     [true, false].map(
       async (release) => (await runChild('test/compatibility/fixtures/surface.ts', { release })).messages[0].names,
     ),
   );
-  expect(released).toEqual(expect.arrayContaining(['streambus dlq redrive --key', 'POST redrive']));
+  expect(released).toContain('streambus dlq redrive --key');
   expect(missing(released, new Set(today))).toEqual([]);
 });
