@@ -24,7 +24,10 @@ it('finds a stuck order, and the command that it suggests frees it', async () =>
   const [again, recent, after] = await Promise.all([json(remedy), run('recent billing'), json('status')]);
   expect(again).toMatchObject({ code: 1, value: { redriven: 0 } });
   expect(recent.stdout).toMatch(/A-2[^]*A-1/);
-  expect(after.value).toMatchObject({ topics: [{ name: 'payments', length: 2 }], groups: [{ dead: 0, succeeded: 2 }] });
+  expect(after.value).toMatchObject({
+    topics: [{ name: 'payments', length: 2 }, { name: 'streambus.audit' }],
+    groups: [{ dead: 0, succeeded: 2 }],
+  });
 });
 
 it('filters, pages and skips dead letters', async () => {
