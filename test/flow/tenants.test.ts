@@ -83,19 +83,20 @@ it('lets a quiet tenant pass a backlog, which is looked at once, and says who is
 });
 
 it.each([
-  ['raised', { rateLimit: { max: 1_000, per: '1s', by } }],
-  ['removed', {}],
-])('moves a line on once its limit is %s', async (_, options) => {
+  ['raised', { rateLimit: { max: 1_000, per: '1s', by } }, 600],
+  ['a slow one with room for all', { rateLimit: { max: 100, per: '1h', by } }, 30],
+  ['removed', {}, 600],
+])('moves a line on once its limit is %s', async (_, options, count) => {
   let runs = 0;
   const first = await startApp({
     providers: [group('billing', { rateLimit: { max: 1, per: '2s', by } }, () => runs++)],
   });
-  await first.bus.publishAll(eventsOf('a', 600));
-  await until('they wait', async () => (await figuresOf(first.get(BusAdmin), 'billing')).waiting > 590);
+  await first.bus.publishAll(eventsOf('a', count));
+  await until('they wait', async () => (await figuresOf(first.get(BusAdmin), 'billing')).waiting > count - 10);
   await first.close();
   await startApp({ namespace: first.namespace, providers: [group('billing', options, () => runs++)] });
   await expectNothingLeft(first.namespace, 'billing');
-  expect(runs).toBe(600);
+  expect(runs).toBe(count);
 });
 
 it('gives events that have waited their share while new ones keep coming', async () => {
@@ -186,20 +187,4 @@ it('loses no event of a line with Redis', async () => {
   await until('some have run', () => ran.size > 80);
   await connect(url).flushall();
   await until('all have run', () => ran.size === 300);
-});
-
-it('lets a line use all that a slow limit has free', async () => {
-  let runs = 0;
-  const first = await startApp({
-    providers: [group('billing', { rateLimit: { max: 1, per: '2s', by } }, () => runs++)],
-  });
-  await first.bus.publishAll(eventsOf('a', 30));
-  await until('they wait', async () => (await figuresOf(first.get(BusAdmin), 'billing')).waiting > 20);
-  await first.close();
-  await startApp({
-    namespace: first.namespace,
-    providers: [group('billing', { rateLimit: { max: 100, per: '1h', by } }, () => runs++)],
-  });
-  await expectNothingLeft(first.namespace, 'billing');
-  expect(runs).toBe(30);
 });

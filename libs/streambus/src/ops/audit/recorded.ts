@@ -54,10 +54,10 @@ export async function recorded<Result>(
     await end({ outcome: 'done' });
     return result;
   } catch (error) {
-    // Its message may quote a payload.
     const mayBeMade = hasCode(error, 'ARCHIVE_UNAVAILABLE', 'REDIS_UNAVAILABLE', 'TIMEOUT', 'CLOSED');
     await end({
       outcome: mayBeMade ? 'unknown' : 'failed',
+      // Its message may quote a payload.
       error: error instanceof StreamBusError ? error.code : 'FAILED',
     });
     throw error;

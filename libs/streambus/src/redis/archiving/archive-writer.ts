@@ -40,8 +40,8 @@ export class ArchiveWriter {
   /** Redis's time at a moment of `performance.now()`. */
   private head = { at: -Infinity, now: 0 };
   /** Apart from `head`, which a batch that waits for a connection still needs for its time. */
-  private hasFailed = false;
   private isInDoubt = false;
+  private hasFailed = false;
   /** Redis took the last copy at the first try. */
   lastCopyFitted = false;
 

@@ -5,7 +5,7 @@ import { hasCode } from '../../core/errors.js';
 import { AUDIT_TOPIC } from '../../core/reporting/audit.js';
 import { describeFailure } from '../../core/reporting/failure.js';
 import { finishesWithin } from '../../core/time/clock.js';
-import { waitsForArchive } from '../../core/topic.js';
+import { type Topic, waitsForArchive } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import type { GroupRecord } from '../consuming/group-record.js';
 import { archiveAudit } from '../control/audit-stream.js';
@@ -17,9 +17,13 @@ const LEASE_MS = 2_000;
 const MAX_FINISH_MS = 2_000;
 
 /** Every archived stream of the namespace, also one whose topic Redis has lost. */
-export async function archivedStreams({ topics, topicRecords }: BusEnv): Promise<Stream[]> {
-  await topicRecords.align();
-  return (await topics.list()).filter(({ archive }) => archive).flatMap((topic) => topics.streams(topic));
+export async function archivedStreams(env: BusEnv): Promise<Stream[]> {
+  await env.topicRecords.align();
+  return archivedAmong(env, await env.topics.list());
+}
+
+function archivedAmong({ topics }: BusEnv, among: readonly Topic[]): Stream[] {
+  return among.filter(({ archive }) => archive).flatMap((topic) => topics.streams(topic));
 }
 
 /** Gives the function that tells a stream's groups. */
@@ -62,10 +66,7 @@ export class Archiver implements Activity {
     name: 'archived streams',
     prepare: async () => {
       const { topics, streamSync } = this.env;
-      const streams = topics
-        .used()
-        .filter(({ archive }) => archive)
-        .flatMap((topic) => topics.streams(topic));
+      const streams = archivedAmong(this.env, topics.used());
       await unlessAway(Promise.all(streams.map((stream) => streamSync.align(stream))));
     },
   };
@@ -131,7 +132,7 @@ export class Archiver implements Activity {
     this.mayHaveOutage = false;
     const topics = await env.topics.list();
     if (topics.some(({ name, archive }) => name === AUDIT_TOPIC && !archive)) await archiveAudit(env);
-    return topics.filter(({ archive }) => archive).flatMap((topic) => env.topics.streams(topic));
+    return archivedAmong(env, topics);
   }
 
   private async finish(deadline: number): Promise<void> {
