@@ -285,7 +285,7 @@ export class BusAdmin {
 
   /** Runs dead letters again in this group alone, with fresh attempts; by default all of them. Gives how many. */
   async redrive(group: string, letters: DeadLetterChoice = {}, options: RedriveOptions = {}): Promise<number> {
-    return new DeadLetters(this.env, await this.group(group)).release(letters, 'redrive', options);
+    return new DeadLetters(this.env, await this.wholeGroup(group)).release(letters, 'redrive', options);
   }
 
   /** How many dead letters have each error, the most frequent first. It reads through them all. */
@@ -312,7 +312,7 @@ export class BusAdmin {
    * blank fails with `INVALID_CONFIG`.
    */
   async skip(group: string, letters: DeadLetterChoice): Promise<number> {
-    return new DeadLetters(this.env, await this.group(group)).release(letters, 'skip');
+    return new DeadLetters(this.env, await this.wholeGroup(group)).release(letters, 'skip');
   }
 
   /** Stops the group on every pod until `resume`, restarts included. Running handlers finish. */
@@ -343,7 +343,7 @@ export class BusAdmin {
 
   /** Gives the group the events of a type that it passed before it handled that type. Its ledger stays on. */
   async backfill(group: string, options: BackfillOptions): Promise<BackfillResult> {
-    const found = await this.group(group);
+    const found = await this.wholeGroup(group);
     const queue = counting(
       () => backfill(this.env, found, options),
       ({ queued }) => queued,
@@ -451,11 +451,15 @@ export class BusAdmin {
     details: Change['details'],
     make: (found: RecordedGroup) => Promise<Result>,
   ): Promise<Result> {
-    const found = await this.group(group);
+    const found = await this.wholeGroup(group);
     return this.change(action, `group ${found.name}`, details, () => make(found));
   }
 
   private group(group: string): Promise<RecordedGroup> {
     return RecordedGroup.find(this.env, group);
+  }
+
+  private wholeGroup(group: string): Promise<RecordedGroup> {
+    return RecordedGroup.findWhole(this.env, group);
   }
 }

@@ -1,5 +1,5 @@
 import { concatMap, defer, type Observable, startWith, Subject } from 'rxjs';
-import { differs, readTheSame } from '../core/publishing/repeats.js';
+import { asRepeats, differs } from '../core/publishing/repeats.js';
 import { systemClock } from '../core/time/clock.js';
 import { EventStore } from '../core/event-store/event-store.js';
 import type { Moment, MomentReader } from '../core/event-store/ports.js';
@@ -54,11 +54,10 @@ export class Recording implements EventSink, MomentReader, Observers {
     const refusal = this.refusalOf(events, conditions);
     if (refusal) {
       const firsts = events.map((event) => this.firsts.get(businessNameOf(event)));
-      if (
-        refusal.reason === 'changed' &&
-        (await readTheSame(events, async (place) => firsts[place]?.fields, this.env.personal))
-      )
-        return firsts.map((first) => ({ ...first!.receipt, duplicate: true }));
+      const entries = firsts.map((first) => first && (async () => first.fields));
+      const mayRepeat = refusal.reason === 'changed' && firsts[refusal.event];
+      const repeats = mayRepeat && (await asRepeats(events, entries, this.env.personal));
+      if (repeats) return this.append(repeats, conditions);
       throw refusalError(refusal, { events, ...conditions }, { name: events[0]!.topic });
     }
     const receipts = events.map((event) => {

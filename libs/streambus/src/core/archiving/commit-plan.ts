@@ -40,7 +40,7 @@ type Verdict = { first: First; duplicate: boolean }[] | Refusal | Conflict;
  */
 export class CommitPlan {
   readonly commit: Commit;
-  private readonly verdicts: Verdict[];
+  private readonly verdicts: Verdict[] = [];
   private readonly keyPlaces = new Map<string, number>();
   private readonly tokenPlaces = new Map<string, number>();
   /** By key: how many of its events the commit has. */
@@ -70,7 +70,12 @@ export class CommitPlan {
     };
     for (const call of calls) this.list(call);
     for (const [name, known] of Object.entries(this.commit.known)) this.learn(name, known);
-    this.verdicts = calls.map((call) => this.take(call));
+    for (const call of calls) {
+      const verdict = this.take(call);
+      this.verdicts.push(verdict);
+      // The writer may send this call again, and the later ones must not overtake it.
+      if ('firsts' in verdict && verdict.firsts?.includes('')) break;
+    }
   }
 
   /** False if the facts have answered every call. */
@@ -187,7 +192,11 @@ export class CommitPlan {
         }
         if (first ? !first.isOfKey(event.key) : twin!.key !== event.key) return { reason: 'other-key', event: place };
         if (!event.ignoreChanges && differs(earlier.digest, event.digest))
-          return { reason: 'changed', event: place, firsts: this.firstsOf(events) };
+          return {
+            reason: 'changed',
+            event: place,
+            firsts: this.firstsOf(events, place, Boolean(expected || imported)),
+          };
         if (imported) continue;
         if (first) duplicates++;
         else if (expected) return { reason: 'partly-duplicate' };
@@ -212,10 +221,11 @@ export class CommitPlan {
     return undefined;
   }
 
-  private firstsOf(events: readonly EncodedEvent[]): string[] | undefined {
-    const firsts = events.map((event) => this.firstOfBusinessId(event));
-    const stored = firsts.flatMap((first) => (first && 'id' in first ? `${first.id} ${first.version}` : []));
-    return stored.length === events.length ? stored : undefined;
+  private firstsOf(events: readonly EncodedEvent[], changed: number, needsAll: boolean): string[] | undefined {
+    const firsts = events
+      .map((event) => this.firstOfBusinessId(event))
+      .map((first) => (first && 'id' in first ? `${first.id} ${first.version}` : ''));
+    return firsts[changed] === '' || (needsAll && firsts.includes('')) ? undefined : firsts;
   }
 
   private firstOfToken({ once }: EncodedEvent): First | undefined {

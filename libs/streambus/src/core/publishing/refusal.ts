@@ -24,7 +24,10 @@ export class Repeated extends StreamBusError {
 
 /** A business ID has come with another payload or key. */
 export class Changed extends StreamBusError {
-  /** `<id> <version>` of each event's first publish, if all have had one. */
+  /**
+   * Set if the call may yet prove to be a true repeat: `<id> <version>` of each event's first publish, or '' for a new event.
+   * With a new event, the store has left the later calls of the batch alone, so that this one can be sent again before them.
+   */
   declare readonly firsts: string[] | undefined;
 
   constructor(firsts: string[] | undefined, message: string) {

@@ -2,7 +2,8 @@ import { stringify as stableStringify } from 'safe-stable-stringify';
 import { EntryDecoder } from '../events/decode.js';
 import { type EncodedEvent, entryFields } from '../events/entry.js';
 import { definitionsOfTopic } from '../events/event-type.js';
-import { PersonalData } from '../personal/personal-data.js';
+import { revealedIn } from '../events/personal-fields.js';
+import { type PersonalData, sealedEntry } from '../personal/personal-data.js';
 
 /** A digest of personal data goes on with `.<key>.<values>`. Those values can be compared only under one key. */
 export function differs(earlier: string, digest: string): boolean {
@@ -11,29 +12,46 @@ export function differs(earlier: string, digest: string): boolean {
   return earlierPayload !== payload || (earlierKey === key && earlierValues.join() !== values.join());
 }
 
+type Fields = readonly string[];
+
 /**
- * Whether events whose digests differ from those of their first publish still read the same, as when they are retried
- * across a change of schema. `entryOf` gives the first entry of the event at a place.
+ * For a call that was refused because a business ID came with another digest. Its events may still read the same as their
+ * first publish, as after a change of schema. If so, this gives them marked, so that the store takes them for duplicates.
+ * `firsts` has, for each event whose business ID is known, the function that reads the first entry.
  */
-export async function readTheSame(
+export async function asRepeats(
   events: readonly EncodedEvent[],
-  entryOf: (place: number) => Promise<readonly string[] | undefined>,
+  firsts: readonly ((() => Promise<Fields | undefined>) | undefined)[],
   personal: PersonalData,
-): Promise<boolean> {
+): Promise<EncodedEvent[] | undefined> {
   const decoder = new EntryDecoder({}, definitionsOfTopic(events[0]!.topic));
   const isConverted = ({ type }: EncodedEvent) => {
     const { validate, schema = 1 } = decoder.definitionOf(type) ?? {};
     return validate !== undefined || schema > 1;
   };
-  if (!events.some(isConverted)) return false;
-  const read = async (fields: readonly string[] | undefined, { ignoreChanges }: EncodedEvent) => {
-    const decoded = fields && decoder.decode(await personal.openOne(fields), false);
-    return decoded?.kind === 'event' ? stableStringify([decoded.key, ignoreChanges || decoded.event]) : undefined;
-  };
+  if (!events.some(isConverted)) return undefined;
+
   for (const [place, event] of events.entries()) {
-    const first = await read(await entryOf(place), event);
-    const fields = entryFields(event.type, event.data, event.key, '1', event.meta || undefined);
-    if (first === undefined || first !== (await read(fields, event))) return false;
+    if (!firsts[place]) continue;
+    const first = await firsts[place]();
+    if (!first) return undefined;
+    const repeat = entryFields(event.type, event.data, event.key, '1', event.meta || undefined);
+    const both = await personal.open([first, repeat]);
+    // Erased values cannot be compared, so the other's are left out too.
+    const isErased = both.some((fields) => revealedIn(fields).some((values) => values.erased));
+    const [a, b] = (isErased ? [first, repeat].map(erased) : both).map((fields) => {
+      const decoded = decoder.decode(fields, false);
+      return decoded.kind === 'event'
+        ? stableStringify([decoded.key, event.ignoreChanges || decoded.event])
+        : undefined;
+    });
+    if (a === undefined || a !== b) return undefined;
   }
-  return true;
+  return events.map((event, place) => (firsts[place] ? { ...event, ignoreChanges: true } : event));
+}
+
+/** The entry as it reads after an erasure. */
+function erased(fields: Fields): Fields {
+  const entry = sealedEntry(fields);
+  return entry?.open(entry.ids.map((id) => ({ id, subject: '', secret: undefined }))) ?? fields;
 }

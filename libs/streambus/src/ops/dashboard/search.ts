@@ -5,6 +5,7 @@ import { timeOfId } from '../../core/log/stream-id.js';
 import { parseEventRef, type Topic } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { DeadLetters } from '../groups/dead-letters.js';
+import { Tracer } from '../trace/trace.js';
 import { placeOf, RecordedGroup } from '../groups/recorded-group.js';
 import { businessIdOf } from '../topics/entries.js';
 import { findBusinessId, findId } from '../trace/find-event.js';
@@ -42,7 +43,7 @@ async function search(given: BusEnv, topic: Topic, text: string, before?: (strin
   const traces: string[] = [];
   // A key may end in a space.
   for (const key of new Set([text, id].filter(Boolean)))
-    if ((await env.log.keyPage(topic.name, key, { limit: 1, order: 'newest-first' })).version > 0) traces.push(key);
+    if (await new Tracer(env).knowsKey(topic, key)) traces.push(key);
   const found = (await findBusinessId(env, topic, id)) ?? (await findId(env, topic, id));
   // An order's ID is often its key too, and a command's ID marks all its events.
   if (found && traces.includes(found.entry.key!)) return { traces };

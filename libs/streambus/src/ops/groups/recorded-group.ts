@@ -1,6 +1,7 @@
 import type { EventPlace } from '../../core/consuming/dead-letter.js';
 import { quote, StreamBusError } from '../../core/errors.js';
 import { mayBeIn, parseEventRef } from '../../core/topic.js';
+import { restoreGroups } from '../../redis/archiving/saved-groups.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisFlowStore } from '../../redis/consuming/flow-store.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
@@ -22,15 +23,18 @@ export class RecordedGroup {
     readonly flow: RedisFlowStore,
   ) {}
 
-  /** Fails with `NOT_FOUND`. */
+  /** Fails with `NOT_FOUND`, unless Redis has only lost the group and the archive has it. */
   static async find(env: BusEnv, name: string): Promise<RecordedGroup> {
-    const records = await env.registry.list<GroupRecord>('group');
-    const [storedAs = name] = [...records].find(([, record]) => record.name === name) ?? [];
-    return RecordedGroup.open(
-      env,
-      storedAs,
-      records.get(storedAs) ?? (await env.registry.find<GroupRecord>('group', storedAs)),
-    );
+    const found = (await recordOf(env, name)) ?? (await restoreGroups(env).then(() => recordOf(env, name)));
+    const [storedAs, record] = found ?? [name, await env.registry.find<GroupRecord>('group', name)];
+    return RecordedGroup.open(env, storedAs, record);
+  }
+
+  /** Like `find`, for a change. Streams come back one by one after a loss of Redis, and a change must reach them all. */
+  static async findWhole(env: BusEnv, name: string): Promise<RecordedGroup> {
+    const { storedAs, record } = await RecordedGroup.find(env, name);
+    const topics = new Set([...record.topics, ...(await restoreGroups(env, storedAs))]);
+    return RecordedGroup.open(env, storedAs, { ...record, topics: [...topics].toSorted() });
   }
 
   /** In alphabetical order: all, or those that read a topic. */
@@ -100,6 +104,12 @@ export class RecordedGroup {
       .slice(start ? this.targets.indexOf(start.target) : 0)
       .map((target) => ({ target, after: target === start?.target ? start.id : undefined }));
   }
+}
+
+/** A group's stored name and its record, by either of its names. */
+async function recordOf({ registry }: BusEnv, name: string): Promise<[string, GroupRecord] | undefined> {
+  const records = [...(await registry.list<GroupRecord>('group'))];
+  return records.find(([, record]) => record.name === name) ?? records.find(([storedAs]) => storedAs === name);
 }
 
 export function placeOf({ stream }: Pick<GroupControl, 'stream'>, id: string): EventPlace {

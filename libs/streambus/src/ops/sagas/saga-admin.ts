@@ -116,9 +116,11 @@ export class SagaAdmin {
 
   /** Fails with `NOT_FOUND`. */
   static async find(env: BusEnv, name: string): Promise<SagaAdmin> {
+    const group = await RecordedGroup.find(env, name).catch((error: unknown) => {
+      if (!hasCode(error, 'NOT_FOUND')) throw error;
+    });
+    if (group?.record.saga) return new SagaAdmin(env, group);
     const sagas = await sagaNames(env);
-    if (sagas.some((saga) => saga.name === name || saga.storedAs === name))
-      return new SagaAdmin(env, await RecordedGroup.find(env, name));
     throw new StreamBusError(
       'NOT_FOUND',
       `Namespace "${env.namespace}" has no saga ${quote(String(name))}. Its sagas: ${sagas.map((saga) => saga.name).join(', ') || 'none'}.`,

@@ -81,6 +81,14 @@ export class Tracer {
     }
   }
 
+  /** Whether the key has events. Of one that only another program has written, only a group that holds it knows. */
+  async knowsKey(topic: Topic, key: string): Promise<boolean> {
+    const { version, events } = await this.traceKey(topic, await RecordedGroup.list(this.env, topic.name), key, {
+      limit: 1,
+    });
+    return version > 0 || events.length > 0;
+  }
+
   private async find(topicName: string, text: string, query: TraceQuery): Promise<Trace> {
     const { upTo, limit } = parseOptions(querySchema, query, 'Tracing a key');
     const topic = await this.env.topics.find(topicName);

@@ -24,6 +24,19 @@ export interface Append {
   settle(outcome: Receipt[] | StreamBusError): void;
 }
 
+/** The same call with other events. */
+export function withEvents(append: Append, events: readonly EncodedEvent[]): Append {
+  return {
+    events,
+    conditions: append.conditions,
+    get abandoned() {
+      return append.abandoned;
+    },
+    sending: (sent) => append.sending(sent),
+    settle: (outcome) => append.settle(outcome),
+  };
+}
+
 export type AppendReply =
   | { outcome: 'appended'; receipts: string; refusals: Record<number, Refusal>; anyCold?: true }
   | { outcome: 'stale' | 'repartitioned' }

@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { readTheSame } from '../../core/publishing/repeats.js';
+import { asRepeats } from '../../core/publishing/repeats.js';
 import { backoffMs, RESEND_BACKOFF } from '../../core/time/backoff.js';
 import { sleep } from '../../core/time/clock.js';
 import { hasCode, isOutage, isPassing, type StreamBusError } from '../../core/errors.js';
+import type { EncodedEvent } from '../../core/events/entry.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import { ArchiveWriter, topicMoved } from '../archiving/archive-writer.js';
 import { type ArchiveDemand, type Looked, lookUpCold } from '../archiving/cold-keys.js';
@@ -10,7 +11,7 @@ import type { BusEnv } from '../bus-env.js';
 import { type Argument, type Connection, runScript } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
 import { toBusError } from '../connection/redis-error.js';
-import { type Append, type AppendReply, outcomesOf, parseReceipt, toReceipt } from './append-batch.js';
+import { type Append, type AppendReply, outcomesOf, parseReceipt, withEvents, toReceipt } from './append-batch.js';
 import { type Destination, INTO_STREAM } from './destination.js';
 import type { Durability } from './durability.js';
 import { Changed, refusalError } from '../../core/publishing/refusal.js';
@@ -21,6 +22,8 @@ const BATCH_EVENTS = 250;
 const BATCH_CHARACTERS = 1024 * 1024;
 /** A stream may get only one batch through for each sync of the disk, so those are this many times larger. */
 const SYNCED_BATCH_FACTOR = 10;
+
+type Outcome = Receipt[] | StreamBusError;
 
 /** What all the writers of one sink share. */
 export interface SinkShared {
@@ -114,7 +117,10 @@ export class StreamWriter {
         calls = batch;
         if (reply.outcome === 'appended') {
           this.expectsCold = reply.anyCold === true;
-          return () => this.answer(batch, outcomesOf(batch, reply, stream));
+          // Only a refusal can hold the next batch up. Otherwise the receipts are read while Redis works on that.
+          if (Object.keys(reply.refusals).length === 0)
+            return () => this.answer(batch, outcomesOf(batch, reply, stream));
+          return await this.sortOut(batch, outcomesOf(batch, reply, stream));
         }
         for (const append of batch) append.sending(false);
         if (reply.outcome === 'unverified') await this.sendUntilAnswered(batch, () => env.streamSync.align(stream));
@@ -146,6 +152,7 @@ export class StreamWriter {
           ? outcome.map((placed) => toReceipt(placed, stream))
           : refusalError(outcome, { events: batch[place]!.events, ...batch[place]!.conditions }, stream),
       );
+    if (outcomes.some((outcome) => 'firsts' in outcome)) return copied.then(() => this.sortOut(batch, answers()));
     copied.then(
       () => this.answer(batch, answers()),
       (error: unknown) => batch.forEach((append) => append.settle(toBusError(error))),
@@ -224,20 +231,41 @@ export class StreamWriter {
     }
   }
 
-  /** Never rejects. */
-  private async settleChanged(append: Append, error: Changed): Promise<void> {
+  /**
+   * A call with new events may have been refused only for a repeat in another schema. The store has then left the later
+   * calls alone. This queues them again, behind that call if it is sound. Gives the function that answers the earlier ones.
+   */
+  private async sortOut(batch: readonly Append[], outcomes: Outcome[]): Promise<() => void> {
+    const place = outcomes.findIndex((outcome) => outcome instanceof Changed && outcome.firsts?.includes(''));
+    if (place < 0) return () => this.answer(batch, outcomes);
+    this.answer(batch.slice(0, place), outcomes.slice(0, place));
+    const [doubted, ...later] = batch.slice(place) as [Append, ...Append[]];
+    for (const append of [doubted, ...later]) append.sending(false);
+    const events = await this.checkRepeats(doubted, outcomes[place] as Changed);
+    if (!Array.isArray(events)) doubted.settle(events);
+    this.queue.unshift(...(Array.isArray(events) ? [withEvents(doubted, events)] : []), ...later);
+    return () => {};
+  }
+
+  /** Gives the call's events as `asRepeats` does, or else the error that it ends with. Never rejects. */
+  private async checkRepeats({ events }: Append, error: Changed): Promise<EncodedEvent[] | StreamBusError> {
     const { stream, env } = this;
-    const firsts = error.firsts!.map((first) => parseReceipt(`${first} duplicate`, stream));
-    const entryOf = (place: number) => env.log.entry(env.topics.current(stream), firsts[place]!.id);
-    append.settle(
-      await readTheSame(append.events, entryOf, env.personal).then(
-        (same) => (same ? firsts : error),
-        (thrown: unknown) => (isOutage(thrown) || hasCode(thrown, 'KEYS_UNAVAILABLE') ? thrown : error),
-      ),
+    const firsts = error.firsts!.map((first) => {
+      return first ? () => env.log.entry(env.topics.current(stream), parseReceipt(first, stream).id) : undefined;
+    });
+    return asRepeats(events, firsts, env.personal).then(
+      (repeats) => repeats ?? error,
+      (thrown: unknown) => (isOutage(thrown) || hasCode(thrown, 'KEYS_UNAVAILABLE') ? thrown : error),
     );
   }
 
-  private answer(batch: readonly Append[], outcomes: (Receipt[] | StreamBusError)[]): void {
+  private async settleChanged(append: Append, error: Changed): Promise<void> {
+    const checked = await this.checkRepeats(append, error);
+    const receipts = () => error.firsts!.map((first) => parseReceipt(`${first} duplicate`, this.stream));
+    append.settle(Array.isArray(checked) ? receipts() : checked);
+  }
+
+  private answer(batch: readonly Append[], outcomes: Outcome[]): void {
     batch.forEach((append, index) => {
       const outcome = outcomes[index]!;
       if (outcome instanceof Changed && outcome.firsts) void this.settleChanged(append, outcome);

@@ -7,7 +7,7 @@
 --          with calls and events counted from 1
 -- ARGV[2]  the events, as publishing/lib/append lists them: that many `texts`, each followed by NUL, or else JSON
 -- ARGV[3]  for an archived topic, `checked` as archiving/lib/guard takes it
--- Returns  JSON { outcome: 'appended', receipts: one line per event, refusals: { call: { reason, event?, expectation?, actual? } } }
+-- Returns  JSON { outcome: 'appended', receipts: one line per event, refusals: { call: as Refusal in core/publishing/refusal.ts } }
 --          or { outcome: 'stale' | 'repartitioned' | 'unverified' | 'archive-decides' } or { outcome: 'cold', keys, through } (nothing
 --          appended; see archiving/lib/guard). A resent batch gets its first reply again.
 --#include publishing/lib/append
@@ -39,8 +39,10 @@ if not append then return remember(batch, lastBatch, { outcome = 'cold', keys = 
 local refusals, listed, done, conditional = {}, {}, 0, next(batch.expected) ~= nil
 for call, size in ipairs(batch.sizes) do
   local name = conditional and tostring(call)
-  local refused = append(done + 1, done + size, name and batch.expected[name], unchecked[call], batch.imported, name and batch.commands[name])
+  local refused, mayComeAgain = append(done + 1, done + size, name and batch.expected[name], unchecked[call], batch.imported, name and batch.commands[name])
   if refused then refusals[tostring(call)] = refused end
+  -- The later calls must not overtake it, so the writer sends those again too.
+  if mayComeAgain then break end
   done = done + size
   if batch.instances and batch.instances[name] and not refused then listed[#listed + 1] = batch.instances[name] end
 end

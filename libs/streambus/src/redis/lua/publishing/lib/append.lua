@@ -90,18 +90,18 @@ local function openAppender(keys, events, batch, coldOf)
     return firstKey ~= nil and key ~= '' and firstKey ~= key
   end
 
-  -- '<id> <version>' of the first event with each one's business ID, if all have one.
+  -- '<id> <version>' of the first event with each one's business ID, or '' where there is none. And whether there is such a gap.
   local function firstsOf(from, to)
-    local found = {}
+    local found, anyNew = {}, false
     for n = from, to do
       local first = firsts[events[(n - 1) * EVENT_WIDTH + 5]]
-      if not first then return nil end
-      found[#found + 1] = string.match(first, '^%S+ %S+')
+      found[#found + 1], anyNew = first and string.match(first, '^%S+ %S+') or '', anyNew or not first
     end
-    return found
+    return found, anyNew
   end
 
-  -- Why events `from` to `to` cannot be appended, if there is a reason.
+  -- Why events `from` to `to` cannot be appended, if there is a reason. And whether their writer may send them again,
+  -- having found that they only repeat events of another schema.
   local function refusal(from, to, expected, imported, command)
     if command and firsts[command[1]] and not imported then return { reason = 'repeated' } end
     local digests, keysOf, duplicates = from < to and {}, from < to and {}, 0
@@ -118,7 +118,9 @@ local function openAppender(keys, events, batch, coldOf)
           return { reason = 'other-key', event = n - from }
         end
         if earlier and differs(earlier, digest) then
-          return { reason = 'changed', event = n - from, firsts = firstsOf(from, to) }
+          local found, anyNew = firstsOf(from, to)
+          if not stored or (anyNew and (expected or imported)) then return { reason = 'changed', event = n - from } end
+          return { reason = 'changed', event = n - from, firsts = found }, anyNew
         end
         if stored and not imported then duplicates = duplicates + 1 end
         if earlier and not stored and expected and not imported then return { reason = 'partly-duplicate' } end
@@ -154,10 +156,11 @@ local function openAppender(keys, events, batch, coldOf)
   -- all new or all duplicates, and with IDs of one millisecond.
   -- Events that are `imported` are history, in which the same event may have come twice.
   local function append(from, to, expected, unchecked, imported, command)
-    local refused = unchecked and { reason = 'unchecked' } or (anyRepeat or expected) and refusal(from, to, expected, imported, command)
+    local refused, mayComeAgain = unchecked and { reason = 'unchecked' }, false
+    if not refused and (anyRepeat or expected) then refused, mayComeAgain = refusal(from, to, expected, imported, command) end
     if refused then
       for n = from, to do receipts[n] = '' end
-      return refused
+      return refused, mayComeAgain
     end
     local idPattern = '*'
     for n = from, to do
