@@ -200,14 +200,13 @@ export class Model {
     }
   }
 
-  /** What operators and deploys do to the view. */
+  /** What operators and deploys do to the view. A repair leaves a skipped event out, and so changes nothing here. */
   private mend(step: Step, place: number): undefined {
     if (step.do === 'stall and skip') {
       this.publish([stalling(place, step.wallet)]);
       this.gaps.push(this.log.at(-1)!);
     }
     if (step.do === 'replay') this.gaps = [];
-    if (step.do === 'repair') this.gaps = this.gaps.filter(({ wallet }) => wallet !== step.wallet);
     if (step.do === 'rebuild') [this.gaps, this.previousGaps] = [[], this.gaps];
     if (step.do === 'rollback') [this.gaps, this.previousGaps] = [this.previousGaps!, this.gaps];
     if (step.do === 'deploy' && step.change === 'view') [this.gaps, this.previousGaps] = [[], undefined];

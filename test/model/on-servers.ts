@@ -47,8 +47,10 @@ export class OnServers {
   private readonly coming = new Map<string, string>();
   private readonly receipts: Receipt[] = [];
   private deadlinesUntil = 0;
-  /** Whether there is a generation to roll back to. A loss or an erasure may have removed it. */
+  /** Whether there is a generation to roll back to. A loss may have removed it. */
   private previous: 'none' | 'kept' | 'perhaps' | 'unknown' = 'none';
+  /** An erasure removes the previous generation, also one that was made just after it. */
+  private hasErased = false;
   /** Whether a call of this step was repeated, so that its first try may have had the effect. */
   private repeated = false;
 
@@ -265,8 +267,8 @@ export class OnServers {
         const pod = pods.next()!;
         await pod.settle({ timeout: PATIENCE.timeoutMs / 4 });
         await lookAtWork(pod, outside, picture);
-      if (!all) return true;
-      await lookAtApp(pod, outside, picture);
+        if (!all) return true;
+        await lookAtApp(pod, outside, picture);
         await lookAsOperator(pod, picture);
         if (pod.build.ledger === 'postgres') await lookAtEffects(this.servers.database.pool, pods.namespace, picture);
         return true;
@@ -299,7 +301,10 @@ export class OnServers {
     if (letters.length !== dead.length || dead.length === 0) return;
     if (action === 'redrive') for (const ref of dead) this.outside.mended.add(ref);
     const refs = letters.map(({ ref }) => ref);
-    const result = await this.insist(({ admin, names }) => admin[action](names.billing, refs));
+    const release = () => this.insist(({ admin, names }) => admin[action](names.billing, refs));
+    const result = await release();
+    // Redis may have lost the dead letters just as they were looked for. The count then says so.
+    if (step.fault && result < refs.length) await release();
     const expected = this.note(step, place);
     if (!step.fault) this.compare([{ result }], expected);
   }
@@ -309,7 +314,7 @@ export class OnServers {
     const hadKey = await this.insist(({ admin }) => admin.erase(person));
     if (moves.length > 0 && !this.repeated) same('the erasure', hadKey, true);
     for (const { ref } of moves) this.outside.erased.add(ref);
-    if (this.previous === 'kept') this.previous = 'perhaps';
+    this.hasErased = true;
     this.note(step, place);
   }
 
@@ -350,7 +355,7 @@ export class OnServers {
     if (step.do === 'rollback') {
       if (this.previous === 'unknown') return;
       const answer = await this.insist(run as never).then(() => undefined, refusalOf);
-      if (this.previous !== 'perhaps')
+      if (this.previous === 'none' || (this.previous === 'kept' && !this.hasErased))
         this.compare([answer], this.previous === 'none' ? { error: 'NOT_FOUND' } : undefined);
       if (answer) return;
     } else {

@@ -11,7 +11,8 @@ import {
   type StreamRef,
   type Watch,
 } from '../log/log.js';
-import { compareIds, previousId } from '../log/stream-id.js';
+import { compareIds, previousId, ZERO_ID } from '../log/stream-id.js';
+import { waitsForArchive } from '../topic.js';
 import type { ArchiveAccess } from './archive-access.js';
 
 /**
@@ -56,9 +57,12 @@ export class ArchivedLog implements Log {
     const extent = await this.recent.extent(stream);
     if (isLost(stream, extent)) return this.restore(stream).then(() => this.entry(stream, id));
     const boundary = archivedOnlyThrough(extent);
-    if (boundary === undefined || compareIds(id, boundary) > 0) return undefined;
+    const isTrimmed = boundary !== undefined && compareIds(id, boundary) <= 0;
+    // An ID may come from the archive, while Redis has gone back to before it.
+    if (!isTrimmed && !(waitsForArchive(stream.topic) && this.archive.given)) return undefined;
     const query = { after: previousId(id), to: id, count: 1, bytes: 1 };
-    return (await this.archive.read(stream, boundary, (store) => store.page(stream, query))).entries[0]?.fields;
+    return (await this.archive.read(stream, boundary ?? ZERO_ID, (store) => store.page(stream, query))).entries[0]
+      ?.fields;
   }
 
   async keyPage(topic: string, key: string, options: KeyPageOptions = {}): Promise<KeyPage> {

@@ -1,7 +1,7 @@
 import { readEnvelope } from '../../core/events/envelope.js';
 import { earlier } from '../../core/log/intervals.js';
 import { waitsForArchive } from '../../core/topic.js';
-import type { GroupRecord } from '../consuming/group-record.js';
+import { type GroupRecord, mergeRecords } from '../consuming/group-record.js';
 import type { GroupStream } from '../consuming/group-stream.js';
 import type { ArchiveEnv } from './archive-env.js';
 import type { StreamSync } from './stream-sync.js';
@@ -75,17 +75,17 @@ export async function restoreGroup(
   }
 }
 
-/** Gives the registry a group's record, or the stream's topic in it, where it lacks that. */
+/** Gives the registry the saved record, unless it has a newer one. Only this stream's topic is added, since only that is restored. */
 export async function recordAgain(
   { registry }: ArchiveEnv,
   { group, stream }: GroupStream,
   saved: GroupRecord,
 ): Promise<void> {
-  await registry.update<GroupRecord>('group', group, (current) => ({
-    ...(saved.name !== undefined && { name: saved.name }),
-    ...(current ?? saved),
-    topics: [...new Set([...(current?.topics ?? []), stream.topic.name])].toSorted(),
-  }));
+  await registry.update<GroupRecord>('group', group, (current) =>
+    current
+      ? mergeRecords({ ...saved, topics: [stream.topic.name] }, current)
+      : { ...saved, topics: [stream.topic.name] },
+  );
 }
 
 async function planOf(

@@ -18,6 +18,8 @@ export interface GroupRecord {
   /** If each has a rate limit of its own. */
   limitsBy?: 'key' | 'tenant';
   saga?: true;
+  /** When that boot was, by Redis's clock. After a loss, it tells which of two records is the newer. */
+  bootMs?: number;
 }
 
 export function groupRecord(
@@ -40,5 +42,15 @@ export function groupRecord(
     breaker: options.breaker && true,
     limitsBy: typeof by === 'function' ? 'tenant' : by === 'key' ? by : undefined,
     saga: saga || undefined,
+  };
+}
+
+/** Two records of one group as one: the options of the later boot, and the topics of both. */
+export function mergeRecords(first: GroupRecord | undefined, second: GroupRecord): GroupRecord {
+  const [older, newer] = first && (first.bootMs ?? 0) > (second.bootMs ?? 0) ? [second, first] : [first, second];
+  return {
+    ...newer,
+    name: newer.name ?? older?.name,
+    topics: [...new Set([...(older?.topics ?? []), ...newer.topics])].toSorted(),
   };
 }

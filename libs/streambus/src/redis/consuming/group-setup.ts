@@ -29,6 +29,7 @@ export class GroupSetup {
     private readonly definition: GroupDefinition,
     private readonly env: BusEnv,
     private readonly logger: Logger,
+    private readonly recordGroup: () => Promise<void>,
   ) {}
 
   /** A new link may lead to a Redis that has gone back, and where that matters the archive can tell. */
@@ -82,6 +83,7 @@ export class GroupSetup {
     }
     if (reply.outcome === 'recreated')
       this.logger.error('The group was missing from Redis, and has been created again without skipping events');
+    if (this.listed) await this.recordGroup();
     this.listed = reply.types;
     // Before it runs anything, or a loss of Redis would have it begin anew.
     if (topic.archive && !saved) await env.groupSync.save(target, groupRecord(this.definition, undefined));

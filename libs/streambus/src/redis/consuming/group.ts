@@ -12,10 +12,11 @@ import { LossDetector } from '../../core/log/loss-detector.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
 import { RedisLosses } from '../log/losses.js';
+import { redisTime } from '../connection/time.js';
 import { Consumer } from './consumer.js';
 import { RedisFlowStore } from './flow-store.js';
 import { checkName, watchForRename } from './group-names.js';
-import { type GroupRecord, groupRecord } from './group-record.js';
+import { type GroupRecord, groupRecord, mergeRecords } from './group-record.js';
 import { GroupSetup } from './group-setup.js';
 import { GroupStream } from './group-stream.js';
 import { LedgerWatch } from './ledger-watch.js';
@@ -35,6 +36,7 @@ export class Group implements Activity {
   private readonly streams = new Map<string, { consumer: Consumer; setup: GroupSetup; stream: Stream }>();
   private readonly ledgerWatches: LedgerWatch[] = [];
   private readonly sweep: Loop | undefined;
+  private bootMs: number | undefined;
   private renameWatch: Loop | undefined;
 
   constructor(
@@ -89,11 +91,21 @@ export class Group implements Activity {
       }
     }
     // Only now, since a group that is recorded but missing counts as lost, and comes back from the start.
-    await registry.update<GroupRecord>('group', name, (earlier) => groupRecord(this.definition, earlier));
+    this.bootMs ??= Math.max(Math.floor(await redisTime(this.env.redis)), (recorded?.bootMs ?? 0) + 1);
+    await this.record();
     // After Redis, so that retention keeps the group's events while its store is down.
     await this.ledger?.prepare();
     // No handler runs before this has succeeded. A watch that fails here reports that from its loop.
     await Promise.allSettled(this.ledgerWatches.map((watch) => watch.runOnce()));
+  }
+
+  /** Also called after each reconnect, since Redis may have gone back to the record of an earlier boot. */
+  private async record(): Promise<void> {
+    const { definition, bootMs } = this;
+    if (bootMs === undefined) return;
+    await this.env.registry.update<GroupRecord>('group', definition.storedAs, (earlier) =>
+      mergeRecords(earlier, { ...groupRecord(definition, earlier), bootMs }),
+    );
   }
 
   open(): void {
@@ -155,7 +167,7 @@ export class Group implements Activity {
     const { name, storedAs: group, options, onDeadLetter } = this.definition;
     const logger = env.logger.child({ stream: stream.key, group: name });
     const target = new GroupStream(env.redis, stream, group);
-    const setup = new GroupSetup(target, handlers, this.definition, env, logger);
+    const setup = new GroupSetup(target, handlers, this.definition, env, logger, () => this.record());
     const origin = {
       namespace: env.namespace,
       group,

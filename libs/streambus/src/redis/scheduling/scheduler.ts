@@ -5,6 +5,7 @@ import type { BusEnv } from '../bus-env.js';
 import { scheduleChannel, type Stream } from '../namespace/keys.js';
 import { Subscription } from '../connection/subscription.js';
 import { StreamScheduler } from './stream-scheduler.js';
+import { isOutage } from '../../core/errors.js';
 import { waitsForArchive } from '../../core/topic.js';
 
 // Announcements do the waking. A search makes up for one that was lost, and for a step of Redis's clock.
@@ -41,7 +42,9 @@ export class Scheduler implements Activity {
   }
 
   async runOnce(stopping: AbortSignal): Promise<number> {
-    const { topics } = this.env;
+    const { topics, topicRecords, archive } = this.env;
+    // A Redis that has just come back empty lists no topics, and their schedules would wait for the next search.
+    if (archive.given) await topicRecords.align().catch((error: unknown) => isOutage(error) || Promise.reject(error));
     const streams = (await topics.list()).flatMap((topic) => topics.streams(topic));
     // Settled, so that one Cluster node that is down keeps no other node's schedules waiting.
     const outcomes = await Promise.allSettled(
