@@ -1,3 +1,20 @@
+/**
+ * Most applications need only these few names. The rest of this page is mainly the types of their options and results.
+ *
+ * | To | Use |
+ * | --- | --- |
+ * | Set the bus up | {@link StreamBusModule} |
+ * | Declare and publish events | {@link EventType}, {@link StreamBus} |
+ * | Handle events | {@link ConsumerGroup}, {@link Handle}, {@link HandlerContext}, {@link PermanentError} |
+ * | Keep a view, and read it | {@link Projection}, {@link Apply}, {@link ProjectionContext}, {@link Projections}, {@link View} |
+ * | Check a rule before storing an event | {@link Aggregate}, {@link EventStore} |
+ * | Follow a process over time | {@link DurableSaga}, {@link StartOn}, {@link On}, {@link OnDeadline}, {@link SagaContext} |
+ * | Deal with errors | {@link StreamBusError}, {@link StreamBusExceptionFilter} |
+ * | Operate it | {@link BusHealth}, {@link BusAdmin} |
+ *
+ * @packageDocumentation
+ */
+
 // The module
 export { type StreamBusAsyncOptions, StreamBusModule, type StreamBusOptionsFactory } from './nest/stream-bus.module.js';
 export type { StreamBusOptions } from './nest/module-options.js';
@@ -39,13 +56,7 @@ export { Projection, type ProjectionOptions } from './core/projecting/projection
 export type { ProjectionContext, ProjectionTables, WritableView } from './core/projecting/context.js';
 export { Projections } from './nest/projecting/projections.js';
 export type { View } from './core/projecting/views/view.js';
-export type {
-  ViewCountOptions,
-  ViewListOptions,
-  ViewQueryOptions,
-  ViewReadOptions,
-} from './core/projecting/views/view-options.js';
-export type { ViewOrder, ViewRange, ViewWhere } from './core/projecting/views/query.js';
+export type { ViewListOptions, ViewQueryOptions, ViewReadOptions } from './core/projecting/views/view-options.js';
 export type { ViewPage } from './core/projecting/views/reads.js';
 export type { ReplayResult } from './core/projecting/checkpoint.js';
 export type {
@@ -67,16 +78,12 @@ export { Aggregate, type AggregateClass, type AggregateOptions } from './core/ev
 export type { Loaded } from './core/event-store/aggregate-loader.js';
 export {
   type AppendOptions,
-  type CommandOptions,
   type Decide,
-  type DecideAll,
   EventStore,
   type ExecuteOptions,
   type LoadOptions,
   type ReadOptions,
-  type StatesOf,
   type StoredEvent,
-  type TransactKeys,
 } from './core/event-store/event-store.js';
 
 // Sagas
@@ -119,13 +126,12 @@ export type { BackfillOptions, BackfillResult } from './ops/groups/backfill.js';
 export type { LedgerRecord } from './ops/groups/ledger-records.js';
 export type { ScheduledEvent, SchedulePage, ScheduleQuery } from './ops/scheduling/schedule-admin.js';
 export type { RecurringEvent } from './ops/scheduling/recurring.js';
-export type { SagaHistory, SagaInstance, SagaStuck } from './ops/sagas/instance-view.js';
-export type { DeadlineTime, ListedSagaInstance, SagaQuery, SagaStatus } from './ops/sagas/saga-admin.js';
+export type { SagaHistory, SagaInstance } from './ops/sagas/instance-view.js';
+export type { ListedSagaInstance, SagaStatus } from './ops/sagas/saga-admin.js';
 export type { Trace, TracedEvent, TraceQuery } from './ops/trace/trace.js';
-export type { TracedAppend } from './ops/trace/traced-append.js';
-export type { Catalog, CatalogService, CatalogType } from './ops/catalog/catalog.js';
-export type { Actor, AuditRecord } from './core/reporting/audit.js';
-export type { AuditPage, AuditQuery } from './ops/audit/audit-log.js';
+export type { Catalog } from './ops/catalog/catalog.js';
+export type { AuditRecord } from './core/reporting/audit.js';
+export type { AuditPage } from './ops/audit/audit-log.js';
 export type { BusStatus } from './ops/bus-status.js';
 export type { Diagnosis } from './ops/doctor/doctor.js';
 export type { Finding } from './ops/doctor/finding.js';

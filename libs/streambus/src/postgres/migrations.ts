@@ -50,7 +50,7 @@ export async function migrate<Tx>(database: Database<Tx>, component: Component, 
     const remedy = message.includes('permission denied')
       ? `. As the tables' owner, apply postgresSchema('${name}') and grant this role their use.`
       : '';
-    throw new Error(`Postgres cannot be used for the ${name}: ${message}${remedy}`, { cause });
+    throw new Error(`Postgres has failed to prepare the tables of the ${name}: ${message}${remedy}`, { cause });
   }
 }
 

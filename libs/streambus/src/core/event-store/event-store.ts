@@ -44,7 +44,7 @@ export interface ReadOptions extends LoadOptions {
   fromVersion?: number;
 }
 
-/** Names a request, so that it counts once however often it is made within the topic's `dedup` window. */
+/** Names a request, so that it counts once however often it is made within the topic's `dedup` window. @inline */
 export interface CommandOptions {
   /** Chosen by whoever repeats the request, and unique in the topic. */
   id: string | number;
@@ -81,13 +81,13 @@ export interface StoredEvent extends EventTimes {
 /** Gives the events that a command leads to, or throws to refuse it. It may run several times. */
 export type Decide<State> = (state: State, version: number) => readonly object[] | Promise<readonly object[]>;
 
-/** What `transact` loads: under each name of your choice, an aggregate and a key. */
+/** What `transact` loads: under each name of your choice, an aggregate and a key. @inline */
 export type TransactKeys = Record<string, readonly [aggregate: AggregateClass, key: string | number]>;
 
-/** The states of those keys, under the same names. */
+/** The states of those keys, under the same names. @inline */
 export type StatesOf<Keys extends TransactKeys> = { -readonly [Name in keyof Keys]: InstanceType<Keys[Name][0]> };
 
-/** As `Decide`, for several keys. */
+/** As `Decide`, for several keys. @inline */
 export type DecideAll<Keys extends TransactKeys> = (
   states: StatesOf<Keys>,
   versions: Record<keyof Keys, number>,

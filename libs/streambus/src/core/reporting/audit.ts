@@ -1,7 +1,7 @@
 export const AUDIT_TOPIC = 'streambus.audit';
 export const [BEGUN, ENDED] = ['change.begun', 'change.ended'];
 
-/** Who makes a change, and why. */
+/** Who makes a change, and why. @inline */
 export interface Actor {
   /** Any name for the person or program, of at most 200 characters. */
   user?: string | undefined;

@@ -9,7 +9,7 @@ import { AUDIT_TOPIC, type AuditRecord, BEGUN, ENDED } from '../../core/reportin
 import { parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 
-/** Which changes to list. All that are given must match. */
+/** Which changes to list. All that are given must match. @inline */
 export interface AuditQuery {
   /** The whole name. */
   user?: string;

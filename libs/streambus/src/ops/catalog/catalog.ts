@@ -12,7 +12,7 @@ export interface Catalog {
   types: CatalogType[];
 }
 
-/** One service, or with the name null all applications that name none. */
+/** One service, or with the name null all applications that name none. @inline */
 export interface CatalogService {
   name: string | null;
   /** `'down'`: it has no process, and is expected back. `'retired'`: an operator has said that it is not. */
@@ -24,7 +24,7 @@ export interface CatalogService {
   readers: { kind: ReaderKind; name: string }[];
 }
 
-/** An event type, and who uses it. */
+/** An event type, and who uses it. @inline */
 export interface CatalogType {
   topic: string;
   /** Its name today. */

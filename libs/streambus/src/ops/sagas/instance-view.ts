@@ -12,7 +12,7 @@ import {
 import type { BusEnv } from '../../redis/bus-env.js';
 import { isoTime, shown } from '../topics/entries.js';
 
-/** Why an instance does not go on by itself. */
+/** Why an instance does not go on by itself. @inline */
 export interface SagaStuck {
   reason: string;
   /** The `ref` of the dead letter that it waits behind, if it does. */

@@ -29,7 +29,7 @@ export interface SagaStatus {
   oldestAt: string | null;
 }
 
-/** Which instances to list. Without a filter: the open ones, oldest first. */
+/** Which instances to list. Without a filter: the open ones, oldest first. @inline */
 export interface SagaQuery {
   /** Those behind a dead letter, and then those with a deadline that was skipped or cancelled. */
   stuck?: boolean;
@@ -49,7 +49,7 @@ export interface ListedSagaInstance extends SagaInstance {
   cursor: string;
 }
 
-/** A deadline's new time: `at` a Date, epoch milliseconds or an ISO time, or after a `delay` from now. */
+/** A deadline's new time: `at` a Date, epoch milliseconds or an ISO time, or after a `delay` from now. @inline */
 export type DeadlineTime = { at: Date | number | string; delay?: never } | { delay: Duration; at?: never };
 
 /** Where an item stands: at a time in one of the saga's lists, or at the `ref` of a dead letter. */

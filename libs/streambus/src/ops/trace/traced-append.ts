@@ -4,7 +4,7 @@ import { previousId, shiftedId } from '../../core/log/stream-id.js';
 
 const LISTED = { count: 20, bytes: 256 * 1024 };
 
-/** The events that were stored in one step, of whichever key. */
+/** The events that were stored in one step, of whichever key. @inline */
 export interface TracedAppend {
   /** Null if the call named no command. */
   commandId: string | null;

@@ -3,10 +3,10 @@ import { unavailable } from '../../core/archiving/archive-access.js';
 import type { Call } from '../../core/archiving/commit-plan.js';
 import type { BatchName, NotTaken } from '../../core/archiving/commit.js';
 import type { ArchiveStore } from '../../core/archiving/ports.js';
-import { configError, hasCode, type StreamBusError } from '../../core/errors.js';
+import { configError, type StreamBusError } from '../../core/errors.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
-import { endOutage, noteOutage } from './outage-note.js';
+import { OutageNote } from './outage-note.js';
 
 /** Batches that follow each other more closely than this share one look at Redis. */
 const FRESH_MS = 100;
@@ -41,7 +41,7 @@ export class ArchiveWriter {
   private head = { at: -Infinity, now: 0 };
   /** Apart from `head`, which a batch that waits for a connection still needs for its time. */
   private isInDoubt = false;
-  private hasFailed = false;
+  private outage: OutageNote | undefined;
   /** Redis took the last copy at the first try. */
   lastCopyFitted = false;
 
@@ -88,7 +88,9 @@ export class ArchiveWriter {
           // A resend only asks what has become of the first, and needs no Redis for that.
           if (!sent) await this.getReady(waiting, isUnready);
           waiting.waitsFor(() => UNANSWERED);
-          return this.watched(this.env.archive.ask((store) => how.send(store, request), patienceMs));
+          return (this.outage ??= new OutageNote(this.env)).watch(
+            this.env.archive.ask((store) => how.send(store, request), patienceMs),
+          );
         })
         .finally(() => (ended = true));
       if (reply.outcome === 'stale') throw UNANSWERED;
@@ -101,21 +103,6 @@ export class ArchiveWriter {
   doubt(): void {
     this.isInDoubt = true;
     this.lastCopyFitted = false;
-  }
-
-  /** Tells the diagnosis, since a Postgres that refuses writes may still answer its reads. */
-  private async watched<Reply>(writing: Promise<Reply>): Promise<Reply> {
-    try {
-      const reply = await writing;
-      if (this.hasFailed) endOutage(this.env).catch(() => {});
-      this.hasFailed = false;
-      return reply;
-    } catch (error) {
-      if (!hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
-      this.hasFailed = true;
-      noteOutage(this.env, error.message).catch(() => {});
-      throw error;
-    }
   }
 
   /** Postgres commits nothing that Redis could not take, and nothing while it lacks events that Redis has. */

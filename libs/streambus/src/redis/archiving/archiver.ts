@@ -9,7 +9,7 @@ import { type Topic, waitsForArchive } from '../../core/topic.js';
 import type { BusEnv } from '../bus-env.js';
 import type { GroupRecord } from '../consuming/group-record.js';
 import { archiveAudit } from '../control/audit-stream.js';
-import { endOutage, noteOutage } from './outage-note.js';
+import { OutageNote } from './outage-note.js';
 import { namespaceKey, type Stream } from '../namespace/keys.js';
 import { type GroupsOfStream, StreamKeeper } from './stream-keeper.js';
 
@@ -52,9 +52,10 @@ export class Archiver implements Activity {
   private lookedAt = -Infinity;
   private savedAt = -Infinity;
   private started = false;
-  private mayHaveOutage = true;
+  private readonly outage: OutageNote;
 
   constructor(private readonly env: BusEnv) {
+    this.outage = new OutageNote(env, true);
     this.loop = new Loop('Keeping the archive', (stopping) => this.runOnce(stopping), env);
   }
 
@@ -120,25 +121,16 @@ export class Archiver implements Activity {
   /** Also tells the diagnosis of an outage, and gives the audit log to the archive once there is one. */
   private async look(): Promise<Stream[]> {
     const { env } = this;
-    try {
-      await env.topicRecords.align();
-    } catch (error) {
-      if (!hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
-      this.mayHaveOutage = true;
-      await noteOutage(env, error.message);
-      throw error;
-    }
-    if (this.mayHaveOutage) await endOutage(env);
-    this.mayHaveOutage = false;
+    await this.outage.watch(env.topicRecords.align());
     const topics = await env.topics.list();
-    if (topics.some(({ name, archive }) => name === AUDIT_TOPIC && !archive)) await archiveAudit(env);
-    return archivedAmong(env, topics);
+    if (!topics.some(({ name, archive }) => name === AUDIT_TOPIC && !archive)) return archivedAmong(env, topics);
+    await archiveAudit(env);
+    return archivedAmong(env, await env.topics.list());
   }
 
   private async finish(deadline: number): Promise<void> {
     await this.stop();
-    await this.look();
-    const [streams, groupsOf] = [await archivedStreams(this.env), await listGroups(this.env)];
+    const [streams, groupsOf] = [await this.look(), await listGroups(this.env)];
     await Promise.all(
       streams.map(async (stream) => {
         while ((await this.keeperOf(stream).runOnce(groupsOf(stream))) && this.env.clock.now() < deadline);

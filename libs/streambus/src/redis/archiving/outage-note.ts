@@ -1,3 +1,4 @@
+import { hasCode } from '../../core/errors.js';
 import { namespaceKey } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 
@@ -12,12 +13,28 @@ export interface ArchiveOutage {
 
 const keyOf = ({ namespace }: RedisEnv) => namespaceKey(namespace, 'archive-outage');
 
-export async function noteOutage(env: RedisEnv, error: string): Promise<void> {
-  await env.redis.script('archiving/note-outage', [keyOf(env)], [error, KEPT_MS]);
-}
+/** Tells the diagnosis how one kind of call fares. Each kind needs its own, since Postgres may refuse writes and answer reads. */
+export class OutageNote {
+  /** With `mayStand`, the first success clears a note that another process has left. */
+  constructor(
+    private readonly env: RedisEnv,
+    private mayStand = false,
+  ) {}
 
-export async function endOutage(env: RedisEnv): Promise<void> {
-  await env.redis.call('DEL', keyOf(env));
+  async watch<Result>(call: Promise<Result>): Promise<Result> {
+    const { env } = this;
+    try {
+      const result = await call;
+      if (this.mayStand) env.redis.call('DEL', keyOf(env)).catch(() => (this.mayStand = true));
+      this.mayStand = false;
+      return result;
+    } catch (error) {
+      if (!hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
+      this.mayStand = true;
+      env.redis.script('archiving/note-outage', [keyOf(env)], [error.message, KEPT_MS]).catch(() => {});
+      throw error;
+    }
+  }
 }
 
 export async function readOutage(env: RedisEnv): Promise<ArchiveOutage | undefined> {

@@ -30,7 +30,7 @@ type Indexed<Value> = unknown extends Value
 
 type Properties<Document> = unknown extends Document ? Record<string, unknown> : Document;
 
-/** Bounds for a property. They match only values of their own type, and one that is undefined is left out. */
+/** Bounds for a property. They match only values of their own type, and one that is undefined is left out. @inline */
 export interface ViewRange<Value> {
   gt?: Value | undefined;
   gte?: Value | undefined;
@@ -38,13 +38,13 @@ export interface ViewRange<Value> {
   lte?: Value | undefined;
 }
 
-/** A value for each property, or a range for one of them. `null` also matches a property that is missing. */
+/** A value for each property, or a range for one of them. `null` also matches a property that is missing. @inline */
 export type ViewWhere<Document> = {
   [Name in keyof Properties<Document>]?:
     Indexed<Properties<Document>[Name]> | ViewRange<NonNullable<Indexed<Properties<Document>[Name]>>>;
 };
 
-/** The properties to sort by, the first of which counts most. All have the same direction. */
+/** The properties to sort by, the first of which counts most. All have the same direction. @inline */
 export type ViewOrder<Document> = {
   [
     Name in keyof Properties<Document> as [NonNullable<Indexed<Properties<Document>[Name]>>] extends [never]

@@ -27,7 +27,7 @@ export interface ViewListOptions extends ViewReadOptions {
   limit?: number;
 }
 
-/** The options of `View.count`. */
+/** The options of `View.count`. @inline */
 export interface ViewCountOptions<Document = unknown> extends ViewReadOptions {
   /** Default: all documents. */
   where?: ViewWhere<Document>;
