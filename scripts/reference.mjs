@@ -53,7 +53,7 @@ function sectionsOf(command, above = []) {
 async function writeCommands(out) {
   const { assemble } = await import(pathToFileURL(join(projectRoot, 'dist/esm/cli/program.js')).href);
   const head =
-    '# Commands\n\nEvery command takes the options of `streambus` itself. See also [using the CLI](../cli.md).\n';
+    '# Commands\n\nEvery command takes the options of `streambus` itself. See also [Operations](../operations.md#the-streambus-command).\n';
   writeFileSync(join(out, 'commands.md'), [head, ...sectionsOf(assemble('').program)].join('\n'));
 }
 
