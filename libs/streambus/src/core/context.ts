@@ -5,11 +5,11 @@ import { SEALED } from './events/personal-fields.js';
 import { isPayload } from './events/shape.js';
 import { OCCURRED_AT } from './events/time.js';
 
-/** Carries something of the application's, such as a tenant, from a publisher to the handlers of its events. */
+/** Carries application context, such as a tenant ID, from a publisher to the handlers of its events. */
 export interface ContextOptions {
-  /** Called for everything that is published, scheduled or appended. What it gives is added to the meta, below a `meta` option. */
+  /** Called on every publish, schedule and append. The result is added to the meta; a `meta` option overrides it. */
   capture(): EventMeta | undefined;
-  /** Wraps each run of a handler, a saga's step or a broadcast listener. It must call `next`, and return what that does. */
+  /** Wraps each run of a handler, saga step or broadcast listener. It must call `next` and return the result. */
   run(meta: EventMeta, next: () => Promise<void>): unknown;
 }
 
@@ -40,7 +40,7 @@ export function withContext(meta: EventMeta | undefined, context: ContextOptions
   throw configError('bad-option', '"context.capture" must return an object or nothing, and cannot be asynchronous.');
 }
 
-/** Settles as `work` does, whatever `run` makes of that. */
+/** Runs `work` inside `context.run`. If `work` fails, this rejects even when `run` swallows the error. */
 export async function inContext(
   context: ContextOptions | undefined,
   meta: EventMeta,
@@ -61,7 +61,7 @@ export async function inContext(
     throw configError('bad-option', '"context.run" has returned without calling "next", so the handler did not run.');
 }
 
-/** Equal for events that differ only in what the bus itself puts into the meta. */
+/** The application's own meta fields as text, for comparing events. Fields that the bus sets are left out. */
 export function contextOf(meta: EventMeta): string {
   return JSON.stringify(Object.entries(meta).filter(([name]) => !OF_THE_BUS.has(name)));
 }

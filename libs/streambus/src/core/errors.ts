@@ -19,7 +19,7 @@ export type StreamBusErrorCode =
   | 'CANCELLED'
   | 'CLOSED';
 
-/** Tells apart the causes of one code. Later releases may add reasons, and keep these. */
+/** Tells apart the causes of one error code. Later releases may add reasons, but will keep the existing ones. */
 export type StreamBusErrorReason = ConfigReason | UnavailableReason | 'stored';
 
 type ConfigReason =
@@ -49,7 +49,7 @@ interface ErrorDetails {
 /** Every error that the library raises. The message names the cause and the remedy, never a payload or a password. */
 export class StreamBusError extends Error {
   override readonly name = 'StreamBusError';
-  /** With `INVALID_CONFIG`, `INVALID_EVENT` and `REDIS_UNAVAILABLE`: which of their causes it is. */
+  /** With `INVALID_CONFIG`, `INVALID_EVENT` and `REDIS_UNAVAILABLE`: the specific cause, such as `'bad-option'`. */
   declare readonly reason?: StreamBusErrorReason;
   /** With `VERSION_CONFLICT`: the key that has changed. */
   declare readonly key?: string;
@@ -57,11 +57,14 @@ export class StreamBusError extends Error {
   declare readonly expected?: number;
   /** With `VERSION_CONFLICT`: the version that the key has. */
   declare readonly actual?: number;
-  /** With `INVALID_EVENT`: the first property at fault, such as `lines[2].quantity`. With `bad-option`: the option whose value is. */
+  /**
+   * With `INVALID_EVENT`: the first invalid property, such as `lines[2].quantity`. With the reason `'bad-option'`: the
+   * option that has an invalid value.
+   */
   declare readonly path?: string;
 
   constructor(
-    /** What to match on. */
+    /** The stable error code. Match on this, not on the message. */
     readonly code: StreamBusErrorCode,
     message: string,
     { cause, ...values }: ErrorDetails = {},
@@ -88,7 +91,7 @@ export function closedError(): StreamBusError {
   return new StreamBusError('CLOSED', 'The bus is closed. Finish this work before the application shuts down.');
 }
 
-/** The same error in other words. */
+/** A copy of the error with a new message. */
 export function reworded(error: StreamBusError, message: string): StreamBusError {
   const { code, cause, reason, path, key, expected, actual } = error;
   const stated = Object.entries({ reason, path, key, expected, actual }).filter(([, value]) => value !== undefined);
@@ -99,7 +102,7 @@ export function hasCode(error: unknown, ...codes: StreamBusErrorCode[]): error i
   return error instanceof StreamBusError && codes.includes(error.code);
 }
 
-/** Whether the same call may well succeed in a moment. Unless Redis answered, it may also have been applied. */
+/** Whether the error is transient, so a retry may succeed. Unless Redis answered, the call may have been applied. */
 export function isPassing(error: unknown): boolean {
   return (
     hasCode(error, 'REDIS_UNAVAILABLE', 'REDIS_BEHIND', 'ARCHIVE_UNAVAILABLE') &&
@@ -108,7 +111,7 @@ export function isPassing(error: unknown): boolean {
   );
 }
 
-/** Whether a call has failed for want of a server, and may have been applied all the same. */
+/** Whether a call failed because a server was unavailable or too slow. The call may still have been applied. */
 export function isOutage(error: unknown): error is StreamBusError {
   return hasCode(error, 'TIMEOUT', 'REDIS_UNAVAILABLE', 'REDIS_BEHIND', 'ARCHIVE_UNAVAILABLE');
 }

@@ -3,7 +3,7 @@ export const MAX_EVENT_BYTES = 1024 * 1024;
 /** A key or a business ID, as UTF-8. */
 export const MAX_IDENTIFIER_BYTES = 512;
 export const MAX_NESTING = 64;
-/** One `publishAll`: it is a single script, during which Redis serves nobody else. */
+/** The limit for one `publishAll`, which runs as a single script and blocks Redis meanwhile. */
 export const MAX_CALL_EVENTS = 100_000;
 export const MAX_CALL_BYTES = 256 * 1024 * 1024;
 

@@ -1,7 +1,7 @@
 /** A class, as decorators and discovery see it. */
 export type Class<Instance extends object = object> = abstract new (...args: never[]) => Instance;
 
-/** The decorated classes that no application has looked for yet. It keeps none of them alive. */
+/** The decorated classes that no application has looked for yet. Weak references let them be garbage-collected. */
 class Unseen {
   private classes: WeakRef<Class>[] = [];
 

@@ -30,7 +30,7 @@ export const durationOrForever = z.union([z.literal('forever').transform(() => I
 /** A duration that a Node timer waits for. Node fires a longer timer at once. */
 export const timerDuration = duration.refine((value) => value <= ms('24d'), { error: 'expected at most 24 days' });
 
-/** The name of a namespace, group or projection. It stands in Redis keys, so it holds no braces or wildcards. */
+/** The name of a namespace, group or projection. Names appear in Redis keys, so braces and wildcards are refused. */
 export const name = z.string().regex(/^[\w.:-]{1,128}$/, {
   error: 'expected 1 to 128 letters, digits or the characters _ . : -',
 });
@@ -54,7 +54,7 @@ export function parseOptions<Schema extends z.ZodType>(
   if (result.success) return result.data;
   const { issues } = result.error;
   const faults = issues.slice(0, MOST_FAULTS).flatMap((issue) => describeIssue(issue, []));
-  // A wrong name is the program's fault, where a wrong value may be that of whoever called the program.
+  // A misspelt option gets no `path`: it is a bug in the program, while a bad value may come from the program's user.
   const isMisspelt = issues.some(({ code, path }) => code === 'unrecognized_keys' && path.length === 0);
   const details = isMisspelt ? {} : { path: issues[0]!.path.map(String).join('.') };
   throw configError('bad-option', `${subject}: ${faults.join('; ')}.`, details);
@@ -79,7 +79,7 @@ function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[]): string[]
   return [path.length > 0 ? `option ${quote(path.map(String).join('.'))}: ${message}` : message];
 }
 
-/** For options that are not parsed whole. Fails with `INVALID_CONFIG` if they have a name beside the `known` ones. */
+/** For options that no schema parses. Fails with `INVALID_CONFIG` if an option's name is not in `known`. */
 export function assertKnownOptions<Options extends object>(
   options: Options,
   known: readonly (keyof Options & string)[],

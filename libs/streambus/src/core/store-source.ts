@@ -4,7 +4,7 @@ export type Token = string | symbol | (abstract new (...args: never[]) => unknow
 /** Resolves one of the application's providers. Fails with `INVALID_CONFIG` if there is none. */
 export type Resolve = <T>(token: Token) => T;
 
-/** A store as an option names it. Decorators run before injection, so the store itself is made at boot. */
+/** The value of an option that names a store. Decorators run before injection, so the store is opened at boot. */
 export interface StoreSource<Store> {
   open(resolve: Resolve, namespace: string): Store;
 }

@@ -50,11 +50,12 @@ export class StreamBus {
   /** Validates the event and writes it to the outbox in `tx`. It is published once that transaction has committed. */
   publish(event: object, options: PublishOptions & InTransaction): Promise<OutboxReceipt>;
   /**
-   * Validates the event and stores it, after the events of all earlier calls. A repeat of its business ID writes nothing
-   * and gives the first receipt.
+   * Validates the event and stores it, after the events of all earlier calls. Repeating a business ID writes nothing
+   * and returns the original receipt.
    *
    * Settles within `publishTimeout`. Fails with `INVALID_EVENT`, `EVENT_TOO_LARGE`, `DUPLICATE_CONFLICT` or `CLOSED`,
-   * having stored nothing; or with `TIMEOUT` or `REDIS_UNAVAILABLE`, after which a retry with its business ID is safe.
+   * having stored nothing; or with `TIMEOUT` or `REDIS_UNAVAILABLE`, after which a retry with the same business ID is
+   * safe.
    */
   publish(event: object, options?: PublishOptions): Promise<Receipt>;
   async publish(event: object, options: PublishOptions = {}): Promise<Receipt | OutboxReceipt> {
@@ -81,7 +82,7 @@ export class StreamBus {
     return this.store(events, options);
   }
 
-  /** Writes the schedule to the outbox in `tx`, so that it counts only once that has committed. Cancel it by its `name`. */
+  /** Writes the schedule to the outbox in `tx`; it takes effect once the transaction commits. Cancel it by `name`. */
   schedule(event: object, options: ScheduleOptions & InTransaction): Promise<OutboxReceipt>;
   /**
    * Validates the event now, and publishes it once when it is due by Redis's clock, from whichever process is running
@@ -111,14 +112,14 @@ export class StreamBus {
     );
   }
 
-  /** Ends a recurring event, and says whether there was one of this name. */
+  /** Stops a recurring event. Resolves to false if there was none with this name. */
   async stopRepeating(name: string): Promise<boolean> {
     return this.parts.repeats.remove(parseOptions(seriesName, name, 'The name of a recurring event'));
   }
 
   /**
-   * Removes a schedule, by its ID or its name. True means that its event will never be published; false that it has been, or was cancelled
-   * before. Fails with `NOT_FOUND` for text that is no schedule ID, or with `TIMEOUT` or `REDIS_UNAVAILABLE`.
+   * Cancels a schedule, by ID or by name. True means that the event will never be published; false, that it was already
+   * published or cancelled. Fails with `NOT_FOUND` for a malformed ID, or with `TIMEOUT` or `REDIS_UNAVAILABLE`.
    */
   async cancel(scheduleId: string | { name: string }): Promise<boolean> {
     const { schedules } = this.parts;
@@ -129,8 +130,8 @@ export class StreamBus {
   }
 
   /**
-   * Validates the event and sends it to the `@OnBroadcast` methods of every process that is connected now: at most once,
-   * and never stored. `receivers` counts those processes (on Cluster, one node's). Fails as `publish` does.
+   * Validates the event and sends it to the `@OnBroadcast` methods of every process that is connected now: at most
+   * once, and never stored. `receivers` counts those processes (on Cluster, only one node's). Fails as `publish` does.
    */
   async broadcast(event: object, options: Pick<PublishOptions, 'meta'> = {}): Promise<{ receivers: number }> {
     assertKnownOptions(options, ['meta'], 'broadcast');
@@ -140,10 +141,10 @@ export class StreamBus {
   }
 
   /**
-   * The stored events of one class, or of all loaded classes of a topic, in each stream's order. It joins no group and
-   * acknowledges nothing, carries on after a lost connection, and completes at shutdown. Rather than leave an event
-   * out it fails, with `HISTORY_TRIMMED`, `INVALID_EVENT` or `UNKNOWN_EVENT`. Throws `INVALID_CONFIG` for an unknown class
-   * or topic, and `INVALID_RANGE` for a bad `from`.
+   * Emits the stored events of one class, or of all loaded classes of a topic, in each stream's order. The Observable
+   * joins no group, acknowledges nothing, resumes after a lost connection, and completes at shutdown. Rather than skip
+   * an event, it fails with `HISTORY_TRIMMED`, `INVALID_EVENT` or `UNKNOWN_EVENT`. Throws `INVALID_CONFIG` for an
+   * unknown class or topic, and `INVALID_RANGE` for a bad `from`.
    */
   observe<Event extends object = object>(
     source: EventClass<Event> | string,
@@ -153,9 +154,9 @@ export class StreamBus {
   }
 
   /**
-   * A feed of events for a browser: return it from an `@Sse` method. A browser that reconnects goes on where it was, and a
-   * slow one is sent events only as fast as it reads. Fails with `INVALID_RANGE` for a `Last-Event-ID` that this feed has
-   * not given, and with `INVALID_EVENT` for a bad `key`.
+   * A feed of events for a browser: return it from an `@Sse` method. A browser that reconnects resumes where it left
+   * off, and a slow browser is sent events only as fast as it reads. Fails with `INVALID_RANGE` for a `Last-Event-ID`
+   * that did not come from this feed, and with `INVALID_EVENT` for a bad `key`.
    */
   async live<Event extends object = object>(
     source: EventClass<Event> | string,

@@ -6,15 +6,22 @@ import { parseId } from './log/stream-id.js';
 /** Turns the fields of an entry that another program wrote into a type and a payload. */
 export type DecodeFields = (fields: Record<string, string>) => { type: string; data: unknown };
 
-/** Recorded in Redis: a service that omits one inherits it, and one that contradicts it fails at boot. */
+/**
+ * A topic's options. They are recorded in Redis: a service that omits an option inherits the recorded value, and a
+ * service that contradicts it fails at boot.
+ */
 export interface TopicOptions {
   /**
-   * With `true`, an event has its receipt once the module's `archive` has committed it, and `retention` bounds only Redis.
-   * With `'background'` it is copied there after its receipt, and may be lost until then. Default: `true` for a new topic
-   * if the module has an archive. It can be raised from `false` to `'background'` to `true`, and never lowered.
+   * With `true`, a publish resolves once the module's `archive` has committed the event, and `retention` limits only
+   * Redis. With `'background'`, the event is archived after the publish resolves, and can be lost until then. Default:
+   * `true` for a new topic if the module has an archive. The setting can be raised from `false` to `'background'` to
+   * `true`, but never lowered.
    */
   archive?: boolean | 'background';
-  /** How much history to keep in Redis. Default: everything. What a reader could not get elsewhere is never trimmed. */
+  /**
+   * How much history to keep in Redis. Default: everything. Events that a reader still needs, and could not get
+   * elsewhere, are never trimmed.
+   */
   retention?: { maxAge?: Duration; maxLength?: number };
   /** How long publishing remembers a business ID. Default `'7d'`. */
   dedup?: Duration;
@@ -24,9 +31,9 @@ export interface TopicOptions {
   stream?: string;
   /** The entry field that holds the key, in entries that another program writes. */
   keyField?: string;
-  /** The type of entries without a `type` field. */
+  /** The event type to assume for entries without a `type` field. */
   defaultType?: string;
-  /** Reads entries in another program's own format. Every service that reads the topic must give it. */
+  /** Parses entries that are in another program's format. Every service that reads the topic must set this option. */
   decode?: DecodeFields;
 }
 
@@ -58,7 +65,7 @@ export const topicOptionsSchema = z
 
 export type TopicSettings = z.output<typeof topicOptionsSchema>;
 
-/** A topic as the registry stores it: only what some service has stated, and always `partitions`. */
+/** A topic as the registry stores it: `partitions`, plus only the options that some service has set. */
 export interface TopicRecord {
   partitions?: number;
   maxAgeMs?: number;
@@ -69,7 +76,7 @@ export interface TopicRecord {
   defaultType?: string;
   /** Its entries need a `decode` function. */
   decoded?: true;
-  /** An aggregate decides from its history, so it can have no retention without an archive. */
+  /** An aggregate reads the topic's whole history, so the topic can have retention only if it is archived. */
   eventSourced?: true;
   /** As in `TopicOptions`. */
   archive?: boolean | 'background';
@@ -87,7 +94,7 @@ export function topicFrom(name: string, record: TopicRecord, decode?: DecodeFiel
   return { ...record, name, partitions: record.partitions ?? 1, dedupMs: record.dedupMs ?? DEFAULT_DEDUP_MS, decode };
 }
 
-/** Whether the archive decides what the topic takes, so that a receipt means that it has committed the event. */
+/** Whether the archive accepts or refuses each publish, so that a receipt means the event is committed there. */
 export function waitsForArchive({ archive }: TopicRecord): boolean {
   return archive === true;
 }
@@ -101,7 +108,7 @@ export function sameStreams(a: Topic, b: Topic): boolean {
   return a.partitions === b.partitions && a.stream === b.stream;
 }
 
-/** Why no topic can have these options together, if there is a reason. */
+/** Why these options cannot be combined. Undefined if they can. */
 export function topicFault(record: TopicRecord): string | undefined {
   const retained = hasRetention(record);
   if (record.stream !== undefined) {

@@ -22,13 +22,13 @@ export interface ListenerDefinition {
   invoke(event: object, context: BroadcastContext): unknown;
 }
 
-/** Runs one method for each message, on its own copy of the event, so that nothing it does reaches another. */
+/** Runs one method for each message, on its own copy of the event, so that listeners cannot affect each other. */
 export class BroadcastListener {
   private readonly decoder: EntryDecoder;
   private readonly log: SparseLog;
   private readonly running = new Set<Promise<void>>();
   private characters = 0;
-  /** The messages that came before the application had booted, until it has. */
+  /** Holds the messages that arrive before the application has booted. Undefined after the boot. */
   private early: string[] | undefined = [];
 
   constructor(

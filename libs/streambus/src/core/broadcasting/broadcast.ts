@@ -11,7 +11,7 @@ export function toMessage({ type, data, meta }: EncodedEvent): string {
   return JSON.stringify(entryFields(type, data, undefined, undefined, meta || undefined));
 }
 
-/** No fields at all for anything that is not such an array, which then reads as an invalid entry. */
+/** Parses a broadcast. A malformed message gives no fields, which then reads as an invalid entry. */
 export function fieldsOfMessage(message: string): string[] {
   try {
     const fields: unknown = JSON.parse(message);

@@ -11,7 +11,7 @@ export interface BroadcastContext {
   readonly meta: EventMeta;
 }
 
-/** Holds what `@OnBroadcast` was given, unchecked: `definitionOf` judges it at boot. */
+/** Holds the argument of `@OnBroadcast`, unchecked: `definitionOf` validates it at boot. */
 export const broadcastMark = new MethodMark<unknown>();
 
 /**

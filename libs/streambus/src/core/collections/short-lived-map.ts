@@ -2,7 +2,8 @@ const MIN_DELETES = 1_000;
 
 /**
  * A map for entries that come and go by the thousand. Once V8 has moved a `Map` to its old generation, every table that
- * the map outgrows goes there too, and keeps its entries alive until a full collection. This one starts afresh instead.
+ * the map outgrows goes there too, and keeps its entries alive until a full collection. So this class replaces its
+ * `Map` after about a thousand deletes.
  */
 export class ShortLivedMap<Key, Value = undefined> {
   private map = new Map<Key, Value>();

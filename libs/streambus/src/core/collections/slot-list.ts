@@ -1,4 +1,4 @@
-/** What is under way now. Unlike a `Set`, it neither hashes nor rebuilds a table as members come and go. */
+/** An unordered collection of work in progress. Unlike a `Set`, it never hashes or rebuilds a table. */
 export class SlotList<Member extends object> {
   private readonly members: (Member | undefined)[] = [];
   private readonly free: number[] = [];
@@ -7,7 +7,7 @@ export class SlotList<Member extends object> {
     return this.members.filter((member) => member !== undefined);
   }
 
-  /** Gives the place by which to remove it. */
+  /** Returns the slot to pass to `remove`. */
   add(member: Member): number {
     const place = this.free.pop() ?? this.members.length;
     this.members[place] = member;

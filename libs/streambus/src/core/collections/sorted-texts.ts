@@ -1,6 +1,6 @@
 import { OrderedSet } from '@js-sdsl/ordered-set';
 
-/** A set of texts in the order of their UTF-8 bytes. A range is from `from` up to but not with `to`. */
+/** A set of strings in the order of their UTF-8 bytes. A range includes `from` and excludes `to`. */
 export class SortedTexts {
   /** One character for each byte, since JavaScript's own order is that of UTF-16. */
   private readonly set = new OrderedSet<string>([], undefined, true);

@@ -21,14 +21,14 @@ import { Twin } from './snapshots/twin.js';
 export interface Loaded<State> {
   /** A new instance, which no other caller shares. */
   state: State;
-  /** How many of the key's events it stands for. Pass it as `expectedVersion` to append on top of this state. */
+  /** How many of the key's events the state reflects. Pass it as `expectedVersion` to append on top of this state. */
   version: number;
 }
 
-/** With the ID of its last entry, and what it was built from unless that is long. */
+/** A loaded state with the ID of its last entry, and the history it was built from if that can be cached. */
 export type Folded = Loaded<object> & { id: string; history: History | undefined };
 
-/** What a load goes on from, if the key's entry at `version` is still the one that it ended with. */
+/** A starting point for a load. It is valid only if the key's entry at `version` is unchanged. */
 export interface Base extends Position {
   snapshot: Snapshot | undefined;
   /** The fields of each entry after the snapshot. */
@@ -44,7 +44,7 @@ export interface LoaderParts {
   logger: Logger;
 }
 
-/** Loads the keys of one aggregate, from a snapshot where there is a sound one. */
+/** Loads the keys of one aggregate, starting from a snapshot when there is a valid one. */
 export class AggregateLoader {
   readonly decoder: EntryDecoder;
   private readonly snapshots: Snapshots | undefined;
@@ -57,12 +57,12 @@ export class AggregateLoader {
   ) {
     this.decoder = new EntryDecoder({}, aggregate.events);
     if (!aggregate.snapshotEvery || !parts.snapshots) return;
-    // Without a stated version, nothing says that another process folds the same way.
+    // Without a `version` option, another process might apply events differently, so snapshots stay in memory.
     const store = aggregate.version === undefined ? memoryStore() : parts.snapshots;
     this.snapshots = new Snapshots(aggregate, { ...parts, store });
   }
 
-  /** A type of which the process has no class at all may be one that it applies, under a name that was forgotten. */
+  /** Whether any loaded class has this type. An unknown type is unsafe to skip: it may be a renamed, applied type. */
   hasClass(type: string): boolean {
     if (!this.known.has(type)) this.known = byEveryName(definitionsOfTopic(this.aggregate.topic).values());
     return this.known.has(type);
@@ -72,10 +72,10 @@ export class AggregateLoader {
     return this.recent.has(key);
   }
 
-  /** The state as this process last left it, without asking. */
+  /** The state as this process last left it, without reading Redis. It may be out of date. */
   recall(key: string): Folded | undefined {
     const history = this.recent.get(key);
-    // A second caller gets nothing, since only one could append on top of it.
+    // A second caller gets nothing, since only one of the two could append on top of this state.
     this.recent.delete(key);
     if (!history) return undefined;
     const snapshot = history.snapshot === undefined ? undefined : this.snapshots?.open(key, history.snapshot);
@@ -85,13 +85,13 @@ export class AggregateLoader {
     return { state: fold.state, version: fold.version, id: history.id, history };
   }
 
-  /** Notes that these events, or none, were appended right after a history. */
+  /** Caches `history` plus the events, if any, that were appended right after it. */
   remember(key: string, history: History, events: readonly EncodedEvent[], receipts: readonly Receipt[]): void {
     const added = events.map(({ type, data, meta }, place) =>
       entryFields(type, data, key, String(receipts[place]!.version), meta || undefined),
     );
     const entries = [...history.entries, ...added];
-    // The next load takes the snapshot that is due, or opens the personal data.
+    // Drop the cached history, so that the next load takes the snapshot that is due or decrypts the personal data.
     if (
       entries.length >= (this.aggregate.snapshotEvery ?? Infinity) ||
       added.some((fields) => sealedEntry(fields, this.decoder))
@@ -122,7 +122,7 @@ export class AggregateLoader {
     return { ...history, snapshot, entry: fields ? entryMark({ id: history.id, fields }) : snapshot!.entry };
   }
 
-  /** The state at the version of `first`, a page that begins at the last event of the base, or else at version 1. */
+  /** The state at `first.version`. The page `first` begins at the base's last event, or at version 1 without a base. */
   async foldPages(key: string, offered: Base | undefined, first: KeyPage, given: HistoryEnd = {}): Promise<Folded> {
     const { topic, snapshotEvery = Infinity } = this.aggregate;
     const end = { ...given, toVersion: Math.min(given.toVersion ?? Infinity, first.version) };
@@ -138,7 +138,7 @@ export class AggregateLoader {
     let isPersonal = (snapshot?.keys.length ?? 0) > 0;
     const take = (stored: readonly string[], opened?: readonly string[]) => {
       isPersonal ||= opened !== undefined && opened !== stored;
-      // What this process remembers has been validated.
+      // Cached entries come without `opened`; they have been validated already.
       fold.apply(opened ?? stored, opened !== undefined);
       twin?.apply(opened ?? stored);
       read.add(stored);
@@ -151,25 +151,25 @@ export class AggregateLoader {
       for (const [place, entry] of entries.entries()) {
         take(entry.fields, opened[place]);
         last = entry;
-        // A snapshot whose classes were unknown: from now on, this process can use those that hold the same classes.
+        // The snapshot was unusable because its classes were unknown. Comparing it with the state identifies them.
         if (entry.version === found?.snapshot?.version) this.snapshots?.compare(found.snapshot, fold.state);
       }
     }
     const { state, version } = fold;
-    // A state without its personal fields is not the one that other processes would make.
+    // A state built with its personal fields omitted differs from other processes' states, so it is not saved.
     const isWhole = !isPersonal || keys.size > 0;
     const at = twin && isWhole && { version, entry: entryMark(last!), removed: page.removed };
     const saved = at ? await this.snapshots?.save(key, at, [...keys.values()], state, twin) : undefined;
-    // A long load can outlast an erasure.
+    // A subject may have been erased during a long load; if so, load again.
     if (keys.size > 0 && !(await this.parts.personal!.areCurrent([...keys.values()]))) return this.load(key, end);
-    // What is remembered is folded again without the key store.
+    // Cached entries are applied again without the key store, so entries with personal data are not cached.
     const entries = isPersonal ? undefined : saved ? [] : read.all();
     const id = last?.id ?? '';
     const history = entries && { snapshot: saved ?? snapshot?.stored, entries, version, id, removed: page.removed };
     return { state, version, id, history };
   }
 
-  /** The key's entries in pages, each beside their fields with personal data opened. */
+  /** The key's entries in pages. Each page comes with a copy of its fields in which personal data is decrypted. */
   private async *pages(
     key: string,
     range: HistoryEnd & { from: number },
@@ -207,7 +207,7 @@ export class AggregateLoader {
   }
 }
 
-/** After a failover, a restore or a removal from outside, a base may be of events that Redis no longer has. */
+/** After a failover, a restore or an outside deletion, a base may rest on events that Redis no longer has. */
 function isIntact(base: Base, { entries: [first], removed }: KeyPage): boolean {
   return first?.version === base.version && entryMark(first) === base.entry && removed === base.removed;
 }

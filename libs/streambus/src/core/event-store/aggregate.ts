@@ -6,20 +6,23 @@ import { definitionOf, type EventDefinition } from '../events/event-type.js';
 import { ClassMark } from '../marks.js';
 import { parseOptions, topicName } from '../options.js';
 
-/** A class with `@Aggregate`. What its constructor makes is the state of a key without events. */
+/** A class with `@Aggregate`. A new instance is the state of a key that has no events. */
 export type AggregateClass<State extends object = object> = new () => State;
 
 /** The options of `@Aggregate`. */
 export interface AggregateOptions {
-  /** The topic that holds its events. It can have no retention unless it is archived, and cannot be adopted. */
+  /**
+   * The topic that holds the aggregate's events. It can have `retention` only if it is archived, and cannot be another
+   * program's `stream`.
+   */
   topic: string;
   /**
-   * State it to store snapshots, for all processes with this version and the same source text of the class. Raise it when
-   * other code, such as a helper or a constant, makes the same events give another state. Default: none, and each process
-   * keeps its own snapshots in memory.
+   * Set this to store snapshots, which are then shared by all processes with the same version and the same class
+   * source. Raise it when code outside the class, such as a helper or a constant, changes the state that the same
+   * events produce. Default: none, and each process keeps its own snapshots in memory.
    */
   version?: number;
-  /** A load that has read this many events caches the state for later ones. Default: no snapshots. */
+  /** A load that reads at least this many events saves a snapshot for later loads. Default: no snapshots. */
   snapshotEvery?: number;
 }
 
@@ -33,7 +36,7 @@ const optionsSchema = z.strictObject({
 });
 
 export const aggregateMark = new ClassMark<{ options: unknown }>();
-// By topic and name: the same class, loaded again as by a hot reload, takes its earlier self's place.
+// By topic and name, so that a class that is loaded again, as by a hot reload, replaces its old version.
 const loaded = new Map<string, AggregateClass>();
 const definitions = new WeakMap<AggregateClass, AggregateDefinition>();
 
@@ -59,7 +62,7 @@ export function loadedAggregates(): AggregateDefinition[] {
   });
 }
 
-/** Fails with `INVALID_CONFIG` unless the class is a soundly wired aggregate. */
+/** Fails with `INVALID_CONFIG` unless the class is a correctly wired aggregate. */
 export function aggregateOf(target: AggregateClass): AggregateDefinition {
   let definition = definitions.get(target);
   if (!definition) definitions.set(target, (definition = readDefinition(target)));

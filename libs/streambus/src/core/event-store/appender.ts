@@ -28,7 +28,7 @@ export interface Appended {
   receipts: Receipt[];
 }
 
-/** Stores events as one append, all or none. Their keys are added to `written`, even if it then fails. */
+/** Stores events as one append, all or none. Their keys are added to `written` even if storing then fails. */
 export async function appendTo(
   { publisher, sink, foreign }: AppenderParts,
   target: AppendTarget,

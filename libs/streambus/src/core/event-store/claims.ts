@@ -1,7 +1,7 @@
 import { type Clock, sleep } from '../time/clock.js';
 import type { Claim, ClaimStore } from './ports.js';
 
-/** A process that runs commands on a topic looks at its claims this often, and no command waits for that. */
+/** How often a process that runs commands on a topic refreshes the topic's claims, in the background. */
 const LOOK_MS = 100;
 const WAITING_LOOK_MS = 5;
 
@@ -11,7 +11,10 @@ interface Seen {
   looking?: Promise<unknown>;
 }
 
-/** What this process knows of each topic's claims. Where Redis does not answer there are none, and the command reports that. */
+/**
+ * This process's cached view of each topic's claims. If Redis does not answer, no claims are assumed; the command
+ * itself reports the outage.
+ */
 export class Claims {
   private readonly topics = new Map<string, Seen>();
 
@@ -20,14 +23,14 @@ export class Claims {
     private readonly clock: Clock,
   ) {}
 
-  /** Whether a claim on one of these keys was there at the last look. */
+  /** Whether any of these keys was claimed at the last refresh. */
   standInWay(topic: string, keys: readonly string[]): boolean {
     const seen = this.seen(topic);
     if (Math.abs(this.clock.now() - seen.at) >= LOOK_MS) void this.look(topic);
     return seen.claims.some((claim) => overlaps(claim, keys));
   }
 
-  /** Waits for the claims that are known now. Later ones may never end. */
+  /** Waits for the claims known now to end. Later claims are ignored, or the wait might never end. */
   async giveWay(topic: string, keys: readonly string[]): Promise<void> {
     const seen = this.seen(topic);
     const names = new Set(seen.claims.filter((claim) => overlaps(claim, keys)).map(({ name }) => name));

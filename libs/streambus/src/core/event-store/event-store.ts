@@ -30,11 +30,14 @@ export interface AppendOptions {
   occurredAt?: Date | number | string;
 }
 
-/** For a key's state at an earlier point. With both, an event must meet both. */
+/** Selects a key's state at an earlier point. If both options are set, an event must satisfy both. */
 export interface LoadOptions {
-  /** The last version. */
+  /** The last version to include. */
   toVersion?: number;
-  /** Only the events that occurred by then, also those recorded later: a Date, epoch milliseconds or an ISO time with its zone. */
+  /**
+   * Includes only events that occurred by this time, even if they were stored later: a Date, epoch milliseconds or an
+   * ISO time with its zone.
+   */
   asOf?: Date | number | string;
 }
 
@@ -44,19 +47,19 @@ export interface ReadOptions extends LoadOptions {
   fromVersion?: number;
 }
 
-/** Names a request, so that it counts once however often it is made within the topic's `dedup` window. @inline */
+/** Identifies a request, so that repeating it within the topic's `dedup` window has no further effect. @inline */
 export interface CommandOptions {
-  /** Chosen by whoever repeats the request, and unique in the topic. */
+  /** Chosen by the client that may retry the request, and unique in the topic. */
   id: string | number;
-  /** What was asked for, as JSON. Only a hash of it is kept, to tell a repeat from another use of the ID. */
+  /** The request's input, as JSON data. Only its hash is stored, to tell a retry from a reuse of the ID. */
   input: unknown;
 }
 
 /** The options of `EventStore.execute` and `EventStore.transact`. */
 export interface ExecuteOptions {
-  /** A repeat is not decided again: it gets the first receipts, with `duplicate: true`. */
+  /** Makes the call idempotent: a repeat skips `decide` and gets the original receipts, with `duplicate: true`. */
   command?: CommandOptions;
-  /** How often to decide before giving up with `VERSION_CONFLICT`. Default 100. */
+  /** How many attempts to make before failing with `VERSION_CONFLICT`. Default 100. */
   attempts?: number;
   /** Stored beside each event's payload. */
   meta?: EventMeta;
@@ -68,7 +71,7 @@ export interface ExecuteOptions {
 export interface StoredEvent extends EventTimes {
   /** The entry's stream ID. */
   id: string;
-  /** Its place among the key's events, from 1. */
+  /** The event's position among its key's events, from 1. */
   version: number;
   /** The name given to `@EventType`. */
   type: string;
@@ -78,13 +81,13 @@ export interface StoredEvent extends EventTimes {
   meta: EventMeta;
 }
 
-/** Gives the events that a command leads to, or throws to refuse it. It may run several times. */
+/** Returns the events that a command produces, or throws to refuse the command. It may be called several times. */
 export type Decide<State> = (state: State, version: number) => readonly object[] | Promise<readonly object[]>;
 
 /** What `transact` loads: under each name of your choice, an aggregate and a key. @inline */
 export type TransactKeys = Record<string, readonly [aggregate: AggregateClass, key: string | number]>;
 
-/** The states of those keys, under the same names. @inline */
+/** The loaded states that `transact` passes to `decide`, under the names that you chose. @inline */
 export type StatesOf<Keys extends TransactKeys> = { -readonly [Name in keyof Keys]: InstanceType<Keys[Name][0]> };
 
 /** As `Decide`, for several keys. @inline */
@@ -119,7 +122,7 @@ const executeSchema = z.strictObject({
   ...described,
 });
 
-/** Each key's history, and decisions made from it. Inject it anywhere. */
+/** Reads each key's history, and appends events that are decided from that history. Inject it anywhere. */
 export class EventStore {
   private readonly loaders = new WeakMap<AggregateClass, AggregateLoader>();
   private readonly turns: Turns;
@@ -130,9 +133,10 @@ export class EventStore {
   }
 
   /**
-   * Publishes up to 1,000 events of one key, all or none. Business IDs are checked first: if all are duplicates the first
-   * receipts come back, and if only some are it fails with `DUPLICATE_CONFLICT`. Then it fails with `VERSION_CONFLICT`
-   * unless the key has `expectedVersion`. Otherwise it fails as `StreamBus.publish` does. No events, no checks.
+   * Publishes up to 1,000 events of one key, all or none. Business IDs are checked first: if all the events are
+   * duplicates, the original receipts are returned; if only some are, the call fails with `DUPLICATE_CONFLICT`. Next it
+   * fails with `VERSION_CONFLICT` unless the key is at `expectedVersion`. Otherwise it fails as `StreamBus.publish`
+   * does. With no events, nothing is checked.
    */
   async append(
     topic: string,
@@ -148,9 +152,9 @@ export class EventStore {
   }
 
   /**
-   * Iterates the events that the key had when the iteration began, oldest first. Fails with `HISTORY_TRIMMED` at one that
-   * was removed, `INVALID_EVENT` or `UNKNOWN_EVENT` at one that this process cannot read, and `NOT_FOUND`
-   * for a topic that nothing names.
+   * Iterates the events that the key had when the iteration began, oldest first. Fails with `HISTORY_TRIMMED` at a
+   * removed event, with `INVALID_EVENT` or `UNKNOWN_EVENT` at an event that this process cannot read, and with
+   * `NOT_FOUND` for an unknown topic.
    */
   async *read(topic: string, key: string | number, options: ReadOptions = {}): AsyncIterableIterator<StoredEvent> {
     const { reader, personal } = this.parts;
@@ -184,9 +188,9 @@ export class EventStore {
   }
 
   /**
-   * A new instance of the aggregate with the key's events applied. Rather than give a wrong state it fails, with
-   * `HISTORY_TRIMMED` if an event is missing, `INVALID_EVENT` if one is invalid, and `UNKNOWN_EVENT` if one has a newer
-   * schema, or a type without a class.
+   * Returns a new instance of the aggregate with the key's events applied. Rather than return a wrong state, it fails
+   * with `HISTORY_TRIMMED` if an event is missing, `INVALID_EVENT` if an event is invalid, and `UNKNOWN_EVENT` if an
+   * event has a newer schema or no loaded class.
    */
   async load<State extends object>(
     aggregate: AggregateClass<State>,
@@ -198,7 +202,7 @@ export class EventStore {
     return { state: state as State, version };
   }
 
-  /** `transact` for one key. */
+  /** Loads one key, calls `decide` and stores the events that it returns. Retries and fails as `transact` does. */
   execute<State extends object>(
     aggregate: AggregateClass<State>,
     key: string | number,
@@ -209,10 +213,10 @@ export class EventStore {
   }
 
   /**
-   * Loads up to 1,000 keys of one topic, calls `decide`, and stores all its events or none, on condition that none of the
-   * keys has changed. If one has, it does all that again. Resolves to the receipts. Fails as `load` and `append` do, with
-   * whatever `decide` throws, with `DUPLICATE_CONFLICT` if the command's ID has had another input, and with
-   * `INVALID_CONFIG` for keys of several topics, or of a topic with partitions.
+   * Loads up to 1,000 keys of one topic, calls `decide`, and stores all the returned events or none, provided that no
+   * key has changed. If a key has changed, it loads and decides again. Resolves to the receipts. Fails as `load` and
+   * `append` do, with whatever `decide` throws, with `DUPLICATE_CONFLICT` if the command ID was used with another
+   * input, and with `INVALID_CONFIG` for keys of several topics, or several keys of a partitioned topic.
    */
   async transact<const Keys extends TransactKeys>(
     keys: Keys,
@@ -229,7 +233,7 @@ export class EventStore {
     return this.run('transact', Object.values(keys ?? {}), decideAll, options);
   }
 
-  /** Keeps retention off a topic that something decides from. @internal */
+  /** Keeps retention from trimming a topic whose whole history is needed. @internal */
   protect(topic: string, aggregate: string): Promise<void> {
     return this.parts.protect(topic, aggregate);
   }

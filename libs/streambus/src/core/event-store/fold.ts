@@ -17,8 +17,8 @@ export class Fold<State extends object = object> {
   ) {}
 
   /**
-   * Takes the key's next entry, and gives its type. A type with a class and no `@Apply` only raises the version. Fails
-   * with `INVALID_EVENT` or `UNKNOWN_EVENT` if the entry cannot be read, and with whatever the `@Apply` method throws.
+   * Applies the key's next entry and returns its type. A type with a class but no `@Apply` only raises the version.
+   * Fails with `INVALID_EVENT` or `UNKNOWN_EVENT` for an unreadable entry, and with whatever `@Apply` throws.
    */
   apply(fields: readonly string[], validates = true): string {
     const { target, topic, methods } = this.aggregate;
@@ -27,7 +27,7 @@ export class Fold<State extends object = object> {
       const method = methods.get(decoded.type)!;
       const result = (this.state as Methods)[method]!(decoded.event);
       if (types.isPromise(result)) {
-        // The wiring is the fault to report; a rejection on top of it would end the process.
+        // Report the asynchronous method instead. An unhandled rejection would end the process.
         result.catch(() => {});
         throw asyncApplyError(target, method);
       }

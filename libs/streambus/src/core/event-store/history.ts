@@ -13,8 +13,8 @@ export interface HistoryEnd {
 export type WholeEntry = KeyEntry & { fields: string[] };
 
 /**
- * A key's entries in pages, from version `from` up to the version that the key had at `first`, a page that the caller
- * has read. Fails with `HISTORY_TRIMMED` at the first one that is missing.
+ * A key's entries in pages, from version `from` up to `first.version`. The caller has already read the page `first`.
+ * Fails with `HISTORY_TRIMMED` at the first missing entry.
  */
 export async function* unbrokenHistory(
   reader: KeyReader,

@@ -4,7 +4,7 @@ import type { Topic } from '../topic.js';
 
 export type KeyReader = Pick<Log, 'keyPage'>;
 
-/** Some keys' first pages as they all were at once, and the command if the topic remembered it then. */
+/** The first pages of several keys, read atomically, with the command's record if the topic had one. */
 export interface Moment {
   pages: KeyPage[];
   command: StoredCommand | undefined;
@@ -23,13 +23,13 @@ export interface Claim {
 
 /** The claims of all processes. They only make commands fair, so losing them changes no result. */
 export interface ClaimStore {
-  /** Makes or renews a claim for some time, or with 0 ends it. Gives the topic's claims, oldest first. */
+  /** Makes or renews a claim for `forMs`; 0 ends the claim. Returns the topic's claims, oldest first. */
   exchange(topic: string, own?: Claim & { forMs: number }): Promise<Claim[]>;
 }
 
 /** Finds the entries that other programs wrote for a key. They have no version, so a key's history lacks them. */
 export interface ForeignEntries {
-  /** The ID of one, of any of these types, or without them of any type that this process knows. */
+  /** The ID of one such entry with a type in `types`. Default: any type that this process knows. */
   find(topic: string, key: string, types?: Iterable<string>): Promise<string | undefined>;
 }
 
@@ -37,6 +37,6 @@ export interface ForeignEntries {
 export interface SnapshotStore {
   get(topic: string, aggregate: string, key: string): Promise<string | undefined>;
   set(topic: string, aggregate: string, key: string, snapshot: string): Promise<void>;
-  /** Up to `count` of them by key, chosen at random. */
+  /** Up to `count` randomly chosen snapshots, by key. */
   sample(topic: Topic, aggregate: string, count: number): Promise<Map<string, string>>;
 }

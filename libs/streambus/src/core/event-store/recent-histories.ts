@@ -8,14 +8,14 @@ const KEPT_MS = 10_000;
 
 /** All that a key's state was built from. */
 export interface History {
-  /** As it is stored. */
+  /** The snapshot that the state started from, in its stored form. */
   snapshot: string | undefined;
-  /** The fields of each entry after it. */
+  /** The fields of each entry after the snapshot. */
   entries: (readonly string[])[];
   version: number;
-  /** Of the last entry. */
+  /** The ID of the last entry. */
   id: string;
-  /** How many entries had been removed from outside by then. */
+  /** How many entries something other than the bus had removed from the stream when it was read. */
   removed: number;
 }
 
@@ -30,7 +30,7 @@ export function recentHistories(): LRUCache<string, History> {
   });
 }
 
-/** Undefined once it would be too long to keep. */
+/** Collects entries. `all()` returns undefined once they are too large to cache. */
 export function boundedEntries(): { add(fields: readonly string[]): void; all(): History['entries'] | undefined } {
   const entries: History['entries'] = [];
   let size = 0;

@@ -7,14 +7,14 @@ import type { AggregateLoader, Folded } from './aggregate-loader.js';
 import { type AppenderParts, type AppendTarget, appendTo } from './appender.js';
 import type { MomentReader } from './ports.js';
 
-/** Shared among a call's keys. Their first pages are read in one step, during which Redis serves nobody else. */
+/** The entry budget for the first pages of all of a call's keys. They are read in one step that blocks Redis. */
 const FIRST_ENTRIES = 2 * KEY_PAGE_ENTRIES;
 
 type Decision = Promise<readonly object[]>;
 
 export interface TransactionParts extends AppenderParts {
   reader: MomentReader;
-  /** The sink checks the ID of each key's last entry, so a call may begin from what this process remembers. */
+  /** Set if the sink checks the ID of each key's last entry, which makes it safe to start from cached states. */
   recalls?: boolean;
 }
 
@@ -30,10 +30,10 @@ export interface TransactionRequest extends AppendTarget {
 
 /** Loads some keys, decides, and stores the events on condition that none of the keys has changed. */
 export class Transaction {
-  /** The keys that it has tried to write, or has lost a race for. One that it only reads may be shared by all. */
+  /** The keys that this call has tried to write or lost a race for. Other keys, which it only reads, can be shared. */
   readonly contested = new Set<string>();
   private losses = 0;
-  /** What was decided from remembered states, and the IDs of their last entries. */
+  /** The decision made from cached states, and the IDs of those states' last entries. */
   private guess: { ids: string; decision: Decision } | undefined;
 
   constructor(
@@ -41,7 +41,7 @@ export class Transaction {
     readonly request: TransactionRequest,
   ) {}
 
-  /** Undefined if another writer came between, unless this was the last attempt. */
+  /** Resolves to undefined if another writer changed a key first. The last attempt throws instead. */
   async attempt(): Promise<Receipt[] | undefined> {
     const recalled = this.losses === 0 ? this.recall() : undefined;
     const early = recalled && (await this.tryRecalled(recalled));
@@ -58,7 +58,7 @@ export class Transaction {
         return await this.append(await decision, states);
       } catch (error) {
         if (!events) throw error;
-        // A twin of this call has come first, and the next load finds its receipts.
+        // A concurrent call with the same command ID was stored first; the next load finds its receipts.
         if (error instanceof Repeated) continue;
         if (!hasCode(error, 'VERSION_CONFLICT')) throw error;
         return this.lose(error);
@@ -70,7 +70,10 @@ export class Transaction {
     return this.request.decide(states);
   }
 
-  /** Whether an answer that stores nothing may rest on what was read. With `durability`, a failover could yet lose that. */
+  /**
+   * Whether what was read is durable, so that a result which stores nothing can rely on it. With `durability`, this
+   * waits for confirmation and reads again, since a failover could still lose the entries.
+   */
   private async isLasting(read: readonly Folded[] | StoredCommand): Promise<boolean> {
     const { reader, sink } = this.parts;
     const { topic, loads, command } = this.request;
@@ -81,7 +84,7 @@ export class Transaction {
     return read.every(({ version, id }, place) => version === 0 || now.pages[place]!.entries[0]?.id === id);
   }
 
-  /** A command is looked up first, since its repeat must not be decided. */
+  /** The cached states, if every key has one. Never with a command ID: a repeat must be found before `decide` runs. */
   private recall(): Folded[] | undefined {
     const { loads, command, mayGuess } = this.request;
     if (command || !mayGuess || !loads.every(({ loader, key }) => loader.remembers(key))) return undefined;
@@ -89,7 +92,10 @@ export class Transaction {
     return states.every((state) => state !== undefined) ? states : undefined;
   }
 
-  /** Only new events prove that the states were current. Any other decision stands once a load has found the same entries. */
+  /**
+   * Decides from cached states. Only storing new events proves that they were current. Any other outcome is kept in
+   * `guess`, and reused if the next load finds the same entries.
+   */
   private async tryRecalled(states: Folded[]): Promise<Receipt[] | undefined> {
     const decision = this.decide(states);
     this.guess = { ids: idsOf(states), decision };
@@ -98,13 +104,16 @@ export class Transaction {
       const receipts = await this.append((events = await decision), states, true);
       return receipts[0]?.duplicate === false ? receipts : undefined;
     } catch (error) {
-      // The events may be stored then.
+      // After an outage the events may have been stored, so do not decide again.
       if (events && isOutage(error)) throw error;
       return undefined;
     }
   }
 
-  /** The states as they all were at one moment, so that a refusal needs no check. Or the receipts, if this is a repeat. */
+  /**
+   * Loads all the states as of one moment, so a refusal by `decide` needs no version check. For a repeated command,
+   * returns the original receipts instead.
+   */
   private async load(): Promise<{ states: Folded[]; receipts?: Receipt[] }> {
     const { reader } = this.parts;
     const { topic, keys, loads, command } = this.request;

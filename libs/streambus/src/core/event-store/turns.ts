@@ -11,15 +11,15 @@ import type { Transaction } from './transaction.js';
 
 const BACKOFF: Backoff = { delayMs: 1, maxDelayMs: 50 };
 const LOSSES_BEFORE_CLAIM = 3;
-/** A claim lasts three times as long as the last attempt took, within these bounds. Others wait no longer for a dead process. */
+/** A claim lasts three times as long as the last attempt, within these bounds, so a dead process's claim expires. */
 const [MIN_CLAIM_MS, MAX_CLAIM_MS] = [1_000, 30_000];
 
-/** Set within a retry. A command that its `decide` makes must not wait for that retry to end. */
+/** Set during a retry. A command started inside `decide` must not wait for the retry that it is part of. */
 const withinRetry = new AsyncLocalStorage<true>();
 
 /**
- * Keeps a command from losing for ever. One that has lost a race retries in its turn, ahead of this process's new commands
- * on those keys. If it goes on losing, it claims the keys from all processes.
+ * Keeps a command from starving. A command that has lost a race queues to retry, ahead of this process's new commands
+ * on the same keys. After three losses it claims the keys, so that other processes wait too.
  */
 export class Turns {
   private readonly lines: Lines;

@@ -1,9 +1,9 @@
-/** In the stored meta of each event of an append that has several events, or a command. Readers do not get it as meta. */
+/** The meta field that marks the events of an append with several events or a command. Readers never see it. */
 export const APPEND = '$append';
 
 export const MAX_APPEND_EVENTS = 1_000;
 
-/** An event's place in its append, from 1, and how many events that has. The first also names the command, if any. */
+/** An event's position in its append (from 1) and the append's size. The first event also has any command ID. */
 export type AppendMark = [place: number, size: number, commandId?: string];
 
 export function appendMark(place: number, size: number, commandId?: string): AppendMark | undefined {
@@ -11,7 +11,7 @@ export function appendMark(place: number, size: number, commandId?: string): App
   return size > 1 ? [place, size] : undefined;
 }
 
-/** Another program may have written anything there. */
+/** Checks a stored mark, since another program may have written anything in that field. */
 export function isAppendMark(value: unknown): value is AppendMark {
   if (!Array.isArray(value)) return false;
   const [place, size, commandId = ''] = value as [number, number, unknown];

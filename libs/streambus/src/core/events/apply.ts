@@ -10,7 +10,7 @@ export type EventMethodDecorator<Event, Context> = <Method extends (event: Event
   descriptor: TypedPropertyDescriptor<Method>,
 ) => void;
 
-/** Holds what `@Apply` was given, unchecked: `definitionOf` judges it at boot. */
+/** Holds the argument of `@Apply`, unchecked: `definitionOf` validates it at boot. */
 export const applyMark = new MethodMark<unknown>();
 
 /** Marks the method of a projection or an aggregate that applies one event type. Bad wiring fails with `INVALID_CONFIG`. */

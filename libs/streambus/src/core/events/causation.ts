@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 
-/** The event being handled, as the events that its handler publishes will name it. */
+/** The IDs that events inherit when a handler publishes them. They point to the event being handled. */
 export interface Cause {
   readonly causationId: string;
   readonly correlationId: string;

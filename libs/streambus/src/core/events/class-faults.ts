@@ -7,7 +7,10 @@ import { type Shape, shapeOf } from './shape.js';
 
 const faults = new WeakMap<object, { ignored: string[]; isPersonal: boolean }>();
 
-/** Fails with `INVALID_CONFIG` if the class, or one that it nests, says something of its values that the bus would not do. */
+/**
+ * Fails with `INVALID_CONFIG` if the class, or a nested class, has decorators that the bus would ignore: for example
+ * `@Transform`, or `@Personal` in a nested class that no `@Type` declares.
+ */
 export function assertStorable(root: Class): void {
   for (const target of nestedClasses(root)) {
     const ignored = ignoredDecorators(target);
@@ -22,7 +25,7 @@ export function assertStorable(root: Class): void {
   }
 }
 
-/** Why an object with this prototype cannot be stored where `declared` is expected, if there is a reason. */
+/** Why an object with this prototype cannot be stored where `declared` is expected. Undefined if it can. */
 export function undeclaredFault(prototype: object | null, declared: Shape | undefined): string | undefined {
   if (!prototype || prototype === declared?.prototype) return undefined;
   const target = prototype.constructor as Class | undefined;
@@ -40,10 +43,10 @@ export function undeclaredFault(prototype: object | null, declared: Shape | unde
 }
 
 function ignoredFault(ignored: readonly string[]): string {
-  return `has ${ignored.join(', ')}, but an event is stored and read as it is. Remove that, and convert or leave out the value before you publish. If it is meant for requests, give it { toClassOnly: true }`;
+  return `has ${ignored.join(', ')}, but an event is stored and read as it is. Remove the decorator, and convert or leave out the value before you publish. If the decorator is meant for requests, give it { toClassOnly: true }`;
 }
 
-/** One with `toClassOnly` has done its work by the time that there is an instance. */
+/** The class-transformer decorators that the bus would ignore. `toClassOnly` ones are fine: they have already run. */
 function ignoredDecorators(target: Class): string[] {
   const {
     _transformMetadatas: transforms,

@@ -10,11 +10,11 @@ export interface Declared {
 }
 
 const declarations = new WeakMap<EventClass, Declared>();
-/** The classes in force, each with the number of boots that came before it. */
+/** The current event classes, each with the number of boots that happened before it was loaded. */
 const loaded = new Map<EventClass, number>();
 let boots = 0;
 
-/** A class that is loaded again, as by a hot reload, takes the place of its earlier self, whose name or schema may differ. */
+/** A class that is loaded again, as by a hot reload, replaces its old version, whose name or schema may differ. */
 export function declareEvent(eventClass: EventClass, declared: Declared): void {
   for (const [other, bootsBefore] of loaded) {
     const { topic, type, schema = 1 } = declarations.get(other)!;
@@ -30,7 +30,7 @@ export function noteBoot(): void {
   boots++;
 }
 
-/** For a faulty class. It fails its own uses, and must not fail the boots that follow its mending. */
+/** Forgets a faulty class. Using the class still fails, but it cannot fail later boots once it has been fixed. */
 export function unload(eventClass: EventClass): void {
   loaded.delete(eventClass);
 }

@@ -19,7 +19,7 @@ export interface DecodedEvent {
   definition: EventDefinition;
   /** An instance of the definition's class, upcast and validated. */
   event: object;
-  /** Its name today, and the one that the entry has. */
+  /** The type's current name, and the name stored in the entry. */
   type: string;
   storedType: string;
   key: string | undefined;
@@ -28,7 +28,7 @@ export interface DecodedEvent {
   meta: EventMeta;
 }
 
-/** An entry that this process cannot read, but another could. One that is `sealed` has personal data that was not opened. */
+/** An entry that this process cannot read, but another could. `sealed` means its personal data is still encrypted. */
 export interface UnknownEvent {
   kind: 'unknown-type' | 'newer-schema' | 'sealed';
   type: string;
@@ -36,7 +36,7 @@ export interface UnknownEvent {
   key: string | undefined;
 }
 
-/** An entry that is no valid event. It has as much of a type and key as could be read. */
+/** An entry that is not a valid event. `type` and `key` are set if they could be read. */
 export interface InvalidEntry {
   kind: 'invalid';
   type: string | undefined;
@@ -81,7 +81,7 @@ export class EntryDecoder {
     return readEnvelope(fields, this.format);
   }
 
-  /** Never throws. Unless it `validates`, the class's rules are taken to have passed, or to be checked later. */
+  /** Never throws. `validates = false` skips the class's rules, for entries that are checked at another time. */
   decode(fields: readonly string[], validates = true): Decoded {
     const envelope = this.envelope(fields);
     const { type } = envelope;
@@ -101,7 +101,7 @@ export class EntryDecoder {
         validate ? steadyOutput(validate, payload, type, STORED_REMEDY, mayLack === 'any') : payload,
         shape,
       );
-      // The key comes before the other checks, so that an invalid event still holds back its key's later ones.
+      // Derive the key before the other checks, so that an invalid event still holds back later events of its key.
       key ??= deriveKey(definition, event);
       if (envelope.fault) throw invalid(envelope.fault);
       if (validates && envelope.data !== undefined && !envelope.decoded) assertUnrounded(envelope.data);
@@ -129,7 +129,7 @@ export class EntryDecoder {
   }
 }
 
-/** Lifts a payload from its stored schema to that of its class. Throws whatever an upcast does. */
+/** Converts a payload from its stored schema to its class's schema. Throws whatever an upcast throws. */
 export function upcast(stored: unknown, definition: EventDefinition, from: number): Payload {
   let payload = stored;
   for (let schema = from; schema < definition.schema && isPayload(payload); schema++) {
@@ -142,7 +142,7 @@ export function upcast(stored: unknown, definition: EventDefinition, from: numbe
   return payload;
 }
 
-/** Why this process cannot read the entry, and the remedy. It follows a sentence's subject. */
+/** Why this process cannot read the entry, and the remedy. The text starts with "is", to follow a subject. */
 export function whyUnknown({ kind, type, schema }: UnknownEvent): string {
   if (kind === 'newer-schema')
     return `is a ${type} event of schema ${schema}, which is newer than this process knows. Use a process with the newer class`;
@@ -158,7 +158,10 @@ export function unreadable(entry: UnknownEvent | InvalidEntry, subject: string):
   return new StreamBusError('INVALID_EVENT', `${subject} cannot be read. ${message}`, { path, reason: 'stored' });
 }
 
-/** Where ledgers and projections record an event: under its type's oldest name. Empty if it has no business ID. */
+/**
+ * The field under which ledgers and projections record an event: the type's oldest name plus the business ID. Empty if
+ * the event has no business ID.
+ */
 export function ledgerFieldOf({ definition, businessId }: Pick<DecodedEvent, 'definition' | 'businessId'>): string {
   return businessId === undefined ? '' : dedupField(definition.names[0]!, businessId);
 }

@@ -17,7 +17,7 @@ import { assertValid } from './validation.js';
 
 export interface EncodeOptions {
   businessId?: string | number;
-  /** The key of an event whose type derives none. One that derives another is refused. */
+  /** The key to use if the event's type derives none. An event that derives a different key is refused. */
   key?: string;
   meta?: EventMeta;
   occurredAtMs?: number;
@@ -26,7 +26,7 @@ export interface EncodeOptions {
   append?: AppendMark;
 }
 
-// 66 bits: a digest is only ever compared with those of the same type and business ID.
+// 66 bits are enough: a digest is compared only with digests of the same type and business ID.
 const DIGEST_LENGTH = 11;
 const UNIQUE_DIGEST_LENGTH = 22;
 
@@ -41,10 +41,10 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
   const given = toJson(event as object, shape, `Invalid ${type} event`, validate !== undefined);
   const { json: data, copy: read } = validate ? storedOutput(validate, given, shape, type) : given;
 
-  // What is judged is the copy that readers will get, so nothing passes here and fails there.
+  // Validate the copy that readers will get, so that no event passes here and then fails on reading.
   const payload = read as Payload;
   const personal = subjectOf && takePersonal(definition, payload);
-  // A retry is compared as it was given, since a schema may fill in another default each time.
+  // Compare retries by the payload as given, since a schema may fill in a different default each time.
   const asGiven = personal && data !== given.json ? hideMarked(given.copy as Payload, shape) : personal;
   const compared = definition.businessIdOf || options.businessId !== undefined || options.uniqueMs !== undefined;
   const digest = compared ? (asGiven?.digest ?? hashOfSorted(given.sorted)) : '';
@@ -91,14 +91,14 @@ export function encodeAs(definition: EventDefinition, event: unknown, options: E
   return encoded;
 }
 
-/** Puts placeholders in the payload. Gives it as JSON, its digest, and the values that it now lacks. */
+/** Replaces the personal values with placeholders. Returns the resulting JSON, its digest and the removed values. */
 function hideMarked(payload: Payload, shape: Shape) {
   const paths = personalPaths(payload, shape);
   const values = swapValues(payload, paths, () => HIDDEN);
   return { paths, values, data: JSON.stringify(payload), digest: hashOf(payload) };
 }
 
-/** As `hideMarked`, but it leaves the payload as it was. Undefined if that has no personal value. */
+/** Like `hideMarked`, but leaves the payload unchanged. Undefined if the payload has no personal values. */
 function takePersonal({ shape, validate, type }: EventDefinition, payload: Payload) {
   const stored = hideMarked(payload, shape);
   const { paths, values } = stored;
@@ -174,6 +174,7 @@ function encodeMeta(
 export function metaJson(businessId: string | undefined, meta?: EventMeta): string {
   const json = meta ? JSON.stringify(meta) : '{}';
   if (businessId === undefined) return json === '{}' ? '' : json;
-  // It comes first, where a group's fetch finds it without parsing the rest. An object would put a name like "1" before it.
+  // `businessId` must come first, so that a group's fetch finds it without parsing the rest. The text is joined by hand
+  // because an object would put a name like "1" first.
   return `{"businessId":${JSON.stringify(businessId)}${json === '{}' ? '' : ','}${json.slice(1)}`;
 }

@@ -5,40 +5,43 @@ export type StreamEntry = [id: string, fields: string[]];
 export interface EventMeta {
   /** Set by the bus. One given in `meta` is dropped: use the `businessId` option. */
   businessId?: string;
-  /** Shared by all events that one first event led to. */
+  /** Shared by all events that descend from the same original event. */
   correlationId?: string;
   /** The event whose handler published this one, as `topic[:partition]/id`. */
   causationId?: string;
   /** The W3C trace context of the publish. */
   traceparent?: string;
-  /** The payload's schema, if above 1. */
+  /** The payload's schema version, if above 1. */
   schema?: number;
   [name: string]: unknown;
 }
 
 export type Path = (string | number)[];
 
-/** Whose a value is. With `keyId` it stays under that key, so that storing it again cannot undo an erasure. */
+/**
+ * The subject that a personal value belongs to. With `keyId` the value stays under that encryption key, so storing it
+ * again cannot undo an erasure.
+ */
 export interface Owner {
   subject: string;
   keyId?: string;
 }
 
-/** The values that have been taken out of a payload. They are erased with any of their owners. */
+/** The personal values taken out of a payload. Erasing any one of the owners erases them. */
 export interface PersonalValues {
   owners: Owner[];
   paths: Path[];
   values: unknown[];
-  /** They are null because their key has been destroyed. */
+  /** The values are null because their encryption key has been destroyed. */
   erased?: true;
-  /** The rest of the event as its publisher gave it, if that is not what is stored. */
+  /** The non-personal part of the payload as the publisher gave it, if that differs from what is stored. */
   given?: string;
 }
 
 /** An event that has passed validation, in its stored form. */
 export interface EncodedEvent {
   topic: string;
-  /** The name that is stored, and the type's others, under which its business ID may have been. */
+  /** The type name to store. `aliases` are the type's other names, under which the business ID may be recorded. */
   type: string;
   aliases?: readonly string[];
   /** The payload as JSON. */
@@ -51,11 +54,11 @@ export interface EncodedEvent {
   digest: string;
   /** A repeat of the business ID with another payload is a duplicate, not a conflict. */
   ignoreChanges?: boolean;
-  /** Any other event with this token is a duplicate for `forMs`. It may also be stored under the token `formerly`. */
+  /** Any other event with this token is a duplicate for `forMs`. `formerly` is an older token that also matches. */
   once?: { token: string; forMs: number; formerly?: string };
-  /** Of another program's entry: all its fields, which are stored as they are. */
+  /** For an entry that another program wrote: all its fields, which are stored unchanged. */
   fields?: string[];
-  /** What `data` lacks, until it is sealed into `meta`. It must never be stored. */
+  /** The personal values removed from `data`, in plain text until they are encrypted into `meta`. Never store this. */
   personal?: PersonalValues[];
 }
 

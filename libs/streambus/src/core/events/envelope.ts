@@ -8,7 +8,7 @@ import { isPayload, type Shape } from './shape.js';
 
 export type EntryFormat = Pick<Topic, 'keyField' | 'defaultType' | 'decode'>;
 
-/** What an entry says of itself, before any event class is known. */
+/** The parts of an entry that can be read without knowing its event class. */
 export interface Envelope {
   /** Undefined only together with a `fault`. */
   type: string | undefined;
@@ -24,7 +24,7 @@ export interface Envelope {
 }
 
 const DECIMAL = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i;
-/** The usual meta of an event that no other has caused. */
+/** Matches the usual meta of an event published outside a handler, which can be read without `JSON.parse`. */
 const ONLY_BUSINESS_ID = /^\{"businessId":"[ !#-[\]-~]*"\}$/;
 const BOOLEANS = new Map([
   ['true', true],
@@ -105,7 +105,7 @@ function isSchema(value: unknown): boolean {
   return Number.isInteger(value) && (value as number) >= 1 && (value as number) <= 999_999;
 }
 
-// An entry in the bus's own format, which `publish` can add to an adopted stream too, stands if `decode` cannot read it.
+// `publish` can add entries in the bus's own format to an adopted stream. If `decode` fails on one, read it as usual.
 function applyDecode(envelope: Envelope, decode: NonNullable<Topic['decode']>, ownFormat: boolean): void {
   try {
     const { type, data } = decode(fieldsToRecord(envelope.fields));

@@ -2,7 +2,7 @@ import type { DecodedEvent } from './decode.js';
 import type { EventMeta } from './entry.js';
 import { type EventTimes, occurredAtOf, recordedAtOf } from './time.js';
 
-/** What the contexts of handlers and of projections both tell of a stored event. */
+/** The facts about a stored event that handler contexts and projection contexts share. */
 export class EventFacts implements EventTimes {
   readonly type: string;
   readonly key: string | undefined;

@@ -30,21 +30,21 @@ export interface EventTypeOptions<
 > {
   /** The topic that stores these events. It exists once an event names it. */
   topic: string;
-  /** Events of one key keep their order. Default: none, so they are unordered. */
+  /** A property name or a function. Events with the same key keep their order. Default: none, so no order is kept. */
   key?: Key | IdentifierOf<Event>;
-  /** Names one occurrence; a repeat has no second effect. Default: none. */
+  /** Identifies one occurrence, so that a repeat has no second effect: a property name or a function. Default: none. */
   businessId?: Id | IdentifierOf<Event>;
   /** A repeated business ID with another payload fails with `DUPLICATE_CONFLICT` (the default), or is ignored. */
   onChanged?: 'fail' | 'ignore';
-  /** The payload's schema. Default 1. */
+  /** The version of the payload's schema. Default 1. */
   schema?: number;
-  /** By schema: lifts a stored payload of that schema to the next. */
+  /** Converts old payloads, by schema version: `upcast[1]` turns a stored version 1 payload into version 2. */
   upcast?: Record<number, (old: UserValue) => unknown>;
-  /** The type's earlier names, oldest first. Readers and ledgers take them all as this type. */
+  /** The type's earlier names, oldest first. Events stored under any of them are read and deduplicated as this type. */
   formerly?: readonly string[];
-  /** The name under which new events are stored. Default: the oldest, which processes from before a rename still read. */
+  /** The type name to store on new events. Default: the oldest, so that code from before a rename can read them. */
   storeAs?: string;
-  /** Whose data its `@Personal` fields are. */
+  /** Identifies the person whose data the `@Personal` fields hold: a property name or a function. */
   subject?: string | IdentifierOf<Event>;
   /** A Standard Schema, such as zod's or valibot's. Its output is stored, and the class must have that type. */
   validate?: StandardSchemaV1<unknown, Output>;
@@ -68,7 +68,7 @@ export interface EventDefinition {
   readonly shape: Shape;
 }
 
-/** With the name of the property that it reads, if it was given as one. */
+/** A function that derives an identifier. `property` is set if the option was a property name. */
 export type IdentifierSource = IdentifierOf<object> & { property?: string };
 
 /** A property name or a function, parsed to a function. */
@@ -80,7 +80,7 @@ export const identifierSource = z
       : source,
   );
 
-/** A type has no space, so `<type> <business ID>` can be read only one way. */
+/** A type name has no spaces, so `<type> <business ID>` is unambiguous. */
 export const TYPE_PATTERN = /^[^\s\p{C}]{1,200}$/u;
 
 const typeName = z.string().regex(TYPE_PATTERN, { error: 'expected 1 to 200 characters without spaces' });
@@ -121,7 +121,7 @@ const declarationSchema = z
     },
   );
 
-// Checked on first use, not in the decorator: nested classes may be declared later, and faults belong to the boot.
+// Checked on first use, not in the decorator: nested classes may be declared later, and errors should surface at boot.
 const definitions = new WeakMap<EventClass, EventDefinition>();
 
 type HavingProperties<Class extends EventClass, Names> = [Names] extends [keyof InstanceType<Class>]
@@ -158,7 +158,7 @@ export function EventType<
   return (target) => declareEvent(target, { ...options, type });
 }
 
-/** Fails with `INVALID_CONFIG`, naming `usedBy`, unless `eventClass` has a sound `@EventType` of its own. */
+/** Fails with `INVALID_CONFIG`, naming `usedBy`, unless `eventClass` has a valid `@EventType` of its own. */
 export function definitionOf(eventClass: unknown, usedBy = 'The bus'): EventDefinition {
   const known = definitions.get(eventClass as EventClass);
   if (known) return known;
@@ -208,7 +208,7 @@ function readDefinition(eventClass: EventClass): EventDefinition {
   return definition;
 }
 
-/** Fails with `INVALID_CONFIG` if `source` names a `@Personal` field, since an identifier is stored as it is. */
+/** Fails with `INVALID_CONFIG` if `source` names a `@Personal` field, since identifiers are stored in plain text. */
 export function assertNotMarked(source: IdentifierSource | undefined, { shape }: EventDefinition, what: string): void {
   if (source?.property === undefined || !shape.personal.has(source.property)) return;
   throw configError(
@@ -246,7 +246,7 @@ export function byEveryName(definitions: Iterable<EventDefinition>): Map<string,
   return new Map([...definitions].flatMap((definition) => definition.names.map((name) => [name, definition] as const)));
 }
 
-/** For a type of which no class is loaded. It has no rules. */
+/** A definition without validation rules, for a type that has no loaded class. */
 export function uncheckedDefinition(topic: string, type: string, schema = 1): EventDefinition {
   const unchecked = { eventClass: Object, shape: shapeOf(Object), upcast: {}, ignoreChanges: false };
   return { ...unchecked, type, names: [type], storeAs: type, topic, schema, keyOf: undefined, businessIdOf: undefined };

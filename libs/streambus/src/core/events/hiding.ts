@@ -3,10 +3,10 @@ import { describeFailure, type Failure } from '../reporting/failure.js';
 import type { PersonalValues } from './entry.js';
 import { HIDDEN, revealedIn } from './personal-fields.js';
 
-/** Shorter text counts only as a whole word, since it may be part of anything. */
+/** A value shorter than this is matched only as a whole word, since it could occur inside any word. */
 const MIN_PART_LENGTH = 4;
 
-/** The texts and numbers of personal values. The names of an object's properties count where they may be values too. */
+/** The strings and numbers in personal values. Property names are included if they look like data, not like code. */
 export function textsOf(value: unknown): string[] {
   if (typeof value === 'string' || typeof value === 'number') return value === '' ? [] : [String(value)];
   if (typeof value !== 'object' || value === null) return [];
@@ -24,19 +24,19 @@ export function patternOf(values: unknown): RegExp | undefined {
     .filter((form) => form !== '')
     .sort((a, b) => b.length - a.length)
     .map((form) => {
-      // A longer one would not fit into a pattern, or into a message.
+      // A longer value would not fit into a pattern, or into a message.
       const source = form.slice(0, 8_000).replaceAll(/[$()*+.?[\\\]^{|}]/g, '\\$&');
       return form.length < MIN_PART_LENGTH ? `(?<![a-z\\d])${source}(?![a-z\\d])` : source;
     });
   return sources.length > 0 ? new RegExp(sources.join('|'), 'gi') : undefined;
 }
 
-/** A failure without the personal values of the entries that it is about. */
+/** Describes a thrown value, with the personal values of these entries hidden. */
 export function failureWithoutPersonalData(thrown: unknown, entries: readonly (readonly string[])[]): Failure {
   return hiding(thrown, entries.flatMap(revealedIn));
 }
 
-/** What to throw in place of `thrown`, so that it holds none of these values. */
+/** A replacement for `thrown` that contains none of these personal values. */
 export function withoutValues(thrown: unknown, personal: readonly Pick<PersonalValues, 'values'>[]): unknown {
   if (personal.length === 0) return thrown;
   const failure = hiding(thrown, personal);

@@ -5,7 +5,10 @@ import type { IdentifierOf } from './event-type.js';
 
 export type IdentifierRole = 'key' | 'business ID' | 'subject' | 'tenant';
 
-/** A key or business ID as text; undefined for none. Fails with `INVALID_EVENT` where two could be mistaken for one. */
+/**
+ * A key or business ID as text; undefined for none. Fails with `INVALID_EVENT` for a value that cannot be stored
+ * exactly, such as a number beyond 2^53.
+ */
 export function toIdentifier(value: unknown, role: IdentifierRole, type: string): string | undefined {
   if (value === undefined || value === null) return undefined;
   if (typeof value === 'number' && Math.abs(value) <= Number.MAX_SAFE_INTEGER) return String(value);

@@ -13,8 +13,8 @@ export interface PersonalEvent {
 }
 
 /**
- * Fails with `INVALID_EVENT` if an identifier holds a personal value, since it is stored in plain text. One that the event
- * gives without those values holds it only by chance.
+ * Fails with `INVALID_EVENT` if an identifier contains a personal value, since identifiers are stored in plain text.
+ * The match is taken as a coincidence, and allowed, if the identifier also follows from the non-personal fields.
  */
 export function assertImpersonal(
   { definition, data, values }: PersonalEvent,
@@ -40,7 +40,7 @@ export function assertImpersonal(
   );
 }
 
-/** As `assertImpersonal`, for what a reader derives from an entry that it has opened. */
+/** Like `assertImpersonal`, for an identifier that a reader derives from a decrypted entry. */
 export function assertImpersonalAtRead(
   definition: EventDefinition,
   opened: readonly string[],

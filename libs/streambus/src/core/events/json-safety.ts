@@ -7,7 +7,7 @@ import { type Payload, type Shape, subTypeOf } from './shape.js';
 
 const PLAIN_PROPERTY = { enumerable: true, writable: true, configurable: true };
 
-/** A payload in the three forms that publishing needs. One walk makes them in half the time of a call for each. */
+/** A payload in the three forms that publishing needs. One walk builds all three, twice as fast as separate calls. */
 export interface Written {
   json: string;
   /** The same with each object's properties sorted, as `safe-stable-stringify` gives it. */
@@ -16,7 +16,7 @@ export interface Written {
   copy: unknown;
 }
 
-/** A value that JSON would change. Its path is filled in while the walk unwinds, so a sound payload builds none. */
+/** A value that JSON would change. Its path is filled in while the walk unwinds, so a valid payload builds none. */
 interface Fault {
   what: string;
   path: (string | number)[];
@@ -30,9 +30,9 @@ interface Declared {
 }
 
 /**
- * Fails with `INVALID_EVENT` if reading the JSON back would give something else, and with `EVENT_TOO_LARGE` as
- * soon as it is sure to be over the limit. `subject` starts the message. With a `shape`, it also refuses a nested instance
- * whose class says more of its values than the shape knows.
+ * Fails with `INVALID_EVENT` if parsing the JSON would give a different value, and with `EVENT_TOO_LARGE` as soon as
+ * the size is sure to be over the limit. `subject` starts the message. With a `shape`, it also refuses a nested
+ * instance whose decorators would be ignored, such as `@Personal` in a class that the shape does not declare.
  */
 export function toJson(value: object, shape: Shape | undefined, subject: string, takesDates = false): Written {
   const walk = new Walk(subject, takesDates, shape !== undefined);
@@ -52,7 +52,7 @@ export function tooLarge(subject: string): StreamBusError {
   );
 }
 
-/** After each `write` without a fault, it holds that value's forms. */
+/** After a successful `write`, `json`, `sorted` and `copy` hold the three forms of the value just written. */
 class Walk implements Written {
   json = '';
   sorted = '';
@@ -161,7 +161,7 @@ class Walk implements Written {
   }
 }
 
-/** With the discriminator that a nested instance lacks, and that readers need to find its class. */
+/** Adds the discriminator property to a nested instance that lacks it. Readers need it to find the class. */
 function tagged(item: Payload, { shape, property }: Declared): Payload {
   const discriminator = shape.discriminators.get(property);
   const subType = discriminator && item[discriminator.property] === undefined && subTypeOf(item, discriminator);

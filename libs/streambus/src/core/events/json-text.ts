@@ -1,4 +1,4 @@
-/** The texts of an object's property names, and the places of those in sorted order. */
+/** An object's property names, each also as a `"name":` prefix in `heads`, and their indexes in sorted order. */
 export interface Layout {
   readonly names: readonly string[];
   readonly heads: readonly string[];
@@ -8,7 +8,7 @@ export interface Layout {
 const NEEDS_ESCAPE = /[^ !#-[\]-\ud7ff]/;
 const lastLayouts = new WeakMap<object, Layout>();
 
-/** As `JSON.stringify` gives it. Most text needs no escapes, and so no call to that. */
+/** The same result as `JSON.stringify`, but faster for text that needs no escapes. */
 export function quoted(text: string): string {
   return NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`;
 }

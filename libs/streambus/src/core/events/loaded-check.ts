@@ -5,7 +5,7 @@ import { definitionOf } from './event-type.js';
 /** Something that reads events, such as `Group "billing"`, and the classes that it names. */
 export type Readers = ReadonlyMap<string, readonly unknown[]>;
 
-/** For a boot. Fails with `INVALID_CONFIG` if a loaded event class is faulty, or a reader would take the wrong events. */
+/** Runs at boot. Fails with `INVALID_CONFIG` if a loaded event class is faulty or a reader would get wrong events. */
 export function checkLoadedEvents(readers: Readers): void {
   noteBoot();
   const errors = loadedEventClasses().flatMap(([eventClass]) => {
@@ -21,7 +21,7 @@ export function checkLoadedEvents(readers: Readers): void {
   for (const [reader, classes] of readers) refuseUnreadSubclasses(reader, classes.filter(isEventClass));
 }
 
-/** Classes of different names with one type, topic and schema, as when a decorator was pasted. */
+/** Refuses two classes with different names but the same type, topic and schema, as after pasting a decorator. */
 function refuseTwins(classes: readonly EventClass[]): void {
   const firsts = new Map<string, EventClass>();
   const twins = classes.flatMap((eventClass) => {
@@ -49,7 +49,7 @@ export function refuseUnreadSubclasses(reader: string, read: readonly EventClass
     if (!base || definitionOf(eventClass).names.some((name) => types.has(`${topic} ${name}`))) continue;
     throw configError(
       'bad-wiring',
-      `${reader} reads ${base.name}, and would pass over its subclass ${eventClass.name}, which is stored as ${quote(type)}. Name that too. If it is not meant, move the shared fields to a base class without @EventType.`,
+      `${reader} reads ${base.name}, and would pass over its subclass ${eventClass.name}, which is stored as ${quote(type)}. Name the subclass too. If it should not be read, move the shared fields to a base class without @EventType.`,
     );
   }
 }

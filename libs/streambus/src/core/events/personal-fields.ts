@@ -4,12 +4,12 @@ import type { EncodedEvent, EventMeta, Path, PersonalValues } from './entry.js';
 import { personalMark, personalProperties } from './personal.js';
 import { declaredTypes, isPayload, type Shape } from './shape.js';
 
-/** What stands in a stored payload for a personal value. */
+/** The placeholder for a personal value in a stored payload. */
 export const HIDDEN = '[hidden]';
-/** In an event's stored meta: its personal values, encrypted. */
+/** The meta field that holds an event's encrypted personal values. */
 export const SEALED = '$personal';
 
-/** Whether the class, or one that it nests, has a `@Personal` field. */
+/** Whether the class, or a class nested in it, has a `@Personal` field. */
 export function holdsPersonal(target: Class): boolean {
   return [...nestedClasses(target)].some((one) => personalMark.of(one).length > 0);
 }
@@ -20,7 +20,7 @@ export function personalHolders(target: Class): string[] {
   return [...new Set([...personalProperties(target), ...nesting.map(({ propertyName }) => propertyName)])];
 }
 
-/** The paths of its `@Personal` fields. One that nests itself is followed once. */
+/** The paths of the class's `@Personal` fields. A recursive class is followed one level into itself. */
 export function markedPaths(target: Class, above: readonly Class[] = []): string[][] {
   if (above.filter((one) => one === target).length > 1 || !holdsPersonal(target)) return [];
   const nested = declaredTypes(target).flatMap((declared) =>
@@ -31,7 +31,7 @@ export function markedPaths(target: Class, above: readonly Class[] = []): string
   return [...Array.from(personalProperties(target), (property) => [property]), ...nested];
 }
 
-/** The class, and all that its `@Type` decorators lead to. */
+/** The class, and every class reachable through its `@Type` decorators. */
 export function nestedClasses(root: Class): Set<Class> {
   const found = new Set([root]);
   for (const target of found) for (const type of declaredTypes(target).flatMap(classesOf)) found.add(type);
@@ -61,7 +61,7 @@ export function personalPaths(value: unknown, shape: Shape | undefined, above: P
   return paths;
 }
 
-/** Puts values at paths that the payload has, and gives those that were there. Undefined removes the property. */
+/** Replaces the values at these paths and returns the old ones. Missing paths are skipped; undefined deletes. */
 export function swapValues(payload: unknown, paths: readonly Path[], valueAt: (place: number) => unknown): unknown[] {
   return paths.map((path, place) => {
     const parent = path.length === 1 ? payload : path.slice(0, -1).reduce(ownValue, payload);
@@ -89,7 +89,7 @@ export function withPersonal(event: EncodedEvent, parts: readonly Omit<PersonalV
   return { ...event, data: JSON.stringify(payload), personal };
 }
 
-/** The payload of an event that is not sealed yet, with its values. */
+/** The JSON payload of an event that is not yet encrypted, with its personal values put back. */
 export function plainData({ data, personal }: Pick<EncodedEvent, 'data' | 'personal'>): string {
   if (!personal) return data;
   const payload: unknown = JSON.parse(data);
@@ -97,22 +97,25 @@ export function plainData({ data, personal }: Pick<EncodedEvent, 'data' | 'perso
   return JSON.stringify(payload);
 }
 
-/** On the fields of an entry that has been opened: what was put back into them. */
+/** A property on the fields of a decrypted entry: the personal values that were put back into its payload. */
 export const REVEALED = Symbol('revealed');
 
 export function isSealed(fields: readonly string[]): boolean {
   return fields.at(-2) === 'meta' && fields.at(-1)!.includes(`"${SEALED}"`);
 }
 
-/** The personal values in fields that have been opened. One that is erased is null, and one that is omitted undefined. */
+/** The personal values of a decrypted entry. An erased value is null, and an omitted value is undefined. */
 export function revealedIn(fields: readonly string[] & { [REVEALED]?: PersonalValues[] }): PersonalValues[] {
   return fields[REVEALED] ?? [];
 }
 
-/** Some personal values in an entry's meta: the IDs of their keys, joined by `+`, their paths, and IV, tag and ciphertext in base64. */
+/**
+ * Encrypted personal values in an entry's meta: the key IDs joined by `+`, the values' paths, and the IV, tag and
+ * ciphertext in base64.
+ */
 export type Seal = [keyIds: string, paths: Path[], box: string];
 
-/** Those of a meta. Another program may have written anything there. */
+/** The well-formed seals in a meta. Another program may have written anything in that field. */
 export function sealsOf(meta: EventMeta): Seal[] {
   const seals = meta[SEALED];
   return Array.isArray(seals) ? seals.filter(isSeal) : [];
@@ -128,7 +131,7 @@ export function withSeals(meta: string, seals: readonly Seal[]): string {
   return `${meta === '' ? '{' : `${meta.slice(0, -1)},`}"${SEALED}":${JSON.stringify(seals)}}`;
 }
 
-/** Whether an entry that has been opened has values that are erased or omitted. */
+/** Whether a decrypted entry has values that are erased or omitted. */
 export function lacksValues(fields: readonly string[]): boolean {
   return revealedIn(fields).some(({ values }) => values.some((value) => value == null));
 }

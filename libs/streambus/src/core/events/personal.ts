@@ -3,8 +3,9 @@ import { type Class, MethodMark } from '../marks.js';
 export const personalMark = new MethodMark<true>();
 
 /**
- * Marks a field of an event or a saga, or of a class that one nests, as personal data. It is stored encrypted, and reads as
- * `null` once its subject has been erased. It needs the module's `personalData`, and `subject` on an event's `@EventType`.
+ * Marks a field of an event, a saga or a class nested in either as personal data. The field is stored encrypted, and
+ * reads as `null` once its subject has been erased. Needs the module's `personalData` option, and for an event the
+ * `subject` option of `@EventType`.
  */
 export function Personal(): PropertyDecorator {
   return (prototype, property) => personalMark.add(prototype, property, true);

@@ -1,11 +1,11 @@
 const TOKENS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/gi;
-// Spelt out, V8 finds it by skipping, several times as fast as \d{16}.
+// V8 matches 16 repeated \d several times as fast as \d{16}, because it can skip ahead.
 const LONG_NUMBER = new RegExp('\\d'.repeat(16));
 const MARK = '\0rounded';
 
 /**
- * The path of the first number in valid JSON whose whole part JavaScript would change, such as 9007199254740993. What
- * JavaScript has written itself never counts, however large.
+ * The path of the first number in valid JSON whose integer part JavaScript would round, such as 9007199254740993. A
+ * number that JavaScript itself wrote is never reported, however large.
  */
 export function roundedPath(json: string): string | undefined {
   if (!LONG_NUMBER.test(json)) return undefined;

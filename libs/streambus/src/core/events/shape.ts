@@ -59,14 +59,14 @@ function hydrateNested(
   }
 }
 
-// Text that is no ISO time with a zone stays text and fails @IsDate, where `new Date` would guess.
+// Text that is not an ISO time with a zone stays text and fails @IsDate; `new Date` would guess instead.
 export function toDates(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(toDates);
   const match = typeof value === 'string' && ISO_TIME.exec(value);
   return match && isRealDay(match[1]!, Number(match[2])) ? new Date(match[0]) : value;
 }
 
-// `new Date` takes 30 February for a day in March.
+// `new Date` silently turns 30 February into a day in March.
 function isRealDay(date: string, day: number): boolean {
   return day <= 28 || new Date(date).getUTCDate() === day;
 }
@@ -132,7 +132,7 @@ export function declaredTypes(target: Class): TypeMetadata[] {
   return [...properties].map((property) => defaultMetadataStorage.findTypeMetadata(target, property)!);
 }
 
-/** By the value's discriminator, or without one by its class: class-transformer removes the property from an instance. */
+/** Finds the subtype by the discriminator property, or else by class: class-transformer removes that property. */
 export function subTypeOf(value: Payload, { property, subTypes }: Discriminator) {
   if (value[property] !== undefined) return subTypes.find(({ name }) => name === value[property]);
   for (const prototype of lineage(value)) {

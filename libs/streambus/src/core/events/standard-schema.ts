@@ -7,24 +7,24 @@ import { ownValue, swapValues } from './personal-fields.js';
 import { isPayload, type Payload, type Shape, toDates } from './shape.js';
 import { invalidEvent } from './validation.js';
 
-/** Libraries end a message with the value that they found, and payloads stay out of errors. */
+/** Matches the "received ..." ending that schema libraries add. It is cut off to keep payloads out of errors. */
 const FOUND = /[,;:]?\s*\(?\b(but )?(received|was)\b.*$/is;
 
-/** By schema, and by the paths that it has filled in: whether it gives the same values each time. */
+/** By schema, then by the paths that the schema filled in: whether it fills in the same values each time. */
 const steadiness = new WeakMap<StandardSchemaV1, Map<string, boolean>>();
 
-/** The schema's output, as it is to be stored. Fails with `INVALID_EVENT` if reading that would change it again. */
+/** The schema's output, ready to store. Fails with `INVALID_EVENT` if a second run of the schema would change it. */
 export function storedOutput(schema: StandardSchemaV1, given: Written, shape: Shape, type: string): Written {
   const write = (output: Payload) => toJson(output, shape, `The output of the "validate" schema of ${type}`, true);
   const stored = write(outputOf(schema, JSON.parse(given.json) as Payload, type));
   if (stored.sorted === given.sorted) return stored;
   const remedy =
-    'Its "validate" schema must take its own output and leave that as it is. Convert values before you publish.';
+    'Its "validate" schema must accept its own output and leave it unchanged. Convert values before you publish.';
   if (write(outputOf(schema, JSON.parse(stored.json) as Payload, type, remedy)).sorted === stored.sorted) return stored;
   throw new StreamBusError('INVALID_EVENT', `This ${type} event would change each time that it is read. ${remedy}`);
 }
 
-/** As `outputOf`. It also fails if the schema fills in what the payload lacks, with another value at each read. */
+/** Like `outputOf`, but also fails if the schema fills in a default that differs on each read, such as a random ID. */
 export function steadyOutput(
   schema: StandardSchemaV1,
   payload: Payload,
@@ -59,8 +59,8 @@ function addedPaths(given: unknown, output: unknown, path: string): string[] {
 }
 
 /**
- * What a schema makes of a payload. Text becomes a Date where the schema takes no text. Fails with `INVALID_EVENT`, but not
- * for missing values in a payload that `lacksValues`, as after an erasure.
+ * Runs a schema on a payload. ISO text becomes a Date where the schema refuses text. Fails with `INVALID_EVENT`; with
+ * `lacksValues`, as after an erasure, missing values are tolerated.
  */
 export function outputOf(
   schema: StandardSchemaV1,

@@ -11,24 +11,24 @@ import { ownValue, personalPaths, type Seal, swapValues, withPersonal, withSeals
 import { hydrate, type Payload } from './shape.js';
 import { NEEDS_CLASS } from './type-records.js';
 
-/** An event that is no instance of a class, as a file or a transport gives it. */
+/** An event as plain data, not a class instance: for example from an import file or a transport. */
 export interface StatedEvent {
   topic: string;
   type: string;
   schema: number;
   data: Payload;
-  /** Its `$personal`, if it comes from an export. */
+  /** The event's encrypted `$personal` meta, if it comes from an export. */
   seals?: Seal[];
 }
 
 export interface StatedOptions extends EncodeOptions {
-  /** Identifiers that it may lack, where only the class could have derived them. */
+  /** The identifiers that may be missing when only the event's class could derive them. */
   mayLack?: readonly IdentifierRole[];
 }
 
 /**
- * Stores a payload as it is stated, with no validation. What is `known` of its type gives its key, its business ID and its
- * personal fields, as it does for an instance. Fails with `INVALID_EVENT` or `EVENT_TOO_LARGE`.
+ * Encodes a plain payload without validating it. The `known` definition, if any, gives the key, the business ID and the
+ * personal fields. Fails with `INVALID_EVENT` or `EVENT_TOO_LARGE`.
  */
 export function encodeStated(
   stated: StatedEvent,
@@ -56,7 +56,7 @@ export function encodeStated(
   const paths = known?.subjectOf && lifted ? plainPaths(stated, known, lifted) : [];
   if (paths.length > 0 && known!.eventClass === Object)
     throw needsClass(type, 'has personal data, which must be encrypted');
-  // Only in today's schema is it known where the values are.
+  // The paths of personal fields are known only for the current schema, so an older payload is stored upcast.
   const isLifted = paths.length > 0 && schema < known!.schema;
   if (isLifted && seals.length > 0) {
     throw new StreamBusError(
@@ -81,14 +81,14 @@ export function encodeStated(
   return { ...marked, digest: event.digest && digestOf(marked.data)! };
 }
 
-/** An event that states none has the first schema. Fails with `INVALID_EVENT`. */
+/** The schema version in a meta; 1 if there is none. Fails with `INVALID_EVENT`. */
 export function statedSchema(meta: { schema?: unknown } | null | undefined): number {
   const schema = meta?.schema ?? 1;
   if (typeof schema === 'number' && /^[1-9]\d{0,5}$/.test(String(schema))) return schema;
   throw new StreamBusError('INVALID_EVENT', 'Its "meta.schema" must be a whole number from 1.');
 }
 
-/** The payload in the class's schema, without what is encrypted. Undefined if it cannot be lifted there. */
+/** The payload upcast to the class's schema, with null for encrypted values. Undefined if it cannot be upcast. */
 export function liftedPayload(
   { data, schema, seals = [] }: Omit<StatedEvent, 'topic' | 'type'>,
   known: EventDefinition,
@@ -103,7 +103,7 @@ export function liftedPayload(
   }
 }
 
-/** Where the lifted payload has personal values that are not encrypted. One that an upcast gives every event is nobody's. */
+/** The paths of unencrypted personal values in the upcast payload. A constant that an upcast adds is not personal. */
 export function plainPaths(
   stated: Omit<StatedEvent, 'topic' | 'type'>,
   known: EventDefinition,
@@ -131,7 +131,10 @@ function needsClass(type: string, fault: string, remedy = 'Load'): StreamBusErro
   );
 }
 
-/** Groups and projections derive what an entry lacks. An aggregate cannot, and a partition is chosen by the key. */
+/**
+ * The identifiers that an entry may lack because groups and projections derive them on reading. None for an aggregate's
+ * topic or a partitioned topic: both need the key when the entry is stored.
+ */
 export function readersDerive(topic: TopicRecord | undefined): IdentifierRole[] {
   return topic?.eventSourced || (topic?.partitions ?? 1) > 1 ? [] : ['key', 'business ID'];
 }

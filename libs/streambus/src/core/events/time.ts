@@ -2,19 +2,19 @@ import { z } from 'zod';
 import { timeOfId } from '../log/stream-id.js';
 import type { EventMeta } from './entry.js';
 
-/** In an event's stored meta. The `$` keeps it from a name that an application may use already. */
+/** The meta field that stores `occurredAt`. The `$` avoids a clash with the application's own fields. */
 export const OCCURRED_AT = '$occurredAt';
 
 /** When an event happened, and when it was stored. */
 export interface EventTimes {
-  /** When it was stored, by Redis's clock: the time in its ID. */
+  /** When the event was stored, by Redis's clock: the time in its ID. */
   readonly recordedAt: Date;
-  /** What its publisher gave as `occurredAt`, or else `recordedAt`. */
+  /** The `occurredAt` that the publisher gave, or else `recordedAt`. */
   readonly occurredAt: Date;
 }
 
 const LATEST_MS = Date.UTC(9999, 11, 31);
-/** In 1973. Epoch seconds stay below it until the year 5138. */
+/** A time in 1973. A smaller number is probably epoch seconds, which stay below this until the year 5138. */
 export const EARLIEST_LIKELY_MS = 1e11;
 export const NOT_SECONDS = 'expected epoch milliseconds, not seconds; multiply it by 1000';
 const YEAR_ONE_MS = -62_135_596_800_000;
@@ -37,7 +37,7 @@ export const time = z
   .refine((ms) => ms >= YEAR_ONE_MS && ms <= LATEST_MS, { error: 'expected a time between the years 1 and 9999' });
 
 export function recordedAtOf(id: string): Date {
-  // Another program may choose IDs that are no time.
+  // Another program may choose IDs that are not timestamps.
   return new Date(Math.min(timeOfId(id), LATEST_MS));
 }
 

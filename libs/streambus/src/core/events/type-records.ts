@@ -8,21 +8,27 @@ import {
 import { markedPaths } from './personal-fields.js';
 import { type Shape, shapeOf } from './shape.js';
 
-/** What a namespace records of an event type, for processes that lack its class. A source is a property, or true for a function. */
+/**
+ * What a namespace records about an event type, for processes that lack its class. `key`, `businessId` and `subject`
+ * are each a property name, or true for a function.
+ */
 export interface TypeRecord {
   schema: number;
   formerly?: string[];
   key?: string | true;
   businessId?: string | true;
   subject?: string | true;
-  /** The paths of its `@Personal` fields, without places in lists. */
+  /** The paths of the type's `@Personal` fields, without array indexes. */
   personal?: string[][];
 }
 
-/** By each type's name today. */
+/** By each type's current name. */
 export type TopicTypes = Record<string, TypeRecord>;
 
-/** The records, with what this process's classes say. A reader's class may say less than the publisher's, and removes nothing. */
+/**
+ * Merges this process's classes into the records. A reader's class may declare less than the publisher's, so recorded
+ * identifiers and personal fields of the same schema are kept.
+ */
 export function withLoaded(topic: string, recorded: TopicTypes = {}): TopicTypes {
   const types = new Map(Object.entries(recorded));
   for (const { type, names, schema, keyOf, businessIdOf, subjectOf, eventClass } of definitionsOfTopic(
@@ -45,13 +51,13 @@ export function withLoaded(topic: string, recorded: TopicTypes = {}): TopicTypes
   return Object.fromEntries(types);
 }
 
-/** For each name of a renamed type, its others. */
+/** Maps each name of a renamed type to its other names. */
 export function aliasesOf(types: TopicTypes): Map<string, string[]> {
   const renamed = Object.entries(types).flatMap(([type, { formerly }]) => (formerly ? [[...formerly, type]] : []));
   return new Map(renamed.flatMap((names) => names.map((name) => [name, names.filter((other) => other !== name)])));
 }
 
-/** Stands in for the class of a type, under any of its names. It has no rules and no upcasts. */
+/** Builds a definition from the record of a type, found by any of its names. It has no rules and no upcasts. */
 export function recordedDefinition(topic: string, name: string, types: TopicTypes): EventDefinition | undefined {
   const all = Object.entries(types);
   const [type, record] =
@@ -69,7 +75,7 @@ export function recordedDefinition(topic: string, name: string, types: TopicType
   };
 }
 
-/** In place of a function that only the class has. */
+/** A placeholder for an identifier function that only the event's class has. */
 export const NEEDS_CLASS: IdentifierSource = () => undefined;
 
 function shapeOfPaths(paths: readonly string[][]): Shape {

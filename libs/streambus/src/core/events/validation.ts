@@ -42,7 +42,10 @@ interface Fault {
 const MAX_FAULTS_SHOWN = 5;
 const plans = new WeakMap<object, Plan>();
 
-/** Which fields may lack their value, as after an erasure. A class need not mark all that its publisher has. */
+/**
+ * Which fields may lack a value, as after an erasure. `'any'` is needed because a reader's class may not mark every
+ * field that the publisher marked `@Personal`.
+ */
 export type MayLack = 'none' | 'personal' | 'any';
 
 /** Fails with `INVALID_EVENT` unless the instance, hydrated from JSON, meets its class's rules. */
@@ -95,7 +98,7 @@ function checkObject(instance: object, faults: Fault[], mayLack: MayLack): void 
   }
 }
 
-// These two stand apart because a closure in that loop would cost an allocation for every rule.
+// `meets` and `allPass` are separate functions because a closure in the loop above would allocate for every rule.
 function meets(conditions: PropertyPlan['conditions'], instance: object, value: unknown): boolean {
   return conditions.every((applies) => applies(instance, value));
 }
@@ -115,7 +118,7 @@ function checkNested(value: unknown, faults: Fault[], mayLack: MayLack): void {
   else if (value !== undefined) faults.push({ path: '', message: '$property must be an object or an array' });
 }
 
-// As with `validateSync`, an asynchronous rule has no say.
+// An asynchronous rule always passes, as it does with `validateSync`.
 function passes({ validate }: Rule, value: unknown, details: ValidationArguments): boolean {
   const verdict = validate(value, details);
   if (verdict === true || !types.isPromise(verdict)) return Boolean(verdict);

@@ -6,14 +6,14 @@ import { compareIds, shiftedId } from './stream-id.js';
 
 const IN_META = `"${APPEND}"`;
 
-/** The IDs of an entry's append, if that has several events. They follow each other within one millisecond. */
+/** The ID range of an entry's append, if it has several events. The IDs are consecutive within one millisecond. */
 export function appendOf({ id, fields }: { id: string; fields: readonly string[] }): Interval | undefined {
   if (fields.at(-2) !== 'meta' || !fields.at(-1)!.includes(IN_META)) return undefined;
   const [place = 1, size = 1] = readEnvelope(fields, {}).append ?? [];
   return size > 1 ? [shiftedId(id, 1 - place), shiftedId(id, size - place)] : undefined;
 }
 
-/** A page that does not end within an append, even if it must pass the query's size and last ID for that. */
+/** Reads a page that does not end inside an append, even if that exceeds the query's size or last ID. */
 export async function wholePage<Page extends { entries: LogEntry[]; ended: boolean }>(
   read: (query: LogQuery) => Promise<Page>,
   query: LogQuery,
@@ -30,7 +30,7 @@ export async function wholePage<Page extends { entries: LogEntry[]; ended: boole
   return { ...page, entries, ended: page.ended || compareIds(to!, query.to) >= 0 };
 }
 
-/** A range that has all of each append that it touches. */
+/** Widens a range so that neither end cuts an append. */
 export async function widened(log: Log, stream: StreamRef, [from, to]: Interval): Promise<Interval> {
   if (compareIds(from, to) > 0) return [from, to];
   const around = async (id: string): Promise<Interval> => {

@@ -4,8 +4,8 @@ import { compareIds, previousId, timeOfId, ZERO_ID } from './stream-id.js';
 const SIZE = { count: 1_000, bytes: 4 * 1024 * 1024 };
 
 /**
- * A stream's entries before an ID, newest first, in pages that are not empty. A log reads only forwards, so this steps back by
- * spans of time, which grow while they have few entries and shrink while they have more than a page.
+ * A stream's entries before an ID, newest first, in non-empty pages. A log reads only forwards, so this steps back
+ * through time windows, widening them when they hold few entries and narrowing them when they exceed a page.
  */
 export async function* pagesBackwards(log: Log, stream: StreamRef, before?: string): AsyncGenerator<LogEntry[]> {
   const { first, last } = await log.extent(stream);

@@ -6,29 +6,29 @@ import { earlier, type Interval, later } from './intervals.js';
 /** What a stream holds, and what it has lost. */
 export interface Extent {
   length: number;
-  /** How many entries it has ever been given. */
+  /** How many entries have ever been added to the stream. */
   added: number;
-  /** Absent if it is empty. */
+  /** The ID of the oldest entry. Absent if the stream is empty. */
   first?: string;
-  /** Likewise. */
+  /** The ID of the newest entry. Absent if the stream is empty. */
   newest?: string;
-  /** The last ID that it has given out. */
+  /** The last ID that the stream has assigned, even if that entry is gone. */
   last: string;
   /** The newest ID that XDEL has removed. */
   deleted: string;
   /** How many entries the bus's retention has removed, and the last of them. */
   trimmed: number;
   trimmedThrough: string;
-  /** Of an archived stream. */
+  /** Set if the stream is archived. */
   archive?: ArchiveExtent & { decides?: true };
 }
 
 /** What the archive has of a stream. */
 export interface ArchiveExtent {
   events: number;
-  /** Absent while it has none. */
+  /** The ID of the oldest archived event. Absent while there is none. */
   first?: string;
-  /** The last ID that it has, or `trimmedThrough`. */
+  /** The ID of the newest archived event, or else `trimmedThrough`. */
   through: string;
   /** How many entries retention had removed before the stream was archived, and the last of them. */
   trimmed: number;
@@ -46,7 +46,7 @@ export function archivedOnlyThrough({
 /** A place in a stream: just after the entry `position`. */
 export interface Place {
   position: string;
-  /** How many entries the stream had been given up to there, or fewer. It tells whether a trim has gone past. */
+  /** How many entries had been added up to `position`; it may be too low. Used to detect a trim past this place. */
   passed: number;
   /** Reading may go on at the oldest entry that is left, if the ones after `position` are gone. */
   floating?: boolean;
@@ -81,12 +81,12 @@ export function wasRemoved(extent: Extent, id: string): boolean {
   return compareIds(id, later(oldestPlace(extent).position, extent.deleted)) <= 0;
 }
 
-/** How many entries lie after a place. It is too high while the place's count is too low. */
+/** How many entries lie after a place. An overestimate if `passed` is too low. */
 export function lagOf({ added, length, last }: Extent, { position, passed }: Place): number {
   return compareIds(position, last) >= 0 ? 0 : Math.min(length, Math.max(1, added - passed));
 }
 
-/** Exact for a whole stream. For a part, it takes the entries to be spread evenly over time. */
+/** How many entries a range has: exact for a whole stream, and otherwise assuming an even spread over time. */
 export function estimateEntries({ first, last, length }: Extent, [from, to]: Interval): number {
   if (first === undefined) return 0;
   const [start, end] = [later(from, first), earlier(to, last)];
@@ -94,7 +94,7 @@ export function estimateEntries({ first, last, length }: Extent, [from, to]: Int
   return Math.ceil((length * (timeOfId(end) - timeOfId(start) + 1)) / (timeOfId(last) - timeOfId(first) + 1));
 }
 
-/** Entries that a reader needs are gone. `id` is the first ID that it lacks. */
+/** Entries that a reader needs are gone. `id` is the first missing ID. */
 export class HistoryTrimmed extends StreamBusError {
   readonly id: string;
 
@@ -108,7 +108,7 @@ export class HistoryTrimmed extends StreamBusError {
     super(
       'HISTORY_TRIMMED',
       `Entries of "${stream}" from ${id} on have been trimmed or deleted; its history is whole from ${intact}. ` +
-        'To do without them, give that as "from", or give "oldest".',
+        'To go on without them, set "from" to that ID or to "oldest".',
     );
     this.id = id;
   }

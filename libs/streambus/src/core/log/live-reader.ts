@@ -12,13 +12,16 @@ import { PageSizer } from './page-sizer.js';
 import { ShardTails, type Tail } from './tail.js';
 
 export interface FollowOptions {
-  /** Of a page that it reads for itself. */
+  /** The page size for a reader that is behind, and so reads on its own. */
   pageBytes?: number;
-  /** It fails with `HISTORY_TRIMMED` at the first entry after Redis has lost some that it has given. */
+  /** Fail with `HISTORY_TRIMMED` at the next entry if Redis has lost entries that were already delivered. */
   failsOnLoss?: boolean;
 }
 
-/** Follows streams for any number of readers, without a group. Those at a tail share its reads, and the others page alone. */
+/**
+ * Follows streams for any number of readers, without a group. Readers that have caught up share one read of the
+ * stream's tail; readers that are behind page on their own.
+ */
 export class LiveReader {
   private readonly shards = new Map<string, ShardTails>();
   private readonly stopping = new Set<Promise<unknown>>();
@@ -28,17 +31,17 @@ export class LiveReader {
     this.failureLog = new FailureLog('Reading for observers', env.logger, env.clock);
   }
 
-  /** Waits while the log is away; rejects once `signal` aborts. */
+  /** A topic's streams. Retries during an outage; rejects once `signal` aborts. */
   streams(topic: string, signal: AbortSignal): Promise<StreamRef[]> {
     return this.retry(() => this.env.log.streams(topic), signal);
   }
 
-  /** The place after the stream's last entry. Waits while the log is away; rejects once `signal` aborts. */
+  /** The place after the stream's last entry. Retries during an outage; rejects once `signal` aborts. */
   async end(stream: StreamRef, signal: AbortSignal): Promise<Place> {
     return placeFrom('now', await this.retry(() => this.env.log.extent(stream), signal));
   }
 
-  /** Whether the stream has the entry, or has had it as the last that retention has removed. Waits as `end` does. */
+  /** Whether the stream has the entry, or it is the last entry that retention removed. Retries as `end` does. */
   async has(stream: StreamRef, id: string, signal: AbortSignal): Promise<boolean> {
     const { log } = this.env;
     return this.retry(
@@ -63,7 +66,7 @@ export class LiveReader {
       const shard = await this.retry(() => this.env.log.shardOf(stream), signal);
       signal.throwIfAborted();
       const joined = this.join(shard, stream, lastId);
-      // A generator that rests at its `yield` never reaches `finally`.
+      // A generator that is suspended at `yield` never reaches `finally`.
       signal.addEventListener('abort', (leave = joined.leave));
       yield* this.pages(joined.tail, after, options, signal);
     } catch (error) {
@@ -74,7 +77,7 @@ export class LiveReader {
     }
   }
 
-  /** Repeats `work` while it fails in passing. Rejects once `signal` aborts. */
+  /** Retries `work` after transient errors. Rejects once `signal` aborts. */
   async retry<Result>(work: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
     const { clock, timing = DEFAULT_TIMING } = this.env;
     for (let failures = 1; ; failures++) {
@@ -131,7 +134,7 @@ export class LiveReader {
       const entries = isBehind ? page.entries : page.entries.filter(({ id }) => compareIds(id, after) > 0);
       if (isBehind) sizer.saw(entries);
       const position = entries.at(-1)?.id ?? (isBehind ? to : after);
-      // All that has been removed lies before it, and at the stream's end the count is known for certain.
+      // Every removed entry lies before this page, so it counts as passed. At the stream's end the count is exact.
       const passed = Math.max(place.passed, oldestPlace(extent).passed) + entries.length;
       if (failsOnLoss && entries.length > 0 && passed > extent.added) throw lostError(tail.stream, after);
       place = {

@@ -8,7 +8,7 @@ export interface Log {
   /** A topic's streams, by partition. It records a topic that is new. */
   streams(topic: string): Promise<StreamRef[]>;
   extent(stream: StreamRef): Promise<Extent>;
-  /** Entries in order, with the extent of the same moment, which tells whether any before them are missing. */
+  /** Entries in order, with the extent at the same moment, which shows whether earlier entries are missing. */
   page(stream: StreamRef, query: LogQuery): Promise<Page>;
   /** An entry's fields. Undefined if there is no such entry, or no longer. */
   entry(stream: StreamRef, id: string): Promise<string[] | undefined>;
@@ -17,7 +17,7 @@ export interface Log {
    * neither recorded nor named by an event class of this process.
    */
   keyPage(topic: string, key: string, options?: KeyPageOptions): Promise<KeyPage>;
-  /** Streams of one shard can be watched over one connection, and are out of reach together. */
+  /** Streams of one shard can be watched over one connection, and become unreachable together. */
   shardOf(stream: StreamRef): Promise<string>;
   watch(): Watch;
 }
@@ -36,7 +36,7 @@ export interface PageSize {
   bytes: number;
 }
 
-/** The entries after the ID `after`, up to and with `to`. */
+/** The entries after the ID `after`, up to and including `to`. */
 export interface LogQuery extends PageSize {
   after: string;
   to: string;
@@ -57,8 +57,8 @@ export interface Page {
 /** Waits for entries, for one caller at a time. */
 export interface Watch {
   /**
-   * Resolves to those of the streams that may have entries after their position: all of them after some seconds without
-   * news, and none once `signal` aborts.
+   * Resolves to the streams that may have entries after their position. After a few idle seconds it resolves to all the
+   * streams, and once `signal` aborts, to none.
    */
   wait<Watched extends { stream: StreamRef; position: string }>(
     watched: readonly Watched[],
@@ -113,7 +113,7 @@ export interface KeyPage {
   removed: number;
   /** The stream's entries up to this ID are in the archive alone. */
   archivedThrough?: string;
-  /** How the stream in Redis stands to its archive: it is `'lost'`, or the archive `'decides'` what it takes. */
+  /** `'lost'`: Redis has lost this archived stream. `'decides'`: the archive accepts or refuses each append. */
   archive?: 'lost' | 'decides';
   /** The ID of an archived entry that another program wrote for the key. */
   foreign?: string;

@@ -21,15 +21,15 @@ export interface Loss {
   reader: string;
   stream: string;
   id: string;
-  /** Set if it is Postgres that has gone back: it may lack the effects of the entries from this one to `id`. */
+  /** Set if Postgres, not Redis, has gone back: it may lack the effects of the entries from this ID to `id`. */
   effectsFrom?: string;
-  /** It has no trace of the group at all. */
+  /** Postgres has no trace of the group at all. */
   neverMarked?: boolean;
 }
 
-/** Where losses stand for operators to see. */
+/** Records losses, for operators to see. */
 export interface Losses {
-  /** Entries from before `acceptedMs` may be missing: an operator has said so. */
+  /** An operator has accepted the loss of any entries from before `acceptedMs`. */
   read(owner: string): Promise<{ loss: Loss | undefined; acceptedMs: number }>;
   write(owner: string, loss: Loss | undefined): Promise<void>;
 }
@@ -39,11 +39,11 @@ export interface WatchedReader {
   name: string;
   topics: readonly string[];
   positions: Positions;
-  /** The name under which the positions are kept, which a rebuild changes, and any that the store itself knows. */
+  /** The name under which positions are kept (a rebuild changes it), and any positions known to the store itself. */
   current(): Promise<{ reader: string; known?: ReadonlyMap<string, string> }>;
 }
 
-/** Of entries that come closer together than this, the last stands for all. */
+/** Of entries that are closer together than this, only the last is noted. */
 const SPACING_MS = 100;
 const MAX_NOTED = 50;
 const LAST_PASS_MS = 1_000;
@@ -95,7 +95,7 @@ export class LossDetector implements Activity {
     ids.push(id);
   }
 
-  /** Before new events can cover the loss up. A store that is down is for its own activity to report. */
+  /** Checks at boot, before new events can hide a loss. An outage of the store is reported by its own activity. */
   async prepare(): Promise<void> {
     await this.runOnce().catch(() => {});
   }
@@ -105,7 +105,7 @@ export class LossDetector implements Activity {
   }
 
   async drain(): Promise<void> {
-    // What it cannot record now, the next process does without.
+    // Best effort: if the positions cannot be saved now, the next process runs without them.
     if (this.noted.size > 0)
       await finishesWithin(
         this.env.clock,
@@ -133,7 +133,7 @@ export class LossDetector implements Activity {
     const moved = new Map<string, string>();
     let loss: Loss | undefined;
     for (const stream of (await Promise.all(topics.map((topic) => log.streams(topic)))).flat()) {
-      // What the archive has committed comes back, so Redis cannot lose it.
+      // Events that the archive has committed are restored to Redis, so they cannot be lost.
       if (waitsForArchive(stream.topic)) continue;
       const earlierLoss =
         recorded.loss?.reader === reader && recorded.loss.stream === stream.name ? recorded.loss.id : undefined;

@@ -5,7 +5,7 @@ const FIRST_COUNT = 8;
 const MAX_COUNT = 128;
 export const PAGE_BYTES = 1024 * 1024;
 
-/** How much to ask for next. A page can overshoot its bytes by many entries, so the count follows the sizes just seen. */
+/** Sizes the next page. A page can overshoot its byte limit by many entries, so the count adapts to recent sizes. */
 export class PageSizer {
   size: PageSize;
 

@@ -20,7 +20,7 @@ export interface Range {
 const zonedTime = z.iso.datetime({ offset: true });
 const MINUTES_ONLY = /(?<=T\d\d:\d\d)(?=[Z+-])/;
 
-/** The first or last ID that a bound stands for. Undefined if it is no bound, or names a stream. */
+/** The first or last ID that a bound stands for. Undefined if the bound is invalid or names a stream. */
 export function idOfBound(bound: unknown, end: 'first' | 'last'): string | undefined {
   if (types.isDate(bound)) return idOfTime(bound.getTime(), end);
   if (looksLikeSeconds(bound)) return undefined;
@@ -65,7 +65,10 @@ function parseBound(bound: unknown, option: 'from' | 'to'): { id: string; stream
   );
 }
 
-/** As a time it would be in 1970, and so take in everything or nothing. A smaller number is an ID that a program has chosen. */
+/**
+ * Epoch seconds read as milliseconds would mean 1970, and select everything or nothing. A number below nine digits is
+ * taken as a custom ID.
+ */
 function looksLikeSeconds(bound: unknown): boolean {
   return /^\d{9,11}$/.test(String(bound));
 }
@@ -74,7 +77,7 @@ function idOfTime(ms: number, end: 'first' | 'last'): string | undefined {
   return ms < 0 ? ZERO_ID : parseId(String(ms), end);
 }
 
-/** Whether a range's `stream`, which may be a whole topic or absent, takes this one in. */
+/** Whether a range's `stream` (a partition, a whole topic, or undefined for all) includes this stream. */
 export function isNamed({ name, topic }: StreamRef, stream: Range['stream']): boolean {
   return stream === undefined || stream === name || stream === topic.name;
 }

@@ -12,7 +12,7 @@ export function placeFrom(from: string, extent: Extent): Place {
   return { position: previousId(from), passed: 0 };
 }
 
-/** Why a new `reader` cannot begin there, if it would lack events. */
+/** Why a new `reader` cannot begin at `from`: events that it needs are trimmed. Undefined if it can. */
 export async function startFault(
   log: Log,
   stream: StreamRef,

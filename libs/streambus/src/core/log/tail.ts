@@ -12,7 +12,7 @@ export class Tail {
   private readonly sizer = new PageSizer();
   private readonly waiting = new Set<(page: Page) => void>();
 
-  /** `position` is the last ID that has been passed on. */
+  /** `position` is the last ID that has been delivered to readers. */
   constructor(
     readonly stream: StreamRef,
     public position: string,
@@ -34,7 +34,7 @@ export class Tail {
 
   async advance(log: Log): Promise<void> {
     const page = await log.page(this.stream, { after: this.position, to: MAX_ID, ...this.sizer.size });
-    // Without entries, all that came may have been trimmed already.
+    // An empty page can mean that the new entries have been trimmed already.
     const position = page.entries.at(-1)?.id ?? later(this.position, page.extent.trimmedThrough);
     if (position === this.position) return;
     this.sizer.saw(page.entries);
@@ -43,7 +43,7 @@ export class Tail {
   }
 }
 
-/** Moves the tails of one shard on, with one watch for all and one read for all the readers of each. */
+/** Advances the tails of one shard, with one watch for all its streams and one read for all readers of a stream. */
 export class ShardTails {
   private readonly tails = new Map<string, Tail>();
   private readonly watch: Watch;
@@ -55,7 +55,7 @@ export class ShardTails {
     this.loop = new Loop('Observing', (stopping) => this.runOnce(stopping), env);
   }
 
-  /** `lastId` is where a stream that is not read yet ends. */
+  /** Adds a reader. `lastId` is the stream's end, where a new tail starts. */
   join(stream: StreamRef, lastId: string): Tail {
     let tail = this.tails.get(stream.name);
     if (!tail) {
@@ -67,7 +67,7 @@ export class ShardTails {
     return tail;
   }
 
-  /** Says whether that was the last reader of all. If so, `stop` must follow. */
+  /** Returns true if the shard has no readers left. The caller must then call `stop`. */
   leave(tail: Tail): boolean {
     if (--tail.readers === 0) this.tails.delete(tail.stream.name);
     return this.tails.size === 0;
@@ -82,7 +82,7 @@ export class ShardTails {
 
   private async runOnce(stopping: AbortSignal): Promise<number> {
     if (this.changed.signal.aborted) {
-      // The partitions of a topic join moments apart, and each other set of streams costs a connection.
+      // A topic's partitions join moments apart, and each change to the watched set costs a connection, so batch them.
       await nextTurn();
       if (stopping.aborted) return 0;
       this.changed = new AbortController();

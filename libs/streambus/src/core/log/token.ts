@@ -9,12 +9,12 @@ export type EventReceipt = Pick<Receipt, 'id' | 'topic' | 'partition'>;
 const MAX_TOKEN = 16_384;
 /** `topic.partition.id`, without the topic where that is the same as before. */
 const PLACE = /^(?:([\w.-]{1,128})\.)?(\d{1,5})\.(\d+-\d+)$/;
-/** More than the clocks of two servers differ by. */
+/** More than the clocks of two servers should ever differ. */
 const FAR_AHEAD_MS = 3_600_000;
 
 /**
- * A short text that stands for these receipts, and is safe in a URL, a header or a cookie. A client sends it with its next
- * request, and a view takes it as `after`. Fails with `INVALID_RANGE` for an outbox receipt.
+ * Encodes receipts as a short text that is safe in a URL, a header or a cookie. A client sends the text with its next
+ * request, and you pass it to a view as `after`. Fails with `INVALID_RANGE` for an outbox receipt.
  */
 export function tokenOf(receipts: EventReceipt | readonly EventReceipt[]): string {
   const topics = new Map<string, Map<number, string>>();
@@ -45,7 +45,10 @@ export function placesOf(token: string): EventReceipt[] {
   });
 }
 
-/** Whether a stream that ends at `last` has never had this ID. Where the archive decides, Redis may be behind for a moment. */
+/**
+ * Whether this ID lies past `last`, the stream's end, and so never existed. Redis can briefly lag a topic that waits
+ * for the archive, so there the ID must also be over an hour in the future.
+ */
 export function isBeyond(topic: Topic, last: string, id: string): boolean {
   return compareIds(id, last) > 0 && (!waitsForArchive(topic) || timeOfId(id) > Date.now() + FAR_AHEAD_MS);
 }

@@ -18,10 +18,10 @@ export const requestSchema = z.custom<Request>(
   },
 );
 
-/** How much may be on its way through Nest, where nothing shows that the browser does not read. */
+/** How much may be sent between checks. While data is passing through Nest, the socket shows no backpressure. */
 const UNSEEN_CHARACTERS = 16 * 1024;
 
-/** The other end of a live feed. An Observable cannot slow its source, so a feed asks the socket how far behind that is. */
+/** The client of a live feed. An Observable has no backpressure, so the feed asks the socket if it is behind. */
 export class Browser {
   readonly lastEventId: string;
   private readonly socket: Duplex | undefined;
@@ -37,7 +37,7 @@ export class Browser {
     return this.socket?.writableNeedDrain === true;
   }
 
-  /** Notes a message. Now and then it gives a promise, after which `isBehind` covers all that was sent. */
+  /** Counts a sent message. About every 16 KiB it returns a promise; once that resolves, `isBehind` is up to date. */
   sent(characters: number): Promise<void> | undefined {
     if ((this.unseen += characters) < UNSEEN_CHARACTERS) return undefined;
     return nextTurn().then(() => void (this.unseen = 0));
@@ -50,7 +50,7 @@ export class Browser {
     return () => this.socket?.off(event, callback);
   }
 
-  /** After Nest has ended the response. A browser would else reconnect over this socket, and so keep a closing server open. */
+  /** Closes the socket after Nest ends the response, or a browser would reuse it and keep a closing server open. */
   hangUp(): void {
     setImmediate(() => this.socket?.destroy());
   }

@@ -17,9 +17,9 @@ import { partitionOf, waitsForArchive } from '../topic.js';
 import type { LiveMessage, LiveRequest } from './live-options.js';
 import { observedOf } from './observe.js';
 
-/** Keeps proxies from closing a quiet feed, and moves its place past the events that it has not sent. */
+/** A heartbeat keeps proxies from closing a quiet feed, and moves the browser's position past filtered-out events. */
 const HEARTBEAT_MS = 15_000;
-/** Of a feed that is behind, for all its streams together. */
+/** The page budget of a feed that is behind, shared among its streams. */
 const PAGE_BYTES = 64 * 1024;
 const TURN_MS = 10;
 
@@ -35,8 +35,8 @@ interface Cursor {
 }
 
 /**
- * Sends one browser the events after its place. It never fails once it has begun, since Nest would send the error's text.
- * It ends instead, and the browser comes back.
+ * Sends one browser the events after its position. Once started, the feed never fails, since Nest would send the
+ * error's text to the browser. It ends instead, and the browser reconnects.
  */
 export class LiveFeed {
   private readonly ended = new AbortController();
@@ -57,7 +57,7 @@ export class LiveFeed {
     return this.ended.signal;
   }
 
-  /** Resolves once its place is known, so that the browser gets that with the response's head. It waits while Redis is away. */
+  /** Resolves once the start position is known, so that it goes out with the response headers. Waits out an outage. */
   async open(): Promise<Observable<LiveMessage>> {
     this.untilEnded(this.request.browser.on('close', () => this.ended.abort()));
     try {
@@ -97,7 +97,10 @@ export class LiveFeed {
     }));
   }
 
-  /** Whether Redis has lost the last entry that the browser has seen. Where the archive decides, it only seems so for a moment. */
+  /**
+   * Whether Redis has lost the last entry that the browser saw. On a topic that waits for the archive, Redis may only
+   * be lagging.
+   */
   private async isLost(stream: StreamRef, id: string, end: Place): Promise<boolean> {
     if (waitsForArchive(stream.topic) || id === end.position || id === ZERO_ID)
       return isBeyond(stream.topic, end.position, id);
@@ -141,7 +144,7 @@ export class LiveFeed {
     }
   }
 
-  /** It lets go of its page then, so that a browser which does not read costs no more than its socket's buffer. */
+  /** Returns once the browser is behind, dropping the page, so a stuck browser costs only its socket's buffer. */
   private async sendUntilBehind(cursor: Cursor): Promise<void> {
     const { browser, definitions } = this.request;
     const { stream } = cursor;
@@ -161,7 +164,7 @@ export class LiveFeed {
     }
   }
 
-  /** By its envelope alone, which is far cheaper than decoding it. */
+  /** Whether the entry may have the feed's key. Reads only the envelope, which is far cheaper than decoding. */
   private mayBeOwn({ fields }: LogEntry, decoder: EntryDecoder): boolean {
     const { key } = this.request;
     return key === undefined || (decoder.envelope(fields).key ?? key) === key;

@@ -8,21 +8,21 @@ import { type Observed, typesOf } from './observe.js';
 
 /** The options of `live`. */
 export interface LiveOptions<Event = object> {
-  /** The method's `@Req()` parameter, on Express or Fastify. It tells where a browser has left off, and how fast it reads. */
+  /** The method's `@Req()` parameter, on Express or Fastify. It shows the browser's position and read speed. */
   request: object;
-  /** Only this key's events. If it is stated it needs a value, so that a missing one never gives everyone's events. */
+  /** Sends only this key's events. `key: undefined` is refused, so a missing value never exposes everyone's events. */
   key?: string | number;
-  /** Gives what the browser gets of an event, which is sent as JSON, or undefined for nothing. It may be async. */
+  /** Maps an event to the value that the browser gets as JSON. Return undefined to send nothing. It may be async. */
   send: (event: Event, observed: Observed<Event>) => unknown;
 }
 
 /** One message of a live feed, as Nest's `@Sse` takes it. */
 export interface LiveMessage {
-  /** A token for all that the feed has passed, which a view takes as `after`. */
+  /** A token for the feed's position. You can pass it to a view as `after`. */
   id: string;
   /** Absent for an event. `'start'` begins a new feed, and `'trimmed'` says that events were missed. */
   type?: 'start' | 'trimmed';
-  /** JSON. A message without it only moves the browser's place, and is no event there. */
+  /** The data as JSON. A message without data only updates the browser's `Last-Event-ID`, and fires no event there. */
   data?: string;
 }
 
@@ -39,7 +39,7 @@ export function toLiveRequest(source: EventClass | string, options: LiveOptions)
   const { request, send } = parseOptions(optionsSchema, options, 'live');
   const { topic, definitions } = typesOf(source, 'live');
   const browser = new Browser(request);
-  // Nest numbers a message of its own, such as an interceptor's error, and the browser then forgets its place.
+  // Nest gives its own messages, such as an interceptor's error, a numeric ID that overwrites the browser's position.
   const isPlaceless = /^\d{1,15}$/.test(browser.lastEventId);
   const places = isPlaceless ? [] : placesOf(browser.lastEventId);
   if (places.some((place) => place.topic !== topic)) throw badToken('in Last-Event-ID is that of another feed');

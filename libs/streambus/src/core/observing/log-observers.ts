@@ -45,7 +45,7 @@ export class LogObservers implements Observers, Activity {
       const unsubscribed = new AbortController();
       setMaxListeners(0, unsubscribed.signal);
       this.subscribers.add(subscriber);
-      // A subscription made inside a handler outlives it, and what its subscriber publishes has another cause.
+      // Clear the cause: a subscription made in a handler outlives it, and must not publish in that event's name.
       currentCause
         .run(undefined, () => this.feed(subscriber, observation, unsubscribed.signal))
         .catch((error: unknown) => subscriber.error(error));
@@ -89,7 +89,10 @@ export class LogObservers implements Observers, Activity {
     );
   }
 
-  /** What this process publishes after subscribing may reach Redis before the search for `'now'` does, and still counts. */
+  /**
+   * An event that this process publishes after subscribing may reach Redis before `'now'` is read. The start is moved
+   * back to include it.
+   */
   private async findStarts({ topic: name, from }: Observation, signal: AbortSignal) {
     const racing: Promise<Receipt[]>[] = [];
     const watch = (receipts: Promise<Receipt[]>) => void racing.push(receipts.catch(() => []));

@@ -12,11 +12,11 @@ import type { Topic } from '../topic.js';
 /** The options of `observe`. */
 export interface ObserveOptions {
   /**
-   * `'now'` (the default), `'start'`, `'oldest'` for whatever retention has left, or the ID of the last event already seen.
-   * With several partitions one ID counts for each of them, and a list gives one for each.
+   * `'now'` (the default), `'start'`, `'oldest'` for whatever retention has left, or the ID of the last event already
+   * seen. With several partitions, give one value for all of them or a list with one value for each.
    */
   from?: string | readonly string[];
-  /** An entry that is no valid event fails the Observable (the default), or is logged and passed over. */
+  /** What to do with an invalid entry: `'fail'` the Observable (default), or log it and `'skip'` it. */
   onInvalid?: 'fail' | 'skip';
 }
 
@@ -77,7 +77,7 @@ export function startsOf(from: Start, { name, partitions }: Pick<Topic, 'name' |
   );
 }
 
-/** Undefined for an entry that is not the observer's, or that it skips. Fails with `INVALID_EVENT` or `UNKNOWN_EVENT`. */
+/** Undefined for an entry of another type, or a skipped one. Fails with `INVALID_EVENT` or `UNKNOWN_EVENT`. */
 export function observedOf(
   decoded: Decoded,
   { stream, partition, id }: { stream: string; partition: number; id: string },

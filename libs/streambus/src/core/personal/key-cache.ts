@@ -22,8 +22,8 @@ const MAX_MARK = 2 ** 48 - 1;
 const [ID_BYTES, SECRET_BYTES] = [12, 64];
 
 /**
- * Fetches keys in batches, and keeps those that decrypt. What it keeps counts only while the store's erasure mark was
- * confirmed within `keyTrustMs`, which is how long an erasure waits.
+ * Fetches encryption keys in batches, and caches those fetched for decryption. The cache is trusted only for
+ * `keyTrustMs` after the store's erasure mark was last confirmed; an erasure waits at least that long.
  */
 export class KeyCache implements Keys {
   readonly store: KeyStoreAccess;
@@ -56,7 +56,7 @@ export class KeyCache implements Keys {
     return this.isTrusted() && !keys.includes(undefined) ? (keys as SubjectKey[]) : undefined;
   }
 
-  /** It always asks the store: what a lost key encrypts can never be read. */
+  /** Always asks the store, never the cache: data encrypted with a key that the store has lost could never be read. */
   keysFor(subjects: readonly string[]): Promise<SubjectKey[]> {
     return this.current(() => Promise.all(subjects.map((subject) => this.bySubject.load(subject))));
   }
@@ -99,7 +99,7 @@ export class KeyCache implements Keys {
     return this.parts.clock.now() - this.confirmedAt < this.parts.timing.keyTrustMs;
   }
 
-  /** Loads until it has every key, and no erasure can have ended meanwhile. */
+  /** Repeats `load` until it returns every key and no erasure can have completed meanwhile. */
   private async current(load: () => Promise<Found[]>): Promise<SubjectKey[]> {
     const { clock, timing } = this.parts;
     for (const deadline = clock.now() + 2 * timing.silenceMs; clock.now() < deadline;) {
@@ -115,7 +115,7 @@ export class KeyCache implements Keys {
   private async fetch(ids: readonly string[]): Promise<Found[]> {
     const { identity } = this;
     const found = new Map((await this.store.ask((store) => store.find(ids))).map((key) => [key.id, key]));
-    // After an erasure meanwhile, one of them may be destroyed.
+    // If an erasure happened during the fetch, one of these keys may be destroyed, so cache none.
     if (identity === this.identity) for (const [id, key] of found) this.kept.set(id, key);
     for (const id of ids) this.byId.clear(id);
     return ids.map((id) => found.get(id));

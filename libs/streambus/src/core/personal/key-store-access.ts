@@ -3,7 +3,7 @@ import { describeFailure } from '../reporting/failure.js';
 import { type Clock, within } from '../time/clock.js';
 import type { KeyStore } from './ports.js';
 
-/** The way to one bus's key store. Every call ends in bounded time, and fails only with a `StreamBusError`. */
+/** Access to one bus's key store. Every call ends in bounded time, and fails only with a `StreamBusError`. */
 export class KeyStoreAccess {
   private store: KeyStore | undefined;
   private closed = false;
@@ -20,7 +20,7 @@ export class KeyStoreAccess {
     try {
       const store = (this.store ??= this.open());
       return await within(this.clock, this.patienceMs, work(store), () => {
-        // After a failover every connection may be dead, and each would take as long to say so.
+        // After a failover every connection may be dead, and each would take a full timeout to find that out.
         store.disconnect?.();
         return keysUnavailable('it does not answer');
       });
@@ -38,6 +38,6 @@ export class KeyStoreAccess {
 }
 
 export function keysUnavailable(reason: string, cause?: unknown): StreamBusError {
-  const message = `The key store of personal data is needed, and cannot be used: ${reason}. Nothing is taken for erased; connect the right store.`;
+  const message = `The key store of personal data is needed, and cannot be used: ${reason}. No data is treated as erased because of this. Connect the right store.`;
   return new StreamBusError('KEYS_UNAVAILABLE', message, { cause });
 }

@@ -13,10 +13,10 @@ type Fields = readonly string[];
 export class PersonalData<Source extends Keys = Keys> {
   private readonly source: Source | undefined;
   private readonly omits: boolean;
-  /** Settles once the last call that had to wait has been passed on. */
+  /** Settles once the last call that had to wait has been passed to its `store`. */
   private last: Promise<unknown> | undefined;
 
-  /** Without keys it cannot encrypt, and leaves entries sealed. With `'omit'` it gives them without their personal fields. */
+  /** Without `keys`, nothing can be encrypted or decrypted. With `'omit'`, entries are read without personal fields. */
   constructor(keys?: Source | 'omit') {
     this.omits = keys === 'omit';
     this.source = keys === 'omit' ? undefined : keys;
@@ -50,7 +50,7 @@ export class PersonalData<Source extends Keys = Keys> {
     if (!this.reads) throw noKeyStore();
   }
 
-  /** Passes the events to `store` sealed, and after those of all earlier calls. */
+  /** Encrypts the events' personal values, then passes the events to `store`, after those of all earlier calls. */
   sealing<Result>(
     events: EncodedEvent[] | Promise<EncodedEvent[]>,
     store: (sealed: EncodedEvent[]) => Promise<Result>,
@@ -67,8 +67,8 @@ export class PersonalData<Source extends Keys = Keys> {
   }
 
   /**
-   * The entries as they would be without encryption. With a decoder, only those of its types. `usedKeys` collects each key
-   * by its ID, as it was when it was first used.
+   * Decrypts the entries' personal values. With a `decoder`, only entries of its types are decrypted. `usedKeys`
+   * collects each key by ID, as it was when first used.
    */
   async open<Entry extends Fields>(
     entries: readonly Entry[],
@@ -91,7 +91,7 @@ export class PersonalData<Source extends Keys = Keys> {
     return keys.every(({ secret }, place) => !secret === !current[place]!.secret);
   }
 
-  /** As `open` for one entry, or undefined if it would have to wait. */
+  /** Like `open` for one entry, but returns undefined if a key would have to be fetched. */
   openNow(fields: Fields, decoder?: EntryDecoder): Fields | undefined {
     const entry = this.reads ? sealedEntry(fields, decoder) : undefined;
     if (!entry || !this.source) return entry?.open() ?? fields;
@@ -99,7 +99,7 @@ export class PersonalData<Source extends Keys = Keys> {
     return keys && entry.open(keys);
   }
 
-  /** As `open` for one entry. Most need no wait. */
+  /** Like `open` for one entry. It uses cached keys where it can. */
   async openOne(fields: Fields, decoder?: EntryDecoder): Promise<Fields> {
     return this.openNow(fields, decoder) ?? (await this.open([fields], decoder))[0]!;
   }

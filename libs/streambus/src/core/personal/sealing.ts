@@ -6,15 +6,15 @@ import type { SubjectKey } from './ports.js';
 
 const [KEY_BYTES, IV_BYTES, TAG_BYTES] = [32, 12, 16];
 
-/** Moves an event's personal values into its meta, encrypted. `keys` has those of each part's owners. */
+/** Moves an event's personal values into its meta, encrypted. `keys[n]` has the keys of the nth part's owners. */
 export function sealed({ personal, ...event }: EncodedEvent, keys: readonly SubjectKey[][]): EncodedEvent {
   const seals = personal!.map(({ paths, values, given = event.data }, place): Seal => {
     const id = keys[place]!.map((key) => key.id).join('+');
     const secret = secretOf(keys[place]!);
-    // An erasure has come since the values were opened.
+    // An owner has been erased since the values were decrypted.
     if (!secret) return [id, paths, ''];
     const text = JSON.stringify(values);
-    // Made from the text under the secret's second half: it repeats only with the text, and so can stand in for a digest.
+    // The IV hashes the text with the secret's second half. It repeats only for equal text, so it serves as a digest.
     const iv = hash('sha256', secret.toString('hex', KEY_BYTES) + text + given, 'buffer').subarray(0, IV_BYTES);
     const cipher = createCipheriv('aes-256-gcm', secret.subarray(0, KEY_BYTES), iv);
     const encrypted = cipher.update(text, 'utf8');
@@ -35,7 +35,7 @@ export function sealed({ personal, ...event }: EncodedEvent, keys: readonly Subj
   };
 }
 
-/** Its values, which are null if one of its keys has been destroyed. */
+/** Decrypts a seal's values. They are null if any of its keys has been destroyed. */
 export function unsealed([, paths, box]: Seal, keys: readonly SubjectKey[]): PersonalValues {
   const [secret, owners] = [secretOf(keys), keys.map(({ id, subject }) => ({ subject, keyId: id }))];
   if (!secret || box === '') return { owners, paths, values: paths.map(() => null), erased: true };
@@ -57,7 +57,7 @@ export function unsealed([, paths, box]: Seal, keys: readonly SubjectKey[]): Per
   }
 }
 
-/** Of several keys, one that cannot be made without each of them. */
+/** Combines several keys into one secret that needs all of them. Undefined if any has been destroyed. */
 function secretOf(keys: readonly SubjectKey[]): Buffer | undefined {
   const secrets = keys.flatMap(({ secret }) => secret ?? []);
   if (secrets.length < keys.length) return undefined;

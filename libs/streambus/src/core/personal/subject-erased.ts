@@ -5,7 +5,7 @@ export const ERASURES_TOPIC = 'erasures';
 /** Published by `erase`, with the subject as its key. Handle it to clear your own copies of that subject's data. */
 export class SubjectErased {
   constructor(
-    /** What `erase` was given. */
+    /** The subject that was passed to `erase`. */
     readonly subject: string,
   ) {}
 }

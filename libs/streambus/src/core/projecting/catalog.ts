@@ -14,7 +14,7 @@ export interface Generation {
   /** In the order of their numbers. Absent for none. */
   indexes?: readonly Index[];
   role: Role;
-  /** Readers may see it: it has been filled, or is the projection's first and so replaces nothing. */
+  /** Readers may use the generation: it has been filled, or is the projection's first and so replaces nothing. */
   readable: boolean;
   /** It has caught up once. */
   ready: boolean;
@@ -24,7 +24,7 @@ export interface Generation {
   madeAt?: number;
   /** When it became `previous`, by Redis's clock. */
   replacedAt?: number;
-  /** Of its outline, and the events that it passes over while it is filled again from that. */
+  /** The revision of the generation's outline. `leftOut` has the events to skip while refilling from the outline. */
   revision?: number;
   leftOut?: Record<string, Intervals>;
 }
@@ -34,7 +34,7 @@ export interface Catalog {
   /** How many generations there have been. */
   count: number;
   generations: Generation[];
-  /** Names the latest removal of the projection that this store has carried out. */
+  /** The ID of the latest removal of the projection that this store has carried out. */
   removal?: string;
 }
 
@@ -46,7 +46,7 @@ export async function readCatalog(store: ProjectionStore): Promise<Catalog> {
   return parseCatalog(await store.catalog());
 }
 
-/** `change` edits the catalog in place, and runs again if another process came between. */
+/** `change` edits the catalog in place, and runs again if another process changed the catalog first. */
 export async function updateCatalog<Result>(
   store: ProjectionStore,
   change: (catalog: Catalog) => Result,
@@ -76,7 +76,7 @@ export function addGeneration(
   return generation;
 }
 
-/** Makes `next` the one that its version reads. The one that it replaces is kept for a rollback, if it was ever read. */
+/** Makes `next` its version's active generation. The replaced generation, if readable, is kept for a rollback. */
 export function switchTo(catalog: Catalog, next: Generation, job: string, now: number): void {
   const active = findGeneration(catalog, next.version, 'active');
   const previous = findGeneration(catalog, next.version, 'previous');

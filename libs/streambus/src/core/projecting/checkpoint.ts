@@ -8,9 +8,9 @@ import type { ProjectionStore } from './store.js';
 export interface Cursor extends Place {
   /** The position at which the generation began. */
   start: string;
-  /** If it was to begin with the oldest entry that is left: the position before that one. */
+  /** With `from: 'oldest'`: the position just before the oldest entry that was left. */
   oldest?: string;
-  /** The IDs that are done with. */
+  /** The ID ranges that have been processed. */
   covered: Intervals;
   /** The newest entry that an `@Apply` has run for. */
   newest?: string;
@@ -18,11 +18,11 @@ export interface Cursor extends Place {
 
 /** What a replay has done. */
 export interface ReplayResult {
-  /** Entries in the range. */
+  /** How many entries the range had. */
   read: number;
-  /** Those for which an `@Apply` ran. */
+  /** How many of those entries an `@Apply` method ran for. */
   applied: number;
-  /** The rest: covered before, duplicates, invalid, or of other types. */
+  /** The remaining entries: already processed, duplicates, invalid, or of other types. */
   skipped: number;
 }
 
@@ -34,7 +34,7 @@ export interface Checkpoint {
   invalid: number;
   /** An `@Apply` has used `ctx.tx`. */
   usedTx?: true;
-  /** It has applied an entry that has a key and no version, as another program's has. */
+  /** An entry with a key but no version has been applied, which means that another program wrote it. */
   foreign?: true;
   /** How far the latest job has come, so that it resumes with exact counts. */
   job?: { id: string; read: number; applied: number; positions: Record<string, string> };
@@ -42,7 +42,7 @@ export interface Checkpoint {
 
 export const EMPTY_CHECKPOINT: Checkpoint = { streams: {}, invalid: 0 };
 
-/** Entries of one stream with none between them: those after the position `after`, up to `id`. */
+/** Consecutive entries of one stream: those after the position `after`, up to `id`. */
 export interface Span {
   after: string;
   id: string;
@@ -61,7 +61,10 @@ export function withCursor(checkpoint: Checkpoint, stream: string, cursor: Curso
   return { ...checkpoint, streams: { ...checkpoint.streams, [stream]: cursor } };
 }
 
-/** Live reading (`leading`) always moves the place. A replay moves it only by covering it, so it leaves no hole. */
+/**
+ * Marks a span as covered. Live reading (`leading`) always advances the position. A replay advances it only if the span
+ * begins at or before it, so no gap is left behind.
+ */
 export function cover(cursor: Cursor, { after, id, passed }: Span, leading: boolean): Cursor {
   const covered = union(cursor.covered, [firstAfter(after), id]);
   const moves = compareIds(id, cursor.position) > 0 && (leading || compareIds(after, cursor.position) <= 0);

@@ -1,7 +1,7 @@
 import type { EventMeta } from '../events/entry.js';
 import type { EventTimes } from '../events/time.js';
 
-/** A projection's documents while it applies an event. They are JSON, so a Date comes back as text. */
+/** A projection's documents, as an `@Apply` method reads and writes them. They are JSON: a Date comes back as text. */
 export interface WritableView {
   /** A copy of the document, with all earlier writes. Undefined if there is none. */
   get<Value = unknown>(id: string | number): Promise<Value | undefined>;
@@ -13,7 +13,7 @@ export interface WritableView {
 
 /** What an `@Apply` method of a projection gets beside its event. `Tx` is the transaction type of its Postgres store. */
 export interface ProjectionContext<Tx = unknown> extends EventTimes {
-  /** Its writes commit together with the checkpoint. Use it only until the method has returned. */
+  /** The projection's documents. Writes commit together with its checkpoint. Do not use after the method returns. */
   readonly view: WritableView;
   /** With Postgres: the transaction that also commits the checkpoint. Otherwise undefined. */
   readonly tx: Tx;
@@ -28,20 +28,23 @@ export interface ProjectionContext<Tx = unknown> extends EventTimes {
   readonly type: string;
   /** Undefined for an unordered event. */
   readonly key: string | undefined;
-  /** The event's place among its key's events, from 1. Entries that other programs wrote have none. */
+  /** The event's position among its key's events, from 1. Undefined for entries that other programs wrote. */
   readonly version: number | undefined;
-  /** A generation applies each type and business ID once. */
+  /** Each generation applies an event of a given type and business ID only once. */
   readonly businessId: string | undefined;
   /** What was stored beside the payload; empty if nothing was. */
   readonly meta: EventMeta;
 }
 
-/** What a projection that writes its own tables through `ctx.tx` implements, so that it can be rebuilt. */
+/** Implement this in a projection that writes its own tables through `ctx.tx`, so that it can be rebuilt. */
 export interface ProjectionTables<Tx = unknown> {
   /** Creates a generation's tables, in the transaction that creates the generation. */
   setup(generation: number, tx: Tx): unknown;
-  /** Removes them, once nobody can return to the generation. */
+  /** Drops a generation's tables, once the generation is no longer read or kept for a rollback. */
   drop(generation: number, tx: Tx): unknown;
-  /** Runs in the transaction that has readers see this generation, on a rollback too. Point your SQL views at its tables. */
+  /**
+   * Runs in the transaction that switches readers to this generation, also on a rollback. Point your SQL views at the
+   * generation's tables here.
+   */
   activate?(tx: Tx, generation: number): unknown;
 }

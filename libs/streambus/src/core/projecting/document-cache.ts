@@ -1,8 +1,8 @@
 const MAX_SIZE = 16 * 1024 * 1024;
-/** Roughly what a Map spends on an entry, in characters. It bounds their number too. */
+/** A Map's rough overhead per entry, in characters. Counting it also bounds the number of entries. */
 const ENTRY_SIZE = 64;
 
-/** Committed documents that a writer knows. They stay right for as long as its commits pass the fence. */
+/** A writer's cache of committed documents. It stays valid for as long as the writer's commits pass the fence. */
 export class DocumentCache {
   private readonly documents = new Map<string, string | undefined>();
   private size = 0;

@@ -3,7 +3,7 @@ import { configError, quote, StreamBusError } from '../errors.js';
 import { fits, MAX_EVENT_BYTES, MAX_IDENTIFIER_BYTES } from '../limits.js';
 import type { StoreReader } from './store.js';
 
-/** A document's ID as text. Fails with `INVALID_CONFIG` where two could be mistaken for one. */
+/** A document's ID as text. Fails with `INVALID_CONFIG` for an ID that is too long or cannot be stored exactly. */
 export function documentId(id: unknown): string {
   if (typeof id === 'number' && Math.abs(id) <= Number.MAX_SAFE_INTEGER) return String(id);
   if (typeof id === 'string' && fits(id, MAX_IDENTIFIER_BYTES) && id.isWellFormed()) return id;
@@ -22,7 +22,7 @@ export function documentJson(id: string, value: unknown): string {
   if (!fits(json, MAX_EVENT_BYTES)) {
     throw new StreamBusError('EVENT_TOO_LARGE', `Document ${quote(id)} is over the limit of 1 MiB. Split it.`);
   }
-  // What JSON loses turns into one of these two, so most documents need no second look.
+  // JSON turns the values that it loses into `null` or `{}`, so a document with neither needs no second pass.
   if (json.includes('null') || json.includes('{}')) {
     JSON.stringify(value, (property, part: unknown) => {
       if (typeof part === 'number' && !Number.isFinite(part)) throw unstorable(id, `${part} in ${quote(property)}`);
@@ -54,7 +54,7 @@ export function isOfKey(id: string, key: string): boolean {
 const MOST_READ = 1_000;
 const READ_CHARACTERS = 2 * 1024 * 1024;
 
-/** Gives each ID with its JSON. A document's size is known only once it is read, so reads start small and follow the sizes seen. */
+/** Yields each ID with its JSON. Document sizes are unknown up front, so batches start small and adapt. */
 export async function* readDocuments(
   reader: StoreReader,
   ids: readonly string[],

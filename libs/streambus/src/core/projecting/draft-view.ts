@@ -8,7 +8,7 @@ import type { StoreReader } from './store.js';
 const MAX_WRITES = 2_000;
 const MAX_WRITTEN_SIZE = 2 * 1024 * 1024;
 
-/** The writes of one draft, merged by document, over what is committed. */
+/** The writes of one draft, merged by document and layered over the committed documents. */
 export class DraftView {
   readonly writes = new Map<string, string | undefined>();
   /** Why a read from the store failed. The draft must not commit then, even if the `@Apply` caught the error. */
@@ -16,7 +16,7 @@ export class DraftView {
   private size = 0;
   private closed = false;
 
-  /** `guess` names the documents that the next events may want, given one that the current event wants. */
+  /** Given a document that the current event reads, `guess` names documents to prefetch for the next events. */
   constructor(
     private readonly cache: DocumentCache,
     private readonly reader: StoreReader,

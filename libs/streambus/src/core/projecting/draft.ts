@@ -20,11 +20,11 @@ const MAX_DRAFT_MS = 200;
 const MAX_GUESSES = 64;
 
 export interface ApplyMode {
-  /** The events come from the generation's own place in each stream, not from a replay's range. */
+  /** True for live reading or a rebuild, which continue from the generation's position; false for a replay. */
   leading: boolean;
   /** Covered events are applied again. */
   force?: boolean;
-  /** Only this key's events are applied. The others are there to judge their appends by. */
+  /** Only this key's events are applied. Other events are included only to decide whether their append counts. */
   key?: string;
   /** The job whose progress the checkpoint records. */
   job?: string;
@@ -46,12 +46,12 @@ export class Draft {
   /** Entry ID by business ID, of the events applied here. */
   readonly seen = new Map<string, string>();
   readonly invalid: StreamEvent[] = [];
-  /** How many events are done with. After a failure, this many are worth another try without the rest. */
+  /** How many events have been processed. After a failure: how many of the first events to retry without the rest. */
   count = 0;
   applied = 0;
   failure: ApplyFailure | undefined;
   private readonly newest = new Map<string, string>();
-  /** How many events there are up to the last that has used the transaction. */
+  /** The number of events up to and including the last one that used `ctx.tx`. */
   private throughLastTx = 0;
   private foreign = false;
 
@@ -191,8 +191,8 @@ export class Draft {
   }
 
   /**
-   * Whether the append that begins here is applied. An invalid event takes the others with it. It is a duplicate only if all
-   * its events are, since the topic has taken it whole.
+   * Whether to apply the append that begins at the current event. One invalid event excludes the whole append. The
+   * append is a duplicate only if all its events are, since the topic stored it as a whole.
    */
   private appendCounts(due: readonly boolean[], isDuplicate: (place: number) => boolean): boolean {
     const { events, count } = this;
@@ -212,9 +212,9 @@ export class Draft {
   private isDuplicate(event: StreamEvent, businessId: string, firstEntry: string | undefined): boolean {
     if (this.mode.dryRun?.has(businessId)) return true;
     const counted = this.seen.get(businessId) ?? firstEntry;
-    // By the entries' times, so that a rebuild judges as live reading did.
+    // Compare the entries' times, not the clock, so that a rebuild finds the same duplicates as live reading did.
     if (counted === undefined || timeOfId(event.id) - timeOfId(counted) >= this.target.definition.dedup) return false;
-    // Even by force only the entry that counted is applied again: a late copy would overwrite newer values.
+    // With `force`, only the original entry is applied again: a late duplicate would overwrite newer values.
     return !(this.mode.force && counted === event.id);
   }
 

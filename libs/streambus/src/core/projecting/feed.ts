@@ -6,13 +6,13 @@ import type { Log, Page, PageSize } from '../log/log.js';
 import { compareIds, MAX_ID } from '../log/stream-id.js';
 import { type ProjectedStream, type StreamEvent, throughAppend } from './stream-event.js';
 
-// Shared among the streams, and held about three times: being applied, waiting, and on its way. The merge needs at least one
-// entry of each stream, whatever its size.
+// The page budget is shared among the streams. About three pages are in memory: one being applied, one waiting and one
+// being read. The merge needs at least one entry of each stream, whatever its size.
 const PAGE_ENTRIES = 1_000;
 const PAGE_BYTES = 2 * 1024 * 1024;
 const MIN_PAGE_ENTRIES = 8;
 
-/** A stretch of one stream. Without `to` it ends at what is the newest entry when reading begins. */
+/** A range of one stream. Without `to`, it ends at the entry that is newest when reading begins. */
 export interface Stretch {
   stream: ProjectedStream;
   place: Place;

@@ -65,7 +65,7 @@ export class Follower {
     return reason === undefined ? undefined : { message: reason, attempts: failures, since };
   }
 
-  /** Why this process cannot write the projection, where another might. Bad data stalls them all alike. */
+  /** Why this process cannot write the projection, if another process might. Bad data would stall every process. */
   get localFault(): string | undefined {
     const { stall } = this;
     return stall && (stall.code === undefined || stall.unreadable === 'newer-schema') ? stall.message : undefined;
@@ -81,7 +81,7 @@ export class Follower {
     return stopped;
   }
 
-  /** Runs `work` after all earlier work, on the active generation, which is opened anew if it is in doubt. */
+  /** Runs `work` on the active generation after all earlier work. Reopens the generation if it may have changed. */
   withActive<Result>(work: (opened: OpenGeneration) => Result | Promise<Result>): Promise<Result> {
     const result = this.turn.then(async () => {
       try {
@@ -96,7 +96,7 @@ export class Follower {
         throw error;
       }
     });
-    // The caller hears of a failure; the next turn only waits for it.
+    // The caller gets any failure; the next turn only waits for this one to end.
     this.turn = result.catch(() => {});
     return result;
   }
@@ -112,12 +112,12 @@ export class Follower {
     }
   }
 
-  /** For when another generation may have become the active one. */
+  /** Call this when another generation may have become the active one. */
   reopen(): void {
     this.mustReopen = true;
   }
 
-  /** For when a job has changed the checkpoint or the generation. */
+  /** Call this when a job has changed the checkpoint or the generation. */
   resume(): void {
     this.round = this.rested = this.obstacle = undefined;
     this.loop.wake();
@@ -155,7 +155,7 @@ export class Follower {
     });
   }
 
-  /** Gives how many it has applied, or passed over since the generation that this one replaces had left them out. */
+  /** Applies the first events, or skips them if the replaced generation had left them out. Returns how many. */
   private async take(opened: OpenGeneration, offered: readonly StreamEvent[]): Promise<number> {
     const { events, isLeftOut } = firstStretch(this.active!.generation, offered);
     if (!isLeftOut) return (await opened.apply(events, { leading: true })).count;
@@ -164,7 +164,7 @@ export class Follower {
       const { name } = event.stream;
       const cursor = cursorOf(checkpoint, name);
       const passed = passOver(cursor, event);
-      // What lies between two of them stays uncovered too, or each would add a range.
+      // Leave the IDs between two skipped events uncovered too, or each event would add a range to the checkpoint.
       checkpoint = withCursor(checkpoint, name, event === events[0] ? passed : { ...passed, covered: cursor.covered });
     }
     await opened.save(checkpoint);
@@ -181,7 +181,7 @@ export class Follower {
     };
   }
 
-  /** A commit finds out that the store has gone back, but a projection without new events makes none. */
+  /** Checks now and then that the store has not gone back. A commit would notice, but an idle projection makes none. */
   private async compared(opened: OpenGeneration): Promise<OpenGeneration> {
     const { store, outlines, clock, timing = DEFAULT_TIMING } = this.env;
     if ((store.kind !== 'postgres' && !outlines) || clock.now() < this.comparedAt + timing.registryPollMs)

@@ -28,7 +28,7 @@ import { describeIndexes } from './views/indexes.js';
 
 const SKIPS_NAMED = 100;
 
-/** By their oldest names, or by those that a generation has recorded. */
+/** The projection's event types, sorted. Each goes by its name in `recorded`, or else by its oldest name. */
 function typesOf({ events }: ProjectionDefinition, recorded: readonly string[] = []): string[] {
   const definitions = [...events.values()].flatMap((ofTopic) => [...ofTopic.values()]);
   return definitions.map(({ names }) => names.find((name) => recorded.includes(name)) ?? names[0]!).toSorted();
@@ -77,7 +77,7 @@ export function checkedActive(catalog: Catalog, definition: ProjectionDefinition
   );
 }
 
-/** Why a projection that has never run cannot begin, if it would pass a part of the history for the whole. */
+/** Why a new projection cannot start: it would mistake a trimmed history for the whole. Undefined if it can. */
 export async function partialFault(
   log: Log,
   definition: ProjectionDefinition,
@@ -96,13 +96,13 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
   const { definition, store } = env;
   const { version } = definition;
   const outline = await env.outlines?.read(version).catch(async (error: unknown) => {
-    // One that exists goes on while the archive is away, and is compared later.
+    // An existing generation keeps running during an archive outage, and is compared with the outline later.
     const active = findGeneration(await readCatalog(store), version, 'active');
     if (!active || (await store.checkpoint(active.number)) === undefined) throw error;
     return undefined;
   });
   const found = outline && findGeneration(await readCatalog(store), version, 'active');
-  // Or a generation that is filled again would become readable at the end of an old file's streams.
+  // Restore first, or a refilled generation would become readable at the end of streams from an old backup.
   if (outline && (!found?.readable || isOutdated(found, outline))) await env.outlines!.restore(await env.streams());
   const generation = await updateCatalog(store, (catalog) => {
     const active = checkedActive(catalog, definition);
@@ -116,13 +116,13 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
   return generation;
 }
 
-/** Has the archive keep what a generation stands for. */
+/** Saves a generation's outline in the archive. */
 export async function saveOutline({ outlines, store }: ProjectionEnv, generation: Generation): Promise<void> {
   const checkpoint = outlines && (await readCheckpoint(store, generation.number));
   if (checkpoint) await outlines.save(generation.version, outlineOf(generation, checkpoint));
 }
 
-/** After a job, so that a Redis which goes back to before it is found out. */
+/** Raises the outline's revision after a job, so that a Redis restored to before the job is detected. */
 export async function reviseOutline(env: ProjectionEnv): Promise<void> {
   if (!env.outlines) return;
   const revised = await updateCatalog(env.store, (catalog) => {
@@ -132,17 +132,17 @@ export async function reviseOutline(env: ProjectionEnv): Promise<void> {
   if (revised) await saveOutline(env, revised);
 }
 
-/** Says whether it was new. */
+/** Creates the generation in the store if needed, and returns whether it was new. */
 async function createFirst(env: ProjectionEnv, generation: Generation): Promise<boolean> {
   const { from } = env.definition;
   if (generation.readable) return ensureCreated(env, generation.number, from, true);
-  // One that replaces another must have all of the history.
+  // A generation that replaces another must read the history, so 'now' becomes 'start'.
   const isNew = await ensureCreated(env, generation.number, from === 'now' ? 'start' : from);
   if (isNew) await reportSkips(env);
   return isNew;
 }
 
-/** A new version reads every event, and so meets those that an operator had an earlier one pass over. */
+/** Warns about events that an operator skipped in the earlier version, since a new version reads them again. */
 async function reportSkips(env: ProjectionEnv): Promise<void> {
   const { store, log, logger } = env;
   const earlier = newestReadable(await readCatalog(store));
@@ -200,7 +200,7 @@ export async function markCaughtUp(
   { store, logger, definition }: ProjectionEnv,
   generation: Generation,
 ): Promise<void> {
-  // A first generation has been read since it was made. One whose version is deployed again takes the readers back.
+  // A first generation has had readers from the start, so needs no switch. A redeployed older version does.
   const switches =
     !generation.readable || (await readCatalog(store)).generations.some(({ version }) => version > generation.version);
   await updateCatalog(
@@ -248,11 +248,11 @@ export async function dropMarked(
     await updateCatalog(store, (catalog) => {
       catalog.generations = catalog.generations.filter((generation) => generation.number !== number);
     });
-    logger.info({ generation: number }, 'Removed a generation that nobody can return to');
+    logger.info({ generation: number }, 'Removed a generation that is no longer read or kept for a rollback');
   }
 }
 
-/** An operator who removed the projection could not reach its store, so what is there must not be taken up again. */
+/** Completes a removal by an operator who could not reach the projection's store, so that old data is not reused. */
 export async function finishRemoval(env: ProjectionEnv): Promise<void> {
   const removal = await env.records.removal();
   if (removal === undefined) return;
@@ -275,7 +275,7 @@ export async function noteReturn({ store, definition, records, candidate }: Proj
   });
 }
 
-/** Whether this version's generation has caught up once, and has since passed these IDs: one for each stream. */
+/** Whether this version's generation has caught up once, and has now reached `last` in each of these streams. */
 export async function hasPassed(
   env: ProjectionEnv,
   ends: readonly { stream: StreamRef; last: string }[],

@@ -6,8 +6,8 @@ const DEPTH = 3;
 type Path = readonly string[];
 
 /**
- * The documents that later events may want, given the one that an event wants. Most are named after the event's key or
- * one of its values, so one round trip can serve many events.
+ * Guesses which documents later events will read, from the document that the current event reads. Most IDs contain the
+ * event's key or one of its values, so one round trip can prefetch for many events.
  */
 export function guessDocuments(id: string, current: DecodedEvent, later: readonly DecodedEvent[]): string[] {
   let best: { path: Path; text: string } | undefined;

@@ -51,8 +51,8 @@ export class OpenGeneration {
   }
 
   /**
-   * Applies and commits the first appends, at least one, and says how many events they have. It stops before one in
-   * which an event fails, and throws an `ApplyFailure` if that is the first.
+   * Applies and commits one or more of the first appends, and returns how many events they have. It stops before an
+   * append in which an event fails, and throws an `ApplyFailure` if that is the first append.
    */
   async apply(events: readonly StreamEvent[], mode: ApplyMode): Promise<{ count: number; applied: number }> {
     this.cache.shrink();
@@ -70,7 +70,7 @@ export class OpenGeneration {
       // An @Apply may have changed its event, so a second run gets a fresh one.
       for (const event of events) event.decoded = event.stream.decode(event.fields);
       if (draft.count === 0) throw draft.failure;
-      // The failed event's writes are mixed with the others', in the user's tables too, so those run again without it.
+      // The failed event's writes cannot be separated from the rest, so run the earlier events again without it.
       return this.apply(events.slice(0, draft.count), mode);
     }
     if (mode.dryRun) remember(mode.dryRun, draft!.seen.keys());
@@ -99,7 +99,7 @@ export class OpenGeneration {
     for (const [id, json] of built.documents ?? []) this.cache.put(id, json);
   }
 
-  /** The fence vouches for what the documents were. They are read in parts, since they may have been far larger. */
+  /** The fence guarantees that the old documents are current. They are read in batches, since they may be large. */
   private async indexChanges(documents: Commit['documents'], reader: StoreReader): Promise<IndexChanges> {
     const { cache, definition } = this;
     const changes = new IndexChanges(definition.indexes);

@@ -6,11 +6,11 @@ import { type Checkpoint, type Cursor, cursorAt } from './checkpoint.js';
 import type { StreamEvent } from './stream-event.js';
 
 /**
- * Which events a version's active generation stands for. The archive keeps it for a projection in Redis, so that a lost one is
- * filled again as it was.
+ * Which events a version's active generation has been built from. The archive keeps an outline for each projection
+ * stored in Redis, so that a lost projection can be refilled with the same events.
  */
 export interface Outline {
-  /** Rises with each job, so a generation with a lower one lacks an operator's work. */
+  /** Rises with each job, so a generation with a lower revision lacks an operator's work. */
   revision: number;
   /** All events after `start`, except those `leftOut`. */
   streams: Record<string, { start: string; leftOut: Intervals }>;
@@ -19,11 +19,11 @@ export interface Outline {
 /** The outlines of one projection. Each call may fail with `ARCHIVE_UNAVAILABLE`. */
 export interface Outlines {
   read(version: number): Promise<Outline | undefined>;
-  /** Has Redis hold all that the archive has of these streams. */
+  /** Restores these streams in Redis from the archive. */
   restore(streams: readonly StreamRef[]): Promise<void>;
   /** Whether any version has run. */
   exist(): Promise<boolean>;
-  /** Unless the archive has that revision or a later one. */
+  /** Does nothing if the archive already has that revision or a later one. */
   save(version: number, outline: Outline): Promise<void>;
 }
 
@@ -54,7 +54,7 @@ export function firstCursors({ streams }: Outline): Record<string, Cursor> {
   return Object.fromEntries(Object.entries(streams).map(([name, { start }]) => [name, cursorAfter(start)]));
 }
 
-/** The first events that are all to be applied, or all left out. */
+/** The leading run of events that are either all to be applied or all left out. */
 export function firstStretch({ leftOut }: Generation, events: readonly StreamEvent[]) {
   if (!leftOut) return { events, isLeftOut: false };
   const isOut = ({ stream: { name }, id }: StreamEvent) => Object.hasOwn(leftOut, name) && contains(leftOut[name]!, id);

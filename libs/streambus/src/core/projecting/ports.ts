@@ -12,7 +12,7 @@ export interface ProjectionRecord {
   version: number;
   store: StoreKind;
   topics: string[];
-  /** One key's documents can be made anew. */
+  /** A single key's documents can be repaired. */
   repairable?: true;
 }
 
@@ -25,18 +25,18 @@ export interface ProjectionRecords {
   readonly outlines: Outlines | undefined;
   /** Describes the projection in the registry, keeping the topics that are there. */
   register(record: ProjectionRecord, onlyIfLost?: boolean): Promise<void>;
-  /** Names an operator's removal of the projection that its store has yet to carry out, if there is one. */
+  /** The ID of an operator's removal of the projection, if the store has yet to carry it out. */
   removal(): Promise<string | undefined>;
   endRemoval(): Promise<void>;
 }
 
 /** Who writes a projection. A lease only saves wasted work: the fence in the store is what keeps two writers apart. */
 export interface Leases {
-  /** Says that a process of this version is alive, and does with its lease as it requests. */
+  /** Records that a process of this version is alive, and applies `request` to its lease. */
   beat(request: LeaseRequest, candidate: LeaseCandidate, report?: WriterReport): Promise<Beat>;
-  /** Running leases come first, and then newer versions. `seenAt` is when each version last had a process. */
+  /** Held leases come first, and then newer versions. `seenAt` is when each version last had a live process. */
   read(): Promise<{ now: number; leases: Lease[]; seenAt: Map<number, number> }>;
-  /** Starts the clock of a version of which there is no record. */
+  /** Records a version as seen at `now`, unless it already has a record. */
   markSeenIfUnknown(version: number, now: number): Promise<void>;
   forget(lease: string): Promise<void>;
 }
@@ -46,7 +46,7 @@ export interface Lease {
   /** `<version>`, or `<version>/<process>`. */
   name: string;
   version: number;
-  /** Undefined unless the lease runs. */
+  /** Undefined unless a process holds the lease. */
   writer: string | undefined;
   report: WriterReport;
 }
@@ -59,15 +59,15 @@ export interface LeaseCandidate {
   leaseMs: number;
 }
 
-/** `'hold'` takes a vacant lease or keeps it, `'seize'` takes even a running one, and `'report'` leaves it as it is. */
+/** `'hold'` takes a vacant lease or renews it, `'seize'` takes even a held lease, and `'report'` changes nothing. */
 export type LeaseRequest = 'hold' | 'seize' | 'leave' | 'report';
 
-/** `stall` is that of whichever process has the lease. */
+/** A heartbeat's result. `'outside'` means this process does not hold the lease; `stall` is then the holder's. */
 export type Beat =
   | { outcome: 'outside'; now: number; stall?: Stall }
   | { outcome: 'taken' | 'kept'; now: number; jobs: JobRecord[]; cancels: string[] };
 
-/** What a writer says of itself, so that operators need neither the application nor its store. */
+/** The status that a writer publishes, so that operators need neither the application nor its store. */
 export interface WriterReport {
   generation?: Generation;
   /** The generation to which a rollback would return. */
@@ -84,9 +84,9 @@ export interface Jobs {
   open(): Promise<JobRecord[]>;
   /** False if the job has ended or the caller no longer has its lease. */
   update(job: JobRecord, writer: string): Promise<boolean>;
-  /** Ends a job from outside, unless it has moved since it was read. */
+  /** Ends a job from outside its writer, unless the job has changed since it was read. */
   withdraw(job: JobRecord, error: StreamBusError): Promise<boolean>;
-  /** Says whether the job was still open. One that has begun is stopped by its writer. */
+  /** Returns whether the job was still open. A job that has begun is stopped by its writer. */
   cancel(id: string): Promise<boolean>;
   /** Removes an ended job. */
   forget(id: string): Promise<void>;
@@ -96,7 +96,7 @@ export interface Jobs {
 export interface Needs {
   /** Keeps every entry after `position`. */
   record(stream: StreamRef, reader: string, position: string): Promise<void>;
-  /** Those that have a need in the streams of any version. */
+  /** The readers that have a need recorded in the streams of any version. */
   readers(): Promise<string[]>;
   release(readers: readonly string[]): Promise<void>;
 }

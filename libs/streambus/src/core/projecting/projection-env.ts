@@ -20,7 +20,7 @@ export class ProjectionEnv implements LogEnv {
   readonly timing: Timing | undefined;
   readonly logger: Logger;
   readonly candidate: LeaseCandidate;
-  /** Each process has a copy of its own, and so a lease of its own. */
+  /** True for a memory store: each process has its own copy of the projection, and so its own lease. */
   readonly local: boolean;
   readonly personal: PersonalData;
   private known: { signature: string; streams: ProjectedStream[] } | undefined;
@@ -43,7 +43,7 @@ export class ProjectionEnv implements LogEnv {
     this.candidate = { lease: this.local ? `${version}/${writer}` : String(version), writer, version, leaseMs };
   }
 
-  /** Only a projection in Redis can be lost with it. */
+  /** Only a projection stored in Redis needs outlines, since only it is lost when Redis loses data. */
   get outlines(): Outlines | undefined {
     return this.store.kind === 'redis' ? this.records.outlines : undefined;
   }

@@ -18,25 +18,34 @@ export interface ProjectionOptions {
   /** `'redis'` (default), `postgresProjectionStore(...)`, or `'memory'`, where each process fills a copy at boot. */
   store?: 'redis' | 'memory' | StoreSource<ProjectionDatabase>;
   /**
-   * Where a new projection begins: `'start'` (default), `'now'`, an ID or a time. With `'oldest'` it does without history
-   * that has been trimmed, also in a rebuild or a new version.
+   * Where a new projection begins: `'start'` (default), `'now'`, `'oldest'`, an ID or a time. `'oldest'` accepts that
+   * earlier history has been trimmed, also in a rebuild or a new version.
    */
   from?: string | Date;
-  /** Lists of the documents' properties, by which `View.query` finds and sorts them. To change them, raise `version`. */
+  /**
+   * The lists of document properties that `View.query` can filter and sort by, such as `[['seller', 'at']]`. To change
+   * them, raise `version`.
+   */
   indexes?: readonly (readonly string[])[];
-  /** The order of events does not matter, so a replay may fill a gap behind applied ones. Default false. */
+  /** Declares that event order does not matter, so a replay may apply older events after newer ones. Default false. */
   commutative?: boolean;
-  /** Each document's ID is its event's key, or begins with `<key>:`. One key can then be repaired alone. Default false. */
+  /**
+   * Declares that each document's ID is its event's key or begins with `<key>:`, so that a single key can be repaired.
+   * Default false.
+   */
   perKey?: boolean;
-  /** Every write is an overwrite, so a replay with `force` may apply events again. Default false. */
+  /** Declares that every write is an overwrite, so a replay with `force` may apply events again. Default false. */
   reapply?: boolean;
-  /** An entry of an applied type that fails validation stalls the projection (default), or is logged and passed over. */
+  /** What to do when an event of an applied type fails validation: `'stall'` (default), or log it and `'skip'` it. */
   onInvalid?: 'stall' | 'skip';
   /** How long after an event a repeat of its business ID is dropped. Older records are removed. Default `'forever'`. */
   dedup?: Duration;
-  /** How long a replaced generation is kept for a rollback. It holds retention back meanwhile. Default `'24h'`. */
+  /**
+   * How long a replaced generation is kept for a rollback. Meanwhile, retention keeps the events that it has not
+   * applied. Default `'24h'`.
+   */
   keepPrevious?: Duration;
-  /** Silence after which another process takes over the writing. Default `'5s'`. */
+  /** How long the writing process may be silent before another process takes over. Default `'5s'`. */
   lease?: Duration;
 }
 

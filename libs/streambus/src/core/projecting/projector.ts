@@ -22,16 +22,16 @@ import { Writer } from './writer.js';
 
 const BEAT_MS = 400;
 const READER_BEAT_MS = 1_000;
-/** Under load, reports and needs follow the commits this closely. */
+/** The shortest gap between heartbeats. Under load, reports and needs lag the commits by about this much. */
 const MIN_BEAT_MS = 25;
-/** For the last commit, and then for handing the lease back. */
+/** Time allowed at shutdown for the last commit, and again for releasing the lease. */
 const GRACE_MS = 1_000;
 const POLL_MS = 10;
 
 /** Runs one projection in this process: competes for its lease, and writes it while it has that. */
 export class Projector implements Activity {
   readonly name: string;
-  /** With a store outside Redis. */
+  /** Set if the store is outside Redis. */
   readonly lossDetector: LossDetector | undefined;
   private readonly loop: Loop;
   private readonly storeWatch: Loop;
@@ -40,9 +40,12 @@ export class Projector implements Activity {
   private formerWriters: Promise<unknown> = Promise.resolve();
   private ready = false;
   private phase: 'booting' | 'open' | 'stopping' = 'booting';
-  /** Calls that wait for the projection here. While there is one, the process takes a vacant lease whatever else holds. */
+  /**
+   * How many calls here are waiting for the projection. While any is, this process takes a vacant lease, even if it is
+   * still booting or does not consume the projection.
+   */
   private callers = 0;
-  /** The event at which a writer of this version was last seen stalled, once this process has had its own try at it. */
+  /** The last stalled event that this process has tried to read, so that it tries each only once. */
   private tried: string | undefined;
 
   constructor(
@@ -89,7 +92,7 @@ export class Projector implements Activity {
     const fault =
       this.consumes && catalog.generations.length === 0 && (await partialFault(env.log, env.definition, streams));
     if (fault && !(await env.outlines?.exist())) throw configError('bad-option', fault);
-    // Seen first, or another version could take a generation that has long been unused for abandoned.
+    // Mark this version as alive first, or another version could drop its long-unused generation as abandoned.
     await env.records.leases.beat('report', env.candidate);
     if (this.consumes) {
       await env.register();
@@ -148,12 +151,12 @@ export class Projector implements Activity {
     });
   }
 
-  /** Runs a read of the view. A bootstrap hook's read gets the projection written for as long as it waits. */
+  /** Runs a read of the view. During boot, a consuming process also writes the projection while the read waits. */
   reading<Result>(read: () => Promise<Result>): Promise<Result> {
     return this.phase === 'booting' && this.consumes ? this.whileWanted(read) : read();
   }
 
-  /** Waits until all that is published by now has been passed. Fails with `TIMEOUT`, which names a stall. */
+  /** Waits until the projection has processed everything published so far. Fails with `TIMEOUT`, naming any stall. */
   async caughtUp(timeoutMs: number): Promise<void> {
     const { name, log, clock } = this.env;
     const deadline = clock.now() + timeoutMs;
@@ -188,7 +191,7 @@ export class Projector implements Activity {
     if (this.phase === 'stopping') return BEAT_MS;
     if (wanted && beat.outcome === 'outside' && (await this.canReadStalledEvent(beat.stall)))
       beat = await env.records.leases.beat('seize', env.candidate);
-    // A lease taken anew may have been another's in between, or lost with all else that Redis held.
+    // If the lease was taken afresh, another process may have held it meanwhile, or Redis may have lost its data.
     if (beat.outcome !== 'kept') this.dismissWriter();
     if (beat.outcome !== 'outside') {
       if (!this.writer) env.logger.info('This process now writes the projection');
@@ -219,7 +222,7 @@ export class Projector implements Activity {
     }
   }
 
-  /** The writer may be of an older deploy. Each process that can read the event that it is stalled on gets one try. */
+  /** The stalled writer may run older code. Each process that can read the stalled event gets one try at it. */
   private async canReadStalledEvent(stall: Stall | undefined): Promise<boolean> {
     if (!this.consumes || !stall?.event || stall.event === this.tried || !stall.unreadable) return false;
     const [name, id] = stall.event.split('/');
@@ -230,7 +233,7 @@ export class Projector implements Activity {
     return opened !== undefined && stream!.decode(opened).kind === 'event';
   }
 
-  // The next need not wait for it: an @Apply may hang, and the fence refuses what it commits after the next has begun.
+  // The next writer does not wait for this one, whose @Apply may hang. The fence refuses any late commit.
   private dismissWriter(): void {
     if (this.writer) this.formerWriters = Promise.all([this.formerWriters, this.writer.stop()]).then(() => {});
     this.writer = undefined;
@@ -254,7 +257,7 @@ export class Projector implements Activity {
     this.ready = active ? active.ready : catalog.generations.length === 0 && !this.consumes;
   }
 
-  /** A stand-in that was killed has left its job; the same command takes that up instead of doing the work twice. */
+  /** Finds the same job left running by a killed non-consuming process, so that it is resumed instead of repeated. */
   private async unfinished(request: JobRequest): Promise<JobRecord | undefined> {
     if (this.consumes || this.callers > 1) return undefined;
     const { records, candidate } = this.env;

@@ -1,6 +1,6 @@
 const SHORT_ROUND = 1_000;
 
-/** Judges when a generation has caught up. A round reads to where the streams ended at its start, and they grow meanwhile. */
+/** Decides when a generation has caught up. Each round reads up to where the streams ended when the round began. */
 export class Rounds {
   private previous = Infinity;
   private current = 0;

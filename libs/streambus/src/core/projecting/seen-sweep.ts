@@ -6,7 +6,7 @@ import type { JobHost } from './jobs/job-run.js';
 const MIN_INTERVAL_MS = 250;
 const BETWEEN_STEPS_MS = 5;
 
-/** Removes the business IDs that a generation has seen, once no entry that is yet to be applied could repeat them in time. */
+/** Removes a generation's seen business IDs once no unapplied entry could repeat them within `dedup`. */
 export function seenSweep(writer: JobHost): Loop {
   const { env, follower } = writer;
   const { name, definition, store, log } = env;

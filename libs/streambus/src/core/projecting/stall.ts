@@ -6,18 +6,18 @@ import type { ApplyFailure } from './stream-event.js';
 export interface Stall {
   /** What the `@Apply` threw, or what else is in the way. */
   message: string;
-  /** `APPLY_FAILED` or `HISTORY_TRIMMED`. Absent if the store or Redis fails it. */
+  /** `APPLY_FAILED` or `HISTORY_TRIMMED`. Absent if the cause is a failure of the store or of Redis. */
   code?: StreamBusErrorCode;
   stack?: string;
-  /** The event at fault, or the first one that is missing, as `topic[:partition]/id`. `skip` takes it. */
+  /** The failing event, or the first missing one, as `topic[:partition]/id`. Pass it to `skip` to get past it. */
   event?: string;
   type?: string;
   key?: string;
   /** @internal Why the writer could not read the event, if it could not. A process of another build may be able to. */
   unreadable?: 'invalid' | 'newer-schema';
-  /** Failures since it last moved. */
+  /** How many attempts have failed since the projection last made progress. */
   attempts: number;
-  /** Epoch milliseconds. */
+  /** When the projection last made progress, in epoch milliseconds. */
   since: number;
 }
 

@@ -34,7 +34,7 @@ export interface DocumentQuery {
   limit: number;
 }
 
-/** The index entries from `from` up to but not with `to`, by their UTF-8 bytes. */
+/** The index entries from `from` (inclusive) to `to` (exclusive), by their UTF-8 bytes. */
 export interface IndexRange {
   from: string;
   to: string;
@@ -57,18 +57,18 @@ export interface StoredPage {
   more: boolean;
 }
 
-/** What it returns is awaited. */
+/** A hook that runs in the store's transaction. Its result is awaited. */
 export type TableHook = (tx: unknown) => unknown;
 
 /** Where one projection keeps its generations. Catalog and checkpoints are text that the store does not look into. */
 export interface ProjectionStore {
   readonly kind: StoreKind;
-  /** Of a store that outlives Redis's data. */
+  /** Set for a store that survives when Redis loses data. */
   readonly positions?: Positions;
   /** Called at boot, by several pods at once, and again until it succeeds. */
   prepare(): Promise<void>;
   catalog(): Promise<string | undefined>;
-  /** Replaces the catalog, unless it is no longer `expected`. A store with transactions runs `alongside` in the same. */
+  /** Replaces the catalog if it is still `expected`. A store with transactions runs `alongside` in the same one. */
   swapCatalog(expected: string | undefined, next: string, alongside?: TableHook): Promise<boolean>;
   /** Changes nothing if the generation exists. */
   create(generation: number, checkpoint: string, setup: TableHook): Promise<void>;
@@ -82,11 +82,11 @@ export interface ProjectionStore {
   list(generation: number, query: DocumentQuery): Promise<Read<StoredPage>>;
   /** The documents of index entries. In an entry, all that follows the first NUL is the ID. */
   scan(generation: number, scan: IndexScan): Promise<Read<StoredPage>>;
-  /** Of index entries, or without a range of all documents. */
+  /** Counts the index entries in a range, or all documents if there is no range. */
   count(generation: number, range: IndexRange | undefined): Promise<Read<number>>;
   /**
-   * Looks at a bounded part of the business IDs seen, from `cursor` on, and forgets those of entries from before
-   * `beforeMs`. Gives the next cursor, or undefined at the end.
+   * Scans one batch of the seen business IDs from `cursor`, and forgets those whose entry is older than `beforeMs`.
+   * Returns the next cursor, or undefined at the end.
    */
   forgetSeen(generation: number, beforeMs: number, cursor?: string): Promise<string | undefined>;
   /** Removes a bounded part of the generation, its fence first, and says whether more is left. */
@@ -95,7 +95,7 @@ export interface ProjectionStore {
 
 /** A database that holds projections. */
 export interface ProjectionDatabase {
-  /** Never set. It keeps one kind of store from compiling in another's place. */
+  /** Never set. It exists so that passing the wrong kind of store is a compile error. */
   readonly storeFor?: 'projections';
   /** @internal */
   storeOf(projection: string): ProjectionStore;

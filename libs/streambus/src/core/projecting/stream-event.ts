@@ -21,13 +21,13 @@ export interface StreamEvent extends Span {
   joined?: boolean;
 }
 
-/** The place of the first event of the append that the event at a place is in. */
+/** The index of the first event of the append that contains `events[place]`. */
 export function startOfAppend(events: readonly StreamEvent[], place: number): number {
   while (place > 0 && events[place]!.joined) place--;
   return place;
 }
 
-/** The least number of events from `count` on that cuts no append. */
+/** Rounds `count` up so that the first `count` events do not end inside an append. */
 export function throughAppend(events: readonly StreamEvent[], count: number): number {
   while (events[count]?.joined) count++;
   return count;
@@ -40,7 +40,7 @@ export function firstAppend(events: readonly StreamEvent[]): readonly StreamEven
 /** An event that a projection cannot apply. */
 export class ApplyFailure extends StreamBusError {
   declare readonly event: StreamEvent;
-  /** Its cause, without the personal values of its append. */
+  /** The cause, with the personal values of the event's append hidden. */
   readonly failure: Failure;
 
   constructor(projection: string, events: readonly StreamEvent[], place: number, cause: unknown) {
@@ -57,7 +57,7 @@ export class ApplyFailure extends StreamBusError {
   }
 }
 
-/** Copies of the events with their personal data, for use at once: a page may have been read before an erasure. */
+/** Copies of the events with personal data decrypted. Call it just before use, so that a recent erasure counts. */
 export async function withPersonalData(events: readonly StreamEvent[]): Promise<readonly StreamEvent[]> {
   const opened = new Map<StreamEvent, StreamEvent>();
   const sealedOnes = events.filter(({ decoded }) => decoded.kind === 'sealed');

@@ -7,18 +7,18 @@ import { dropMarked } from './generations.js';
 import type { ProjectionEnv } from './projection-env.js';
 import type { ProjectionDefinition } from './projection.js';
 
-/** A version with a process is seen far more often than this, whatever `keepPrevious` says. */
+/** A version with a live process sends heartbeats far more often than this. It is a floor under `keepPrevious`. */
 const MIN_ABSENCE_MS = 3_000;
 const CLOCKS_DIFFER_MS = 60_000;
 
 /**
- * Removes what nobody can return to: generations, leases, their jobs, and their hold on retention. `endedJob` counts as
- * over, though it is not yet recorded so. Gives the catalog as it has left that.
+ * Removes abandoned generations and leases, with their jobs and their hold on retention. `endedJob` is treated as
+ * finished, though it is not yet recorded so. Returns the resulting catalog.
  */
 export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?: string): Promise<Catalog> {
   const { store, definition, local } = env;
   const { jobs, needs } = env.records;
-  // Each of these is written after the next, so in this order nothing new can look abandoned.
+  // Read these in the reverse of the order in which they are written, so that nothing new can look abandoned.
 
   const readers = await needs.readers();
   const known = await readCatalog(store);
@@ -59,7 +59,7 @@ export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?:
     if (second !== undefined && second !== env.candidate.lease)
       return leases.some(({ name, writer }) => name === second && writer);
     if (local && second === undefined) return true;
-    // An erasure takes a generation for gone once it needs nothing.
+    // An erasure treats a generation without needs as gone, so its needs stay until it is really dropped.
     const lasts = definition.events.has(ERASURES_TOPIC);
     return generations.some(({ number, role }) => String(number) === first && (role !== 'dropping' || lasts));
   };
@@ -74,7 +74,7 @@ export async function tidy(env: ProjectionEnv, stopping: AbortSignal, endedJob?:
   return { ...known, generations };
 }
 
-/** Whether its documents may hold personal data. */
+/** Whether the projection's documents may hold personal data. */
 export function meetsPersonalData({ events }: ProjectionDefinition): boolean {
   return (
     events.has(ERASURES_TOPIC) ||
@@ -82,7 +82,7 @@ export function meetsPersonalData({ events }: ProjectionDefinition): boolean {
   );
 }
 
-/** Of generations that nothing writes any more, those that may still hold what has been erased. */
+/** The retired generations that missed an erasure, and so may still hold the erased data. */
 async function overtakenByErasure(env: ProjectionEnv, retired: readonly Generation[]): Promise<Set<number>> {
   const overtaken = new Set<number>();
   if (retired.length === 0 || !env.personal.given || !meetsPersonalData(env.definition)) return overtaken;

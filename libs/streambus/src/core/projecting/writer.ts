@@ -29,7 +29,7 @@ export class Writer implements JobHost {
   private previous: number | undefined;
   private needed: { opened: OpenGeneration; checkpoint: Checkpoint } | undefined;
 
-  /** One that `follows` also applies live events. Any other only stands in for a job. */
+  /** With `follows`, the writer also applies live events. Without it, the writer only runs jobs. */
   constructor(
     readonly env: ProjectionEnv,
     private readonly follows: boolean,
@@ -42,7 +42,7 @@ export class Writer implements JobHost {
     const pass = async (stopping: AbortSignal) => {
       await env.register(true);
       const { generations } = await this.tidy(stopping);
-      // An erasure waits for the others to go.
+      // An erasure waits until the other generations are gone, so check again soon.
       return generations.length > 1 && meetsPersonalData(env.definition) ? MIN_TIDY_MS : tidyMs;
     };
     this.tidying = new Loop(`Tidying projection "${env.name}"`, pass, env);
@@ -70,7 +70,7 @@ export class Writer implements JobHost {
     );
   }
 
-  /** Takes a heartbeat's news. The first one starts the work. */
+  /** Takes the result of a heartbeat. The first call starts the writer's work. */
   async onHeartbeat({ now, jobs, cancels }: Exclude<Beat, { outcome: 'outside' }>): Promise<void> {
     this.clockOffset = now - this.env.clock.now();
     for (const runner of this.runners) runner.offer(jobs, cancels);
@@ -79,7 +79,7 @@ export class Writer implements JobHost {
     await this.moveNeeds();
   }
 
-  /** Lets retention follow the active generation. */
+  /** Records the active generation's position, so that retention may trim up to it. */
   async moveNeeds(): Promise<void> {
     const opened = this.follower.active?.opened;
     const checkpoint = opened?.checkpoint;
@@ -95,7 +95,7 @@ export class Writer implements JobHost {
     await Promise.all([this.follower, ...this.workers].map((worker) => worker.stop()));
   }
 
-  /** Either of Redis and the archive may have gone back, or the archive been away when the generation was opened. */
+  /** Redis or the archive may have gone back, or the archive may have been down when the generation was opened. */
   private async compareOutline(): Promise<number> {
     const { env, follower } = this;
     const { version } = env.definition;

@@ -7,10 +7,10 @@ import { shiftedId } from '../log/stream-id.js';
 const DIGEST_LENGTH = 16;
 const KEY_MARK_LENGTH = 6;
 
-/** A request that counts once. */
+/** A request that takes effect once, however often it is repeated. */
 export interface Command {
   id: string;
-  /** The digest of its input. Once it has decided, `.<a mark>` follows for each key that it writes. */
+  /** The digest of the input. After the decision, `.<hash of key>` is added for each key that the command writes. */
   check: string;
 }
 
@@ -43,8 +43,8 @@ export function writing({ id, check }: Command, events: readonly EncodedEvent[])
 }
 
 /**
- * Fails with `DUPLICATE_CONFLICT` unless the command, which loads these keys, repeats the stored one. One key that the first
- * has written is enough, since another may follow from the date, as that of a daily limit does.
+ * Fails with `DUPLICATE_CONFLICT` unless this command repeats the stored one: it has the same input, and loads at least
+ * one key that the stored one wrote. Other keys may differ, such as a daily limit's key that contains the date.
  */
 export function assertRepeats({ id, check }: Command, keys: readonly string[], first: StoredCommand): void {
   const [digest, ...written] = first.check.split('.');
@@ -56,7 +56,7 @@ export function assertRepeats({ id, check }: Command, keys: readonly string[], f
   );
 }
 
-/** Where a command stands among a stream's business IDs. No event type is empty, so it takes none of their places. */
+/** A command's field among a stream's business IDs. No event type is empty, so the leading space avoids clashes. */
 export function commandField(id: string): string {
   return ` command ${id}`;
 }

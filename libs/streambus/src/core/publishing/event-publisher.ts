@@ -13,7 +13,7 @@ import type { Probe } from '../reporting/telemetry.js';
 
 /** The options of `StreamBus.publish`. */
 export interface PublishOptions {
-  /** Stands in for the business ID that the event's type would derive. */
+  /** Overrides the business ID that the event's type would derive. */
   businessId?: string | number;
   /** Stored beside the payload, and given to handlers as `ctx.meta`. */
   meta?: EventMeta;
@@ -36,7 +36,10 @@ export class EventPublisher {
     },
   ) {}
 
-  /** Encodes all events, then passes them to `store` after those of earlier calls: in the same tick, unless keys must be fetched. */
+  /**
+   * Encodes all events, then passes them to `store` after those of earlier calls. That happens in the same tick, unless
+   * encryption keys must be fetched.
+   */
   async publish<Result>(
     events: readonly object[],
     options: PublishOptions & { key?: string; encode?: typeof encodeEvent },

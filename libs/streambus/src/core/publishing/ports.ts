@@ -7,31 +7,40 @@ import type { DueEvent, Schedules } from '../scheduling/schedule.js';
 import type { Command } from './command.js';
 import type { OutboxReceipt, Receipt } from './receipt.js';
 
-/** How a key must stand. */
+/** The state that a key must be in for an append to succeed. */
 export interface ExpectedKey {
   key: string;
   version: number;
-  /** Of its last entry, or '' for none. A Redis that has gone backwards may have another entry at that version. */
+  /** The ID of the key's last entry, or '' for none. After Redis loses writes, that version may be another entry. */
   id?: string;
 }
 
 export interface AppendConditions {
   /**
-   * Makes the events one append: they are all new or all duplicates, get IDs that follow each other, and are stored only
-   * while each of these keys stands so.
+   * Makes the events one append: they are all new or all duplicates, get consecutive IDs, and are stored only if each
+   * of these keys is in the expected state.
    */
   expected?: readonly ExpectedKey[];
-  /** Remembered with the append, whose keys must all be `expected`. If it is known already, the call fails as `Repeated`. */
+  /** Recorded with the append, whose keys must all be in `expected`. A known command fails the call as `Repeated`. */
   command?: Command;
-  /** For a saga's step: how its instance is listed from now on. IDs that have waited since before `expiredMs` no longer are. */
+  /** For a saga's step: the instance's new listing. Instances waiting since before `expiredMs` are unlisted. */
   instance?: { id: string; listing: Listing; expiredMs?: number | undefined };
   /** A refusal in one stream fails the call as `PartlyRefused`. */
   reportsStored?: boolean;
-  /** The caller has not looked for other programs' entries. If an event-sourced stream may have any, it fails as `Unchecked`. */
+  /**
+   * The caller has not checked for other programs' entries. The call fails as `Unchecked` if an event-sourced stream
+   * may have some.
+   */
   unchecked?: boolean;
-  /** The events are history, and one that has been stored under its business ID is stored again. A sink takes all such calls or none. */
+  /**
+   * The events are imported history, and are stored even if their business ID is known. One sink must not mix such
+   * calls with ordinary ones.
+   */
   imported?: boolean;
-  /** The ID of the schedule in the archive that the event comes from. That must still wait, and ends in the same commit. */
+  /**
+   * The ID of the archived schedule that the event comes from. The schedule must still be waiting, and ends in the same
+   * commit.
+   */
   schedule?: string;
 }
 
@@ -40,20 +49,20 @@ export interface EventSink {
   /** Stores the events, atomically per stream and after those of earlier calls. Receipts come in input order. */
   append(events: readonly EncodedEvent[], conditions?: AppendConditions): Promise<Receipt[]>;
   /**
-   * Waits until all that a key's stream has now is as durable as a receipt must be, unless a failover loses it first. False
-   * if what can be read there always is.
+   * Waits until the current contents of a key's stream are as durable as a receipt requires, unless a failover loses
+   * them first. Resolves to false if no wait is ever needed, because everything readable is already durable.
    */
   confirm?(topic: string, key: string): Promise<boolean>;
 }
 
 export interface WatchedSink {
-  /** Each is told of every call as it begins. */
+  /** Each watcher is called at the start of every `append`. */
   readonly watchers: Set<(receipts: Promise<Receipt[]>) => void>;
 }
 
 /** Holds events in the caller's database transaction, and relays them once it has committed. */
 export interface Outbox {
-  /** Never set. It keeps one kind of store from compiling in another's place. */
+  /** Never set. It exists so that passing the wrong kind of store is a compile error. */
   readonly storeFor?: 'outbox';
   /** @internal */
   add(events: readonly EncodedEvent[], tx: unknown): Promise<OutboxReceipt[]>;

@@ -1,13 +1,13 @@
-/** Where a published event stands. */
+/** Where a published event was stored. */
 export interface Receipt {
   /** The entry's stream ID. */
   id: string;
   topic: string;
   /** From 0, and always 0 on a topic that has no partitions. */
   partition: number;
-  /** The event's place among its key's events, from 1. Absent without a key. */
+  /** The event's position among its key's events, from 1. Absent without a key. */
   version?: number;
-  /** Nothing was written: this is the receipt of the first publish. */
+  /** True if the event was a duplicate: nothing was written, and this is the receipt of the first publish. */
   duplicate: boolean;
 }
 

@@ -2,13 +2,13 @@ import { configError, quote, StreamBusError } from '../errors.js';
 import type { EncodedEvent } from '../events/entry.js';
 import type { AppendConditions } from './ports.js';
 
-/** Why a call's events were not stored in one stream. `event` and `expectation` are places in the call, from 0. */
+/** Why a call's events were not stored in one stream. `event` and `expectation` are indexes into the call. */
 export type Refusal =
   | { reason: 'changed' | 'other-key'; event: number; firsts?: string[] | undefined }
   | { reason: 'unchecked' | 'repeated' | 'partly-duplicate' }
   | { reason: 'version'; expectation: number; actual: number };
 
-/** The stream has entries that the bus has not indexed, and the append did not say that it has looked at them. */
+/** The stream has entries that the bus has not indexed, and the caller has not checked them. */
 export class Unchecked extends StreamBusError {
   constructor() {
     super('INVALID_EVENT', "The stream has entries that may be another program's.");
@@ -25,8 +25,8 @@ export class Repeated extends StreamBusError {
 /** A business ID has come with another payload or key. */
 export class Changed extends StreamBusError {
   /**
-   * Set if the call may yet prove to be a true repeat: `<id> <version>` of each event's first publish, or '' for a new event.
-   * With a new event, the store has left the later calls of the batch alone, so that this one can be sent again before them.
+   * Set if the call may still turn out to be a true repeat: `<id> <version>` of each event's first publish, or '' for a
+   * new event. If any event is new, the store has held back the batch's later calls, so this call can be resent first.
    */
   declare readonly firsts: string[] | undefined;
 
@@ -36,7 +36,7 @@ export class Changed extends StreamBusError {
   }
 }
 
-/** Some stream has refused its share of a call for good. `stored` has the places of the events that others have taken. */
+/** A stream has permanently refused its part of a call. `stored` has the indexes of the events that were stored. */
 export class PartlyRefused extends StreamBusError {
   constructor(
     cause: StreamBusError,
@@ -57,7 +57,7 @@ export function refusalError(
       refusal.reason === 'changed'
         ? [
             'with another payload',
-            "If this is a retry, the first event stands, and a new ID would count it twice: send the same payload, or declare onChanged: 'ignore'. Only another occurrence takes another ID.",
+            "If this is a retry, the first event stands, and a new ID would count it twice: send the same payload, or declare onChanged: 'ignore'. Use a new ID only for a different occurrence.",
           ]
         : [
             'for another key',
@@ -85,7 +85,7 @@ export function refusalError(
   );
 }
 
-/** Why these keys cannot be in one append, if they cannot. Partitions do not commit together. */
+/** The error if these keys cannot share one append, since partitions do not commit together. */
 export function partitionsError(
   { name, partitions }: { name: string; partitions: number },
   keys: readonly { key?: string }[],
@@ -97,7 +97,7 @@ export function partitionsError(
   );
 }
 
-/** An event has one token, and the outbox's relay needs it to publish the row once. */
+/** An event can have only one token, and the outbox's relay already uses it to publish each row once. */
 export function refuseUniqueInTx(events: readonly EncodedEvent[]): void {
   if (events.some(({ once }) => once))
     throw configError('bad-option', 'The options "unique" and "tx" do not combine. Use a business ID.');

@@ -5,7 +5,7 @@ import { definitionsOfTopic } from '../events/event-type.js';
 import { revealedIn } from '../events/personal-fields.js';
 import { type PersonalData, sealedEntry } from '../personal/personal-data.js';
 
-/** A digest of personal data goes on with `.<key>.<values>`. Those values can be compared only under one key. */
+/** With personal data a digest ends in `.<key>.<values>`. The values are comparable only under the same key. */
 export function differs(earlier: string, digest: string): boolean {
   const [earlierPayload, earlierKey, ...earlierValues] = earlier.replace(/^~/, '').split('.');
   const [payload, key, ...values] = digest.split('.');
@@ -15,9 +15,9 @@ export function differs(earlier: string, digest: string): boolean {
 type Fields = readonly string[];
 
 /**
- * For a call that was refused because a business ID came with another digest. Its events may still read the same as their
- * first publish, as after a change of schema. If so, this gives them marked, so that the store takes them for duplicates.
- * `firsts` has, for each event whose business ID is known, the function that reads the first entry.
+ * Rechecks a call that was refused because a business ID came with another digest. The events may still decode to the
+ * same values as their first publish, as after a schema change. If so, returns them marked to count as duplicates.
+ * `firsts` has, for each event whose business ID is known, a function that reads the first entry.
  */
 export async function asRepeats(
   events: readonly EncodedEvent[],
@@ -37,7 +37,7 @@ export async function asRepeats(
     if (!first) return undefined;
     const repeat = entryFields(event.type, event.data, event.key, '1', event.meta || undefined);
     const both = await personal.open([first, repeat]);
-    // Erased values cannot be compared, so the other's are left out too.
+    // Erased values cannot be compared, so if either event has some, both are compared without personal values.
     const isErased = both.some((fields) => revealedIn(fields).some((values) => values.erased));
     const [a, b] = (isErased ? [first, repeat].map(erased) : both).map((fields) => {
       const decoded = decoder.decode(fields, false);

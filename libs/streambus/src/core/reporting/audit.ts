@@ -5,7 +5,7 @@ export const [BEGUN, ENDED] = ['change.begun', 'change.ended'];
 export interface Actor {
   /** Any name for the person or program, of at most 200 characters. */
   user?: string | undefined;
-  /** At most 1,000 characters. It is kept for good, so leave personal data out. */
+  /** At most 1,000 characters. The reason is kept permanently, so leave personal data out. */
   reason?: string | undefined;
 }
 
@@ -13,16 +13,16 @@ export type Via = 'api' | 'cli' | 'dashboard';
 
 /** One change by an operator. */
 export interface AuditRecord {
-  /** Random. Both events of the change have it. */
+  /** A random ID, shared by the change's `change.begun` and `change.ended` events. */
   id: string;
-  /** When it began, as an ISO time. */
+  /** When the change began, as an ISO time. */
   at: string;
-  /** Null unless it was given. */
+  /** Who made the change, or null if no name was given. */
   user: string | null;
-  /** As for `user`. */
+  /** Why the change was made, or null if no reason was given. */
   reason: string | null;
   via: 'api' | 'cli' | 'dashboard';
-  /** The machine on which it was made. */
+  /** The machine on which the change was made. */
   host: string;
   /** The method of `BusAdmin`, such as `skip` or `projections.rebuild`. */
   action: string;
@@ -30,12 +30,15 @@ export interface AuditRecord {
   target: string;
   /** What else was asked for, such as a range, a filter or an ID. */
   details: Record<string, unknown>;
-  /** `'unknown'`: it is under way, or its process or a server went away, so it may have been made. A failed one may have been made in part. */
+  /**
+   * `'unknown'` means that the change is still running, or that its process or a server went away, so it may have been
+   * made. A `'failed'` change may have been made in part.
+   */
   outcome: 'done' | 'failed' | 'unknown';
-  /** How many things it changed, if they can be counted. */
+  /** How many items were changed, if they can be counted. */
   count?: number;
-  /** The first 1,000 events that it acted on, as `topic[:partition]/id`. */
+  /** The first 1,000 events affected, as `topic[:partition]/id`. */
   events?: string[];
-  /** The code of the error with which it failed. */
+  /** The error code, if the change failed. */
   error?: string;
 }

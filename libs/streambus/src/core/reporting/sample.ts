@@ -1,4 +1,4 @@
-/** In the order in which they are stored. The first three after the time are totals, and the others levels. */
+/** In stored order. `published`, `succeeded` and `failed` are running totals; the last three are current levels. */
 export const SAMPLE_FIELDS = ['atMs', 'published', 'succeeded', 'failed', 'lag', 'waiting', 'dead'] as const;
 
 /** One point of the dashboard's charts. */
@@ -12,7 +12,7 @@ interface Figures {
   groups: ({ name: string; topic: string } & Record<GroupFigure, number>)[];
 }
 
-/** Of one group and its topics, or of the whole namespace. */
+/** A sample of one group and its topics, or of the whole namespace. */
 export function sampleOf(status: Figures, atMs: number, group?: string): Sample {
   const rows = status.groups.filter(({ name }) => name === (group ?? name));
   const topics = status.topics.filter(({ name }) => group === undefined || rows.some(({ topic }) => topic === name));

@@ -4,7 +4,7 @@ import type { Clock } from '../time/clock.js';
 const WINDOW_MS = 30_000;
 const LINES_PER_WINDOW = 10;
 
-/** Logs faults that can come with every event. Past ten in half a minute they are counted, and the next line says how many. */
+/** Logs errors that can recur with every event: at most ten in 30 seconds. The next line says how many were dropped. */
 export class SparseLog {
   private windowEnd = -Infinity;
   private lines = 0;

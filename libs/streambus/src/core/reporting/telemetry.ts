@@ -20,7 +20,7 @@ export interface GroupLabels {
   delivery: 'at-least-once' | 'at-most-once';
 }
 
-/** A listener on the path of events, for metrics and tracing. While none is added, that path pays nothing. */
+/** A hook for metrics and tracing. With no probe added, publishing and handling have no overhead. */
 export interface Probe {
   /** Runs around one publish call. It may add to `meta`, which every event of the call gets. */
   aroundPublish?<T>(events: readonly object[], meta: EventMeta, publish: () => Promise<T>): Promise<T>;

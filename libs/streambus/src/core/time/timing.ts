@@ -1,16 +1,16 @@
 import { type Backoff, RECONNECT_BACKOFF } from './backoff.js';
 
-/** The waits of a bus that are no option of the application's. Tests shorten them through `SETTINGS_OVERRIDE`. */
+/** Internal timeouts and intervals, which applications cannot set. Tests shorten them with `SETTINGS_OVERRIDE`. */
 export interface Timing {
   /** A server that owes a reply and sends nothing for this long counts as gone: a half-open socket never says so itself. */
   readonly silenceMs: number;
   readonly connectTimeoutMs: number;
   readonly reconnectBackoff: Backoff;
-  /** After Redis was away every consumer looks silent. This must outlast the longest backoff, for the live ones to reconnect. */
+  /** After a Redis outage every consumer looks silent. This exceeds the longest backoff, so live ones can reconnect. */
   readonly reconnectGraceMs: number;
   /** How long an idle consumer blocks in one read. */
   readonly doorbellBlockMs: number;
-  /** Likewise, an idle projection or observer. */
+  /** How long an idle projection or observer blocks in one read. */
   readonly watchBlockMs: number;
   /** The longest that an idle consumer goes without an exchange. */
   readonly consumerHeartbeatMs: number;
@@ -20,7 +20,7 @@ export interface Timing {
   /** How often archived streams are compared with the archive, and how often their groups are saved there. */
   readonly archivePollMs: number;
   readonly groupSaveMs: number;
-  /** How long a process uses its keys of personal data without asking for erasures. It must be the same in all. */
+  /** How long a process uses cached encryption keys without checking for erasures. All processes must agree on it. */
   readonly keyTrustMs: number;
   /** Between two points of the dashboard's charts. */
   readonly sampleMs: number;

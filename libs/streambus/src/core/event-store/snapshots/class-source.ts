@@ -42,8 +42,8 @@ export function hasPrivateFields(prototype: object): boolean {
 }
 
 /**
- * Throws `Inexact` if the object's class may keep state where a copy cannot take it along. A minifier turns a #private
- * field into a WeakMap behind helpers of any name, and all that gives it away is that the class passes `this` to them.
+ * Throws `Inexact` if the object's class may keep state that a copy would lose. A minifier turns a #private field into
+ * a WeakMap behind renamed helpers, so the only sign left is that the class passes `this` to a function.
  */
 export function assertNoHiddenState(object: object, className: string): void {
   const prototype = Reflect.getPrototypeOf(object)!;

@@ -17,12 +17,12 @@ const MAX_MEMORY_CHARACTERS = 32 * 1024 * 1024;
 /** A key's state at some position, as bytes. */
 export interface Snapshot extends Position {
   bytes: Buffer;
-  /** The subjects' keys that its events were opened with. */
+  /** The subjects' encryption keys that were used to decrypt the events behind this state. */
   keys: readonly SubjectKey[];
   stored: string;
 }
 
-/** The snapshots of one aggregate. They are only a cache: one that is not certainly right counts as missing. */
+/** The snapshots of one aggregate. They are only a cache: a doubtful snapshot is treated as missing. */
 export class Snapshots {
   /** Undefined once snapshots are off. */
   private codec: StateCodec | undefined;
@@ -52,7 +52,7 @@ export class Snapshots {
       const ids = keyIdsOf(stored);
       return this.open(key, stored, ids.length > 0 && personal?.given ? await personal.keys.find(ids) : []);
     } catch (error) {
-      // The load goes on without, and reports the failure if it needs those keys too.
+      // The load continues without a snapshot, and fails by itself if it needs the same encryption keys.
       return this.report(error, 'read');
     }
   }
@@ -65,7 +65,7 @@ export class Snapshots {
     }
   }
 
-  /** A new copy at each call. Undefined if it holds a class that only `compare` can identify. */
+  /** A new copy of the snapshot's state. Undefined if the state holds a class that `compare` has yet to identify. */
   stateOf({ bytes }: Snapshot): object | undefined {
     try {
       return this.codec?.decode(bytes);
@@ -74,12 +74,12 @@ export class Snapshots {
     }
   }
 
-  /** Whether it holds `state`, which was folded from the same events. Undefined if snapshots are off. */
+  /** Whether the snapshot equals `state`, which was built from the same events. Undefined if snapshots are off. */
   compare({ bytes }: Snapshot, state: object): boolean | undefined {
     return this.orTurnOff(() => this.codec?.learn(bytes, state));
   }
 
-  /** Gives what it has stored. Never rejects. */
+  /** Resolves to the stored text, or to undefined if nothing was stored. Never rejects. */
   async save(key: string, at: Position, keys: SubjectKey[], state: object, twin: Twin): Promise<string | undefined> {
     const { codec } = this;
     const stored = this.orTurnOff(() => {
@@ -129,7 +129,7 @@ export function memoryStore(): Pick<SnapshotStore, 'get' | 'set'> {
   };
 }
 
-/** What can be seen of the code that turns entries into a state. The stated version stands for the rest. */
+/** A hash of the visible code that turns entries into a state. The `version` option covers all other code. */
 function fingerprintOf({ target, topic, version, events, methods }: AggregateDefinition): string {
   const applied = [...events.values()].map(({ type, names, schema, upcast, shape, subjectOf }) => [
     [type, names, schema, String(methods.get(type))],

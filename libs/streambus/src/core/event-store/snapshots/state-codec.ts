@@ -15,8 +15,9 @@ const BUILT_IN = new Map<string, object | null>([
 ]);
 
 /**
- * Turns the states of one aggregate into bytes and back. Two classes can have the same name and text, as when one factory
- * made both. So a class's label is its place in a new state, or else random, and other processes have to `learn` it.
+ * Turns the states of one aggregate into bytes and back. Two classes can share a name and source text, as when one
+ * factory made both. So a class is labelled by its position in the initial state, or else randomly; other processes
+ * must `learn` a random label.
  */
 export class StateCodec {
   private readonly prototypes = new Map(BUILT_IN);
@@ -44,7 +45,7 @@ export class StateCodec {
     return listed[0]![0];
   }
 
-  /** Whether the bytes hold this state. If they do, it shows which classes their labels stand for. Throws `Inexact`. */
+  /** Whether the bytes encode this state. If so, records which class each label stands for. Throws `Inexact`. */
   learn(bytes: Buffer, state: object): boolean {
     const [listed, graph] = [deserialize(bytes) as Listed[], graphOf(state)];
     for (const [object, , frozen] of listed) if (frozen) Object.freeze(object);
@@ -52,7 +53,7 @@ export class StateCodec {
     return [...graph.keys()].every((object, place) => {
       const [theirs, ours] = [listed[place]![1], this.labelOf(object)];
       if (this.prototypes.has(theirs)) return this.prototypes.get(theirs) === this.prototypes.get(ours);
-      // A label of a class with another text stays unknown, so its snapshots are never used.
+      // If the class's source differs from ours, its label stays unknown, so snapshots with it are never used.
       if (theirs.split(' ')[0] === ours.split(' ')[0]) this.setLabel(Reflect.getPrototypeOf(object)!, theirs);
       return true;
     });

@@ -18,7 +18,7 @@ export function graphOf(state: object): StateGraph {
   return graph;
 }
 
-/** Whether they hold the same values in the same order, and refer to their own objects in the same way. */
+/** Whether two graphs hold the same values in the same order, with the same references between their objects. */
 export function haveSameData(one: StateGraph, other: StateGraph): boolean {
   const others = [...other];
   const counterparts = new Map<unknown, unknown>([...one.keys()].map((object, place) => [object, others[place]?.[0]]));

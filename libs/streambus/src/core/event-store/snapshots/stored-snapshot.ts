@@ -1,9 +1,9 @@
 import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
 import type { SubjectKey } from '../../personal/ports.js';
 
-// A snapshot is stored as `<encrypted state> <version> <entry> <removed> <key IDs>`. The cipher's key is made from the
-// other fields, its context and the subjects' secrets. So one check refuses a snapshot that is damaged, that is of other
-// code or another key, or that an erasure has reached; and after an erasure nobody can read it.
+// A snapshot is stored as `<encrypted state> <version> <entry> <removed> <key IDs>`. The cipher's key is derived from
+// the other fields, the context and the subjects' secrets. So decryption fails if the snapshot is damaged, belongs to
+// other code or another key, or holds an erased subject's data; after an erasure nobody can read it.
 
 /** Where in its key's history a snapshot was taken. */
 export interface Position {
@@ -16,7 +16,7 @@ export interface Position {
 
 const [IV_BYTES, TAG_BYTES] = [12, 16];
 
-/** The ID is not enough: after a failover to a server whose clock is behind, another event can get the same one. */
+/** Identifies an entry by ID and content. After a failover to a server with a slow clock, an ID can be reused. */
 export function entryMark({ id, fields }: { id: string; fields: readonly string[] | undefined }): string {
   return `${id}/${hash('sha256', JSON.stringify(fields ?? []), 'base64url').slice(0, 12)}`;
 }
@@ -29,7 +29,7 @@ export function pack(context: string, at: Position, keys: readonly SubjectKey[],
   return [Buffer.concat([iv, cipher.getAuthTag(), encrypted]).toString('base64'), ...header].join(' ');
 }
 
-/** Those of the subjects' keys that `unpack` needs. */
+/** The IDs of the subjects' keys that `unpack` needs. */
 export function keyIdsOf(stored: string): string[] {
   return stored.split(' ').slice(4);
 }

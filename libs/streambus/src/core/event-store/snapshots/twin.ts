@@ -7,7 +7,7 @@ import { graphOf, haveSameData } from './state-graph.js';
 /** Getters are compared on this many objects of each class, since each may give a large part of the state. */
 const ASKED_PER_CLASS = 20;
 
-/** A second fold of a load's events. It shows whether the state can be copied, and leaves the caller's untouched. */
+/** Applies a load's events to a second state, to test whether the state can be copied without touching the caller's. */
 export class Twin {
   private readonly lastOfType = new Map<string | undefined, readonly string[]>();
 
@@ -20,9 +20,9 @@ export class Twin {
   /** Throws `Inexact` unless `copy` behaves as `state` does. It changes the copy and the twin. */
   assertAlike(state: object, copy: object): void {
     const [original, twin] = [graphOf(state), graphOf(this.fold.state)];
-    // Two folds end with the same object only if it came from outside them.
+    // The two states share an object only if it came from outside, such as a constant.
     if ([...twin.keys()].some((object) => original.has(object)))
-      throw new Inexact('it holds a shared object, such as a constant, and a copy would not be === to that');
+      throw new Inexact('it holds a shared object, such as a constant, and a copy would not be === to the original');
     if (!haveSameData(original, twin)) throw new Inexact('the same events gave two different states');
 
     const copies = [...graphOf(copy).keys()];
@@ -63,7 +63,7 @@ function assertSameGetter(object: object, copy: object, name: string): void {
       return 'threw';
     }
   });
-  // A getter that does not agree with itself, as one that reads the clock, says nothing about the copy.
+  // A getter whose result changes between calls, such as one that reads the clock, proves nothing about the copy.
   if (isDeepStrictEqual(first, second) && !isDeepStrictEqual(first, ofCopy))
     throw new Inexact(`the getter "${name}" gave another result on a copy of it`);
 }

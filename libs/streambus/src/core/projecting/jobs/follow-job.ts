@@ -46,14 +46,14 @@ export async function followJob(
   }
 }
 
-/** The record of an operator's read holds the application's data, which an erasure would not find there. */
+/** Deletes the record of an operator's read: it holds application data, which an erasure would not find there. */
 async function forgetRead({ records }: FollowedProjection, job: JobRecord): Promise<void> {
   if (kindOf(job).unlisted) await records.jobs.forget(job.id);
 }
 
 async function giveUp(projection: FollowedProjection, job: JobRecord): Promise<void> {
   const { name, records } = projection;
-  const outcome = job.state === 'queued' ? 'was not started' : 'is paused, and goes on when one does';
+  const outcome = job.state === 'queued' ? 'was not started' : 'is paused until a process holds it again';
   const error = new StreamBusError(
     'NOT_FOUND',
     `No process holds projection "${name}", so the ${jobName(job.request)} ${outcome}. ${START_IT}.`,

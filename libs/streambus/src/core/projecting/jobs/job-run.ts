@@ -54,7 +54,7 @@ export class JobRun {
     this.stopping.signal.throwIfAborted();
   }
 
-  /** As many of the events as the rate allows in one batch, once it allows them. */
+  /** Waits until the rate allows another batch, and returns the events that fit into it. */
   async pace(events: readonly StreamEvent[]): Promise<readonly StreamEvent[]> {
     this.check();
     if (this.rate === undefined) return events;

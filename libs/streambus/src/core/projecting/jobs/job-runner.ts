@@ -6,10 +6,10 @@ import { Interrupted, type JobHost, JobRun } from './job-run.js';
 import { bySubmission, endedBy, isOpen, type JobRecord } from './job.js';
 import { kindOf } from './kinds.js';
 
-/** For an `@Apply` or a database that fails. Redis being away costs no attempt. */
+/** Attempts for a job whose `@Apply` or database fails. A Redis outage does not use up an attempt. */
 const ATTEMPTS = 4;
 
-/** Runs a writer's quick jobs, or its others, one at a time and oldest first. */
+/** Runs either a writer's quick jobs or its slow jobs, one at a time and oldest first. */
 export class JobRunner {
   private readonly loop: Loop;
   private queue: JobRecord[] = [];

@@ -4,17 +4,17 @@ import type { ReplayResult } from '../checkpoint.js';
 import type { Query } from '../views/query.js';
 import type { Paging } from '../views/reads.js';
 
-/** How far a job has come. `total` is exact for whole streams, and otherwise estimated until the job ends. */
+/** A job's progress. `total` is exact for whole streams, and otherwise an estimate until the job ends. */
 export interface JobProgress extends ReplayResult {
   /** Entries to read in all. */
   total: number;
 }
 
-/** What every job takes. */
+/** The options that every projection job takes. */
 export interface JobOptions {
   /** Cancels the job, which then fails with `CANCELLED`. What a replay has applied stays. */
   signal?: AbortSignal;
-  /** Called whenever the job has moved, and once at its end. */
+  /** Called whenever the job makes progress, and once at its end. */
   onProgress?: (progress: JobProgress) => void;
 }
 
@@ -26,7 +26,7 @@ export interface ReplayOptions extends JobOptions {
   to?: Bound;
   /** Counts what would be applied, and changes nothing. */
   dryRun?: boolean;
-  /** Applies covered events again. It needs `reapply: true` on the projection, and runs to `'+'`. */
+  /** Also applies events that were already applied. Needs `reapply: true` on the projection, and `to` must be `'+'`. */
   force?: boolean;
   /** At most this many entries a second. Default: no limit. */
   rate?: number;
@@ -34,7 +34,10 @@ export interface ReplayOptions extends JobOptions {
 
 /** The options of a rebuild. */
 export interface RebuildOptions extends JobOptions {
-  /** Default: the whole history. `'oldest'` or a bound does without what lies before, which may be trimmed. */
+  /**
+   * Where to begin. Default: the whole history. `'oldest'` or a bound leaves out earlier events, which may have been
+   * trimmed.
+   */
   from?: Bound;
   /** At most this many entries a second. Default: no limit. */
   rate?: number;
@@ -48,9 +51,12 @@ export interface RepairOptions extends JobOptions {
 
 /** The counts of a repair. */
 export interface RepairResult extends ReplayResult {
-  /** How many of the key's documents differ from what today's code makes. */
+  /** How many of the key's documents differ from what the current code produces. */
   changed: number;
-  /** After a dry run: the key's documents, changed ones first, up to about 1 MB. One that is missing is absent. */
+  /**
+   * After a dry run: the key's documents, changed ones first, up to about 1 MB. `before` or `after` is absent if the
+   * document does not exist on that side.
+   */
   documents?: { id: string; before?: unknown; after?: unknown }[];
 }
 
@@ -70,19 +76,19 @@ export type JobRequest =
   | ({ kind: 'query' } & Query & Paging)
   | ({ kind: 'count' } & Query);
 
-/** Work for the process that holds a projection. Times are epoch milliseconds. */
+/** A job, such as a replay or rebuild, run by the process that writes the projection. Times are epoch milliseconds. */
 export interface ProjectionJob {
-  /** What `job`, `follow` and `cancel` take. */
+  /** Pass this ID to `job`, `follow` or `cancel`. */
   id: string;
   /** A `'skip'` passes over one event. */
   kind: 'replay' | 'rebuild' | 'rollback' | 'skip' | 'repair';
   /** The first ID of a replay, or where a rebuild was told to begin. */
   from?: string;
-  /** The bound of a replay as an ID. `'+'` is the greatest one. */
+  /** The last ID of a replay. `'+'` appears as the greatest possible ID. */
   to?: string;
-  /** It only counts. */
+  /** True if the job only reports what it would do, and changes nothing. */
   dryRun: boolean;
-  /** A job whose process has died stays `'running'`, and goes on in the next. */
+  /** A job whose process has died stays `'running'`, and resumes in the next process that writes the projection. */
   state: 'queued' | 'running' | 'done' | 'failed' | 'cancelled';
   /** By Redis's clock. Jobs run in this order. */
   submittedAt: number;
@@ -94,17 +100,17 @@ export interface ProjectionJob {
   progress: JobProgress;
   /** After a rebuild or rollback: the generation that became active. */
   generation?: number;
-  /** After a repair. */
+  /** After a repair: how many documents changed, and for a dry run the documents themselves. */
   repaired?: Pick<RepairResult, 'changed' | 'documents'>;
   /** Why it failed or was cancelled. */
   error?: { code: StreamBusErrorCode; message: string; reason?: StreamBusErrorReason };
-  /** All that was asked for, with `rate` and `force`. */
+  /** The full request, including `rate` and `force`. */
   request: JobRequest;
-  /** The lease whose writer is to run it: a version, followed by a process for a memory store. */
+  /** Which writer must run the job: `<version>`, or `<version>/<process>` for a memory store. */
   seat: string;
   /** By stream: the last ID of a replay, fixed when it starts. */
   ends?: Record<string, string>;
-  /** After an operator's read, which is a job that lists leave out: what it has found, as JSON. */
+  /** For an operator's read of a view, which job lists leave out: the result as JSON. */
   document?: string;
 }
 
@@ -141,7 +147,7 @@ export function rebuildResult(job: JobRecord): RebuildResult {
   return { ...replayResult(job), generation: job.generation! };
 }
 
-/** What operators call it. */
+/** The job's name in messages for operators. */
 export function jobName(request: { kind: string; dryRun?: boolean }): string {
   return request.dryRun ? 'dry run' : request.kind;
 }

@@ -14,8 +14,8 @@ const PAGE_EVENTS = 1_000;
 const PAGE_BYTES = 2 * 1024 * 1024;
 
 /**
- * The events of a key that a generation has passed and not skipped, in pages and in the order of their IDs. Each comes with the
- * rest of its append, on which it depends whether the event counts. Fails with `HISTORY_TRIMMED`.
+ * The events of a key that a generation has processed and not skipped, in pages and in ID order. Each comes with the
+ * rest of its append, which decides whether the event counts. Fails with `HISTORY_TRIMMED`.
  */
 export async function* keyEvents(run: JobRun, key: string, checkpoint: Checkpoint): AsyncGenerator<StreamEvent[]> {
   const sources = Array.from(run.env.definition.events.keys(), (topic) => ofTopic(run, topic, key, checkpoint));
@@ -52,7 +52,7 @@ async function* ofTopic(run: JobRun, topic: string, key: string, checkpoint: Che
       `Retention has removed events from topic "${topic}", so the history of ${quote(key)} may be incomplete. Nothing was changed.`,
     );
   }
-  // The index lacks what other programs wrote, so only reading all of it finds those.
+  // The topic's index of keys lacks entries that other programs wrote, so finding those takes a full scan.
   if (first.unindexed > 0 || first.foreign || checkpoint.foreign) return yield* search(run, streams, key);
   for await (const entries of unbrokenHistory(log, { topic, key, from: 1 }, first))
     for (const { id, fields } of entries)

@@ -10,7 +10,7 @@ import { Rounds } from '../rounds.js';
 import { ApplyFailure, firstAppend, type StreamEvent } from '../stream-event.js';
 import type { JobRun } from './job-run.js';
 
-/** Brings a generation up to date beside the active one, and switches readers to it: a new one, or the previous one. */
+/** Brings a new generation (or, in a rollback, the previous one) up to date, then switches readers to it. */
 export class Rebuild {
   private readonly rounds = new Rounds();
 
@@ -27,7 +27,7 @@ export class Rebuild {
     const { env, follower, job } = this.run;
     const target = await this.target();
     job.generation = target.number;
-    // An earlier attempt may have switched, and died before it could say so.
+    // An earlier attempt may have switched readers, and died before recording that the job was done.
     if (target.role === 'active') {
       const recorded = (await readCheckpoint(env.store, target.number))?.job;
       if (recorded?.id === job.id) this.run.count(recorded);
@@ -38,7 +38,7 @@ export class Rebuild {
     do await this.readRound(opened, true);
     while (!this.rounds.end());
 
-    // With the active generation still, the last round ends at or after it, so no reader sees time go back.
+    // Pause the active generation so that the last round ends at or past it, and no reader sees time go back.
     await follower.whilePaused(async () => {
       await this.readRound(opened, false);
       await recordNeeds(env, opened.generation, opened.checkpoint);
@@ -91,7 +91,7 @@ export class Rebuild {
     const older = catalog.generations.findLast((other) => other.role === 'active' && other.version < version);
     const remedy = older
       ? `Only the code of version ${older.version} can keep its generation up to date: deploy that again.`
-      : 'One is kept for "keepPrevious" after a rebuild.';
+      : 'After a rebuild, the replaced generation is kept only as long as "keepPrevious" says.';
     throw new StreamBusError(
       'NOT_FOUND',
       `Version ${version} of projection "${name}" has no previous generation. ${remedy}`,
@@ -137,7 +137,7 @@ export class Rebuild {
       return (await opened.apply(events, { leading: true, job })).count;
     } catch (error) {
       if (!(error instanceof ApplyFailure)) throw error;
-      // An event that an operator has skipped gets another chance, but does not bar every rebuild for good.
+      // An event that an operator skipped is tried again. If it still fails, skip it so that the rebuild can finish.
       const { event } = error;
       const { name } = event.stream;
       const { checkpoint } = this.run.follower.active!.opened;

@@ -13,7 +13,7 @@ import { keyEvents } from './key-events.js';
 
 const MAX_SHOWN_CHARACTERS = 1024 * 1024;
 const LIST_LIMIT = 1_000;
-/** A key's documents are swapped in one commit, so they are all held: as they are, and as they become. */
+/** A key's documents are swapped in one commit, so both the old and the new ones must fit in memory. */
 const MAX_DOCUMENTS = 50_000;
 const MAX_CHARACTERS = 16 * 1024 * 1024;
 
@@ -32,11 +32,11 @@ class Documents {
   }
 }
 
-/** Folds one key's events again, a page at a time and between two live commits, and swaps its documents in one. */
+/** Applies one key's events again, page by page while live commits wait, and swaps its documents in one commit. */
 export class Repair {
   private readonly before: Documents;
   private readonly after: Documents;
-  /** The business IDs that the fold has counted, where the store says otherwise. */
+  /** The entry that this repair counted for each business ID, where the store has recorded another or none. */
   private readonly seen = new Map<string, string>();
   private readonly counts = { read: 0, applied: 0 };
 
@@ -131,7 +131,7 @@ export class Repair {
   private readerFor(events: readonly StreamEvent[], store: StoreReader) {
     const own = new Set(events.map(({ id }) => id));
     const stored = new Map<string, string | undefined>();
-    // Where business IDs are forgotten, the store has the latest entry that counted, and an earlier one may have too.
+    // With a finite `dedup`, the store has only the latest entry that counted; an earlier one may have counted too.
     const forgets = this.run.env.definition.dedup !== Infinity;
     const isLater = (id: string) => own.has(id) || (forgets && compareIds(id, events.at(-1)!.id) > 0);
     const reader: StoreReader = {

@@ -85,7 +85,7 @@ export class Replay {
     return stretches;
   }
 
-  /** Refuses to run ahead of live reading, which would then put the events in between after the range's. */
+  /** Refuses a replay that starts ahead of live reading: the events in between would be applied after the range. */
   private async refuseJump(stretches: Bounded[]): Promise<void> {
     const { env, follower } = this.run;
     const checkpoint = await follower.withActive((opened) => opened.checkpoint);
@@ -101,8 +101,8 @@ export class Replay {
   }
 
   /**
-   * Refuses to put an old event after a newer one. A gap with nothing applied after it is filled here, while live reading
-   * stands still; the result says whether there was one.
+   * Refuses to apply an old event after a newer one. A gap with nothing applied after it is filled here, while live
+   * reading is paused. Returns whether there was such a gap.
    */
   private async fillInOrder(stretches: Bounded[]): Promise<boolean> {
     const { env, follower } = this.run;
@@ -157,7 +157,7 @@ export class Replay {
     return stretches.map((stretch) => ({ ...stretch, place: { position: stretch.to, passed: 0 } }));
   }
 
-  // The IDs between the last entry and the range's end are done with too, which joins neighbouring intervals.
+  // Also covers the IDs between the last entry and the range's end, so that neighbouring intervals merge.
   private coverWhole(stretches: Bounded[]): Promise<void> {
     return this.run.follower.withActive((opened) => {
       let { checkpoint } = opened;

@@ -7,7 +7,7 @@ import { remainingStretches } from '../generations.js';
 import { firstAppend } from '../stream-event.js';
 import type { JobRun } from './job-run.js';
 
-/** Moves the active generation past a stream's next event with its whole append, or past its trimmed entries. It leaves a gap. */
+/** Moves the active generation past a stream's next append, or past its trimmed entries, leaving a gap. */
 export async function skip({ env, follower }: JobRun, event: string): Promise<void> {
   const ref = parseEventRef(event)!;
 
@@ -42,6 +42,6 @@ export async function skip({ env, follower }: JobRun, event: string): Promise<vo
   const stalledOn = follower.stall?.event;
   throw new StreamBusError(
     'NOT_FOUND',
-    `${quote(event)} is not the next event of projection "${env.definition.name}", which ${stalledOn ? `is stalled on ${stalledOn}` : 'is not stalled on any'}.`,
+    `${quote(event)} is not the next event of projection "${env.definition.name}", which ${stalledOn ? `is stalled on ${stalledOn}` : 'is not stalled on any event'}.`,
   );
 }

@@ -1,15 +1,15 @@
-// A store keeps a generation's indexes as one set of texts, in the order of their UTF-8 bytes. Each such entry is the number
-// of its index, a document's values for that, a NUL, and the document's ID. So no store needs to know what a value is.
+// A store keeps a generation's indexes as one set of strings, sorted by UTF-8 bytes. Each entry is the index's number,
+// the document's values for that index, a NUL and the document's ID. So a store never has to interpret a value.
 import { hash } from 'node:crypto';
 import { z } from 'zod';
 import { isPayload } from '../../events/shape.js';
 
-/** The names of properties, the first of which counts most. */
+/** Property names, most significant first. */
 export type Index = readonly string[];
 export type IndexValue = string | number | boolean | null;
 
 const MAX_INDEXES = 16;
-/** With these two, an entry stays within what a Postgres index takes. */
+/** This limit and `SORTED_BYTES` keep an entry small enough for a Postgres index. */
 const MAX_PROPERTIES = 6;
 export const SORTED_BYTES = 256;
 
@@ -23,7 +23,7 @@ const property = z.string().regex(/^[^.]{1,128}$/, {
   error: 'expected the name of a top-level property, without a dot. Copy a nested value to the top of the document',
 });
 
-/** Gives them sorted and without repeats, so that their order in the list means nothing. */
+/** Sorts the indexes and removes repeats, so that the order in which they are declared does not matter. */
 export const indexesSchema = z
   .array(
     z
@@ -36,22 +36,22 @@ export const indexesSchema = z
   .transform((indexes) => [...new Set(indexes.map((index) => JSON.stringify(index)))].toSorted())
   .transform((texts): readonly Index[] => texts.map((text) => JSON.parse(text) as Index));
 
-/** As it is written in `@Projection`. */
+/** Formats indexes as they are written in `@Projection`. */
 export function describeIndexes(indexes: readonly Index[] | Index): string {
   return JSON.stringify(indexes).replaceAll('","', '", "').replaceAll('],[', '], [');
 }
 
-/** How the entries of an index begin that have these first values. */
+/** The common prefix of an index's entries that have these leading values. */
 export function entryPrefix(indexNumber: number, values: readonly unknown[]): string {
   return indexNumber.toString(MAX_INDEXES) + values.map(sortable).join('');
 }
 
-/** The least text that is above all which begin with `prefix`. Its last character must be ASCII. */
+/** The smallest string above every string that begins with `prefix`, whose last character must be ASCII. */
 export function pastPrefix(prefix: string): string {
   return prefix.slice(0, -1) + String.fromCharCode(prefix.charCodeAt(prefix.length - 1) + 1);
 }
 
-/** How all values of this one's type begin. */
+/** The first character shared by all encoded values of this value's type. */
 export function typePrefix(value: IndexValue): string {
   return sortable(value)[0]!;
 }
@@ -90,7 +90,7 @@ function entriesOf(indexes: readonly Index[], id: string, json: string | undefin
   return indexes.map((index, number) => `${entryPrefix(number, index.map(valueOf))}\0${id}`);
 }
 
-/** Text that sorts as the value does. What is no text, number or boolean counts as null. */
+/** Text that sorts as the value does. Anything but a string, number or boolean counts as null. */
 export function sortable(value: unknown): string {
   if (typeof value === 'string') return TEXT + sortableText(value) + END;
   if (typeof value === 'number') return NUMBER + sortableNumber(value) + END;
@@ -111,7 +111,7 @@ const encoder = new TextEncoder();
 /** With room for the character that begins within the sorted bytes. */
 const head = new Uint8Array(SORTED_BYTES + 4);
 
-/** A text that is long, or that UTF-8 cannot hold, ends in a digest, which tells it from any other. */
+/** A string that is too long, or not well-formed, ends in a digest so that it stays distinct from other strings. */
 function sortableText(value: string): string {
   // oxlint-disable-next-line no-control-regex
   const text = value.toWellFormed().replaceAll(/[\0-\x02]/g, (low) => `\x02${low.charCodeAt(0)}`);

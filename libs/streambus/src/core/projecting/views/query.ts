@@ -15,7 +15,7 @@ import {
   typePrefix,
 } from './indexes.js';
 
-/** What an index has of a property of this type. A Date stands for its ISO text, as it does in a document. */
+/** The values that a query may give for a property of this type. A Date is compared as its ISO text. */
 type Indexed<Value> = unknown extends Value
   ? string | number | boolean | Date | null
   : Value extends Date
@@ -30,7 +30,7 @@ type Indexed<Value> = unknown extends Value
 
 type Properties<Document> = unknown extends Document ? Record<string, unknown> : Document;
 
-/** Bounds for a property. They match only values of their own type, and one that is undefined is left out. @inline */
+/** Bounds for a property. They match only values of the same type; an undefined bound is ignored. @inline */
 export interface ViewRange<Value> {
   gt?: Value | undefined;
   gte?: Value | undefined;
@@ -44,7 +44,7 @@ export type ViewWhere<Document> = {
     Indexed<Properties<Document>[Name]> | ViewRange<NonNullable<Indexed<Properties<Document>[Name]>>>;
 };
 
-/** The properties to sort by, the first of which counts most. All have the same direction. @inline */
+/** The properties to sort by, most significant first. All must have the same direction. @inline */
 export type ViewOrder<Document> = {
   [
     Name in keyof Properties<Document> as [NonNullable<Indexed<Properties<Document>[Name]>>] extends [never]
@@ -82,7 +82,7 @@ const properties = z.unknown().refine((given) => isPlain(given) && isFew(given),
   error: `expected an object with at most ${MAX_NAMED} properties of the documents`,
 });
 
-/** A promise or a Map has no properties, and would match all. `toString` also knows an object from another realm. */
+/** Refuses a promise or a Map, which has no properties and would match everything. `toString` works across realms. */
 function isPlain(given: unknown): given is object {
   return Object.prototype.toString.call(given) === '[object Object]';
 }
@@ -102,9 +102,9 @@ export interface Query {
 /** The entries that a query stands for. */
 export interface Plan extends IndexRange {
   descending: boolean;
-  /** What they all begin with. */
+  /** The prefix that all the entries share. */
   prefix: string;
-  /** Tells this query's cursors from those of others. It leaves the bounds out, which may move from page to page. */
+  /** A hash that ties a cursor to this query. It omits the range bounds, which may change from page to page. */
   mark: string;
 }
 
@@ -124,7 +124,7 @@ export function planOf(
   const isSorted = directions.size > 0;
   if (Object.keys(where).length === 0 && !isSorted) return undefined;
   if (ranged.length > 1) throw refuse(`takes a range on one property, and not on ${ranged.map(quote).join(' and ')}.`);
-  if (directions.size > 1) throw refuse('sorts in one direction at a time. Store the negative of a number to turn it.');
+  if (directions.size > 1) throw refuse('sorts in one direction at a time. To reverse one number, store its negative.');
   if (ranged[0] !== undefined && isSorted && ranged[0] !== sorted[0])
     throw refuse(`can sort a range on ${quote(ranged[0])} only by that property. Name it first in "orderBy".`);
 
@@ -153,7 +153,7 @@ export function cursorAt({ prefix, mark }: Plan, entry: string): string {
   return `q${mark}` + Buffer.from(entry.slice(prefix.length)).toString('base64url');
 }
 
-/** What is left of a plan after a cursor. Fails with `INVALID_RANGE` for one of another query. */
+/** The rest of a plan after a cursor. Fails with `INVALID_RANGE` for a cursor from another query. */
 export function resumed(plan: Plan, cursor: string): Plan {
   const entry = plan.prefix + Buffer.from(cursor.slice(1 + MARK_LENGTH), 'base64url').toString();
   if (!entry.includes('\0') || cursorAt(plan, entry) !== cursor) throw badCursor();

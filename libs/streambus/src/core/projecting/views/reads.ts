@@ -18,7 +18,7 @@ export interface Paging {
 
 export type ReadGeneration = Pick<Generation, 'number' | 'indexes'>;
 
-/** A read of a store. Making one checks what was asked, so that a bad request fails before any wait. */
+/** A prepared read of a store. Preparing it validates the request, so that a bad one fails before any wait. */
 export type StoreRead<Found> = (store: ProjectionStore) => Promise<Read<Found>>;
 
 /** Above what the longest index entry needs. */

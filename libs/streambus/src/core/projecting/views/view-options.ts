@@ -6,14 +6,14 @@ import { documentId } from '../document.js';
 import { orderSchema, type ViewOrder, type ViewWhere, whereSchema } from './query.js';
 import { LIST_CURSOR, MAX_CURSOR } from './reads.js';
 
-/** What every read of a view takes. */
+/** The options that every read of a view takes. */
 export interface ViewReadOptions {
   /**
-   * Waits until these events are applied: receipts, or the text that `tokenOf` has made of them. Those of topics that the
-   * projection does not read are ignored.
+   * Waits until these events are applied: pass their receipts, or the text that `tokenOf` made from them. Events of
+   * topics that the projection does not read are ignored.
    */
   after?: string | EventReceipt | readonly EventReceipt[] | undefined;
-  /** How long to wait for `after`, for a new version to be filled, and for a database that fails. Default `'5s'`. */
+  /** How long to wait for `after`, for a new version to be filled, or for a failing database. Default `'5s'`. */
   timeout?: Duration;
 }
 
@@ -36,7 +36,10 @@ export interface ViewCountOptions<Document = unknown> extends ViewReadOptions {
 /** The options of `View.query`. */
 export interface ViewQueryOptions<Document = unknown>
   extends ViewCountOptions<Document>, Omit<ViewListOptions, 'prefix'> {
-  /** Ties go by ID, in the same direction. Default: the order of the shortest index that serves `where`. */
+  /**
+   * The sort order. Ties are sorted by ID, in the same direction. Default: the order of the shortest index that can
+   * answer `where`.
+   */
   orderBy?: ViewOrder<Document>;
 }
 
@@ -46,7 +49,7 @@ const receipt = z.looseObject({
   partition: z.int().min(0).default(0),
 });
 
-/** Those of a token come from outside, and may name anything. */
+/** An event to wait for. One that came from a token is untrusted input, and may not exist. */
 export type AwaitedEvent = EventReceipt & { isFromToken?: boolean };
 
 const token = z

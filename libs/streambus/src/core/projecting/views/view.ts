@@ -31,9 +31,9 @@ export interface ViewTarget {
   indexes?: readonly Index[];
   /** Undefined if the projection does not read that topic. */
   streamOf(topic: string, partition: number): Promise<string | undefined>;
-  /** Fails with `INVALID_RANGE` unless the place's stream exists and, if it `isAwaited`, has reached it. */
+  /** Fails with `INVALID_RANGE` unless the place's stream exists and, with `isAwaited`, has reached the place. */
   assertKnown?(place: EventReceipt, isAwaited: boolean): Promise<void>;
-  /** Whether a projection of which the store knows nothing has run before, and so is about to be filled again. */
+  /** For an empty store: whether the projection has run before, and so is about to be refilled. */
   wasLost?: (() => Promise<boolean>) | undefined;
   /** Runs around each read. */
   reading?<Result>(read: () => Promise<Result>): Promise<Result>;
@@ -51,9 +51,9 @@ interface Wait {
 }
 
 /**
- * Reads a projection's documents, from the generation that is active at that moment. A read fails with `TIMEOUT` if what
- * it waits for does not come, with `NOT_FOUND` for an unknown projection, with `INVALID_RANGE` for a bad token, and with
- * `INVALID_CONFIG` for bad options.
+ * Reads a projection's documents, from the generation that is active at that moment. A read fails with `TIMEOUT` if the
+ * projection is not ready within `timeout`, with `NOT_FOUND` for an unknown projection, with `INVALID_RANGE` for a bad
+ * token, and with `INVALID_CONFIG` for bad options.
  */
 export class View<Document = unknown> {
   private known: ReturnType<typeof choose>;
@@ -80,15 +80,15 @@ export class View<Document = unknown> {
     );
   }
 
-  /** One page of documents, in the order of their IDs' bytes. A page of large ones may be shorter than `limit`. */
+  /** One page of documents, in the byte order of their IDs. A page of large documents may be shorter than `limit`. */
   async list<Value = Document>(options: ViewListOptions = {}): Promise<ViewPage<Value>> {
     const given = parseOptions(listSchema, options, 'view.list');
     return (await this.read(given, (generation) => listRead(generation, given.prefix, given))) as ViewPage<Value>;
   }
 
   /**
-   * One page of the documents that match, by one of the projection's `indexes`. Fails with `INVALID_CONFIG` if none serves
-   * the query, and with `INVALID_RANGE` for the cursor of another.
+   * One page of the matching documents, found through one of the projection's `indexes`. Fails with `INVALID_CONFIG` if
+   * no index can answer the query, and with `INVALID_RANGE` for a cursor from another query.
    */
   async query<Value = Document>(options: ViewQueryOptions<NoInfer<Value>> = {}): Promise<ViewPage<Value>> {
     const given = parseOptions(querySchema, options, 'view.query');
@@ -119,7 +119,7 @@ export class View<Document = unknown> {
     const { timeout, deadline } = wait;
     for (let pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, MAX_POLL_MS)) {
       const outcome = await this.tryToRead(target, wait, query).catch((cause: unknown) => {
-        // A database's own error. Each driver has its kinds, so none is taken for final.
+        // Any other error comes from the database driver. Drivers differ, so all such errors are retried.
         if (cause instanceof StreamBusError) throw cause;
         return { obstacle: `cannot be read from its store (${describeFailure(cause).message})`, cause };
       });
@@ -176,7 +176,7 @@ async function missingOf(target: ViewTarget, generation: number, places: readonl
     const stream = await target.streamOf(place.topic, place.partition);
     if (stream === undefined) continue;
     const cursor = checkpoint && cursorOf(checkpoint, stream);
-    // A token may be only a feed's place, which an event that an operator has skipped must not hold up.
+    // A token may be just a live feed's position, so an event that an operator skipped must not block the read.
     const isDone = cursor && (isSettled(cursor, place.id) || (place.isFromToken && isSkipped(cursor, place.id)));
     if (!isDone) missing.set(place, `${stream}/${place.id}`);
   }
