@@ -92,7 +92,7 @@ function unusable(file: string, reason: string): StreamBusError {
   return configError('bad-option', `--app ${file} ${reason}.`);
 }
 
-/** What reads in an application, and its bus. Fails with `INVALID_CONFIG` as its boot would. */
+/** An application's readers and its runtime. Fails with `INVALID_CONFIG` as its boot would. */
 export function buildOf(app: ModuleRef): { runtime: Runtime; build: Build } {
   const get = <Instance extends object>(token: Class<Instance>) => app.get<Instance>(token, { strict: false });
   checkWiring(

@@ -28,7 +28,7 @@ export class LineFile {
     }
   }
 
-  /** Unlike readline, it holds no more of an endless line than is needed to refuse it. */
+  /** Unlike readline, this stops buffering a line once it is over the length limit. */
   async *lines(signal: AbortSignal): AsyncGenerator<string> {
     const decoder = new DecodeStream({ transportLayerEncodingLabel: 'utf-8' });
     // A failure destroys the decoder, and so is thrown by the loop.

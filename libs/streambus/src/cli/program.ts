@@ -80,7 +80,7 @@ function createProgram(version: string): Command {
     .addOption(new Option('--keys <url>', 'the key store of personal data: a Postgres, or redis').env('STREAMBUS_KEYS'))
     .option('--json', 'print one JSON document on stdout, for an error too')
     .option('--reason <text>', 'why you make this change, for the audit log')
-    .option('-y, --yes', 'discard work without asking')
+    .option('-y, --yes', 'do not ask for confirmation before a destructive change')
     .addHelpText('after', `${examplesText(examples)}\n\nExit codes: 0 done, 1 failed, 2 wrong usage.`)
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError() {} })

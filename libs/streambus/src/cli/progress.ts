@@ -2,7 +2,7 @@ import { SingleBar } from 'cli-progress';
 
 export interface Progress {
   update(done: number, total: number): void;
-  /** Runs `print` with the bar out of the way. */
+  /** Clears the progress bar, then runs `print`. */
   interject(print: () => void): void;
 }
 

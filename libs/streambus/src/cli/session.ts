@@ -57,7 +57,7 @@ export class Session {
   /** What the flags override of an application that is about to be loaded. */
   appSettings(projections: string[]): Partial<Settings> {
     const namespace = this.namespace();
-    // The application may reach the server of REDIS_URL in its own way, such as through Sentinel.
+    // Override the connection only for an explicit flag: the application may use REDIS_URL in its own way.
     const { sentinel } = this.options;
     const redis = sentinel || this.program.getOptionValueSource('redis') === 'cli' ? redisOf(this.options) : undefined;
     if (namespace) process.env.STREAMBUS_NAMESPACE = namespace;
@@ -96,7 +96,7 @@ export class Session {
     if (!/^y(es)?$/i.test(answer.trim())) throw new StreamBusError('CANCELLED', 'Nothing was changed.');
   }
 
-  /** Aborts on Ctrl-C or SIGTERM, instead of the process ending. A second one ends it at once. */
+  /** A signal that aborts on Ctrl-C or SIGTERM, instead of the process ending. A second interrupt exits at once. */
   interruption(): AbortSignal {
     const controller = new AbortController();
     const interrupt = () => (controller.signal.aborted ? process.exit(1) : controller.abort());

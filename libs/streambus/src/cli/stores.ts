@@ -15,7 +15,7 @@ export async function openStores(
   { createKeyTables }: { createKeyTables: boolean },
 ): Promise<{ options: Pick<BusAdminOptions, 'archive' | 'personalData'>; close(): Promise<unknown> }> {
   const pools: Pool[] = [];
-  // A command must not leave tables in a database that was named by mistake, unless it is there to fill them.
+  // Create no tables in a database that may have been named by mistake. Only `keys move` creates the key tables.
   const options = { createTables: false };
 
   async function poolOf(url: string, flag: string, takes: string): Promise<Pool> {

@@ -5,7 +5,7 @@ export class Terminal {
   private readonly writeOut = process.stdout.write.bind(process.stdout);
 
   constructor() {
-    // As in `streambus tail orders | head`.
+    // EPIPE is a normal end, as in `streambus tail orders | head`.
     process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
   }
 

@@ -58,7 +58,7 @@ export function limitOption(fallback: number, max = 1_000): Option {
 }
 
 export function afterOption(): Option {
-  return new Option('--after <id>', "the page after this event, which is the previous page's last");
+  return new Option('--after <id>', "show the next page: give the previous page's last event");
 }
 
 export function appOption(purpose: string): Option {

@@ -27,8 +27,9 @@ export class AggregateRepository {
   ) {}
 
   /**
-   * Applies the key's history to a new aggregate, and gives that. Its `commit()` then appends at the loaded version, in
-   * place of `mergeObjectContext`. Fails as `EventStore.read` does, and with `UNKNOWN_EVENT` at a type without a class.
+   * Applies the key's history to `root`, a new aggregate, and returns it. Its `commit()` then appends at the loaded
+   * version, so `mergeObjectContext` is not needed. Fails as `EventStore.read` does, and with `UNKNOWN_EVENT` for an
+   * event type that has no class.
    */
   async load<Root extends StoredRoot>(topic: string, key: string | number, root: Root): Promise<Root> {
     let version = 0;
@@ -53,10 +54,10 @@ export class AggregateRepository {
     root.publishAll = (given: object[]) => {
       // A copy, since the aggregate empties its list as soon as this returns.
       const events = [...given];
-      // What follows a failed commit was decided on top of it, and fails too.
+      // Chain the commits: a later one was decided on top of the earlier, so it must fail if that fails.
       const committing = this.commits.get(root)?.then(() => append(events)) ?? append(events);
       this.commits.set(root, committing);
-      // A caller of this repository's `commit` hears of a failure itself, and may try again.
+      // `AggregateRepository.commit` passes a failure to its caller, who may retry, so do not track it here.
       if (!this.awaited.delete(root)) this.unawaited.add(events[0] ?? root, committing);
       return committing;
     };
@@ -66,8 +67,8 @@ export class AggregateRepository {
   }
 
   /**
-   * Stores what a loaded aggregate has applied, all or none. Fails with `VERSION_CONFLICT` if another writer has come
-   * between: load it again, and repeat the command. Otherwise it fails as `EventStore.append` does.
+   * Stores a loaded aggregate's uncommitted events, all or none. Fails with `VERSION_CONFLICT` if the key has changed
+   * since the load: load it again, and repeat the command. Otherwise it fails as `EventStore.append` does.
    */
   async commit(root: StoredRoot): Promise<Receipt[]> {
     if (!this.loaded.has(root))

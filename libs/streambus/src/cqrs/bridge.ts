@@ -142,7 +142,10 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
 
   private report(cause: object | string, exception: unknown): void {
     const { message, stack } = describeFailure(exception);
-    this.logger.error(`A publish, saga or command that no stored event waits for has failed: ${message}`, stack);
+    this.logger.error(
+      `A publish, saga or command has failed outside the handling of a stored event: ${message}`,
+      stack,
+    );
     this.announce(cause, exception);
   }
 
@@ -159,7 +162,7 @@ export class Bridge extends HandlerSupplier implements OnModuleInit, OnModuleDes
   }
 }
 
-/** The application's own. */
+/** The application's own event types, without the bus's built-in ones. */
 function storedDefinitions(): EventDefinition[] {
   return loadedDefinitions().filter(
     ({ eventClass, topic, type }) => eventClass !== SubjectErased && !isSagaEntry({ topic, type }),

@@ -42,12 +42,12 @@ class StreamBusCqrsCoreModule extends ConfigurableModuleClass {}
  */
 @Module({})
 export class StreamBusCqrsModule {
-  /** For options that are known at import. */
+  /** Sets up the module with options that are known at import time. */
   static forRoot(options: StreamBusCqrsOptions): DynamicModule {
     return StreamBusCqrsModule.forRootAsync({ useFactory: () => options });
   }
 
-  /** For options that come from other providers. */
+  /** Sets up the module with options that come from other providers. */
   static forRootAsync(
     options: ConfigurableModuleAsyncOptions<StreamBusCqrsOptions, 'createStreamBusCqrsOptions'>,
   ): DynamicModule {

@@ -8,11 +8,12 @@ export const MODULE_NAME = 'StreamBusCqrsModule';
 
 /** The options of `StreamBusCqrsModule`: those below, and the options of its group. */
 export interface StreamBusCqrsOptions extends ConsumerGroupOptions {
-  /** The group of the sagas, and of every `@EventsHandler` class that has no `@ConsumerGroup` of its own. */
+  /** The consumer group that runs the sagas, and every `@EventsHandler` class without a `@ConsumerGroup` of its own. */
   group: string;
   /**
-   * `'shared'` (the default) keeps one subscription to each saga, and awaits the commands that it emits at once.
-   * `'per-event'` subscribes anew for each event and awaits them all, but a saga then remembers no earlier event.
+   * `'shared'` (the default) keeps one subscription to each saga, and awaits only the commands that it emits
+   * synchronously. `'per-event'` subscribes again for each event and awaits all its commands, but a saga then remembers
+   * no earlier event.
    */
   sagas?: 'shared' | 'per-event';
   /**

@@ -17,7 +17,7 @@ export function sagaNames({ target }: Discovered): string[] {
   return (Reflect.getMetadata(SAGA_METADATA, target) ?? []) as string[];
 }
 
-/** Fails with `INVALID_CONFIG`, as does a definition whose saga gives no Observable. */
+/** Fails with `INVALID_CONFIG`. So does a definition's `run`, if the saga returns no Observable. */
 export function findSagas(discovery: Discovery): SagaDefinition[] {
   return discovery.all().flatMap((found) =>
     sagaNames(found).map((name): SagaDefinition => {
@@ -63,7 +63,7 @@ export class SagaRunner {
     this.subscription?.unsubscribe();
   }
 
-  /** Passes an event to the lasting subscription. One that has failed begins again, or the retry would find no saga. */
+  /** Passes an event to the shared subscription. After an error it resubscribes, so that a retry reaches the saga. */
   feed(event: object): void {
     if (this.broken) this.start();
     this.events.next(event);

@@ -16,18 +16,18 @@ export function isLoopback(host: string): boolean {
   return version === 0 ? host === 'localhost' : loopback.check(host, version === 6 ? 'ipv6' : 'ipv4');
 }
 
-/** False for another site that has pointed its own name at this machine, and so passes for the same origin. */
+/** Guards against DNS rebinding, where another site points its name at this machine and passes for the same origin. */
 export function namesLoopback({ host = '' }: IncomingHttpHeaders): boolean {
   return isLoopback(URL.parse(`http://${host}`)?.hostname.replace(/^\[(.*)\]$/, '$1') ?? '');
 }
 
-/** Browsers send Sec-Fetch-Site only over HTTPS and to loopback. A request with neither header is no other page's. */
+/** Browsers send Sec-Fetch-Site only over HTTPS and to loopback. A request with neither header is not cross-site. */
 export function isCrossSite({ 'sec-fetch-site': site, origin, host }: IncomingHttpHeaders): boolean {
   if (site !== undefined) return site !== 'same-origin' && site !== 'none';
   return origin !== undefined && (URL.parse(origin)?.host ?? '') !== host;
 }
 
-/** Not in Authorization, which a guard or a proxy may use for its own login. */
+/** The token has its own header, since a guard or a proxy may use Authorization for its login. */
 export function carriesToken({ 'x-streambus-token': given = '' }: IncomingHttpHeaders, token: string): boolean {
   const digest = (text: string) => createHash('sha256').update(text).digest();
   return timingSafeEqual(digest(String(given)), digest(token));

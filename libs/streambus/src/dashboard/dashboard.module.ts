@@ -23,24 +23,27 @@ import { finalSlashModule } from './final-slash.module.js';
 
 /** Where the dashboard is mounted, and who may use it. One of `guards`, `token` and `unprotected` is required. */
 export interface StreamBusDashboardOptions {
-  /** Below the application's global prefix. Default `'streambus'`. */
+  /** Where the dashboard is mounted, below the application's global prefix. Default `'streambus'`. */
   path?: string;
-  /** They decide on the page and on each of its calls, as with `@UseGuards`. */
+  /** Guards for the page and each of its API calls, as with `@UseGuards`. */
   guards?: (Type<CanActivate> | CanActivate)[];
   /** Modules that export what the guards inject. */
   imports?: ModuleMetadata['imports'];
-  /** For the dashboard's controller, such as the `Roles('ops')` or `Public()` that a guard reads. */
+  /** Decorators for the dashboard's controller, such as the `Roles('ops')` or `Public()` that a guard reads. */
   decorators?: ClassDecorator[];
   /** A secret of 16 or more ASCII characters, which the page asks for. */
   token?: string;
-  /** States that something else, such as a global guard or a proxy, keeps strangers out. */
+  /** Set to `true` to declare that something else, such as a global guard or a proxy, controls access. */
   unprotected?: boolean;
-  /** Gives the name that the audit log records for a change, such as `request.user.email` after your guard. Without it there is none. */
+  /**
+   * Returns the user name that the audit log records for a change, such as `request.user.email` after your guard.
+   * Without this option, no user is recorded.
+   */
   // oxlint-disable-next-line typescript/no-explicit-any
   userOf?(this: void, request: any): string | undefined | Promise<string | undefined>;
   /** Refuses every change. Payloads are still shown. Default `false`. */
   readOnly?: boolean;
-  /** Lets it use the application's key store, and so show personal fields instead of `[hidden]`. Default `false`. */
+  /** Shows personal fields, decrypted with the application's key store, instead of `[hidden]`. Default `false`. */
   showPersonalData?: boolean;
 }
 

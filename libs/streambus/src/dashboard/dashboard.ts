@@ -42,7 +42,7 @@ const STATUSES: Partial<Record<StreamBusErrorCode, number>> = {
 
 /** Answers the dashboard's requests, whichever server has received them. */
 export class Dashboard {
-  /** By call: the answer that all pages get for a moment. */
+  /** By call name: a recent answer, shared by all open pages for a second. */
   private readonly shared = new Map<string, { answer: Promise<HttpAnswer>; untilMs: number }>();
 
   constructor(
@@ -50,7 +50,7 @@ export class Dashboard {
     private readonly access: Access,
   ) {}
 
-  /** It holds no data, so it needs no token: it asks for one. */
+  /** The page holds no data, so it is served without a token. It asks the user for one. */
   page(): HttpAnswer {
     return answer(200, 'text/html', renderPage(this.access.readOnly ?? false));
   }

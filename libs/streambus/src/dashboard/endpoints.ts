@@ -13,7 +13,7 @@ import { RecordedGroup } from '../ops/groups/recorded-group.js';
 
 /** One call that the page can make. Reads are GETs, which change nothing. */
 export interface Endpoint<Input = unknown, Output = unknown> {
-  /** `'shared'` is a read that all pages repeat, and that is made once for them. A `'preview'` sets a pod to work, and changes nothing else. */
+  /** `'shared'`: a read that all pages poll, made once for all of them. `'preview'`: a dry run that a pod executes. */
   kind: 'read' | 'shared' | 'preview' | 'change';
   run(admin: BusAdmin, input: Input): Promise<Output>;
 }

@@ -3,8 +3,8 @@ import { Inject, type MiddlewareConsumer, Module, type NestModule, RequestMethod
 import { HttpAdapterHost } from '@nestjs/core';
 
 /**
- * Sends `path/` on to `path` on Fastify, which unlike Express takes them for two routes. A second route would fail the boot
- * of an application that has set `ignoreTrailingSlash`.
+ * Redirects `path/` to `path` on Fastify, which unlike Express treats them as two routes. A second route would fail the
+ * boot of an application that has set `ignoreTrailingSlash`.
  */
 export function finalSlashModule(path: string): Type<NestModule> {
   @Module({})

@@ -10,7 +10,7 @@ import { addStatusGauges } from './status-gauges.js';
 
 /** The options of `StreamBusMetricsModule`. A bad one fails the boot with `INVALID_CONFIG`. */
 export interface MetricsOptions {
-  /** Where the metrics are registered. It can hold those of one running bus. Default: prom-client's global `register`. */
+  /** Where the metrics are registered. Use one registry per running bus. Default: prom-client's global `register`. */
   registry?: Pick<Registry, 'registerMetric' | 'getSingleMetric' | 'removeSingleMetric'>;
   /** Whether each scrape reads the whole namespace's lag, dead letters and so on from Redis. Default `true`. */
   gauges?: boolean;
@@ -67,7 +67,7 @@ class Registration {
     return this.own.getMetricsAsArray().map(({ name }) => name);
   }
 
-  /** Nest calls no shutdown hook when a provider fails the boot, so the next application has to clear up. */
+  /** Nest calls no shutdown hook when a provider fails the boot, so the next application removes the old metrics. */
   giveWayTo(env: BusEnv): void {
     if (env !== this.runtime.env && !this.runtime.supervisor.booted) this.remove();
   }

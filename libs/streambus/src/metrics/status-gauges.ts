@@ -26,7 +26,7 @@ const GROUP_GAUGES: Table<GroupStatus> = {
   backing_off: ['1 while the group is backing off.', (row) => row.flow?.state === 'backing-off'],
   breaker_open: ['1 while the breaker is open.', (row) => row.flow?.state === 'open'],
   flow_since_seconds: [
-    'The epoch time since which one of those holds, or 0.',
+    'The epoch time since which the group is rate limited, backing off or has its breaker open, or 0.',
     (row) => (row.flow ? Date.parse(row.flow.since) / 1_000 : 0),
   ],
 };

@@ -18,8 +18,8 @@ import { definitionOfPattern, toPayload } from './patterns.js';
 import { StreamBusRecord } from './record.js';
 
 /**
- * A `ClientProxy` whose `emit` stores an event, and gives its `Receipt`. Make one with `new`, or with `customClass` in
- * `ClientsModule`. It refuses `send`.
+ * A `ClientProxy` whose `emit` stores an event and gives its `Receipt`. Create it with `new`, or with `customClass` in
+ * `ClientsModule`. `send` is not supported, and fails with `INVALID_CONFIG`.
  */
 export class StreamBusClient extends ClientProxy {
   private runtime: Runtime;
@@ -34,12 +34,12 @@ export class StreamBusClient extends ClientProxy {
     this.runtime = runtimeOf(options, 'StreamBusClient');
   }
 
-  /** It connects on first use, and again whenever it has to. */
+  /** Does nothing: the client connects on first use, and reconnects automatically. */
   async connect(): Promise<void> {}
 
   /** Waits for the events that are under way. A later `emit` connects again. */
   async close(): Promise<void> {
-    // An emit of this turn has yet to reach the bus.
+    // An `emit` called in this turn of the event loop has not reached the bus yet.
     await nextTurn();
     await Promise.allSettled(this.underWay);
     const { runtime } = this;
@@ -77,7 +77,7 @@ export class StreamBusClient extends ClientProxy {
 
   private async store(pattern: string, { data, options }: StreamBusRecord): Promise<Receipt> {
     const { env, sink, service } = this.runtime;
-    // A client has no boot.
+    // A client has no boot step, so start its service's loop here.
     service.mainLoop.start();
     if (!this.definitions.has(pattern)) this.definitions.set(pattern, definitionOfPattern(pattern, this.options));
     const definition = this.definitions.get(pattern)!;
@@ -93,7 +93,7 @@ export class StreamBusClient extends ClientProxy {
     return (await (await passed).storing)[0]!;
   }
 
-  /** Without a class, what the namespace records of the type stands in. */
+  /** For a type without a class, encodes by what the namespace has recorded about the type. */
   private async encoderOf(definition: EventDefinition): Promise<typeof encodeEvent> {
     if (definition.eventClass !== Object) return (payload, how = {}) => encodeAs(definition, payload, how);
     const { env, settings } = this.runtime;

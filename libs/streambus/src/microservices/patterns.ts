@@ -12,7 +12,7 @@ import { parseOptions, topicName } from '../core/options.js';
 import type { StreamBusClientOptions } from './options.js';
 
 const DEFAULT_TOPIC = 'events';
-/** Holds data that is no object, which a payload must be. */
+/** The property that wraps data which is not an object, since a payload must be one. */
 const VALUE = '$value';
 /** Redis's `*`, `?` and `[ab]`. */
 const GLOB = /[*?]|\[.+\]/s;

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parseOptions } from '../core/options.js';
 import type { PublishOptions } from '../core/publishing/event-publisher.js';
 
-/** What a record can state beside its data. */
+/** The options of `StreamBusRecord`. */
 export interface StreamBusRecordOptions extends Pick<PublishOptions, 'businessId' | 'meta' | 'occurredAt'> {
   /** Events of one key keep their order. */
   key?: string | number;
@@ -21,7 +21,7 @@ export class StreamBusRecord<Data = unknown> {
   constructor(
     /** What `@Payload()` gives. */
     readonly data: Data,
-    /** As stated. */
+    /** The record's key, business ID and other options. */
     readonly options: StreamBusRecordOptions = {},
   ) {
     parseOptions(optionsSchema, options, 'StreamBusRecord');

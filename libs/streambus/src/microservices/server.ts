@@ -79,7 +79,7 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
     return this.runtime.close();
   }
 
-  /** It emits nothing. Its log and `streambus status` tell how it does. */
+  /** Does nothing: the server emits no events. Use its log and `streambus status` to see its state. */
   on(): void {}
 
   /** Gives a `BusAdmin` of its namespace. */
@@ -132,7 +132,7 @@ export class StreamBusServer extends Server implements CustomTransportStrategy {
   }
 
   private run({ pattern, handlers }: Route, data: unknown, context: StreamBusContext): Promise<void> {
-    // Given in front of their arguments, as in Nest's chain, it makes the handlers share one request scope.
+    // Passing this as the first argument, as Nest's own chain does, makes the handlers share one request scope.
     const request = RequestContextHost.create(pattern as string, data, context);
     const call = async (handler: (...args: unknown[]) => Promise<unknown>) =>
       lastValueFrom(this.transformToObservable(handler(request, data, context)), { defaultValue: undefined });

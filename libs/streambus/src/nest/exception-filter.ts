@@ -5,15 +5,15 @@ import { StreamBusError } from '../core/errors.js';
 const RETRY_AFTER_SECONDS = '1';
 
 /**
- * Gives the bus's errors their HTTP statuses: 400 for what the caller has sent, 409 for a conflict, 413 for too large an
- * event, 503 with `Retry-After` for what will pass, and otherwise 500. Only 400 and 409 show the error's message. Provide it
- * as `APP_FILTER`, or name the class in `@UseFilters`.
+ * Maps the bus's errors to HTTP statuses: 400 for bad input, 409 for a conflict, 413 for an event that is too large,
+ * 503 with `Retry-After` for a temporary failure, and otherwise 500. Only 400 and 409 show the error's message. Provide
+ * it as `APP_FILTER`, or name the class in `@UseFilters`.
  */
 @Catch(StreamBusError)
 export class StreamBusExceptionFilter extends BaseExceptionFilter {
   private readonly log = new Logger(StreamBusExceptionFilter.name);
 
-  /** Nest calls it. Outside HTTP it passes the error on. */
+  /** Called by Nest. Outside HTTP it rethrows the error. */
   override catch(error: StreamBusError, host: ArgumentsHost): void {
     if (host.getType() !== 'http') throw error;
     const statusCode = statusOf(error);

@@ -9,8 +9,8 @@ import { ModulesContainer } from '@nestjs/core';
 import type { Class } from '../core/marks.js';
 import { Runtime } from './runtime.js';
 
-// Nest boots modules from the furthest to the root, shuts them down the other way, and has no public way to go first or
-// last. So these two set their own distance.
+// Nest boots modules by distance from the root, furthest first, and shuts them down in reverse. It has no public way to
+// go first or last, so these two modules set their own distance.
 
 function setDistance(modules: ModulesContainer, metatype: Class, distance: number): void {
   for (const module of modules.values()) if (module.metatype === metatype) module.distance = distance;

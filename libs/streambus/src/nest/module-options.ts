@@ -17,9 +17,9 @@ import { type DurabilityOptions, durabilitySchema } from '../redis/publishing/du
 export interface StreamBusOptions {
   /** A URL, ioredis options (Sentinel too), or a function that gives a `Redis` or `Cluster` whose settings are copied. */
   redis: RedisSource;
-  /** Begins every Redis key, and so keeps environments apart. */
+  /** The prefix of every Redis key. Use it to keep environments apart. */
   namespace: string;
-  /** Names this application among those of the namespace. Its groups, sagas and projections then belong to it. */
+  /** This application's name within the namespace. Its groups, sagas and projections then belong to this service. */
   service?: string;
   /** Options by topic. A topic needs none: it exists once an event names it. */
   topics?: Record<string, TopicOptions>;
@@ -29,13 +29,19 @@ export interface StreamBusOptions {
   shutdown?: { drain?: Duration };
   /** A publish settles within this time. Default `'5s'`. */
   publishTimeout?: Duration;
-  /** Makes each publish wait for replicas or the disk. By default a receipt means that the primary has it in memory. */
+  /**
+   * Makes each publish wait for replicas or the disk. By default a receipt means that the event is in the Redis
+   * primary's memory.
+   */
   durability?: DurabilityOptions;
   /** Where `publish(event, { tx })` writes, such as `postgresOutbox(pool)`. */
   outbox?: StoreSource<Outbox>;
   /** Where the topics with `archive: true` keep their whole history, such as `postgresArchive(pool)`. */
   archive?: StoreSource<Archive>;
-  /** Where the keys of `@Personal` fields are kept. With `'omit'`, a service that has no keys reads events without those fields. */
+  /**
+   * Where the encryption keys of `@Personal` fields are kept. With `'omit'`, a service that has no keys reads events
+   * without those fields.
+   */
   personalData?: PersonalDataOptions | 'omit';
   /** Carries a tenant or a user from each publisher to the handlers of its events. */
   context?: ContextOptions;
@@ -76,7 +82,7 @@ const optionsSchema = z.strictObject(
 /** The parsed options, and what only `SETTINGS_OVERRIDE` can set. */
 export type Settings = z.output<typeof optionsSchema> & Pick<BusEnvOptions, 'clock' | 'timing' | 'inspects'>;
 
-/** Provided globally by a program that boots someone else's module, as the CLI and the tests do: a `Partial<Settings>` that wins. */
+/** The token of a `Partial<Settings>` that overrides the options. The CLI and the tests provide it globally. */
 export const SETTINGS_OVERRIDE = Symbol('streambus settings override');
 
 export function parseModuleOptions(options: unknown, subject = 'StreamBusModule'): Settings {

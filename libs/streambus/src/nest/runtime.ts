@@ -34,7 +34,7 @@ export class Runtime {
   readonly recurring: RecurringEvents;
   /** Whether it runs a group or a projection. */
   consumesAny = false;
-  /** Whoever finds readers sets them before the boot, whether this process runs them or not. */
+  /** Filled in before the boot by the providers that discover readers, whether this process runs those or not. */
   readonly build: Build = { groups: [], projections: [], aggregates: [] };
   readonly service: Service;
   private readonly format: FormatGuard | undefined;
@@ -85,7 +85,7 @@ export class Runtime {
     for (const sink of [this.sink, this.scheduleSink]) this.supervisor.add(sink.watch);
   }
 
-  /** Adds the namespace's own work, which every process that stays up shares, whatever it consumes. */
+  /** Adds the namespace's background work, which all long-running processes share, whatever they consume. */
   addSharedWork(): void {
     const { env, supervisor, recurring } = this;
     for (const activity of [
@@ -105,7 +105,7 @@ export class Runtime {
     return outbox?.relays({ ...env, sink: { append }, schedules }) ?? [];
   }
 
-  /** Whether the `consume` option lets this process run the group or projection. Ask for every one that it has. */
+  /** Whether `consume` lets this process run a group or projection. Call it for each one, to record its name. */
   consumes(name: string): boolean {
     this.consumerNames.add(name);
     this.consumesAny ||= this.runs(name);

@@ -84,13 +84,13 @@ class StreamBusCoreModule extends ConfigurableModuleClass {}
  */
 @Module({})
 export class StreamBusModule {
-  /** For options that are known at import. */
+  /** Sets up the bus with options that are known at import time. */
   static forRoot(options: StreamBusOptions): DynamicModule {
     // Through a factory, so that Nest never copies or hashes a logger or a password.
     return StreamBusModule.forRootAsync({ useFactory: () => options });
   }
 
-  /** Nothing connects before the options have resolved. */
+  /** Sets up the bus with options from a factory or provider. Nothing connects before they have resolved. */
   static forRootAsync(options: StreamBusAsyncOptions): DynamicModule {
     assertKnownOptions(options, ASYNC_OPTIONS, 'StreamBusModule.forRootAsync');
     return { module: StreamBusModule, imports: [StreamBusCoreModule.registerAsync(options)] };

@@ -60,13 +60,13 @@ import { TopicAdmin, type TopicChanges } from './topics/topic-admin.js';
 import type { TopicStatus } from './topics/topic-status.js';
 import { type Trace, type TraceQuery, Tracer } from './trace/trace.js';
 
-/** All that `BusAdmin.connect` needs, as `StreamBusModule` takes it. */
+/** The options of `BusAdmin.connect`. They mean the same as in `StreamBusModule`. */
 export interface BusAdminOptions {
   /** A URL, ioredis options, or a function that gives a `Redis` or `Cluster`. */
   redis: RedisSource;
   /** The application's namespace. */
   namespace: string;
-  /** Such as `postgresArchive(pool)`. Without it, what only the archive has cannot be read. */
+  /** The archive, such as `postgresArchive(pool)`. Without it, events that only the archive has cannot be read. */
   archive?: StoreSource<Archive>;
   /** For `erase`, `moveKeys` and imports. With it, personal fields are shown instead of `[hidden]`. */
   personalData?: PersonalDataOptions;
@@ -86,8 +86,8 @@ const noProviders: Resolve = () => {
 };
 
 /**
- * Inspects and repairs a namespace without the application's code; the CLI and the dashboard are built on it. Inject it, or make one
- * with `connect`. An event is named by its ID, or by `topic[:partition]/id` where that could mean several
+ * Inspects and repairs a namespace without the application's code; the CLI and the dashboard are built on it. Inject
+ * it, or make one with `connect`. Name an event by its stream ID, or by `topic[:partition]/id` if the ID is ambiguous
  * (`INVALID_RANGE`). An unknown topic, group or projection fails with `NOT_FOUND`.
  */
 export class BusAdmin {
@@ -100,7 +100,7 @@ export class BusAdmin {
     this.projections = new ProjectionAdmin(env);
   }
 
-  /** For a script without a Nest application. It connects on first use, and `close` ends it. */
+  /** Creates an admin for a script without a Nest application. It connects on first use; call `close` when done. */
   static connect(options: BusAdminOptions): BusAdmin {
     const settings = parseOptions(optionsSchema, options, 'BusAdmin');
     const env = createBusEnv({ ...settings, ...storesOf(settings, noProviders), logger: silentLogger });
@@ -109,12 +109,12 @@ export class BusAdmin {
     return admin;
   }
 
-  /** Ends the connections of one that `connect` made. An injected one ends with its application. */
+  /** Closes the connections of an admin made by `connect`. An injected admin is closed with its application. */
   close(): void {
     if (this.ownsConnection) this.env.close();
   }
 
-  /** The same admin, whose changes the audit log records with this user and reason. It ends with this one. */
+  /** An admin on the same connections, whose changes the audit log records with this user and reason. */
   as(actor: Actor): BusAdmin {
     return new BusAdmin({ ...this.env, actor: { ...this.env.actor, ...parseOptions(actorSchema, actor, 'as') } });
   }
@@ -134,7 +134,10 @@ export class BusAdmin {
     return readBusStatus(this.env);
   }
 
-  /** What is wrong with the servers and the namespace, the worst first. A check that cannot run is a finding of level `'unknown'`. */
+  /**
+   * Checks the servers and the namespace, and lists the findings, worst first. A check that cannot run gives a finding
+   * of level `'unknown'`.
+   */
   async doctor(): Promise<Diagnosis> {
     return diagnose(await gatherFacts(this.env));
   }
@@ -152,21 +155,24 @@ export class BusAdmin {
   }
 
   /**
-   * Gives a group, saga or projection to another service, with its place, ledger, dead letters and documents. Fails with
-   * `INVALID_CONFIG` while its owner runs it.
+   * Transfers a group, saga or projection to another service, with its position, ledger, dead letters and documents.
+   * Fails with `INVALID_CONFIG` while its current owner runs it.
    */
   handOver(reader: string, to: string): Promise<{ from: string }> {
     return this.change('handOver', `service ${to}`, { reader }, () => handOver(this.env, reader, to));
   }
 
-  /** Says that a service will not come back, so that `streambus check` leaves it out. Fails with `INVALID_CONFIG` while it runs. */
+  /**
+   * Marks a service as gone for good, so that `streambus check` leaves it out. Fails with `INVALID_CONFIG` while the
+   * service runs.
+   */
   retireService(service: string | null): Promise<void> {
     return this.change('retireService', serviceNamed(service), {}, () => retireService(this.env, service));
   }
 
   /**
-   * Removes a service from the catalog, which leaves its readers without an owner. Fails with `INVALID_CONFIG` while it runs.
-   * With `type`, it forgets only that the service has published that.
+   * Removes a service from the catalog, which leaves its readers without an owner. Fails with `INVALID_CONFIG` while
+   * the service runs. With `type`, removes only the record that the service has published that event type.
    */
   async forgetService(service: string | null, options: { type?: string | undefined } = {}): Promise<void> {
     assertKnownOptions(options, ['type'], 'forgetService');
@@ -176,7 +182,7 @@ export class BusAdmin {
     );
   }
 
-  /** Passes a topic's entries to `onEvent` until `signal` aborts. It joins no group, and outlasts an absent Redis. */
+  /** Passes a topic's entries to `onEvent` until `signal` aborts. It joins no group, and survives a Redis outage. */
   tail(topic: string, options: TailOptions): Promise<void> {
     return tail(this.env, topic, options);
   }
@@ -202,8 +208,8 @@ export class BusAdmin {
   }
 
   /**
-   * Stores exported lines, or another store's history in their shape, with their versions and `occurredAt`. It can be run
-   * again at any time. A bad line, or one after a gap in its key's versions, goes to `onRejected`.
+   * Imports lines from `exportLines`, or another store's history in the same format, keeping versions and `occurredAt`.
+   * Safe to run again at any time. A bad line, or one after a gap in its key's versions, goes to `onRejected`.
    */
   importLines(lines: Iterable<string> | AsyncIterable<string>, options: ImportOptions = {}): Promise<ImportResult> {
     const store = counting(
@@ -213,16 +219,21 @@ export class BusAdmin {
     return this.change('importLines', 'namespace', { topic: options.topic }, store);
   }
 
-  /** Brings a Redis that is empty or behind up to the archive, as running pods do by themselves. Fails with `NOT_FOUND` if the archive has nothing. */
+  /**
+   * Restores an empty or outdated Redis from the archive. Running pods do this automatically. Fails with `NOT_FOUND` if
+   * the archive has nothing for this namespace.
+   */
   restore(options: RestoreOptions = {}): Promise<RestoreResult> {
     return restore(this.env, options);
   }
 
   /**
-   * Destroys the key of a subject's `@Personal` fields, for good, and publishes `SubjectErased`. Once it has resolved, they
-   * read as null in every process, and the projections that apply `SubjectErased` have done so. True means that all of them
-   * are gone. False means that the subject had no key, or has events that were stored in plain text, which the log names.
-   * If it fails, call it again.
+   * Permanently destroys the encryption key of a subject's `@Personal` fields, and publishes `SubjectErased`. Once the
+   * call resolves, those fields read as null in every process, and the projections that apply `SubjectErased` have done
+   * so.
+   *
+   * Returns true if all the subject's personal values are gone. Returns false if the subject had no key, or has events
+   * that were stored in plain text; the logger then names one. If the call fails, call it again.
    */
   async erase(subject: string | number): Promise<boolean> {
     const { hadKey, left } = await erase(this.env, subject);
@@ -235,16 +246,18 @@ export class BusAdmin {
   }
 
   /**
-   * Moves the keys of personal data, and the record of erased ones, from Redis to the `postgresKeyStore` of `personalData`.
-   * It first migrates a namespace of an older format. Pods with `keys: 'redis'` can then use none. If it fails, call it again.
+   * Moves the encryption keys of personal data, and the record of erased keys, from Redis to the `postgresKeyStore`
+   * given as `personalData`. A namespace in an older stored format is migrated first. Afterwards, pods with
+   * `keys: 'redis'` cannot use any key. If the call fails, call it again.
    */
   moveKeys(): Promise<MoveKeysResult> {
     return moveKeys(this.env);
   }
 
   /**
-   * Goes on without what is lost: events that Redis has lost and a ledger or projection in Postgres has seen, or events that
-   * the archive has lost and Redis has trimmed. Gives the names of those readers and archives.
+   * Accepts a loss of events, so that work continues without them: events that Redis has lost after a ledger or
+   * projection in Postgres saw them, or that the archive has lost after Redis trimmed them. Returns the names of the
+   * affected readers and archives.
    */
   acceptLoss(): Promise<string[]> {
     return this.change(
@@ -258,7 +271,10 @@ export class BusAdmin {
     );
   }
 
-  /** Each event of a key, and what every group and projection has done with it. It also finds a business ID, or an event's ID. */
+  /**
+   * Each event of a key, and what every group and projection has done with it. `key` may also be a business ID or an
+   * event's ID.
+   */
   trace(topic: string, key: string, query: TraceQuery = {}): Promise<Trace> {
     return new Tracer(this.env).trace(topic, key, query);
   }
@@ -283,12 +299,12 @@ export class BusAdmin {
     return new DeadLetters(this.env, await this.group(group)).find(id);
   }
 
-  /** Runs dead letters again in this group alone, with fresh attempts; by default all of them. Gives how many. */
+  /** Runs dead letters again (by default all), in this group only and with fresh attempts. Returns how many. */
   async redrive(group: string, letters: DeadLetterChoice = {}, options: RedriveOptions = {}): Promise<number> {
     return new DeadLetters(this.env, await this.wholeGroup(group)).release(letters, 'redrive', options);
   }
 
-  /** How many dead letters have each error, the most frequent first. It reads through them all. */
+  /** How many dead letters have each error, the most frequent first. This reads all the group's dead letters. */
   async countDeadLetters(group: string, filter: DeadLetterFilter = {}): Promise<DeadLetterCount[]> {
     return new DeadLetters(this.env, await this.group(group)).countByError(filter);
   }
@@ -298,7 +314,7 @@ export class BusAdmin {
     return listRetries(this.env, await this.group(group), query);
   }
 
-  /** Closes the group's breaker without waiting for a probe, and says whether it was open. */
+  /** Closes the group's circuit breaker without waiting for a successful probe. Returns whether it was open. */
   closeBreaker(group: string): Promise<boolean> {
     return this.changeGroup('closeBreaker', group, {}, async ({ flow }) => {
       const { open } = await flow.breaker(undefined, { action: 'look' });
@@ -308,8 +324,8 @@ export class BusAdmin {
   }
 
   /**
-   * Discards dead letters, so that their keys move on, and gives how many. `{}` chooses all; a filter whose values are all
-   * blank fails with `INVALID_CONFIG`.
+   * Discards dead letters, so that their keys' later events can run. Returns how many. `{}` chooses all; a filter whose
+   * values are all blank fails with `INVALID_CONFIG`.
    */
   async skip(group: string, letters: DeadLetterChoice): Promise<number> {
     return new DeadLetters(this.env, await this.wholeGroup(group)).release(letters, 'skip');
@@ -326,22 +342,26 @@ export class BusAdmin {
   }
 
   /**
-   * Drops an event that the group has not started, or aborts a running one through `ctx.signal`. Says whether it was
-   * either. A handler that ignores its signal and returns has still succeeded.
+   * Drops an event that the group has not started, or aborts a running one through `ctx.signal`. Returns false if the
+   * event was neither. A handler that ignores its signal and returns still counts as a success.
    */
   cancel(group: string, id: string): Promise<boolean> {
     return this.changeGroup('cancel', group, { id }, (found) => cancelEvent(this.env, found, id));
   }
 
   /**
-   * Moves a paused group, so that it next reads the first event from `to` on. Its unfinished events and dead letters are
-   * dropped, and its ledger stays. Fails with `INVALID_CONFIG` unless it is paused and at rest.
+   * Moves a paused group, so that it next reads the first event from `to` on. Its unfinished events and dead letters
+   * are dropped, and its ledger stays. Fails with `INVALID_CONFIG` unless the group is paused and no handler is
+   * running.
    */
   seek(group: string, to: Bound): Promise<SeekResult> {
     return this.changeGroup('seek', group, { to }, (found) => seek(this.env, found, to));
   }
 
-  /** Gives the group the events of a type that it passed before it handled that type. Its ledger stays on. */
+  /**
+   * Gives the group the past events of a type that it skipped before it had a handler for that type. The group's ledger
+   * still drops duplicates.
+   */
   async backfill(group: string, options: BackfillOptions): Promise<BackfillResult> {
     const found = await this.wholeGroup(group);
     const queue = counting(
@@ -351,24 +371,29 @@ export class BusAdmin {
     return this.change('backfill', `group ${found.name}`, { type: options?.type, from: options?.from }, queue);
   }
 
-  /** What the group's Redis ledger remembers of a business ID. Fails with `INVALID_CONFIG` if it has none in Redis. */
+  /** What the group's ledger remembers of a business ID. Fails with `INVALID_CONFIG` unless the ledger is in Redis. */
   async ledger(group: string, type: string, businessId: string): Promise<LedgerRecord[]> {
     return readLedger(await this.group(group), dedupField(type, businessId));
   }
 
-  /** Lets the group run the business ID once more, when an event next carries it. Gives the records removed. */
+  /**
+   * Removes a business ID from the group's ledger, so that the next event with that ID runs. Returns how many records
+   * were removed.
+   */
   forget(group: string, type: string, businessId: string): Promise<number> {
     return this.changeGroup('forget', group, { type, businessId }, (found) =>
       forgetLedger(found, dedupField(type, businessId)),
     );
   }
 
-  /** Takes a type off the group's list: its events are passed from now on. Deploy without its handler first. */
+  /** Tells the group to skip events of this type from now on. Deploy without the type's handler first. */
   removeType(group: string, type: string): Promise<void> {
     return this.changeGroup('removeType', group, { type }, (found) => removeType(this.env, found, type));
   }
 
-  /** Removes a group with its place, ledger and dead letters. Fails with `INVALID_CONFIG` while a process runs it. */
+  /**
+   * Removes a group with its position, ledger and dead letters. Fails with `INVALID_CONFIG` while a process runs it.
+   */
   removeGroup(group: string): Promise<void> {
     return this.changeGroup('removeGroup', group, {}, async (found) => {
       await removeTopics(this.env, found, found.record.topics);
@@ -384,12 +409,12 @@ export class BusAdmin {
     );
   }
 
-  /** A page of the events that wait for their time, earliest first. */
+  /** A page of the scheduled events, earliest first. */
   scheduled(query: ScheduleQuery = {}): Promise<SchedulePage> {
     return new ScheduleAdmin(this.env).list(query);
   }
 
-  /** Says whether the schedule was still there. */
+  /** Cancels a scheduled event. Returns false if the schedule no longer exists. */
   cancelSchedule(scheduleId: string): Promise<boolean> {
     return this.change('cancelSchedule', 'schedules', { scheduleId }, () =>
       new ScheduleAdmin(this.env).cancel(scheduleId),
@@ -401,7 +426,7 @@ export class BusAdmin {
     return listRecurring(this.env);
   }
 
-  /** Ends a recurring event until `repeat` is next called for it, and says whether there was one. */
+  /** Stops a recurring event until `repeat` is next called for it. Returns whether the recurring event existed. */
   stopRepeating(series: string): Promise<boolean> {
     return this.change('stopRepeating', 'schedules', { series }, () => stopRepeating(this.env, series));
   }
@@ -416,13 +441,16 @@ export class BusAdmin {
     return (await SagaAdmin.find(this.env, saga)).show(id);
   }
 
-  /** Ends an instance and its deadlines, also behind a dead letter. Says whether it was open. Fails with `NOT_FOUND`. */
+  /**
+   * Ends a saga instance and its deadlines, even if a dead letter blocks it. Returns whether it was open. Fails with
+   * `NOT_FOUND`.
+   */
   async endSagaInstance(saga: string, id: string): Promise<boolean> {
     const found = await SagaAdmin.find(this.env, saga);
     return this.changeGroup('endSagaInstance', saga, { id }, () => found.end(id));
   }
 
-  /** Gives a deadline another time, also one that was skipped or cancelled. Fails with `NOT_FOUND`. */
+  /** Sets a new time for an instance's deadline, even one that was skipped or cancelled. Fails with `NOT_FOUND`. */
   async moveSagaDeadline(saga: string, id: string, name: string, to: DeadlineTime): Promise<void> {
     const found = await SagaAdmin.find(this.env, saga);
     return this.changeGroup('moveSagaDeadline', saga, { id, deadline: name, ...to }, () =>

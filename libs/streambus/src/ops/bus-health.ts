@@ -25,7 +25,10 @@ export class BusHealth {
     return reportOf(problems);
   }
 
-  /** Down when only a restart will help, as when a read loop has been silent for a minute. Redis being down is no reason. */
+  /**
+   * Down when only a restart will help, as when a read loop has been silent for a minute. A Redis outage does not make
+   * it down.
+   */
   liveness(): HealthReport {
     return reportOf(this.problems('notLive'));
   }

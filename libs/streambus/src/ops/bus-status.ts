@@ -16,7 +16,7 @@ export interface BusStatus {
   groups: GroupStatus[];
   /** In alphabetical order. */
   projections: ProjectionStatus[];
-  /** In alphabetical order. Absent if there is none, like `recurring`. */
+  /** In alphabetical order. `sagas` and `recurring` are absent when empty. */
   sagas?: SagaStatus[];
   recurring?: RecurringEvent[];
 }

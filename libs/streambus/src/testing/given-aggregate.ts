@@ -7,7 +7,10 @@ import { payloadOf, readEnvelope } from '../core/events/envelope.js';
 import { checkWiring } from '../nest/discovery/wiring.js';
 import { eventStoreOn, Recording } from './recording.js';
 
-/** Each check runs the scenario anew, and rejects with an `AssertionError` or with the scenario's own failure. */
+/**
+ * The checks of a command. Each runs the scenario from scratch, and rejects with an `AssertionError` or with the
+ * scenario's own failure.
+ */
 export interface AggregateOutcome<State> {
   /** The command stored exactly these events, in this order. */
   thenEvents(events: readonly object[]): Promise<void>;

@@ -21,8 +21,8 @@ export interface ProjectionScenario {
 type Methods = Record<string | symbol, (...args: unknown[]) => unknown>;
 
 /**
- * Begins a given/when/then test of an instance of a `@Projection` class, on a memory store, without Redis or Nest.
- * One that writes its own tables needs `tx`, such as a `pg` client in a transaction that you roll back.
+ * Begins a given/when/then test of an instance of a `@Projection` class, on a memory store, without Redis or Nest. A
+ * projection that writes its own tables needs `tx`, such as a `pg` client in a transaction that you roll back.
  */
 export function givenProjection(
   projection: object,

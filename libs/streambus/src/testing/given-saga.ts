@@ -13,24 +13,27 @@ import { OfflineBus } from './offline-bus.js';
 import { offlineEnv } from './offline-env.js';
 import { TestBus } from './test-bus.js';
 
-/** Each check runs the scenario anew, and rejects with an `AssertionError` or with a step's own failure. */
+/**
+ * The checks of a saga. Each runs the scenario from scratch, and rejects with an `AssertionError` or with a step's own
+ * failure.
+ */
 export interface SagaOutcome<State> {
-  /** What came after `given` has published exactly these events, in this order. */
+  /** The steps after the given history published exactly these events, in this order. */
   thenEvents(events: readonly object[]): Promise<void>;
-  /** The instance of the last step has these fields. */
+  /** The instance that had the last step has these fields. */
   thenState(state: Partial<State>): Promise<void>;
-  /** It has exactly the deadlines of these names. */
+  /** That instance has exactly the deadlines of these names. */
   thenDeadlines(names: readonly string[]): Promise<void>;
   thenEnded(ended?: boolean): Promise<void>;
   /** A step failed, with an error that matches as in `assert.rejects`. */
   thenThrows(error: assert.AssertPredicate): Promise<void>;
 }
 
-/** A saga that has had some events. */
+/** A saga with its history. */
 export interface SagaScenario<State> extends SagaOutcome<State> {
-  /** These events follow. */
+  /** Returns the scenario with these events delivered next. */
   when(...events: object[]): SagaScenario<State>;
-  /** This much time passes, with its deadlines. */
+  /** Returns the scenario after this much time has passed. Deadlines that come due in that time fire. */
   after(time: Duration): SagaScenario<State>;
 }
 

@@ -22,7 +22,7 @@ interface Lane {
 interface DeadEntry {
   recorded: Recorded;
   row: Omit<DeadRow, 'behind'>;
-  /** The lane that waits for it. */
+  /** The lane that this dead letter blocks, if it does. */
   held: Lane | undefined;
 }
 
@@ -77,7 +77,7 @@ export class GroupReader {
     return Array.from(this.lanes.values()).reduce((first, { dueMs }) => Math.min(first, dueMs), Infinity);
   }
 
-  /** Unless it is realistic, it throws what a handler throws, and the next call is the retry. */
+  /** With `realistic: false`, throws what a handler throws, and the next call is the retry. */
   async readThrough(count: number): Promise<void> {
     while (this.position < count) {
       const recorded = this.entries[this.position++]!;
@@ -96,10 +96,10 @@ export class GroupReader {
     return this.dead.map((entry) => this.letterOf(entry));
   }
 
-  /** Frees their keys, with them in front or without them. Gives how many. */
+  /** Releases all dead letters: a redrive queues each at the front of its key, a skip drops it. Returns how many. */
   release(action: 'redrive' | 'skip'): number {
     const released = this.dead.splice(0);
-    // Each goes in front of the later ones.
+    // Newest first, so that each ends up in front of the later ones.
     const newestFirst = released.toSorted((a, b) => compareIds(b.recorded.receipt.id, a.recorded.receipt.id));
     for (const { recorded, held } of newestFirst) {
       const lane = this.open(this.laneOf(recorded));

@@ -7,11 +7,11 @@ import { assertKnownOptions } from '../core/options.js';
 import { silentLogger } from '../core/reporting/silent-logger.js';
 import { toFields } from './recording.js';
 
-/** Any field of the context, and what its defaults follow from. */
+/** The options of `handlerContext`: any field of the context, and the values from which the defaults are derived. */
 export interface HandlerContextOptions<Tx = unknown> extends Partial<HandlerContext<Tx>> {
-  /** Gives the topic, type, key, business ID and meta. */
+  /** The event from which the topic, type, key, business ID and meta are taken. */
   event?: object;
-  /** With `group`, it goes into `idempotencyKey`. Both default to `'test'`. */
+  /** `namespace` and `group` go into `idempotencyKey`. Both default to `'test'`. */
   namespace?: string;
   group?: string;
 }

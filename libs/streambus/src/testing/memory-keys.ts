@@ -1,7 +1,7 @@
 import { newKeys } from '../core/personal/key-cache.js';
 import type { Keys, SubjectKey } from '../core/personal/ports.js';
 
-/** The keys of one test. */
+/** An in-memory store for the encryption keys of one test. */
 export class MemoryKeys implements Keys {
   private readonly byId = new Map<string, SubjectKey>();
   private readonly live = new Map<string, SubjectKey>();

@@ -23,7 +23,7 @@ import { Recording } from './recording.js';
 
 const MAX_CAUSED = 10_000;
 
-/** What reads in an application. */
+/** The groups, projections and broadcast listeners of an application. */
 export interface Readers {
   groups: GroupPart[];
   projections: ProjectionDefinition[];

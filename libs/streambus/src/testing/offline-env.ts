@@ -26,20 +26,20 @@ const optionsSchema = z.strictObject({
 export interface StreamBusTestingOptions {
   /** Goes into `ctx.idempotencyKey`. Default `'test'`. */
   namespace?: string;
-  /** The parent of `ctx.logger`. Default: silence. */
+  /** The parent of `ctx.logger`. Default: nothing is logged. */
   logger?: Logger;
   /** `ctx.tx` of the groups that have a Postgres ledger, and of the projections that are stored in Postgres. */
   tx?: unknown;
   /**
-   * By default a handler's error is retried by the clock and ends in a dead letter that holds its key, as in production.
-   * With `false` it rejects the delivery.
+   * By default, a failed handler is retried as the test's clock advances, and ends in a dead letter that blocks its
+   * key, as in production. With `false`, the handler's error makes `TestBus.deliver` reject.
    */
   realistic?: boolean;
-  /** Where the clock stands at first. Default: the present. */
+  /** The initial time of the test's clock. Default: the present. */
   now?: Date | number | string;
-  /** As `StreamBusModule` takes them. `dedup` has its effect, and `partitions` makes `transact` refuse several keys. */
+  /** As in `StreamBusModule`. `dedup` works as usual, and `partitions` makes `transact` refuse several keys. */
   topics?: Record<string, TopicOptions>;
-  /** As `StreamBusModule` takes it. */
+  /** As in `StreamBusModule`. */
   context?: ContextOptions;
 }
 

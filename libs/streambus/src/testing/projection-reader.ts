@@ -14,7 +14,7 @@ import { topicFrom } from '../core/topic.js';
 import type { OfflineEnv } from './offline-env.js';
 import type { Recorded } from './recording.js';
 
-/** When the test has given no transaction. SQL that no database has run proves nothing. */
+/** Stands in for `tx` if the test gave none, and throws: SQL that no database has run proves nothing. */
 const NO_DATABASE = {
   query() {
     throw configError(
@@ -52,7 +52,7 @@ export class ProjectionReader {
       store: this.store,
       version: definition.version,
       indexes: definition.indexes,
-      // Only a read with `after` asks this, and it would otherwise wait for a delivery that nobody requests.
+      // Only a read with `after` calls this. Deliver now, or that read would wait for a delivery that never comes.
       streamOf: async (topic) => {
         await this.readThrough(entries.length);
         return this.streams.get(topic)?.name;
@@ -60,7 +60,7 @@ export class ProjectionReader {
     };
   }
 
-  /** Reads to the end of an append. Fails with `APPLY_FAILED`, and then stays before the append of that event. */
+  /** Applies whole appends until `count` entries are read. On `APPLY_FAILED` it stays before the failed append. */
   readThrough(count: number): Promise<void> {
     const read = async () => {
       while (this.position < count) {

@@ -59,7 +59,7 @@ export class RecordedSchedules implements Schedules {
     return this.take(scheduleId);
   }
 
-  /** Ends a schedule's wait. False if it had ended. */
+  /** Removes a waiting schedule. False if it was no longer waiting. */
   take(scheduleId: string): boolean {
     return this.waiting.delete(scheduleId);
   }
@@ -70,7 +70,7 @@ export class RecordedSchedules implements Schedules {
   }
 }
 
-/** A test's clock stops for every occurrence, so it knows no downtime. */
+/** A test's clock stops at every occurrence, so there are never any downtimes. */
 export class RecordedSeries implements SeriesStore, Uptime {
   private readonly series = new Map<string, { json: string; turnMs: number }>();
 

@@ -15,9 +15,12 @@ import { redisTime } from '../redis/connection/time.js';
 
 /** The options of `settle`. */
 export interface SettleOptions {
-  /** Default `'4s'`, which is below a test runner's usual limit, so that the reason is seen. */
+  /** How long to wait. Default `'4s'`: below a test runner's usual limit, so that you see `settle`'s own error. */
   timeout?: Duration;
-  /** Runs retries without their delays, then schedules in due order, each once all before it is handled. Default false. */
+  /**
+   * Runs retries without their delays, then publishes schedules early, in due order, each after everything before it
+   * has been handled. Default `false`.
+   */
   skipDelays?: boolean;
 }
 
@@ -45,7 +48,7 @@ export async function settle(app: App, options: SettleOptions = {}): Promise<voi
     const { work, groups } = await survey(app, skipDelays);
     if (next && Date.parse(next.dueAt) <= (await redisTime(env.redis))) work.push(`a ${next.type} schedule is due`);
 
-    // Groups are read one by one, and work may pass from one to another meanwhile: only two equal looks prove rest.
+    // Work may move between groups while they are read one by one, so only two equal readings prove rest.
     const quiet = work.length === 0 ? JSON.stringify([next, groups], withoutAges) : undefined;
     if (quiet !== undefined && quiet === lastQuiet) {
       if (!next || !skipDelays) return undefined;
@@ -72,7 +75,7 @@ export async function settle(app: App, options: SettleOptions = {}): Promise<voi
   }
 }
 
-/** Those grow while nothing happens. */
+/** Leaves out the ages, which grow even while nothing happens. */
 function withoutAges(name: string, value: unknown): unknown {
   return name.endsWith('AgeMs') ? undefined : value;
 }
@@ -103,7 +106,7 @@ function leftOf(row: GroupStatus, retrying: boolean): string {
     unread: row.lag,
     pending: row.pending,
     'waiting (skipDelays hurries retries)': retrying || row.heldKeys === 0 || row.stuckKeys > 0 ? row.waiting : 0,
-    // What runs at most once is acknowledged first.
+    // At-most-once events are acknowledged before they run, so they are never pending.
     'received and not finished': row.delivery === 'at-most-once' ? row.received - ended : 0,
   };
   return Object.entries(counts)

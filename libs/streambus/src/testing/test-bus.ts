@@ -11,14 +11,14 @@ import type { GroupReader } from './group-reader.js';
 import { type OfflineBus, readAs } from './offline-bus.js';
 
 /**
- * What a test gets from `StreamBusTestingModule`: the record of what was sent, and deliveries on request. The lists
- * hold copies as a handler would get them, of one class or of all.
+ * What a test gets from `StreamBusTestingModule`: it lists what was sent, and delivers events on request. The lists
+ * hold copies, as a handler would get them. Pass an event class to list only its events.
  */
 export class TestBus {
   /** @internal */
   constructor(private readonly offline: OfflineBus) {}
 
-  /** Where the clock stands. */
+  /** The current time on the test's clock. */
   get now(): Date {
     return new Date(this.offline.env.clock.now());
   }
@@ -46,8 +46,9 @@ export class TestBus {
   }
 
   /**
-   * Publishes `events`, then gives projections, groups and listeners all that they have not had, and what that causes,
-   * one event at a time. With `realistic: false` it rejects with the first failure; if the group would retry it, the next call is that retry.
+   * Publishes `events`, then delivers every undelivered event to projections, groups and listeners, one at a time,
+   * including the events that those publish. With `realistic: false` it rejects with the first failure; if the group
+   * would retry the event, the next call is that retry.
    */
   async deliver(...events: object[]): Promise<void> {
     await this.offline.bus.publishAll(events);
@@ -55,8 +56,8 @@ export class TestBus {
   }
 
   /**
-   * Delivers, then publishes and delivers each waiting schedule in due order, unless a handler has cancelled it by then.
-   * Schedules that those cause wait for the next call. Fails as `deliver` does.
+   * Calls `deliver`, then publishes and delivers each waiting schedule in due order, unless a handler has cancelled it
+   * by then. Schedules created meanwhile wait for the next call. Fails as `deliver` does.
    */
   async deliverScheduled(): Promise<void> {
     await this.offline.deliver();
@@ -81,17 +82,20 @@ export class TestBus {
     await this.deliver(new SubjectErased(name));
   }
 
-  /** The dead letters of a group or a saga, or of all, oldest first. */
+  /** The dead letters of one group or saga, or by default of all, oldest first. */
   deadLetters(group?: string): DeadLetter[] {
     return this.groups(group).flatMap((reader) => reader.deadLetters());
   }
 
-  /** Runs those dead letters again with fresh attempts, delivers, and gives how many there were. */
+  /** Runs the dead letters of one group (by default, of all) again with fresh attempts. Returns how many there were. */
   redrive(group?: string): Promise<number> {
     return this.release(group, 'redrive');
   }
 
-  /** Discards those dead letters, delivers what waited behind them, and gives how many there were. */
+  /**
+   * Discards the dead letters of one group (by default, of all), and delivers the events that waited behind them.
+   * Returns how many were discarded.
+   */
   skip(group?: string): Promise<number> {
     return this.release(group, 'skip');
   }

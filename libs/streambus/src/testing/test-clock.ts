@@ -1,8 +1,8 @@
 import { type Clock, systemClock } from '../core/time/clock.js';
 
-/** The time of a test, in epoch milliseconds. Without a start it is the machine's, until it is first moved. */
+/** A test's clock, in epoch milliseconds. Without a start time it follows real time until it is first moved. */
 export class TestClock implements Clock {
-  /** How far it has been moved. What the bus remembers expires by this alone. */
+  /** How far the clock has been moved. Remembered values, such as dedup records, expire by this, not by real time. */
   advancedMs = 0;
   /** Timeouts are real. */
   readonly after = systemClock.after.bind(systemClock);

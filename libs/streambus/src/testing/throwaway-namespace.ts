@@ -8,13 +8,16 @@ import { Connections } from '../redis/connection/connections.js';
 export interface ThrowawayNamespace {
   /** For the module's `namespace` option. */
   namespace: string;
-  /** Removes its keys and no others. Close the application first. Fails with `REDIS_UNAVAILABLE`. */
+  /** Deletes the namespace's Redis keys and no others. Close the application first. Fails with `REDIS_UNAVAILABLE`. */
   drop(): Promise<void>;
 }
 
 const optionsSchema = z.object({ redis: redisSourceSchema });
 
-/** Lets tests share one Redis, side by side. It takes the module's `redis` option, and connects only to drop. */
+/**
+ * Makes a unique namespace, so that parallel tests can share one Redis. Pass the module's `redis` option; it connects
+ * only in `drop`.
+ */
 export function throwawayNamespace(redis: RedisSource): ThrowawayNamespace {
   const source = parseOptions(optionsSchema, { redis }, 'throwawayNamespace').redis;
   const namespace = `test-${randomBytes(8).toString('hex')}`;

@@ -23,7 +23,7 @@ export class TracingProbe implements Probe {
     });
     const span = this.tracer.startSpan(topic ? `send ${topic}` : 'send', { kind: SpanKind.PRODUCER, attributes });
     writeTraceContext(meta, span.spanContext());
-    // The span is not made active: calls share round trips, so a Redis command is the child of none of them.
+    // The span is not made active: publishes share round trips, so a Redis command belongs to no single span.
     return endAfter(span, async () => {
       const result = await publish();
       if (Array.isArray(result) && result.length === 1) span.setAttributes(attributesOfReceipt(result[0] as Receipt));
@@ -88,12 +88,12 @@ function sharedBy(events: readonly object[], field: 'topic' | 'type'): string | 
     const first = definitionOfEvent(events[0])[field];
     return events.every((event) => definitionOfEvent(event)[field] === first) ? first : undefined;
   } catch {
-    // The publish itself refuses what is no event, with its index.
+    // Not an event class. The publish itself reports that, with the event's index.
     return undefined;
   }
 }
 
-/** An event that went to the outbox or was scheduled has no place yet. */
+/** An event that went to the outbox or was scheduled has no stream ID or partition yet. */
 function attributesOfReceipt({ id, partition, duplicate }: Partial<Receipt> = {}): Attributes {
   return {
     'messaging.message.id': id,

@@ -16,7 +16,7 @@ export function addAudit(program: Command, session: Session): void {
     .option('--target <thing>', 'only changes to this, such as "group billing"')
     .option('--text <text>', "only those with this in their reason, details or events, such as an event's ID")
     .addOption(limitOption(20))
-    .option('--cursor <cursor>', 'the page after the one that gave this')
+    .option('--cursor <cursor>', 'show the next page: give the cursor that the previous page printed')
     .action(async (query: AuditQuery) => {
       const page = await session.admin.auditLog(query);
       const { items, cursor } = page;

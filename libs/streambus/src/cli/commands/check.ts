@@ -20,7 +20,7 @@ export function addCheck(program: Command, session: Session): void {
   )
     .addOption(appOption('to check').makeOptionMandatory())
     .action(async ({ app: file }: { app: string }) => {
-      // Nothing runs in an inspection, and what the build would run decides what it may not share.
+      // Keep the application's own `consume`: nothing runs here, and the check needs to know what the build would run.
       const { consume: _, ...settings } = session.appSettings([]);
       const { buildOf, inspectApp } = await import('../app.js');
       const { events, misfits } = await inspectApp(file, settings, (app) =>

@@ -23,7 +23,7 @@ export function addDashboard(program: Command, session: Session): void {
       }
       const { admin } = session;
       const { namespace } = await admin.status();
-      // Whoever has the token can be anyone.
+      // With a token, the visitor could be anyone, so record no user name.
       const userOf = () => (options.token === undefined ? admin.env.actor?.user : undefined);
       const server = await serveDashboard(admin, { ...options, userOf });
       const interrupted = once(session.interruption(), 'abort');

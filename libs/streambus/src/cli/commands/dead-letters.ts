@@ -106,7 +106,7 @@ function withFilters(command: Command): Command {
   return command
     .option('--type <type>', 'only events of this type')
     .option('--key <key>', 'only events of this key')
-    .option('--error <text>', 'only those whose error contains this text, in either case')
+    .option('--error <text>', 'only those whose error contains this text, ignoring case')
     .option('--holding', 'only those that hold their key back');
 }
 

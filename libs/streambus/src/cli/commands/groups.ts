@@ -106,10 +106,10 @@ function addControls(program: Command, session: Session): void {
     await session.report({ cancelled }, cancelled ? `Cancelled ${id}.` : `${id} is neither waiting nor running.`);
   });
 
-  define(program, 'backfill <group>', 'Give a group the past events of a type that it handles only now.', [
+  define(program, 'backfill <group>', 'Give a group the past events of a type from before it handled that type.', [
     'backfill billing --type order.refunded --from 2026-01-01T00:00:00Z',
   ])
-    .requiredOption('--type <type>', "an event type on the group's list")
+    .requiredOption('--type <type>', 'an event type that the group handles')
     .option('--from <bound>', 'begin at an ID or an ISO time with its zone', bound('from'))
     .addOption(appOption('for a topic with a "decode" function'))
     .action(async (group: string, { app, ...options }: BackfillOptions & { app?: string }) => {
@@ -122,13 +122,13 @@ function addControls(program: Command, session: Session): void {
 }
 
 function addRemovals(program: Command, session: Session): void {
-  const parent = define(program, 'group', 'Move or remove a group, or take a type off its list.', [
+  const parent = define(program, 'group', 'Move or remove a group, or make it skip an event type.', [
     'group remove old-mailer',
   ]);
   define(
     parent,
     'seek <group>',
-    'Move a paused group, back or on. Its unfinished events and dead letters are dropped, and its ledger still drops what it has completed.',
+    'Move a paused group backward or forward. Its unfinished events and dead letters are dropped. Business IDs in its ledger still count as duplicates.',
     ['group seek billing --to 2026-01-31T09:00:00Z', 'group seek billing --to +'],
   )
     .requiredOption(
@@ -138,7 +138,7 @@ function addRemovals(program: Command, session: Session): void {
     )
     .action(async (group: string, { to }: { to: string }) => {
       await session.confirm(
-        `Group "${group}" will take all before ${to} as finished, and drop its unfinished events and dead letters.`,
+        `Group "${group}" will treat every event before ${to} as finished, and drop its unfinished events and dead letters.`,
       );
       await session.report(await session.admin.seek(group, to), `Moved ${group}. To go on: streambus resume ${group}`);
     });
@@ -158,7 +158,7 @@ function addRemovals(program: Command, session: Session): void {
     await session.report({ removed: group }, `Removed group ${group}.`);
   });
 
-  define(parent, 'remove-type <group> <type>', "Take a type off a group's list. Deploy without its handler first.", [
+  define(parent, 'remove-type <group> <type>', 'Make a group skip an event type. Deploy without its handler first.', [
     'group remove-type billing order.quoted',
   ]).action(async (group: string, type: string) => {
     await session.confirm(

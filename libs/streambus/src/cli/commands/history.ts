@@ -97,7 +97,7 @@ export function addHistoryCommands(program: Command, session: Session): void {
       },
     );
 
-  define(program, 'restore', 'Bring a Redis that is empty, or behind the archive, up to the archive.', [
+  define(program, 'restore', 'Restore an empty or outdated Redis from the archive.', [
     'restore --archive "$DATABASE_URL"',
   ])
     .option('--discard', 'drop events that Redis has and the archive lacks')

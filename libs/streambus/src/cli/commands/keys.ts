@@ -5,7 +5,7 @@ import { define } from '../usage.js';
 
 export function addKeyCommands(program: Command, session: Session): void {
   const examples = ['keys move --keys "$DATABASE_URL"'];
-  const keys = define(program, 'keys', 'Look after the keys of personal data.', examples);
+  const keys = define(program, 'keys', 'Manage the encryption keys of personal data.', examples);
 
   define(
     keys,

@@ -8,7 +8,7 @@ export function addLedgerCommands(program: Command, session: Session): void {
     'ledger show billing order.placed A1',
   ]);
 
-  define(ledger, 'show <group> <type> <business-id>', 'Say whether the group has done it, and when.', [
+  define(ledger, 'show <group> <type> <business-id>', 'Show whether and when the group completed a business ID.', [
     'ledger show billing order.placed A1',
   ]).action(async (group: string, type: string, businessId: string) => {
     const records = await session.admin.ledger(group, type, businessId);
@@ -21,7 +21,7 @@ export function addLedgerCommands(program: Command, session: Session): void {
     });
   });
 
-  define(ledger, 'forget <group> <type> <business-id>', 'Let the group run it again, when an event next carries it.', [
+  define(ledger, 'forget <group> <type> <business-id>', 'Forget a business ID, so that the next event with it runs.', [
     'ledger forget billing order.placed A1',
   ]).action(async (group: string, type: string, businessId: string) => {
     const subject = `${type} "${businessId}"`;

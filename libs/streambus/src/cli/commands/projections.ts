@@ -46,7 +46,7 @@ export function addProjectionCommands(program: Command, session: Session): void 
     .option('--order-by <property...>', 'sort by these')
     .option('--desc', 'sort from the greatest down')
     .addOption(limitOption(20))
-    .option('--cursor <cursor>', "the previous page's")
+    .option('--cursor <cursor>', 'show the next page: give the cursor that the previous page printed')
     .addOption(new Option('--count', 'print only how many match').conflicts(['orderBy', 'desc', 'cursor']))
     .addOption(holderOption())
     .action(async (name: string, { app, where, orderBy: sorted, desc, count, ...paging }: QueryFlags) => {

@@ -37,9 +37,9 @@ export function addReplayCommands(program: Command, session: Session): void {
     'replay revenue --rate 5000 --app dist/app.module.js',
   ])
     .option('--from <bound>', 'the first event: an ID, an ISO time with its zone, or - (the default)', bound('from'))
-    .option('--to <bound>', 'the last event: likewise, or + (the default)', bound('to'))
+    .option('--to <bound>', 'the last event: an ID, an ISO time with its zone, or + (the default)', bound('to'))
     .option('--dry-run', 'count, and change nothing')
-    .option('--force', 'apply covered events again; the projection must declare reapply')
+    .option('--force', 'also apply events that are already applied; the projection must declare reapply')
     .addOption(rateOption())
     .addOption(holderOption())
     .action(async (name: string, { app, ...options }: ReplayOptions & WithApp) => {
@@ -55,8 +55,10 @@ export function addReplayCommands(program: Command, session: Session): void {
     'rebuild revenue',
     'rebuild revenue --from oldest --rate 5000',
   ])
-    .option('--from <bound>', 'do without earlier history: an ID, an ISO time with its zone, or "oldest"', (text) =>
-      text === 'oldest' ? text : bound('from')(text),
+    .option(
+      '--from <bound>',
+      'leave out the history before this: an ID, an ISO time with its zone, or "oldest"',
+      (text) => (text === 'oldest' ? text : bound('from')(text)),
     )
     .addOption(rateOption())
     .addOption(holderOption())
@@ -71,7 +73,7 @@ export function addReplayCommands(program: Command, session: Session): void {
   define(
     program,
     'repair <projection>',
-    "Fold one key's events again, and swap its documents. The projection must be perKey.",
+    "Apply one key's events again, and replace its documents. The projection must be perKey.",
     ['repair balances --key c-17 --dry-run'],
   )
     .requiredOption('--key <key>', 'the key')

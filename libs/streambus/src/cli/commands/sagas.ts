@@ -57,7 +57,7 @@ export function addSagaCommands(program: Command, session: Session): void {
   define(
     parent,
     'deadline <saga> <id> <name>',
-    'Give a deadline another time, also one that was skipped or cancelled.',
+    'Set a new time for a deadline, even one that was skipped or cancelled.',
     ['saga deadline checkout A1 shipping --delay 2h'],
   )
     .option('--at <time>', 'an ISO time with its zone')

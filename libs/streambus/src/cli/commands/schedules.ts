@@ -12,7 +12,7 @@ export function addScheduleCommands(program: Command, session: Session): void {
     .option('--topic <topic>', 'only those of this topic')
     .option('--refused', 'those that came due and could not be published')
     .addOption(limitOption(50))
-    .option('--cursor <cursor>', 'the next page, as the previous one names it')
+    .option('--cursor <cursor>', 'show the next page: give the cursor that the previous page printed')
     .action(async ({ refused, ...query }: ScheduleQuery & { refused?: true }) => {
       const page = await session.admin.scheduled({ ...query, state: refused ? 'refused' : 'waiting' });
       if (page.items.length === 0) return session.report(page, 'No scheduled events.');

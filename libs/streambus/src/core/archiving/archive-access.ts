@@ -8,7 +8,7 @@ import type { Archive, ArchiveStore, AsOf } from './ports.js';
 /** After a call has got no answer, others fail at once for this long, so that they hold nothing else up. */
 const SILENT_PAUSE_MS = 1_000;
 
-/** The way to one bus's archive, if it has one. Every call ends in bounded time, and fails only with a `StreamBusError`. */
+/** Access to a bus's archive, if it has one. Every call has a time limit, and fails only with a `StreamBusError`. */
 export class ArchiveAccess {
   private store: ArchiveStore | undefined;
   private prepared: Promise<void> | undefined;
@@ -20,7 +20,7 @@ export class ArchiveAccess {
     private readonly open: (() => Archive) | undefined,
     private readonly clock: Clock,
     private readonly patienceMs: number,
-    /** It leaves older tables as they are. */
+    /** For tools that only inspect: tables of an older version are not migrated. */
     private readonly inspects = false,
   ) {}
 
@@ -47,7 +47,7 @@ export class ArchiveAccess {
         this.prepare(store).then(() => work(store)),
         () => {
           this.silentUntil = this.clock.now() + SILENT_PAUSE_MS;
-          // After a failover every connection may be dead, and each would take as long to say so.
+          // After a failover every pooled connection may be dead, and each would need its own timeout to find out.
           store.disconnect();
           return silent();
         },
@@ -97,7 +97,7 @@ export function archiveBehind(
 
 const UNAVAILABLE = 'The archive in Postgres is needed, and cannot be used';
 
-/** For an error of which only the message was stored. */
+/** Recognises an `ARCHIVE_UNAVAILABLE` error of which only the message was stored. */
 export function tellsOfOutage(message: string): boolean {
   return message.includes(UNAVAILABLE);
 }

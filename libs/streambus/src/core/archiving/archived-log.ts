@@ -16,14 +16,14 @@ import { waitsForArchive } from '../topic.js';
 import type { ArchiveAccess } from './archive-access.js';
 
 /**
- * A topic's whole history: from Redis as far as that has it, and before that from the archive. Redis is always asked
- * first, so whatever it says that it has trimmed is in the archive by the time that is asked.
+ * A topic's whole history: recent entries from Redis, older ones from the archive. Redis is always asked first, so
+ * whatever Redis reports as trimmed is already in the archive when the archive is asked.
  */
 export class ArchivedLog implements Log {
   constructor(
     private readonly recent: Log,
     private readonly archive: ArchiveAccess,
-    /** Brings back a stream that Redis does not know to be archived, so that it is never taken for empty. */
+    /** Restores an archived stream that Redis has lost, so that the stream is never mistaken for empty. */
     private readonly restore: (stream: StreamRef) => Promise<unknown>,
   ) {}
 
@@ -58,7 +58,7 @@ export class ArchivedLog implements Log {
     if (isLost(stream, extent)) return this.restore(stream).then(() => this.entry(stream, id));
     const boundary = archivedOnlyThrough(extent);
     const isTrimmed = boundary !== undefined && compareIds(id, boundary) <= 0;
-    // An ID may come from the archive, while Redis has gone back to before it.
+    // The ID may have come from the archive, while Redis has lost its newest entries, as after a failover.
     if (!isTrimmed && !(waitsForArchive(stream.topic) && this.archive.given)) return undefined;
     const query = { after: previousId(id), to: id, count: 1, bytes: 1 };
     return (await this.archive.read(stream, boundary ?? ZERO_ID, (store) => store.page(stream, query))).entries[0]
@@ -72,7 +72,7 @@ export class ArchivedLog implements Log {
     if (!lost && (recent.archivedThrough === undefined || isWhole(recent, from, order))) return recent;
     const stream = (await this.streams(topic))[recent.partition]!;
     if (lost) return this.restore(stream).then(() => this.keyPage(topic, key, options));
-    // Going back, the archive's part begins where that of Redis ends.
+    // When reading newest first, the archive continues below the oldest version that Redis returned.
     const oldest = order === 'newest-first' ? recent.entries.at(-1) : undefined;
     const query = queryOfKey(key, { ...options, from: oldest ? oldest.version - 1 : from });
     const old = await this.archive.read(
@@ -116,14 +116,14 @@ function whole(extent: Extent): Extent {
   return { ...own, ...ends, length: own.length + own.trimmed - trimmed, trimmed, trimmedThrough };
 }
 
-/** Whether Redis alone has given all of a page. */
+/** Whether Redis's page is complete, so that the archive need not be asked. */
 function isWhole({ version, entries, next }: KeyPage, from: number, order: KeyPageOptions['order']): boolean {
   if (version === 0) return false;
   if (order === 'oldest-first') return from > version || entries[0]?.version === Math.max(from, 1);
   return next !== undefined || entries.at(-1)?.version === 1;
 }
 
-/** The older entries, and the newer ones from where those end, unless there is a gap for a later page to fill. */
+/** `older`, followed by the entries of `newer` that continue it. After a gap, only `older`: a later page fills it. */
 function joined(older: KeyEntry[], newer: KeyEntry[]): KeyEntry[] {
   if (older.length === 0) return newer;
   const place = newer.findIndex(({ version }) => version === older.at(-1)!.version + 1);

@@ -6,7 +6,7 @@ import type { Refusal } from '../publishing/refusal.js';
 import { differs } from '../publishing/repeats.js';
 import type { BatchName, Commit, Committed, Facts, KnownToken } from './commit.js';
 
-/** Begin the names of the archive's tokens, which Redis keeps in the hashes `dedup` and `once`. */
+/** Prefixes of the archive's token names. Redis keeps the same tokens in the hashes `dedup` and `once`. */
 export const BUSINESS_ID = 'b';
 export const ONCE = 'o';
 
@@ -28,15 +28,15 @@ export interface Placed {
 /** Where the first event with a token stands: in the archive, or at a place of this commit. */
 type First = ({ id: string; version: number } | { place: number }) & { digest: string; isOfKey(key?: string): boolean };
 
-/** The key's version is known only with the archive's reply: it is `rank` above the one before this commit. */
+/** A version conflict. The actual version is `rank` plus the key's version before the commit, known from the reply. */
 type Conflict = { expectation: number; keyPlace: number; rank: number };
 
 type Verdict = { first: First; duplicate: boolean }[] | Refusal | Conflict;
 
 /**
- * Applies the rules of publishing to a batch of calls, as redis/lua/publishing/lib/append.lua does where Redis decides.
- * Without `facts` it assumes that no event is a repeat and that each key is at the version first expected of it. The
- * archive stores the commit only if that is so, and otherwise gives the facts for another plan.
+ * Applies the publishing rules to a batch of calls, as redis/lua/publishing/lib/append.lua does in Redis. Without
+ * `facts` it assumes that no event is a repeat and that each key is at the version first expected of it. The archive
+ * stores the commit only if the assumptions hold, and otherwise returns the facts for a new plan.
  */
 export class CommitPlan {
   readonly commit: Commit;
@@ -84,7 +84,7 @@ export class CommitPlan {
     return entries.length + fired.length + refused.length > 0;
   }
 
-  /** What each call comes to. Without a reply, for a plan that changes nothing. */
+  /** The outcome of each call. `reply` is absent for a plan that changes nothing. */
   outcomes(reply?: Committed): (Placed[] | Refusal)[] {
     const versions = this.facts?.versions ?? reply?.versions ?? [];
     return this.verdicts.map((verdict) => {
@@ -106,7 +106,7 @@ export class CommitPlan {
     return { id: `${ms}-${sequence + place - 1}`, version: keyPlace && versions[keyPlace - 1]! + rank };
   }
 
-  /** Every plan for the same calls lists the same keys and tokens, so one's facts fit the next. */
+  /** Every plan for the same calls lists the same keys and tokens, so the facts returned for one fit the next. */
   private list({ events, conditions: { expected = [], command } }: Call): void {
     for (const { key, type, aliases, businessId, once } of events) {
       if (key !== undefined) this.listKey(key);
@@ -206,7 +206,7 @@ export class CommitPlan {
     return duplicates > 0 ? { reason: 'partly-duplicate' } : this.conflictOf(expected);
   }
 
-  /** The commit holds only while the keys are as the call expects, up to the first that this plan knows not to be. */
+  /** Makes each expected version a condition of the commit, and stops at the first that is known to be wrong. */
   private conflictOf(expected: readonly ExpectedKey[]): Conflict | undefined {
     const { versions, lastIds } = this.commit;
     for (const [expectation, { key, version, id }] of expected.entries()) {

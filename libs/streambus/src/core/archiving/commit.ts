@@ -21,7 +21,7 @@ export interface NewToken {
 /** A token's record, and the key of its entry if the archive has that. */
 export type KnownToken = [record: string, key: string | null];
 
-/** Names a batch, so that the archive gives a resend the first answer and ignores one that comes after its successor. */
+/** Identifies a batch, so that the archive answers a resend as before, and ignores one that arrives after the next. */
 export interface BatchName {
   writer: string;
   sequence: number;
@@ -29,31 +29,31 @@ export interface BatchName {
   now: number;
 }
 
-/** What to store in one stream, if all that it assumes is so. */
+/** What to store in one stream, provided that all the assumptions in it hold. */
 export interface Commit extends BatchName {
-  /** How many events the writer knows the archive to have had. */
+  /** How many events the archive has had, as far as the writer knows. */
   reached: number;
   entries: NewEntry[];
   keys: string[];
-  /** By key: the version, and the last entry's ID or '' for none, that it must have. */
+  /** By key: the version that the key must be at, and (`lastIds`) its required last entry ID, or '' for none. */
   versions: (number | undefined)[];
   lastIds: (string | undefined)[];
-  /** Every token that the batch depends on, and by each what to write for it. */
+  /** Every token that the batch depends on, and (`records`) what to write for each. */
   tokens: string[];
   records: (NewToken | undefined)[];
-  /** Those of `tokens` that it takes to be stored. */
+  /** The `tokens` that the commit assumes are already stored. */
   known: Record<string, KnownToken>;
-  /** It takes every entry of the stream to have a version. */
+  /** The commit assumes that every entry of the stream has a version. */
   allVersioned: boolean;
   /** The IDs of schedules that must still wait, and that are removed or marked as refused. */
   fired: string[];
   refused: string[];
-  /** By ID: how a saga's instances are listed from now on. Those that have waited since before `expiredMs` no longer are. */
+  /** By instance ID: the new listing of a saga's instances. IDs waiting since before `expiredMs` are unlisted. */
   instances: Map<string, Listing>;
   expiredMs: number;
 }
 
-/** What the archive has, where a commit assumed otherwise. */
+/** The archive's actual state, returned when a commit's assumptions were wrong. */
 export interface Facts {
   versions: number[];
   lastIds: string[];
@@ -63,13 +63,13 @@ export interface Facts {
 
 export interface Committed {
   outcome: 'committed';
-  /** The stream's last ID and number of events before. */
+  /** The stream's last ID and (`before`) its number of events, before this commit. */
   after: string;
   before: number;
-  /** The first entry's ID. The others count on from it. */
+  /** The first entry's ID is `<ms>-<sequence>`. Each further entry adds 1 to the sequence. */
   ms: number;
   sequence: number;
-  /** By key: its version before. */
+  /** By key: its version before this commit. */
   versions: number[];
 }
 

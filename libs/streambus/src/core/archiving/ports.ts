@@ -6,9 +6,9 @@ import type { InstanceList, ListPosition } from '../sagas/listing.js';
 import { isStoreSource, type StoreSource } from '../store-source.js';
 import type { BatchName, Commit, CommitReply, NotTaken } from './commit.js';
 
-/** Holds the whole history of a namespace's topics, and all else that the loss of Redis must not take along. */
+/** Holds the whole history of a namespace's topics, and all other state that must survive the loss of Redis. */
 export interface Archive {
-  /** Never set. It keeps one kind of store from compiling in another's place. */
+  /** For type checking only, and never set: passing another kind of store as an archive fails to compile. */
   readonly storeFor?: 'archive';
   /** @internal */
   readonly store: ArchiveStore;
@@ -28,9 +28,9 @@ export interface ArchiveEntry extends LogEntry {
 export interface ArchivedStream extends ArchiveExtent {
   topic: string;
   partition: number;
-  /** Made with the stream. It tells this archive, and its backups, from any other. */
+  /** Generated when the stream is created. It distinguishes this archive, and its backups, from any other. */
   identity: string;
-  /** Set while Redis decides what the stream takes: the entries after this ID have been copied from there. */
+  /** Set while Redis still decides the stream's appends: the entries after this ID are copies from Redis. */
   copiedAfter: string | undefined;
   /** How many schedules wait or have been refused, and how many saga instances are open. */
   scheduled: number;
@@ -48,33 +48,33 @@ export type ArchivedKeyPage = AsOf<Pick<KeyPage, 'version' | 'entries' | 'foreig
   record?: string;
 };
 
-/** The streams of a namespace, and how each comes to be decided by the archive. */
+/** A namespace's streams. The archive "decides" a stream once appends are checked and stored there first. */
 export interface ArchivedStreams {
   list(): Promise<ArchivedStream[]>;
   clearNotes(topic: string, partition: number): Promise<void>;
-  /** Unless it is there. It begins after what retention had `trimmed`. */
+  /** Creates the stream unless it exists. It begins after the entries that retention had `trimmed`. */
   create(stream: StreamRef, start: Pick<ArchiveExtent, 'trimmed' | 'trimmedThrough'>): Promise<void>;
   /** Adds entries that Redis has decided on, all or none. False unless the stream still ends at `after`. */
   copy(stream: StreamRef, after: string, entries: readonly ArchiveEntry[]): Promise<boolean>;
-  /** Moves the stream's end from `after` past entries that are lost, to where it has had `added` in all. */
+  /** Moves the stream's end from `after` past lost entries to `through`. `added` is its new total of events. */
   skip(stream: StreamRef, after: string, to: { through: string; added: number }): Promise<void>;
-  /** Has the stream take copies again, if it still ends at `through`. */
+  /** Makes the stream accept copies from Redis again, if it still ends at `through`. */
   reopen(stream: StreamRef, through: string): Promise<void>;
   /** Adds tokens and open instances that come from Redis, unless the archive decides the stream by now. */
   takeOver(stream: StreamRef, state: { tokens?: [string, string][]; instances?: Commit['instances'] }): Promise<void>;
-  /** From now on the archive decides the stream, if that ends at `through`. */
+  /** From now on the archive decides the stream's appends, provided that the stream ends at `through`. */
   decide(stream: StreamRef, through: string, unversioned: number): Promise<void>;
   /** `compose` is called just before the commit is sent. */
   commit(stream: StreamRef, compose: () => Commit): Promise<CommitReply>;
-  /** From now on no entry gets an earlier time. Gives the stream's last ID, unless Redis still decides it. */
+  /** Ensures that no later entry has a time before `nowMs`. Returns the last ID, unless Redis decides the stream. */
   pass(stream: StreamRef, nowMs: number): Promise<string | undefined>;
   /** The record of a business ID or token, even if it has expired. */
   token(stream: StreamRef, name: string): Promise<string | undefined>;
-  /** Removes the expired among some tokens after the name `after`. `last` is the last that it has looked at, or '' at the end. */
+  /** Removes expired tokens from the page after the name `after`. `last` is the last name checked, or '' at the end. */
   sweep(stream: StreamRef, after: string, now: number): Promise<{ last: string; share: number }>;
 }
 
-/** A schedule to add, or without `dueMs` the removal of its name's. One that comes from Redis has its `id`. */
+/** A schedule to add. Without `dueMs`, removes the schedule named `name`. One copied from Redis keeps its `id`. */
 export interface ScheduleChange {
   dueMs?: number;
   record?: string;
@@ -96,7 +96,7 @@ export interface ArchivedSchedules {
   ): Promise<{ outcome: 'committed'; receipts: [id: string, duplicate: boolean][]; earliest: boolean } | NotTaken>;
   /** Says whether this `call`, or an earlier send of it, has removed the schedule. */
   cancel(stream: StreamRef, id: string, call: string): Promise<boolean>;
-  /** Those after a position, in the order in which they fire. Large ones make it fewer than `limit`. */
+  /** The schedules after a position, in firing order. Returns fewer than `limit` if they are large. */
   list(
     stream: StreamRef,
     state: ScheduleState,
@@ -133,7 +133,7 @@ export interface GroupSave extends SavedGroup {
   after: string | undefined;
   place: string;
   record: string | undefined;
-  /** The rows take the place of all earlier ones. */
+  /** The rows replace all earlier rows. */
   whole: boolean;
   rows: Map<string, string | undefined>;
 }
@@ -142,7 +142,7 @@ export interface ArchivedGroups {
   list(): Promise<SavedGroup[]>;
   /** False if another save has come between. */
   save(save: GroupSave): Promise<boolean>;
-  /** The group, with some of its rows after the name `after`, all of one moment. */
+  /** The group and a page of its rows after the name `after`, read consistently. */
   read(
     stream: StreamRef,
     name: string,
@@ -181,14 +181,14 @@ export interface ArchiveStore extends SnapshotStore {
   readonly instances: ArchivedInstances;
   readonly groups: ArchivedGroups;
   readonly records: ArchivedRecords;
-  /** Called by several pods at once, and again until it succeeds. One that `inspects` leaves older tables as they are. */
+  /** Called by several pods at once, and again until it succeeds. With `inspects`, older tables are not migrated. */
   prepare(inspects: boolean): Promise<void>;
   /** Ends its connections, and the calls on them. The next call connects again. */
   disconnect(): void;
   page(stream: StreamRef, query: LogQuery): Promise<AsOf<Omit<Page, 'extent'>>>;
-  /** Those of these IDs that it has, as far as they fit in `bytes`. */
+  /** The entries with these IDs that the archive has, as many as fit in `bytes`. */
   find(stream: StreamRef, ids: readonly string[], bytes: number): Promise<LogEntry[]>;
-  /** How many entries it has up to and with an ID. */
+  /** How many entries the archive has up to and including `id`. */
   countThrough(stream: StreamRef, id: string): Promise<number>;
   keyPages(stream: StreamRef, query: KeyPagesQuery): Promise<ArchivedKeyPage[]>;
   /** The last versions of those keys that have any. */

@@ -10,7 +10,7 @@ export function snapshotsBeside(
   return {
     async get(topic, aggregate, key) {
       if (!isArchived(topic)) return inRedis.get(topic, aggregate, key);
-      // The load goes on without, and reports the failure if it needs the archive too.
+      // On failure, load without a snapshot. If the load needs the archive for events too, it fails there.
       return archive.ask((store) => store.get(topic, aggregate, key)).catch(() => undefined);
     },
     set: (topic, ...rest) =>

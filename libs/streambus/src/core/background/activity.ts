@@ -1,10 +1,10 @@
 import type { Loop } from './loop.js';
 
-/** What an activity says of itself to the health checks. */
+/** What an activity reports to the health checks. */
 export interface Condition {
   /** Why the process should get no traffic yet, if there is a reason. */
   notReady?: string;
-  /** Why only a restart will help, if there is a reason. Redis being down is none. */
+  /** Why only a restart will help, if there is a reason. Redis being down is not such a reason. */
   notLive?: string;
 }
 
@@ -12,9 +12,9 @@ export interface Condition {
 export interface Activity {
   /** Such as `group billing`. */
   readonly name: string;
-  /** It records what the others have done, so it drains after them. */
+  /** Drain this activity after the others, because it records what they have done. */
   readonly drainsLast?: true;
-  /** It is started and stopped with the activity, which then needs no `start` or `stop` for it. */
+  /** A loop that is started and stopped with the activity, which then needs no `start` or `stop` for it. */
   readonly mainLoop?: Loop;
   /**
    * Records the activity in Redis or its store, and checks it against what is there. It is called again until it succeeds, and after
@@ -32,5 +32,5 @@ export interface Activity {
   condition?(): Condition;
 }
 
-/** A loop this late has stopped: every call to Redis ends much sooner, one way or the other. */
+/** A loop this overdue is stalled: every call to Redis succeeds or fails much sooner. */
 export const STALLED_AFTER_MS = 60_000;

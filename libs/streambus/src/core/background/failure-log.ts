@@ -21,7 +21,7 @@ export class FailureLog {
     private readonly clock: Clock,
   ) {}
 
-  /** For work that another process may take over, after which no success would clear the reason. */
+  /** The reason, if under 4 s old. For work that another process may take over, so that no success clears `reason`. */
   get recentReason(): string | undefined {
     return this.clock.now() - this.failedAt < RECENT_MS ? this.reason : undefined;
   }

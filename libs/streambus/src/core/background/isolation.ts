@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 
 const root = new AsyncResource('streambus');
 
-/** Runs the application's code in an async context of its own: it inherits no store, and one that it enters ends with it. */
+/** Runs application code in its own async context: no `AsyncLocalStorage` store leaks into it or out of it. */
 export function isolated<Result>(work: () => Result): Result {
   return root.runInAsyncScope(() => new AsyncResource('streambus-run').runInAsyncScope(work));
 }
@@ -11,8 +11,8 @@ export function isolated<Result>(work: () => Result): Result {
 let turn: { since: number; ended: Promise<void> } | undefined;
 
 /**
- * The end of this turn of the event loop, if the process has been starting handlers in it for `ms` already. Otherwise
- * undefined, and one more may start. Timers and replies, and so leases, get their time only between turns.
+ * If this event-loop turn has been starting handlers for `ms` already, returns a promise for its end; otherwise one
+ * more may start. Timers and Redis replies, and so lease renewals, are processed only between turns.
  */
 export function overdueTurn(ms: number): Promise<void> | undefined {
   if (turn) return performance.now() - turn.since >= ms ? turn.ended : undefined;

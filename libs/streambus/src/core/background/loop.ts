@@ -24,12 +24,12 @@ export class Loop {
     this.failureLog = new FailureLog(activity, env.logger, env.clock);
   }
 
-  /** How long the current pass, or the wait for it, has run over. Redis being down does not raise it: passes then fail. */
+  /** How overdue the current or next pass is. Redis being down does not raise this, because passes then fail. */
   get overdueMs(): number {
     return Math.max(0, this.env.clock.now() - this.expectedAt);
   }
 
-  /** Why a loop of short passes does not get through, if it does not. */
+  /** Why the loop is failing, if it is. Only for loops with short passes: a long pass looks like no answer. */
   get failure(): string | undefined {
     const silent = this.overdueMs > 2 * (this.env.timing ?? DEFAULT_TIMING).silenceMs;
     const reason = silent ? 'it gets no answer' : this.failureLog.reason;

@@ -24,7 +24,7 @@ export class Starter {
     return (this.preparing ??= this.attempt());
   }
 
-  /** The next `prepare` does it all again. */
+  /** Makes the next `prepare` start from scratch. */
   forget(): void {
     this.preparing = undefined;
   }

@@ -10,7 +10,7 @@ import { DEFAULT_TIMING } from '../time/timing.js';
 /** Enough for a pass to end by itself. One that waits for a silent Redis ends when the connections close. */
 const STOP_GRACE_MS = 250;
 
-/** Prepares, starts and stops every activity of a process. One that cannot start holds no other back. */
+/** Prepares, starts and stops every activity of a process. One that cannot start does not block the others. */
 export class Supervisor {
   /** The application's last bootstrap hook has run. */
   booted = false;
@@ -28,7 +28,7 @@ export class Supervisor {
     this.setUp = new Loop('Setting up in Redis', () => this.prepareAll(), env);
   }
 
-  /** Those marked `first` are prepared in order, and nothing else is before they have succeeded. */
+  /** Activities marked `first` are prepared in order, and must succeed before any other is prepared. */
   add(activity: Activity, { first = false } = {}): void {
     const starter = new Starter(activity, this.env);
     this.starters.push(starter);
@@ -53,13 +53,13 @@ export class Supervisor {
     for (const starter of this.starters) starter.open();
   }
 
-  /** For when Redis has lost what the activities recorded. */
+  /** Call when Redis has lost what the activities recorded. */
   prepareAgain(): void {
     this.prepared = false;
     this.setUp.wake();
   }
 
-  /** Activities drain side by side, so the time is spent once, and then stop. Safe twice, or before `boot`. */
+  /** Drains the activities in parallel, then stops them. Safe twice, or before `boot`. */
   drain(drainMs: number): Promise<void> {
     this.phase = 'stopping';
     return (this.drained ??= this.drainAll(drainMs));
@@ -76,7 +76,7 @@ export class Supervisor {
     await finishesWithin(this.env.clock, STOP_GRACE_MS, Promise.all(this.stops));
   }
 
-  /** What the bus as a whole, and each activity, says of itself. */
+  /** The health of each activity, or of the bus as a whole while it boots or stops. */
   conditions(): ({ name: string } & Condition)[] {
     if (this.phase === 'stopping')
       return [{ name: 'bus', notReady: this.fault ?? 'shutting down', notLive: this.fault }];
@@ -106,7 +106,7 @@ export class Supervisor {
     return Infinity;
   }
 
-  // None starts before each has had its try: so bad options stop them all, and retention sees every new reader.
+  // Try to prepare all before starting any: then bad options stop them all, and retention sees every new reader.
   private async startAll(): Promise<void> {
     const { clock, timing = DEFAULT_TIMING } = this.env;
     const prepared = new Set<Starter>();

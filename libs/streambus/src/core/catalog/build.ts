@@ -6,7 +6,7 @@ import type { ProjectionDefinition } from '../projecting/projection.js';
 import type { PersonalAccess } from './compare.js';
 import { shapeOfType, type TypeShape } from './type-shape.js';
 
-/** What reads in a build. */
+/** The readers of a build: everything in it that reads events. */
 export interface Build {
   groups: readonly GroupDefinition[];
   projections: readonly ProjectionDefinition[];
@@ -18,12 +18,12 @@ export type ReaderKind = 'group' | 'saga' | 'projection' | 'aggregate';
 export interface ReaderRecord {
   kind: ReaderKind;
   name: string;
-  /** Its kind of record in the registry and its name there, such as `group:billing`. An aggregate has none. */
+  /** The reader's kind and name in the registry, such as `group:billing`. An aggregate has none. */
   record?: string;
   /** The build's `consume` option lets it run. */
   runs: boolean;
   classes: readonly string[];
-  /** Their places in the build's list. */
+  /** The types that the reader reads, as indexes into `BuildRecord.types`. */
   types: number[];
 }
 

@@ -3,11 +3,11 @@ import { type BuildRecord, type ReaderRecord, runBy, typesRead } from './build.j
 import { type Contents, describeService, type StoredBuild, UNNAMED } from './contents.js';
 import { isSameType } from './type-shape.js';
 
-/** A reader that two live builds run on the same events, where no service's name says whether they are one application. */
+/** A reader that two live builds both run, where at least one names no service, so they may be two applications. */
 export interface Sharing {
   reader: ReaderRecord;
   other: StoredBuild;
-  /** They are too different to be two builds of one application. */
+  /** The builds are plainly too different to be one application. */
   isPlain: boolean;
 }
 
@@ -32,7 +32,7 @@ export function collisionFault(service: string, build: BuildRecord, contents: Co
   const remedy = `${NAME_THEM}. If they are one application, stop its old pods first.`;
   return configError(
     'contradicts-record',
-    `${describeSharing(sharing)}, which reads other things than this one. ${remedy}`,
+    `${describeSharing(sharing)}, whose groups, projections or event types differ from those of this application. ${remedy}`,
   );
 }
 
@@ -44,7 +44,7 @@ export function sharingDoubt(sharing: Sharing): { message: string; remedy: strin
   };
 }
 
-/** Leaves out those that look like one application: with a class in common, and not plainly different. */
+/** The readers shared with other live builds, except where both look like one application (a class in common). */
 export function sharings(service: string, build: BuildRecord, { builds }: Contents): Sharing[] {
   const live = builds.filter(
     (other) => other.processes.length > 0 && (service === UNNAMED || other.service === UNNAMED),
@@ -64,7 +64,7 @@ export function sharings(service: string, build: BuildRecord, { builds }: Conten
   );
 }
 
-/** Each has other groups or projections, whether it runs them or not, and none of the other's. */
+/** Whether both builds declare other groups or projections, and have none of those in common. */
 function haveOnlyThisInCommon(a: BuildRecord, b: BuildRecord, { record }: ReaderRecord): boolean {
   const othersOf = ({ readers }: BuildRecord) =>
     readers.flatMap((one) => (one.record && one.record !== record ? one.record : []));

@@ -1,11 +1,11 @@
 import type { Field, Fields, TypeShape } from './type-shape.js';
 
-/** Something that keeps a reader from a publisher's events, or that may. */
+/** A difference that stops, or may stop, a reader from reading a publisher's events. */
 export interface Difference {
-  /** Otherwise it is not known. */
+  /** True if the reader is certain to break; false if that is unknown. */
   breaks: boolean;
   field?: string;
-  /** Both follow a sentence's beginning. */
+  /** `cause` and `remedy` are fragments, which the caller puts into sentences. */
   cause: string;
   remedy: string;
 }

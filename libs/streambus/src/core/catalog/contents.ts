@@ -17,9 +17,9 @@ export interface StoredBuild extends BuildRecord {
 export interface Contents {
   /** The newest first. */
   builds: StoredBuild[];
-  /** Each has only a `topic` and its names if its publisher has no class for it. */
+  /** A shape has only a `topic` and its names if the publisher has no class for the type. */
   published: { service: string; shape: TypeShape }[];
-  /** By a reader's `record`. */
+  /** The service that owns each reader, by the reader's `record`. */
   owners: Map<string, string>;
   retired: Set<string>;
   /** By service: when it last had a process. */

@@ -30,7 +30,7 @@ const PRIMITIVES = new Map<unknown, string>([
   [Number, 'number'],
   [Boolean, 'boolean'],
 ]);
-/** The rules whose arguments become keywords of JSON Schema, or say only when a field is there. */
+/** Rules whose arguments become JSON Schema keywords, or that only say whether a field is optional. */
 const CONVERTED = /^(min|max|minLength|maxLength|isLength|arrayMinSize|arrayMaxSize|isEnum|isIn|equals|isOptional)$/;
 const TIME: JsonSchema = { type: 'string', anyOf: [{ format: 'date' }, { format: 'date-time' }] };
 
@@ -47,7 +47,7 @@ export function jsonSchemaOf(
   try {
     return jsonSchema?.[side]({ target: 'draft-07', libraryOptions: { unrepresentable: 'any' } });
   } catch {
-    // The standard lets it throw for what JSON Schema cannot say.
+    // Standard Schema allows the converter to throw for what JSON Schema cannot express.
     return undefined;
   }
 }
@@ -60,7 +60,7 @@ function schemaOfClass(target: Class, above: readonly Class[]): JsonSchema | und
   const declaredType = (property: string): unknown =>
     Reflect.getMetadata('design:type', target.prototype as object, property);
 
-  // Where the library's own conversion would refuse events that the rule takes, or would refer to a class by its name.
+  // Overrides, where the library's conversion would refuse valid events or refer to a class by its name.
   const converters: Record<string, JsonSchema | ((rule: Rule) => JsonSchema)> = {
     isDate: TIME,
     isIso8601: { type: 'string', 'x-rules': { isIso8601: true } },
@@ -84,7 +84,7 @@ function schemaOfClass(target: Class, above: readonly Class[]): JsonSchema | und
     },
   };
   const schema = targetConstructorToSchema(target, { additionalConverters: converters as Converters }) as JsonSchema;
-  // Whichever of @IsInt and @Min stands first would give the type.
+  // The library takes the type from whichever of @IsInt and @Min comes first, so correct it to integer.
   for (const [name, property] of Object.entries(schema.properties ?? {})) {
     const value = property.items ?? property;
     if (value.type === 'number' && has(name, 'isInt')) value.type = 'integer';
@@ -103,7 +103,7 @@ function settingsOf({ name, constraints = [] }: { name?: string; constraints?: u
   return /^[[\]{},]*$/.test(json.replaceAll('null', '')) ? undefined : json;
 }
 
-/** A numeric enum also maps its numbers back to their names. */
+/** The values of an enum, without the reverse mappings (number to name) that a numeric enum has. */
 function enumValues(values: Record<string, unknown>): unknown[] {
   if (Array.isArray(values)) return values;
   return Object.values(values).filter((value) => typeof values[String(value)] !== 'number');

@@ -5,19 +5,19 @@ import { type JsonSchema, jsonSchemaOf } from './json-schema.js';
 
 /** What a class's rules say of one value. */
 export interface Field {
-  /** In JSON Schema's words. Absent for any. */
+  /** JSON Schema type names. Absent if any type is allowed. */
   types?: string[];
   /** It may be missing or null. */
   optional?: true;
-  /** A null is `'stated'` in a schema, or `'allowed'` as for any optional field of a class. */
+  /** Why null is accepted: `'stated'` in a schema, or `'allowed'` as for every optional field of a class. */
   null?: 'stated' | 'allowed';
   /** By keyword, such as `maximum` or `minLength`. */
   bounds?: Record<string, number>;
   /** The only values that it may have. */
   values?: unknown[];
-  /** Further rules, which are compared only for being the same: `<keyword> <digest>`. */
+  /** Other rules, as `<keyword> <digest>`. They are compared only for equality. */
   rules?: string[];
-  /** Its properties are listed: `'open'` if it takes others too. */
+  /** Set if the value's properties are listed: `'open'` if it accepts unlisted ones too. */
   lists?: 'open' | 'closed';
 }
 
@@ -28,11 +28,11 @@ export type Fields = Record<string, Field>;
 export interface TypeShape {
   topic: string;
   type: string;
-  /** Those that it reads, and the one that it writes. */
+  /** The type names that the class reads, and (`storeAs`) the one that it writes. */
   names: readonly string[];
   storeAs: string;
   schema: number;
-  /** The oldest schema that its upcasts lift. */
+  /** The oldest schema that the class can upcast from. */
   readsFrom: number;
   /** The paths of its `@Personal` fields, without `[]`. */
   personal?: string[];
@@ -44,7 +44,7 @@ const STRUCTURE = new Set(['type', 'properties', 'required', 'items', 'enum', 'c
 const BOUND = /^(m(in|ax)(imum|Length|Items)|exclusiveM(in|ax)imum)$/;
 const REMARKS = new Set(['$schema', 'title', 'description', 'default', 'examples']);
 
-/** A reader needs what its rules take as `input`, and a publisher gives their `output`. */
+/** Pass `'input'` for a reader (what its rules accept), and `'output'` for a publisher (what they produce). */
 export function shapeOfType(definition: EventDefinition, side: 'input' | 'output'): TypeShape {
   const { topic, type, names, storeAs, schema, upcast, eventClass } = definition;
   const [personal, rules] = [markedPaths(eventClass).map((path) => path.join('.')), jsonSchemaOf(definition, side)];
@@ -71,7 +71,7 @@ function* fieldsOf(given: JsonSchema, path: string, mayLack: boolean, isClass: b
   const schema = branches?.length === 1 ? { ...outer, ...branches[0] } : given;
   const values = 'const' in schema ? [schema.const] : schema.enum;
   const types = typesOf(schema);
-  // zod gives every whole number the bounds of a safe one.
+  // zod adds the safe-integer bounds to every integer; ignore those.
   const bounds = Object.entries(schema).filter(
     ([keyword, value]) => BOUND.test(keyword) && Math.abs(value as number) !== Number.MAX_SAFE_INTEGER,
   );
@@ -97,7 +97,7 @@ function* fieldsOf(given: JsonSchema, path: string, mayLack: boolean, isClass: b
   if (schema.items && !Array.isArray(schema.items)) yield* fieldsOf(schema.items, `${path}[]`, false, isClass);
 }
 
-/** As a record's values or a tuple's items are. */
+/** Whether the keyword holds schemas that `fieldsOf` does not enter: a record's values or a tuple's items. */
 function isSchemaOfOthers(keyword: string, value: unknown): boolean {
   if (keyword === 'items') return Array.isArray(value);
   return keyword === 'additionalProperties' && typeof value === 'object' && Object.keys(value!).length > 0;

@@ -7,33 +7,33 @@ import type { GroupOptions } from './group-options.js';
  */
 export type Phase = 'joining' | 'running' | 'draining' | 'aborting' | 'leaving' | 'left';
 
-/** All that decides whether a consumer may take on work. Times are by its process's clock. */
+/** Everything that decides whether a consumer may take on work. Times are by the process's clock. */
 export interface ConsumerState {
   phase: Phase;
   delivery: GroupOptions['delivery'];
   /** An operator has paused the group. */
   paused: boolean;
-  /** Until then nobody else can have been given its entries. */
+  /** Before this time, no other consumer can have been given this consumer's entries. */
   leaseEndsAt: number;
-  /** It has just handed an entry back, and lets others have the first try until then. */
+  /** After handing an entry back, the consumer does not fetch until this time, so that others get the first try. */
   restsUntil: number;
-  /** The group is faster without it. */
+  /** The consumer has stopped fetching because the group is faster without it. See `Deference`. */
   deferring: boolean;
   flow: Allowance;
-  /** New events wait, and late work has had its half of the time. */
+  /** New events are waiting, and late entries (such as retries) have used up their half of the time. */
   lateYields: boolean;
 }
 
 export interface Admission {
-  /** From when it may ask for more entries: Infinity if only news can allow that. */
+  /** When the consumer may next fetch entries; Infinity until its state changes. */
   fetchAt: number;
-  /** It may start an entry that it holds. */
+  /** The consumer may start an entry that it holds. */
   start: boolean;
-  /** The same, for a late one. */
+  /** The consumer may start a late entry, such as a retry. */
   startLate: boolean;
   /** A run that has begun, and has had to wait since, may still call its handler. */
   proceed: boolean;
-  /** It may go on holding entries that it has not started. Otherwise they go back. */
+  /** The consumer may keep entries that it has not started. Otherwise it hands them back. */
   keep: boolean;
 }
 
@@ -46,7 +46,7 @@ export function admissionOf(
   const working = (phase === 'running' || phase === 'joining') && !paused;
   const keep = working && now >= heldUntil;
   const fetchAt = working && phase === 'running' && !deferring ? Math.max(restsUntil, heldUntil) : Infinity;
-  // At-most-once entries cannot go back and are nobody else's, so they run on through a pause and the drain.
+  // At-most-once entries cannot be handed back or reclaimed, so they still run during a pause and the drain.
   const proceed =
     delivery === 'at-most-once'
       ? phase === 'joining' || phase === 'running' || phase === 'draining'

@@ -58,7 +58,7 @@ export class BatchCall {
     }
   }
 
-  /** Says of each item whether it ran, or was a duplicate. */
+  /** Returns, for each item, true if it ran and false if it was a duplicate. */
   private async handle(): Promise<boolean[]> {
     const { runner, items, lead } = this;
     const { ledger, ledgerGuard, origin, lossDetector } = runner.parts;
@@ -78,7 +78,7 @@ export class BatchCall {
     return ran;
   }
 
-  /** Probes see a run for each event. The handler runs inside the first one's. */
+  /** Telemetry probes see one run per event. The handler is called inside the first event's run. */
   private async invoke(items: BatchCall['items']): Promise<void> {
     const { runner } = this;
     if (!runner.isWrapped) return this.invokeHandler(items);

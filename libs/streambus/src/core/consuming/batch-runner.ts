@@ -30,7 +30,7 @@ export class BatchRunner {
       };
   }
 
-  /** Gives an outcome for each. Never rejects. */
+  /** Returns one outcome per delivery. Never rejects. */
   async run(deliveries: readonly Delivery[]): Promise<Outcome[]> {
     const narrowing = new Narrowing(this.runner);
     const { runs } = this.runner;
@@ -47,7 +47,7 @@ export class BatchRunner {
 class Narrowing {
   private readonly outcomes = new Map<Delivery, Outcome>();
   private readonly cancelled = new Set<Delivery>();
-  /** Gates whose later entries must wait for one that has gone back. */
+  /** Gates with an entry that is going back to Redis. Their later entries must not run before it. */
   private readonly shut = new Set<string>();
   private call: BatchCall | undefined;
   private stopped: Outcome | undefined;
@@ -72,7 +72,7 @@ class Narrowing {
     if (this.stopped || open.length === 0) return;
     if (open.length === 1) return this.runAlone(open[0]!);
     const isPersonal = open.some(({ fields }) => isSealed(fields));
-    // Run alone, each meets the key store's failure, or its own damage, in the usual way.
+    // If decryption fails, the batch is split until each event runs alone and gets the usual error handling.
     const given = isPersonal ? await this.runner.open(open).catch(() => undefined) : open;
     // The handler may have changed its events, so a second call gets fresh ones.
     const events = given?.map(({ gathering, fields }) => (isWhole && gathering!.decoded) || this.runner.read(fields));

@@ -5,17 +5,17 @@ export interface EventPlace {
   topic: string;
   /** From 0, and always 0 on a topic that has no partitions. */
   partition: number;
-  /** `topic[:partition]/id`: it names the event even where its ID alone would not. */
+  /** `topic[:partition]/id`. Unlike the stream ID alone, this is unique across topics and partitions. */
   ref: string;
 }
 
 /** An event that a group has given up on. It stays until it is redriven or skipped. */
 export interface DeadLetter extends EventPlace {
-  /** Null where the entry does not say. */
+  /** The event's type, or null if the entry has none. */
   type: string | null;
-  /** As for `type`. */
+  /** The event's key, or null if the entry has none. */
   key: string | null;
-  /** As for `type`. */
+  /** The event's business ID, or null if the entry has none. */
   businessId: string | null;
   /** Attempts spent since it was published or last redriven. */
   attempts: number;
@@ -23,11 +23,11 @@ export interface DeadLetter extends EventPlace {
   error: string;
   /** Null if no `Error` was thrown. */
   stack: string | null;
-  /** When it became dead, as an ISO time. */
+  /** When the group gave up on the event, as an ISO time. */
   at: string;
-  /** Its key's later events wait for it, and `waiting` of them are there. */
+  /** Whether later events of the same key wait until this dead letter is redriven or skipped. */
   holdsKey: boolean;
-  /** 0 unless it holds its key. */
+  /** How many later events of the key are waiting. 0 unless `holdsKey` is true. */
   waiting: number;
   /** The entry as it is stored. Empty if it was deleted from outside the bus. */
   fields: Record<string, string>;

@@ -9,7 +9,7 @@ import type { BatchContext, BatchItem, HandlerContext } from './handler-context.
 
 /** The options of `@Handle`. */
 export interface HandleOptions<Event> {
-  /** What this group's ledger dedups by, in place of the event's own business ID. */
+  /** The property or function that gives the ID by which this group deduplicates. Default: the event's business ID. */
   businessId?: (keyof Event & string) | IdentifierOf<Event>;
 }
 
@@ -21,7 +21,7 @@ export interface HandleBatchOptions<Event> extends HandleOptions<Event> {
   wait?: Duration;
 }
 
-// What the decorators were given, unchecked: faults belong to the boot.
+// The decorators' arguments, unchecked: mistakes are reported at boot, not when the class is loaded.
 export const groupMark = new ClassMark<{ name: unknown; options: unknown }>();
 export const handleMark = new MethodMark<{ eventClass: unknown; options: unknown; batched?: true }>();
 export const deadLetterMark = new MethodMark<true>();
@@ -46,8 +46,8 @@ export function Handle<Event extends object>(
 }
 
 /**
- * Like `@Handle`, for many events at once. Those of one key come in order. If it throws, it is called again with smaller
- * and smaller parts, so that only the event at fault spends an attempt.
+ * Like `@Handle`, for many events at once. Events of one key come in order. If the method throws, it is called again
+ * with smaller and smaller parts of the batch, so that only the event at fault spends an attempt.
  */
 export function HandleBatch<Event extends object>(
   eventClass: EventClass<Event>,
@@ -56,7 +56,10 @@ export function HandleBatch<Event extends object>(
   return (prototype, method) => handleMark.add(prototype, method, { eventClass, options, batched: true });
 }
 
-/** Marks a method of a `@ConsumerGroup` that is called at least once for each of the group's dead letters, until it returns. */
+/**
+ * Marks a method of a `@ConsumerGroup` that is called at least once for each of the group's dead letters. If the method
+ * throws, it is called again.
+ */
 export function OnDeadLetter(): EventMethodDecorator<DeadLetter, never> {
   return (prototype, method) => deadLetterMark.add(prototype, method, true);
 }

@@ -10,7 +10,7 @@ const RETRY_AFTER_MS = 1_000;
  * one holds therefore stops fetching, for only as long as the group is faster without it.
  */
 export class Deference {
-  /** The group's rate with this consumer, while it stands back. */
+  /** The group's rate before this consumer stopped fetching. Undefined while the consumer fetches. */
   private together: number | undefined;
   private window = { since: -Infinity, succeeded: 0, delivered: 0, contended: 0 };
   private retryAt = 0;

@@ -2,7 +2,7 @@ import type { DecodedEvent } from '../events/decode.js';
 import type { Failure } from '../reporting/failure.js';
 import type { BatchHandler } from './group-definition.js';
 
-/** The ledger field of an entry that an earlier process could not read. */
+/** The ledger field of an entry that an earlier process could not decode. */
 export const UNKNOWN_FIELD = '?';
 
 /** The entries that one exchange delivered. Redis keeps a record of them until none is left. */
@@ -14,11 +14,11 @@ export interface Batch {
 /** An entry that this process holds. */
 export interface Delivery {
   readonly id: string;
-  /** Empty until they have been read, for an entry that only the archive has. */
+  /** Empty for an entry that only the archive has, until it has been read from there. */
   fields: readonly string[];
   /** Entries with one gate run one at a time, in order. Empty for an unordered entry. */
   readonly gate: string;
-  /** Where the Redis ledger records it; empty if it does not. */
+  /** The entry's field in the Redis ledger; empty if that ledger does not record the entry. */
   ledgerField: string;
   readonly size: number;
   /** Absent for an at-most-once entry, which Redis has forgotten. */
@@ -33,11 +33,11 @@ export interface Delivery {
   readonly late?: boolean;
   /** It has been waiting in Redis. */
   readonly waited?: boolean;
-  /** Of a limit for each tenant, once it has been read to ask for its permit ahead. */
+  /** With a rate limit per tenant: the event and its tenant, decoded early to request the permit before the run. */
   ahead?: { decoded: DecodedEvent; tenant: string } | undefined;
   /** When it first failed, by this process's clock. */
   readonly failingSince?: number;
-  /** If it can join a batch, for which it waits until `until`. A batch runs in one `context`. */
+  /** Set if the entry can join a batch. It waits for the batch to fill until `until`; a batch has one `context`. */
   gathering?: { handler: BatchHandler; decoded: DecodedEvent | undefined; until: number; context: string };
 }
 
@@ -45,7 +45,7 @@ export interface Delivery {
 export type Outcome =
   | { outcome: 'succeeded' | 'duplicate' | 'cancelled' }
   | { outcome: 'hand-back'; delayMs?: number }
-  /** With a `tenant`, as JSON, it joins that tenant's line, and the delay is the line's. */
+  /** With a `tenant` (as JSON), the entry joins that tenant's queue in Redis, and the delay applies to the queue. */
   | { outcome: 'wait'; delayMs?: number; tenant?: string }
   | { outcome: 'retry'; attempts: number; error: string; delayMs: number }
   | { outcome: 'dead'; attempts: number; type?: string; key?: string; error: string; stack?: Failure['stack'] }
@@ -57,9 +57,9 @@ export interface Settlement {
   done: string[];
   recorded: string[];
   returned: (Outcome & { id: string; gate: string; field: string })[];
-  /** Gates of which nothing is held any more. */
+  /** Gates of which the consumer no longer holds any entry. */
   opened: string[];
-  /** Sequence numbers of batches of which nothing is held any more. */
+  /** Sequence numbers of batches of which the consumer no longer holds any entry. */
   finished: number[];
   succeeded: number;
   duplicates: number;
@@ -70,7 +70,7 @@ export function emptySettlement(): Settlement {
   return { done: [], recorded: [], returned: [], opened: [], finished: [], succeeded: 0, duplicates: 0, failed: 0 };
 }
 
-/** What a stuck entry with personal data needs a process to know, in place of its type alone. */
+/** The `needs` of a stuck entry with personal data: a process must know its type and also have a key store. */
 export function withKeys(type: string): string {
   return `${type} keys`;
 }

@@ -14,7 +14,7 @@ export interface Dispatchable extends Contender {
   /** Starts its next entry. Only while it is `ready`. */
   startNext(): Lane;
   run(delivery: Delivery): Promise<Outcome>;
-  /** Gives an outcome for each. */
+  /** Returns one outcome per delivery. */
   runBatch(deliveries: Delivery[]): Promise<Outcome[]>;
   /** Called after each outcome has been noted in the holdings. */
   finished(outcome: Outcome): void;
@@ -69,11 +69,11 @@ export class Dispatcher {
     if (this.isIdle) for (const resolve of this.onIdle.splice(0)) resolve();
   }
 
-  /** How long a run takes, as far as can be told; Infinity before the first has ended. */
+  /** The estimated duration of a run; Infinity before the first run has ended. */
   runMs(): number {
     if (this.averageMs === undefined) return Infinity;
     if (this.hasFreeSlot) return this.averageMs;
-    // With every slot stuck nothing ends, so the average would stay as it was.
+    // If every slot hangs, no run ends and the average never grows. So count the age of the newest run too.
     let latest = -Infinity;
     for (const { since } of this.workers) latest = Math.max(latest, since);
     return Math.max(this.averageMs, this.clock.now() - latest);
@@ -96,11 +96,11 @@ export class Dispatcher {
     return this.workers.size === 0 && !this.awaitsTurn;
   }
 
-  /** The consumer whose entry starts now. If the event loop is due a turn there is none, and dispatching goes on after it. */
+  /** The consumer whose entry starts next. Undefined if the event loop needs a turn first; dispatching then resumes. */
   private next(): Dispatchable | undefined {
     if (this.awaitsTurn || !this.priority) return undefined;
     const { concurrency, leaseMs } = this.options;
-    // Handlers that compute after an await would all do so in one turn, so slow ones start a turn apart.
+    // Handlers that compute after an await would block one event-loop turn together, so start slow ones a turn apart.
     const turn = overdueTurn((this.averageMs ?? Infinity) * concurrency > leaseMs / 4 ? 0 : TURN_MS);
     if (!turn) return this.priority.next();
     if (!this.priority.hasReady) return undefined;

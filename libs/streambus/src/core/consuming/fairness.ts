@@ -10,7 +10,7 @@ export class Fairness {
     private readonly clock: Clock,
   ) {}
 
-  /** Late work has less than its half. */
+  /** Whether late work is using less than its half, so that another late entry may start. */
   get hasShare(): boolean {
     return this.running < Math.max(1, Math.floor(this.concurrency / 2)) && this.clock.now() >= this.restsUntil;
   }
@@ -21,7 +21,7 @@ export class Fairness {
 
   ended(tookMs: number): void {
     this.running--;
-    // One slot can only be shared in time.
+    // A single slot cannot be halved, so late work pauses for as long as it has just run.
     if (this.concurrency === 1) this.restsUntil = this.clock.now() + tookMs;
   }
 }

@@ -38,21 +38,21 @@ export interface Handler {
   readonly businessIdOf: IdentifierSource | undefined;
   /** They run one after the other, and succeed or are retried together. */
   readonly invokes: readonly Invoke[];
-  /** If it has one, `invokes` gives it a batch of one. */
+  /** Set for a `@HandleBatch`. `invokes` then calls that handler with a batch of one. */
   readonly batch?: BatchHandler;
 }
 
 export interface GroupDefinition {
   readonly name: string;
-  /** Its first name, under which everything of it is stored. */
+  /** The group's original name, under which all its data is stored. */
   readonly storedAs: string;
   readonly options: GroupOptions;
   /** By topic, then by type. */
   readonly handlers: ReadonlyMap<string, ReadonlyMap<string, Handler>>;
   readonly onDeadLetter: readonly DeadLetterListener[];
-  /** Of the classes that make it up. */
+  /** The classes that make up the group. */
   readonly classNames?: readonly string[];
-  /** It runs the saga of its name. */
+  /** The group runs the saga of the same name. */
   readonly saga: boolean;
 }
 

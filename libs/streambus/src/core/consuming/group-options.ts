@@ -22,15 +22,15 @@ type TenantOf = (event: UserValue, ctx: HandlerContext) => string | number | und
 
 /** The options of `@ConsumerGroup`. */
 export interface ConsumerGroupOptions {
-  /** The group's first name, after a rename. It stays stored under that, with its place, ledger and dead letters. */
+  /** The group's original name, if you have renamed it. Its position, ledger and dead letters stay under that name. */
   formerly?: string;
   /** Handlers running at once in this process. Default 16. */
   concurrency?: number;
   /** `'none'` lets one key's events overlap. Default `'key'`. */
   order?: 'key' | 'none';
   /**
-   * Where a new group begins: `'start'`, `'now'`, its first ID, or `'oldest'` for whatever retention has left. Default
-   * `'start'`; required if the topic has events over a day old.
+   * Where a new group begins: `'start'`, `'now'`, the first stream ID to handle, or `'oldest'` for whatever retention
+   * has left. Default `'start'`; required if the topic has events over a day old.
    */
   from?: 'start' | 'oldest' | 'now' | `${number}-${number}` | (string & {});
   /** `attempts` (10) counts the first run. The wait doubles from `delay` (`'1s'`) to `maxDelay` (`'5m'`), with jitter. */
@@ -42,23 +42,32 @@ export interface ConsumerGroupOptions {
     maxDelay?: Duration;
   };
   /**
-   * No window of `per` starts more than `max` runs, over all pods. With `by`, each key has its own limit, or each tenant that
-   * a function gives. Events that have none share one. Default: no limit.
+   * At most `max` handler runs start in any window of `per`, across all pods. `by` gives each key its own limit, or
+   * each tenant that your function returns. Events without a key or tenant share one limit. Default: no limit.
    */
   rateLimit?: { max: number; per: Duration; by?: 'group' | 'key' | TenantOf };
-  /** Stops the group after `failures` (5) in a row, and runs one event each `probeEvery` (`'30s'`) until one succeeds. Default: off. */
+  /**
+   * A circuit breaker: stops the group after `failures` (default 5) in a row, then tries one event every `probeEvery`
+   * (default `'30s'`) until one succeeds. Default: off.
+   */
   breaker?: boolean | { failures?: number; probeEvery?: Duration };
   /** Whether a key's later events wait for its dead letter to be redriven or skipped (the default), or pass it. */
   onDead?: 'hold' | 'continue';
-  /** Silence after which another pod takes a process's events. A live process renews it. Default `'30s'`. */
+  /** How long a process may be silent before other pods take its events. Renewed automatically. Default `'30s'`. */
   lease?: Duration;
-  /** Aborts `ctx.signal` and counts as a failed attempt. The key stays shut until the handler settles. Default: none. */
+  /**
+   * How long a handler may run before `ctx.signal` aborts and the attempt counts as failed. The key's next event still
+   * waits until the handler returns or throws. Default: none.
+   */
   timeout?: Duration;
   /** `'at-most-once'` acknowledges before the handler runs: no retries, no order across pods, no recovery. Default `'at-least-once'`. */
   delivery?: 'at-least-once' | 'at-most-once';
   /** Remembers completed business IDs, by topic and type, for `ttl` (`'7d'`, or `'forever'`), in Redis or in `store`. `false` turns it off. */
   ledger?: false | { ttl?: Duration; store?: StoreSource<TransactionalLedger> };
-  /** Shares the concurrency among topics by weight (1 unless given). With `strict`, the heaviest with work takes it all. */
+  /**
+   * Shares the concurrency among topics by weight (default 1). With `strict`, the topic with the highest weight that
+   * has work gets all of it.
+   */
   priority?: { weights: Record<string, number>; strict?: boolean };
 }
 

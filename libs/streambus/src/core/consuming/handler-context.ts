@@ -3,7 +3,7 @@ import type { EventMeta } from '../events/entry.js';
 import type { EventTimes } from '../events/time.js';
 import type { Duration } from '../options.js';
 
-/** `'silent'` gives the event back at no cost, `'fail'` spends an attempt, `'fatal'` makes it a dead letter. */
+/** `'silent'` retries the event without spending an attempt, `'fail'` spends one, `'fatal'` makes a dead letter. */
 export type NackMode = 'silent' | 'fail' | 'fatal';
 
 /** What a handler knows about its event. `Tx` is the transaction type of the group's Postgres ledger. */
@@ -19,23 +19,23 @@ export interface HandlerContext<Tx = unknown> extends EventTimes {
   readonly key: string | undefined;
   /** The event's place among its key's events, from 1. Entries that other programs wrote have none. */
   readonly version: number | undefined;
-  /** The ID that this group's ledger records. */
+  /** The business ID by which this group deduplicates the event. */
   readonly businessId: string | undefined;
   /** What was stored beside the payload; empty if nothing was. */
   readonly meta: EventMeta;
-  /** From 1. A failure or a crash raises it; a shutdown does not. */
+  /** The attempt number, from 1. A failure or a crash raises it; a shutdown does not. */
   readonly attempt: number;
   /** Aborts on `timeout`, on cancel, at the end of the shutdown drain, and when another pod has taken the event over. */
   readonly signal: AbortSignal;
   /** The same on every run of this business ID in this group, in every release. Pass it to payment and mail APIs. */
   readonly idempotencyKey: string;
-  /** Carries the stream, group, ID and attempt. */
+  /** A logger that adds the stream, group, ID and attempt to each line. */
   readonly logger: Logger;
   /** With the Postgres ledger: the transaction that also records the event as done. Otherwise undefined. */
   readonly tx: Tx;
-  /** Ends this run by throwing. `delay` replaces the usual wait before the next one. */
+  /** Ends this run by throwing. `delay` replaces the usual wait before the next attempt. */
   nack(mode: NackMode, options?: { delay?: Duration }): never;
-  /** Ends this run by throwing, at no attempt cost, and holds the whole group on every pod for that long. */
+  /** Ends this run by throwing, without spending an attempt, and pauses the whole group on every pod for `duration`. */
   backOff(duration: Duration): never;
 }
 
@@ -45,5 +45,5 @@ export interface BatchItem<Event, Tx = unknown> {
   readonly ctx: HandlerContext<Tx>;
 }
 
-/** What the events of a batch share. `signal` aborts when that of any item does. */
+/** What the events of a batch share. `signal` aborts when any item's signal does. */
 export type BatchContext<Tx = unknown> = Pick<HandlerContext<Tx>, 'signal' | 'tx' | 'logger' | 'backOff'>;

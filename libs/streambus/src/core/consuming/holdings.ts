@@ -6,11 +6,11 @@ import { ReadyLanes } from './ready-lanes.js';
 /** The entries held behind one gate. They run one at a time, in order. */
 export class Lane {
   running: Delivery | undefined = undefined;
-  /** Among the busy lanes, while an entry runs. */
+  /** The lane's index among the busy lanes, while an entry runs. */
   place = 0;
-  /** The entries after it that are in the same batch. */
+  /** The entries after `running` that are in the same call of a batch handler. */
   alongside: Delivery[] | undefined = undefined;
-  /** The running entry was held under a name that Redis has since fenced, so its outcome counts for nothing. */
+  /** Redis fenced the consumer after the running entry started, so the entry's outcome is ignored. */
   disowned = false;
   /** An entry has gone back to Redis, so all later ones must follow it, even those that have yet to arrive. */
   returning = false;
@@ -63,7 +63,7 @@ export class Holdings {
     return this.count - this.runningCount;
   }
 
-  /** Whether one of these has the ledger field of another, or of an entry that is held. */
+  /** Whether any of `entries` shares its ledger field with another of them, or with an entry already held. */
   hasTwin(entries: readonly Pick<Delivery, 'ledgerField'>[]): boolean {
     const seen = new Set<string>();
     return entries.some(
@@ -95,7 +95,7 @@ export class Holdings {
     return this.begin((late ? this.late : this.fresh).shift());
   }
 
-  /** Adds ready entries that fit to one that has just started, up to `size` in all. Gives their lanes, with `first`. */
+  /** Fills a batch: adds ready entries that fit to `first`'s running entry, up to `size`. Returns all their lanes. */
   gather(first: Lane, size: number, fits: (delivery: Delivery) => boolean): Lane[] {
     const lanes: Lane[] = [];
     let room = size;
@@ -126,7 +126,7 @@ export class Holdings {
     else this.rest(lane);
   }
 
-  /** Gives back entries that Redis delivered in a reply that was lost. They are the last of their keys that are held. */
+  /** Hands back entries whose delivery reply was lost. For each key, they come after all entries that are held. */
   giveBackUnseen(deliveries: readonly Delivery[]): void {
     for (const delivery of deliveries) {
       if (!delivery.batch) continue;
@@ -152,7 +152,7 @@ export class Holdings {
     this.restEmptied();
   }
 
-  /** Gives back what is queued behind each running entry, but for as many as `keep` says. */
+  /** Hands back what is queued behind each running entry, except for the first `keep(running)` entries. */
   trimBusyLanes(keep: (running: Delivery) => number): void {
     for (const lane of this.busy.all) this.trim(lane, keep(lane.running!), { outcome: 'wait' });
   }
@@ -165,7 +165,7 @@ export class Holdings {
     this.restEmptied();
   }
 
-  /** Forgets everything, after Redis has given it to others. A running entry keeps its lane shut until it ends. */
+  /** Forgets all entries once Redis has given them to others. A running entry still blocks its lane until it ends. */
   disown(): void {
     for (const lane of new Set([...this.lanes.values(), ...this.ready, ...this.busy.all])) {
       if ((lane.running ?? lane.queue[0])?.batch === undefined && !lane.holdsGate) continue;
@@ -179,8 +179,8 @@ export class Holdings {
   }
 
   /**
-   * Take it only while no exchange is under way, and send it with the next. Then no entry can be on its way for a gate that
-   * it opens. `trimBusyLanes` and `shed` belong right before it, for the same reason.
+   * Call only between exchanges, and send the result with the next one. Then no entry can be in flight for a gate that
+   * the settlement opens. For the same reason, call `trimBusyLanes` and `shed` right before this.
    */
   takeSettlement(): Settlement | undefined {
     for (const lane of this.resting.splice(0)) {

@@ -5,7 +5,7 @@ export interface HandledEvent {
   namespace: string;
   group: string;
   topic: string;
-  /** The type's oldest name, and its others, under which the work may have been recorded too. */
+  /** The type's oldest name. `aliases` are its other names, under which the work may also have been recorded. */
   type: string;
   aliases?: readonly string[];
   /** The business ID, or `topic[:partition]/id` for an event without one. */
@@ -21,7 +21,7 @@ export interface LedgerPlace {
   stream: string;
 }
 
-/** Stored beside a ledger, so a backup of the ledger has the mark of its time. */
+/** A group's progress, stored beside the ledger so that a restored backup shows how old it is. */
 export interface LedgerMark {
   /** Rises with each mark. */
   count: number;
@@ -37,21 +37,21 @@ export interface LedgerState {
   mark?: LedgerMark;
 }
 
-/** Keeps handlers from running on a ledger that has gone back. */
+/** Keeps handlers from running on a ledger that has lost records, as after a restore or a failover. */
 export interface LedgerGuard {
   readonly stream: string;
-  /** Called before a transaction. What it gives is called with the state that the claim finds, and may throw `LedgerInDoubt`. */
+  /** Call before a transaction. Pass the state found inside it to the returned check; it may throw `LedgerInDoubt`. */
   expect(): (found: LedgerState) => void;
   /** The ledger has committed a row with this type and business ID. */
   committed(record: HandledEvent): void;
 }
 
-/** The ledger may have gone back. No handler has been called. */
+/** The ledger may have lost records, as after a restore or a failover. No handler has been called. */
 export class LedgerInDoubt extends Error {}
 
 /** A ledger outside Redis that commits together with the handler's own writes. */
 export interface TransactionalLedger<Tx = unknown> {
-  /** Never set. It keeps one kind of store from compiling in another's place. */
+  /** For type checking only, and never set: passing another kind of store as a ledger fails to compile. */
   readonly storeFor?: { ledger: Tx };
   /** @internal */
   readonly positions: Positions;
@@ -69,8 +69,9 @@ export interface TransactionalLedger<Tx = unknown> {
     guard?: LedgerGuard,
   ): Promise<'ran' | 'duplicate'>;
   /**
-   * Like `runOnce`, for several records of one type in one transaction. It says which of them are new, to `work` too. That
-   * is not called if none is.
+   * Like `runOnce`, for several records of one type in one transaction. Both `work` and the caller are told which
+   * records are new. `work` is not called if none is.
+   *
    * @internal
    */
   runAllOnce(
@@ -81,9 +82,9 @@ export interface TransactionalLedger<Tx = unknown> {
   ): Promise<boolean[]>;
   /** @internal */
   state(place: LedgerPlace): Promise<LedgerState>;
-  /** @internal Stores a mark, unless the state is no longer the expected one. Says whether it has. */
+  /** @internal Stores a mark, unless the state is no longer the expected one. Returns whether it was stored. */
   swapMark(place: LedgerPlace, expected: LedgerState, mark: LedgerMark): Promise<boolean>;
-  /** @internal Whether it has a row for each of one group's records, however old. */
+  /** @internal Whether the ledger has a row, however old, for each of these records of one group. */
   hasAll(records: readonly HandledEvent[]): Promise<boolean>;
   /** @internal Removes a bounded number of the group's records older than `ttlMs`, and says whether more are left. */
   sweep(scope: Pick<HandledEvent, 'namespace' | 'group'>, ttlMs: number): Promise<boolean>;

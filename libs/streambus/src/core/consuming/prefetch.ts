@@ -6,7 +6,7 @@ const AHEAD_MS = 100;
 /** Work that would take this long to reach goes back for other pods. */
 const TOO_FAR_AHEAD_MS = 1_000;
 const MAX_HELD = 1_000;
-/** Up to this many busy streams each hold as much as one alone, so that their batches stay large. */
+/** Up to this many busy streams may each hold the full `MAX_HELD`, so that their batches stay large. */
 const FULL_STREAMS = 6;
 /** With batches: enough for some to run while the next fills. */
 const HELD_BATCHES = 4;
@@ -21,13 +21,16 @@ const MAX_BATCH_BYTES = 512 * 1024;
 export interface Demand {
   want: number;
   bytes: number;
-  /** The most waiting entries of one key. */
+  /** The most waiting entries to deliver for one key. */
   depth: number;
-  /** The most waiting entries to give while new ones are unread. */
+  /** The most waiting entries to deliver while new ones are unread. */
   share: number;
   /** Of the waiting entries, the newest come first. */
   newestFirst?: boolean;
-  /** For a breaker's probe: how many new entries to read, of which all but the last wait, and which due key to take, from 0 to 1. */
+  /**
+   * For a breaker's probe. `reach` new entries are read, and all but the last are postponed. `lot`, from 0 to 1, picks
+   * one of the keys that are due.
+   */
   probe?: { reach: number; lot?: number };
 }
 
@@ -43,7 +46,7 @@ export class Prefetch {
     private readonly concurrency: number,
     /** How many of the group's streams have work. They share its bounds. */
     private readonly busyStreams: () => number,
-    /** Of its largest batch handler, or 1. */
+    /** The size of the group's largest batch handler, or 1. */
     private readonly batchSize: number,
   ) {}
 
@@ -55,7 +58,7 @@ export class Prefetch {
     if (count > 0) this.entrySize = bytes / count;
   }
 
-  /** `coming` entries have been read, and count as held. */
+  /** `coming` is the number of entries that have been read but not yet delivered. They count as held. */
   demand(coming: number): Demand {
     const { holdings, concurrency, batchSize } = this;
     const streams = Math.max(1, this.busyStreams());
@@ -64,7 +67,7 @@ export class Prefetch {
       Math.max(MAX_HELD * Math.min(streams, FULL_STREAMS), 2 * concurrency, HELD_BATCHES * batchSize) / streams,
     );
     const limit = Math.min(most, Math.ceil((concurrency * Math.max(2 * batchSize, depth)) / streams));
-    // Slots stand empty because all that is held waits behind running entries. Other keys must not wait for those.
+    // Starving: slots are free, but every held entry waits behind a running one. Fetch more, so other keys can run.
     const starving = coming === 0 && this.starving();
     const room = starving
       ? Math.min(Math.max(limit - holdings.count, concurrency), most + concurrency - holdings.count)

@@ -1,6 +1,6 @@
 import type { GroupOptions } from './group-options.js';
 
-/** A consumer, as the choice among them sees it. */
+/** What `Priority` needs to know about a consumer. */
 export interface Contender {
   readonly topic: string;
   /** It has an entry that may start now. */
@@ -39,7 +39,10 @@ export class Priority<Consumer extends Contender> {
     return this.consumers.some(({ ready }) => ready);
   }
 
-  /** Undefined if nothing may start. With weights that includes waiting for a topic's next batch, or fast handlers would share by fetch. */
+  /**
+   * Undefined if nothing may start. With weights, it also waits for the next batch of the topic whose turn it is;
+   * otherwise the fetch rate, not the weights, would decide the shares of fast handlers.
+   */
   next(): Consumer | undefined {
     if (this.consumers.length === 1) return this.consumers.find(({ ready }) => ready);
     let best: Share<Consumer> | undefined;

@@ -3,8 +3,8 @@ import type { Demand } from './prefetch.js';
 const MOST_PASSED = 400;
 
 /**
- * What to fetch for a breaker's next probe. A burst of bad events looks like an outage, so the probes sample all that is open. They
- * take turns: one tries the newest event within a reach that doubles, and the next a waiting key drawn by lot.
+ * What to fetch for a breaker's next probe. A burst of bad events looks like an outage, so probes sample widely. They
+ * alternate: the last of the next 1, 2, 4, ... (up to 400) new events, then a random waiting key.
  */
 export function probeDemand(probes: number): Demand {
   const one = { want: 1, bytes: 1, depth: 1 };

@@ -22,7 +22,7 @@ export class ReadyLanes<Lane> {
     return lane;
   }
 
-  /** Asks about each lane once, in order. */
+  /** Filters the queue, calling `stays` once per lane, in order. */
   keep(stays: (lane: Lane) => boolean): void {
     this.lanes = this.all.filter(stays);
     this.next = 0;

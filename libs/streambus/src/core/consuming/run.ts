@@ -47,7 +47,7 @@ export class Nack extends Error {
   }
 }
 
-/** `type` is the name that the entry has. */
+/** `type` is the type name as stored in the entry. */
 export function idempotencyKeyOf(
   { namespace, group, topic, partition }: Omit<Origin, 'stream' | 'logger'>,
   { id, type, businessId }: { id: string; type: string; businessId: string | undefined },
@@ -59,7 +59,7 @@ export function idempotencyKeyOf(
 interface Shared {
   controller?: AbortController;
   logger?: Logger;
-  /** The entries that it is about, with their personal data. */
+  /** The run's entries with their personal data decrypted, so that those values can be removed from errors. */
   opened?: readonly (readonly string[])[];
   interruption?: Interruption;
   nack?: Nack;
@@ -124,7 +124,7 @@ export class Run extends EventFacts implements HandlerContext, Cause {
     return this.meta.correlationId ?? this.causationId;
   }
 
-  /** It stands even if the handler caught what `nack` threw. */
+  /** Set even if the handler caught what `nack` threw. */
   get nacked(): Nack | undefined {
     return this.#shared.nack;
   }
@@ -133,7 +133,7 @@ export class Run extends EventFacts implements HandlerContext, Cause {
     return this.#shared.interruption;
   }
 
-  /** The context of a further handler, which has its own copy of the event and shares this one's fate. */
+  /** The context for another handler of the same event: its own copy of the event, but the same signal and nack. */
   sibling(event: DecodedEvent, tx: unknown): Run {
     const run = new Run(this.#origin, this.id, event, this.attempt, this.#fields);
     run.#shared = this.#shared;
@@ -155,7 +155,7 @@ export class Run extends EventFacts implements HandlerContext, Cause {
     return failureWithoutPersonalData(thrown, run.#shared.opened ?? []);
   }
 
-  /** Has `listener` called if this run's failure is the event's last. */
+  /** Registers a listener that is called if this run fails and the group gives up on the event. */
   static onGiveUp(run: Run, listener: (thrown: unknown) => void): void {
     run.#shared.onGiveUp = listener;
   }

@@ -39,7 +39,7 @@ const LEDGER_RETRY_MS = 250;
 
 export interface RunnerParts {
   origin: Origin;
-  /** The group's name today, if it has been renamed. */
+  /** The group's current name, if it differs from the stored `origin.group`. */
   name?: string;
   personal?: PersonalData;
   context?: ContextOptions;
@@ -47,7 +47,7 @@ export interface RunnerParts {
   /** By type. */
   handlers: ReadonlyMap<string, Handler>;
   decoder: EntryDecoder;
-  /** As `sharedTypesOf` gives them. */
+  /** The types that the group handles on several topics, each with those topics. */
   sharedTypes?: ReadonlyMap<string, readonly string[]>;
   ledger: TransactionalLedger | undefined;
   ledgerGuard?: LedgerGuard;
@@ -70,9 +70,9 @@ interface Call {
 /** Takes a delivery of one stream through its handler, and says what came of it. */
 export class Runner {
   readonly labels: GroupLabels;
-  /** What `interrupt` reaches. */
+  /** The runs in progress, which `interrupt` can abort. */
   readonly runs = new SlotList<Pick<Run, 'id' | 'interrupt'>>();
-  /** Of the key store, while personal data cannot be opened. */
+  /** Reports failures of the key store, during which personal data cannot be decrypted. */
   readonly keysTrouble: FailureLog;
   private readonly reportedStuck = new Set<string>();
 
@@ -100,7 +100,7 @@ export class Runner {
     }
   }
 
-  /** What a script needs to know of an entry. The payload is read only if the envelope does not tell. Never throws. */
+  /** An entry's type, key and ledger field, for the scripts. Reads the payload only if it has to. Never throws. */
   identify(fields: readonly string[]): { type: string | undefined; key: string | undefined; field: string } {
     const { type, key, meta } = this.parts.decoder.envelope(fields);
     const definition = this.parts.decoder.definitionOf(type);
@@ -111,14 +111,14 @@ export class Runner {
         return { type, key, field: ledgerFieldOf({ definition, businessId: businessId.toWellFormed() }) };
       if (businessId === undefined && !handler.definition.businessIdOf) return { type, key, field: '' };
     }
-    // A function may need personal values, which only a run opens.
+    // A `businessId` function may read personal values, which are decrypted only when the entry runs.
     const needsAll = handler?.businessIdOf && handler.businessIdOf.property === undefined;
     const entry = this.read(needsAll ? fields : omitted(fields));
     const field = entry.kind === 'event' ? ledgerFieldOf(entry) : entry.kind === 'invalid' ? '' : UNKNOWN_FIELD;
     return { type: entry.type, key: entry.key, field };
   }
 
-  /** Has the keys and the permits of these deliveries fetched together. */
+  /** Starts fetching the encryption keys and rate-limit permits of all these deliveries at once. */
   expect(deliveries: readonly Delivery[]): void {
     this.parts.personal?.expect(deliveries.map(({ fields }) => fields));
     const tenants = this.parts.flow?.tenants;
@@ -128,7 +128,7 @@ export class Runner {
     }
   }
 
-  /** Undefined if only its run can tell the tenant, or can report why it has none. */
+  /** Undefined if the entry cannot be decoded yet or the tenant function throws. The run then deals with it. */
   private readAhead({ id, fields, attempt }: Delivery): Delivery['ahead'] {
     const decoded = this.read(fields);
     if (decoded.kind !== 'event') return undefined;
@@ -142,7 +142,7 @@ export class Runner {
     }
   }
 
-  /** Undefined without a limit for each tenant or key. Events that have none share the empty one. */
+  /** Undefined unless the rate limit is per tenant or key. Events without one share the tenant `''`. */
   private tenantOf(run: Run, { event, type, definition }: DecodedEvent, fields: readonly string[]): string | undefined {
     const by = this.parts.options.rateLimit?.by;
     if (typeof by !== 'function') return by === 'key' ? (run.key ?? '') : undefined;
@@ -192,7 +192,7 @@ export class Runner {
     const decoded = delivery.ahead?.decoded ?? this.read(delivery.fields);
     if (decoded.kind !== 'event') return this.unreadable(delivery, decoded);
     if (delivery.ledgerField === UNKNOWN_FIELD) {
-      // The ledger has not been asked about it yet. It is, when the entry is fetched again.
+      // The ledger has not been checked for this entry yet. Hand it back, so that the next fetch checks it.
       stored.ledgerField = ledgerFieldOf(decoded);
       if (delivery.batch) return { outcome: 'wait' };
     }
@@ -285,7 +285,7 @@ export class Runner {
       async (tx) => {
         run.tx = tx;
         await invoke();
-        // Whoever took the event over may have moved on to its key's later ones, so this work must not commit after theirs.
+        // The new owner may have handled later events of the key already, so this work must not commit after them.
         if (run.interruption === 'fenced') throw run.signal.reason;
       },
       this.parts.ledgerGuard,
@@ -294,7 +294,7 @@ export class Runner {
     return result === 'duplicate' ? DUPLICATE : SUCCEEDED;
   };
 
-  /** May throw, or give a promise. */
+  /** Not async, to save a promise: it may throw synchronously or return a promise. */
   private readonly callHandlers = (call: Call): unknown => {
     const { invokes } = this.parts.handlers.get(call.decoded.type)!;
     call.ticket?.started();
@@ -327,7 +327,7 @@ export class Runner {
   private timeOut(run: Run): void {
     run.logger.warn(
       { timeoutMs: this.parts.options.timeoutMs },
-      'Handler timed out; its key stays shut until it settles',
+      'Handler timed out; later events of its key wait until it returns or throws',
     );
     run.interrupt('timeout');
   }
@@ -353,7 +353,10 @@ export class Runner {
     const leftMs = (delivery.failingSince ?? now) + (retry.forMs ?? Infinity) - now;
     const isLast = retry.forMs === undefined ? attempts >= retry.attempts : leftMs <= 0;
     if (!permanent && (await ticket?.failed(error, isLast))) {
-      run.logger.warn({ error, stack }, 'Handler failed as others do; that costs no attempt');
+      run.logger.warn(
+        { error, stack },
+        'Handler failed during what the breaker takes for an outage; that costs no attempt',
+      );
       return { outcome: 'wait' };
     }
     if (!delivery.batch || permanent || isLast) {

@@ -1,6 +1,6 @@
 /**
- * Lets one suspect at a time run in this process, whichever group or bus it belongs to. If the process then dies, that
- * entry takes the blame, and the others that were fetched beside the real poison never do.
+ * Lets one suspect at a time run in this process, across all groups and buses. If the process then dies, only that
+ * entry is blamed, not the innocent ones that were fetched with it.
  */
 class SuspectTurn {
   private consumer: object | undefined;

@@ -21,7 +21,7 @@ export interface CopierParts {
   personal: PersonalData;
 }
 
-/** Makes the copies by which an event reaches its instances. Whoever makes them, they have the same business IDs. */
+/** Copies an event to the saga instances that it is for. Every process gives a copy the same business ID. */
 export class Copier {
   private readonly decoders = new Map<string, EntryDecoder>();
 
@@ -41,14 +41,14 @@ export class Copier {
     return this.decoders.get(topic.name)!;
   }
 
-  /** The entry with its personal data, which an instance's ID may follow from. Undefined if it has none. */
+  /** Decrypts the entry's personal data, which the correlation may read. Undefined if the entry has none. */
   open({ topic }: StreamRef, fields: readonly string[]): Promise<readonly string[]> | undefined {
     return isSealed(fields) ? this.parts.personal.openOne(fields, this.decoderOf(topic)) : undefined;
   }
 
   /**
-   * None for a type that is not the saga's. Throws a `PermanentError` if the entry gives no ID. One that this process cannot
-   * read goes by its stored payload, so that its instance waits for it.
+   * Empty for a type that the saga does not read. Throws a `PermanentError` if the entry gives no instance ID. An entry
+   * that this process cannot decode is correlated by its raw payload, so that its instance waits for it.
    */
   copiesOf(stream: StreamRef, id: string, fields: readonly string[], opened = fields): EncodedEvent[] {
     const { saga } = this;

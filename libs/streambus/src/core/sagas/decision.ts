@@ -38,7 +38,7 @@ export interface DecisionParts {
   publisher: EventPublisher;
   personal: PersonalData;
   context?: ContextOptions;
-  /** For a topic that the saga reads. */
+  /** Looks up a topic that the saga reads. */
   topicOf: (name: string) => Topic;
 }
 
@@ -59,7 +59,7 @@ export class Decision {
   readonly personal: PersonalValues[] = [];
   /** For the step's own entry. */
   meta: EventMeta;
-  /** The step that it goes on from, unless it begins an instance. */
+  /** The previous step; undefined if this step begins an instance. */
   private readonly before: Step | undefined;
   private readonly atMs: number;
   private readonly setAt: number;
@@ -67,7 +67,7 @@ export class Decision {
   private readonly deadlines: Map<string, Deadline>;
   private readonly methods: string[] = [];
   private readonly published: Promise<EncodedEvent[]>[] = [];
-  /** Of its events, those that an earlier try has stored. */
+  /** The events of this step that an earlier attempt has already stored. */
   private stored: readonly string[] | undefined;
   private opened: ReturnType<SagaStates['open']> | undefined;
   private owners: StateOwners | undefined;
@@ -90,7 +90,7 @@ export class Decision {
     this.stored = storedBefore(step, run.version!);
   }
 
-  /** `copyId` is that of the entry that holds it. */
+  /** `copyId` is the ID of the copy's entry in the saga's topic. */
   async onEvent(received: Received, role: Role, copyId: string): Promise<void> {
     const { definition, copier, parts } = this.saga;
     const { topic, type, fields, source: { id } = { id: copyId } } = received;
@@ -109,18 +109,18 @@ export class Decision {
     await this.call(method, [event], facts, ownersOf(decoded, opened));
   }
 
-  /** It runs in its own context. The start's entry is the one that fails, so the error says whose failure it is. */
+  /** Applies an early event in its own context. A failure is charged to the start event, so the error says so. */
   async onEarlyEvent({ payload, id, meta }: HistoryEntry<Received>): Promise<void> {
     try {
       await this.within(carriedMeta(meta), () => this.onEvent(payload, 'on', id));
     } catch (cause) {
       if (cause instanceof StreamBusError) throw cause;
-      const message = `The ${payload.type} event that came before this start has failed. Mend that and redrive this, since a skip would drop the start: ${describeFailure(cause).message}`;
+      const message = `The ${payload.type} event that came before this start has failed. Fix the cause and redrive this dead letter, since a skip would also drop the start: ${describeFailure(cause).message}`;
       throw new (cause instanceof PermanentError ? PermanentError : Error)(message, { cause });
     }
   }
 
-  /** Where the deadline's own entry has not come yet, it runs in the context of the last step, and not of the next event. */
+  /** If the deadline's own entry has not arrived yet, the method gets the last step's meta, not the next event's. */
   async onDeadline({ name, dueMs, stored }: Deadline, isOwnEntry: boolean): Promise<void> {
     const method = this.saga.definition.deadlines.get(name) ?? this.lacking(`@OnDeadline(${quote(name)})`);
     if (!isOwnEntry) this.meta = carriedMeta(this.last!.meta);
@@ -163,7 +163,7 @@ export class Decision {
     }
   }
 
-  /** What is to be encrypted of its step. */
+  /** The parts of the step to encrypt. */
   personalIn({ state }: Step): Omit<PersonalValues, 'values'>[] {
     return this.owners?.partsOf(state.fields, this.run.key!) ?? [];
   }
@@ -188,12 +188,12 @@ export class Decision {
     this.owners?.afterCall(owners);
   }
 
-  /** `opened` has the last step with its personal data, if it has any. */
+  /** `opened` is the last step's entry with its personal data decrypted, if it has any. */
   private stateOf(opened: readonly string[] | undefined): ReturnType<SagaStates['open']> {
     const { states, definition, parts } = this.saga;
     if (opened && !parts.personal.given) this.lacking('key store');
     const step = opened ? (payloadOf(readEnvelope(opened, {})) as Step) : this.before;
-    // Format 2 stored plain values that were injected.
+    // In stored format 2, the state also included injected plain values.
     const state = states.open(step?.state, { holdsInjected: step?.atMs === undefined });
     if (definition.personalFields.length === 0) return state;
     const instances = { fresh: states.open().instance, current: state.instance };
@@ -207,7 +207,7 @@ export class Decision {
     return opened;
   }
 
-  /** An ordinary failure, so that a process with other code gets its turn. */
+  /** Throws a retryable error, so that a process with another version of the code can try. */
   private lacking(what: string): never {
     throw new Error(
       `${this.saga.definition.target.name} has no ${what}. Deploy a version that has, or skip this entry.`,
@@ -228,7 +228,7 @@ export class Decision {
         assertOpen();
         assertKnownOptions(options, ['businessId', 'meta', 'occurredAt'], 'ctx.publish');
         const encoding = this.saga.parts.publisher.publish([event], options, (encoded) => Promise.resolve(encoded));
-        // `toStep` hears of a failure, unless the step throws first.
+        // `toStep` reports a failure. This prevents an unhandled rejection if the step throws before that.
         encoding.catch(() => {});
         this.published.push(encoding);
       },
@@ -236,7 +236,7 @@ export class Decision {
         assertOpen();
         if (!deadlines.has(name))
           throw new PermanentError(`${target.name} has no @OnDeadline(${quote(String(name))}). Add one.`);
-        // Time must pass, or one that sets itself again would keep the next event out for good.
+        // At least 1 ms, or a deadline that keeps setting itself would block the next event forever.
         const dueMs = this.atMs + Math.max(1, parseOptions(deadlineSchema, { after }, 'ctx.deadline').after);
         this.deadlines.set(name, { name, setAt: this.setAt, dueMs, inOrder: true });
       },
@@ -246,7 +246,7 @@ export class Decision {
   }
 }
 
-/** By its seals, or by its class if it has no personal value. */
+/** The subjects of the event's encrypted values or, if it has none, the subject that its class derives. */
 function ownersOf({ definition: { subjectOf }, event, type }: DecodedEvent, opened: readonly string[]): Owner[] {
   const owners = revealedIn(opened).flatMap((part) => part.owners);
   const subject = owners.length === 0 && deriveIdentifier(subjectOf, event, 'subject', type);

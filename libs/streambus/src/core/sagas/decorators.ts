@@ -9,35 +9,44 @@ import { ClassMark, MethodMark } from '../marks.js';
 import type { Duration } from '../options.js';
 import type { PublishOptions } from '../publishing/event-publisher.js';
 
-/** The options of `@DurableSaga`. The inherited ones are those of the consumer group that runs it. */
+/** The options of `@DurableSaga`. The inherited options configure the consumer group that runs the saga. */
 export interface DurableSagaOptions extends Pick<
   ConsumerGroupOptions,
   'formerly' | 'from' | 'concurrency' | 'retry' | 'lease' | 'timeout'
 > {
-  /** How long an `@On` event that comes before its instance's start is kept for it. Default `'1d'`. */
+  /** How long an `@On` event that arrives before its instance has started is kept for that start. Default `'1d'`. */
   keepEarly?: Duration;
-  /** What a `@StartOn` event does for an ID that has ended: `true` begins a new instance, and `'ignore'` nothing. Default: it is a dead letter. */
+  /**
+   * What a `@StartOn` event does if its instance has ended: `true` begins a new instance, and `'ignore'` drops the
+   * event. Default: the event becomes a dead letter.
+   */
   restart?: boolean | 'ignore';
-  /** `false` says that no field holds personal data. A saga that reads `@Personal` fields must say that, or mark its own. */
+  /**
+   * Set to `false` to declare that no field of the saga holds personal data. A saga that reads events with `@Personal`
+   * fields must either do that or mark its own fields `@Personal`.
+   */
   keepsPersonalData?: boolean;
 }
 
-/** What a step of a saga can do. It all takes effect together with the instance's fields, once the step has returned. */
+/** What a saga's step can do. Its calls take effect after the step returns, together with the instance's new state. */
 export interface SagaContext extends EventTimes {
   /** The instance's ID. */
   readonly sagaId: string;
-  /** That of the event, or for a deadline that of the step which set it. */
+  /** The event's meta. In a deadline's step, the meta of the step that set the deadline. */
   readonly meta: EventMeta;
-  /** From 1. */
+  /** The attempt number, from 1. */
   readonly attempt: number;
   readonly logger: Logger;
-  /** Aborts as a handler's does. */
+  /** Aborts in the same cases as `HandlerContext.signal`, such as a timeout or a shutdown. */
   readonly signal: AbortSignal;
-  /** Publishes the event once. */
+  /** Publishes the event after the step has returned. It is published once, even if the step is retried. */
   publish(event: object, options?: Pick<PublishOptions, 'businessId' | 'meta' | 'occurredAt'>): void;
-  /** Has the `@OnDeadline` of this name called that long after this step's event was stored, or its deadline was due. It replaces the instance's deadline of that name. */
+  /**
+   * Sets a deadline: the `@OnDeadline(name)` method runs when `after` has passed. The time counts from when this step's
+   * event was stored, or its deadline was due. Replaces the instance's deadline of the same name.
+   */
   deadline(name: string, after: Duration): void;
-  /** Does nothing if there is no such deadline. */
+  /** Cancels the instance's deadline of this name. Does nothing if there is none. */
   cancelDeadline(name: string): void;
   /** Ends the instance and its deadlines. Later `@On` events for its ID have no effect. */
   end(): void;
@@ -57,7 +66,10 @@ export function DurableSaga(name: string, options: DurableSagaOptions = {}): Cla
   return (target) => sagaMark.set(target, { name, options });
 }
 
-/** Marks a step that begins the instance whose ID `correlate` gives, if it has not begun. It runs once for an instance. */
+/**
+ * Marks a step that starts a saga instance, unless it has started already. `correlate` gives the instance's ID from the
+ * event. The step runs once per instance.
+ */
 export function StartOn<Event extends object>(
   eventClass: EventClass<Event>,
   correlate: IdentifierOf<NoInfer<Event>> | (keyof NoInfer<Event> & string),
@@ -65,7 +77,10 @@ export function StartOn<Event extends object>(
   return (prototype, method) => stepMark.add(prototype, method, { role: 'start', eventClass, correlate });
 }
 
-/** Marks a step of the open instance whose ID `correlate` gives. */
+/**
+ * Marks a step that handles an event for an instance that has started and not ended. `correlate` gives the instance's
+ * ID from the event.
+ */
 export function On<Event extends object>(
   eventClass: EventClass<Event>,
   correlate: IdentifierOf<NoInfer<Event>> | (keyof NoInfer<Event> & string),
@@ -73,7 +88,7 @@ export function On<Event extends object>(
   return (prototype, method) => stepMark.add(prototype, method, { role: 'on', eventClass, correlate });
 }
 
-/** Marks the step that runs when the deadline of this name has passed. It gets the `SagaContext` alone. */
+/** Marks the step that runs when the deadline of this name has passed. Its only argument is the `SagaContext`. */
 export function OnDeadline(name: string): EventMethodDecorator<SagaContext, never> {
   return (prototype, method) => stepMark.add(prototype, method, { role: 'deadline', name });
 }

@@ -45,7 +45,7 @@ const optionsSchema = z.strictObject({
   timeout: timerDuration.optional(),
 });
 
-/** Undefined for a class that is no saga. Fails with `INVALID_CONFIG`. */
+/** Undefined for a class that is not a saga. Fails with `INVALID_CONFIG`. */
 export function sagaOf(target: Class) {
   const declared = sagaMark.of(target);
   const steps = stepMark.of(target);
@@ -97,7 +97,7 @@ export function sagaOf(target: Class) {
   return { target, name, storedAs, keepEarlyMs, restart, patienceMs, groupOptions, inputs, deadlines, personalFields };
 }
 
-/** By the type's oldest name, so that a rename changes nothing. */
+/** Pass the type's oldest name, so that renaming the type does not change the result. */
 export function inputName({ topic, type }: { topic: string; type: string }): string {
   return `${topic} ${type}`;
 }

@@ -16,7 +16,7 @@ export const RECEIVED = 'saga.received';
 export const DEADLINE = 'saga.deadline';
 export const STEP = 'saga.step';
 
-/** Servers' clocks are taken to differ by less. Where they differ by more, a saga does not wait for the slower one. */
+/** The assumed limit on clock differences between servers. Beyond it, a saga does not wait for the slower one. */
 export const MAX_SKEW_MS = 60_000;
 
 /** An event, copied to the instance that it is for. */
@@ -26,7 +26,7 @@ export interface Received {
   /** Its entry, as it is stored. */
   fields: readonly string[];
   roles: Role[];
-  /** Where that entry is. Absent in format 2. */
+  /** Where the original entry is. Absent in stored format 2. */
   source?: { stream: string; id: string };
 }
 
@@ -38,50 +38,50 @@ export interface PassedDeadline {
 }
 
 export interface Deadline extends PassedDeadline {
-  /** It fires before any later event, whether or not its schedule has. Absent in format 2, which did not record `lost`. */
+  /** The deadline fires before any later event, even if its schedule is late. Absent in stored format 2. */
   inOrder?: true;
-  /** By an operator. It no longer fires. */
+  /** Set if an operator has skipped or cancelled the deadline. It then no longer fires. */
   lost?: 'skipped' | 'cancelled';
-  /** As in a `Refusal`, if its step has had one. */
+  /** `Refusal.stored`, if a stream has refused events of this deadline's step. */
   stored?: string[];
 }
 
-/** A stream has refused its share of a step's events. They are named `<topic> <type>`. */
+/** Records that a stream refused some of a step's events. Events are listed as `<topic> <type>`. */
 export interface Refusal {
   error: string;
   stored: string[];
   refused: string[];
-  /** The step was a deadline's, which keeps `stored` by itself. */
+  /** The refused step was a deadline's. The deadline then keeps its own `stored` list. */
   ofDeadline?: true;
 }
 
 /** What a step has decided, and the whole instance after it. */
 export interface Step {
-  /** The version of the entry that it dealt with. With `partial`, that entry needs a further step. */
+  /** The version of the entry that this step dealt with. With `partial`, that entry needs a further step. */
   cause: number;
   partial?: true;
-  /** Those that ran. None in a step that only amends the one before. */
+  /** The methods that ran. Empty in a step that only amends the previous one. */
   methods: string[];
-  /** What it was for, if not for that entry: a deadline, or an operator's action. */
+  /** What the step dealt with, if not the `cause` entry's event: a deadline, or an operator's action. */
   on?: string;
-  /** The versions of the early events that it has applied too. */
+  /** The versions of the early events that this step also applied. */
   early?: number[];
-  /** When the instance's history began. Retention keeps all from there. */
+  /** When the instance's history began. Retention keeps everything from this time on. */
   startedMs: number;
-  /** The inputs whose `@StartOn` has run. Empty while it has not begun. */
+  /** The inputs whose `@StartOn` has run. Empty until the instance has begun. */
   startedBy: string[];
-  /** The instance's time, and the greatest ID of an event that it has had. Absent in format 2. */
+  /** The instance's time, and (`latest`) the highest ID among the events it has received. Absent in format 2. */
   atMs?: number;
   latest?: string;
   state: StoredState;
   /** In a saga with `@Personal` fields: the subjects of the events that the instance has had. */
   subjects?: Owner[];
   deadlines: Deadline[];
-  /** That of the deadlines which this step sets. Default: `cause`. */
+  /** The `setAt` of the deadlines that this step sets. Default: `cause`. */
   setAt?: number;
   cancelled: PassedDeadline[];
   published: EncodedEvent[];
-  /** The ID of the step that decided on those events, if it is an earlier one. */
+  /** The ID of the step that decided on `published`, if that is an earlier step. */
   decidedIn?: string;
   refusal?: Refusal;
   ended: boolean;
@@ -115,12 +115,12 @@ export function hasBegun(step: Step | undefined): step is Step {
   return step !== undefined && step.startedBy.length > 0;
 }
 
-/** Of the events that an entry's own step is to publish, those that an earlier try has stored. */
+/** The events that an earlier attempt at the step for entry `cause` has already stored. */
 export function storedBefore(last: Step | undefined, cause: number): string[] | undefined {
   return last?.cause === cause && !last.refusal?.ofDeadline ? last.refusal?.stored : undefined;
 }
 
-/** Above that of every deadline that the instance has had. */
+/** A `setAt` higher than that of every deadline that the instance has had. */
 export function nextSetAt(last: Step | undefined, cause: number): number {
   return Math.max(cause, (last?.setAt ?? last?.cause ?? 0) + 1);
 }
@@ -143,7 +143,7 @@ export function historyClasses(name: string) {
   };
 }
 
-/** An instance's entries, by default all and newest first. It reads on only as far as it is asked. */
+/** An instance's entries, by default all and newest first. Pages are read lazily. */
 export async function* historyOf(
   reader: KeyReader,
   name: string,
@@ -157,7 +157,7 @@ export async function* historyOf(
   }
 }
 
-/** The instance's last step, and its key's version. Every step begins so, and therefore it parses no other entry. */
+/** The instance's last step, and its key's version. Runs before every step, so it parses no other entry. */
 export async function readInstance(reader: KeyReader, name: string, id: string) {
   let version: number | undefined;
   for (let from: number | undefined, limit = FIRST_PAGE; from !== 0; limit = KEY_PAGE_ENTRIES) {
@@ -186,7 +186,7 @@ export function carriedMeta(meta: EventMeta, carried: EventMeta = {}): EventMeta
   return carried;
 }
 
-/** The schedule of a deadline. Its name is the step's own, so a late repeat of one step cannot replace another's. */
+/** The schedule of a deadline. Its name includes `setAt`, so a repeated step cannot replace a later step's schedule. */
 export function deadlineSchedule(saga: string, id: string, deadline: PassedDeadline, meta: EventMeta): DueEvent {
   const { name, setAt, dueMs } = deadline;
   return {

@@ -14,7 +14,7 @@ const ANYTHING: object = new Proxy(() => {}, {
   apply: () => ANYTHING,
 });
 
-/** Stands in for one object or function. What is read from it or returned by it is true where that would be false, and the reverse. */
+/** A stand-in for an injected value that inverts all that is read or returned: truthy becomes falsy, and back. */
 function opposite(value: unknown, owner?: unknown): unknown {
   if (Object(value) !== value) return value ? undefined : true;
   return new Proxy(() => {}, {
@@ -28,8 +28,8 @@ export function construct(target: Class, { args, properties }: Injected): Record
 }
 
 /**
- * The fields of a new instance that come from what is injected: those that hold it `'itself'`, and those `'derived'` from it,
- * as `this.fee = config.fee` is. They are the ones that change when the class is made with another argument.
+ * The fields of a new instance that come from injection: those that hold the injected value `'itself'`, and those
+ * `'derived'` from it (`this.fee = config.fee`). Found by constructing the class with other arguments and comparing.
  */
 export function injectedFields(target: Class, injected: Injected): Map<string, 'itself' | 'derived'> {
   const found = new Map<string, 'itself' | 'derived'>(
@@ -41,7 +41,7 @@ export function injectedFields(target: Class, injected: Injected): Map<string, '
   for (const { given, place, other } of probes) {
     const before = construct(target, injected);
     const probe = tryToConstruct(target, { ...injected, args: injected.args.with(place, other) });
-    // That the constructor fails on a missing value says nothing about a field that happens to equal the real one.
+    // If the constructor rejects the `opposite` stand-in, that says nothing about which fields are injected.
     if (!probe && other !== otherThan(given)) continue;
     const after = construct(target, injected);
     for (const [field, value] of Object.entries(before)) {
@@ -52,7 +52,7 @@ export function injectedFields(target: Class, injected: Injected): Map<string, '
   return found;
 }
 
-/** A field that differs by itself, as one with the time or a random ID does, is the instance's own. */
+/** A field that differs between two identical constructions, such as a time or a random ID, is not derived. */
 function isDerived(before: unknown, after: unknown, probed: unknown): boolean {
   return probed === ANYTHING || (isDeepStrictEqual(before, after) && !isDeepStrictEqual(before, probed));
 }
@@ -63,7 +63,7 @@ function otherThan(value: unknown): unknown {
   return typeof value === 'boolean' ? !value : ANYTHING;
 }
 
-/** A constructor may check its arguments. */
+/** Undefined if the constructor throws, as it may when it checks its arguments. */
 function tryToConstruct(target: Class, injected: Injected): Record<string, unknown> | undefined {
   try {
     return construct(target, injected);

@@ -25,7 +25,7 @@ export interface InstanceParts {
 
 export type StoredStep = Pick<HistoryEntry<Step>, 'id' | 'version' | 'payload' | 'meta'>;
 
-/** The history of one ID: what steps and operators read, add to and carry out. */
+/** One saga instance's history. Steps and operators use it to read, store and carry out steps. */
 export class Instance {
   constructor(
     private readonly parts: InstanceParts,
@@ -43,8 +43,8 @@ export class Instance {
   }
 
   /**
-   * Stores a step as the entry after `version`, or fails with `VERSION_CONFLICT`. IDs of the saga that have waited since before
-   * `expiredMs` are no longer listed from then on.
+   * Stores a step as the entry after `version`, or fails with `VERSION_CONFLICT`. Also removes from the `'waiting'`
+   * list the saga's IDs that have waited since before `expiredMs`.
    */
   async store(
     step: Step,
@@ -58,7 +58,7 @@ export class Instance {
     return { id: receipt!.id, version: version + 1, payload: step, meta };
   }
 
-  /** A step holds only what has passed as JSON already. */
+  /** Needs no JSON check: everything in a step has passed one already. */
   encode(step: Step, meta: EventMeta): EncodedEvent {
     return {
       topic: sagaTopic(this.saga),
@@ -70,12 +70,12 @@ export class Instance {
     };
   }
 
-  /** For a step that has the state of an earlier one as it is stored. That one's `meta` holds its personal values. */
+  /** Stores a step that reuses an earlier step's stored state. Pass that step's `meta`, which has its personal data. */
   amend(step: Step, meta: EventMeta, version: number, expiredMs?: number): Promise<StoredStep> {
     return this.store(step, this.encode(step, meta), meta, version, expiredMs);
   }
 
-  /** It can be done again for `forMs`, and nothing is published twice. */
+  /** Publishes the step's events. Safe to repeat within `forMs`: nothing is published twice. */
   publish({ id, payload: { published, decidedIn = id } }: StoredStep, forMs: number): Promise<unknown> | undefined {
     if (published.length === 0) return undefined;
     const mark = hash('sha256', JSON.stringify([this.saga, this.id, decidedIn]), 'base64url').slice(0, 22);
@@ -85,7 +85,7 @@ export class Instance {
     );
   }
 
-  /** It can be done again: a deadline that is published twice counts once. */
+  /** Adds and removes the step's deadline schedules. Safe to repeat: a deadline published twice counts once. */
   schedule({ payload: step, meta }: StoredStep): Promise<unknown> | undefined {
     const { saga, id } = this;
     const added = step.deadlines.filter(({ setAt, lost }) => setAt === (step.setAt ?? step.cause) && !lost);
@@ -97,7 +97,7 @@ export class Instance {
   }
 }
 
-/** A step that leaves the instance as `last` has it, or as an ID is before its first step. */
+/** A step that changes nothing: it has the state of `last`, or an empty state if there is no step yet. */
 export function unchanged(last: Step | undefined, cause: number, startedMs: number): Step {
   const { startedBy = [], state = { fields: {} }, deadlines = [], ended = false, atMs, latest, refusal } = last ?? {};
   const kept = { startedMs: last?.startedMs ?? startedMs, startedBy, atMs, latest, state, deadlines, refusal, ended };

@@ -3,7 +3,7 @@ import { hasBegun, type Step } from './history.js';
 /** A saga lists its `'open'` instances by their start and the `'due'` ones by their next deadline, and the IDs that are `'waiting'` to begin. */
 export type InstanceList = 'open' | 'due' | 'waiting';
 
-/** An ID's time in each list that has it. It changes in one commit with the step. */
+/** An instance's time in each list that it is on. Updated atomically with the step. */
 export type Listing = Partial<Record<InstanceList, number>>;
 
 export interface ListPosition {
@@ -11,7 +11,7 @@ export interface ListPosition {
   ms: number;
 }
 
-/** An instance with a deadline that an operator has skipped or cancelled stands at this time among the due ones. */
+/** The time in the `'due'` list of an instance with a deadline that an operator has skipped or cancelled. */
 export const LOST_MS = 0;
 
 export function listingOf(step: Step): Listing {

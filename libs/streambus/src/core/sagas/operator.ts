@@ -1,16 +1,16 @@
-// What an operator does to an instance. Each is a step of its own, stored on condition that no other has come between.
+// An operator's actions on an instance. Each is stored as a step, and retried if another entry is stored first.
 import { hasCode, quote, StreamBusError } from '../errors.js';
 import { hasBegun, type PassedDeadline, type Step } from './history.js';
 import { type Instance, unchanged } from './instance.js';
 
-/** Says whether it was still open. Fails with `NOT_FOUND`. */
+/** Returns whether the instance was still open. Fails with `NOT_FOUND`. */
 export function endInstance(instance: Instance): Promise<boolean> {
   return amend(instance, 'ended by an operator', ({ ended, deadlines }) =>
     ended ? undefined : { ended: true, deadlines: [], cancelled: deadlines, refusal: undefined },
   );
 }
 
-/** Also sets one again that was skipped or cancelled. Fails with `NOT_FOUND`. */
+/** Also restores a deadline that was skipped or cancelled. Fails with `NOT_FOUND`. */
 export async function moveDeadline(instance: Instance, name: string, dueMs: number): Promise<void> {
   await amend(instance, `deadline ${name} moved by an operator`, (step) => {
     const own = step.deadlines.find((deadline) => deadline.name === name);
@@ -42,7 +42,7 @@ export async function loseDeadline(instance: Instance, { name, setAt }: PassedDe
   }).catch((error: unknown) => (hasCode(error, 'NOT_FOUND') ? undefined : Promise.reject(error)));
 }
 
-/** Says whether `change` had one to make. */
+/** Returns false if `change` had nothing to change. */
 async function amend(
   instance: Instance,
   on: string,
@@ -52,12 +52,12 @@ async function amend(
     const { last, version } = await instance.read();
     if (version === 0)
       throw new StreamBusError('NOT_FOUND', `The saga has no instance ${quote(instance.id)}. Check its ID.`);
-    // Its process may have died before that, or this may repeat a call that did.
+    // Repeat the last step's scheduling: the process or operator call that stored it may have died before doing so.
     if (last) await instance.schedule(last);
     const step = unchanged(last?.payload, last?.payload.cause ?? 0, 0);
     const changes = change(step);
     if (!changes) return false;
-    // The last step's entry may be handled again, and then finds here what is left to do.
+    // Carry over the last step's unfinished work, since its entry may be handled again and looks for that here.
     const { partial, published = [], decidedIn = last?.id } = last?.payload ?? {};
     try {
       await instance.schedule(

@@ -7,8 +7,8 @@ const FIELDS: Path = ['state', 'fields'];
 const EMPTY = '[]';
 
 /**
- * Knows whose data the `@Personal` fields of an instance hold. A field belongs to the subject of each event whose step has
- * changed it. After a step without a subject, it belongs to all that the instance has met.
+ * Tracks whose data an instance's `@Personal` fields hold. A field belongs to the subject of each event whose step
+ * changed it. If a step without a subject changes it, it belongs to every subject the instance has seen.
  */
 export class StateOwners {
   /** Every subject that the instance has met. */
@@ -19,7 +19,7 @@ export class StateOwners {
   private readonly defaults: string[];
   private texts: string[];
 
-  /** `stored` is what has been opened of its last step. */
+  /** `stored` is the decrypted personal data of the instance's last step. */
   constructor(
     { target, personalFields }: SagaDefinition,
     private readonly instances: { fresh: Payload; current: Payload },
@@ -50,7 +50,7 @@ export class StateOwners {
     this.texts = texts;
   }
 
-  /** What is to be encrypted of a step with these fields. What is nobody else's belongs to the subject that `id` names. */
+  /** The parts of `fields` to encrypt, and their owners. If the instance has seen no subject, the owner is `id`. */
   partsOf(fields: Payload, id: string): Omit<PersonalValues, 'values'>[] {
     const unclaimed = this.met.length > 0 ? this.met : [{ subject: id }];
     return this.fields.flatMap((field, place) => {
@@ -75,7 +75,7 @@ export class StateOwners {
   }
 }
 
-/** Each subject once, under its later key. */
+/** Merges two lists of owners. For a subject in both, the entry in `later` wins. */
 function joined(earlier: readonly Owner[], later: readonly Owner[]): Owner[] {
   return [...new Map([...earlier, ...later].map((owner) => [owner.subject, owner])).values()];
 }

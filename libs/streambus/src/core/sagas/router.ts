@@ -25,18 +25,18 @@ export interface InputState {
   nowMs: number;
 }
 
-/** The input streams of one saga, and how far all its processes have come in them. */
+/** The input streams of one saga, and how far its processes have copied them. */
 export interface SagaInputs {
   look(): Promise<InputState[]>;
-  /** Its pages reach at least as far as the last look. */
+  /** This log's pages reach at least as far as the last `look()` reported. */
   readonly log: Pick<Log, 'page'>;
   note(stream: StreamRef, routed: string): Promise<void>;
 }
 
 /**
- * Copies a saga's events to its own topic in the order of their IDs, over all its streams. Several processes may do so at once:
- * each appends the same copies in the same order, and the topic drops repeats. It gives the order only. What it passes over,
- * or another process has copied, the group's handler copies again, so no event depends on it.
+ * Copies a saga's events to its own topic in the order of their IDs, over all its streams. Several processes may do so
+ * at once: each appends the same copies in the same order, and the topic drops repeats. The router only provides the
+ * order. The group's handler copies every event that this process's router has not, so none can be lost here.
  */
 export class Router {
   /** By stream: the IDs whose copies this process has stored. */
@@ -53,7 +53,7 @@ export class Router {
     return contains(this.copied.get(stream) ?? [], id);
   }
 
-  /** Copies some more, or joins the round that does. Gives a time before which every event has been copied. */
+  /** Runs a round of copying, or joins the current one. Returns a time before which every event has been copied. */
   advance(): Promise<number> {
     return (this.round ??= isolated(() => this.runRound()).finally(() => (this.round = undefined)));
   }
@@ -61,7 +61,7 @@ export class Router {
   private async runRound(): Promise<number> {
     const states = await this.inputs.look();
     const slowestMs = Math.min(...states.map(({ nowMs }) => nowMs));
-    // As after a clock was set back. To wait for it would stall the saga for that long.
+    // A stream can be far ahead after a clock was set back. Waiting for the clock would stall the saga that long.
     const isSkewed = states.some(({ last }) => timeOfId(last) > slowestMs + MAX_SKEW_MS);
     const end = isSkewed ? MAX_ID : previousId(`${slowestMs}-0`);
     const stretches = states

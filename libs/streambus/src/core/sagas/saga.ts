@@ -18,13 +18,14 @@ const AFTER_FAILURE_MS = 500;
 const MAX_PAUSE_MS = 50;
 
 export interface SagaParts extends StepperParts, CopierParts {
-  /** Without it, the group's events are taken to come in order, as they do in the test kit. */
+  /** If absent, the group's events are assumed to arrive in order, as they do in the test kit. */
   inputsOf?: (saga: SagaDefinition) => SagaInputs;
 }
 
 /**
- * A saga is a consumer group with two jobs. It has each of its events copied to its own topic, in order and under the
- * instance's ID. And it handles that topic: it decides, stores the decision as the key's next entry, and carries that out.
+ * A saga is a consumer group with two jobs. It copies each of its events to its own topic, in order and keyed by the
+ * instance's ID. And it handles that topic: it decides, stores the decision as the key's next entry, and carries it
+ * out.
  */
 export class Saga {
   private readonly classes: ReturnType<typeof historyClasses>;
@@ -54,7 +55,7 @@ export class Saga {
     return {
       className: target.name,
       name,
-      // The saga's topic drops a repeated event, and the history tells which entries have had their step.
+      // No ledger is needed: the saga's topic drops repeated events, and the history shows which have had a step.
       options: { ...groupOptions, ledger: false },
       saga: true,
       handlers: [
@@ -88,7 +89,7 @@ export class Saga {
     await stepper.run();
   }
 
-  /** If that takes long or fails, the entry is handed back: it is not at fault, and so spends no attempt. */
+  /** If copying is slow or fails, the entry is handed back without spending an attempt, since it is not at fault. */
   private async copyAllBefore(ms: number, run: HandlerContext): Promise<void> {
     const { router } = this;
     if (!router) return;

@@ -1,4 +1,4 @@
-// What a step looks for in its instance's history. None reads further back than the time in question.
+// Searches in an instance's history. Each stops once it has passed the time in question.
 import { isDeepStrictEqual } from 'node:util';
 import { timeOfId } from '../log/stream-id.js';
 import { type HistoryEntry, MAX_SKEW_MS, type Received, RECEIVED, STEP, type Step } from './history.js';
@@ -6,14 +6,14 @@ import type { Instance } from './instance.js';
 
 const isReceived = (entry: HistoryEntry): entry is HistoryEntry<Received> => entry.type === RECEIVED;
 
-/** Whether an earlier entry is a copy of the same event, as one may be that was made again after the topic's `dedup` window. */
+/** Whether an earlier entry is a copy of the same event, as when it is copied again after `dedup` has passed. */
 export async function hasHad(instance: Instance, { source, fields }: Received, version: number): Promise<boolean> {
   if (!source) return false;
   for await (const entry of instance.history({ from: version - 1 })) {
     if (timeOfId(entry.id) < timeOfId(source.id) - MAX_SKEW_MS) break;
     if (!isReceived(entry)) continue;
     const { payload } = entry;
-    // A copy of format 2 is known by its entry's fields, if those have a version.
+    // A copy in stored format 2 has no `source`, so compare the entries' fields, if those include a version.
     if (
       payload.source
         ? isDeepStrictEqual(payload.source, source)
@@ -24,14 +24,14 @@ export async function hasHad(instance: Instance, { source, fields }: Received, v
   return false;
 }
 
-/** Whether the next event after a version was stored before a time. They are in order, so no later one can have been. */
+/** Whether the next event after `version` was stored before `ms`. Events are in order, so checking one is enough. */
 export async function hasEarlierEventAfter(instance: Instance, version: number, ms: number): Promise<boolean> {
   for await (const entry of instance.history({ from: version + 1, order: 'oldest-first' }))
     if (isReceived(entry)) return timeOfId(entry.payload.source?.id ?? entry.id) < ms;
   return false;
 }
 
-/** The `@On` events before a start that were stored from a time on, oldest first and each once. */
+/** The `@On` events before version `start` that were stored at `fromMs` or later, oldest first and without repeats. */
 export async function earlyEvents(
   instance: Instance,
   start: number,

@@ -5,19 +5,19 @@ import { hydrate, type Payload, shapeOf } from '../events/shape.js';
 import { type Class, lineage } from '../marks.js';
 import { construct, type Injected, injectedFields } from './injection.js';
 
-/** An instance's fields as they are stored. `unset` names those that are undefined, so that no default returns. */
+/** An instance's fields as stored. `unset` names the undefined ones, so that they do not get their defaults back. */
 export interface StoredState {
   fields: Payload;
   unset?: string[];
 }
 
 /**
- * Makes a saga's instances, and stores their fields as an event's are. A field that comes from what was injected is no state,
- * until a step sets or changes it.
+ * Creates a saga's instances, and serializes their fields as it would an event's. A field that comes from injection is
+ * not stored until a step sets or changes it.
  */
 export class SagaStates {
   private fromInjection: ReturnType<typeof injectedFields> | undefined;
-  /** Of those, the ones that hold an array or object of plain data. Each instance gets its own copy to change. */
+  /** The fields derived from injection that hold a plain array or object. Each instance gets its own copy. */
   private copied: string[] | undefined;
 
   constructor(
@@ -25,7 +25,7 @@ export class SagaStates {
     private readonly injected: Injected,
   ) {}
 
-  /** A field that the stored state lacks has its default. `store` fails with `INVALID_EVENT` for what would not come back. */
+  /** Fields missing from `stored` keep their defaults. `store` fails with `INVALID_EVENT` if a value would be lost. */
   open(stored?: StoredState, { holdsInjected = false } = {}): { instance: Payload; store(): StoredState } {
     const { target, injected } = this;
     const fromInjection = (this.fromInjection ??= injectedFields(target, injected));
@@ -79,7 +79,7 @@ function isPlainData(value: unknown): boolean {
   }
 }
 
-/** Gives a set that gains each of the fields when it is assigned, even to the value that it has. */
+/** Returns a set to which each of `fields` is added when it is assigned, even with an unchanged value. */
 function watchAssignments(instance: Payload, fields: Iterable<string>): Set<string> {
   const assigned = new Set<string>();
   for (const field of fields) {
@@ -102,7 +102,7 @@ function lostClass(value: unknown, copy: unknown): string | undefined {
   if (typeof value !== 'object' || value === null) return undefined;
   const prototype = Reflect.getPrototypeOf(value);
   if (prototype && prototype !== Reflect.getPrototypeOf(copy as object)) {
-    // The last is that of all objects, of whichever realm.
+    // Drop the last prototype: it is `Object.prototype`, possibly of another realm.
     const owners = Array.isArray(value) || types.isDate(value) ? [] : [...lineage(prototype)].slice(0, -1);
     if (owners.some((owner) => Reflect.ownKeys(owner).length > 1)) return prototype.constructor.name;
   }

@@ -32,9 +32,9 @@ type Last = HistoryEntry<Step> | undefined;
 /** Stores a step as the entry after a version. */
 type Next = (version: number) => Promise<StoredStep>;
 
-/** Deals with one entry of an instance's history: first with each deadline that passed before it, and then with itself. */
+/** Handles one entry of an instance's history: first each deadline that passed before it, then the entry itself. */
 export class Stepper {
-  /** When the entry's event was stored, or its deadline passed. A test may have hurried that. */
+  /** When the entry's event was stored, or its deadline passed. A test may make a deadline pass early. */
   readonly atMs: number;
   private readonly instance: Instance;
   private readonly cause: number;
@@ -56,7 +56,7 @@ export class Stepper {
     const endsAt = performance.now() + this.saga.definition.patienceMs;
     let carriedOut: string | undefined;
     let decided: { after: number | undefined; next: Next | undefined } | undefined;
-    // An ID's first entry seldom has others behind it, and the append finds out if it has.
+    // Fast path: skip the read for an ID's first entry. If more entries exist, the append fails with a conflict.
     if (cause === 1 && context.attempt === 1 && 'roles' in this.entry) {
       const next = await this.onEvent(undefined, this.entry).catch((error: unknown) => () => this.unlessDone(error));
       const stored = await next!(1).catch(unlessConflict);
@@ -68,10 +68,10 @@ export class Stepper {
       if (last && last.payload.cause > cause) return;
       if (last?.payload.cause === cause && last.id !== carriedOut) await this.carryOut(last);
       const isDone = last?.payload.cause === cause && !last.payload.partial;
-      // A decision stands while only further events have come between.
+      // Keep the decision after a conflict if only events, and no step, were appended meanwhile.
       if (!decided || decided.after !== last?.version)
         decided = { after: last?.version, next: isDone ? undefined : await this.next(last) };
-      // A step that changes nothing keeps the next search for the last one short. After a repeat it also lists the instance.
+      // An empty step keeps the next search for the last step short. After a repeat it also re-lists the instance.
       const next =
         decided.next ?? (isDone || version - (last?.version ?? 0) > FIRST_PAGE ? this.amending(last) : undefined);
       if (!next) return;
@@ -84,7 +84,7 @@ export class Stepper {
     }
   }
 
-  /** For a step that has failed without a look at the history: it may have been taken before, by a process that then died. */
+  /** After the fast path has failed: a process that died may have stored the step already, so check the history. */
   private async unlessDone(error: unknown): Promise<never> {
     const { last } = await this.instance.read();
     throw last ? new StreamBusError('VERSION_CONFLICT', 'The entry has had a step.') : error;
@@ -174,7 +174,7 @@ export class Stepper {
     };
   }
 
-  /** The deadline is published again, and so comes behind the events that were stored before it was due. */
+  /** Schedules the deadline again, so that its entry follows the events that were stored before it was due. */
   private deferring(last: HistoryEntry<Step>, own: Deadline): Next {
     const { setAt } = unchanged(last.payload, this.cause, 0);
     const deadlines = last.payload.deadlines.map((deadline) =>
@@ -189,7 +189,7 @@ export class Stepper {
     return (version) => this.instance.amend(step, meta, version, this.expiredMs);
   }
 
-  /** An ID that has waited since before this has no event left that a start would apply. */
+  /** An ID that has been waiting since before this time has no early event left for a start to apply. */
   private get expiredMs(): number {
     return this.atMs - 2 * this.saga.definition.keepEarlyMs;
   }

@@ -7,7 +7,7 @@ import { type Instance, type StoredStep, unchanged } from './instance.js';
 const nameOf = ({ topic, type }: EncodedEvent) => `${topic} ${type}`;
 const decisionOf = ({ id, payload }: StoredStep) => payload.decidedIn ?? id;
 
-/** The events that a step has yet to publish, of which the `stored` ones were when it was tried before. */
+/** A step's events without those that an earlier attempt has already `stored`. */
 export function unpublished(events: readonly EncodedEvent[], stored: readonly string[]): EncodedEvent[] {
   const left = [...stored];
   return events.filter((event) => {
@@ -18,8 +18,8 @@ export function unpublished(events: readonly EncodedEvent[], stored: readonly st
 }
 
 /**
- * Puts an instance back as it was before a step whose events a stream has refused, and records which were stored. Gives the
- * error that makes the step's entry a dead letter.
+ * Rolls an instance back to before a step whose events a stream has refused, and records which events were stored.
+ * Returns the error that makes the step's entry a dead letter.
  */
 export async function takeBack(instance: Instance, refused: StoredStep, error: PartlyRefused): Promise<Error> {
   for (;;) {
@@ -27,7 +27,7 @@ export async function takeBack(instance: Instance, refused: StoredStep, error: P
     // This process was frozen, and another has dealt with the entry since.
     if (!last || decisionOf(last) !== decisionOf(refused)) return error;
     const { decided, before } = await stepsUpTo(instance, last);
-    // An operator's end stands.
+    // If an operator has ended the instance meanwhile, it stays ended.
     const base = last.payload.ended && last.payload.methods.length === 0 ? last : before;
     const { cause, on, startedMs, published } = decided.payload;
     const step = unchanged(base?.payload, cause, startedMs);
@@ -42,7 +42,7 @@ export async function takeBack(instance: Instance, refused: StoredStep, error: P
       ...(fired && { ofDeadline: true }),
     };
     const setAt = nextSetAt(last.payload, cause);
-    // A redrive fires again the one that has fired. The step may have cancelled the others' schedules.
+    // Keep the fired deadline for a redrive. Schedule the others again, since the step may have cancelled them.
     const deadlines = step.deadlines.map((deadline) =>
       deadline === fired ? { ...deadline, stored } : { ...deadline, setAt },
     );
@@ -60,7 +60,7 @@ export async function takeBack(instance: Instance, refused: StoredStep, error: P
   }
 }
 
-/** The step whose events `last` has, which an operator's may follow, and the step before that. */
+/** The step that decided on `last`'s events (operators' steps may have followed it), and the step before it. */
 async function stepsUpTo(instance: Instance, last: HistoryEntry<Step>) {
   let decided = last;
   for await (const entry of instance.history({ from: last.version - 1 })) {

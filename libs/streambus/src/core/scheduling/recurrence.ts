@@ -6,12 +6,12 @@ import { describeFailure } from '../reporting/failure.js';
 import { type Duration, parseOptions } from '../options.js';
 import { scheduleDelay } from './schedule.js';
 
-/** When an event recurs: by a cron text of five fields, or six with seconds, or at an interval from the first call. */
+/** When an event recurs: by a cron expression (5 fields, or 6 with seconds), or at an interval from the first call. */
 export type RepeatOptions = (
   | { cron: string; /** An IANA name, such as `'Europe/London'`. Default `'UTC'`. */ timeZone?: string; every?: never }
   | { every: Duration; cron?: never; timeZone?: never }
 ) & {
-  /** Which occurrences are still published after a time in which no process could. Default `'latest'`. */
+  /** Which missed occurrences are published after a downtime in which no process could publish. Default `'latest'`. */
   missed?: 'latest' | 'all' | 'none';
   /** Stored beside each occurrence's payload. */
   meta?: EventMeta;
@@ -19,10 +19,10 @@ export type RepeatOptions = (
 
 export type Recurrence = { cron: string; timeZone: string } | { everyMs: number };
 
-/** It leaves room for the due time in a business ID. */
+/** The length limit leaves room for the due time in an occurrence's business ID. */
 export const seriesName = z.string().regex(/^[^\p{C}]{1,100}$/u, { error: 'expected 1 to 100 printable characters' });
 
-/** All that the IANA database has. */
+/** Every three-letter zone name in the IANA database. */
 const THREE_LETTER_ZONES = new Set('CET EET EST GMT HST MET MST PRC ROC ROK UCT UTC WET'.split(' '));
 
 const optionsSchema = z
@@ -57,15 +57,15 @@ export function parseRecurrence(options: RepeatOptions, subject: string) {
   );
 }
 
-/** The first occurrence after a time, which for an interval must itself be one. Infinity if there is none. */
+/** The first occurrence after `ms`, or Infinity if there is none. For an interval, `ms` must be an occurrence. */
 export function nextAfter(recurrence: Recurrence, ms: number): number {
   if ('everyMs' in recurrence) return ms + recurrence.everyMs;
-  // By the default rule a list such as "30 2,14 * * *" is an interval, which a clock change skips or repeats.
+  // By default the library treats "30 2,14 * * *" as an interval, which a clock change would skip or repeat.
   const cron = new Cron(recurrence.cron, { timezone: recurrence.timeZone, fixedTimeRule: 'no-wildcard' });
   return cron.nextRun(new Date(ms))?.getTime() ?? Infinity;
 }
 
-/** The last occurrence before `limit`, given that `first` is one before it. */
+/** The last occurrence before `limit`. `first` must be an occurrence before `limit`. */
 export function lastBefore(recurrence: Recurrence, first: number, limit: number): number {
   if ('everyMs' in recurrence) return limit - 1 - ((limit - 1 - first) % recurrence.everyMs);
   let [last, beyond] = [first, limit];
@@ -80,7 +80,7 @@ export function lastBefore(recurrence: Recurrence, first: number, limit: number)
 }
 
 function faultOf(recurrence: Extract<Recurrence, { cron: string }>): string | undefined {
-  // The library would take it for a single date.
+  // The library would parse text with a colon as a single date.
   if (recurrence.cron.includes(':')) return 'is no cron text';
   try {
     return nextAfter(recurrence, Date.now()) === Infinity ? 'never comes' : undefined;
@@ -89,7 +89,7 @@ function faultOf(recurrence: Extract<Recurrence, { cron: string }>): string | un
   }
 }
 
-/** `Intl` also takes offsets and names of its own, in which "BST" is Bangladesh and "IST" is India. */
+/** Stricter than `Intl`, which also accepts offsets and non-IANA names: its "BST" is Bangladesh and "IST" is India. */
 export function isTimeZone(timeZone: string): boolean {
   if (/^([^a-z]|SystemV\/)/i.test(timeZone)) return false;
   if (timeZone.length === 3 && !THREE_LETTER_ZONES.has(timeZone.toUpperCase())) return false;

@@ -27,7 +27,7 @@ export interface SeriesStore {
   ): Promise<boolean>;
   /** Infinity if there is no series. */
   firstTurnMs(): Promise<number>;
-  /** Gives those whose turn has come, earliest first, and puts their turn off so that no other process gets them. */
+  /** Returns the series whose turn has come, earliest first, and postpones their turn so no other process gets them. */
   claim(claim: SeriesClaim): Promise<[name: string, json: string][]>;
 }
 
@@ -39,7 +39,7 @@ export interface SeriesClaim {
 
 /** When the processes of a namespace have been able to publish a store's series. */
 export interface Uptime {
-  /** Records that this one has been for `runningMs`, and counts it as running for another `leaseMs`. */
+  /** Records that this process has been able to publish for `runningMs`, and counts it as up for another `leaseMs`. */
   attend(runningMs: number, leaseMs: number): Promise<Present>;
 }
 
@@ -64,14 +64,14 @@ interface Outcome {
   error?: string;
 }
 
-/** A process that is cut off for longer has been down, and so has a series that fails for longer. */
+/** A process that is cut off, or a series that keeps failing, for longer than this counts as having been down. */
 const DOWN_AFTER_MS = 60_000;
-/** Series to a claim, occurrences of one series to a turn, and writes to the store at a time. */
+/** The limit on series per claim, on one series' occurrences per turn, and on concurrent writes to the store. */
 const AT_ONCE = 100;
 const LEASE_POLLS = 3;
 /** A failing series waits for as long as it has been failing, within these bounds. */
 const RETRY = { minMs: 100, maxMs: 10_000 };
-/** After other processes have claimed all that was due. */
+/** The wait after other processes have claimed all that was due. */
 const LOOK_AGAIN_MS = 10;
 
 /**
@@ -98,20 +98,20 @@ export class Repeater implements Repeats {
     this.storeFailures = new FailureLog('Recording the progress of recurring events', env.logger, env.clock);
   }
 
-  /** Creates or replaces a series. One that has moved here goes on from where its `predecessor` was. */
+  /** Creates or replaces a series. A series that has moved from another store continues from its `predecessor`. */
   async define(name: string, given: SeriesDefinition, predecessor?: Series): Promise<void> {
     for (;;) {
       const stored = await this.parts.store.get(name);
       const present = await this.attend();
       const current = stored === undefined ? predecessor : parseSeries(stored);
-      // Every pod calls this at boot, and a write would end another's claim.
+      // Skip the write if nothing changed: every pod calls this at boot, and a write would end another pod's claim.
       if (current?.nextMs !== undefined && JSON.stringify({ ...current, ...given }) === stored) return;
       const next = current ? replaced(current, given, present) : beginning(given, present.now);
       if (await this.swap(name, stored, next)) return;
     }
   }
 
-  /** Ends a series that moves to another store. What is due is still published from this one, and the rest is given. */
+  /** Ends a series that moves to another store. This store still publishes what is due; the rest is returned. */
   async handOver(name: string): Promise<Series | undefined> {
     for (;;) {
       const stored = await this.parts.store.get(name);
@@ -171,7 +171,7 @@ export class Repeater implements Repeats {
         return this.settle(claim, { error: describeFailure(error).message });
       }
       const turnMs = series.owed ? present.now + this.leaseMs : dueMsOf(series);
-      // Whoever has changed it meanwhile has also given it a new turn.
+      // If another process changed the series meanwhile, that process has also set its next turn.
       if (!(await this.swap(name, claim.json, series, turnMs)) || !series.owed) return;
       claim = { ...claim, series, json: JSON.stringify(series) };
     }
@@ -200,10 +200,10 @@ export class Repeater implements Repeats {
     let count = 0;
     try {
       for (const { event, followingMs } of owedOccurrences(name, series)) {
-        // After a long freeze, another process may have sent it so long ago that its token has expired.
+        // After a long freeze, another process may have sent this occurrence so long ago that its token has expired.
         if (stopping?.aborted || this.env.clock.now() - startedAt > DOWN_AFTER_MS) break;
         await this.parts.sink.append([event]).catch((error: unknown) => {
-          // Its business ID has been published under another key, as by hand.
+          // The occurrence's business ID is already published under another key, for instance by hand.
           if (!hasCode(error, 'DUPLICATE_CONFLICT')) throw error;
         });
         outcome.followingMs = followingMs;
@@ -229,7 +229,7 @@ export class Repeater implements Repeats {
       let series = parseSeries(stored);
       if (followingMs !== undefined) series = publishedBefore(recovered(series, present), followingMs);
       let turnMs = dueMsOf(series);
-      // If that is later, another process has got it through.
+      // A `turnMs` in the future means that another process has published the occurrence meanwhile.
       if (error !== undefined && turnMs <= present.now) {
         const sinceMs = series.failure?.sinceMs ?? present.now;
         series = { ...series, failure: { error, sinceMs } };
@@ -248,7 +248,7 @@ export class Repeater implements Repeats {
     return this.parts.uptime.attend(this.noteRunning(), this.leaseMs);
   }
 
-  /** Call it when the store has answered. Gives how long it has done so without a long break. */
+  /** Call whenever the store has answered. Returns how long the store has been reachable without a long break. */
   private noteRunning(): number {
     const now = this.env.clock.now();
     if (now - this.reachedAt > DOWN_AFTER_MS) this.runningSince = now;
@@ -269,7 +269,7 @@ export async function removeSeries(store: SeriesStore, name: string): Promise<bo
   }
 }
 
-/** Without its failure. A long one was a downtime of this series. */
+/** Clears the series' failure. A failure longer than `DOWN_AFTER_MS` counts as a downtime of this series. */
 function recovered({ failure, ...series }: Series, { now, downtimes }: Present): Series {
   if (!failure || now - failure.sinceMs <= DOWN_AFTER_MS) return series;
   const earlier = downtimes.filter(([fromMs]) => fromMs < failure.sinceMs);

@@ -14,7 +14,7 @@ export type ScheduleOptions = ({ delay: Duration; at?: never } | { at: Date | nu
   meta?: EventMeta;
   /** When the event happened. Default: when it is published. */
   occurredAt?: Date | number | string;
-  /** Drops this schedule if an equal payload of its type was scheduled with `unique` within this time, and not cancelled. */
+  /** Drops this call if an equal event was scheduled with `unique` within this time, and has not been cancelled. */
   unique?: Duration;
   /** Replaces the waiting schedule of this name, in any topic. Up to 512 bytes. */
   name?: string;
@@ -22,9 +22,9 @@ export type ScheduleOptions = ({ delay: Duration; at?: never } | { at: Date | nu
 
 /** A stored schedule. */
 export interface ScheduleReceipt {
-  /** What `cancel` takes. */
+  /** Pass this to `cancel` to remove the schedule. */
   scheduleId: string;
-  /** `unique` dropped this call: the ID is the first call's. */
+  /** True if `unique` dropped this call. `scheduleId` is then that of the first call. */
   duplicate: boolean;
 }
 
@@ -38,16 +38,16 @@ export interface DueEvent extends EncodedEvent {
 
 /** Where events wait for their time. */
 export interface Schedules {
-  /** Its name counts in the whole namespace. */
+  /** The event's `name` is unique across the whole namespace. */
   add(event: DueEvent): Promise<ScheduleReceipt>;
-  /** For names that only one stream can have. */
+  /** Like `add`, for names that can occur in only one stream. */
   addWithinStream(events: readonly DueEvent[]): Promise<unknown>;
   cancel(scheduleId: string): Promise<boolean>;
-  /** The ID of the last schedule that was given the name, while that may wait. */
+  /** The ID of the last schedule with this name, as long as that schedule may still be waiting. */
   idOf(name: string): Promise<string | undefined>;
 }
 
-// It keeps a due time within what a Date and a Redis score hold exactly.
+// This limit keeps a due time within what a Date and a Redis score hold exactly.
 const MAX_DELAY_MS = 100 * 365.25 * 24 * 3_600_000;
 
 export const scheduleName = z
@@ -58,7 +58,7 @@ export const scheduleName = z
 
 export const scheduleDelay = duration.refine((ms) => ms <= MAX_DELAY_MS, { error: 'expected at most 100 years' });
 
-/** 0 is as good as any past time. Another in the early 1970s is a Date that was made from seconds. */
+/** 0 is allowed and means "now". Any other time in the early 1970s is probably seconds given as milliseconds. */
 export const dueTime = time
   .refine((ms) => ms >= 0, { error: 'expected a time between the years 1970 and 9999' })
   .refine((ms) => ms <= 0 || ms >= EARLIEST_LIKELY_MS, { error: NOT_SECONDS });
@@ -90,7 +90,7 @@ export function dueOf(options: ScheduleOptions): Due {
   return at === undefined ? { delayMs: delay! } : { atMs: at };
 }
 
-/** `topic:partition@id`. Its `@` keeps it from being taken for an entry's `topic:partition/id`. */
+/** `topic:partition@id`. The `@` distinguishes it from an entry's `topic:partition/id`. */
 export function scheduleIdOf({ topic, partition, id }: Required<EventRef>): string {
   return `${topic}:${partition}@${id}`;
 }
@@ -102,6 +102,6 @@ export function parseScheduleId(scheduleId: unknown): Required<EventRef> {
   if (topic !== undefined && partition !== undefined && id !== undefined) return { topic, partition, id };
   throw new StreamBusError(
     'NOT_FOUND',
-    `${quote(text)} is no schedule ID. Pass the "scheduleId" that schedule returned.`,
+    `${quote(text)} is not a schedule ID. Pass the "scheduleId" that schedule returned.`,
   );
 }

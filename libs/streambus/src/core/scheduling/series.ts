@@ -12,8 +12,8 @@ export interface SeriesDefinition {
 }
 
 /**
- * A recurring event, as it is stored. An occurrence is stored as owed before it is sent, and its event never changes
- * after that. So every process that sends it sends the same, to the same stream, where its token lets one through.
+ * A recurring event, as it is stored. An occurrence is stored as owed before it is sent, and never changes after that.
+ * So every process sends the same event to the same stream, where its token drops all copies but the first.
  */
 export interface Series extends SeriesDefinition {
   /** The first occurrence that is neither owed nor passed. Absent if none follows. */
@@ -41,7 +41,10 @@ export interface Present {
   downtimes: Downtime[];
 }
 
-/** A token covers a process that dies or freezes after it has sent an occurrence. Counting intervals bounds their number. */
+/**
+ * How long an occurrence's token is kept: 100 intervals, within these bounds. The token prevents a second publish if a
+ * process dies or freezes after sending. Counting in intervals bounds the number of tokens.
+ */
 const TOKEN = { intervals: 100, minMs: 3_600_000, maxMs: 30 * 86_400_000 };
 
 /** When its first unpublished occurrence is due. Infinity once it has ended. */
@@ -53,7 +56,7 @@ export function beginning(given: SeriesDefinition, now: number): Series {
   return { ...given, nextMs: finite(nextAfter(given.recurrence, now)) };
 }
 
-/** A series whose recurrence stays keeps its next occurrence. Otherwise, what came due under the former is still owed. */
+/** With an unchanged recurrence, the next occurrence stays. Otherwise, what came due under the old one is owed. */
 export function replaced(series: Series, given: SeriesDefinition, present: Present): Series {
   const stays = series.nextMs !== undefined && isDeepStrictEqual(series.recurrence, given.recurrence);
   const { event, recurrence, owed, nextMs, failure } = stays ? series : owingDue(series, present);
@@ -64,7 +67,7 @@ export function replaced(series: Series, given: SeriesDefinition, present: Prese
   };
 }
 
-/** Makes all that is due owed, but for what came due in a downtime and `missed` leaves out. */
+/** Marks every due occurrence as owed, except those of a downtime that the `missed` option leaves out. */
 export function owingDue(series: Series, { now, downtimes }: Present): Series {
   const { recurrence, missed } = series;
   const owed = [...(series.owed ?? [])];
@@ -85,7 +88,7 @@ export function owingDue(series: Series, { now, downtimes }: Present): Series {
   return { ...series, nextMs: finite(nextMs), owed: owed.length > 0 ? owed : undefined };
 }
 
-/** What is owed, in order. Once one is published, so is everything before its `followingMs`. */
+/** The owed occurrences, in order. Once one is published, so is everything before its `followingMs`. */
 export function* owedOccurrences(name: string, series: Series) {
   for (const { fromMs, beforeMs, former: { event, recurrence } = series } of series.owed ?? []) {
     for (let dueMs = fromMs; dueMs < beforeMs;) {
@@ -96,7 +99,7 @@ export function* owedOccurrences(name: string, series: Series) {
   }
 }
 
-/** Owes nothing before an occurrence's `followingMs` any more. */
+/** The series without the owed occurrences before `followingMs`. */
 export function publishedBefore(series: Series, followingMs: number): Series {
   const owed = (series.owed ?? [])
     .filter(({ beforeMs }) => beforeMs > followingMs)

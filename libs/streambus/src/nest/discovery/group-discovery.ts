@@ -11,7 +11,7 @@ export abstract class HandlerSupplier {
   abstract covers(found: Discovered): boolean;
 }
 
-/** The application's shares of groups. Fails with `INVALID_CONFIG` for a `@Handle` that nothing would call. */
+/** Each class's part of a group. Fails with `INVALID_CONFIG` for a `@Handle` that nothing would call. */
 export function discoverGroupParts(discovery: Discovery): GroupPart[] {
   const suppliers = discovery
     .all()

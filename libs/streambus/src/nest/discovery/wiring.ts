@@ -10,7 +10,7 @@ import { stepMark } from '../../core/sagas/decorators.js';
 
 /** Fails with `INVALID_CONFIG` if the application's classes would give wrong results. The test kit has the same rules. */
 export function checkWiring(provided: readonly Class[]): void {
-  // The classes of one group read as one.
+  // All classes of one group count as one reader.
   const readers = new Map<string, unknown[]>();
   const note = (reader: string, events: unknown[]) => readers.set(reader, [...(readers.get(reader) ?? []), ...events]);
   for (const target of provided) {

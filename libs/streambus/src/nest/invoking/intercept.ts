@@ -3,8 +3,8 @@ import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/com
 import { defer, lastValueFrom, mergeAll, Observable } from 'rxjs';
 
 /**
- * Runs `call` inside the interceptors. It settles only once every call has, even if an interceptor has stopped
- * listening, as `timeout()` does: the key's next event must not start beside it.
+ * Runs `call` inside the interceptors. Settles only once every call has, even if an interceptor has unsubscribed, as
+ * `timeout()` does: the key's next event must not start while the handler still runs.
  */
 export async function intercept(
   interceptors: readonly NestInterceptor[],

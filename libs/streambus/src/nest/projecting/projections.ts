@@ -19,9 +19,9 @@ import { Runtime } from '../runtime.js';
 import { Projectors } from './projectors.js';
 
 /**
- * Reads and repairs projections. A job runs in the process that holds the projection; if none does, this one stands in,
- * provided that it has the class. Every method fails with `NOT_FOUND` for an unknown projection, and a job with
- * `APPLY_FAILED` if an `@Apply` keeps throwing, or with `CANCELLED`.
+ * Reads and repairs projections. A job (such as a replay) runs in the process that runs the projection, or, if there is
+ * none, in this process, provided that it has the class. Every method fails with `NOT_FOUND` for an unknown projection.
+ * A job fails with `APPLY_FAILED` if an `@Apply` keeps throwing, or with `CANCELLED`.
  */
 @Injectable()
 export class Projections {
@@ -37,8 +37,9 @@ export class Projections {
   }
 
   /**
-   * A projection's documents: of this process's version, or without the class, of the newest one stored in Redis. A service
-   * reads another's projection only by naming that `service`, and fails otherwise with `INVALID_CONFIG`.
+   * A view of a projection's documents. It reads this process's version, or, if this process lacks the class, the
+   * newest version stored in Redis. To read another service's projection, pass that `service`; otherwise reads fail
+   * with `INVALID_CONFIG`.
    */
   view<Document = unknown>(name: string, options: { service?: string } = {}): View<Document> {
     assertKnownOptions(options, ['service'], 'view');
@@ -59,27 +60,35 @@ export class Projections {
   }
 
   /**
-   * Fills a new generation from the whole history and switches readers to it at once. Fails with `HISTORY_TRIMMED`, and
-   * with `INVALID_CONFIG` if the class writes its own tables without `setup` and `drop`. A failure changes nothing.
+   * Builds a new copy (generation) of the projection from the whole history, then switches readers to it atomically.
+   * Fails with `HISTORY_TRIMMED`, and with `INVALID_CONFIG` if the class writes its own tables without `setup` and
+   * `drop`. A failure changes nothing.
    */
   rebuild(name: string, options: RebuildOptions = {}): Promise<RebuildResult> {
     return this.admin.rebuild(name, options);
   }
 
-  /** Brings the generation from before the last rebuild up to date, and switches readers back. `NOT_FOUND` if it is gone. */
+  /**
+   * Brings the generation from before the last rebuild up to date, and switches readers back to it. Fails with
+   * `NOT_FOUND` if that generation is gone.
+   */
   rollback(name: string, options: JobOptions = {}): Promise<RebuildResult> {
     return this.admin.rollback(name, options);
   }
 
   /**
-   * Folds one key's events again with today's code, and swaps its documents in one commit, beside live traffic. Fails with
-   * `INVALID_CONFIG` unless the projection is `perKey` and has no tables of its own, and with `HISTORY_TRIMMED`.
+   * Applies one key's events again with the current code, and replaces the key's documents in one commit, while live
+   * events continue. Fails with `INVALID_CONFIG` unless the projection is `perKey` and has no tables of its own, and
+   * with `HISTORY_TRIMMED`.
    */
   repair(name: string, key: string | number, options: RepairOptions = {}): Promise<RepairResult> {
     return this.admin.repair(name, key, options);
   }
 
-  /** Passes over the event that the projection is stalled on, and leaves a gap. `NOT_FOUND` if it is not the next one. */
+  /**
+   * Skips the event that the projection is stalled on, which leaves a gap. Fails with `NOT_FOUND` if `event` is not the
+   * projection's next event.
+   */
   skip(name: string, event: string): Promise<void> {
     return this.admin.skip(name, event);
   }
@@ -88,7 +97,7 @@ export class Projections {
     const { env, settings } = this.runtime;
     const projector = this.projectors.all().get(name);
     const target = projector ? this.ownTarget(projector) : await this.admin.viewTarget(name);
-    // The boot has made sure of those that this process runs.
+    // The boot has already checked the owner of each projection that this process runs.
     const isChecked = service === undefined || (projector?.consumes && service === settings.service);
     const owner = isChecked ? undefined : await new CatalogStore(env).ownerOf(`projection:${name}`);
     if (owner !== undefined && owner !== service) {
@@ -97,7 +106,7 @@ export class Projections {
         `Projection "${name}" belongs to service "${owner}", not to ${quote(service!)}. If that is the one to read, use view('${name}', { service: '${owner}' }).`,
       );
     }
-    // Only names that exist are kept, since a name may come from a request.
+    // Cache only names that exist, since a name may come from a request.
     const key = `${name} ${service}`;
     if ((isChecked || owner) && !this.views.has(key))
       this.views.set(key, new View(name, async () => target, env.clock));

@@ -12,7 +12,7 @@ import { discoverSagas } from '../discovery/saga-discovery.js';
 /** Runs the application's consumer groups and sagas. */
 @Injectable()
 export class GroupHost implements OnModuleInit {
-  /** Those that this process runs. */
+  /** The names of the groups that this process runs. */
   readonly names: string[] = [];
 
   constructor(
@@ -37,7 +37,7 @@ export class GroupHost implements OnModuleInit {
     }
   }
 
-  /** All that the application has, whichever this process runs. */
+  /** All the application's groups, whether this process runs them or not. */
   definitions(): GroupDefinition[] {
     return defineGroups([...discoverGroupParts(this.discovery), ...this.sagas()]);
   }

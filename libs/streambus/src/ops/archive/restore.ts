@@ -13,25 +13,28 @@ import { counting, recorded } from '../audit/recorded.js';
 
 /** The options of `BusAdmin.restore`. */
 export interface RestoreOptions {
-  /** Where Redis and the archive each have events that the other lacks, drops those of Redis. Default `false`: the restore is refused. */
+  /**
+   * If Redis and the archive each have events that the other lacks, drops the events that only Redis has. Default
+   * `false`: the restore is refused.
+   */
   discard?: boolean;
 }
 
 /** What a restore has done. */
 export interface RestoreResult {
-  /** The archived streams. One that Redis had whole is not `restored`, and is left as it was. */
+  /** The archived streams. A stream that was already complete in Redis is left alone, and has `restored: false`. */
   streams: {
     stream: string;
     restored: boolean;
     events: number;
     lastId: string;
-    /** How many were read back into Redis, which only a topic that is archived in the background needs. */
+    /** How many business IDs were read back into Redis. Only topics archived in the background need that. */
     businessIds: number;
     discarded: number;
   }[];
-  /** The groups that were restored. `again` events are unread or unfinished there, and may have run before. */
+  /** The restored groups. `again` counts a group's unread or unfinished events, which may have run before. */
   groups: { group: string; stream: string; position: string; again: number; dead: number }[];
-  /** What an archive does not hold, in words. Empty if nothing was restored. */
+  /** Sentences that say what the archive does not hold and so could not restore. Empty if nothing was restored. */
   lost: string[];
 }
 
@@ -40,7 +43,7 @@ const LOST = [
   'Projections stored in Redis. They fill themselves again.',
 ];
 
-/** Brings every stream and group that is behind its archive up to it. It can be run again, and beside running processes. */
+/** Restores every stream and group that is behind the archive. Safe to repeat, and to run beside live processes. */
 export async function restore(env: BusEnv, options: RestoreOptions): Promise<RestoreResult> {
   const { discard } = parseOptions(z.strictObject({ discard: z.boolean().default(false) }), options, 'restore');
   const streams = await archivedStreams(env);
@@ -85,7 +88,7 @@ async function restoreAll(env: BusEnv, streams: Stream[], discard: boolean): Pro
   return { ...result, lost: result.streams.some(({ restored }) => restored) ? LOST : [] };
 }
 
-/** Gives the names of the readers and archives that go on without something. */
+/** Returns the names of the readers and archives that continue without the lost events. */
 export async function acceptLoss(env: BusEnv): Promise<string[]> {
   const names = (await new RedisLosses(env).accept()).map(({ reader }) => reader);
   for (const stream of env.archive.given ? await archivedStreams(env) : []) {

@@ -9,13 +9,17 @@ import { AUDIT_TOPIC, type AuditRecord, BEGUN, ENDED } from '../../core/reportin
 import { parseEventRef } from '../../core/topic.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 
-/** Which changes to list. All that are given must match. @inline */
+/**
+ * Which changes to list. A change must match every filter that is given.
+ *
+ * @inline
+ */
 export interface AuditQuery {
-  /** The whole name. */
+  /** The exact user name. */
   user?: string;
-  /** As in a record, such as `skip`. */
+  /** The exact action, such as `skip`. */
   action?: string;
-  /** As in a record, such as `group billing`. */
+  /** The exact target, such as `group billing`. */
   target?: string;
   /** Text that the reason, the details or the list of events contains, such as an event's ID. */
   text?: string;
@@ -25,7 +29,10 @@ export interface AuditQuery {
   limit?: number;
 }
 
-/** Changes, the one that ended last first. One call searches 20,000, so a page can be short and still have a `cursor`. */
+/**
+ * A page of the audit log, most recently ended change first. One call searches about 20,000 changes, so a page can be
+ * short and still have a `cursor`.
+ */
 export interface AuditPage {
   items: AuditRecord[];
   /** Pass it in the next query. Absent on the last page. */
@@ -49,17 +56,17 @@ const recordSchema = z.looseObject({
 export async function readAuditLog(env: BusEnv, query: AuditQuery): Promise<AuditPage> {
   const { cursor, limit, ...filter } = parseOptions(querySchema, query, 'Listing changes');
   if (cursor !== undefined && !/^\d+-\d+(\.\w+)*$/.test(cursor))
-    throw invalidRange(`${quote(cursor)} is no cursor. Pass the one that the previous page gave.`);
+    throw invalidRange(`${quote(cursor)} is not a cursor. Pass the "cursor" of the previous page.`);
   const topic = await env.topics.lookUp(AUDIT_TOPIC);
   if (!topic) return { items: [] };
 
-  // A cursor has the last entry read, and the changes that are listed already and began before that.
+  // A cursor holds the last entry read, and the IDs of listed changes whose begin record is still to be read.
   const [before, ...listedBefore] = cursor?.split('.') ?? [];
   const [items, listed, open] = [[] as AuditRecord[], new Set(listedBefore), new Set(listedBefore)];
   let [last, searched] = [before, 0];
   for await (const entries of pagesOf(env, env.topics.streams(topic)[0]!, before)) {
     if (entries instanceof Error) {
-      // The caller gets what Redis has, and the error with the next page.
+      // Return what Redis has; the next page then throws the archive's error.
       if (items.length === 0) throw entries;
       return { items, cursor: [last, ...open].join('.') };
     }
@@ -110,7 +117,7 @@ function matches(record: AuditRecord, { text, ...whole }: Omit<AuditQuery, 'curs
   if (Object.entries(whole).some(([name, value]) => value !== undefined && record[name as 'user'] !== value))
     return false;
   const texts = [record.reason, ...Object.values(record.details), ...(record.events ?? [])];
-  // One event's ID may be the beginning of another's.
+  // Match event IDs as whole words, since one ID can be a prefix of another.
   const has = parseEventRef(text ?? '')
     ? (each: string) =>
         each.split(' ').some((word) => word === text || word.endsWith(`/${text}`) || text!.endsWith(`/${word}`))

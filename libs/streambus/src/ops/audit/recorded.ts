@@ -20,8 +20,8 @@ export type Change = Pick<AuditRecord, 'action' | 'target'> & Partial<Pick<Audit
 export type Effect = Pick<AuditRecord, 'count' | 'events'>;
 
 /**
- * The path of every change by an operator. It is recorded before it is made, and again when it has ended, so a crash leaves a
- * record without an outcome. A number or boolean that `make` gives is its count.
+ * Runs an operator's change and records it in the audit log, once before and once after, so that a crash leaves a
+ * record without an outcome. If `make` returns a number or a boolean, that is recorded as the count.
  */
 export async function recorded<Result>(
   env: BusEnv,
@@ -57,14 +57,14 @@ export async function recorded<Result>(
     const mayBeMade = hasCode(error, 'ARCHIVE_UNAVAILABLE', 'REDIS_UNAVAILABLE', 'TIMEOUT', 'CLOSED');
     await end({
       outcome: mayBeMade ? 'unknown' : 'failed',
-      // Its message may quote a payload.
+      // Record only the code: the message may quote a payload.
       error: error instanceof StreamBusError ? error.code : 'FAILED',
     });
     throw error;
   }
 }
 
-/** For `make`, where the count is a part of the result. */
+/** Wraps `make` for `recorded`, where the count has to be taken from the result. */
 export function counting<Result>(make: () => Promise<Result>, countOf: (result: Result) => number) {
   return async (effect: Effect) => {
     const result = await make();

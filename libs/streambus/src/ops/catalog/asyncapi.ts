@@ -45,7 +45,7 @@ export function asyncApiOf(
   };
 }
 
-/** A key may hold few characters, and different names must give different keys. */
+/** An AsyncAPI key allows few characters. Escape the others, so that different names give different keys. */
 function idOf(...parts: string[]): string {
   return parts
     .map((part) => part.replaceAll(/[^A-Za-z\d.-]/gu, (other) => `_${other.codePointAt(0)!.toString(16)}_`))
@@ -67,7 +67,7 @@ function messageOf({ topic, type, formerly, schema, personal }: CatalogType, pat
 function payloadOf(definition: EventDefinition, path: string): JsonSchema | undefined {
   const given = jsonSchemaOf(definition, 'output');
   if (!given) return undefined;
-  // Its references are to its own parts, which now lie at `path`.
+  // The schema's `$ref`s point into itself, and it now lives at `path`.
   const moved = (name: string, value: unknown) =>
     name === '$ref' && typeof value === 'string' ? value.replace(/^#/, path) : value;
   const { $schema: _, ...schema } = JSON.parse(JSON.stringify(given), moved) as JsonSchema;

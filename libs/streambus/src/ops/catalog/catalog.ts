@@ -12,13 +12,17 @@ export interface Catalog {
   types: CatalogType[];
 }
 
-/** One service, or with the name null all applications that name none. @inline */
+/**
+ * One service. The entry with the name null stands for all applications that set no `service`.
+ *
+ * @inline
+ */
 export interface CatalogService {
   name: string | null;
-  /** `'down'`: it has no process, and is expected back. `'retired'`: an operator has said that it is not. */
+  /** `'down'`: no process runs, but the service is expected back. `'retired'`: an operator has marked it as gone. */
   state: 'up' | 'down' | 'retired';
   processes: number;
-  /** When it last had a process, as an ISO time. Absent if Redis has lost that. */
+  /** When the service last had a process, as an ISO time. Absent if Redis has lost that record. */
   lastSeen?: string;
   /** Its groups, sagas, projections and aggregates. */
   readers: { kind: ReaderKind; name: string }[];
@@ -27,17 +31,17 @@ export interface CatalogService {
 /** An event type, and who uses it. @inline */
 export interface CatalogType {
   topic: string;
-  /** Its name today. */
+  /** The type's current name. */
   type: string;
-  /** Its other names. */
+  /** The type's former names. */
   formerly: string[];
-  /** The newest that a service knows. */
+  /** The highest schema version that any service knows. */
   schema: number;
   /** The paths of the fields that a publisher encrypts. */
   personal: string[];
   /** The services that have published it. */
   publishers: { service: string | null; schema: number }[];
-  /** Each with the newest schema that all its builds know. */
+  /** The type's readers, each with the highest schema version that all its builds know. */
   readers: { service: string | null; kind: ReaderKind; name: string; schema: number }[];
 }
 
@@ -57,7 +61,7 @@ export async function readCatalog(env: BusEnv): Promise<Catalog> {
   };
 }
 
-/** Each reader that exists, as the live builds of its service have it, or else as the newest that had it. */
+/** Each existing reader, as its service's live builds define it, or else as the newest build that had it did. */
 export async function readingsOf({ registry }: BusEnv, { builds, owners }: Contents): Promise<Reading[]> {
   const lists = (['group', 'projection'] as const).map(async (kind) =>
     Array.from((await registry.list(kind)).keys(), (name) => `${kind}:${name}`),
@@ -69,14 +73,14 @@ export async function readingsOf({ registry }: BusEnv, { builds, owners }: Conte
     for (const reader of build.readers.filter(({ runs }) => runs)) {
       const { record, name } = reader;
       const owner = record === undefined ? undefined : owners.get(record);
-      // One that has been handed over is known as its last owner had it, until the new one has booted with it.
+      // After a hand-over, use the old owner's definition until the new owner has booted with the reader.
       const isInTransit =
         !isLive &&
         owner !== undefined &&
         !builds.some((other) => other.service === owner && runBy(other).some((one) => one.record === record));
       const service = isInTransit ? owner : build.service;
       const id = `${service} ${record ?? name}`;
-      // After a loss of Redis, only its owner tells that the reader of a service which is down exists.
+      // After a loss of Redis, the owner record is the only sign that a stopped service's reader exists.
       const remains = record === undefined || (owner === undefined ? exists.has(record) : owner === service);
       if (isLive || (remains && !listed.has(id))) readings.push({ build: { ...build, service }, reader });
       listed.add(id);
@@ -106,7 +110,7 @@ function typesOf({ published }: Contents, readings: readonly Reading[]): Catalog
   );
   const types: { shape: TypeShape; entry: CatalogType }[] = [];
   const entryOf = (shape: TypeShape) => types.find((type) => isSameType(type.shape, shape))?.entry;
-  // Whoever knows the most names has the newest.
+  // The shape with the most names has the type's current name.
   for (const { shape } of [...published, ...read].toSorted((a, b) => b.shape.names.length - a.shape.names.length)) {
     const { topic, type, names, schema } = shape;
     const formerly = names.filter((name) => name !== type);

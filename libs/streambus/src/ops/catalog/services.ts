@@ -5,9 +5,9 @@ import { name as nameSchema, parseOptions } from '../../core/options.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { CatalogStore, field, type ReadContents } from '../../redis/catalog/catalog-store.js';
 
-const STILL_RUNS = 'A killed process counts for 30 seconds.';
+const STILL_RUNS = 'A killed process counts as running for 30 seconds.';
 
-/** Gives all that have the name, since a group and a projection may share one. */
+/** Hands over every reader with this name, since a group and a projection may share one. */
 export async function handOver(env: BusEnv, name: string, to: string): Promise<{ from: string }> {
   parseOptions(nameSchema, to, 'The name of a service');
   const store = await alignedStore(env);
@@ -33,7 +33,7 @@ export async function handOver(env: BusEnv, name: string, to: string): Promise<{
   if (holder) {
     throw configError(
       'in-use',
-      `"${name}" is still run by ${describeService(holder.service)}. Deploy that without it first; its events wait meanwhile. ${STILL_RUNS}`,
+      `"${name}" is still run by ${describeService(holder.service)}. Deploy that service without it first; its events wait meanwhile. ${STILL_RUNS}`,
     );
   }
   const each = (value: (record: string) => string) =>
@@ -76,7 +76,7 @@ export async function forgetPublished(env: BusEnv, service: string | null, type:
   await alignedStore(env);
 }
 
-/** For a reader that has been removed, whose name is then free. */
+/** Clears the owner of a removed reader, so that any service may use its name. */
 export async function disown(env: BusEnv, record: string): Promise<void> {
   const store = new CatalogStore(env);
   if (!(await store.ownerOf(record))) return;
@@ -84,7 +84,7 @@ export async function disown(env: BusEnv, record: string): Promise<void> {
   await alignedStore(env);
 }
 
-/** With an archive, both have the same catalog afterwards. So it comes before a change and after it. */
+/** Makes the catalogs in Redis and in the archive equal. Call it before and after each change. */
 async function alignedStore(env: BusEnv): Promise<CatalogStore> {
   const store = new CatalogStore(env);
   if (env.archive.given) await store.align();

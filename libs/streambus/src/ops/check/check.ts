@@ -32,7 +32,7 @@ export class Check {
   events = 0;
   readonly misfits: Mismatch[] = [];
   private invalid = 0;
-  /** By class: how many of its events have been published again on trial. */
+  /** By class: how many of its stored events have been encoded again as a test. */
   private readonly tried = new Map<EventDefinition, number>();
 
   constructor(
@@ -108,7 +108,7 @@ export class Check {
     return { unknown, sealed, firstId };
   }
 
-  /** What a stored event reads as must be fit to publish, or this build's own events of that class will be refused. */
+  /** A decoded event must encode again. Otherwise this build would refuse to publish events of that class. */
   private judgeSchema({ definition, event, meta }: DecodedEvent, fields: readonly string[]): void {
     const tried = this.tried.get(definition) ?? 0;
     if (tried >= MAX_TRIED || !(definition.validate ?? definition.subjectOf) || lacksValues(fields)) return;
@@ -144,7 +144,7 @@ export class Check {
     );
   }
 
-  /** What its groups, projections and aggregates read. */
+  /** The event types that the build's groups, projections and aggregates read. */
   private get readTypes(): EventDefinition[] {
     const { groups, projections, aggregates } = this.build;
     return [

@@ -16,7 +16,7 @@ export interface Mismatch {
   /** The build would lose, repeat or stall on events, or fail to boot. */
   breaks: boolean;
   message: string;
-  /** The rest is given for the last two kinds. `field` is absent where the whole event is at fault. */
+  /** This and the following fields are set for `'incompatible'` and `'unknown'`; `field` only if one is at fault. */
   topic?: string;
   type?: string;
   field?: string | undefined;

@@ -10,7 +10,7 @@ import { CatalogStore } from '../../redis/catalog/catalog-store.js';
 import { readingsOf } from '../catalog/catalog.js';
 import type { Mismatch } from './mismatch.js';
 
-/** One end of a type's way. */
+/** A publisher or a reader of an event type. */
 interface End {
   service: string;
   shape: TypeShape;
@@ -20,7 +20,7 @@ interface End {
 
 type ReadingEnd = End & { reader: ReaderRecord; build: BuildRecord };
 
-/** Compares a build with the other services of the catalog, as a publisher and as a reader. One that is down counts. */
+/** Compares a build, as publisher and as reader, with the catalog's other services, including those that are down. */
 export async function checkServices(env: BusEnv, service: string, build: BuildRecord): Promise<Mismatch[]> {
   const contents = await new CatalogStore(env).read();
   const isOther = (name: string) => name !== service && !contents.retired.has(name);
@@ -58,7 +58,7 @@ function endsOf(service: string, build: BuildRecord, reader: ReaderRecord): Read
   return typesRead(build, reader).map((shape) => ({ service, shape, reader, build }));
 }
 
-/** It has published the type, or nobody has yet. */
+/** Whether the service has published the type, or no service has yet. */
 function mayPublish(service: string, shape: TypeShape, { published }: Contents): boolean {
   const publishers = published.filter((one) => isSameType(one.shape, shape));
   return publishers.length === 0 || publishers.some((one) => one.service === service);
@@ -82,7 +82,7 @@ function between(publishers: readonly End[], readers: readonly ReadingEnd[]): Mi
   );
 }
 
-/** Types that the service has published, and has no class for any more. With a new type on their topic, that is a rename. */
+/** Types that the service has published but no longer has a class for. A new type on their topic means a rename. */
 function dropped(
   service: string,
   loaded: readonly TypeShape[],
@@ -114,7 +114,7 @@ function dropped(
   });
 }
 
-/** The same for a reader: it has dropped a type that is published, for a new one that nobody publishes. */
+/** Like `dropped`, for a reader that has replaced a published type with one that no service publishes. */
 function unheard(service: string, own: readonly ReadingEnd[], { builds, published, retired }: Contents): Mismatch[] {
   const deployed = builds.find((build) => build.service === service);
   const before = deployed?.readers.flatMap((reader) => endsOf(service, deployed, reader)) ?? [];

@@ -48,7 +48,7 @@ export class SnapshotCheck {
       const isUsed = entryMark(entry) === snapshot.entry;
       if (isUsed && !this.snapshots.compare(snapshot, fold.state)) this.wrongKeys.push(key);
     } catch (error) {
-      // An unreadable event is reported as such. Otherwise an @Apply method now throws where it once did not.
+      // An unreadable event is reported elsewhere. Any other error means that an @Apply method now throws.
       if (!hasCode(error, 'INVALID_EVENT', 'UNKNOWN_EVENT')) this.wrongKeys.push(key);
     }
     this.byKey.delete(key);

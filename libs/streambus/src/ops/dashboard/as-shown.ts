@@ -11,14 +11,14 @@ type Job = Parameters<ProjectionAdmin['submit']>[1];
 
 type ShownInstance = { saga: string; id: string; steps: number; lastStepAt?: string };
 
-/** What the operator saw is no longer so. */
+/** The state has changed since the dashboard showed it to the operator. */
 export class ChangedSinceShown extends Error {
   constructor(what: string) {
     super(`${what} Nothing was done. Look again.`);
   }
 }
 
-/** Releases the very letters that a survey counted. Any that have died since stay. */
+/** Redrives or skips exactly the dead letters that the page counted. Newer ones stay. */
 export async function releaseShown(
   env: BusEnv,
   action: 'redrive' | 'skip',
@@ -57,7 +57,7 @@ export async function submitShown(
   return projections.submit(name, job);
 }
 
-/** Skips what a projection is stalled on, unless that would now leave out another number of events. */
+/** Skips what a projection is stalled on, unless the number of events to skip has changed since it was shown. */
 export async function skipShown(admin: BusAdmin, { name, ref, shown }: { name: string; ref: string; shown?: number }) {
   const { events } = await planSkip(admin.env, name, ref);
   if (shown !== undefined && events !== shown)
@@ -65,7 +65,7 @@ export async function skipShown(admin: BusAdmin, { name, ref, shown }: { name: s
   return admin.projections.skip(name, ref);
 }
 
-/** Fails unless the instance has had no step since it was shown. `lastStepAt` is the time of its last one then. */
+/** Fails if the instance has had a step since it was shown. `lastStepAt` is the time of the last step shown. */
 export async function assertInstance(admin: BusAdmin, { saga, id, steps, lastStepAt }: ShownInstance): Promise<void> {
   const now = (await admin.sagaInstance(saga, id)).steps;
   if (now.length !== steps || now.at(-1)?.at !== lastStepAt)

@@ -53,7 +53,7 @@ export async function searchSchedules(
   return { items, cursor };
 }
 
-/** A page of the events that a projection has been made to pass, and still lacks. */
+/** A page of the events that an operator has made a projection skip, and that it still lacks. */
 export async function listSkipped(admin: BusAdmin, name: string, { from, limit }: { from: number; limit: number }) {
   const found: Omit<CompletedEvent, 'at'>[] = [];
   let passed = 0;

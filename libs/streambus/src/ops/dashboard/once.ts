@@ -2,8 +2,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { noteRequest } from '../../redis/control/dashboard-records.js';
 
 /**
- * Runs a change once for each ID, on whichever pod it arrives, and gives a repeat the first one's answer. Undefined while
- * the first has none.
+ * Runs a change once per request ID, across all pods. A repeat gets the first answer, or undefined until there is one.
  */
 export async function onceFor<Answer>(
   env: BusEnv,
@@ -13,7 +12,7 @@ export async function onceFor<Answer>(
   const earlier = await noteRequest(env, requestId, '');
   if (earlier !== null) return earlier === '' ? undefined : (JSON.parse(earlier) as Answer);
   const answer = await run();
-  // The change is made, and this caller can be told so all the same.
+  // The change has been made, so return the answer even if storing it fails.
   await noteRequest(env, requestId, JSON.stringify(answer)).catch(() => {});
   return answer;
 }

@@ -12,7 +12,7 @@ import { readEntry } from '../topics/entries.js';
 
 const PREVIEW_MS = 10_000;
 
-/** How many events a projection would lack if it skipped the one that it is stalled on: all that are trimmed, or its whole append. */
+/** How many events a skip would leave out of a stalled projection: all trimmed events, or the event's whole append. */
 export async function planSkip(env: BusEnv, name: string, ref: string): Promise<{ events: number; trimmed: boolean }> {
   const record = await env.registry.find<ProjectionRecord>('projection', name);
   const { checkpoint = EMPTY_CHECKPOINT, stall } = await readShownLease(env, name, record);
@@ -28,7 +28,7 @@ export async function planSkip(env: BusEnv, name: string, ref: string): Promise<
   return { events: Math.max(1, passed - cursorOf(checkpoint, stream.name).passed), trimmed: true };
 }
 
-/** A dry run that gives up in time to say so. */
+/** A dry run of a repair that fails with `TIMEOUT` after 10 s, so that the page gets an answer. */
 export function previewRepair({ env, projections }: BusAdmin, name: string, key: string): Promise<RepairResult> {
   const giveUp = new AbortController();
   return within(env.clock, PREVIEW_MS, projections.repair(name, key, { dryRun: true, signal: giveUp.signal }), () => {

@@ -18,7 +18,7 @@ export class Sampler implements Activity {
   }
 
   async runOnce(): Promise<number> {
-    // A process that boots has better things to do.
+    // Skip the first pass, to keep this work out of the boot.
     if (this.booting) this.booting = false;
     else await this.sample();
     return this.env.timing.sampleMs;

@@ -13,19 +13,19 @@ import { findBusinessId, findId } from '../trace/find-event.js';
 /** So that one call never reads a million events. */
 const MOST_READ = 10_000;
 
-/** What a text names in one topic. */
+/** What a search text matches in one topic. */
 export interface Found {
   /** The keys, and the business IDs or events, to trace. */
   traces: string[];
-  /** Where to go on in each partition, if older events are unsearched, and the time that the search has reached. */
+  /** If older events are still unsearched: where to continue in each partition, and the time reached so far. */
   older?: { before: (string | null)[]; reachedMs: number };
   /** What could not be searched, and why. */
   unsearched?: string;
 }
 
 /**
- * Looks for a key and an ID, and for a business ID in the dedup records, the dead letters and then the events themselves, from
- * the newest back. With `before` it only goes on with that.
+ * Looks `text` up as a key and an event ID, then as a business ID in the dedup records, the dead letters and the events
+ * themselves, newest first. With `before`, it only continues the search of the events.
  */
 export async function searchTopic(env: BusEnv, name: string, text: string, before?: (string | null)[]): Promise<Found> {
   const topic = await env.topics.find(name);
@@ -45,7 +45,7 @@ async function search(given: BusEnv, topic: Topic, text: string, before?: (strin
   for (const key of new Set([text, id].filter(Boolean)))
     if (await new Tracer(env).knowsKey(topic, key)) traces.push(key);
   const found = (await findBusinessId(env, topic, id)) ?? (await findId(env, topic, id));
-  // An order's ID is often its key too, and a command's ID marks all its events.
+  // Avoid a second trace of the same events: a business ID, such as an order's, is often the key too.
   if (found && traces.includes(found.entry.key!)) return { traces };
   if (found) return { traces: [...traces, traces.length > 0 ? placeOf(found, found.id).ref : id] };
   if (parseEventRef(id) && traces.length === 0) return { traces };

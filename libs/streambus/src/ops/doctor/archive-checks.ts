@@ -8,7 +8,7 @@ import type { TopicStatus } from '../topics/topic-status.js';
 import type { Facts } from './facts.js';
 import { allClear, type Finding } from './finding.js';
 
-/** An archiver that works is a second or so behind. */
+/** A healthy archiver is about a second behind, so 30 s means trouble. */
 const LATE_MS = 30_000;
 
 /** Why the archive cannot be used, if it cannot. */
@@ -118,7 +118,7 @@ function checkLag({ name, archive }: TopicStatus, { nowMs, uncopiedMs }: Facts):
     about: { kind: 'topic', name },
     message,
     since: isoTime(oldestMs),
-    risk: 'Those are only in Redis.',
+    risk: 'The events that the archive lacks are only in Redis.',
     remedy: 'Check that Postgres is up, and that a process with the "archive" option runs. Its log has the cause.',
   };
 }

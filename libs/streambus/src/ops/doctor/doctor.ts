@@ -11,9 +11,9 @@ import { checkTopics, withRetention } from './topic-checks.js';
 
 /** What `doctor` has found. */
 export interface Diagnosis {
-  /** No finding is of level `'danger'`. */
+  /** True if no finding has the level `'danger'`. */
   safe: boolean;
-  /** All of them in a sentence. It says that nothing is wrong only if every check ran. */
+  /** A summary of the findings. It says that nothing is wrong only if every check ran. */
   verdict: string;
   /** The worst first. */
   findings: Finding[];

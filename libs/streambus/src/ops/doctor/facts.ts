@@ -14,7 +14,7 @@ export interface Facts {
   failed: { check: Finding['check']; error: string }[];
   /** What takes the most memory, if a server is nearly full. */
   largest?: MemoryHolder[];
-  /** By group, as is `firstDead`. */
+  /** By group name, like `firstDead`. */
   failing?: Map<string, Failing>;
   firstDead?: Map<string, { error: string; atMs: number }>;
   /** By projection. */
@@ -42,9 +42,9 @@ export interface MemoryHolder {
 /** Keys that wait for a retry. */
 export interface Failing {
   keys: number;
-  /** There may be more. */
+  /** `keys` is a lower bound. */
   isPart: boolean;
-  /** The most frequent one. */
+  /** The most frequent error. */
   error: string;
   sinceMs: number;
 }
@@ -52,7 +52,7 @@ export interface Failing {
 export interface Skipped {
   events: number;
   isPart: boolean;
-  /** It also lacks history that is gone. */
+  /** The projection also lacks history that has been trimmed. */
   trimmed: boolean;
 }
 
@@ -66,15 +66,15 @@ export interface ForeignEntries {
 }
 
 export interface ArchiveFacts {
-  /** This process has it. */
+  /** This process was given the archive. */
   given: boolean;
-  /** Why it cannot be used, by this process or else by a pod. */
+  /** Why the archive cannot be used, as this process or else a pod has found. */
   outage?: string;
-  /** When a pod first found that. */
+  /** When a pod first noticed the outage. */
   sinceMs?: number;
-  /** Its topics of which Redis has lost even the record. */
+  /** Archived topics of which Redis has lost even the record. */
   unrecorded: string[];
 }
 
-/** Lists are read up to here, so that a diagnosis costs the same in any namespace. */
+/** At most this many items of a list are read, so that a diagnosis costs the same in any namespace. */
 export const COUNTED = 100;

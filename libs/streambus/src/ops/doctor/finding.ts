@@ -60,21 +60,21 @@ export const CAUSES = [
 export interface Finding {
   /** What was looked at. `streambus doctor --accept` takes these names. */
   check: (typeof CHECKS)[number];
-  /** `'danger'` can lose events, or has. `'warning'` holds work up. `'unknown'`: the check could not run. */
+  /** `'danger'`: events may be or were lost. `'warning'`: work is held up. `'unknown'`: the check could not run. */
   level: 'ok' | 'unknown' | 'warning' | 'danger';
   /** What is wrong, as a name for scripts and alerts. */
   cause: (typeof CAUSES)[number];
   /** Absent if it is about a server, or the whole namespace. */
   about?: { kind: 'group' | 'projection' | 'topic' | 'saga' | 'recurring'; name: string };
-  /** For people; its wording may change. */
+  /** What was found, for people to read. The wording may change. */
   message: string;
-  /** When it began, as an ISO time. Absent if nothing records that. */
+  /** When the problem began, as an ISO time. Absent if that is not recorded. */
   since?: string;
-  /** What follows from it, where the message does not say. */
+  /** The consequence, if the message does not state it. */
   risk?: string;
-  /** Absent at level `'ok'`. */
+  /** What to do. Absent at level `'ok'`. */
   remedy?: string;
-  /** The remedy in the dashboard, where that is not a command. */
+  /** The remedy as the dashboard words it, without CLI commands. */
   pageRemedy?: string;
 }
 

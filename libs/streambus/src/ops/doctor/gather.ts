@@ -24,7 +24,7 @@ import { largestHolders } from './memory-holders.js';
 import { readFailing, readFirstDead, readSagas, readSkipped } from './reader-facts.js';
 import { isNearlyFull } from './server-checks.js';
 
-/** For Postgres. Under a scrape's patience. */
+/** How long to wait for Postgres. Shorter than the timeout of a metrics scrape. */
 const PATIENCE_MS = 2_500;
 
 /** Reads the facts, and judges none. It fails only if Redis cannot be read at all. */
@@ -33,7 +33,7 @@ export async function gatherFacts(env: BusEnv): Promise<Facts> {
   const failed: Facts['failed'] = [];
   const empty: BusStatus = { namespace: env.namespace, topics: [], groups: [], projections: [] };
   if (servers.some(({ settings }) => versionFault(settings))) return { nowMs, servers, status: empty, failed };
-  // It refuses a namespace of another format.
+  // Throws if the namespace has another stored format.
   await env.topics.list();
 
   async function attempt<Fact>(check: Finding['check'], reading: Promise<Fact>): Promise<Fact | undefined> {
@@ -107,7 +107,7 @@ async function readUncopied(env: BusEnv, topics: BusStatus['topics']): Promise<M
   return oldest;
 }
 
-/** A saga's deadlines have their own check, and an archive that cannot be asked its own finding. */
+/** Leaves out sagas' deadlines and an unreachable archive, which have findings of their own. */
 async function readFirstDue(env: BusEnv, topics: BusStatus['topics']): Promise<Map<string, number>> {
   const first = new Map<string, number>();
   for (const { name, scheduled, options, archive } of topics) {

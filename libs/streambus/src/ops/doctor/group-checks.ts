@@ -8,7 +8,7 @@ import type { Facts } from './facts.js';
 import type { Finding } from './finding.js';
 
 const BEHIND_MS = 60_000;
-/** Retries that are fewer and younger than this are a handler's daily life. */
+/** Fewer and younger retries than this are normal, and are not reported. */
 const [MANY_FAILING, LONG_FAILING_MS] = [10, 30_000];
 
 type Said = Omit<Finding, 'check' | 'level' | 'about'> & Partial<Pick<Finding, 'check' | 'level'>>;
@@ -57,7 +57,7 @@ export function checkGroups(facts: Facts): Finding[] {
   });
 }
 
-/** A group that does not run is neither behind nor failing: that follows. */
+/** A group that is paused or has no consumer is not also reported as behind or failing. */
 function* whatStopsIt(group: Group): Generator<Said> {
   const { rows, title, name } = group;
   const paused = rows.find((row) => row.paused);
@@ -174,7 +174,7 @@ function* whatItHolds(group: Group): Generator<Said> {
       pageRemedy: 'Deploy the code that handles it.',
     };
   }
-  // Each holds an instance, and that finding has the remedy.
+  // Dead letters that hold a saga instance are reported by the saga's finding, which has the remedy.
   const held = facts.sagas?.find((saga) => saga.name === name)?.stuck.filter(({ stuck }) => stuck?.deadLetter);
   if (dead > (held?.length ?? 0)) {
     const [first, keys] = [facts.firstDead?.get(name), group.sum('heldKeys')];

@@ -9,7 +9,7 @@ import { outageOf } from './archive-checks.js';
 import { COUNTED, type Facts } from './facts.js';
 import type { Finding } from './finding.js';
 
-/** What is less late than this may be on its way, or wait for a process to replace one that was killed. */
+/** A delay below this is not reported: it may only be the time that a killed process takes to be replaced. */
 const LATE_MS = 60_000;
 
 export function* checkSchedules(facts: Facts): Generator<Finding> {
@@ -86,7 +86,7 @@ export function* checkSagas({ sagas = [], nowMs, status }: Facts): Generator<Fin
       };
     };
     if (stuck[0]) yield warning(stuck, 'stuck', stuck[0].stuck?.reason ?? '');
-    // One that is stuck is overdue for that reason.
+    // A stuck instance is already reported as stuck.
     const late = overdue.filter(
       ({ stuck: why, deadlines: [next] }) => !why && next && Date.parse(next.dueAt) < nowMs - LATE_MS,
     );

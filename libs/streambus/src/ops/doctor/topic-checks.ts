@@ -5,7 +5,7 @@ import { ARCHIVE_READER, type TopicStatus } from '../topics/topic-status.js';
 import type { Facts } from './facts.js';
 import type { Finding } from './finding.js';
 
-/** These do not keep a reader from moving on. */
+/** Causes that do not stop a reader from moving on. */
 const NO_OBSTACLES = new Set<Finding['cause']>(['lost', 'skipped', 'invalid', 'none', 'not-checked']);
 
 export function* checkTopics({ status, foreign = [] }: Facts): Generator<Finding> {
@@ -33,7 +33,7 @@ export function* checkTopics({ status, foreign = [] }: Facts): Generator<Finding
   }
 }
 
-/** A topic that is over its limits because of another finding is a risk of that one. */
+/** Reports topics over their retention limits: as a risk of the finding that holds them back, if there is one. */
 export function withRetention(found: readonly Finding[], { status, nowMs }: Facts): Finding[] {
   const findings = [...found];
   for (const topic of status.topics) {

@@ -11,25 +11,25 @@ import type { RecordedGroup } from './recorded-group.js';
 
 /** Which past events to run through a group. */
 export interface BackfillOptions {
-  /** An event type on the group's list. */
+  /** An event type that the group handles. */
   type: string;
-  /** The first event: a stream ID, `-` (the default), a Date or an ISO time with its zone. */
+  /** Where to begin: a stream ID, `-` for the start (the default), a Date or an ISO time with its zone. */
   from?: Bound;
-  /** `total` is an estimate of the entries to read. */
+  /** Called after each batch. `total` is an estimate of the entries to read. */
   onProgress?: (progress: BackfillResult & { total: number }) => void;
 }
 
 /** How many entries a backfill has read, and how many of them it has given to the group. */
 export interface BackfillResult {
-  /** Entries of every type in the range. */
+  /** The entries read in the range, of any type. */
   read: number;
-  /** Those given to the group, which runs them afterwards. */
+  /** The entries queued for the group, which handles them afterwards. */
   queued: number;
 }
 
 const STEP: PageSize = { count: 200, bytes: 4 * 1024 * 1024 };
 
-/** Gives a group the events of a type that it passed before it listed that type. No event is given twice. */
+/** Queues the events of a type that the group skipped before it handled that type. No event is queued twice. */
 export async function backfill(env: BusEnv, group: RecordedGroup, options: BackfillOptions): Promise<BackfillResult> {
   assertKnownOptions(options, ['type', 'from', 'onProgress'], 'backfill');
   const { type, onProgress } = options;

@@ -16,17 +16,17 @@ import { businessIdOf, readEntry } from '../topics/entries.js';
 import { type PageQuery, pageSchema } from './paging.js';
 import { type Located, placeOf, type RecordedGroup } from './recorded-group.js';
 
-/** Chooses dead letters. All that are given must match. `type` and `error` are found by reading through the rest. */
+/** Chooses the dead letters that match every field given. Filtering by `type` or `error` scans the dead letters. */
 export interface DeadLetterFilter {
-  /** The whole event type. */
+  /** The exact event type. */
   type?: string;
-  /** The whole key. */
+  /** The exact key. */
   key?: string;
-  /** Text that the error contains, in either case. */
+  /** Text that the error message contains, ignoring case. */
   error?: string;
-  /** The whole error, as `countDeadLetters` gives it. */
+  /** The exact error message, as `countDeadLetters` gives it. */
   wholeError?: string;
-  /** Only those that hold their key. */
+  /** Only dead letters that block the later events of their key. */
   holding?: boolean;
 }
 
@@ -38,29 +38,29 @@ export type DeadLetterChoice = readonly string[] | DeadLetterFilter;
 
 /** How much to redrive, and how fast. */
 export interface RedriveOptions {
-  /** The most dead letters a second. Default: as fast as Redis takes them. */
+  /** The maximum number of dead letters per second. Default: as fast as Redis takes them. */
   rate?: number;
-  /** The most dead letters in all, the oldest of each stream first. */
+  /** The maximum number of dead letters in total, taking each stream's oldest first. */
   limit?: number;
-  /** Ends it with `CANCELLED`. What is redriven stays so. */
+  /** Stops the redrive, which then fails with `CANCELLED`. Dead letters already redriven stay redriven. */
   signal?: AbortSignal;
-  /** Gets the number so far. */
+  /** Called with the number redriven so far. */
   onProgress?: (redriven: number) => void;
 }
 
 /** How many dead letters have one error. */
 export interface DeadLetterCount {
-  /** Null for the rest, past 1,000 different ones. */
+  /** The error message. Beyond 1,000 different messages, the rest are counted under null. */
   error: string | null;
   count: number;
 }
 
-/** What a choice came to at one moment. No letter joins them later, so while the count is the same, so are they. */
+/** The dead letters that a choice matched at one moment. Up to `diedBy`, an equal count means the same letters. */
 export interface LetterCount {
   count: number;
   /** When the last of them died, by Redis's clock. */
   diedBy: number;
-  /** How many events wait behind them, and how many of them are deadlines of a saga. */
+  /** How many events wait behind them, and (`deadlines`) how many of the letters are deadlines of a saga. */
   behind: number;
   deadlines: number;
 }
@@ -109,7 +109,7 @@ export class DeadLetters {
     );
   }
 
-  /** Gives how many it has redriven, or skipped. An ID that is no dead letter is not counted. */
+  /** Returns how many were redriven or skipped. An ID that is not a dead letter is not counted. */
   release(choice: DeadLetterChoice, action: Release, options: RedriveOptions = {}, diedBy?: number): Promise<number> {
     const change = { action, target: `group ${this.group.name}`, details: detailsOf(choice) };
     return recorded(this.env, change, (effect) => this.releaseAll({ choice, action, diedBy }, options, effect));
@@ -210,7 +210,7 @@ export class DeadLetters {
   private async *matching(input: DeadLetterFilter, action: Release): AsyncGenerator<[GroupControl, string[]]> {
     const filter = parseOptions(filterSchema, input, 'Choosing dead letters');
     if (action === 'skip') refuseBlank(Object.keys(input), filter);
-    // A follower that dies once its key is freed is new to the operator, who has not chosen it.
+    // Ignore letters newer than this call: a freed key's next event may die too, and the operator did not choose it.
     const startedAt = await Promise.all(this.group.targets.map((target) => target.now()));
     for (const [place, target] of this.group.targets.entries()) {
       for await (const rows of this.scan(target, filter, undefined)) {
@@ -255,7 +255,7 @@ export class DeadLetters {
   }
 }
 
-/** The text of an error may be personal. */
+/** What the audit log records of a choice. The error text is left out, since it may hold personal data. */
 function detailsOf(choice: DeadLetterChoice): Record<string, unknown> {
   if (isList(choice)) return { ids: choice.slice(0, MOST_EVENTS).join(' ') };
   const { type, key, error, wholeError, holding } = choice ?? {};
@@ -266,7 +266,7 @@ function isList(choice: DeadLetterChoice): choice is readonly string[] {
   return Array.isArray(choice);
 }
 
-// An unset variable in `{ key }` must not discard what only `{}` is meant to.
+// `{ key: undefined }`, as from an unset variable, must not discard every dead letter as `{}` does.
 function refuseBlank(names: string[], { type, key, error, wholeError, holding }: DeadLetterFilter): void {
   if (names.length === 0 || type !== undefined || key !== undefined || error || wholeError || holding) return;
   throw configError(

@@ -6,12 +6,12 @@ import type { Gauge } from '../../redis/control/replies.js';
 import { isoTime } from '../topics/entries.js';
 import { RecordedGroup } from './recorded-group.js';
 
-/** Up to here it is cheaper for each script to look at all groups by itself. */
+/** Up to this many groups, it is cheaper for each status script to list the stream's groups itself. */
 const FEW_GROUPS = 8;
 
 /** One process's membership of a group, on one stream. */
 export interface ConsumerStatus {
-  /** Its host, its process ID and a random part. */
+  /** `<host>-<process ID>-<random>`. */
   name: string;
   /** From 0, and always 0 on a topic that has no partitions. */
   partition: number;
@@ -25,33 +25,33 @@ export interface ConsumerStatus {
 export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, number> {
   name: string;
   topic: string;
-  /** As the group's latest boot has stated it. */
+  /** The group's `delivery` option, as of its latest boot. */
   delivery: 'at-least-once' | 'at-most-once';
-  /** As for `delivery`. */
+  /** The group's `order` option, as of its latest boot. */
   order: 'key' | 'none';
-  /** As for `delivery`. */
+  /** The group's `onDead` option, as of its latest boot. */
   onDead: 'hold' | 'continue';
   /** An operator has paused it on every pod. */
   paused: boolean;
-  /** Since when, as an ISO time, if that is recorded. */
+  /** When the group was paused, as an ISO time, if that is recorded. */
   pausedAt?: string;
-  /** Why it starts less than it could, or null. The same for all its topics. */
+  /** The rate limit, back-off or open breaker that is slowing the group, or null. The same for all its topics. */
   flow: FlowStatus | null;
   /** Live processes. */
   consumers: number;
   /** One for each process and partition, silent ones included. */
   members: ConsumerStatus[];
-  /** The event types on its list. */
+  /** The event types that the group handles. */
   types: string[];
   /** Entries that it has not read. */
   lag: number;
-  /** False where Redis may not know the lag and counting was cut short: it is then an estimate. */
+  /** False if `lag` is an estimate: Redis did not know the exact number, and counting was cut short. */
   lagExact: boolean;
-  /** Fetched, or handed back, and not finished. Always 0 for what was read at most once. */
+  /** Entries fetched, or handed back, and not finished. At-most-once deliveries are never counted. */
   pending: number;
   /** Held back for a retry, or behind an earlier event of their key. */
   waiting: number;
-  /** Dead letters that stand now. */
+  /** The current number of dead letters. */
   dead: number;
   /** Keys held behind a dead letter. */
   heldKeys: number;
@@ -59,7 +59,7 @@ export interface GroupStatus extends Record<Exclude<GroupCounter, 'dead'>, numbe
   stuckKeys: number;
   /** The age of the oldest unread, pending or waiting event; 0 without one. */
   oldestAgeMs: number;
-  /** The same without the waiting ones. Absent without one. */
+  /** Like `oldestAgeMs`, without the waiting events. Absent if no event is unread or pending. */
   oldestReadyAgeMs?: number;
   /** The age of the oldest event that is a dead letter. Absent without one. */
   oldestDeadAgeMs?: number;
@@ -103,7 +103,7 @@ async function readTopic(
       return { name: consumer, partition, pending, live: leaseLeftMs > 0 };
     }),
   );
-  // Earlier formats have 1 for a pause.
+  // Older stored formats record a pause as 1, not as a time.
   const pausedMs = Math.max(...streams.map(({ state }) => Number(state.paused ?? 0)));
   const oldestReadyAgeMs = Math.max(...streams.map((stream) => stream.oldestReadyAgeMs));
   return {

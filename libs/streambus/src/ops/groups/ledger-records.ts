@@ -7,11 +7,11 @@ export interface LedgerRecord {
   topic: string;
   /** Each partition has a ledger of its own. */
   partition: number;
-  /** `'running'` while an event with the ID is in a consumer's hands. */
+  /** `'running'` while a consumer holds an event with this business ID. */
   state: 'done' | 'running';
-  /** ISO times, once it is done. A ledger that remembers for ever has no expiry. */
+  /** When the business ID was completed, as an ISO time. Null while it is running. */
   doneAt: string | null;
-  /** As for `doneAt`. */
+  /** When the ledger will forget it, as an ISO time. Null while it is running, or with a `ttl` of `'forever'`. */
   expiresAt: string | null;
 }
 

@@ -13,7 +13,7 @@ const earliestDueFirst = (a: { dueMs: number }, b: { dueMs: number }) => a.dueMs
 export interface PendingEntry extends EventPlace {
   /** The consumer that holds it; empty once it has been handed back. */
   owner: string;
-  /** Since its owner fetched or last renewed it; 0 without an owner. */
+  /** The time since its owner fetched or last renewed it; 0 without an owner. */
   idleMs: number;
   /** Redis's delivery count. */
   deliveries: number;
@@ -21,11 +21,11 @@ export interface PendingEntry extends EventPlace {
 
 /** An event that a group has finished. */
 export interface CompletedEvent extends EventPlace {
-  /** Null where the entry does not say, or has been trimmed. */
+  /** The event's type. Null if the entry has none, or has been trimmed. */
   type: string | null;
-  /** As for `type`. */
+  /** The event's key. Null if the entry has none, or has been trimmed. */
   key: string | null;
-  /** As for `type`. */
+  /** The event's business ID. Null if the entry has none, or has been trimmed. */
   businessId: string | null;
   /** When it was acknowledged, as an ISO time. */
   at: string;
@@ -42,7 +42,7 @@ export async function listPending(group: RecordedGroup, query: PageQuery): Promi
   return page;
 }
 
-/** `from` passes over that many rows, here and below. */
+/** `from` is the number of rows to skip, here and in the functions below. */
 export async function listRecent(
   env: BusEnv,
   group: RecordedGroup,

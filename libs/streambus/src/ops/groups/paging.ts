@@ -1,6 +1,6 @@
 import { z } from 'zod';
 
-/** Which page of a list to read. Lists go by stream, and within one from the oldest entry. */
+/** Which page of a list to read. Lists are ordered by stream, and within a stream oldest first. */
 export interface PageQuery {
   /** The `ref` of the previous page's last item. */
   after?: string;

@@ -15,7 +15,7 @@ export interface Located {
 /** A group as the registry knows it, with each of its streams. */
 export class RecordedGroup {
   private constructor(
-    /** Its name today, and the one under which it is stored. */
+    /** The group's current name, and (`storedAs`) the name under which it is stored. */
     readonly name: string,
     readonly storedAs: string,
     readonly record: GroupRecord,
@@ -23,14 +23,14 @@ export class RecordedGroup {
     readonly flow: RedisFlowStore,
   ) {}
 
-  /** Fails with `NOT_FOUND`, unless Redis has only lost the group and the archive has it. */
+  /** Fails with `NOT_FOUND`. A group that Redis has lost is first restored from the archive. */
   static async find(env: BusEnv, name: string): Promise<RecordedGroup> {
     const found = (await recordOf(env, name)) ?? (await restoreGroups(env).then(() => recordOf(env, name)));
     const [storedAs, record] = found ?? [name, await env.registry.find<GroupRecord>('group', name)];
     return RecordedGroup.open(env, storedAs, record);
   }
 
-  /** Like `find`, for a change. Streams come back one by one after a loss of Redis, and a change must reach them all. */
+  /** Like `find`, for changes, which must reach every stream: it first restores the streams that Redis has lost. */
   static async findWhole(env: BusEnv, name: string): Promise<RecordedGroup> {
     const { storedAs, record } = await RecordedGroup.find(env, name);
     const topics = new Set([...record.topics, ...(await restoreGroups(env, storedAs))]);
@@ -46,7 +46,7 @@ export class RecordedGroup {
   }
 
   private static async open(env: BusEnv, name: string, record: GroupRecord): Promise<RecordedGroup> {
-    // After a loss, a group may be recorded before one of its topics.
+    // After a loss of Redis, a group may be restored before one of its topics.
     const topics = (await Promise.all(record.topics.map((topic) => env.topics.lookUp(topic)))).filter(
       (topic) => !!topic,
     );

@@ -8,9 +8,9 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { placeAfter } from '../../redis/consuming/place.js';
 import type { RecordedGroup } from './recorded-group.js';
 
-/** Where a group now stands. */
+/** A group's position after a seek. */
 export interface SeekResult {
-  /** In each stream that was moved, it goes on after `position`. */
+  /** The streams that were moved. In each, the group continues after `position`. */
   streams: { stream: string; position: string }[];
 }
 

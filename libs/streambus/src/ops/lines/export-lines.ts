@@ -17,9 +17,9 @@ import { compareIds, previousId, timeOfId, ZERO_ID } from '../../core/log/stream
 import type { BusEnv } from '../../redis/bus-env.js';
 import { hasCode } from '../../core/errors.js';
 
-/** Which of a topic's events to export. A range that touches an append has all of it. */
+/** Which of a topic's events to export. If the range includes part of an append, the whole append is exported. */
 export interface ExportOptions {
-  /** The first event. Default: the topic's first. With `'oldest'` it does without what has been trimmed or deleted. */
+  /** The first event. Default: the topic's first. `'oldest'` accepts that events have been trimmed or deleted. */
   from?: Bound;
   /** The last event. Default: the newest when the export begins. */
   to?: Bound;
@@ -27,10 +27,10 @@ export interface ExportOptions {
   key?: string;
 }
 
-/** `part` stands in for its stored place in its append. */
+/** `part` overrides the entry's stored position in its append. */
 type Exported = { stream: StreamRef; id: string; fields: readonly string[]; part?: AppendMark };
 
-/** Between this process and Redis, at most. */
+/** The largest clock difference assumed between this process and Redis. */
 const CLOCKS_DIFFER_MS = 3_600_000;
 
 /** One line of JSON for each event, in the order of their IDs. It holds a page or so in memory. */
@@ -58,7 +58,7 @@ async function assertWhole(log: Log, stream: StreamRef, { from, to }: Range): Pr
     throw new HistoryTrimmed(stream.name, place.position, extent);
 }
 
-/** The part of an append that is this key's counts as all of it. No command goes along, since it may have other keys. */
+/** Exports this key's part of an append as a whole append, and without its command, which may cover other keys. */
 async function* pagesOfKey(log: Log, streams: StreamRef[], range: Range, key: string): AsyncGenerator<Exported[]> {
   const topic = streams[0]!.topic.name;
   const first = await log.keyPage(topic, toKey(key));
@@ -116,7 +116,7 @@ export async function lineOf(
   return `${JSON.stringify(line).slice(0, -1)},${data === undefined ? `"fields":${JSON.stringify(fields)}` : `"data":${data}`}}`;
 }
 
-/** What lets an import remember the command of an entry, for as long as this topic does. */
+/** The command's checksum, which lets an import recognise a repeat. Undefined once this topic has forgotten it. */
 async function checkOf(env: BusEnv, topic: Topic, id: string, key: string | null, commandId: string) {
   if (key === null || timeOfId(id) + topic.dedupMs + CLOCKS_DIFFER_MS < Date.now()) return undefined;
   const query = { ...queryOfKey(key, { order: 'newest-first', limit: 1 }), commandId };
@@ -137,7 +137,7 @@ function payloadText(envelope: Envelope): string | undefined {
   }
 }
 
-/** An export is how an operator saves what only Redis has. */
+/** Ignores archive problems, so that an operator can still export what only Redis has. */
 function unlessDiverged(error: unknown): undefined {
   if (!hasCode(error, 'HISTORY_TRIMMED', 'ARCHIVE_UNAVAILABLE')) throw error;
 }

@@ -40,13 +40,13 @@ export interface HistoryLine {
   event: EncodedEvent;
   /** From 1. */
   version: number | undefined;
-  /** Where it stood in its own store, if it says. */
+  /** The line's position in the store that it came from, if the line states it. */
   origin:
     { topic: unknown; partition: unknown; id: string | number; source: unknown; key: string | undefined } | undefined;
   command: Command | undefined;
 }
 
-/** Reads an import's lines in their order. After a bad one it refuses the later lines of that key, which would overtake it. */
+/** Reads an import's lines in order. After a bad line it rejects the later lines of that key, to keep their order. */
 export class HistoryReader {
   private readonly refusedKeys = new Set<string>();
   private readonly firstVersion: number;
@@ -86,7 +86,7 @@ export class HistoryReader {
     if (topic === undefined) throw badLine('It names no valid "topic". Give it one, or pass --topic.');
     if (isSagaEntry({ topic: line.topic ?? topic, type: line.type }))
       throw badLine(
-        "It is of a saga's history, whose steps would be carried out again. Let its instances end where they are.",
+        "It is part of a saga's history, whose steps would be carried out again. Let the saga's instances end in the original namespace.",
       );
     if (version != null && (version < this.firstVersion || this.countsFromZero))
       throw badLine(
@@ -99,7 +99,7 @@ export class HistoryReader {
     const stated = {
       ...line,
       key: line.key === undefined && keyOf === NEEDS_CLASS ? cloudSubject(line) : line.key,
-      // History has happened, whether or not its business IDs are known.
+      // Null means "may be missing": history is imported even without its business IDs.
       businessId: line.businessId ?? null,
       occurredAt: line.occurredAt ?? recordedAt,
     };

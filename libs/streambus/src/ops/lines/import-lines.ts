@@ -21,7 +21,7 @@ export interface ImportResult {
 
 /** How to import lines. */
 export interface ImportOptions extends Pick<PublishLinesOptions, 'signal' | 'onRejected'> {
-  /** Where all lines go, whichever topic they name. A topic that is not recorded yet is made, with one partition. */
+  /** The topic for all lines, overriding the one they name. A missing topic is created with one partition. */
   topic?: string;
   /** The version of each key's first event in the file. KurrentDB and message-db count from 0. Default 1. */
   firstVersion?: 0 | 1;
@@ -31,7 +31,7 @@ export interface ImportOptions extends Pick<PublishLinesOptions, 'signal' | 'onR
 
 const KEPT_IN_REDIS = 1_000;
 
-/** Stores history with its versions and times. A line that is stored already is passed over, however much later. */
+/** Stores history with its versions and times. A line that is already stored is skipped, however long ago that was. */
 export async function importLines(env: BusEnv, lines: Lines, options: ImportOptions): Promise<ImportResult> {
   const resultOf = ({ stored, duplicates, rejected }: LineCounts) => ({
     imported: stored,
@@ -58,7 +58,7 @@ export async function importLines(env: BusEnv, lines: Lines, options: ImportOpti
   return resultOf(counts);
 }
 
-/** A history may be larger than Redis, and readers find it in the archive. So Redis keeps only its end, whatever its age. */
+/** An import may not fit in Redis, so an archived topic keeps only its last 1,000 events there, whatever their age. */
 async function trimArchived(env: BusEnv, names: Set<string>): Promise<void> {
   for (const topic of env.topics.used().filter((used) => names.has(used.name) && used.archive && hasRetention(used))) {
     for (const stream of env.topics.streams(topic)) {

@@ -25,7 +25,7 @@ const subjectOf = ({ event, version }: VersionedLine) => `version ${version} of 
 
 /** Stores each line once: at the version that it states, and never on top of a history that differs from the file's. */
 export class Importer {
-  /** Each key's version when the import first met it. A line above that needs no look. */
+  /** Each key's version when the import first saw the key. A line with a higher version needs no lookup. */
   private readonly versions = new LRUCache<string, Promise<number>>({ max: 100_000 });
   private readonly diverged = new Set<string>();
   /** Settles once the last call has been passed on, or refused. */
@@ -37,17 +37,18 @@ export class Importer {
   async store(lines: readonly HistoryLine[], sink: EventSink): Promise<'stored' | 'duplicates'> {
     if (lines.every(({ version }) => version !== undefined))
       return this.storeAtVersions(lines as VersionedLine[], sink);
-    if (lines.length > 1) throw badLine('Each needs a "key" and a "version".');
+    if (lines.length > 1) throw badLine('Each line of an append needs a "key" and a "version".');
     return this.storeOnce(lines[0]!, sink);
   }
 
-  /** Two files may use the same IDs, so a line is known by what it says too: by its time, or without one by its payload. */
+  /** Two files may use the same IDs, so a line's token also includes its time or, without one, its payload. */
   private async storeOnce({ event, origin }: HistoryLine, sink: EventSink): Promise<'stored' | 'duplicates'> {
-    if (!origin) throw badLine('It needs a "key" and a "version", or else an "id", so that a second run knows it.');
+    if (!origin)
+      throw badLine('It needs a "key" and a "version", or else an "id", so that a second import recognises it.');
     const { topic, partition, id, source, key } = origin;
     const content = (JSON.parse(event.meta || '{}') as EventMeta)[OCCURRED_AT] ?? digestOf(event.data);
     const token = tokenOf(topic, partition, String(id), source, key, event.type, content);
-    // Format 2 knew a line by its place alone.
+    // Stored format 2 identified a line by its topic, partition and ID alone.
     const once = { token, forMs: FOR_EVER_MS, formerly: tokenOf(topic, partition, id) };
     const [receipt] = await this.inTurn(() => sink.append([{ ...event, once }], { imported: true }));
     if (!receipt!.duplicate) return 'stored';
@@ -111,7 +112,7 @@ export class Importer {
     return (await passed).sending;
   }
 
-  /** False if none of them is. Fails with `VERSION_CONFLICT` if they can no longer be stored. */
+  /** True if all the lines are stored, false if none is. Fails with `VERSION_CONFLICT` if they can no longer be. */
   private isStored(lines: readonly VersionedLine[], found: readonly Found[]): boolean {
     const remedy = 'Import into a topic that does not have that key.';
     const taken = lines.filter((_, place) => found[place] === 'other');
@@ -133,7 +134,7 @@ export class Importer {
     const { topic, key } = line.event;
     const read = () => this.env.histories.keyPage(topic, key!, { order: 'newest-first', limit: 1 });
     let version = this.versions.get(nameOf(line));
-    // The import itself makes a topic that is new.
+    // An unknown topic counts as empty, since the import will create it.
     version ??= read().then(
       (page) => page.version,
       (error: unknown) => (hasCode(error, 'NOT_FOUND') ? 0 : Promise.reject(error)),
@@ -156,7 +157,7 @@ function isSame(fields: readonly string[], { type, data }: EncodedEvent): boolea
   return envelope.type === type && (envelope.data === data || digestOf(envelope.data!) === digestOf(data));
 }
 
-/** Each key must be just before its first line. */
+/** Each key is expected at the version just before its first line. */
 function expectedBy(lines: readonly VersionedLine[]): ExpectedKey[] {
   const [expected, reached] = [[] as ExpectedKey[], new Map<string, number>()];
   for (const { event, version } of lines) {

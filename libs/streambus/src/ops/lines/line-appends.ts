@@ -14,7 +14,7 @@ export interface LineAppend {
   /** In characters. */
   length: number;
   error?: unknown;
-  /** Of a bad line that is a JSON object. */
+  /** The parsed object of a bad line, if it is a JSON object. */
   given?: Payload | undefined;
 }
 
@@ -61,7 +61,7 @@ function tryToParse(text: string, format: LineFormat): { line?: Line; error?: un
   }
 }
 
-/** By their IDs too, where they have any, so that the halves of two appends do not pass for one. */
+/** Whether a line continues an append. IDs are compared too, so that halves of two appends do not pass for one. */
 function follows({ append, id, topic }: Line, { lines }: LineAppend): boolean {
   const last = lines.at(-1)!;
   const isNextId = typeof last.id !== 'string' || parseId(last.id) !== last.id || id === nextId(last.id);

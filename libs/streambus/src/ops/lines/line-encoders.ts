@@ -44,7 +44,7 @@ export async function knownTypes(env: BusEnv): Promise<KnownTypes> {
   };
 }
 
-/** Through the event classes that this process has loaded, as `publish` would. */
+/** Encodes lines with the event classes that this process has loaded, as `publish` would. */
 export function classEncoder(known: KnownTypes, defaultTopic: string | undefined): LineEncoder {
   return (line) => {
     const { type, meta } = line;
@@ -59,7 +59,7 @@ export function classEncoder(known: KnownTypes, defaultTopic: string | undefined
   };
 }
 
-/** By what Redis records. Fails with `NOT_FOUND` for an unknown `defaultTopic`. */
+/** Encodes lines by the type records in Redis. Fails with `NOT_FOUND` for an unknown `defaultTopic`. */
 export async function recordEncoder(
   env: BusEnv,
   known: KnownTypes,
@@ -88,7 +88,7 @@ export async function recordEncoder(
   };
 }
 
-/** As the line states it, with no validation. An identifier that it states as null is one that it may lack. */
+/** Encodes a line as it is, without validation. A key or business ID given as null is allowed to be missing. */
 export function encodeLine(line: Line, topic: string, known: KnownTypes, commandId?: string): EncodedEvent {
   const { type, data, meta, key, businessId } = line;
   const schema = statedSchema(meta);

@@ -41,7 +41,7 @@ export type Line = z.output<typeof lineSchema>;
 
 /** How a command's lines differ from those of a publish. */
 export interface LineFormat {
-  /** Fields that they may have too. */
+  /** Extra fields that the lines may have. */
   fields: readonly string[];
   /** Gives another program's object the shape of a line. */
   convert?: (given: Payload) => Payload;
@@ -89,7 +89,7 @@ export function assertUnrounded(json: string): void {
     throw badLine('It holds a decimal with more digits than a number keeps. Put that in quotes, or round it.');
 }
 
-/** Why a file that begins with this line is one JSON document, not JSON Lines, if it is. */
+/** An error if this first line shows that the file is one JSON document instead of JSON Lines. */
 export function wholeFileFault(first: string): StreamBusError | undefined {
   const text = first.trim();
   if (text.startsWith('[') && !text.endsWith(']'))

@@ -1,7 +1,7 @@
 import type { Payload } from '../../core/events/shape.js';
 import { assertUnrounded, badLine, parseLineText } from './line.js';
 
-/** Gives the shape of a line to a CloudEvent, and to a row whose database has written numbers or JSON as text. */
+/** Converts a CloudEvent, or a database row with numbers or JSON written as text, to a line. */
 export function fromOtherStore(given: Payload): Payload {
   const line = 'specversion' in given ? fromCloudEvent(given) : { ...given };
   if (typeof line.version === 'string' && /^\d{1,15}$/.test(line.version)) line.version = Number(line.version);

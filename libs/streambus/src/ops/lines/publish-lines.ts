@@ -13,7 +13,7 @@ export interface PublishLinesResult {
   duplicates: number;
   /** Passed to `onRejected`. */
   rejected: number;
-  /** Of the published, those stored without a key. */
+  /** How many of the published events were stored without a key. */
   unkeyed: number;
 }
 

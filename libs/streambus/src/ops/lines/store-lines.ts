@@ -28,7 +28,7 @@ export interface LineStoring {
   format: LineFormat;
   /** Takes one line, or those of one append. Its calls must reach the sink in their order. */
   store(append: Line[], sink: EventSink): Promise<'stored' | 'duplicates'>;
-  /** Told of lines that are bad as they stand, before any later one is stored. */
+  /** Called with lines that could not be parsed, before any later line is stored. */
   refused?(lines: readonly Payload[]): void;
   /** Called after each batch, which the next waits for. */
   afterBatch?(): Promise<void>;
@@ -104,13 +104,13 @@ export async function storeLines(env: BusEnv, lines: Lines, storing: LineStoring
   }
 }
 
-/** What an export has encrypted gets this namespace's keys, so that an erasure here reaches it. */
+/** Decrypts exported personal data, to be encrypted with this namespace's keys so that an erasure here reaches it. */
 function reopened(personal: PersonalData, events: readonly EncodedEvent[]): EncodedEvent[] | Promise<EncodedEvent[]> {
   if (!events.some(({ meta }) => isSealed(['meta', meta]))) return [...events];
   const entries = events.map(({ type, data, meta }) => entryFields(type, data, undefined, undefined, meta));
   return personal.open(entries).then((opened) =>
     events.map((event, place) => {
-      // What has been erased is sealed as the nulls that it is, and so no longer needs its destroyed key.
+      // Erased values are encrypted again as nulls, so they no longer need the destroyed key.
       const parts = revealedIn(opened[place]!).map((part) => ({
         ...part,
         owners: part.owners.map(({ subject }) => ({ subject })),

@@ -17,15 +17,15 @@ const POLL_MS = 50;
 
 export interface Erasure {
   hadKey: boolean;
-  /** What the bus keeps of the subject that destroying its key has not reached, and the remedy. */
+  /** A message, with the remedy, about the subject's data that destroying the key did not erase. */
   left: string | undefined;
 }
 
-/** Destroys the subject's key, tells the application, and waits until nothing that the bus keeps gives its data. */
+/** Destroys the subject's key, publishes `SubjectErased`, and waits until the projections have applied it. */
 export async function erase(env: BusEnv, given: string | number): Promise<Erasure> {
   const subject = toKey(given);
   env.personal.assertGiven();
-  // The subject may be personal itself.
+  // The audit record leaves out the subject, which may itself be personal data.
   return recorded(
     env,
     { action: 'erase', target: 'namespace' },
@@ -38,10 +38,11 @@ export async function erase(env: BusEnv, given: string | number): Promise<Erasur
 
 async function eraseSubject(env: BusEnv, subject: string): Promise<Erasure> {
   const hadKey = await env.personal.keys.destroy(subject);
-  // Also without a key: an earlier call may have been cut short here, and handlers may have copies from before the marking.
+  // Publish even if there was no key: an earlier call may have stopped here, or handlers may hold copies from before
+  // the fields were marked @Personal.
   const sink = new RedisSink(env, { timeoutMs: TIMEOUT_MS, durability: env.durability });
   const [receipt] = await sink.append([encodeEvent(new SubjectErased(subject))]).finally(() => sink.close());
-  // In this order, one that comes due meanwhile is found as the one or the other.
+  // Search schedules before events, so that a schedule that fires meanwhile is found by one of the two searches.
   const waiting = await findWaitingInPlain(env, subject);
   const unreached = await findUnreached(env, subject);
   await awaitProjections(env, receipt!);
@@ -58,12 +59,12 @@ async function eraseSubject(env: BusEnv, subject: string): Promise<Erasure> {
   return { hadKey, left };
 }
 
-/** A generation that applies erasures needs that topic until it has applied this one, or has been removed. */
+/** Waits until no projection generation still needs the erasure event: each has applied it, or has been removed. */
 async function awaitProjections({ topics, redis, clock, timing }: BusEnv, { id, partition }: Receipt): Promise<void> {
   const stream = topics.streams(await topics.find(ERASURES_TOPIC))[partition]!;
   for (const deadline = clock.now() + 3 * timing.silenceMs; ; await sleep(clock, POLL_MS)) {
     const behind = (await new StreamControl(redis, stream).needs()).flatMap(([reader, need]) => {
-      // The name of a copy in some process's memory goes on with its lease.
+      // This pattern leaves out in-memory projections, whose reader names also include a lease.
       const name = /^projection (\S+) \d+$/.exec(reader)?.[1];
       return name && compareIds(need, id) <= 0 ? `"${name}"` : [];
     });
@@ -76,7 +77,7 @@ async function awaitProjections({ topics, redis, clock, timing }: BusEnv, { id, 
   }
 }
 
-/** The record of a dry run or a read holds documents, and stays if nobody has fetched it. */
+/** Deletes the job records of dry runs and reads, which hold documents until they are fetched. */
 async function forgetDocuments(env: BusEnv): Promise<void> {
   for (const name of (await env.registry.list('projection')).keys()) {
     const { jobs } = new RedisProjectionRecords(env, name);

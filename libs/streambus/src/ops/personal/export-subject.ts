@@ -4,7 +4,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { lineOf } from '../lines/export-lines.js';
 import { Subjects } from './subjects.js';
 
-/** One line for each event with personal data of the subject, opened, topic by topic. It reads the whole history. */
+/** One decrypted line for each event with the subject's personal data, topic by topic. Reads the whole history. */
 export async function* exportSubject(env: BusEnv, given: string | number): AsyncGenerator<string> {
   const subject = toKey(given, 'subject');
   env.personal.assertGiven();

@@ -7,9 +7,9 @@ import { counting, recorded } from '../audit/recorded.js';
 
 /** What one call of `moveKeys` has moved. */
 export interface MoveKeysResult {
-  /** Keys that still open their subjects' data. */
+  /** The number of keys that still decrypt their subjects' data. */
   keys: number;
-  /** Records of keys that have been destroyed. */
+  /** The number of records of destroyed keys. */
   erased: number;
 }
 
@@ -22,7 +22,8 @@ export async function moveKeys(env: BusEnv): Promise<MoveKeysResult> {
   const source = new RedisKeyStore(env);
   if (!(await source.exists())) return { keys: 0, erased: 0 };
 
-  // The boot that would migrate needs the keys moved. This also shuts out earlier releases, which ignore a closed store.
+  // Migrate here, since a boot can migrate only after the move. This also locks out older releases, which would keep
+  // using the closed store.
   if ((await env.registry.olderFormat()) !== undefined) await migrate(env);
   const change = { action: 'moveKeys', target: 'namespace' };
   return recorded(

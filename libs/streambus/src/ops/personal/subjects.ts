@@ -21,11 +21,11 @@ const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
 /** An entry, and whose personal data it has. */
 export interface OwnedEntry extends LogEntry {
   subjects: string[];
-  /** Of those, the ones whose data it has in plain text, or under the key of another namespace. */
+  /** The subjects whose data the entry has in plain text, or under the key of another namespace. */
   unreached: string[];
 }
 
-/** Finds the subjects of one topic's entries: by their keys, and where a value is not encrypted, by their types. */
+/** Finds the subjects of a topic's entries: by encryption key, or by the type's definition for unencrypted values. */
 export class Subjects {
   private readonly definitions: Map<string, EventDefinition>;
 
@@ -46,7 +46,7 @@ export class Subjects {
     );
   }
 
-  /** Those of all topics but sagas', which hold copies. */
+  /** One `Subjects` for each topic, except the bus's own topics, such as sagas', which hold only copies. */
   static async ofTopics(env: BusEnv): Promise<[Stream[], Subjects][]> {
     const recorded = await env.registry.list<TopicTypes>('types');
     const topics = (await env.topics.list()).filter(({ name }) => !holdsBusState(name));
@@ -56,7 +56,7 @@ export class Subjects {
     ]);
   }
 
-  /** Changes whenever it would judge an entry differently. Undefined if no type has personal fields. */
+  /** A hash of the rules that assign subjects to entries. Undefined if no type has personal fields. */
   get signature(): string | undefined {
     const judged = Array.from(this.definitions, ([name, { eventClass, type }]) => [
       name,
@@ -71,7 +71,7 @@ export class Subjects {
     for (let [position, ended] = [after, compareIds(after, to) >= 0]; !ended;) {
       const page = await this.env.log.page(stream, { after: position, to, ...PAGE });
       const ids = page.entries.map(({ fields }) => sealedEntry(fields)?.ids ?? []);
-      // What a lost key has encrypted is nobody's any more.
+      // Data encrypted with a key that the store no longer has belongs to no subject.
       const wanted = [...new Set(ids.flat())];
       const found = wanted.length > 0 ? await this.env.personal.keys.store.ask((store) => store.find(wanted)) : [];
       const keys = new Map(found.map((key) => [key.id, key]));
@@ -130,7 +130,7 @@ export class Subjects {
       );
       return { subject: subject ?? envelope.key, isPlain };
     } catch {
-      // It is no event, so its key is all that can be known.
+      // The entry cannot be decoded, so assume that its key is the subject.
       return { subject: envelope.key, isPlain: true };
     }
   }

@@ -16,7 +16,7 @@ interface Search {
   found?: Interval;
 }
 
-/** The name of a schedule or a recurring event that was made before the subject's data in it was marked, if there is one. */
+/** Names a schedule or recurring event with the subject's data in plain text, from before it was marked @Personal. */
 export async function findWaitingInPlain(env: BusEnv, subject: string): Promise<string | undefined> {
   const series = (await Promise.all(seriesStoresOf(env).map((store) => store.all()))).flat();
   for (const [streams, subjects] of await Subjects.ofTopics(env)) {
@@ -45,7 +45,7 @@ async function* schedulesOf(list: ScheduleList): AsyncGenerator<ScheduleRow> {
   }
 }
 
-/** An event whose data of this subject is not under its key, if there is one. Only what is new, or was found before, is read. */
+/** An event with data of this subject that its key does not encrypt, if any. Reads only new entries and past finds. */
 export async function findUnreached(env: BusEnv, subject: string): Promise<string | undefined> {
   for (const [streams, subjects] of await Subjects.ofTopics(env)) {
     const { signature } = subjects;

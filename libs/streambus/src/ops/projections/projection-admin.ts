@@ -45,11 +45,15 @@ import { counting, type Effect, recorded } from '../audit/recorded.js';
 import { listProjectionStatus, type ProjectionStatus, readShownLease, readStatus } from './projection-status.js';
 
 /**
- * Inspects and repairs projections through Redis alone. An unknown projection fails with `NOT_FOUND`, and so, within a few
- * seconds, does a job while no process holds the projection.
+ * Inspects and repairs projections, using only Redis. An unknown projection fails with `NOT_FOUND`. A job also fails
+ * with `NOT_FOUND`, within a few seconds, if no process is running the projection.
  */
 export class ProjectionAdmin {
-  /** `projectorOf` gives a projection that this process has, which then stands in if its lease is vacant. @internal */
+  /**
+   * `projectorOf` gives this process's own projector, which runs the job if no process holds the lease.
+   *
+   * @internal
+   */
   constructor(
     private readonly env: BusEnv,
     private readonly projectorOf?: (name: string) => Projector | undefined,
@@ -83,17 +87,17 @@ export class ProjectionAdmin {
   /** Runs a repair of one key to its end. Fails as `Projections.repair` does. */
   async repair(name: string, key: string | number, options: RepairOptions = {}): Promise<RepairResult> {
     const job = await this.runRecorded(name, repairRequest({ ...options, key }), options);
-    // Its record has the documents, which may be personal.
+    // Delete the dry run's job record: it holds documents, which may contain personal data.
     if (options.dryRun) await this.records(name).jobs.forget(job.id);
     return { ...replayResult(job), ...job.repaired! };
   }
 
-  /** Passes over the event that the projection is stalled on, given as `id` or `topic[:partition]/id`. */
+  /** Skips the event that the projection is stalled on, given as `id` or `topic[:partition]/id`. */
   async skip(name: string, event: string): Promise<void> {
     await this.runRecorded(name, skipRequest(event), {});
   }
 
-  /** Records a job without waiting for it. Fails with `NOT_FOUND` at once if no process holds the projection. */
+  /** Starts a job without waiting for it. Fails with `NOT_FOUND` at once if no process is running the projection. */
   async submit(
     name: string,
     job:
@@ -133,40 +137,40 @@ export class ProjectionAdmin {
     return describeJob(await this.followJob(name, id, options));
   }
 
-  /** Says whether the job was still open. */
+  /** Cancels a job. Returns false if the job had already ended. */
   async cancel(name: string, id: string): Promise<boolean> {
     await this.record(name);
     return this.change(name, { kind: 'cancel', job: id }, () => this.records(name).jobs.cancel(id));
   }
 
-  /** A document, or undefined. One in Postgres or in memory is read by the process that holds the projection. */
+  /** A document, or undefined. One in Postgres or in memory is read through the process that runs the projection. */
   async get(name: string, id: string): Promise<unknown> {
     if ((await this.record(name)).store === 'redis') return this.view(name).get(id);
     return this.ask(name, { kind: 'read', document: documentId(id) });
   }
 
-  /** A page of documents, as `View.query` gives it. It is read where `get` is. */
+  /** A page of documents, as `View.query` gives it. The documents are read in the same way as by `get`. */
   async query(name: string, options: Omit<ViewQueryOptions, 'after' | 'timeout'> = {}): Promise<ViewPage<unknown>> {
     const query = parseOptions(querySchema.omit({ after: true, timeout: true }), options, 'projections.query');
     if ((await this.record(name)).store === 'redis') return this.view(name).query(options);
     return (await this.ask(name, { kind: 'query', ...query })) as ViewPage<unknown>;
   }
 
-  /** How many documents match, as `View.count` gives it. It is read where `get` is. */
+  /** How many documents match, as `View.count` gives it. The documents are read in the same way as by `get`. */
   async count(name: string, options: Pick<ViewCountOptions, 'where'> = {}): Promise<number> {
     const query = parseOptions(countSchema.pick({ where: true }), options, 'projections.count');
     if ((await this.record(name)).store === 'redis') return this.view(name).count(options);
     return (await this.ask(name, { kind: 'count', ...query })) as number;
   }
 
-  /** The newest filled version of a projection that is stored in Redis. */
+  /** A view of the newest filled version of a projection that is stored in Redis. */
   view(name: string): View {
     return new View(name, () => this.viewTarget(name), this.env.clock);
   }
 
   /**
-   * Removes a projection from Redis and lets retention pass it. Fails with `INVALID_CONFIG` while a process holds it. Rows
-   * in Postgres are out of reach: they stay, and are emptied if the projection is ever deployed again.
+   * Removes a projection from Redis, so that retention no longer keeps events for it. Fails with `INVALID_CONFIG` while
+   * a process runs it. Its rows in Postgres stay, and are emptied if the projection is ever deployed again.
    */
   async remove(name: string): Promise<{ store: StoreKind }> {
     const record = await this.record(name);
@@ -198,7 +202,7 @@ export class ProjectionAdmin {
     );
   }
 
-  /** A dry run is no change. */
+  /** Records the change in the audit log, unless it is a dry run. */
   private change<Result>(
     name: string,
     { kind, dryRun, ...details }: { kind: string; dryRun?: boolean; [detail: string]: unknown },

@@ -19,38 +19,38 @@ const LIVE_LAG = 1_000;
 export interface ProjectionStreamStatus {
   /** `orders`, or `orders:3` with several partitions. */
   stream: string;
-  /** The stream's oldest and newest ID. Both are absent while it is empty. */
+  /** The stream's oldest ID. Absent while the stream is empty. */
   first?: string;
-  /** See `first`. */
+  /** The stream's newest ID. Absent while the stream is empty. */
   last?: string;
   /** Live reading goes on after this ID. */
   position: string;
   /** The ranges of IDs that are applied, as `[from, to]` with both ends included. */
   covered: Intervals;
-  /** The ranges that an operator has had it pass over, and that it still lacks. Absent if there is none. */
+  /** The ranges that an operator has made the projection skip, and that it still lacks. Absent if there is none. */
   skipped?: Intervals;
-  /** Entries after `position`. It may err on the high side. */
+  /** The number of entries after `position`. It may be an overestimate. */
   lag: number;
 }
 
-/** A projection, as the newest version that has a writer sees it. */
+/** A projection's status. If several versions are deployed, that of the newest version that a process is running. */
 export interface ProjectionStatus {
   name: string;
   /** The `version` of its class. */
   version: number;
-  /** `'idle'` means that no process holds it. */
+  /** `'idle'` means that no process is running the projection. */
   state: 'live' | 'catching-up' | 'rebuilding' | 'stalled' | 'idle';
   /** Entries that it has yet to read. */
   lag: number;
   /** Where its documents are. */
   store: StoreKind;
-  /** The generation that this version reads. Absent until a writer has begun. */
+  /** The generation that this version reads; each rebuild makes a new one. Absent until the projection has run. */
   generation?: number;
-  /** The one to which a rollback would return, while there is one. */
+  /** The generation that a rollback would return to, if there is one. */
   previousGeneration?: number;
-  /** Set if it is `perKey` and has no tables of its own, as `repair` needs. */
+  /** Set if `repair` can be used: the projection is `perKey` and has no tables of its own. */
   repairable?: true;
-  /** Entries passed over because they were no valid event. */
+  /** The number of entries skipped because they were not valid events. */
   invalid: number;
   /** Why it is stalled, or was when its last writer stopped. */
   error?: Stall;
@@ -60,7 +60,7 @@ export interface ProjectionStatus {
   jobs: ProjectionJob[];
 }
 
-/** The lease that operators mean, and what is known of it. */
+/** The lease that status shows and jobs go to, and what is known of it. */
 type ShownLease = Awaited<ReturnType<typeof readShownLease>>;
 
 export async function readShownLease(env: BusEnv, name: string, record: ProjectionRecord) {
@@ -76,7 +76,7 @@ export async function readShownLease(env: BusEnv, name: string, record: Projecti
     hasWriter: lease?.writer !== undefined,
   };
   if (record.store !== 'redis') return shown;
-  // The store is at hand, and a moment ahead of the report.
+  // Read a Redis store directly, since it is slightly more current than the writer's report.
 
   const catalog = await readCatalog(store);
   const generation = findGeneration(catalog, version, 'active');

@@ -3,7 +3,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import type { Stream } from '../../redis/namespace/keys.js';
 import type { ProjectionStatus } from './projection-status.js';
 
-/** The events that a projection has been made to pass and still lacks. A range that is left without `id` has been trimmed. */
+/** The events that an operator has made a projection skip, and that it still lacks. A trimmed range has no `id`. */
 export async function* skippedEvents(
   env: BusEnv,
   { streams }: ProjectionStatus,

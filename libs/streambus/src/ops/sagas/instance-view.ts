@@ -12,12 +12,16 @@ import {
 import type { BusEnv } from '../../redis/bus-env.js';
 import { isoTime, shown } from '../topics/entries.js';
 
-/** Why an instance does not go on by itself. @inline */
+/**
+ * Why a saga instance cannot continue without an operator.
+ *
+ * @inline
+ */
 export interface SagaStuck {
   reason: string;
-  /** The `ref` of the dead letter that it waits behind, if it does. */
+  /** The `ref` of the dead letter that blocks the instance, if one does. */
   deadLetter?: string;
-  /** If a stream has refused its share of a step: the events that were stored and those that were not, as `<topic> <type>`. */
+  /** If a stream refused some of a step's events: those stored and (`notStored`) the rest, as `<topic> <type>`. */
   stored?: string[];
   notStored?: string[];
 }
@@ -25,23 +29,29 @@ export interface SagaStuck {
 /** One instance of a saga, after its last step. */
 export interface SagaInstance {
   id: string;
-  /** An ISO time. */
+  /** When the instance began, as an ISO time. */
   startedAt: string;
   ended: boolean;
-  /** Set if it has had only events that wait for its start, or if its start has failed. */
+  /** Set if the instance has not begun: only early `@On` events have arrived, or its `@StartOn` step has failed. */
   waiting?: true;
-  /** Its fields. */
+  /** The instance's stored fields. */
   state: Record<string, unknown>;
-  /** The earliest first. `dueAt` is an ISO time. One that an operator has skipped or cancelled is `lost`, and does not fire. */
+  /**
+   * Earliest first. `dueAt` is an ISO time. `lost` marks a deadline that an operator has skipped or cancelled, and that
+   * will not fire.
+   */
   deadlines: { name: string; dueAt: string; lost?: 'skipped' | 'cancelled' }[];
   stuck?: SagaStuck;
 }
 
 /** An instance with its history. */
 export interface SagaHistory extends SagaInstance {
-  /** Oldest first, and the last 1,000 at most. `on` is an event's type, a deadline or an operator's action, and `published` has types. */
+  /**
+   * The last 1,000 steps at most, oldest first. `on` is the event type, deadline or operator's action that caused the
+   * step, and `published` lists event types.
+   */
   steps: { at: string; on: string; methods: string[]; published: string[] }[];
-  /** What has had no step: it is on its way, waits behind a dead letter, or had no effect. */
+  /** Events and deadlines that have had no step: they are still queued, wait behind a dead letter, or had no effect. */
   unhandled: { at: string; on: string }[];
 }
 
@@ -66,7 +76,7 @@ export async function describeInstance(
   return {
     id,
     startedAt: isoTime(startedMs || timeOfId(last.id)),
-    // Its last events may not be stored then.
+    // If the ending step's entry is a dead letter, its events may not be stored, so the instance has not ended.
     ended: ended && !(holder?.version === step!.cause && step!.methods.length > 0 && !step!.partial),
     ...(!hasBegun(step) && !ended && { waiting: true }),
     state: state?.fields ?? {},

@@ -4,7 +4,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { loseDeadlines } from '../../redis/sagas/operating.js';
 import { readEntry } from '../topics/entries.js';
 
-/** To call before a group is made to drop these entries, so that an instance knows of a deadline that will not fire. */
+/** Call before a group drops these entries, so that each instance records that its deadline will not fire. */
 export async function noteLostDeadlines(
   env: BusEnv,
   stream: StreamRef,

@@ -21,23 +21,23 @@ import { placeOf, RecordedGroup } from '../groups/recorded-group.js';
 import { isoTime, readEntry } from '../topics/entries.js';
 import { describeInstance, describeSteps, type Holder, type SagaHistory, type SagaInstance } from './instance-view.js';
 
-/** A saga's open instances. Its lag and dead letters are those of the group of its name. */
+/** A saga's open instances. For its lag and dead letters, see the group with the same name. */
 export interface SagaStatus {
   name: string;
   open: number;
-  /** When the oldest open one began, as an ISO time. Null if there is none, or if the archive that lists them cannot be asked. */
+  /** When the oldest open instance began, as an ISO time. Null if there is none, or if the archive is unavailable. */
   oldestAt: string | null;
 }
 
 /** Which instances to list. Without a filter: the open ones, oldest first. @inline */
 export interface SagaQuery {
-  /** Those behind a dead letter, and then those with a deadline that was skipped or cancelled. */
+  /** Only stuck instances: first those behind a dead letter, then those with a skipped or cancelled deadline. */
   stuck?: boolean;
-  /** Those with a deadline that is past and has not fired, or that was skipped or cancelled. The longest overdue first. */
+  /** Only instances with a deadline that is overdue, skipped or cancelled. The longest overdue come first. */
   overdue?: boolean;
-  /** The IDs that have had events, and no start yet. */
+  /** Only IDs that have received `@On` events but have not started yet. */
   waiting?: boolean;
-  /** That of the previous page's last item. */
+  /** The `cursor` of the previous page's last item. */
   cursor?: string;
   /** Default 100, at most 1,000. A page with fewer items is the last. */
   limit?: number;
@@ -80,7 +80,7 @@ export async function sagaStatus(env: BusEnv): Promise<SagaStatus[]> {
   return Promise.all(
     (await sagaNames(env)).map(async ({ name, storedAs }) => {
       const lists = new InstanceLists(env, storedAs);
-      // The status is given without the archive too.
+      // The status must still be returned while the archive is down.
       const oldest = within(env.clock, PATIENCE_MS, lists.page('open', { limit: 1 }), () =>
         unavailable('it does not answer'),
       ).catch((error: unknown) =>
@@ -103,7 +103,7 @@ export class SagaAdmin {
   /** The group on each stream of the saga's own topic. */
   private readonly targets: RecordedGroup['targets'];
 
-  /** A tool without the archive shows what Redis has. */
+  /** Without the archive, only the history in Redis is read. */
   private readonly reader: KeyReader;
 
   private constructor(
@@ -138,7 +138,7 @@ export class SagaAdmin {
       const places = dead.length > 0 ? dead : await this.listed(list, after, untilMs, limit - page.length);
       if (places.length === 0) break;
       for (const [place, instance] of (await Promise.all(places.map(([id]) => this.read(id)))).entries()) {
-        // It has changed meanwhile, or has been listed by its dead letter.
+        // Leave out an instance that has ended meanwhile, or that was already listed by its dead letter.
         const isOut =
           dead.length === 0 &&
           (instance?.ended === true || (stuck === true && instance?.stuck?.deadLetter !== undefined));
@@ -227,7 +227,7 @@ function parseCursor(cursor: string): Place {
   } catch {
     throw new StreamBusError(
       'INVALID_RANGE',
-      `${quote(cursor)} is no cursor. Pass that of the previous page's last item.`,
+      `${quote(cursor)} is not a cursor. Pass the "cursor" of the previous page's last item.`,
     );
   }
 }

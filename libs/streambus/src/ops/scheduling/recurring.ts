@@ -20,9 +20,9 @@ export interface RecurringEvent {
   missed: 'latest' | 'all' | 'none';
   /** When its first unpublished occurrence is due, as an ISO time. */
   nextAt: string;
-  /** How long ago that was, by Redis's clock, or 0. */
+  /** How long ago `nextAt` was, by Redis's clock; 0 if it is still to come. */
   overdueMs: number;
-  /** Present while it cannot be published: the last error, and the ISO time of the first. It is tried again by itself. */
+  /** Set while publishing fails: the last error, and the ISO time of the first failure. Retries are automatic. */
   failure?: { error: string; since: string };
 }
 
@@ -33,7 +33,7 @@ export async function stopRepeating(env: BusEnv, name: string): Promise<boolean>
   return removed.includes(true);
 }
 
-/** In alphabetical order. Unless it is asked for `all`, it leaves out those of an archive that it cannot reach. */
+/** In alphabetical order. With `all: false`, an unreachable archive's recurring events are left out, with no error. */
 export async function listRecurring(env: BusEnv, { all: wantsAll = true } = {}): Promise<RecurringEvent[]> {
   if (wantsAll) await assertSeesAll(env);
   const lists = seriesStoresOf(env).map((store) =>

@@ -22,12 +22,12 @@ export interface ScheduleCount {
 
 /** An event that has been scheduled and not published. */
 export interface ScheduledEvent {
-  /** What `cancel` takes. */
+  /** Pass this to `StreamBus.cancel` or `BusAdmin.cancelSchedule`. */
   scheduleId: string;
   topic: string;
-  /** An ISO time, by Redis's clock. */
+  /** When the event is due, as an ISO time by Redis's clock. */
   dueAt: string;
-  /** A refused one came due and could not be published. It stays until it is cancelled. */
+  /** `'refused'`: the event came due and could not be published. It stays until it is cancelled. */
   state: 'waiting' | 'refused';
   /** Empty, like `data`, if the record in Redis is damaged. */
   type: string;
@@ -100,7 +100,7 @@ export class ScheduleAdmin {
 
     let rows: Row[] = [];
     let more = false;
-    // Beyond the end of a stream's part that was cut short, the order of the others' rows is not known.
+    // The earliest last row of any stream that has more rows. Beyond it, the merged order is not known.
     let horizon: Row | undefined;
     for (const stream of listed.flatMap((each) => topics.streams(each))) {
       const part = await this.read(stream, state, after, limit);
@@ -151,7 +151,10 @@ export function cursorAfter({ dueAt, scheduleId }: ScheduledEvent): string {
 function parseCursor(cursor: string): Position {
   const match = /^(\d{1,15})\/([\w.-]+:\d{1,3}@\d{1,15}-\d{1,15})$/.exec(cursor);
   if (match) return { ...parseScheduleId(match[2]), dueMs: Number(match[1]) };
-  throw new StreamBusError('INVALID_RANGE', `${quote(cursor)} is no cursor. Pass the one that the previous page gave.`);
+  throw new StreamBusError(
+    'INVALID_RANGE',
+    `${quote(cursor)} is not a cursor. Pass the "cursor" of the previous page.`,
+  );
 }
 
 function toScheduledEvent(row: Row, state: ScheduledEvent['state']): ScheduledEvent {

@@ -12,10 +12,10 @@ import { businessIdOf, isoTime, shown } from './entries.js';
 import { placeOf } from '../groups/recorded-group.js';
 import type { TracedEvent } from '../trace/trace.js';
 
-/** An entry of a topic. `key` is null where the entry does not say. */
+/** An entry of a topic. `key` is null if the entry has none. */
 export type TailedEvent = Omit<TracedEvent, 'steps'> & { key: string | null };
 
-/** Where to follow a topic from, and who hears of it. */
+/** The options of `BusAdmin.tail`. */
 export interface TailOptions {
   /** The first entry: a stream ID, `-`, a Date or an ISO time with its zone. Default: the next to be published. */
   from?: Bound;
@@ -23,7 +23,7 @@ export interface TailOptions {
   signal: AbortSignal;
   /** Called once the starting point is fixed. */
   onStart?: () => void;
-  /** Called in each partition's order. A promise that it returns holds that partition's next entry back. */
+  /** Called for each entry, in each partition's order. If it returns a promise, that partition's next entry waits. */
   onEvent: (event: TailedEvent) => unknown;
 }
 

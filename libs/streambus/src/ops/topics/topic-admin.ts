@@ -6,7 +6,7 @@ import type { BusEnv } from '../../redis/bus-env.js';
 import { StreamControl } from '../../redis/control/stream-control.js';
 import { readTopicStatus, type TopicStatus } from './topic-status.js';
 
-/** A value sets a topic's option, `null` clears it, and one left out stays as it is. */
+/** Changes to a topic's options: a value sets the option, `null` clears it, and an option left out stays as it is. */
 export interface TopicChanges {
   /** As `retention.maxAge` in `TopicOptions`. */
   maxAge?: Duration | null;
@@ -14,17 +14,17 @@ export interface TopicChanges {
   maxLength?: number | null;
   /** How long publishing remembers a business ID. */
   dedup?: Duration | null;
-  /** Only while the topic has never held an event. Restart the processes that read it afterwards. */
+  /** The number of partitions. Can change only if the topic has never held an event; restart its readers afterwards. */
   partitions?: number | null;
-  /** As for `partitions`. */
+  /** The Redis key of the topic's stream. Can change only when `partitions` can. */
   stream?: string | null;
-  /** The field with the key, in another program's entries. */
+  /** In entries that another program writes, the field that holds the key. */
   keyField?: string | null;
   /** The type of entries without a `type` field. */
   defaultType?: string | null;
-  /** Readers no longer need a `decode` function. */
+  /** Pass `null` if readers no longer need a `decode` function. */
   decoded?: null;
-  /** No aggregate uses the topic any more, so it may have retention. */
+  /** Pass `null` if no aggregate uses the topic any more. The topic may then have retention. */
   eventSourced?: null;
 }
 
@@ -75,7 +75,7 @@ export class TopicAdmin {
         return next;
       });
     } finally {
-      // Whichever streams are now the topic's: so a refusal, or a repeat after a crash, leaves none of them closed.
+      // Reopen the topic's current streams, so that none stays closed after a refusal or a retry after a crash.
       if (moving) await this.openStreams(await this.env.topics.find(name));
     }
     return this.statusOf(name);

@@ -24,9 +24,9 @@ export interface TopicStatus {
   /** Entries that it holds now. */
   length: number;
   partitions: number;
-  /** Null while it holds no entry. */
+  /** The oldest entry's ID. Null while the topic is empty. */
   firstId: string | null;
-  /** As for `firstId`. */
+  /** The newest entry's ID. Null while the topic is empty. */
   lastId: string | null;
   /** Entries ever added. */
   entriesAdded: number;
@@ -38,11 +38,11 @@ export interface TopicStatus {
   options: TopicRecord;
   /** The reader that is furthest behind, if it keeps the topic over its limits. */
   retentionHeldBy: RetentionHold | null;
-  /** Of an archived topic: how many entries are copied, and how many are not yet. `length` counts only those in Redis. */
+  /** For an archived topic: the entries in the archive, and those not yet copied. `length` counts only Redis's. */
   archive?: {
     events: number;
     lag: number;
-    /** Why the archive cannot be used, or lacks events. A topic that waits for it takes no events meanwhile. */
+    /** Why the archive is unusable or incomplete. Meanwhile, publishing fails if it has to wait for the archive. */
     fault?: string;
   };
   /** Redis lacks events that the archive has. A running pod restores it by itself. */

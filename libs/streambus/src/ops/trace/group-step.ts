@@ -8,19 +8,22 @@ import { isoTime } from '../topics/entries.js';
 /** What one group or projection has done with one event. */
 export interface TraceStep {
   kind: 'group' | 'projection';
-  /** Of the group or projection. */
+  /** The name of the group or projection. */
   name: string;
-  /** `'not-handled'`: the type is not its own, or the event came before its start. `'read'`: at most once, result unknown. */
+  /**
+   * `'not-handled'`: the reader does not handle this type, or began after this event. `'read'`: the event was delivered
+   * at most once, so the result is unknown.
+   */
   state: 'done' | 'running' | 'waiting' | 'retrying' | 'dead' | 'skipped' | 'cancelled' | 'not-handled' | 'read';
-  /** Why it waits, or where it runs, in words. */
+  /** A readable explanation of why the event waits, or where it runs. */
   detail?: string;
-  /** The ID of the event that it waits behind. */
+  /** The ID of the earlier event that this event waits for. */
   behind?: string;
-  /** What is known of that event. */
+  /** What is known of the event named by `behind`. */
   blocker?: { ref: string; type: string | null; businessId: string | null; error?: string };
-  /** Attempts that have failed, and the last one's error. */
+  /** The number of failed attempts. */
   attempts?: number;
-  /** See `attempts`. */
+  /** The error of the last failed attempt. */
   error?: string;
   /** When it was finished or became dead, or when its retry is due, as an ISO time. */
   at?: string;
@@ -35,7 +38,7 @@ export function groupSteps(
 ): Map<string, TraceStep> {
   const steps = new Map<string, TraceStep>();
   const ordered = record.order === 'key' && record.delivery === 'at-least-once';
-  // Whatever a consumer holds of the key goes before all that waits.
+  // The key's head: its dead letter, else an entry that a consumer holds, else the first waiting entry.
   const ids = Object.keys(facts.entries).toSorted(compareIds);
   const head = facts.deadHolder ?? ids.find((id) => facts.entries[id]!.place === 'pending') ?? facts.firstWaiting;
   for (const id of ids) {

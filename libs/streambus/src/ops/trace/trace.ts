@@ -18,11 +18,11 @@ import { type TracedAppend, tracedAppends } from './traced-append.js';
 
 /** One event of a key, and what became of it. */
 export interface TracedEvent extends EventPlace {
-  /** Null where the entry does not say, or has been deleted. */
+  /** The event's type. Null if the entry has none, or has been deleted. */
   type: string | null;
-  /** As for `type`. */
+  /** The event's place among its key's events, from 1. Null if the entry has none, or has been deleted. */
   version: number | null;
-  /** As for `type`. */
+  /** The event's business ID. Null if the entry has none, or has been deleted. */
   businessId: string | null;
   /** When it was published, as an ISO time. */
   at: string;
@@ -34,24 +34,27 @@ export interface TracedEvent extends EventPlace {
   steps: TraceStep[];
 }
 
-/** A key's story. */
+/** A key's events, and what each group and projection has done with them. */
 export interface Trace {
   topic: string;
-  /** The key that was asked for, or that of the business ID. */
+  /** The key that was asked for, or the key of the event that was found by an ID. */
   key: string;
-  /** Set if what was asked for is no key, but the business ID or command ID of one of these events. */
+  /** Set if the text asked for was not a key, but the business ID or command ID of one of these events. */
   foundByBusinessId?: string;
-  /** Set if it is the ID of one of them. */
+  /** Set if the text asked for was the stream ID of one of these events. */
   foundById?: string;
   /** How many events the bus has published for the key. */
   version: number;
-  /** The latest events, oldest first. An event that holds the key back is among them however old it is. */
+  /** The latest events, oldest first. An event that blocks the key is always included, however old it is. */
   events: TracedEvent[];
   /** The `upTo` that gives the events before these, if there are any. */
   earlier?: number;
-  /** The one that gives those after them. */
+  /** The `upTo` that gives the events after these, if there are any. */
   later?: number;
-  /** Set if only Redis could be asked: why Postgres could not. Older events may be missing, and personal fields stay hidden. */
+  /**
+   * Set if Postgres could not be reached, to the error's message. The trace then has only what Redis holds: older
+   * events may be missing, and personal fields stay hidden.
+   */
   incomplete?: string;
 }
 
@@ -81,7 +84,7 @@ export class Tracer {
     }
   }
 
-  /** Whether the key has events. Of one that only another program has written, only a group that holds it knows. */
+  /** Whether the key has events. A key written only by another program is found only while a group holds it. */
   async knowsKey(topic: Topic, key: string): Promise<boolean> {
     const { version, events } = await this.traceKey(topic, await RecordedGroup.list(this.env, topic.name), key, {
       limit: 1,
@@ -173,7 +176,7 @@ export class Tracer {
     const target = new GroupControl(this.env, stream, group);
     const read = (gate?: string) => target.inspect({ key: key.toWellFormed(), gate, entries });
     const facts = await read();
-    // An entry stored without its key looks done while it waits behind a key that the group has derived.
+    // An entry stored without a key looks done here if it waits under a key that the group derived. Find that gate.
     const [id, entry] = Object.entries(facts.entries)[0] ?? [];
     if (key !== '' || entry?.place !== 'done' || entry.at !== undefined) return facts;
     const gate = await target.searchGate(id!);

@@ -4,17 +4,21 @@ import { previousId, shiftedId } from '../../core/log/stream-id.js';
 
 const LISTED = { count: 20, bytes: 256 * 1024 };
 
-/** The events that were stored in one step, of whichever key. @inline */
+/**
+ * Events that were stored together atomically, possibly under several keys.
+ *
+ * @inline
+ */
 export interface TracedAppend {
   /** Null if the call named no command. */
   commandId: string | null;
-  /** How many there are. */
+  /** How many events were stored together. */
   size: number;
   /** The first 20, or fewer if they are large. */
   events: { id: string; type: string | null; key: string | null; version: number | null }[];
 }
 
-/** By ID, the append of each of these entries that has others or a command. */
+/** By entry ID: the append of each entry that was stored together with others, or by a command. */
 export async function tracedAppends(
   log: Log,
   stream: StreamRef,

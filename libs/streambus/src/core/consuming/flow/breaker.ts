@@ -5,9 +5,9 @@ import type { BreakerRequest, BreakerState, FlowStore } from './ports.js';
 
 const CLOSED_LOOK_MS = 1_000;
 const OPEN_LOOK_MS = 250;
-/** The streams are held this long when it opens, which makes every pod stop and look. */
+/** When the breaker opens, the streams deliver nothing for this long, which makes every pod read its state. */
 const NOTICE_MS = 300;
-/** After it has closed, the runs at once double at most this often. */
+/** After the breaker has closed, the number of concurrent runs doubles at most this often. */
 const DOUBLING_MS = 200;
 const RECOVERED_AFTER = 100;
 
@@ -32,13 +32,13 @@ export class Breaker {
     return this.state?.open;
   }
 
-  /** Until when nothing may start. */
+  /** No run may start before this time. */
   get shutUntil(): number {
     if (!this.state) return Infinity;
     return this.state.open ? this.probeAt : 0;
   }
 
-  /** It has closed, and few runs have succeeded since. */
+  /** The breaker has closed, and fewer than 100 runs have succeeded since. */
   get isRecovering(): boolean {
     return this.ramp !== undefined && !this.open && this.ramp.successes < RECOVERED_AFTER;
   }
@@ -55,12 +55,12 @@ export class Breaker {
     return this.open ? OPEN_LOOK_MS : CLOSED_LOOK_MS;
   }
 
-  /** Whether this run is the interval's probe. */
+  /** Asks to be this interval's probe, and returns whether Redis granted that. */
   async probe(key: string): Promise<boolean> {
     return (await this.ask({ action: 'probe', key })).granted === true;
   }
 
-  /** The probe has told nothing, as with a duplicate, so the next need not wait. */
+  /** Gives back a probe that never reached the handler, such as a duplicate, so that the next probe need not wait. */
   async returnProbe(): Promise<void> {
     await this.ask({ action: 'return' });
   }
@@ -72,12 +72,12 @@ export class Breaker {
       return;
     }
     if (this.ramp) this.ramp.successes++;
-    // Other pods' failures must soon stop counting as a row.
+    // Report the success soon, so that it ends the streak of failures that other pods have counted.
     if (!this.succeeded && this.state?.streak) this.loop.wake();
     this.succeeded = true;
   }
 
-  /** Says whether the failure is the outage's and not the event's, so that it costs no attempt. */
+  /** Returns true if the failure is blamed on an outage and not on the event, and so costs no attempt. */
   async noteFailure(key: string, event: string, error: string, isLast: boolean): Promise<boolean> {
     const { open, widespread, granted } = await this.ask({ action: 'fail', key, event, error });
     if (granted) await this.store.hold(NOTICE_MS);
@@ -93,7 +93,10 @@ export class Breaker {
     this.state = state;
     this.probeAt = clock.now() + (state.open?.probeInMs ?? 0);
     if (state.open && !before?.open) {
-      logger.error({ error: state.open.error }, 'The breaker is open; the group waits, and probes');
+      logger.error(
+        { error: state.open.error },
+        'The breaker is open; the group waits, and tries one event at each probe interval',
+      );
       this.loop.wake();
     } else if (before?.open && !state.open) {
       logger.info('The breaker has closed');

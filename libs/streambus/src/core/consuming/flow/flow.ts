@@ -8,22 +8,22 @@ import type { FlowStore } from './ports.js';
 import { RateLimiter } from './rate-limiter.js';
 import { TenantLimiter, type Turn } from './tenant-limiter.js';
 
-/** How long an event goes back for that was not to be the probe, so that another key is tried. */
+/** How long an event is postponed when it was refused as the probe, so that another key is tried. */
 const PASSED_OVER_MS = 100;
 
 /** What the flow allows a consumer, by its process's clock. */
 export interface Allowance {
-  /** The group is backing off, or its breaker is open. */
+  /** Nothing may start before this time, because the group is backing off or its breaker is open. */
   heldUntil: number;
-  /** As many runs are under way as a breaker that has been open allows. */
+  /** The breaker, open or recovering, allows no more concurrent runs. */
   full: boolean;
 }
 
-/** One run's leave to call its handler. */
+/** Permission for one run to call its handler. */
 export interface Ticket {
   /** The handler is being called. */
   started(): void;
-  /** Says whether the failure is an outage's, and costs no attempt. Never rejects. */
+  /** Returns true if the failure is blamed on an outage, and so costs no attempt. Never rejects. */
   failed(error: string, isLast: boolean): Promise<boolean>;
   /** Always comes last. Never rejects. */
   ended(succeeded: boolean): Promise<void>;
@@ -31,7 +31,7 @@ export interface Ticket {
 
 /** A group's rate limit, breaker and backing off, in one process. */
 export class Flow implements Allowance {
-  /** It has one of these at most. */
+  /** At most one of `tenants` and `limiter` is set. */
   readonly tenants: TenantLimiter | undefined;
   private readonly limiter: RateLimiter | undefined;
   private readonly breaker: Breaker | undefined;
@@ -81,7 +81,7 @@ export class Flow implements Allowance {
     await Promise.all([this.limiter?.stop(), this.tenants?.stop(), this.breaker?.loop.stop()]);
   }
 
-  /** A stream has said that it is held for this long. */
+  /** Notes that a stream delivers nothing for the next `heldMs`. */
   heard(heldMs: number): void {
     this.backOffUntil = Math.max(this.backOffUntil, this.env.clock.now() + heldMs);
     this.breaker?.loop.wake();
@@ -125,7 +125,7 @@ export class Flow implements Allowance {
       },
       failed: async (error, isLast) => {
         tried = true;
-        // Without Redis's answer it may be an outage's.
+        // If Redis does not answer, assume an outage, so that the event loses no attempt.
         return (await breaker?.noteFailure(key, run.causationId, error, isLast).catch(() => true)) ?? false;
       },
       ended: async (succeeded) => {

@@ -8,8 +8,8 @@ const QUIET_LOG_MS = 60_000;
 export const FRESH_MS = PERMIT_MS / 2;
 
 /**
- * Asks for a group's permits. A permit keeps its place in the window from the report of its start, which Redis hears after
- * the start itself. So no delay between the two can put more starts into a window.
+ * Asks Redis for a group's permits. A permit counts in the rate window from when its run's start is reported, which is
+ * after the real start. So a slow report can never let extra runs into a window.
  */
 export class PermitSource {
   private limitedAt = -Infinity;
@@ -28,7 +28,7 @@ export class PermitSource {
       if (askedAt - this.limitedAt > QUIET_LOG_MS) logger.info({ ...this.limit }, 'Events wait for the rate limit');
       this.limitedAt = askedAt;
     }
-    // After a freeze, their places may be others' by now.
+    // Drop permits that arrive late, as after a process freeze: Redis may have given their places to others.
     return clock.now() - askedAt < FRESH_MS ? replies : replies.map(() => ({ permits: [], waitMs: 0 }));
   }
 }

@@ -1,19 +1,19 @@
 import type { Outcome } from '../delivery.js';
 import type { BreakerOptions, RateLimit } from '../group-options.js';
 
-/** Why a group starts less than it could. */
+/** Why a group is starting fewer handlers than it could. */
 export interface FlowStatus {
   /** `'limited'` by its `rateLimit`, `'backing-off'` after `ctx.backOff`, or with its breaker `'open'`. */
   state: 'limited' | 'backing-off' | 'open';
-  /** In words. For an open breaker, the error that opened it, or its last probe's. */
+  /** A readable explanation. For an open breaker, the error that opened it, or that of its last probe. */
   reason: string;
-  /** An ISO time. */
+  /** When this state began, as an ISO time. */
   since: string;
-  /** Of an open breaker: when a probe may next run, as an ISO time. */
+  /** For an open breaker: when it may next try an event (a probe), as an ISO time. */
   nextProbeAt?: string;
-  /** Of an open breaker: its last probes have not run, so `reason` may no longer hold. */
+  /** For an open breaker: the last probes were due but did not run, so `reason` may be out of date. */
   untried?: true;
-  /** With a limit for each tenant or key: up to five whose events wait, and how many keys each has waiting. */
+  /** With a limit per tenant or key: up to five tenants whose events wait, and how many keys each has waiting. */
   held?: { tenant: string; keys: number }[];
 }
 
@@ -30,7 +30,7 @@ export interface PermitRequest {
 
 export interface Granted {
   permits: string[];
-  /** Until the next is free, if fewer were given than wanted. */
+  /** How long until the next permit is free, if fewer were given than wanted. */
   waitMs: number;
 }
 
@@ -48,24 +48,24 @@ export interface BreakerState {
   /** The failures in a row so far, and whether they were on several keys. */
   streak: number;
   widespread?: boolean;
-  /** This request has opened it, or has been given the probe. */
+  /** This request opened the breaker, or was granted the probe. */
   granted?: boolean;
 }
 
-/** What all pods of a group share of its flow. */
+/** The rate-limit, breaker and back-off state that all pods of a group share. */
 export interface FlowStore {
-  /** A permit takes a place in the window for `PERMIT_MS` longer, until it is reported. */
+  /** Until it is reported as used or unused, a permit counts in the window for an extra `PERMIT_MS`. */
   permits(limit: RateLimit, requests: readonly PermitRequest[]): Promise<Granted[]>;
   breaker(options: BreakerOptions, request: BreakerRequest): Promise<BreakerState>;
-  /** Has every stream give nothing for this long, and tell its consumers so. With a `reason`, status shows it. */
+  /** Makes every stream deliver nothing for `ms`, and tell its consumers so. A `reason` is shown in the status. */
   hold(ms: number, reason?: string): Promise<void>;
 }
 
 /** How long a run has to start once its permit was asked for. */
 export const PERMIT_MS = 1_000;
 
-/** Leave to start one run. Call it once, to say whether the run has started. */
+/** Permission to start one run. Call it once, to say whether the run has started. */
 export type Permit = (used: boolean) => void;
 
-/** How an event goes back that has got no permit. */
+/** The outcome of an event that got no permit. */
 export type NoPermit = Extract<Outcome, { outcome: 'wait' }>;

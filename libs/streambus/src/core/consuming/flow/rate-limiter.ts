@@ -3,7 +3,7 @@ import { Loop } from '../../background/loop.js';
 import type { PermitSource } from './permit-source.js';
 import type { NoPermit, Permit } from './ports.js';
 
-/** How soon a run that waits notices that it should go back instead. */
+/** How often waiting runs are checked for whether they are still wanted. */
 const LOOK_MS = 50;
 
 interface Waiter {
@@ -14,7 +14,7 @@ interface Waiter {
 
 const GO_BACK: NoPermit = { outcome: 'wait', delayMs: 0 };
 
-/** Gets runs their permits under one limit for the whole group. A run waits for its own, in its slot. */
+/** Gets permits under one limit for the whole group. A run keeps its concurrency slot while it waits for a permit. */
 export class RateLimiter {
   readonly loop: Loop;
   private waiters: Waiter[] = [];

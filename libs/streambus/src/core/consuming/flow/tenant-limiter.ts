@@ -11,7 +11,7 @@ const LONGEST_DELAY_MS = 15_000;
 const RETRY_MS = 250;
 /** For this long after a tenant has had room again, its new events still go behind those that have waited. */
 const CROWDED_MS = 1_000;
-/** How long reports wait for a request to take them along. */
+/** How long reports of used permits wait to be sent together with a request. */
 const LINGER_MS = 10;
 const TENANTS_A_CALL = 500;
 const STEP_MS = 50;
@@ -21,7 +21,7 @@ export interface Pace {
   everyMs: number;
 }
 
-/** A line moves in small steps, and faster than the limit, so that it is the limit which holds it. */
+/** A tenant's queue is released in small steps, slightly faster than the limit, so that the limit sets the rate. */
 export function paceOf({ max, perMs }: RateLimit): Pace {
   const size = Math.min(max, Math.ceil((max * STEP_MS) / perMs));
   return { size, everyMs: Math.min(STEP_MS, (0.9 * size * perMs) / max) };
@@ -35,13 +35,13 @@ export interface Turn {
 
 interface Request extends PermitRequest {
   tenant: string;
-  /** Runs that wait for its answer. It wants at least as many. */
+  /** Runs that wait for this request's answer. `want` is at least their number. */
   waiters: ((answer: Permit | NoPermit) => void)[];
 }
 
 /**
- * Gets runs their permits under a limit for each tenant. No run waits for the limit: its event joins the tenant's line in
- * Redis, and others pass it. Permits are asked for when events are fetched, so that all of a batch share one call.
+ * Gets permits under a limit per tenant. No run waits for the limit: its event joins the tenant's queue in Redis, and
+ * other tenants' events pass it. Permits are requested at fetch time, so that a whole batch shares one call.
  */
 export class TenantLimiter {
   readonly loop: Loop;
@@ -130,7 +130,7 @@ export class TenantLimiter {
     this.spare.set(tenant, this.spare.get(tenant)?.concat(left) ?? left);
   }
 
-  /** Why an event joins its tenant's line without asking, if it does. */
+  /** The outcome that sends an event to its tenant's queue without asking Redis; undefined if it is worth asking. */
   private refusal({ tenant, waited }: Turn): NoPermit | undefined {
     const until = this.held.size > 0 ? this.held.get(tenant) : undefined;
     if (until === undefined) return undefined;
@@ -141,7 +141,7 @@ export class TenantLimiter {
     return undefined;
   }
 
-  /** Without its report, a permit only keeps its place for longer. */
+  /** Losing the report is safe: the permit then only counts in the window for longer. */
   private permit(tenant: string, name: string): Permit {
     return (used) => {
       this.requestFor(tenant, LINGER_MS)[used ? 'used' : 'unused'].push(name);
