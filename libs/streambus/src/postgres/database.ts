@@ -6,12 +6,15 @@ import { isPool, type PgPool, PoolRunner, transactionAborted } from './pool-runn
 import type { TransactionRunner } from './transaction-runner.js';
 import { isWholePool, OwnPool } from './own-pool.js';
 
-/** A `pg` pool, a `TransactionRunner`, or the injection token of either. */
+/** How a store reaches Postgres: a `pg` pool, a `TransactionRunner`, or the Nest injection token of either. */
 export type PostgresSource<Tx = unknown> = PgPool | TransactionRunner<Tx> | Token;
 
-/** What every Postgres store takes. */
+/** Options that every Postgres store accepts. */
 export interface PostgresOptions {
-  /** Default true. With false the store only checks its tables at boot, and you apply `postgresSchema()` yourself. */
+  /**
+   * Whether the store creates and upgrades its tables at boot. Default `true`. With `false` it only checks them, and
+   * you apply the SQL of `postgresSchema()` yourself.
+   */
   createTables?: boolean;
 }
 
@@ -25,7 +28,7 @@ export class Database<Tx = unknown> {
   private schema: string | undefined;
   private readonly qualified = new Map<string, string>();
 
-  /** A statement that is sent by itself runs under READ COMMITTED. */
+  /** Whether a statement outside a transaction block runs under READ COMMITTED. */
   private plainIsolation = false;
 
   constructor(
@@ -45,8 +48,8 @@ export class Database<Tx = unknown> {
   }
 
   /**
-   * Runs one SELECT that writes, and commits it. On a pool that is one round trip, so a process that freezes holds no
-   * lock. `params` is called once a connection is there.
+   * Runs one SELECT that writes, and commits it. On a pool that takes one round trip, so a frozen process holds no
+   * lock. `params` is called only once a connection has been acquired.
    */
   change<Row>(sql: string, params: () => string[]): Promise<Row[]> {
     const { runner } = this;
@@ -133,8 +136,8 @@ function refuseSharing(runner: object, use: Use, subject: string): void {
 }
 
 /**
- * Fails with `INVALID_CONFIG`, naming `subject`, if the source is neither a pool nor a runner, or is a runner that has the
- * other `use` too. For `'publishing'` it takes none of a pool's connections, and must be disconnected at the end.
+ * Fails with `INVALID_CONFIG`, naming `subject`, if the source is neither a pool nor a runner, or if one runner would
+ * serve both handlers and publishing. For `'publishing'` it opens its own pool, so call `disconnect()` at the end.
  */
 export function openDatabase<Tx>(
   source: PostgresSource<Tx>,
@@ -166,7 +169,10 @@ export function fromHex(hex: string): string {
   return Buffer.from(hex, 'hex').toString();
 }
 
-/** For a commit on whose strength Redis trims, or stores ciphertext. The timeout frees its rows from a frozen process. */
+/**
+ * Makes the transaction's commit durable, since Redis may then trim entries or store ciphertext that depends on it. The
+ * timeout releases the row locks of a frozen process.
+ */
 export const BEGIN_CHANGE = `
   SELECT set_config('idle_in_transaction_session_timeout', '5s', true),
     CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`;

@@ -7,7 +7,8 @@ export { type PostgresOutboxOptions, postgresOutbox } from './publishing/outbox.
 export { type PostgresComponent, postgresSchema } from './schema.js';
 export type { TransactionRunner } from './transaction-runner.js';
 
-// What the functions above return. Exported so that a declaration file can name it; the members are not for use.
+// The return types of the functions above. Exported only so that declaration files can name them: do not use their
+// members.
 export type { Archive } from '../core/archiving/ports.js';
 export type { TransactionalLedger } from '../core/consuming/ledger.js';
 export type { KeyStore } from '../core/personal/ports.js';

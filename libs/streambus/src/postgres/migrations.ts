@@ -61,7 +61,10 @@ export async function locate<Tx>(database: Database<Tx>, component: Component): 
   );
 }
 
-/** Like `migrate`, in the application's own transaction, whose search path may be anything. Gives the tables for that alone. */
+/**
+ * Like `migrate`, but inside the application's transaction, whose search path may be anything. Returns a `Database` to
+ * use for that transaction only.
+ */
 export async function migrateWithin<Tx>(
   database: Database<Tx>,
   tx: Tx,
@@ -74,7 +77,7 @@ export async function migrateWithin<Tx>(
 }
 
 class Migration<Tx> {
-  /** It leaves the names in a statement as they are. */
+  /** Does not qualify table names with a schema. */
   private readonly database: Database<Tx>;
 
   constructor(
@@ -85,7 +88,7 @@ class Migration<Tx> {
     this.database = new Database(runner);
   }
 
-  /** Gives the schema. `anywhere` lets it be off the search path, if only one has the component. */
+  /** Returns the tables' schema. With `anywhere` it may be off the search path, if no other has the bus's tables. */
   async run({ createTables, anywhere = false }: { createTables: boolean; anywhere?: boolean }): Promise<string> {
     const { database, tx, component } = this;
     const { name, steps } = component;
@@ -115,7 +118,7 @@ class Migration<Tx> {
     return this.locate(anywhere);
   }
 
-  /** Where the component is, or else where the bus's other tables are, or else where new tables go. */
+  /** The schema that has the component, or else the bus's other tables, or else the default for new tables. */
   private async locate(anywhere: boolean): Promise<{ schema: string; version: number }> {
     const { database, tx } = this;
     const all = await database.rows<{ name: string; searched: string }>(tx, SCHEMAS);

@@ -39,7 +39,7 @@ export class OwnPool implements PgPool {
     this.clients.clear();
   }
 
-  /** Its errors reach the statements that they fail. */
+  /** Nothing to listen for: a connection's error rejects the statement that it affects. */
   on(): void {}
 
   listenerCount(): number {
@@ -52,7 +52,7 @@ export class OwnPool implements PgPool {
     const Pool = template.constructor as new (options: object) => WholePool & EventEmitter;
     const pool = new Pool({
       ...options,
-      // The pool hides it from a spread.
+      // `pg` makes the password non-enumerable, so the spread misses it.
       password: options.password,
       min: 0,
       max: Math.min(options.max ?? Infinity, MAX_CONNECTIONS),
@@ -64,7 +64,7 @@ export class OwnPool implements PgPool {
     pool.on('connect', (client: Client) => {
       clients.add(client);
       client.on('error', () => {});
-      // They may set a role or a search path.
+      // The application's 'connect' listeners may set a role or a search path.
       for (const listener of template.listeners('connect')) listener.call(template, client);
     });
     return pool;

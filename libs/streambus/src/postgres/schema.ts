@@ -17,7 +17,10 @@ const components = {
   keys: keyTables,
 };
 
-/** A Postgres store whose tables are versioned on their own. */
+/**
+ * A set of tables that `postgresSchema()` can create, each with its own version. A ledger and a projection store also
+ * need `'positions'`.
+ */
 export type PostgresComponent = 'ledger' | 'outbox' | 'projections' | 'archive' | 'positions' | 'keys';
 
 const argumentsSchema = z.strictObject({
@@ -26,8 +29,9 @@ const argumentsSchema = z.strictObject({
 });
 
 /**
- * The SQL that creates a store's tables, for teams that run their own migrations. With `from`, the SQL that upgrades
- * them from that version, which is empty if there is nothing to do. Fails with `INVALID_CONFIG` for an unknown store.
+ * Returns the SQL that creates a component's tables, for teams that run their own migrations. With `from`, returns the
+ * SQL that upgrades the tables from that version, or an empty string if they are up to date. Fails with
+ * `INVALID_CONFIG` for an unknown component.
  */
 export function postgresSchema(component: PostgresComponent, options: { from?: number } = {}): string {
   const { from } = parseOptions(argumentsSchema, { ...options, component }, 'postgresSchema');

@@ -67,9 +67,9 @@ export interface BusEnvOptions {
   openKeys?: 'redis' | 'omit' | (() => KeyStore);
   durability?: Durability;
   context?: ContextOptions;
-  /** Unlike a tool, it cannot use an archived topic without the archive. */
+  /** True for an application. Unlike a tool, it may not use an archived topic without the archive. */
   isApplication?: boolean;
-  /** It only inspects the namespace, as it is before a deploy: it neither migrates an older format nor refuses one. */
+  /** Only inspect the namespace, as before a deploy: an older format is neither migrated nor refused. */
   inspects?: boolean;
   clock?: Clock;
   timing?: Partial<Timing>;

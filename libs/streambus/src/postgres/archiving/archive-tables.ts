@@ -2,9 +2,8 @@ import type { Component } from '../migrations.js';
 import { ARCHIVE_FUNCTIONS } from './functions.js';
 
 /**
- * `id_ms` is in the events' primary key, and no other index of theirs is unique, so they can be partitioned by it. An index
- * on `stream + 0` serves only the statements that ask for it so: a look-up by ID or name can never be planned as a scan of
- * the stream.
+ * `streambus_events` can be partitioned by `id_ms`, which is part of its only unique index. An index on `stream + 0` is
+ * used only by statements that spell it that way, so a look-up by ID or name is never planned as a stream scan.
  */
 export const archiveTables: Component = {
   name: 'archive',
@@ -60,7 +59,7 @@ export const archiveTables: Component = {
   PRIMARY KEY (namespace, kind, name)
 )`,
       'CREATE INDEX streambus_records_due ON streambus_records (namespace, kind, due_ms) WHERE due_ms IS NOT NULL',
-      // Format 2 kept a topic's record and its groups' places there. A process turns them into rows, and clears them.
+      // Format 2 kept the topic's record and its groups' positions in `notes`. `adoptNotes` moves them into rows.
       `UPDATE streambus_streams SET notes = '{}' WHERE notes IS NULL`,
       `ALTER TABLE streambus_streams
   DROP COLUMN server,
@@ -73,7 +72,7 @@ export const archiveTables: Component = {
   ADD COLUMN refused bigint NOT NULL DEFAULT 0,
   ADD COLUMN last_schedule text NOT NULL DEFAULT '0-0',
   ADD COLUMN open_instances bigint NOT NULL DEFAULT 0`,
-      // Those of format 2 would never be used again.
+      // Snapshots written in format 2 would never be used again.
       'DELETE FROM streambus_snapshots',
       `CREATE TABLE streambus_tokens (
   stream integer NOT NULL,

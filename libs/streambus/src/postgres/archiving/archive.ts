@@ -56,7 +56,7 @@ class PostgresArchive implements ArchiveStore {
   async page(stream: StreamRef, { after, to, count, bytes }: LogQuery): Promise<AsOf<Omit<Page, 'extent'>>> {
     const { entries, through } = await this.entries(sql.PAGE, stream, ...boundOf(to), ...boundOf(after), count, bytes);
     const last = entries.at(-1)?.id;
-    // A page that is short may have been cut by its bytes, and then the next one tells.
+    // A short page may have been cut by the byte limit, so its length does not show that the stream has ended.
     return { entries, ended: last === undefined || last === to || last === through, through };
   }
 
@@ -105,9 +105,10 @@ class PostgresArchive implements ArchiveStore {
 }
 
 /**
- * The module's `archive`: Postgres then holds the truth, and Redis is a copy that the pods restore by themselves. Given a
- * pool, it opens up to five connections of its own with that pool's settings. Boot fails with `INVALID_CONFIG` if the
- * source is neither a pool nor a runner, or if the tables are of another version and cannot be upgraded.
+ * Creates the store for the module's `archive` option. Postgres then holds the full history of each archived topic, and
+ * Redis holds a copy that the pods restore automatically. Given a pool, the archive opens up to five connections of its
+ * own with that pool's settings. Boot fails with `INVALID_CONFIG` if `source` is neither a pool nor a
+ * `TransactionRunner`, or if the tables are of another version and cannot be upgraded.
  */
 export function postgresArchive<Tx = unknown>(
   source: PostgresSource<Tx>,

@@ -7,7 +7,7 @@ import { contentOf, SEPARATOR, storedText, textOf } from './rows.js';
 
 type Value = string | number | undefined;
 
-/** A commit as the arrays that `streambus_commit` takes after its request. One that is empty stands for all NULL. */
+/** A commit as the column arguments of `streambus_commit`. An empty string stands for a column of NULLs. */
 export function commitColumns(commit: Commit, { topic }: StreamRef): string[] {
   const { keys, versions, lastIds, tokens, records, entries } = commit;
   const contents = entries.map(({ event }) => (event.fields ? foreignContent(event.fields, topic) : ownContent(event)));
@@ -26,7 +26,7 @@ export function commitColumns(commit: Commit, { topic }: StreamRef): string[] {
   return columns.map((values) => values.join(SEPARATOR));
 }
 
-/** Its time of occurrence, type, key, data and meta. */
+/** The event's occurrence time, type, key, data and meta. */
 function ownContent({ type, key, data, meta }: EncodedEvent): Value[] {
   const occurredMs = meta.includes(OCCURRED_AT) ? statedOccurrence(JSON.parse(meta) as EventMeta) : undefined;
   return [occurredMs, storedText(type), key && storedText(key), data, meta];

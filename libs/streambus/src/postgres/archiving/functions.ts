@@ -1,20 +1,21 @@
 // The archive's functions. Each does in one round trip what must be atomic, and Postgres keeps their plans. They are part
 // of a released migration step, so a change needs a new step.
 
-// Without these the planner, which first meets a table when it is empty, would keep a plan that scans all of it.
+// Without these settings, a plan made while a table is still empty would be cached, and would scan the whole table.
 const SETTINGS = `LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off
 SET jit = off SET plan_cache_mode = force_generic_plan`;
 
-// These three are parts of the functions that have a `request` and a stream `s`. As calls, each would apply SETTINGS again.
+// The next three snippets are inlined into functions that have a `request` and a stream `s`. As separate functions,
+// each call would apply SETTINGS again.
 
-/** Locks the stream that the request names, which puts its changes in one order, and makes the commit durable. */
+/** Locks the request's stream row, which serializes changes to the stream, and makes the commit durable. */
 const LOCK_STREAM = `SELECT * INTO s FROM streambus_streams
   WHERE namespace = request->>'namespace' AND topic = request->>'topic' AND partition = (request->>'partition')::integer
   FOR UPDATE;
   PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
   IF current_setting('synchronous_commit') = 'off' THEN PERFORM set_config('synchronous_commit', 'on', true); END IF`;
 
-/** Answers a batch that has come before, or after its successor. */
+/** Returns the stored answer for a resent batch, or 'stale' if a later batch of the same writer has arrived. */
 const ANSWER_RESENT = `SELECT CASE WHEN split_part(record, ' ', 2) = request->>'sequence' THEN substr(record, strpos(record, '{'))
     ELSE '{"outcome":"stale"}' END INTO reply
   FROM streambus_tokens WHERE stream = s.id AND name = 'w' || (request->>'writer')
@@ -37,7 +38,7 @@ BEGIN
 END
 $$`;
 
-/** Lists a saga's instances, given as `[ID, Listing]` (core/sagas/listing.ts). Gives by how many that changes the open ones. */
+/** Updates saga instances, given as `[ID, Listing]` (core/sagas/listing.ts). Returns the change in the open count. */
 const INSTANCES = `CREATE FUNCTION streambus_note_instances(stream_id integer, changes jsonb, expired_ms bigint) RETURNS bigint ${SETTINGS} AS $$
 DECLARE
   opened bigint;
@@ -59,7 +60,7 @@ BEGIN
 END
 $$`;
 
-/** As commit-columns.ts gives them. */
+/** The column arguments of `streambus_commit`, in the order in which commit-columns.ts builds them. */
 export const COMMIT_COLUMNS = Object.entries({
   keys: 'text',
   expected_versions: 'bigint',

@@ -71,7 +71,7 @@ export class PostgresGroups implements ArchivedGroups {
   }
 
   private async saveAll(saves: readonly GroupSave[]): Promise<boolean[]> {
-    // In one order, so that two processes cannot each wait for a group that the other has locked.
+    // Sorted, so that two processes lock groups in the same order and cannot deadlock.
     const nameOf = ({ topic, partition, name }: GroupSave) => `${topic} ${partition} ${name}`;
     const sorted = saves.toSorted((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
     const json = JSON.stringify(

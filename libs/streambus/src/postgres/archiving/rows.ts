@@ -1,21 +1,21 @@
 import type { ArchiveEntry } from '../../core/archiving/ports.js';
 import { entryFields } from '../../core/events/entry.js';
 
-/** Joins the values of a column. JSON never holds it raw, so neither side has to escape or parse a payload. */
+/** Separates the values of a column. JSON never contains this character unescaped, so payloads need no escaping. */
 export const SEPARATOR = '\x1f';
 const MAX_BIGINT = 2n ** 63n - 1n;
 
 type Text = string | null;
 
-/** `place` is null in the row that is no entry. */
+/** `place` is null in the extra row that only carries the stream's last ID. */
 export type EntryRow = Record<'id' | 'type' | 'data' | 'key' | 'version' | 'meta' | 'fields' | 'place', Text>;
 
-/** Whether a text column can hold it, and it can travel between separators. */
+/** Whether the text can be stored as it is: not empty, and without NUL or the separator. */
 function isPlain(text: string): boolean {
   return text !== '' && !text.includes('\0') && !text.includes(SEPARATOR);
 }
 
-/** A key or a name as its column holds it: itself, or U+0001 and its JSON if it is not plain. */
+/** A key or name as stored: unchanged if it is plain, otherwise U+0001 followed by its JSON. */
 export function storedText(text: string): string {
   return isPlain(text) && !text.startsWith('\x01') ? text : `\x01${JSON.stringify(text)}`;
 }
@@ -24,7 +24,7 @@ export function textOf(stored: string): string {
   return stored.startsWith('\x01"') ? (JSON.parse(stored.slice(1)) as string) : stored;
 }
 
-/** As the statement that copies entries takes them. */
+/** The entries as the column parameters of COPY in streams.ts. */
 export function columnsOf(entries: readonly ArchiveEntry[]): string[] {
   const rows = entries.map(valuesOf);
   return rows[0]!.map((_, column) => rows.map((values) => values[column]).join(SEPARATOR));
@@ -38,7 +38,7 @@ function valuesOf(entry: ArchiveEntry): (string | number | undefined)[] {
   return [ms, sequence, occurredMs, version, key, type, data, meta, fields];
 }
 
-/** An entry's text columns. One that the others could not give back exactly is also kept whole, in `fields`. */
+/** An entry's text columns. If they cannot reproduce the entry exactly, `fields` also holds the whole entry. */
 export function contentOf(entry: Omit<ArchiveEntry, 'id' | 'occurredAt'>) {
   const { fields, version } = entry;
   const [type, data, meta] = [plain(entry.type), plain(valueOf(fields, 'data')), plain(valueOf(fields, 'meta'))];

@@ -10,7 +10,7 @@ const PAGE_BYTES = 1024 * 1024;
 const CHANGE = 'SELECT streambus_schedule($1::text::jsonb) AS reply';
 const CANCEL = 'SELECT streambus_cancel($1::text::jsonb) AS reply';
 
-/** $4 is whether they are refused, $5 to $7 the position, $8 the latest due time, and $9 the most rows. */
+/** $4 selects refused or waiting schedules, $5 to $7 are the position, $8 the latest due time and $9 the row limit. */
 const LIST = `
   SELECT id, due_ms::text AS due, CASE WHEN sum(octet_length(record)) OVER earlier - octet_length(record) < ${PAGE_BYTES} THEN record END AS record
   FROM (

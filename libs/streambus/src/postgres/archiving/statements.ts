@@ -1,15 +1,16 @@
 import { STREAM } from './tables.js';
 
 const TOPIC = 'namespace = $1::text AND topic = $2::text';
-// As the keys' index has it. Given the plain columns, a planner that does not know a topic yet scans all of it for each key.
+// Matches the expression in `streambus_events_key`. With the plain columns, a planner that has no statistics for a
+// topic would scan the whole topic for each key.
 const TOPIC_OF_KEY = `namespace || ' ' || topic = $1::text || ' ' || $2::text`;
 const THROUGH = `(SELECT through FROM streambus_streams WHERE ${STREAM})`;
 const SIZE = 'coalesce(octet_length(fields), octet_length(data) + coalesce(octet_length(meta), 0))';
 
-/** Hidden from the planner, which would otherwise sort all that is left wherever it expects few rows. */
+/** A subquery hides the limit from the planner, which might otherwise sort all remaining rows if it expects few. */
 const limit = (parameter: number) => `LIMIT (SELECT $${parameter}::text::integer)`;
 
-/** The rows of `page` until their size has passed `bytes`, each with its place, and one row without a place that has `through`. */
+/** The rows of `page` up to `bytes`, numbered by `place`, plus one row without `place` for the stream's last ID. */
 function entries(page: string, order: string, bytes: string): string {
   return `
     SELECT id_ms || '-' || id_seq AS id, type, data, key, version::text, meta, fields, place::text
@@ -25,7 +26,7 @@ function entries(page: string, order: string, bytes: string): string {
 export const list = (parameter: number, type = 'text') =>
   `string_to_array($${parameter}::text, chr(31), '')::${type}[]`;
 
-// The plain bounds let Postgres leave out partitions.
+// The extra bounds on `id_ms` alone let Postgres prune table partitions.
 const UP_TO = 'id_ms <= $4::text::bigint AND (id_ms, id_seq) <= ($4::text::bigint, $5::text::bigint)';
 const AFTER = 'id_ms >= $6::text::bigint AND (id_ms, id_seq) > ($6::text::bigint, $7::text::bigint)';
 
@@ -50,7 +51,7 @@ export const COUNT_THROUGH = `
 const lastVersion = (key: string) =>
   `SELECT version FROM streambus_events WHERE key = ${key} AND ${TOPIC_OF_KEY} AND version IS NOT NULL ORDER BY version DESC LIMIT 1`;
 
-/** $4 is the keys. A row without a key has `through`. */
+/** $4 is the keys. The extra row without a key carries the stream's last ID. */
 export const VERSIONS = `
   SELECT asked AS key, version::text AS value
   FROM unnest(${list(4)}) AS asked, LATERAL (${lastVersion('asked COLLATE "C"')}) AS last

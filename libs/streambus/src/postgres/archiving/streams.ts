@@ -54,7 +54,7 @@ const SKIP = whileAt(
 const REOPEN = whileAt('copied_after = coalesce(copied_after, through)');
 const DECIDE = whileAt('copied_after = NULL, unversioned = greatest(unversioned, $5::text::bigint)');
 
-// Of two records of one name, the later begins with the greater time.
+// A token's record begins with a time, so of two records with the same name the greater is the newer, and wins.
 const TAKE_OVER = `
   WITH locked AS (SELECT id FROM ${LOCKED} WHERE copied_after IS NOT NULL), tokens AS (
     INSERT INTO streambus_tokens AS token SELECT id, pair->>0, pair->>1 FROM locked, jsonb_array_elements($4::text::jsonb) AS pair
@@ -66,7 +66,7 @@ const TAKE_OVER = `
 
 const COMMIT = `SELECT streambus_commit($1::text::jsonb, ${COMMIT_COLUMNS.map((_, at) => `$${at + 2}::text`).join(', ')}) AS reply`;
 
-// It waits for a commit that has the lock. It need not wait for the disk: a crash also ends the commits on their way.
+// This waits for any commit that holds the row lock. It need not be durable: a crash also aborts the commits in flight.
 const PASS = `
   WITH passed AS (
     UPDATE streambus_streams SET passed_ms = greatest(passed_ms, $4::text::bigint) WHERE ${STREAM} AND copied_after IS NULL RETURNING through

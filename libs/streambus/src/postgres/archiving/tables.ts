@@ -27,7 +27,7 @@ export class Tables {
     return this.database.change<Row>(sql, () => this.params(stream, more));
   }
 
-  /** The JSON by which a function is told of a stream, with more fields. */
+  /** The JSON request for one of the SQL functions: the stream's name parts, plus `fields`. */
   request({ topic, partition }: StreamRef, fields: object): string {
     return JSON.stringify({ namespace: this.namespace, topic: topic.name, partition, ...fields });
   }

@@ -41,7 +41,7 @@ const CLAIM = `
   )
   SELECT ${CLAIMED} FROM claimed`;
 
-// $5 is the business IDs with commas between them. In one order, so that two batches cannot wait for each other.
+// $5 is the business IDs, separated by commas. They are inserted in sorted order, so two batches cannot deadlock.
 const CLAIM_ALL = `
   INSERT INTO streambus_ledger AS ledger (namespace, group_name, type, business_id)
   SELECT $1::text, $2::text, $4::text, decode(id, 'hex') FROM unnest(string_to_array($5::text, ',')) AS id ORDER BY id
@@ -120,7 +120,7 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
     const ran = await database.runner.run(async (tx) => {
       const claims = await this.claimAll(tx, records, ttlMs, guard?.stream ?? '');
       const [claim] = claims.values();
-      // Of several with one business ID, the first.
+      // If several records share a business ID, only the first counts as claimed.
       const claimed = records.map(({ businessId }) => claims.delete(toHex(businessId)));
       if (!claim) return claimed;
       check?.(stateOf(claim));
@@ -132,7 +132,7 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
     return ran;
   }
 
-  /** Gives its claims by business ID, in hex. */
+  /** Returns the successful claims, keyed by business ID in hex. */
   private async claimAll(
     tx: Tx,
     records: readonly HandledEvent[],
@@ -155,8 +155,8 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
   }
 
   /**
-   * A row does not name its topic. So a type that the group handles on several gets a second row, of `<type> <topic>`, and
-   * a first row with no second beside it counts for them all.
+   * A row does not name its topic, so a type that the group handles on several topics gets a second row, with the type
+   * `<type> <topic>`. A plain row that has no such second row counts for every topic.
    */
   private async claim(tx: Tx, record: HandledEvent, ttlMs: number, stream: string): Promise<Claim | undefined> {
     const { namespace, group, topic, type, businessId, topicsOfType } = record;
@@ -203,9 +203,10 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
 }
 
 /**
- * A ledger for `@ConsumerGroup(name, { ledger: { store } })`. It records each event in the transaction that the handler
- * gets as `ctx.tx`, so what the handler writes there happens exactly once. Boot fails with `INVALID_CONFIG` if the
- * source is neither a pool nor a runner, or if the tables are of another version and cannot be upgraded.
+ * Creates a ledger for `@ConsumerGroup(name, { ledger: { store } })`. The ledger records each handled event in the
+ * transaction that the handler gets as `ctx.tx`, so writes through `ctx.tx` take effect exactly once. Boot fails with
+ * `INVALID_CONFIG` if `source` is neither a pool nor a `TransactionRunner`, or if the tables are of another version and
+ * cannot be upgraded.
  */
 export function postgresLedger<Tx = unknown>(
   source: PostgresSource<Tx>,

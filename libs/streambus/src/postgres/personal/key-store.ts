@@ -20,7 +20,7 @@ type Row = { id: string; subject: string; secret: string | null; namespace: stri
 const KEY = `id, namespace, encode(subject, 'hex') AS subject, encode(secret, 'hex') AS secret`;
 const list = (parameter: number) => `string_to_array($${parameter}::text, ',')`;
 
-// In one order, so that two batches cannot wait for each other.
+// Inserted in sorted order, so two batches cannot deadlock.
 const ADD = `
 INSERT INTO streambus_keys (id, namespace, subject, secret)
 SELECT id, $1::text, decode(subject, 'hex'), decode(secret, 'hex')
@@ -33,7 +33,7 @@ SELECT found.* FROM unnest(${list(2)}) AS asked, LATERAL (
   SELECT ${KEY} FROM streambus_keys WHERE subject = decode(asked, 'hex') AND namespace = $1::text AND secret IS NOT NULL LIMIT 1
 ) AS found`;
 
-// In any namespace, since history may have been imported from another.
+// Searches every namespace, since events may have been imported from another one.
 const FIND = `
 SELECT found.* FROM json_array_elements_text($1::text::json) AS asked,
   LATERAL (SELECT ${KEY} FROM streambus_keys WHERE id = asked LIMIT 1) AS found`;
@@ -56,7 +56,7 @@ WITH adopted AS (
 )
 SELECT 1`;
 
-// A live key that is new here, of a subject that has another, which stays live.
+// Finds a subject for which a new live key is given while the table already holds a different live key.
 const RIVAL = `
 WITH given AS (SELECT * FROM json_to_recordset($2::text::json) AS given (id text, subject text, secret text))
 SELECT given.subject FROM given JOIN streambus_keys AS held
@@ -116,7 +116,7 @@ class PostgresKeyStore implements KeyStore {
     if (rival) {
       throw configError(
         'contradicts-record',
-        `Subject ${quote(fromHex(rival.subject))} has one key in Redis and another in Postgres, which can hold only one. Both are kept. To give up what the one in Postgres has encrypted, set its secret in streambus_keys to NULL, and move the keys again.`,
+        `Subject ${quote(fromHex(rival.subject))} has one key in Redis and another in Postgres, which can hold only one. Both are kept. To give up the data encrypted with the Postgres key, set that key's secret in streambus_keys to NULL, and move the keys again.`,
       );
     }
     await this.change(ADOPT, [rows]);
@@ -150,8 +150,9 @@ function keyOf({ id, subject, secret }: Row): SubjectKey {
 }
 
 /**
- * The `keys` of the module's `personalData`. Given a pool, it opens up to five connections of its own with that pool's
- * settings. Boot fails with `INVALID_CONFIG` if the source is neither a pool nor a runner, or if the namespace has its keys in another store.
+ * Creates the store for the module's `personalData.keys` option, which holds the keys that encrypt personal data. Given
+ * a pool, the store opens up to five connections of its own with that pool's settings. Boot fails with `INVALID_CONFIG`
+ * if `source` is neither a pool nor a `TransactionRunner`, or if the namespace already keeps its keys in another store.
  */
 export function postgresKeyStore<Tx = unknown>(
   source: PostgresSource<Tx>,

@@ -1,6 +1,6 @@
 import type { Component } from '../migrations.js';
 
-/** A destroyed key keeps its row, without the secret. That tells an erasure from a store that has never had the key. */
+/** A destroyed key keeps its row, without the secret, so an erased key can be told apart from an unknown one. */
 export const keyTables: Component = {
   name: 'keys',
   steps: [

@@ -82,7 +82,7 @@ class PostgresProjectionStore implements ProjectionStore {
     const { database } = this;
     return database.readCommitted(async (tx) => {
       await database.execute(tx, sql.SET_FENCE, this.about(generation, fence));
-      // A statement of its own, so that it sees the documents of a commit that the first had to wait for.
+      // A separate statement, so that it sees the documents of any commit that SET_FENCE had to wait for.
       const [row] = await database.rows<{ checkpoint: string; filled: unknown }>(tx, sql.STATE, this.about(generation));
       return row && { checkpoint: row.checkpoint, empty: !row.filled };
     });
@@ -103,7 +103,7 @@ class PostgresProjectionStore implements ProjectionStore {
           documents: (ids) => this.lookUp(tx, 'streambus_documents', generation, ids),
           seen: (ids) => this.lookUp(tx, 'streambus_seen', generation, ids),
         });
-        // The row is locked this late so that a writer which hangs in an @Apply does not keep the next from setting its fence.
+        // Lock the row this late, so that a writer hanging in an @Apply cannot keep its successor from setting a fence.
         const advance = this.about(generation, commit.fence, commit.nextFence, commit.checkpoint);
         fenced = !(await this.changes(tx, sql.ADVANCE, advance));
         if (fenced) throw new Error('The generation has another writer.');
@@ -221,9 +221,9 @@ class PostgresProjectionStore implements ProjectionStore {
 }
 
 /**
- * A store for `@Projection(name, { store })`. Documents, the checkpoint and all that an `@Apply` writes through `ctx.tx`
- * commit in one transaction. Boot fails with `INVALID_CONFIG` if the source is neither a pool nor a runner, or if the
- * tables are of another version and cannot be upgraded.
+ * Creates a store for `@Projection(name, { store })`. The documents, the checkpoint and everything that an `@Apply`
+ * method writes through `ctx.tx` commit in one transaction. Boot fails with `INVALID_CONFIG` if `source` is neither a
+ * pool nor a `TransactionRunner`, or if the tables are of another version and cannot be upgraded.
  */
 export function postgresProjectionStore<Tx = unknown>(
   source: PostgresSource<Tx>,

@@ -33,7 +33,7 @@ export const STATE = `
 
 export const CHECKPOINT = `SELECT checkpoint FROM streambus_generations WHERE ${GENERATION}`;
 
-// The timeout frees the rows that a frozen writer has locked, for the one that takes over.
+// The timeout releases a frozen writer's row locks, so that the next writer can take over.
 export const BEGIN_BATCH = `
   SELECT txid_current()::text AS txid, set_config('idle_in_transaction_session_timeout', '${STALLED_AFTER_MS}', true)`;
 
@@ -46,7 +46,7 @@ export const GET = `
 
 const IN_RANGE = `${GENERATION} AND id >= decode($4::text, 'hex') AND id < decode($5::text, 'hex')`;
 
-/** $4 is the first ID, $5 the one past the last, and $6 the most rows. A row past the size of a page has no value. */
+/** $4 is the first ID, $5 the exclusive end, and $6 the row limit. Rows beyond MAX_PAGE_BYTES have no value. */
 function page(table: Table, value: string, order: 'ASC' | 'DESC'): string {
   return `
     SELECT (${CATALOG}) AS catalog, NULL AS id, NULL AS value
@@ -84,8 +84,8 @@ export const FORGET_SEEN = `
 export const DROP = returning(`DELETE FROM streambus_generations WHERE ${GENERATION}`);
 
 /**
- * A column for each ID in $4, a JSON array in hex, by one index probe each. Given `id = ANY (…)`, the planner would scan all
- * of a generation that is newer than its statistics, for every batch.
+ * Selects `column` for each ID in $4 (a JSON array in hex), with one index probe per ID. With `id = ANY (…)`, the
+ * planner would scan a whole generation for every batch if that generation is newer than the table's statistics.
  */
 function ofEachListed(table: Table, column: 'value' | 'ctid'): string {
   return `(SELECT ${column} FROM ${table} WHERE ${GENERATION} AND id = decode(hex, 'hex')) AS ${column}
@@ -121,7 +121,7 @@ export function dropSome(table: Table): string {
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM ${table} WHERE ${GENERATION} ORDER BY id LIMIT ${DROP_ROWS}))`);
 }
 
-/** Makes a change a SELECT, which gives one row if it changed any. */
+/** Wraps a write in a SELECT that returns one row if the write changed any rows. */
 function returning(change: string): string {
   return `WITH changed AS (${change} RETURNING 1) SELECT 'yes' AS changed FROM changed LIMIT 1`;
 }

@@ -7,7 +7,7 @@ import { outboxTables } from './outbox-tables.js';
 const INSERT_ROWS = 100;
 const BATCH_ROWS = 500;
 const BATCH_BYTES = 4 * 1024 * 1024;
-/** Postgres ends the turn of a relay that is silent for this long, as a frozen one is. */
+/** Postgres ends a relay's transaction after this much idle time, so a frozen relay cannot keep the lock. */
 const TURN_TIMEOUT = '30s';
 
 const INSERT = `
@@ -72,7 +72,7 @@ export class OutboxRows<Tx = unknown> {
 
   /** Resolves to the new rows' IDs, in input order. */
   async insert(tx: Tx, events: readonly EncodedEvent[]): Promise<string[]> {
-    // Callers can be earlier than boot. They may hold the pool's last connection, so this must not ask for another.
+    // This can run before boot has prepared the tables. The caller may hold the pool's last connection, so use `tx`.
     const database = this.prepared
       ? this.database
       : await migrateWithin(this.database, tx, outboxTables, this.createTables);
@@ -87,7 +87,7 @@ export class OutboxRows<Tx = unknown> {
     return (await this.database.select(`SELECT 1 AS found ${WAITING} LIMIT 1`, [this.namespace])).length > 0;
   }
 
-  /** Runs `work` on the oldest rows, unless there are none or another relay has its turn. Says whether it ran. */
+  /** Runs `work` on the oldest rows, unless there are none or another relay holds the lock. True if it ran. */
   async withOldest(work: (tx: Tx, batch: WaitingEvent[]) => Promise<void>): Promise<boolean> {
     const { database } = this;
     const params = [this.namespace];
@@ -106,7 +106,7 @@ export class OutboxRows<Tx = unknown> {
     ]);
   }
 
-  /** Keeps the row, with the reason, and out of the relay's way. */
+  /** Stores the error in the row, which the relay then skips. */
   setAside(tx: Tx, id: string, error: string): Promise<void> {
     const sql = 'UPDATE streambus_outbox SET error = $2::text WHERE id = $1::text::uuid';
     return this.database.execute(tx, sql, [id, error.replaceAll('\0', '\\u0000')]);

@@ -3,8 +3,8 @@ import type { DueEvent, Schedules } from '../../core/scheduling/schedule.js';
 import type { RelayEnv } from './relay.js';
 
 /**
- * Schedules wait in the outbox as a queue of their own, under a namespace that no real one can be. Their time and name
- * stand in `meta`, around the event's own.
+ * Schedules wait in the outbox as a separate queue, under a name that is not a valid namespace. A row's `meta` holds
+ * the due time and the name, and wraps the event's own meta.
  */
 export function schedulesNamespace(namespace: string): string {
   return `${namespace} schedules`;
@@ -16,7 +16,7 @@ export function toOutboxRow({ due, name, ...event }: DueEvent): EncodedEvent {
   return { ...event, meta: JSON.stringify({ due: { atMs }, name, meta: event.meta }) };
 }
 
-/** What the relay of those rows writes to. */
+/** The sink for the relay of scheduled rows. */
 export function intoSchedules(schedules: Schedules): RelayEnv['sink'] {
   return {
     async append(rows) {
@@ -25,7 +25,7 @@ export function intoSchedules(schedules: Schedules): RelayEnv['sink'] {
         ...(JSON.parse(row.meta) as Pick<DueEvent, 'due' | 'name' | 'meta'>),
       }));
       await schedules.addWithinStream(events.filter(({ name }) => name === undefined));
-      // One at a time, so that the last of a name stands.
+      // Named schedules go one at a time, so that the last with a given name wins.
       for (const event of events) if (event.name !== undefined) await schedules.add(event);
     },
   };

@@ -13,9 +13,12 @@ import { Relay, type RelayEnv, type RelayTimes } from './relay.js';
 
 /** Options of `postgresOutbox`. */
 export interface PostgresOutboxOptions extends PostgresOptions {
-  /** How often an idle relay looks for rows that another process left behind. Default `'1s'`. */
+  /** How often an idle relay checks the outbox table for events that another process left behind. Default `'1s'`. */
   pollInterval?: Duration;
-  /** How long Redis remembers a relayed row. After a relay's crash, another must run within this time. Default `'7d'`. */
+  /**
+   * How long the bus remembers that an outbox row was published. If a relay crashes, another must run within this time,
+   * or the row may be published twice. Default `'7d'`.
+   */
   dedup?: Duration;
 }
 
@@ -62,9 +65,10 @@ class PostgresOutbox<Tx> implements Outbox {
 }
 
 /**
- * The module's `outbox`. `publish(event, { tx })` then writes the event in your transaction, and a relay publishes it
- * after the commit: once, and in each key's commit order. Boot fails with `INVALID_CONFIG` if the source is neither a
- * pool nor a runner, or if the tables are of another version and cannot be upgraded.
+ * Creates the store for the module's `outbox` option. `publish(event, { tx })` then writes the event to a table in your
+ * transaction. After the commit, a background relay publishes each event once, and the events of one key in commit
+ * order. Boot fails with `INVALID_CONFIG` if `source` is neither a pool nor a `TransactionRunner`, or if the tables are
+ * of another version and cannot be upgraded.
  */
 export function postgresOutbox<Tx = unknown>(
   source: PostgresSource<Tx>,

@@ -21,8 +21,8 @@ export interface RelayTimes {
 }
 
 /**
- * Moves committed rows to their streams, oldest first. It looks often after this process has added a row or found one,
- * and ever more rarely otherwise. LISTEN would need a connection of its own, and NOTIFY makes all commits queue.
+ * Moves committed rows to their streams, oldest first. It polls every 10 ms after this process has added or found a
+ * row, then backs off to `pollInterval`. LISTEN would need its own connection, and NOTIFY serializes all commits.
  */
 export class Relay<Tx> implements Activity {
   private readonly loop: Loop;
@@ -83,7 +83,7 @@ export class Relay<Tx> implements Activity {
     return (this.waitMs = Math.min(this.waitMs * 2, this.times.pollIntervalMs));
   }
 
-  /** A process that has written also publishes what is left, since it may be the only one. */
+  /** A process that has added rows publishes the remaining ones before it stops, since it may be the only relay. */
   async drain(drainMs: number): Promise<void> {
     const { clock, logger } = this.env;
     const deadline = clock.now() + drainMs;
@@ -93,7 +93,10 @@ export class Relay<Tx> implements Activity {
       while (more && clock.now() < deadline) more = await this.runOnce();
     };
     await finishesWithin(clock, drainMs, finish()).catch((error: unknown) =>
-      logger.warn({ error: describeFailure(error).message }, 'outbox relay stopped; what is left waits for the next'),
+      logger.warn(
+        { error: describeFailure(error).message },
+        'outbox relay stopped; the remaining events wait for the next relay to run',
+      ),
     );
   }
 
@@ -105,7 +108,7 @@ export class Relay<Tx> implements Activity {
     } catch (error) {
       if (!hasCode(error, 'DUPLICATE_CONFLICT', 'INVALID_EVENT', 'EVENT_TOO_LARGE')) throw error;
       if (batch.length === 1) return this.setAside(tx, batch[0]!, `${error.code}: ${error.message}`);
-      // One event has refused the batch. Halving finds it, and keeps the order of the others.
+      // One event got the whole batch refused. Halving the batch finds that event, and keeps the others in order.
       await this.publish(tx, batch.slice(0, batch.length >> 1));
       return this.publish(tx, batch.slice(batch.length >> 1));
     }

@@ -8,7 +8,7 @@ import { redisTime } from '../connection/time.js';
 import type { Stream } from '../namespace/keys.js';
 
 const PATIENCE_MS = 1_000;
-/** A commit's copy reaches Redis sooner than this. */
+/** A commit is normally copied to Redis within this time, so only an older one shows that Redis is behind. */
 const COPY_MS = 1_000;
 
 /** What an operator is told of an archived stream. */

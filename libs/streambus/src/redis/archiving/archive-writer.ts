@@ -8,11 +8,11 @@ import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
 import { OutageNote } from './outage-note.js';
 
-/** Batches that follow each other more closely than this share one look at Redis. */
+/** Batches within this time of each other share one readiness check of Redis. */
 const FRESH_MS = 100;
-/** Postgres cannot go back to a backup within this time of a look at Redis. */
+/** A readiness check of Redis is trusted for this long, since restoring Postgres from a backup takes longer. */
 const IN_STEP_MS = 250;
-/** Beyond the usual patience. */
+/** Added to the usual timeout for each event in a batch. */
 const MS_FOR_AN_EVENT = 0.5;
 const UNANSWERED = unavailable('it has not answered in time');
 
@@ -24,9 +24,9 @@ export interface Sendable extends Call {
 
 /** How a batch's callers wait for it. */
 export interface Waiting {
-  /** Calls `send` again after each passing failure, for as long as one of them waits. */
+  /** Calls `send` again after each transient failure, for as long as any caller still waits. */
   repeat<Reply>(send: () => Promise<Reply>): Promise<Reply>;
-  /** What to tell one whose time runs out now. */
+  /** Sets the error for a caller whose time runs out from now on. */
   waitsFor(obstacle: () => StreamBusError | undefined): void;
 }
 
@@ -39,7 +39,7 @@ export class ArchiveWriter {
   private sequence = 0;
   /** Redis's time at a moment of `performance.now()`. */
   private head = { at: -Infinity, now: 0 };
-  /** Apart from `head`, which a batch that waits for a connection still needs for its time. */
+  /** Forces a new check of Redis. `head` is not cleared for that: a batch awaiting a connection still needs it. */
   private isInDoubt = false;
   private outage: OutageNote | undefined;
   /** Redis took the last copy at the first try. */
@@ -50,7 +50,7 @@ export class ArchiveWriter {
     readonly env: BusEnv,
   ) {}
 
-  /** Whether a commit that has just been answered can be taken to fit Redis, before Redis has said so. */
+  /** Whether Redis can be assumed to accept the copy of a new commit, so that callers need not wait for the copy. */
   get isInStep(): boolean {
     return this.lastCopyFitted && performance.now() - this.head.at < IN_STEP_MS;
   }
@@ -73,7 +73,7 @@ export class ArchiveWriter {
     for (let isUnready = false; ; isUnready = true) {
       let sent: { batch: readonly Sent[]; request: Request } | undefined;
       let ended = false;
-      // Only once Postgres is reached, so that a caller who is told that its event was not sent is right.
+      // Composed only once Postgres is reached, so that "the event was not sent" is true for a caller that times out.
       const request = () => {
         if (ended) throw UNANSWERED;
         if (sent) return sent.request;
@@ -85,7 +85,7 @@ export class ArchiveWriter {
       };
       const reply = await waiting
         .repeat(async () => {
-          // A resend only asks what has become of the first, and needs no Redis for that.
+          // A resend only asks for the outcome of the first send, so it needs no check of Redis.
           if (!sent) await this.getReady(waiting, isUnready);
           waiting.waitsFor(() => UNANSWERED);
           return (this.outage ??= new OutageNote(this.env)).watch(
@@ -105,7 +105,7 @@ export class ArchiveWriter {
     this.lastCopyFitted = false;
   }
 
-  /** Postgres commits nothing that Redis could not take, and nothing while it lacks events that Redis has. */
+  /** Checks, before a commit, that Redis can take the copy and that Postgres lacks no events that Redis has. */
   private async getReady(waiting: Waiting, isUnready: boolean): Promise<void> {
     const { stream } = this;
     const { redis, streamSync, topics } = this.env;
@@ -131,7 +131,7 @@ export class ArchiveWriter {
   }
 }
 
-/** The error for a batch that was dealt over the wrong partitions. The next is dealt right. */
+/** The error for a batch routed by an outdated partition count. Also reloads the topics, for the next batch. */
 export async function topicMoved(topics: BusEnv['topics'], { topic: { name } }: Stream): Promise<StreamBusError> {
   await topics.refresh();
   return configError(

@@ -6,7 +6,7 @@ import type { ArchiveEnv } from './archive-env.js';
 
 const PAGE: PageSize = { count: 1_000, bytes: 4 * 1024 * 1024 };
 
-/** The archive's entries after an ID, in pages that are not empty and cut no append. */
+/** The archive's entries after an ID, in non-empty pages that never split an append. */
 export async function* archivedPages(
   { archive }: ArchiveEnv,
   stream: Stream,

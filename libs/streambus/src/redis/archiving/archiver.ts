@@ -26,7 +26,7 @@ function archivedAmong({ topics }: BusEnv, among: readonly Topic[]): Stream[] {
   return among.filter(({ archive }) => archive).flatMap((topic) => topics.streams(topic));
 }
 
-/** Gives the function that tells a stream's groups. */
+/** Returns a function that lists a stream's groups, from the registry and the archive. */
 export async function listGroups({ registry, archive }: BusEnv): Promise<(stream: Stream) => GroupsOfStream> {
   const saved = await archive.ask(({ groups }) => groups.list());
   const recorded = [...(await registry.list<GroupRecord>('group'))];
@@ -40,8 +40,8 @@ export async function listGroups({ registry, archive }: BusEnv): Promise<(stream
 }
 
 /**
- * A process's part in keeping the namespace's archived streams, whoever uses them. The process with the lease does the work,
- * and the others only look now and then, for their readiness. The lease saves work, and safety does not rest on it.
+ * Keeps all of the namespace's archived streams in step. The process with the lease does the work, and the others only
+ * check now and then, for their readiness. The lease avoids duplicate work; safety does not depend on it.
  */
 export class Archiver implements Activity {
   readonly name = 'archive';
@@ -59,10 +59,10 @@ export class Archiver implements Activity {
     this.loop = new Loop('Keeping the archive', (stopping) => this.runOnce(stopping), env);
   }
 
-  /** Comes before the topics' options are checked against the registry, which may be of an old backup. */
+  /** Runs before the topics' options are checked against the registry, which may come from an old backup. */
   readonly records: Activity = { name: 'archived topics', prepare: () => unlessAway(this.env.topicRecords.align()) };
 
-  /** Holds the boot until Redis has been restored, and a topic that has just been given to the archive taken over. */
+  /** Delays the boot until Redis has been restored, and the archive has taken over any newly archived topic. */
   readonly takeOver: Activity = {
     name: 'archived streams',
     prepare: async () => {
@@ -77,12 +77,15 @@ export class Archiver implements Activity {
     this.loop.start();
   }
 
-  /** So that a process which is the only one leaves nothing unsaved. */
+  /** Runs a last pass, so that nothing stays unsaved if this is the only process. */
   async drain(): Promise<void> {
     const { clock, logger } = this.env;
     if (!this.started || this.loop.failureLog.failures > 0) return;
     await finishesWithin(clock, MAX_FINISH_MS, this.finish(clock.now() + MAX_FINISH_MS / 2)).catch((error: unknown) =>
-      logger.warn({ error: describeFailure(error).message }, 'The archiver stopped; what is left waits for the next'),
+      logger.warn(
+        { error: describeFailure(error).message },
+        'The archiver stopped before it had finished; the next process to run does the rest',
+      ),
     );
   }
 
@@ -90,7 +93,7 @@ export class Archiver implements Activity {
     await Promise.all([this.loop, ...Array.from(this.keepers.values(), ({ loop }) => loop)].map((loop) => loop.stop()));
   }
 
-  /** An outage of Postgres matters to a process only if one of its topics waits for that. */
+  /** A Postgres outage makes this process unready only if it uses a topic with `archive: true`. */
   condition(): Condition {
     const { topics, streamSync } = this.env;
     const streams = topics
@@ -118,7 +121,7 @@ export class Archiver implements Activity {
     return timing.archivePollMs;
   }
 
-  /** Also tells the diagnosis of an outage, and gives the audit log to the archive once there is one. */
+  /** Lists the archived streams. Also records an outage for the diagnosis, and marks the audit topic as archived. */
   private async look(): Promise<Stream[]> {
     const { env } = this;
     await this.outage.watch(env.topicRecords.align());
@@ -150,7 +153,7 @@ export class Archiver implements Activity {
   }
 }
 
-/** The loops report an outage or a fault, and Redis alone can serve much meanwhile. */
+/** Lets the boot go on despite an archive outage or fault: the loops report it, and much works with Redis alone. */
 async function unlessAway(work: Promise<unknown>): Promise<void> {
   await work.catch(
     (error: unknown) => hasCode(error, 'ARCHIVE_UNAVAILABLE', 'HISTORY_TRIMMED') || Promise.reject(error),

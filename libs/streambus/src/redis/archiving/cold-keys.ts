@@ -2,7 +2,7 @@ import type { ArchiveAccess } from '../../core/archiving/archive-access.js';
 import { ZERO_ID } from '../../core/log/stream-id.js';
 import type { Stream } from '../namespace/keys.js';
 
-/** A publish waits for this, and the calls of other keys behind it. */
+/** The look-up's timeout. It is short, since the publish and all calls queued behind it wait for the look-up. */
 const LOOK_UP_MS = 2_000;
 
 /** What an appending script gives instead of appending. See lua/archiving/lib/guard.lua. */

@@ -6,9 +6,9 @@ import { finishesWithin, sleep } from '../../core/time/clock.js';
 import type { ArchiveWriter, Sendable, Waiting } from './archive-writer.js';
 import { Copy } from './into-redis.js';
 
-/** A receipt waits at most this long for Redis to have its event. It holds without that, and the event follows. */
+/** How long a receipt waits for its event to reach Redis. The receipt is valid anyway, and the copy follows later. */
 const COPY_MS = 1_000;
-/** For the copy of an earlier commit that another process is sending. */
+/** How long to wait for another process to copy an earlier commit to Redis. */
 const TURN_MS = 2;
 
 export interface Stored<Sent> {
@@ -18,7 +18,10 @@ export interface Stored<Sent> {
   copied: Promise<unknown>;
 }
 
-/** Commits calls to the archive, and begins to copy their events to Redis. Undefined if one's schedule no longer waits. */
+/**
+ * Commits calls to the archive, and starts copying their events to Redis. Undefined if a call fires a schedule that is
+ * no longer waiting.
+ */
 export async function commitEvents<Sent extends Sendable>(
   writer: ArchiveWriter,
   calls: readonly Sent[],
@@ -42,13 +45,13 @@ export async function commitEvents<Sent extends Sendable>(
       env.streamSync.heard(stream, reply.before + plan.commit.entries.length);
       const { isInStep } = writer;
       const copying = copyToRedis(writer, plan, reply);
-      // It is on the connection that this process reads by, so its reads come after it without a wait.
+      // The copy is sent on the connection that this process reads from, so later reads see it without a wait.
       if (isInStep) copying.catch(() => writer.doubt());
       return { batch, outcomes: plan.outcomes(reply), copied: isInStep ? Promise.resolve() : copying };
     }
     for (const call of batch) call.sending?.(false);
     [facts, taken] = [reply, batch.filter(({ abandoned }) => !abandoned)];
-    // The facts fit only the same calls.
+    // The facts describe the whole batch, so they are void once a call has dropped out.
     if (taken.length < batch.length) facts = undefined;
     const next = facts && new CommitPlan(taken, plan.commit, topic, facts);
     if (next?.changesAnything === false) return { batch, outcomes: next.outcomes(), copied: Promise.resolve() };
@@ -68,14 +71,14 @@ async function copyToRedis(writer: ArchiveWriter, plan: CommitPlan, reply: Commi
   }
   const patienceMs = COPY_MS + plan.commit.entries.length / 10;
   const copied = await finishesWithin(env.clock, patienceMs, send()).catch((error: unknown) => {
-    // Where Redis and the archive contradict each other, an operator may yet discard either's events.
+    // If Redis and the archive contradict each other, fail the call: an operator may yet discard either's events.
     if (hasCode(error, 'HISTORY_TRIMMED')) throw error;
     return false;
   });
   if (!copied) writer.doubt();
 }
 
-/** With the tokens, which Redis keeps so that it can give them back to a Postgres that has gone back to a backup. */
+/** The copy includes the tokens, so that Redis can return them if Postgres is restored from a backup. */
 function copyOf(plan: CommitPlan, reply: Committed, dedupMs: number): Copy {
   const { entries, tokens, records, now } = plan.commit;
   const copy = new Copy(reply.after, reply.before);

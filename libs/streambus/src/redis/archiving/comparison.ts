@@ -9,15 +9,15 @@ export interface Comparison {
     | 'agreed'
     /** Something has changed meanwhile. */
     | 'moved'
-    /** The archive has no such stream yet, or is another than the one that Redis has known. */
+    /** The archive has no such stream yet, or is not the archive that Redis has recorded. */
     | 'no-archive'
     | 'other-archive'
-    /** Redis has entries to copy, or is to be taken over. */
+    /** Redis has entries to copy to the archive, or the archive has yet to take the stream over. */
     | 'uncopied'
     /** Redis lacks the archive's last entries, or has lost the stream. */
     | 'lagging'
     | 'redis-behind'
-    /** The archive has lost entries: Redis has them all, has trimmed some, or has others than the archive has taken since. */
+    /** The archive has lost entries. In order: Redis has them all; Redis has trimmed some; the two now differ. */
     | 'archive-behind'
     | 'gap'
     | 'diverged';

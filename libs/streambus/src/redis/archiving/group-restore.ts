@@ -8,7 +8,7 @@ import type { StreamSync } from './stream-sync.js';
 
 /** What is saved of a group beside its rows, which lua/archiving/lib/rows.lua lists. */
 interface GroupPlace {
-  /** Its hashes of those names. All entries up to the cursor are finished, except those that have rows or were running. */
+  /** The group's `state` hash. Entries up to the cursor are finished, unless they have rows or were running. */
   state: Record<string, string> & { cursor: string };
   types: Record<string, string>;
   running?: [id: string, gate: string, ledgerField: string][];
@@ -16,7 +16,7 @@ interface GroupPlace {
 }
 
 export interface RestoredGroup {
-  /** It goes on after this ID. */
+  /** The group continues after this ID. */
   position: string;
   /** How many events it has yet to finish, of which some may have run before, and how many dead letters it has. */
   again: number;
@@ -96,7 +96,7 @@ async function planOf(
   record?: GroupRecord,
 ) {
   const { archive } = await streams.align(stream);
-  // A group may have been ahead of a copy in the background.
+  // With a background archive, the group may have read past the archive's end.
   const end = waitsForArchive(env.topics.current(stream).topic)
     ? archive.through
     : (await env.recent.extent(stream)).last;

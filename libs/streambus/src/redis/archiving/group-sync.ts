@@ -35,8 +35,8 @@ export class GroupSync {
   ) {}
 
   /**
-   * Before a consumer joins: makes sure that Redis has not gone back, and says whether the archive has the group. While that
-   * is away, only the server that was last compared with it will do.
+   * Before a consumer joins: makes sure that Redis has not lost data, and says whether the archive has the group. While
+   * the archive is down, this succeeds only on the Redis server that was last compared with it.
    */
   async beforeJoining(target: GroupStream): Promise<boolean> {
     try {
@@ -62,7 +62,7 @@ export class GroupSync {
 
   /** Resolves once the archive has the group as it was at this call or later, or once it has been restored instead. */
   async save(target: GroupStream, record: GroupRecord | undefined): Promise<void> {
-    // The archive's revision may have been read just before another save. If it is found lacking twice, it really is.
+    // The revision may have been read just before another save. Only the same revision twice proves it is behind.
     for (let lacking: { stored: string | undefined } | undefined; ;) {
       const stored = await this.revisions.load(target);
       const outcome = await this.saveOn(

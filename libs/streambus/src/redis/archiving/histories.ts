@@ -14,8 +14,8 @@ import type { StreamSync } from './stream-sync.js';
 type Found = { pages: KeyPage[]; record: string | undefined };
 
 /**
- * The histories that commands and sagas decide from. Where the archive decides a stream they come from there alone: nothing
- * in Redis can tell that Redis has not gone back.
+ * The histories that commands and sagas decide from. With `archive: true` they are read from the archive alone, since
+ * Redis cannot tell whether it has lost recent events.
  */
 export class Histories implements MomentReader {
   constructor(
@@ -43,7 +43,10 @@ export class Histories implements MomentReader {
     return { pages, command: isLive ? readCommandRecord(record) : undefined };
   }
 
-  /** No aggregate's topic is archived in the background, so one that has an archive is on its way to being decided there. */
+  /**
+   * An aggregate's topic is never archived in the background, so one that Redis says is archived is being taken over by
+   * the archive, and must be read there.
+   */
   private async fromRedis(stream: Stream, query: KeyPagesQuery): Promise<Found | undefined> {
     if (waitsForArchive(stream.topic)) return undefined;
     const found = await readKeyPages(this.env.redis, stream, query);

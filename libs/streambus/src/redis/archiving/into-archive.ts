@@ -9,12 +9,12 @@ import type { Stream } from '../namespace/keys.js';
 import { type ArchiveEnv, BULK_PATIENCE_MS } from './archive-env.js';
 
 const BATCH: PageSize = { count: 2_500, bytes: 4 * 1024 * 1024 };
-/** Redis hears of the progress, and may trim, only after a round. */
+/** Redis learns how far the archive has come, and may trim, only after this many batches. */
 const BATCHES_IN_A_ROUND = 10;
 
 /**
- * Copies some of the entries that Redis has decided on to the archive, which ends at `after`. Says whether those were the
- * last. The archive takes a batch only at its own end, so several processes may try at once.
+ * Copies the next entries from Redis to the archive, whose last ID is `after`. Returns true if none are left. The
+ * archive accepts a batch only directly after its last entry, so several processes may try at once.
  */
 export async function copyIntoArchive(env: ArchiveEnv, stream: Stream, after: string): Promise<boolean> {
   let reading = read(env, stream, after);

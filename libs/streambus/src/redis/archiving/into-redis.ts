@@ -11,7 +11,7 @@ export class Copy {
   private readonly dedups: string[] = [];
   private readonly onces: string[] = [];
 
-  /** They follow the ID `after`, with which the archive had `before` entries. */
+  /** The entries follow the ID `after`. `before` is how many entries the archive had up to that ID. */
   constructor(
     private readonly after: string,
     private readonly before: number,
@@ -22,7 +22,7 @@ export class Copy {
     this.texts.push(id, type, data, key, version, meta);
   }
 
-  /** For one that another program has written. */
+  /** Adds an entry with arbitrary fields, such as one that another program has written. */
   addWhole({ id, fields }: LogEntry): void {
     this.add(id, '', JSON.stringify(fields), '', '', '');
   }

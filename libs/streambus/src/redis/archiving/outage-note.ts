@@ -13,7 +13,10 @@ export interface ArchiveOutage {
 
 const keyOf = ({ namespace }: RedisEnv) => namespaceKey(namespace, 'archive-outage');
 
-/** Tells the diagnosis how one kind of call fares. Each kind needs its own, since Postgres may refuse writes and answer reads. */
+/**
+ * Records in Redis, for the diagnosis, whether one kind of archive call is failing. Each kind needs its own instance,
+ * since Postgres may refuse writes while it answers reads.
+ */
 export class OutageNote {
   /** With `mayStand`, the first success clears a note that another process has left. */
   constructor(

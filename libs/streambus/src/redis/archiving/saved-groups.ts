@@ -3,8 +3,8 @@ import type { BusEnv } from '../bus-env.js';
 import { GroupStream } from '../consuming/group-stream.js';
 
 /**
- * Restores the groups that are behind their last save, or only the one stored under this name. Gives the topics on which
- * they are saved. Without an archive, or while it is away, it does nothing: an operator can still act on what Redis has.
+ * Restores every group that is behind its last save, or only the group `storedAs`, and returns their topics. Does
+ * nothing if there is no archive or it is down, so an operator can still act on what Redis has.
  */
 export async function restoreGroups(env: BusEnv, storedAs?: string): Promise<string[]> {
   const { archive, groupSync, redis, topics } = env;

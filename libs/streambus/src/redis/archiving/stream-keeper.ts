@@ -32,7 +32,7 @@ export class StreamKeeper {
     this.loop = new Loop(`Archiving "${stream.name}"`, async () => ((await this.runOnce()) ? 0 : Infinity), env);
   }
 
-  /** With `groups` it also saves those. */
+  /** Asks for a pass. If `groups` is given, the pass also saves those groups. */
   ask(stream: Stream, groups?: GroupsOfStream): void {
     this.stream = stream;
     this.groups = groups ?? this.groups;

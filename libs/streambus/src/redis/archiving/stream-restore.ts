@@ -11,11 +11,14 @@ import { archivedPages } from './archived-pages.js';
 import type { Comparison } from './comparison.js';
 import { Copy } from './into-redis.js';
 
-/** A gap that began earlier than this is no copy on its way. If it is long too, Redis goes on from the archive's end. */
+/**
+ * A gap older than this is not just a copy in flight. If it also exceeds MOST_FILLED entries, it is not filled: Redis
+ * continues from the archive's end instead.
+ */
 const RECENT_MS = 10_000;
 const MOST_FILLED = 20_000;
 
-/** Gives Redis the entries that it lacks. Says how that went: where it is `'too-far'` behind, nothing is done. */
+/** Copies the entries that Redis lacks from the archive. With `'too-far'`, the gap is too large and is left alone. */
 export async function fillStream(
   env: ArchiveEnv,
   stream: Stream,
@@ -43,8 +46,8 @@ export async function hasUnarchived(env: ArchiveEnv, stream: Stream, { through, 
 }
 
 /**
- * Has a stream go on from its archive's end. No entry is read, except for the business IDs of a stream that Redis
- * decides. Undefined if another process has come first.
+ * Makes a stream continue from its archive's end. Entries are read only to rebuild the dedup records of a stream that
+ * Redis decides. Undefined if another process has restored the stream first.
  */
 export async function restoreStream(
   env: ArchiveEnv,

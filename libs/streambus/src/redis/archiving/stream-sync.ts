@@ -48,7 +48,7 @@ interface Known {
 
 /** Brings archived streams in Redis and their archives into step. Any number of processes may do so at once. */
 export class StreamSync {
-  /** By stream name, as are the others: why calls wait for it, while it is being restored or taken over. */
+  /** The error for calls that wait while a stream is restored or taken over. All three maps are by stream name. */
   readonly busy = new Map<string, StreamBusError>();
   private readonly known = new Map<string, Known>();
   private readonly turns = new Map<string, Turn>();
@@ -106,7 +106,7 @@ export class StreamSync {
         const { outcome, archive, decides, inbox } = found;
         const isBackground = !waitsForArchive(stream.topic) && !decides;
         if ((outcome === 'uncopied' && isBackground) || (outcome === 'agreed' && (isBackground || decides))) {
-          // What a commit has reported meanwhile is newer than the comparison.
+          // An event count that a commit has reported meanwhile is newer than the comparison's.
           const heard = this.reached(stream) === before ? 0 : this.reached(stream)!;
           this.known.set(stream.name, { reached: Math.max(archive.events, heard), comparedAt });
           const more = outcome === 'uncopied' && !(await copyIntoArchive(this.env, stream, archive.through));
@@ -158,7 +158,7 @@ export class StreamSync {
         return;
       }
       case 'redis-behind':
-        // What Redis has taken since it went back is dropped only where the topic's events may be lost.
+        // Events that Redis has accepted since it lost data are dropped unasked only on a background topic.
         if (found.through === undefined || archive.copiedAfter === undefined) return restore(true);
         return waitsForArchive(stream.topic) && (await hasUnarchived(env, stream, found))
           ? resolveFork()
@@ -166,7 +166,7 @@ export class StreamSync {
       case 'archive-behind':
         env.logger.error(
           { stream: stream.name, archive: archive.through, redis: found.through },
-          'Postgres has gone backwards. Its missing events are copied from Redis. Schedules and recurring events that were made or cancelled since its backup are not',
+          'Postgres has gone backwards. Its missing events are copied from Redis. Schedules and recurring events that were made or cancelled since its backup cannot be recovered from Redis',
         );
         return env.archive.ask(({ streams }) => streams.reopen(stream, archive.through));
       case 'gap':
@@ -180,7 +180,7 @@ export class StreamSync {
     }
   }
 
-  /** One step of it. Redis goes on taking events until the archive has nearly caught up. */
+  /** One step of the archive's takeover. Redis goes on accepting events until the archive has nearly caught up. */
   private async takeOver(stream: Stream, { archive, decides, through }: Comparison): Promise<void> {
     this.busy.set(stream.name, takingOver(stream));
     if (decides && archive.through === through) return new TakeOver(this.env, stream).run(archive);
@@ -203,21 +203,21 @@ export class StreamSync {
 function takingOver({ name }: Stream): StreamBusError {
   return new StreamBusError(
     'ARCHIVE_UNAVAILABLE',
-    `The archive is still copying what Redis has of "${name}". Try again in a moment.`,
+    `The archive is still copying "${name}" from Redis. Try again in a moment.`,
   );
 }
 
 function forked({ name, topic }: Stream, { archive }: Comparison): StreamBusError {
   return new StreamBusError(
     'HISTORY_TRIMMED',
-    `Redis and the archive, which ends at ${archive.through}, each have events of "${name}" that the other lacks: Postgres has gone back to a backup and taken others since. ` +
-      `Save those of Redis with "streambus export ${topic.name}", run "streambus restore --discard", and publish them again.`,
+    `Redis and the archive, which ends at ${archive.through}, each have events of "${name}" that the other lacks: Postgres was restored from a backup and has stored new events since. ` +
+      `Save the events that Redis has with "streambus export ${topic.name}", run "streambus restore --discard", and publish them again.`,
   );
 }
 
 function otherArchive(namespace: string, { name }: Stream): StreamBusError {
   return configError(
     'contradicts-record',
-    `Namespace "${namespace}" has "${name}" in another archive than this one, or this is a backup from before that was made. Connect the right database. To go on with this one and what Redis still has, run "streambus accept-loss".`,
+    `Namespace "${namespace}" archives "${name}" in a different database, or this database is a backup from before that archive was created. Connect the right database. To continue with this database and the events that Redis still has, run "streambus accept-loss".`,
   );
 }

@@ -25,15 +25,15 @@ import { archivedPages } from './archived-pages.js';
 const AT_ONCE = 5_000;
 const SCHEDULES_AT_ONCE = 1_000;
 
-/** Stops Redis from deciding what a stream takes. Undefined if Redis has lost the stream. */
+/** Closes a stream to direct appends in Redis. Undefined if Redis has lost the stream. */
 export async function closeStream({ redis }: ArchiveEnv, { key, index, meta }: Stream) {
   const reply = await redis.script<[string, number] | null>('archiving/close', [key, index, meta]);
   return reply ? { through: reply[0], unversioned: reply[1] } : undefined;
 }
 
 /**
- * Has the archive decide a stream that is closed and whose entries it has, once it also has all else that Redis decided by.
- * Each step can be repeated, and has no effect after the last, so several processes may do this at once.
+ * Hands a closed, fully copied stream to the archive: copies its tokens, schedules, saga instances and recurring
+ * events, then lets the archive decide. Each step is safe to repeat, so several processes may do this at once.
  */
 export class TakeOver {
   private readonly writer = randomUUID();
@@ -51,7 +51,7 @@ export class TakeOver {
     await this.copySchedules();
     if (isSagaTopic(stream.topic.name)) await this.findOpenInstances(copiedAfter!);
     await moveSeriesToArchive(env, stream.topic.name);
-    // Were Redis lost meanwhile, the scans would have ended early.
+    // Check again: if Redis lost its data meanwhile, the scans above ended early.
     const closed = await closeStream(env, stream);
     if (closed?.through === through)
       await this.ask(({ streams }) => streams.decide(stream, through, closed.unversioned));
@@ -84,7 +84,10 @@ export class TakeOver {
     }
   }
 
-  /** From the steps after an ID. A deadline that Redis had is replaced by its twin, and one that it has lost is set again. */
+  /**
+   * Rebuilds saga instances and their deadlines from the steps after an ID. Each deadline replaces the schedule of the
+   * same name, if one was copied from Redis.
+   */
   private async findOpenInstances(after: string): Promise<void> {
     const { env, stream } = this;
     const saga = stream.topic.name.slice(sagaTopic('').length);

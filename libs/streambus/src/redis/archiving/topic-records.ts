@@ -30,14 +30,14 @@ export class TopicRecords implements ArchivedTopics {
     }
   }
 
-  /** Gives each side the records that it lacks. */
+  /** Copies missing topic records in both directions between the registry and the archive. */
   async align(): Promise<void> {
     const inRedis = await this.registry.list<TopicRecord>('topic');
     const saved = await this.ask((records) => records.list('topic'));
     for (const [name, json] of saved) {
       const [record, seen] = [JSON.parse(json) as TopicRecord, inRedis.get(name)];
       if (isDeepStrictEqual(record, seen)) continue;
-      // One that has changed since it was listed may be newer than what the archive gave.
+      // A registry record that has changed since it was listed may be newer than the archive's, so it is kept.
       await this.registry.update<TopicRecord>('topic', name, (current) =>
         current && !isDeepStrictEqual(current, seen) ? current : record,
       );

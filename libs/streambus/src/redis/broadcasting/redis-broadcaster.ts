@@ -19,7 +19,7 @@ export class RedisBroadcaster implements Broadcaster {
 
   send(event: EncodedEvent): Promise<number> {
     const { redis, namespace, clock } = this.env;
-    // By `publish`, a Cluster client picks the node from the channel's name, so one type's broadcasts keep their order.
+    // With `publish`, a Cluster client picks the node by channel name, so broadcasts of one type keep their order.
     const sent = redis.use((client) => client.publish(broadcastChannel(namespace, event), toMessage(event)));
     const late = `Redis did not confirm the broadcast within ${this.timeoutMs} ms. It may or may not be delivered.`;
     return within(clock, this.timeoutMs, sent, () => new StreamBusError('TIMEOUT', late));

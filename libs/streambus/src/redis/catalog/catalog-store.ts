@@ -6,7 +6,7 @@ import { redisTime } from '../connection/time.js';
 import { registryKey } from '../namespace/keys.js';
 import type { RedisEnv } from '../redis-env.js';
 
-/** The names of the catalog's fields. No part of one has a space. */
+/** The names of the catalog's fields. Their parts contain no spaces. */
 export const field = {
   build: (service: string, digest: string) => `build ${service} ${digest}`,
   published: (service: string, { topic, type }: Pick<TypeShape, 'topic' | 'type'>) =>
@@ -29,7 +29,7 @@ export interface Change {
 }
 
 export interface ReadContents extends Contents {
-  /** It differs after each loss of the catalog. */
+  /** A random ID that changes whenever Redis has lost the catalog. */
   epoch: string | undefined;
   /** The fields of the processes that have stopped. */
   stopped: { service: string; field: string }[];
@@ -79,14 +79,14 @@ export class CatalogStore {
     return (await this.env.redis.call<string | null>('HGET', this.keys[0], field.owner(record))) ?? undefined;
   }
 
-  /** Gives a text that differs after each change or loss of the catalog, or undefined if a field was not as expected. */
+  /** Returns `<epoch> <revision>`, which differs after each change or loss. Undefined if `expected` did not match. */
   async change(change: Change & { above?: number }): Promise<string | undefined> {
     const request = JSON.stringify({ ...change, epoch: randomUUID() });
     const reply = await this.env.redis.script<string>('catalog/change', this.keys, [request]);
     return reply === 'changed' ? undefined : reply;
   }
 
-  /** Copies the catalog to the archive, or first back from there if Redis has lost some of it. */
+  /** Copies the catalog to the archive. If Redis has lost some of it, first restores it from the archive. */
   async align(): Promise<void> {
     const { archive } = this.env;
     for (;;) {

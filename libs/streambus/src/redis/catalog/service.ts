@@ -26,10 +26,10 @@ export class Service implements Activity {
   private described: { build: BuildRecord; digest: string } | undefined;
   private hasJoined = false;
   private hasNews = false;
-  /** Of the catalog when this process last made sure of its own part. */
+  /** The catalog's revision when this process last recorded its own entries. */
   private revision: string | undefined;
   private alignedAt: string | undefined;
-  /** That of the catalog in which this process last owned its readers. */
+  /** The catalog's epoch when this process last recorded the ownership of its readers. */
   private epoch: string | undefined;
 
   constructor(
@@ -60,7 +60,7 @@ export class Service implements Activity {
 
   async prepare(): Promise<void> {
     const { service, own, env } = this;
-    // While the archive is away, what Redis has must do. The loop tries again.
+    // While the archive is down, use the catalog in Redis. The loop tries again.
     if (env.archive.given) await this.store.align().catch(() => {});
     const isBoot = !this.hasJoined;
     let contents: ReadContents;
@@ -97,13 +97,13 @@ export class Service implements Activity {
     await finishesWithin(this.env.clock, LEAVE_MS, leave()).catch(() => {});
   }
 
-  /** Adds what the catalog lacks of this process, and at a boot replaces what is `outdated`. False if another came between. */
+  /** Adds this process's missing entries, and at boot removes the `outdated` fields. False if another process won. */
   private async record(contents: ReadContents, outdated?: string[]): Promise<boolean> {
     const { service, own } = this;
     const [set, expected, remove] = [{} as Record<string, string>, {} as Record<string, string>, [...(outdated ?? [])]];
     if (!contents.builds.some((build) => build.service === service && build.digest === own.digest))
       set[field.build(service, own.digest)] = JSON.stringify({ ...own.build, at: Date.now() });
-    // After a loss another service may have claimed a reader first. The one that had it before takes it back.
+    // After Redis has lost the catalog, another service may claim a reader first. Its former owner takes it back.
     const hadThemBefore = this.epoch !== undefined && this.epoch !== contents.epoch;
     const fault = hadThemBefore ? undefined : ownerFault(service, own.build, contents);
     if (fault) return this.giveUp(fault.message);
@@ -146,12 +146,18 @@ export class Service implements Activity {
   }
 
   private giveUp(fault: string): true {
-    this.env.logger.error({ error: fault }, "This process stops its readers, since one is another service's");
+    this.env.logger.error(
+      { error: fault },
+      'This process stops its readers, since one of its groups, sagas or projections belongs to another service',
+    );
     this.stopWork(fault);
     return true;
   }
 
-  /** An earlier build stays while it runs, or has a reader that still exists and that this one does not run. */
+  /**
+   * The fields to remove at boot. An earlier build stays while it runs, or while it has a reader that still exists and
+   * that the current build does not run.
+   */
   private async outdated({ builds }: ReadContents): Promise<string[]> {
     const { service, own, env } = this;
     const replaced = new Set(runBy(own.build).map(({ record }) => record));

@@ -4,7 +4,10 @@ import { configError } from '../../core/errors.js';
 
 export type RedisClient = Redis | Cluster;
 
-/** A URL, ioredis options (Sentinel too), or a function that gives a client whose settings the bus copies. */
+/**
+ * How to reach Redis: a `redis://` or `rediss://` URL, ioredis options (including Sentinel), or a function that returns
+ * an ioredis `Redis` or `Cluster`. The bus copies that client's settings and opens its own connections.
+ */
 export type RedisSource = string | RedisOptions | (() => RedisClient);
 
 /** Makes an unconnected client that gives up on a server silent for `silenceMs`. */
@@ -80,7 +83,8 @@ export function clientMaker(source: RedisSource, connectTimeoutMs: number): Make
   };
 }
 
-// Another copy of ioredis gives only its settings: older ones cannot give up on a silent server.
+// If the template comes from another installed copy of ioredis, take only its settings: older versions cannot time out
+// on a silent server.
 function copy(template: Redis, options: Partial<RedisOptions>): Redis {
   const settings = { ...template.options, ...options };
   return template instanceof Redis ? template.duplicate(options) : new Redis(settings);
@@ -92,7 +96,7 @@ function copyCluster(template: Cluster, options: ClusterOptions): Cluster {
     : Cluster.prototype.duplicate.call(template, [], options);
 }
 
-// By its flag, since the application's ioredis may be another copy than ours.
+// Not by instanceof, since the application may use another installed copy of ioredis.
 export function isCluster(client: RedisClient): client is Cluster {
   return client.isCluster;
 }
@@ -121,7 +125,8 @@ function templatesOf(source: RedisSource): () => RedisClient {
     return () => template;
   }
   const [first, second] = [source(), source()];
-  // The same client twice is one that the application uses too. Others were made for us, and only their settings count.
+  // A function that returns the same client twice shares it with the application, so that client stays connected. A
+  // fresh client is needed only for its settings, and is disconnected.
   const release = (client: RedisClient) => {
     if (first !== second && isClient(client)) client.on('error', () => {}).disconnect();
     return client;

@@ -62,7 +62,7 @@ export class Connection {
 
   /** For the guard's own commands. */
   async useUnguarded<Result>(work: (client: RedisClient) => Promise<Result>): Promise<Result> {
-    // What silenced another link has probably hit this idle one too, and finding out would use up a publish's timeout.
+    // Another link has gone silent, so this idle one probably has too. Finding out would use up a publish's timeout.
     if (this.connected && this.calls === 0 && this.answeredAt < this.network.silentAt) this.reset();
     const startedAt = performance.now();
     let client: RedisClient | undefined;

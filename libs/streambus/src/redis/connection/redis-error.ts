@@ -12,7 +12,7 @@ const MISCONFIGURED: Record<string, string> = {
   CROSSSLOT: "An adopted stream's key must have no braces, or a complete hash tag.",
 };
 
-/** Replies that a server gives only for a while, or only until the client finds the new primary. */
+/** Transient error replies: they end after a while, or once the client finds the new primary. */
 const PASSING = new Set([
   'READONLY',
   'LOADING',

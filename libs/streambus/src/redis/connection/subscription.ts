@@ -47,7 +47,7 @@ export class Subscription {
     return stopped;
   }
 
-  /** Subscribes. Doing so again is the heartbeat that finds a half-open socket. */
+  /** Subscribes. Repeating the command serves as a heartbeat, which detects a half-open socket. */
   async runOnce(): Promise<number> {
     try {
       const subscribed = await this.connection.use(async (client) => {
@@ -66,7 +66,7 @@ export class Subscription {
     }
   }
 
-  // Not through a Cluster client, whose subscriber changes nodes unannounced, and spins while all are down.
+  // Subscribes on one node directly: a Cluster client's subscriber switches nodes silently, and spins if all are down.
   private nodeOf(client: RedisClient): Redis {
     if (this.listening?.client === client && this.listening.node.status !== 'end') return this.listening.node;
     const node = primaryOf(client, this.channels[0] ?? '');

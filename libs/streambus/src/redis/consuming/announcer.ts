@@ -10,7 +10,7 @@ import type { GroupStream } from './group-stream.js';
 
 const AT_ONCE = 16;
 const RETRY_MS = 1_000;
-/** For letters that a process made or was lent before it died. */
+/** The longest pause between polls, which pick up the dead letters that a crashed process did not announce. */
 const LONGEST_REST_MS = 5_000;
 
 /** Calls a group's `@OnDeadLetter` methods for each dead letter of one stream, until they have all returned. */

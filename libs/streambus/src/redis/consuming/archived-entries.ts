@@ -28,7 +28,7 @@ export class ArchivedEntries {
     this.loop = new Loop('Reading the archive', () => this.runOnce(), env);
   }
 
-  /** Takes an exchange's news, and begins to read if the group's next entries are archived and not at hand. */
+  /** Called after each exchange. Starts a read if the group's next entries are archived and not loaded yet. */
   follow({ cursor, archivedThrough }: Exchanged): void {
     this.wanted =
       archivedThrough === undefined || this.covers(cursor) ? undefined : { after: cursor, to: archivedThrough };
@@ -38,7 +38,7 @@ export class ArchivedEntries {
     this.loop.wake();
   }
 
-  /** The entries after the cursor, as far as they are at hand. */
+  /** Offers the loaded entries after the cursor. */
   offer({ cursor }: Exchanged, { want, bytes }: Demand): Offer | undefined {
     if (!this.covers(cursor)) return undefined;
     const all = entriesAfter(this.page!.entries, cursor);
@@ -47,12 +47,12 @@ export class ArchivedEntries {
     return { after: cursor, through, entries, room: want };
   }
 
-  /** The entries of the page at hand. */
+  /** The entries of the loaded page. */
   get atHand(): readonly LogEntry[] {
     return this.page?.entries ?? [];
   }
 
-  /** Whether the entries after an ID are at hand. */
+  /** Whether the entries that follow an ID are loaded. */
   covers(cursor: string): boolean {
     return (
       this.page !== undefined && compareIds(this.page.after, cursor) <= 0 && compareIds(cursor, this.page.through) < 0

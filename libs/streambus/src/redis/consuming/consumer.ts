@@ -34,9 +34,9 @@ import { adoptStrays } from './strays.js';
 /** How often a consumer with queued entries asks itself whether to give some back. */
 const TICK_MS = 50;
 const REST_AFTER_NACK_MS = 100;
-/** How long successes wait for the next fetch to take them along, which saves an exchange for each event of a trickle. */
+/** How long a success may wait to be sent with the next fetch. At low rates this saves one exchange per event. */
 const LINGER_MS = 3;
-/** The same in a backlog of which it holds plenty. */
+/** Replaces LINGER_MS during a backlog, while the consumer has plenty of entries queued. */
 const STOCKED_LINGER_MS = 50;
 
 export interface ConsumerParts {
@@ -75,7 +75,7 @@ export class Consumer implements Dispatchable {
   private readonly left = new AbortController();
   private phase: Phase = 'joining';
   private exchanging: Promise<void> | undefined;
-  /** When it first had a settlement that it has not sent. */
+  /** Since when this consumer has had outcomes that it has not sent to Redis. */
   private owedSince: number | undefined;
   private restsUntil = 0;
 
@@ -126,7 +126,7 @@ export class Consumer implements Dispatchable {
     this.loop.wake();
   };
 
-  /** Whether Redis has said, since that time, that all which it holds is still its own. */
+  /** Whether an exchange sent after `time` has confirmed that this consumer still holds its entries. */
   isConfirmedSince(time: number): boolean {
     const { mayHold, leaseEndsAt } = this.membership;
     return !mayHold || leaseEndsAt > time + this.parts.options.leaseMs;
@@ -173,7 +173,7 @@ export class Consumer implements Dispatchable {
   async drain(): Promise<void> {
     this.phase = 'draining';
     this.loop.wake();
-    // At-most-once entries that are on their way cannot go back, so they must arrive in time to run.
+    // At-most-once entries cannot be handed back, so wait for any that are in flight: they must still run.
     const arriving = this.parts.options.delivery === 'at-most-once' ? this.exchanging : undefined;
     await Promise.allSettled([this.doorbell.stop(), arriving]);
   }
@@ -277,7 +277,7 @@ export class Consumer implements Dispatchable {
     const { probes, isRecovering } = this.parts.flow;
     if (probes !== undefined) return this.holdings.count + coming > 0 ? NO_DEMAND : probeDemand(probes);
     const demand = this.prefetch.demand(coming);
-    // The oldest may be the bad ones that have opened the breaker.
+    // The oldest entries may be the failing ones that opened the breaker.
     return isRecovering ? { ...demand, newestFirst: true } : demand;
   }
 
@@ -300,7 +300,7 @@ export class Consumer implements Dispatchable {
     );
   }
 
-  /** How long a settlement may wait. Not at all if anything that is known of waits for it. */
+  /** How long outcomes may wait before they are sent: 0 if other work is known to depend on them. */
   private lingerMs(): number {
     const { more, status } = this.fetchSchedule;
     if (this.phase !== 'running' || status?.anyWaiting || this.holdings.hasReturns) return 0;
@@ -319,7 +319,7 @@ export class Consumer implements Dispatchable {
     const { status, request } = reply;
     status.stuckAt ??= stuckAt;
     if (status.waited > 0) reply.deliveries = await this.payloads.fill(reply.deliveries, this.archived.atHand);
-    // The batch is this consumer's, whatever has become of the read that went along.
+    // This consumer holds the batch even if the accompanying read failed, so accept it before throwing.
     const [followed] = await Promise.allSettled([
       reader.follow(status, request.offer, reply.deliveries.length - status.waited),
     ]);
@@ -328,7 +328,7 @@ export class Consumer implements Dispatchable {
     await followed.value?.();
   }
 
-  /** Reads what the next exchange is to offer. Gives the stray that this process cannot place, if there is one. */
+  /** Reads entries for the next exchange to offer. Returns a stray whose key this process cannot derive, if any. */
   private async prepare(): Promise<Exchanged['stuckAt']> {
     const { reader, fetchSchedule } = this;
     const heard = this.doorbell.takeHeard();
@@ -338,7 +338,7 @@ export class Consumer implements Dispatchable {
     fetchSchedule.asking();
     if (reader.hasPage && (this.phase !== 'running' || !this.admission().keep)) await reader.giveUp();
     const { status } = fetchSchedule;
-    // After a failure an exchange comes first, so that reads which fail cannot cost the lease.
+    // After a failure, skip the read and exchange first, so that failing reads cannot let the lease expire.
     if (!status || !this.membership.isReady || this.loop.failureLog.failures > 0) return undefined;
     if (status.strays && !status.paused && this.demand().want > 0) {
       const adopted = await adoptStrays(this.parts.target, this.policy, this.parts.runner, this.readSize);
@@ -349,7 +349,7 @@ export class Consumer implements Dispatchable {
     return undefined;
   }
 
-  /** What is left once the waiting entries that are due have had their share. */
+  /** The demand for new entries, once the waiting entries that are due have had their share. */
   private demandForNew(coming: number): Demand {
     const demand = this.demand(coming);
     return this.fetchSchedule.isDue(this.now()) ? { ...demand, want: Math.max(0, demand.want - demand.share) } : demand;
@@ -370,7 +370,7 @@ export class Consumer implements Dispatchable {
     if (body.offer) body.mayRepeat = holdings.hasTwin(body.offer.entries);
     if (body.want === 0) return body;
     const rest = Math.max(0, body.want - Math.min(body.offer?.room ?? 0, body.offer?.entries.length ?? 0));
-    // A read that only goes along, with no entry expected, is no reason for waiting entries to give way.
+    // Waiting entries give way only if new entries are expected, not for a read that is sent just in case.
     const isUnread = fetchSchedule.more && reader.more && !status?.stuckAt;
     const isLimited = status?.archivedThrough ? body.offer !== undefined : isUnread;
     body.share = isLimited ? Math.min(body.share, rest) : rest;
@@ -408,7 +408,7 @@ export class Consumer implements Dispatchable {
       fetchSchedule.answered(status, this.now(), this.fetchedBy(request, status, deliveries.length), takesSuspect);
       this.obey(status);
     } else {
-      // The entries were lost with the first reply. They go back, and the next exchange fetches them again.
+      // A resend's reply has no payloads. Hand the entries back, and the next exchange fetches them again.
       holdings.giveBackUnseen(deliveries);
       fetchSchedule.rung = true;
     }

@@ -9,7 +9,7 @@ export interface DeadRow {
   letter: { type?: string; key?: string; field?: string; attempts: number; error: string; stack?: string; at: number };
 }
 
-/** Joins a stored letter with its frames, which many letters share. */
+/** Joins a stored dead letter with its stack frames, which are stored once for all letters that share them. */
 export function deadRow(id: string, json: string, frames: string | null, behind: number): DeadRow {
   const letter = JSON.parse(json) as DeadRow['letter'];
   return { id, behind, letter: frames ? { ...letter, stack: (letter.stack ?? '') + frames } : letter };

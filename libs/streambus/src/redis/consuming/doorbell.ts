@@ -25,14 +25,14 @@ export class Doorbell {
     private readonly yields: () => boolean,
   ) {}
 
-  /** Rings once, for the first entry or wake-up after these. */
+  /** Rings once, for the first entry after `cursor` or the first wake-up after `wakeId`. */
   listen(
     { cursor, wakeId, committedThrough }: Pick<Exchanged, 'cursor' | 'wakeId' | 'committedThrough'>,
     what: 'wake-ups' | 'all',
   ): void {
     if (this.stopped) return;
-    // The group may have been moved on from outside, past the cursor that exchanges record.
-    // And an entry that it has heard of may have been set aside since, so that earlier IDs are still to come.
+    // Keep the later position, since the group may have been moved past `cursor` from outside. But stay within
+    // `committedThrough`: a foreign entry after it may have moved to the inbox, so lower IDs can still arrive.
     this.cursor = later(cursor, earlier(this.cursor, committedThrough ?? this.cursor));
     this.stopListening();
     const streamKey = this.target.stream.key;
@@ -47,12 +47,12 @@ export class Doorbell {
     for (const listening of this.listenings) this.env.doorbells.add(this, listening);
   }
 
-  /** The entries for which it has just rung, once. */
+  /** Returns the entries that caused the last ring, and forgets them. */
   takeHeard(): LogEntry[] {
     return this.heard.splice(0);
   }
 
-  /** Forgets its place, as the stream may be another by now. */
+  /** Forgets the position, since the stream may have been replaced. */
   reset(): void {
     this.cursor = ZERO_ID;
   }
@@ -72,7 +72,7 @@ export class Doorbell {
     } else this.cancelLook = this.env.clock.after(YIELD_MS, () => void this.look());
   }
 
-  /** An exchange that finds nothing costs Redis far more than this. */
+  /** Rings unless another consumer has taken the entry. This HGET costs Redis far less than an empty exchange. */
   private async look(): Promise<void> {
     const cursor = await this.env.redis.call<string | null>('HGET', this.target.keys.state, 'cursor').catch(() => null);
     this.cancelLook = undefined;

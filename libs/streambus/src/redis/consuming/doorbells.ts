@@ -26,7 +26,7 @@ export class Doorbells {
     if (this.users.delete(user) && this.users.size === 0) await this.stopReads();
   }
 
-  // Wake-ups are many and rare, so they stay out of the read that each event ends.
+  // Wake-up keys are many and rarely written, so they get their own read, which is not restarted for every event.
   private nameOf({ key, streamKey }: OfStream): string {
     if (this.sharded) return `"${streamKey}"`;
     return key === streamKey ? 'events' : 'wake-ups';

@@ -21,7 +21,7 @@ export interface Policy {
   announces: boolean;
   /** How many keys leave a tenant's line at a time, and how often. */
   pace?: Pace;
-  /** Of renamed types: by the oldest name, the others. */
+  /** For renamed types: maps the oldest name to the other names. */
   aliases?: Record<string, readonly string[]>;
 }
 
@@ -31,13 +31,13 @@ export interface ExchangeRequest extends Demand {
   sequence: number;
   settlement?: Settlement;
   offer?: Offer;
-  /** Two of the entries that it offers or holds have one ledger field. */
+  /** Two of the entries that the consumer offers or holds have the same ledger field. */
   mayRepeat?: boolean;
-  /** It cannot place the next stray, so waiting entries need not wait for that. */
+  /** The consumer cannot derive the next stray's key, so waiting entries are delivered in spite of the strays. */
   despiteStrays?: boolean;
-  /** The newest schema of each type that this process knows, while entries wait for one. */
+  /** The newest schema that this process knows of each type. Sent only while entries are stuck. */
   knows?: Record<string, number>;
-  /** It may be given one entry that is suspected of killing processes. */
+  /** The consumer may be given one entry that is suspected of killing processes. */
   suspect?: boolean;
 }
 
@@ -48,21 +48,21 @@ export interface Exchanged extends Report {
   wakeId: string;
   /** How many of the batch's entries, from the first, have been waiting. The rest were offered. */
   waited: number;
-  /** How many of the offered entries, from the first, it has dealt with. Absent if the offer was not the next. */
+  /** How many of the offered entries, from the first, were admitted. Absent if the offer was not next in line. */
   admitted?: number;
   /** The batch is the offer, no more and no less, so the reply leaves it out. */
   wholeOffer?: boolean;
   /** The first entry that has been read and not admitted. */
   unadmitted?: { id: string; reader: string };
-  /** More keys may be stuck that this process can read. */
+  /** There may be more stuck keys whose entries this process can decode. */
   more?: boolean;
   consumers: number;
-  /** The group's total so far. */
+  /** How many events the group has handled successfully on this stream so far. */
   succeeded: number;
-  /** Entries of this fetch that wait behind a senior consumer's gates. */
+  /** How many offered entries must wait behind the gates of a senior consumer (one whose name sorts first). */
   contended?: number;
   paused?: boolean;
-  /** The group is backing off, or its breaker has just opened. */
+  /** How much longer nothing is delivered, because the group is backing off or its breaker has just opened. */
   heldMs?: number;
   /** Some entries wait, in this group and stream. */
   anyWaiting?: boolean;
@@ -78,7 +78,7 @@ export interface Exchanged extends Report {
   hasForeign?: boolean;
   /** Strays come before all else, and must be adopted. */
   strays?: boolean;
-  /** The next entry, which only a process that knows its type can place. */
+  /** The next entry, if only a process that knows its type can derive its key. */
   stuckAt?: { id: string; type: string };
 }
 
@@ -89,7 +89,7 @@ interface StoredBatch {
   /** How many, from the first, are pending. The rest run at most once, and are acknowledged already. */
   tracked: number;
   notes?: Record<string, { attempts: number; reclaimed?: boolean; failingMs?: number }>;
-  /** The places of those that are late, from 0. */
+  /** The indexes of the late entries, from 0. */
   late?: number[];
   /** The ID of the suspect among them. */
   suspect?: string;
@@ -97,7 +97,7 @@ interface StoredBatch {
 
 export interface ExchangeReply {
   status: Exchanged | { outcome: 'repeated' | 'fenced' | 'no-group' };
-  /** Only those that were offered have their fields. */
+  /** Only offered entries come with their fields. Those that have waited must be read separately. */
   deliveries: Delivery[];
 }
 
@@ -138,7 +138,7 @@ export async function exchange(
     fields: entries.map(({ ledgerField }) => ledgerField),
   };
   const types = entries.map(({ type }) => type);
-  // The script looks at each entry by itself if this process cannot read one.
+  // Without `types` the script checks each entry separately, as it must if this process cannot decode one.
   const distinctTypes = columns.fields.includes(UNKNOWN_FIELD) ? undefined : [...new Set(types)];
   const [statusJson, batchJson] = await target.script<[string, (string | null)?]>(
     'consuming/exchange',
@@ -166,7 +166,7 @@ export async function exchange(
   };
 }
 
-/** The IDs after the first `waited` are in the offer's order. */
+/** Finds the offered entry for each ID. The first `waited` IDs have none, and the rest are in the offer's order. */
 function offeredAmong(
   ids: readonly string[],
   waited: number,

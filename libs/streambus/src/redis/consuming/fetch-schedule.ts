@@ -20,11 +20,11 @@ export class FetchSchedule {
   status: Exchanged | undefined;
   /** A fetch may find something. */
   more = true;
-  /** There is news that no exchange composed so far has looked at. */
+  /** The consumer has been woken (rung) since the last exchange was composed. */
   rung = false;
   /** The last fetch that looked for new entries gave some, and left more unread. */
   newWaits = false;
-  /** It was first to the latest entries. */
+  /** This consumer was the last winner: it got the group's most recent entries. */
   private first = true;
   private readonly deference = new Deference();
   private lastFetchGave = 0;
@@ -39,12 +39,12 @@ export class FetchSchedule {
     return this.more && (this.lastFetchGave > 0 || !this.hasFetched);
   }
 
-  /** It leaves the stream to the others, unless entries are stuck, whose types they may not know. */
+  /** Whether to leave the stream to other consumers. Never while entries are stuck: only this one may know the type. */
   get deferring(): boolean {
     return this.deference.standingBack && !this.status?.stuck;
   }
 
-  /** Whether to let others try for a new entry first. The last to get one does not, nor do a few more, by lot. */
+  /** Whether to wait 20 ms before fetching a new entry. The last winner and about two random consumers do not wait. */
   yields(): boolean {
     return !this.first && Math.random() * (this.status?.consumers ?? 1) >= EAGER_CONSUMERS;
   }
@@ -54,14 +54,17 @@ export class FetchSchedule {
     return this.dueAt <= now;
   }
 
-  /** When the next exchange is due, for a consumer that may fetch from `fetchAt` on, and should look at `lookAt`. */
+  /**
+   * When the next exchange is due. `fetchAt` is the earliest time for a fetch, and `lookAt` is when to check on another
+   * consumer's unadmitted entries.
+   */
   exchangeAt(fetchAt: number, lookAt: number): number {
     return this.rung
       ? -Infinity
       : Math.min(this.heartbeatAt, this.more ? fetchAt : Math.max(Math.min(this.dueAt, lookAt), fetchAt));
   }
 
-  /** A request is being composed, and will look at all the news so far. */
+  /** Called as a request is composed. That request covers every ring so far. */
   asking(): void {
     this.more ||= this.rung;
     this.rung = false;
@@ -76,7 +79,7 @@ export class FetchSchedule {
     const delivered = fetched?.count;
     const before = this.status;
     const unchanged = !this.more && !before?.paused && !status.heldMs && status.wakeId === before?.wakeId;
-    // A consumer that did not know its group to be in the archive, or where, has offered nothing of use.
+    // The cursor has moved within the archive, so this consumer's offer was missing or stale: fetch again.
     const movedInArchive = status.archivedThrough !== undefined && status.cursor !== before?.cursor;
     const newlyWaiting = movedInArchive || (status.stuck && !before?.stuck) || (status.suspects && takesSuspect);
     this.hasFetched = fetched !== undefined && !status.paused && !status.heldMs;

@@ -89,7 +89,7 @@ export class RedisFlowStore implements FlowStore {
     return { ...status, reason: `${status.reason}. Held: ${named.join(', ')}`, held };
   }
 
-  /** Those with the longest lines. */
+  /** The five tenants with the most keys waiting for their rate limit. */
   private async held(): Promise<NonNullable<FlowStatus['held']>> {
     const lines = this.streams().map((stream) =>
       this.env.redis.script<[string, number][]>('flow/lines', [groupKeys(stream, this.group).lines], [LINES_COUNTED]),

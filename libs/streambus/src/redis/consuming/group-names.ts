@@ -13,20 +13,25 @@ import type { GroupRecord } from './group-record.js';
 /** How long a rolling deploy may take to end the last process of a former group. */
 const WATCH_MS = 30 * 60_000;
 
-/** Fails with `INVALID_CONFIG` if a renamed group would begin afresh beside its former self. */
+/** Fails with `INVALID_CONFIG` if a rename would leave one group stored under two names. */
 export async function checkName({ registry }: RedisEnv, { name, storedAs }: GroupDefinition): Promise<void> {
   const refuse = (fault: string) => configError('contradicts-record', `Group "${name}" ${fault}.`);
   const [first] = [...(await registry.list<GroupRecord>('group'))].find(([, record]) => record.name === storedAs) ?? [];
   if (first !== undefined)
-    throw refuse(`is stored under its first name, and would run every event again. Give it formerly: '${first}'`);
+    throw refuse(
+      `is stored under its first name, and would run every event again under any other. Give it formerly: '${first}'`,
+    );
   if (name === storedAs) return;
   if (await registry.read('group', name))
     throw refuse(
-      `has already run without "formerly". Leave that out, or go back to the place of "${storedAs}" with "streambus group remove ${name}"`,
+      `has already run without "formerly". Leave "formerly" out, or, to continue from the position of "${storedAs}", run "streambus group remove ${name}"`,
     );
 }
 
-/** Warns once if another group of the same events has no process, just as this one is new to their history. */
+/**
+ * Detects a rename without `formerly`: warns once if this group is new to a topic with history, while another group
+ * that handles the same types has no running process.
+ */
 export function watchForRename(
   env: BusEnv,
   { name, storedAs, handlers }: GroupDefinition,
@@ -50,7 +55,7 @@ export function watchForRename(
         continue;
       logger.warn(
         { group: name, other, topic: stream.topic.name },
-        `Group "${name}" is new to a topic with history, and group "${other}" has no process there. If that is a rename, its events run again: give it formerly: '${other}'`,
+        `Group "${name}" is new to a topic with history, and group "${other}" has no process there. If "${name}" is the new name of "${other}", it will run those events again: give it formerly: '${other}'`,
       );
       return Infinity;
     }

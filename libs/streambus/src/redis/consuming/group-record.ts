@@ -3,7 +3,7 @@ import type { GroupOptions } from '../../core/consuming/group-options.js';
 
 /** A group as the registry stores it: the options of its latest boot, and every topic that any boot has read. */
 export interface GroupRecord {
-  /** Its name today, if it has been renamed. It is stored under its first. */
+  /** The group's current name, if it has been renamed. The record is stored under the original name. */
   name?: string;
   topics: string[];
   delivery: GroupOptions['delivery'];
@@ -12,13 +12,13 @@ export interface GroupRecord {
   attempts: number;
   /** Where its ledger is. `'store'` is outside Redis. */
   ledger: 'redis' | 'store' | 'off';
-  /** How long the ledger remembers. Absent for ever. */
+  /** How long the ledger remembers. Absent if its records never expire. */
   ledgerTtlMs?: number;
   breaker?: true;
-  /** If each has a rate limit of its own. */
+  /** Set if each key or each tenant has its own rate limit. */
   limitsBy?: 'key' | 'tenant';
   saga?: true;
-  /** When that boot was, by Redis's clock. After a loss, it tells which of two records is the newer. */
+  /** The time of the latest boot, by Redis's clock. After a loss, it tells which of two records is newer. */
   bootMs?: number;
 }
 

@@ -17,10 +17,10 @@ interface SetupReply {
 
 /** Creates a group on one stream, and again whenever Redis has lost it. */
 export class GroupSetup {
-  /** Every type on the group's list when this process last looked, so that a flush takes no other process's types off it. */
+  /** The group's types when last read. If Redis is flushed they are restored, including other processes' types. */
   private listed: Record<string, string> | undefined;
 
-  /** When the link was made on which it was last set up. */
+  /** The `connectedAt` of the connection on which the group was last set up. */
   private link = Infinity;
 
   constructor(
@@ -32,7 +32,7 @@ export class GroupSetup {
     private readonly recordGroup: () => Promise<void>,
   ) {}
 
-  /** A new link may lead to a Redis that has gone back, and where that matters the archive can tell. */
+  /** Whether to set up again: a new connection may reach a Redis that has lost data, which the archive can detect. */
   get isInDoubt(): boolean {
     const { redis, topics } = this.env;
     return (
@@ -85,7 +85,7 @@ export class GroupSetup {
       this.logger.error('The group was missing from Redis, and has been created again without skipping events');
     if (this.listed) await this.recordGroup();
     this.listed = reply.types;
-    // Before it runs anything, or a loss of Redis would have it begin anew.
+    // Save the group before it runs anything, or a loss of Redis would make it start over as a new group.
     if (topic.archive && !saved) await env.groupSync.save(target, groupRecord(this.definition, undefined));
     this.link = link;
     return reply.outcome === 'created';
@@ -102,7 +102,7 @@ function positionOf(from: string): string {
   return from === 'start' || from === 'oldest' ? '0-0' : previousId(from);
 }
 
-/** Why the group cannot be new to the stream, if what it would begin with is gone. */
+/** Why the group cannot be created, if the events at its starting position have been trimmed. */
 export async function trimmedFault(log: Log, stream: StreamRef, group: GroupDefinition): Promise<string | undefined> {
   if (group.saga && stream.topic.name === sagaTopic(group.storedAs)) return undefined;
   return startFault(log, stream, group.options.from ?? 'start', `${group.saga ? 'Saga' : 'Group'} "${group.name}"`);

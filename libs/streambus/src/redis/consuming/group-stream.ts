@@ -23,7 +23,10 @@ export class GroupStream {
     return this.redis.script<Reply>(name, this.keys.all, args);
   }
 
-  /** By XREADGROUP. An entry that was deleted has no fields. A group that is missing has no entries: an exchange creates it. */
+  /**
+   * Reads with XREADGROUP. A deleted entry has no fields. A missing group gives no entries, and is created again after
+   * the next exchange.
+   */
   async read(consumer: string, count: number, from: string): Promise<LogEntry[]> {
     type Reply = [key: Buffer, entries: EntryBytes[]][] | null;
     const reply = await this.redis
@@ -42,7 +45,7 @@ export class GroupStream {
     return entriesOf(reply?.[0]?.[1] ?? []);
   }
 
-  /** Those of these entries that the stream has. */
+  /** Reads entries by ID, leaving out any that the stream no longer has. */
   async entries(ids: readonly string[]): Promise<LogEntry[]> {
     const commands = ids.map((id) => ['xrange', this.stream.key, id, id]);
     const replies = await this.redis.use((client) => client.pipeline(commands).exec());

@@ -29,7 +29,7 @@ const LAST_MARK_MS = 1_000;
 /** A consumer group in this process: a consumer for each of its streams, and one dispatcher that they all feed. */
 export class Group implements Activity {
   readonly name: string;
-  /** With a ledger outside Redis. */
+  /** Set only if the group's ledger is outside Redis. */
   readonly lossDetector: LossDetector | undefined;
   private readonly dispatcher: Dispatcher;
   private readonly flow: Flow;
@@ -90,12 +90,12 @@ export class Group implements Activity {
           this.renameWatch = watchForRename(this.env, this.definition, stream, this.siblings);
       }
     }
-    // Only now, since a group that is recorded but missing counts as lost, and comes back from the start.
+    // Record the group only after creating it: a recorded but missing group counts as lost, and restarts from 0-0.
     this.bootMs ??= Math.max(Math.floor(await redisTime(this.env.redis)), (recorded?.bootMs ?? 0) + 1);
     await this.record();
     // After Redis, so that retention keeps the group's events while its store is down.
     await this.ledger?.prepare();
-    // No handler runs before this has succeeded. A watch that fails here reports that from its loop.
+    // No handler runs until its watch has succeeded once. A watch that fails here reports that from its loop.
     await Promise.allSettled(this.ledgerWatches.map((watch) => watch.runOnce()));
   }
 
@@ -225,7 +225,10 @@ export class Group implements Activity {
     return { consumer, setup };
   }
 
-  /** Those that share what a stream may hold. With priorities one topic may be owed every slot, so only its own do. */
+  /**
+   * How many busy streams share the prefetch limit. With priorities one topic may get every slot, so only the streams
+   * of the same topic count.
+   */
   private busyStreams({ topic }: Stream): number {
     const shareAll = this.definition.options.priority === undefined;
     let busy = 0;

@@ -18,7 +18,7 @@ import { RedisLosses } from '../log/losses.js';
 import type { GroupStream } from './group-stream.js';
 import { placeAfter } from './place.js';
 
-/** A loss takes the newest commits first, so a few stand for all. */
+/** Postgres loses its newest commits first, so checking the latest few is enough to detect a loss. */
 const MAX_UNMARKED = 32;
 const SOON_MS = 50;
 
@@ -28,7 +28,7 @@ export interface LedgerWatchParts {
   target: GroupStream;
   ledger: TransactionalLedger;
   ttlMs: number;
-  /** Whether Redis has said, since that time, that all which the consumer holds is still its own. */
+  /** Whether an exchange sent after `time` has confirmed that the consumer still holds its entries. */
   isConfirmedSince: (time: number) => boolean;
 }
 
@@ -43,7 +43,7 @@ export class LedgerWatch implements LedgerGuard {
   readonly loop: Loop;
   readonly stream: string;
   private readonly losses: RedisLosses;
-  /** As it was when it was last found whole. */
+  /** The ledger's state when it was last found to have lost nothing. */
   private trusted: Required<LedgerState> | undefined;
   private unmarked: HandledEvent[] = [];
   private newRound: { round: string; seenAt: number } | undefined;
@@ -75,7 +75,7 @@ export class LedgerWatch implements LedgerGuard {
     if (this.unmarked.push(record) > MAX_UNMARKED) this.unmarked.shift();
   }
 
-  /** Marks what this process has committed last, since nobody else can look that up. */
+  /** Writes a last mark to cover this process's latest commits, since no other process knows to check them. */
   async finish(): Promise<void> {
     await this.loop.stop();
     if (this.unmarked.length > 0) await this.runOnce();
@@ -86,7 +86,7 @@ export class LedgerWatch implements LedgerGuard {
     const { trusted } = this;
     const place = { namespace: env.namespace, group: target.group, stream: this.stream };
     const unmarked = [...this.unmarked];
-    // Redis first: all that it says has been committed before Postgres is asked.
+    // Ask Redis first, so that everything it reports was committed before Postgres is asked.
     const seen = await target.json<{ count: number; first?: string; need?: string }>('consuming/ledger-mark', {});
     if (seen.need === undefined) return env.timing.registryPollMs;
     const { server, mark: stored } = await ledger.state(place);
@@ -120,7 +120,10 @@ export class LedgerWatch implements LedgerGuard {
     return `ledger ${this.parts.target.group} ${this.stream}`;
   }
 
-  /** What a consumer fetched before the group was moved back must not run, and it learns that only from its next exchange. */
+  /**
+   * Whether the consumer has made an exchange since the group was last moved back. Until then it may hold entries that
+   * must not run.
+   */
   private hasJoined({ round }: LedgerMark): boolean {
     if (round === this.trusted?.mark.round) return true;
     if (this.newRound?.round !== round) this.newRound = { round, seenAt: this.parts.env.clock.now() };
@@ -141,7 +144,9 @@ export class LedgerWatch implements LedgerGuard {
     if (!(isWhole && hasMark) && !(await this.isAccepted({ ...missing, effectsFrom: firstAfter(wanted) }, nowMs)))
       return undefined;
     if (compareIds(cursor, finished) > 0) {
-      logger.error('Postgres has gone backwards. The group has older events open, so it runs none again');
+      logger.error(
+        'Postgres has gone backwards. The group has unfinished events older than any that it could safely repeat, so it does not repeat the lost ones',
+      );
       return finished;
     }
     if ((await target.script('consuming/rewind', await placeAfter(env, target.stream, cursor, trimmed))) !== 'set')

@@ -7,7 +7,7 @@ import { newProcessName } from '../../core/background/process-name.js';
 import { type Report, Reporter } from './report.js';
 
 export type ExchangeBody = Omit<ExchangeRequest, 'consumer' | 'sequence'> & {
-  /** Afterwards it hands back whatever is still held, and ends this consumer. */
+  /** After the exchange, hand back whatever is still held, and remove this consumer. */
   leave?: boolean;
 };
 
@@ -21,7 +21,7 @@ export class Membership {
   leaseEndsAt = -Infinity;
   failedAt = -Infinity;
   private sequence = 0;
-  /** This process's former name, whose entries go back at no cost. */
+  /** This process's former consumer name, whose entries are handed back without counting an attempt. */
   private replaces: string | undefined;
   private unanswered: (ExchangeRequest & ExchangeBody) | undefined;
   private setUp = true;
@@ -36,7 +36,10 @@ export class Membership {
     private readonly onFenced: () => void,
   ) {}
 
-  /** Redis has answered this name. Its first request fetches nothing, as a late copy of that one would revive the name. */
+  /**
+   * Redis has answered under this name. The first request fetches nothing, since a delayed copy of it could revive an
+   * evicted name.
+   */
   get joined(): boolean {
     return this.sequence > (this.unanswered ? 1 : 0);
   }
@@ -46,7 +49,7 @@ export class Membership {
     return this.sequence > 0 || this.replaces !== undefined;
   }
 
-  /** Redis may have given it entries, if only in a reply that was lost. */
+  /** Redis may have given this process entries, if only in a reply that was lost. */
   get mayHold(): boolean {
     return this.joined || this.replaces !== undefined;
   }
@@ -55,7 +58,7 @@ export class Membership {
     return this.unanswered !== undefined;
   }
 
-  /** The next request is a new one, and nothing need come before it. */
+  /** The next request is not a resend, and the group need not be set up first. */
   get isReady(): boolean {
     return this.joined && !this.inDoubt && this.setUp && !this.setup.isInDoubt;
   }

@@ -28,18 +28,18 @@ export class OfferedEntry implements LogEntry {
 
 /** New entries that a consumer has read. An exchange admits them without seeing their payloads. */
 export interface Offer {
-  /** All that the stream has from the first of them up to `through`. */
+  /** Every entry of the stream from the first offered one up to `through`, without gaps. */
   entries: readonly OfferedEntry[];
   through: string;
-  /** How many of them it can take on. Others may have to wait, or be of types that the group does not handle. */
+  /** How many entries the consumer has room for. It may offer more, since some wait or are not handled. */
   room: number;
   /** If they are from the archive: the ID that they follow. */
   after?: string;
-  /** Another read has been sent since theirs, or they were heard of before their read. */
+  /** Another read was sent after the one for these entries, or the doorbell saw them before they were read. */
   overlapped?: boolean;
 }
 
-/** How many of the first entries come within these bytes, and one more. */
+/** How many leading entries fit in `bytes`, counting the one that crosses the limit. */
 export function countWithin(entries: readonly OfferedEntry[], bytes: number): number {
   let count = 0;
   for (let left = bytes; count < entries.length && left > 0; count++) left -= entries[count]!.size;
@@ -53,7 +53,7 @@ export function entriesAfter(entries: readonly OfferedEntry[], cursor: string): 
   return first < 0 ? [] : entries.slice(first);
 }
 
-/** As lua/consuming/lib/gates.lua names it. */
+/** Must match `gateOf` in lua/consuming/lib/gates.lua. */
 function gateOf(key: string): string {
   return /[^!-~]/.test(key) ? ` #${hash('sha1', key)}` : key;
 }

@@ -26,7 +26,7 @@ export class Payloads {
     this.failureLog = new FailureLog('Reading an event that has waited', env.logger, env.clock);
   }
 
-  /** Gives deliveries their fields, as far as that is quick. What it leaves is for `run`. */
+  /** Reads the deliveries' missing fields, within a time and size limit. `run` reads any that are still missing. */
   async fill(deliveries: Delivery[], atHand: readonly LogEntry[]): Promise<Delivery[]> {
     const found = new Map(atHand.map(({ id, fields }) => [id, fields]));
     const lacking = deliveries.filter(({ id, fields }) => fields.length === 0 && !found.has(id)).map(({ id }) => id);
@@ -43,7 +43,7 @@ export class Payloads {
     });
   }
 
-  /** Runs a delivery without fields. While they cannot be read it goes back, at no cost. */
+  /** Reads a delivery's fields and runs it. If the read fails, the entry is handed back without costing an attempt. */
   async run(delivery: Delivery): Promise<Outcome> {
     const { failureLog } = this;
     try {

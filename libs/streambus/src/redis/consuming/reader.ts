@@ -10,16 +10,16 @@ import type { ReadSize } from './read-size.js';
 
 /** How long another consumer may take from reading entries to offering them, before they are put back for all. */
 const PATIENCE_MS = 200;
-/** After it has put back entries of which none was admitted. */
+/** How long to pause after putting back a page of which nothing was admitted. */
 const REST_MS = 10;
 /** A read may give this many times the bytes that were asked for. The rest is put back. */
 const BYTES_EXCESS = 4;
 
 /** What one read gave. */
 interface Page extends Offer {
-  /** When the link was made. A later one may lead to a server that never had these entries. */
+  /** The `connectedAt` of the connection that read the page. A later connection may reach a server without it. */
   link: number;
-  /** The doorbell has heard of its entries, which the read that goes with the offer may or may not get. */
+  /** The entries come from the doorbell. The XREADGROUP that is sent with the offer may or may not get them. */
   isGuess?: boolean;
 }
 
@@ -30,15 +30,15 @@ interface Page extends Offer {
 export class Reader {
   /** Entries may be unread. */
   more = true;
-  /** When the next exchange should offer the page at hand, or look whether another consumer's has been admitted. */
+  /** When to offer the current page. `lookAt` is when to check whether another consumer's page has been admitted. */
   offerAt = 0;
   lookAt = Infinity;
   restsUntil = 0;
-  /** In their order. The second was read while the first was on offer. */
+  /** At most two, in stream order. The second was read while the first was on offer. */
   private pages: Page[] = [];
   private reading: Promise<Page | undefined> | undefined;
   private blocker: { id: string; since: number } | undefined;
-  /** How many entries to read for each that is wanted, going by how many have lately been passed over. */
+  /** How many entries to read for each one wanted, based on how many were recently skipped or postponed. */
   private surplus = 1;
 
   constructor(
@@ -83,14 +83,14 @@ export class Reader {
     return this.pages[0];
   }
 
-  /** Forgets what it has read. The next exchange finds that unadmitted, and it is then put back. */
+  /** Forgets the pages. The next exchange reports their entries as unadmitted, and they are then put back. */
   reset(): void {
     this.pages = [];
     this.reading = undefined;
     this.more = true;
   }
 
-  /** Takes an exchange's news. Gives the work that is left of it, if entries must be put back. */
+  /** Updates the pages after an exchange. If entries must be put back, returns a function that does so. */
   async follow(
     status: Exchanged,
     offer: Offer | undefined,
@@ -130,13 +130,13 @@ export class Reader {
     };
   }
 
-  /** For a consumer that may take no more. */
+  /** Puts back every page, for a consumer that may take no more entries. */
   async giveUp(): Promise<void> {
     for (const page of this.pages.splice(0)) await this.send(firstOf(page), this.consumer.name);
     this.more = true;
   }
 
-  /** Gives for how long the same entry of another reader has been first in line. */
+  /** Returns how long the same unadmitted entry of another consumer has been blocking admission. */
   private noteBlocker({ unadmitted }: Exchanged): number {
     const now = this.env.clock.now();
     if (!unadmitted || unadmitted.reader === this.consumer.name) this.blocker = undefined;
@@ -145,7 +145,7 @@ export class Reader {
     return now - (this.blocker?.since ?? now);
   }
 
-  /** The next page repeats an admitted one that was a guess, or that had been put back meanwhile. */
+  /** Drops admitted entries from the next page, which repeats them if the admitted page was a guess or was put back. */
   private dropAdmitted(admitted: Page, cursor: string): void {
     const [next] = this.pages;
     if (!next || compareIds(firstOf(next), cursor) > 0 || compareIds(firstOf(next), firstOf(admitted)) < 0) return;
@@ -157,7 +157,7 @@ export class Reader {
   private putBack(id: string, { stuckAt }: Exchanged, reader = this.consumer.name): () => Promise<void> {
     this.reset();
     this.blocker = undefined;
-    // Or two processes that cannot place an entry would wake each other for ever.
+    // Wake nobody if the entry is stuck, or two processes that cannot decode it would wake each other for ever.
     return () => this.send(id, reader, stuckAt !== undefined);
   }
 
@@ -174,7 +174,7 @@ export class Reader {
     if (demand.want === 0 || this.pages.length > 1) return;
     if (this.pages[0]) this.pages[0].overlapped = true;
     this.reading = this.readPage(demand);
-    // `follow` reports a failure, unless the exchange has met it too.
+    // `follow` reports a failed read, unless the exchange has failed too.
     this.reading.catch(() => {});
   }
 

@@ -24,18 +24,18 @@ const FEW = 4;
 interface Link {
   connection: Connection;
   loop: Loop;
-  /** By key, while it blocks. */
+  /** The ID that the blocked XREAD reads after, by key. Unset while the link is free. */
   positions?: Map<string, string>;
 }
 
 /**
- * Waits on any number of stream keys with a few connections. A blocked XREAD cannot be changed, so a key that none covers
- * starts another, for all keys. It takes nothing: a reply that is lost, or a read that outlives its use, costs no entry.
+ * Waits on any number of stream keys with a few connections. A blocked XREAD cannot be changed, so a new key starts
+ * another XREAD for all keys. XREAD consumes nothing, so a lost reply or an obsolete read loses no entry.
  */
 export class SharedRead {
   private readonly byKey = new Map<string, Set<Listening>>();
   private readonly links: Link[];
-  /** One for all links, which fail alike. */
+  /** Shared by all links, since they fail for the same reasons. */
   private readonly failureLog: FailureLog;
 
   constructor(

@@ -9,7 +9,7 @@ import type { Report } from './report.js';
 /** As lua/consuming/lib/group.lua names it. */
 const STRAYS = 'streambus-strays';
 
-/** Gives some of the entries that are pending outside any consumer their place among the waiting ones. */
+/** Moves the next strays (entries pending under no consumer of the bus) into `waiting`. */
 export async function adoptStrays(
   target: GroupStream,
   { ordered, ledgerMs }: Policy,

@@ -27,7 +27,7 @@ export async function addSample(env: BusEnv, group: string | undefined, sample: 
   ]);
 }
 
-/** Those of the day before `now`, oldest first. */
+/** The samples of the 24 hours before `now`, oldest first. */
 export async function samplesBefore(env: BusEnv, group: string | undefined, now: number): Promise<Sample[]> {
   const lines = await env.redis.call<string[]>('LRANGE', samplesKey(env, group), 0, -1);
   const samples = lines.map((line) => {

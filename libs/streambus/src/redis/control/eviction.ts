@@ -3,7 +3,7 @@ import { primariesOf } from '../connection/clients.js';
 import { Connection } from '../connection/connection.js';
 import { infoOf } from './server-facts.js';
 
-/** Keeps events off a Redis that drops keys when it is full. One that hides its settings is trusted. */
+/** Refuses a Redis whose `maxmemory-policy` evicts keys. A server that hides its settings is trusted. */
 export class EvictionCheck {
   /** As of the last look. */
   isSafe = false;

@@ -43,7 +43,7 @@ export class GroupControl {
     return this.target.script('control/now', {});
   }
 
-  /** `row` spares the script a look at every other group. */
+  /** `row` is the group's row of XINFO GROUPS. Passing it saves the script from listing every group. */
   figures(row?: object): Promise<StreamFigures> {
     return this.target.json('control/status', { row });
   }
@@ -52,7 +52,7 @@ export class GroupControl {
     await this.change('control/pause', { paused });
   }
 
-  /** `gate` stands in for the key's. */
+  /** If `gate` is given, it is used instead of the gate derived from `key`. */
   inspect(request: {
     key: string;
     gate?: string;
@@ -75,12 +75,12 @@ export class GroupControl {
     return total;
   }
 
-  /** Says whether the entry was unread, waiting or running. */
+  /** Cancels an entry. False if it was not unread, waiting or running. */
   async cancel(request: { id: string; dryRun: boolean; key?: string; gate?: string }): Promise<boolean> {
     return (await this.change('control/cancel', request)) === 'cancelled';
   }
 
-  /** Another program's entry may wait behind a key that only the application can derive from its payload. */
+  /** Scans `waiting` for an entry's gate. Needed for a foreign entry, whose key only the application can derive. */
   async searchGate(id: string): Promise<string | undefined> {
     const pattern = `*\0?${id.replace('-', '-?')}\0*`;
     let cursor = '0';
@@ -152,7 +152,7 @@ export class GroupControl {
     return found.slice(0, limit);
   }
 
-  /** Those among the keys that are due last, in one step. `isPart` says that there may be more. */
+  /** The retries among the 500 keys that are due last. `isPart` says that there may be more. */
   async lastRetries(): Promise<{ retries: Retry[]; isPart: boolean }> {
     const { looked, retries } = await this.retriesFrom(-STEP);
     return { retries, isPart: looked === STEP };
@@ -220,7 +220,7 @@ export class GroupControl {
     const isSaved = async () =>
       (await archive.ask(({ groups }) => groups.read(stream, group, '\u{10ffff}'))) !== undefined;
     if (dryRun) return isSaved().then(() => remove(true));
-    // Whichever of the two has it last, a pod would bring it back to the other.
+    // Repeat until neither has the group: a pod would copy it back from Redis to the archive, or the other way.
     do {
       await archive.ask(({ groups }) => groups.remove(stream, group));
       if (!(await remove(false))) return false;

@@ -10,7 +10,10 @@ import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
 import { readUnindexed } from './unindexed.js';
 
-/** Searches each part of a stream once for all processes, since only event classes can tell the key of an entry that states none. */
+/**
+ * Finds other programs' entries for a key. An entry without a key field must be decoded with its event class, so each
+ * part of a stream is searched once, and the results are stored in Redis for all processes.
+ */
 export class RedisForeignEntries implements ForeignEntries {
   constructor(private readonly env: BusEnv) {}
 
@@ -25,7 +28,7 @@ export class RedisForeignEntries implements ForeignEntries {
     return (await redis.call<(string | null)[]>('HMGET', records, ...fields)).find(Boolean) ?? undefined;
   }
 
-  /** Nothing for an entry that no key's history lacks, such as a copy of an event that the bus has published. */
+  /** The field and ID to record. Empty if no key's history lacks the entry, as for a copy of a published event. */
   private async recordOf({ dedup }: Stream, decoder: EntryDecoder, [id, fields]: StreamEntry): Promise<string[]> {
     const decoded = decoder.decode(fields);
     const { kind, key } = decoded;

@@ -8,7 +8,7 @@ import { earlier } from '../../core/log/intervals.js';
 /** An entry's size is known only once it is read, so this bounds what a sudden run of large ones can cost. */
 const MAX_STEP = 250;
 
-/** Reads on with plain commands where a page has ended with more to come. They tell nothing of the stream's extent. */
+/** Continues with plain XRANGE after a page that had more to come. XRANGE tells nothing of the stream's extent. */
 export class BacklogReader {
   /** By stream key and position: the largest entry of the page that ended there, and the stream's last ID by then. */
   private readonly seen = new LRUCache<string, { largest: number; last: string }>({ max: 1_000 });
@@ -19,7 +19,7 @@ export class BacklogReader {
     if (!ended) this.seen.set(`${key} ${entries.at(-1)!.id}`, { largest: largestOf(entries), last: extent.last });
   }
 
-  /** Nothing, unless the query goes on from such a page. */
+  /** Returns no entries unless the query continues from a page passed to `saw`. */
   async read(key: string, query: LogQuery): Promise<{ entries: LogEntry[]; bytes: number }> {
     const { after, count, bytes } = query;
     const read = { entries: [] as LogEntry[], bytes: 0 };

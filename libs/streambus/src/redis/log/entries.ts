@@ -6,7 +6,7 @@ export type EntryBytes = [id: Buffer, fields: Buffer[] | null];
 /** Longer texts seldom repeat, and would cost more to compare than to decode. */
 const SHORT_BYTES = 32;
 
-/** Most of an entry's texts are those of the one before, as its fields' names and its type are, and are decoded once. */
+/** Decodes entries. Field names and the type usually repeat those of the previous entry, whose strings are reused. */
 export function entriesOf(reply: readonly EntryBytes[]): LogEntry[] {
   let [lastBytes, lastFields] = [[] as Buffer[], [] as string[]];
   return reply.map(([id, given]) => {

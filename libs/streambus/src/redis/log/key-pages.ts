@@ -44,7 +44,7 @@ export async function readKeyPages(
   };
 }
 
-/** Pages of up to this many entries share a script, as those do with which a saga's steps begin. */
+/** Pages of up to this many entries, such as the first read of a saga's step, are batched into one script. */
 const SHORT_PAGE = 4;
 const SHARING = 64;
 
@@ -61,7 +61,7 @@ export class KeyPageReader {
     let sharer = this.sharers.get(name);
     if (!sharer) {
       const readAll = async (all: KeyPagesQuery['keys']) => {
-        // The next ones may find the topic with other options.
+        // Later reads need a new loader, since the topic's options may have changed by then.
         this.sharers.delete(name);
         return (await readKeyPages(this.redis, stream, { keys: all, order, limit })).pages;
       };

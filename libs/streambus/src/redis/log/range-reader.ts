@@ -5,10 +5,10 @@ import { entriesOf, type EntryBytes } from './entries.js';
 
 /** Reads entries by plain XRANGE, which costs Redis a third of what a script does. */
 export class RangeReader {
-  /** Of its own, so that a long reply holds up no other command. */
+  /** A separate connection, so that a long reply holds up no other command. */
   private readonly connection: Connection;
 
-  /** Its entries are for use with the replies of `beside`. */
+  /** Callers combine the entries with replies from `beside`, so both connections must reach the same server. */
   constructor(
     connections: Connections,
     private readonly beside: Connection,
@@ -18,7 +18,7 @@ export class RangeReader {
 
   async read(key: string, { after, to, count }: Omit<LogQuery, 'bytes'>): Promise<LogEntry[]> {
     const { beside, connection } = this;
-    // An older link may still lead to a primary that the other has left.
+    // A connection older than `beside` may still lead to a former primary.
     if (beside.connected && connection.connectedAt < beside.connectedAt) connection.reset();
     return entriesOf(await connection.callForBytes<EntryBytes[]>('XRANGE', key, `(${after}`, to, 'COUNT', count));
   }

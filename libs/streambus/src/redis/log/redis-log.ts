@@ -51,7 +51,7 @@ export class RedisLog implements Log {
     const first = await this.backlog.read(key, query);
     const [start, end] = [first.entries[0]?.id, first.entries.at(-1)?.id ?? after];
     let page = await this.read(this.paging, stream, [end, to, count - first.entries.length, bytes - first.bytes]);
-    // The extent is of a later moment than those entries, and would call them missing if they have gone since.
+    // The extent was read after those entries. If any have been removed since, read again so that the two agree.
     if (start && !holdsAllAfter(page.extent, after))
       page = await this.read(this.paging, stream, [after, to, count, bytes]);
     else page.entries = first.entries.concat(page.entries);

@@ -12,7 +12,7 @@ const POLL_MS = 200;
 
 type Position = readonly [key: string, after: string];
 
-/** One connection's blocking XREAD. It takes nothing, so it may outlive the wait that began it. */
+/** One connection's blocking XREAD. It consumes no entries, so it may outlive the wait that started it. */
 class Link {
   /** The keys that a finished read has named, until a wait takes them. */
   grown: string[] = [];

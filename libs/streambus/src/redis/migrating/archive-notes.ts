@@ -19,8 +19,8 @@ interface NotedPlace {
 }
 
 /**
- * Turns those notes into records of topics and saved groups, which count only where Redis has lost its own. Any number of
- * processes may do so at once.
+ * Turns format 2's notes into topic records and saved groups, which are used only if Redis has lost its own. Any number
+ * of processes may do so at once.
  */
 export async function adoptNotes(archive: ArchiveAccess, registry: Registry): Promise<void> {
   const streams = await archive.ask((store) => store.streams.list());
@@ -43,7 +43,7 @@ function saveOf({ name, record, place }: NonNullable<Notes['groups']>[number]): 
   const { cursor, paused, types = {}, unfinished: running, dead = [] } = place;
   return {
     name,
-    // No save has been made, so a group that Redis has is taken to be newer.
+    // Revision 0 counts as no save, so a group that exists in Redis is treated as newer.
     revision: '0 notes',
     after: undefined,
     place: JSON.stringify({ state: { cursor, ...(paused && { paused: '1' }) }, types, running }),

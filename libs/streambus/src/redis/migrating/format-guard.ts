@@ -9,13 +9,13 @@ import { migrate } from './migrate.js';
 
 /** A later release waits this long for a process that was killed. */
 const LEASE_MS = 30_000;
-/** For a command that is on its way when the lease ends. */
+/** The process stops sending this long before its lease ends, to allow for commands in flight. */
 const MARGIN_MS = 5_000;
 const LEAVE_MS = 250;
 
 /**
- * Keeps processes of different stored formats apart. A process notes its format under a lease, and sends commands only
- * while it has that. A migration begins only once no older process has one.
+ * Keeps processes of different stored formats apart. A process records its format under a lease, and sends commands
+ * only while the lease runs. A migration begins only once no process of an older format has a lease.
  */
 export class FormatGuard implements CommandGuard {
   /** Set once a later release has migrated the namespace. */
@@ -35,7 +35,7 @@ export class FormatGuard implements CommandGuard {
     return (this.renewing ??= this.note().finally(() => (this.renewing = undefined)));
   }
 
-  /** So that the next release need not wait for the lease. */
+  /** Gives up the lease, so that the next release need not wait for it to expire. */
   async leave(): Promise<void> {
     const { redis, clock, namespace } = this.env;
     if (!redis.connected || this.validUntil === -Infinity) return;

@@ -33,8 +33,8 @@ export async function toFormat3(env: RedisEnv): Promise<void> {
 }
 
 /**
- * Format 2 copied every archived topic after its receipts. Such a topic goes on so until a service states `archive: true`,
- * unless something decides from it.
+ * Format 2 archived every topic in the background. A topic stays that way until a service states `archive: true`,
+ * unless it is event-sourced or holds the bus's own state, such as a saga's.
  */
 export function archiveOfFormat2(topic: string, { eventSourced }: TopicRecord): true | 'background' {
   return eventSourced || holdsBusState(topic) ? true : 'background';
@@ -51,7 +51,7 @@ async function listDeadlines({ redis }: RedisEnv, { key, index, instances }: Str
 async function nameArchiveModes({ registry }: RedisEnv): Promise<void> {
   for (const [name, { archive }] of await registry.list<TopicRecord>('topic')) {
     if (!archive) continue;
-    // Once the migration has ended, `true` is a service's own word.
+    // Once the migration has ended, `archive: true` was stated by a service, and must not be converted.
     await registry.update<TopicRecord, TopicRecord | undefined>('topic', name, async (record) =>
       record && (await registry.olderFormat()) ? { ...record, archive: archiveOfFormat2(name, record) } : record,
     );
@@ -63,7 +63,7 @@ export function seatsKey(namespace: string, projection: string): string {
   return `${namespace}:{${namespace}::${projection}}:seats`;
 }
 
-/** The name of a renamed group had a record of its own. */
+/** Moves a renamed group's name from its separate `renamed:` field into the group's record. */
 async function moveGroupNames({ redis, registry, namespace }: RedisEnv): Promise<void> {
   const key = registryKey(namespace);
   for (const [field, json] of Object.entries(await redis.use((client) => client.hgetall(key)))) {

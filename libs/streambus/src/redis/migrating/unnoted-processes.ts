@@ -34,7 +34,7 @@ export async function unnotedProcesses(env: RedisEnv): Promise<string[]> {
 }
 
 interface Lease {
-  /** It ends in the lease's end. */
+  /** The stored value, whose last part is the lease's expiry time. */
   record: string;
   holder: string;
   /** The holder is named by its host and process ID. */
@@ -68,7 +68,8 @@ function describeSubscribers({ redis, namespace }: RedisEnv): Promise<string | u
   const channel = namespaceKey(namespace, 'schedule');
   return redis.use(async (client) => {
     const node = primaryOf(client, channel);
-    // The message only has its receivers look for schedules. Their count includes patterns, but an ACL may forbid PUBSUB.
+    // The empty message only makes receivers check for schedules. PUBLISH also counts pattern subscribers, so PUBSUB
+    // NUMSUB refines the count where the ACL allows it.
     const receivers = (await unlessRefused(node.publish(channel, ''))) ?? 0;
     const count = receivers && Number((await unlessRefused(node.pubsub('NUMSUB', channel)))?.[1] ?? receivers);
     if (count === 0) return undefined;

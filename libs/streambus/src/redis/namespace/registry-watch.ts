@@ -44,7 +44,7 @@ export class RegistryWatch implements Activity {
       );
       this.onDataLost();
     }
-    // A tool without the archive has only this record to tell it the right key store.
+    // Restore the key store's record if it is lost: a tool without the archive has no other way to check its store.
     const { personal, registry } = this.env;
     if (personal.given && !(await registry.read('store', 'keys'))) await personal.keys.prepare();
     return this.env.timing.registryPollMs;

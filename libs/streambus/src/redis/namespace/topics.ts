@@ -34,7 +34,7 @@ export interface ArchivedTopics {
 /** The options of the topics that this process uses, agreed with what the registry records. */
 export class Topics {
   private readonly known = new Map<string, { record: TopicRecord; topic: Topic }>();
-  /** They stay refused when Redis has lost their records. */
+  /** Archived topics refused for lack of an archive. They stay refused even if Redis loses their records. */
   private readonly refused = new Set<string>();
 
   constructor(
@@ -62,7 +62,7 @@ export class Topics {
   async resolve(name: string, demands?: Pick<TopicRecord, 'eventSourced'>): Promise<Topic> {
     const known = this.known.get(name);
     if (known && (!demands?.eventSourced || known.record.eventSourced)) return known.topic;
-    // An operator may have changed an option since the boot, which only the next boot objects to.
+    // Compare the configured options only the first time: an operator's later change fails only the next boot.
     const stated = { ...(!known && this.settingsOf(name)?.stated), ...demands };
     const hasArchive = typeof this.archived === 'object';
     if (!hasArchive && stated.archive === false) delete stated.archive;
@@ -142,12 +142,12 @@ export class Topics {
     return new Stream(this.namespace, topic, partitionOf(key, topic.partitions));
   }
 
-  /** The streams of those of these topics that are recorded. */
+  /** The streams of the named topics. Topics that are not recorded are skipped. */
   async recordedStreams(names: readonly string[]): Promise<Stream[]> {
     return (await this.list()).filter(({ name }) => names.includes(name)).flatMap((topic) => this.streams(topic));
   }
 
-  /** Takes up options that an operator has changed, and records again the topics that Redis has lost, naming those. */
+  /** Reloads the topics' options, and records again any topics that Redis has lost. Returns the lost topics' names. */
   async refresh(): Promise<string[]> {
     const known = [...this.known];
     const records = await this.registry.list<TopicRecord>('topic');
@@ -180,7 +180,7 @@ function levelOf({ archive = false }: TopicRecord): number {
 function needsArchive(name: string): StreamBusError {
   return configError(
     'not-available',
-    `Topic "${name}" is archived, so this needs the archive too. Give StreamBusModule the "archive" option, or the CLI --archive URL.`,
+    `Topic "${name}" is archived, so this process needs access to the archive. Give StreamBusModule the "archive" option, or the CLI --archive URL.`,
   );
 }
 
@@ -188,7 +188,7 @@ function merge(name: string, recorded: TopicRecord | undefined, stated: TopicRec
   const merged: TopicRecord = { partitions: 1, ...recorded };
   for (const [option, value] of Object.entries(stated) as [keyof TopicRecord, unknown][]) {
     if (value === undefined) continue;
-    // Where a topic's events are is settled by its first record, whether that named a stream or not.
+    // The first record fixes the `stream` option for good, even by leaving it unset.
     const settled = recorded && (recorded[option] !== undefined || option === 'stream');
     const isRaised = option === 'archive' && levelOf(stated) > levelOf(merged);
     if (settled && recorded[option] !== value && !isRaised) {

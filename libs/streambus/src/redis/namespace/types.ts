@@ -19,7 +19,7 @@ export class TypeRecords {
     });
   }
 
-  /** For the boot. */
+  /** Adds this process's event types to the registry. Called at boot. */
   async record(): Promise<void> {
     const topics = new Set(loadedDefinitions().map(({ topic }) => topic));
     for (const topic of topics) {
@@ -32,7 +32,7 @@ export class TypeRecords {
     return this.cached.forceFetch(topic);
   }
 
-  /** For events that have waited as text, in the outbox or as schedules. Their types may have been renamed. */
+  /** Adds each type's other names, for events from the outbox or a schedule whose type may have been renamed since. */
   async withAliases(events: readonly EncodedEvent[]): Promise<EncodedEvent[]> {
     const topics = new Set(events.flatMap(({ topic, businessId }) => (businessId === undefined ? [] : topic)));
     const aliases = new Map<string, Map<string, string[]>>();

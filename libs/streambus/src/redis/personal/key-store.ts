@@ -8,7 +8,7 @@ import { namespaceKey } from '../namespace/keys.js';
 import type { Durability } from '../publishing/durability.js';
 import type { RedisEnv } from '../redis-env.js';
 
-/** Subjects in one script. */
+/** The most subjects in one script call. */
 const STEP = 500;
 /** The fields of the hash that are about the store itself. */
 const OWN_FIELDS = ['id', 'erasures', 'movedTo'];
@@ -17,10 +17,10 @@ export function isRedisStore(id: string): boolean {
   return id.startsWith('redis ');
 }
 
-/** Keeps the keys in one hash, beside the events that they open. */
+/** Keeps the encryption keys in one hash, in the same Redis as the events. */
 export class RedisKeyStore implements KeyStore {
   private readonly key: string;
-  /** Its own, since a wait for `durability` blocks it. */
+  /** A separate connection, since waiting for `durability` blocks it. */
   private waiting: Connection | undefined;
 
   constructor(
@@ -69,7 +69,7 @@ export class RedisKeyStore implements KeyStore {
     return (await this.env.redis.call('EXISTS', this.key)) === 1;
   }
 
-  /** Destroyed ones count too. */
+  /** Whether the store has any keys, including destroyed ones. */
   async holdsKeys(): Promise<boolean> {
     const own = (await this.fields(OWN_FIELDS)).filter((value) => value !== null);
     return (await this.env.redis.call<number>('HLEN', this.key)) > own.length;
@@ -102,7 +102,7 @@ export class RedisKeyStore implements KeyStore {
     const { redis, connections, clock, timing } = this.env;
     const keys = [this.key];
     if (!this.durability) return this.unlessMoved(await redis.script<Reply | 'moved'>(script, keys, args));
-    // Before the caller takes the store for silent, so that the error names the cause.
+    // Give up before the caller's own timeout, so that the error names the real cause.
     const deadline = clock.now() + timing.silenceMs / 2;
     const write = { script, keys, args: () => args, written() {}, abandoned: () => clock.now() >= deadline };
     return this.unlessMoved(await this.durability.write<Reply | 'moved'>((this.waiting ??= connections.open()), write));

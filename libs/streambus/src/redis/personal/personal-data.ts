@@ -8,9 +8,12 @@ import type { Durability } from '../publishing/durability.js';
 import { RedisKeyStore } from './key-store.js';
 import { keysNotMoved, StoreRecord } from './store-record.js';
 
-/** Where a bus keeps the keys of personal data. */
+/** The module's `personalData` option: where the bus keeps the keys that encrypt personal data. */
 export interface PersonalDataOptions {
-  /** `postgresKeyStore(pool)`, or `'redis'`, where they are lost together with Redis's data. An `archive` needs the first. */
+  /**
+   * `postgresKeyStore(pool)` or `'redis'`. Keys in Redis are lost if Redis loses its data, so a bus with an `archive`
+   * must use `postgresKeyStore`.
+   */
   keys: 'redis' | StoreSource<KeyStore>;
 }
 

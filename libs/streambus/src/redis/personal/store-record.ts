@@ -11,7 +11,7 @@ export class StoreRecord {
     private readonly usesArchive: boolean,
   ) {}
 
-  /** Records the first store that asks, and refuses any other. With `moving`, it takes the place of the one in Redis. */
+  /** Records the first store that asks, and refuses any other. With `moving`, it replaces a recorded Redis store. */
   async claim(id: string, { moving = false } = {}): Promise<void> {
     const { registry, archive, namespace } = this.env;
     const saved = await this.saved();

@@ -35,7 +35,10 @@ export class RedisJobs implements Jobs {
       (await redis.call<string | null>('HGET', this.keys.openJobs, id)) ??
       (await redis.call<string | null>('HGET', this.keys.endedJobs, id));
     if (json) return JSON.parse(json) as JobRecord;
-    throw new StreamBusError('NOT_FOUND', `Projection "${this.projection}" has no job ${quote(id)} among its latest.`);
+    throw new StreamBusError(
+      'NOT_FOUND',
+      `Projection "${this.projection}" has no job ${quote(id)} among its open or recently ended jobs.`,
+    );
   }
 
   async open(): Promise<JobRecord[]> {

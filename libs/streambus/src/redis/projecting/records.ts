@@ -49,7 +49,9 @@ export class RedisProjectionRecords implements ProjectionRecords {
     await this.env.redis.call('DEL', this.keys.removed);
   }
 
-  /** Removes it all. A store in Postgres is out of reach, so it is marked, for the next process that has it. */
+  /**
+   * Removes the projection. A Postgres store cannot be reached from here, so a mark tells a later process to empty it.
+   */
   async remove(store: StoreKind): Promise<void> {
     const { env, keys, needs } = this;
     if (store === 'postgres') await env.redis.call('SET', keys.removed, randomUUID());

@@ -10,7 +10,7 @@ import type { Argument } from '../connection/connection.js';
 import type { Stream } from '../namespace/keys.js';
 import type { Placed } from '../../core/archiving/commit-plan.js';
 
-/** Hardly any text holds it. One joined argument costs both sides less than one for each text. */
+/** NUL is rare in text. One joined argument is cheaper for the client and for Redis than one argument per string. */
 const SEPARATOR = '\0';
 
 /** The events of one publish call that go to one stream. */
@@ -19,7 +19,7 @@ export interface Append {
   readonly conditions: AppendConditions;
   /** Its caller has been answered, by a timeout or a shutdown. */
   readonly abandoned: boolean;
-  /** While it is on its way to Redis or there, it may be stored whatever its caller is told. */
+  /** `true` means that the append has been sent, so it may be stored even if its caller gets an error. */
   sending(sent: boolean): void;
   settle(outcome: Receipt[] | StreamBusError): void;
 }
@@ -97,7 +97,7 @@ export function appendArguments(
     expected,
     commands,
     instances,
-    // As a reader in the stream's needs.
+    // The saga's reader name in the stream's `needs` hash: `saga <name>`.
     saga: instances && name.replace('.', ' '),
     onces,
     unchecked: unchecked.length > 0 ? unchecked : undefined,
@@ -112,7 +112,7 @@ export function joinTexts(texts: readonly string[]): { length?: number; joined: 
     : { length: texts.length, joined: texts.join(SEPARATOR) + SEPARATOR };
 }
 
-/** What each append of a stored batch comes to. */
+/** The receipts or the error for each append of a batch. */
 export function outcomesOf(
   appends: readonly Append[],
   reply: Extract<AppendReply, { outcome: 'appended' }>,

@@ -8,7 +8,7 @@ import { commitEvents, type Stored } from '../archiving/commit-events.js';
 /** Where a sink puts its batches. The script takes and answers them as publishing/lib/batches.lua says. */
 export interface Destination {
   readonly script: ScriptName;
-  /** The stream's meta and the writer's last batch follow these. */
+  /** The script's first KEYS. The writer adds the stream's meta and its own last-batch key after them. */
   keys(stream: Stream): string[];
   arguments(batch: readonly Append[], head: BatchHead, topic: Topic, stream: Stream): Argument[];
   /** In place of the script, where the archive decides the stream. */

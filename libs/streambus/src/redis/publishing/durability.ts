@@ -8,11 +8,17 @@ import { type Argument, type Connection, runScript, type ScriptName } from '../c
 import { configOf, type ServerFacts } from '../control/server-facts.js';
 import { replyCode } from '../connection/redis-error.js';
 
-/** What Redis must confirm before a publish resolves. Without that in `publishTimeout`, it fails with `TIMEOUT`. */
+/**
+ * What Redis must confirm before a publish resolves. If the confirmation does not arrive within `publishTimeout`, the
+ * publish fails with `TIMEOUT`.
+ */
 export interface DurabilityOptions {
   /** How many replicas must have the event. Default 0. */
   replicas?: number;
-  /** The primary, and those replicas, must have synced it to their append-only file. Needs Redis 7.2. Default `false`. */
+  /**
+   * Whether the primary, and as many replicas as `replicas` asks for, must have synced the event to their append-only
+   * file. Needs Redis 7.2 or later. Default `false`.
+   */
   fsync?: boolean;
 }
 
@@ -21,22 +27,22 @@ export const durabilitySchema = z
   .optional()
   .transform((given) => (given?.replicas || given?.fsync ? new Durability(given.replicas, given.fsync) : undefined));
 
-/** One wait. It is repeated, so that the connection never looks dead and the caller can give up. */
+/** The timeout of one WAIT. Short waits are repeated, so the connection never looks dead and the caller can give up. */
 const WAIT_MS = 1_000;
 
 export interface DurableWrite {
   script: ScriptName;
   keys: readonly string[];
   args(): readonly Argument[];
-  /** The primary has it. */
+  /** Called once the primary has the write, before it is confirmed. */
   written(): void;
-  /** Nobody waits for it any more. */
+  /** Whether every caller has stopped waiting for the write. */
   abandoned(): boolean;
 }
 
 /** Confirms writes with WAIT or WAITAOF, which cover only what was written on their own connection. */
 export class Durability {
-  /** What a caller is told whose time ran out during the wait. */
+  /** The error for a caller whose time runs out while waiting for the confirmation. */
   readonly unconfirmed: StreamBusError;
   private readonly waits = new WeakMap<Redis, Promise<boolean>>();
 
@@ -52,7 +58,10 @@ export class Durability {
     );
   }
 
-  /** Resolves to the script's reply once that is confirmed. After a passing error, write again: the script must allow that. */
+  /**
+   * Resolves to the script's reply once confirmed. Callers resend after a transient error, so the script must be safe
+   * to repeat.
+   */
   write<Reply>(connection: Connection, write: DurableWrite): Promise<Reply> {
     return connection.use(async (client) => {
       // Not through a Cluster client, which would follow a redirection without saying so.
@@ -89,7 +98,7 @@ export class Durability {
   }
 
   /**
-   * A wait blocks its connection, so one for each write would add up. Replies come in order: a wait that is unanswered
+   * WAIT blocks its connection, so concurrent writes share one. Replies come in order: a WAIT that is still unanswered
    * when a write has been answered was sent after that write, and covers it.
    */
   private sharedWait(primary: Redis): Promise<boolean> {
@@ -117,7 +126,7 @@ function assertAlwaysSyncs({ appendfsync = 'hidden' }: ServerFacts['settings']):
   );
 }
 
-// Without the reply as its cause, it has the connection look for the primary again.
+// The reply is deliberately not the error's `cause`: that makes the connection look for the primary again.
 function passing(reply: unknown): StreamBusError {
   return new StreamBusError('REDIS_UNAVAILABLE', `Redis answered "${describeFailure(reply).message}".`, {
     reason: 'unreachable',

@@ -5,7 +5,7 @@ import type { Receipt } from '../../core/publishing/receipt.js';
 import { PartlyRefused } from '../../core/publishing/refusal.js';
 import type { Append } from './append-batch.js';
 
-// What the process holds for a queued event beside its text.
+// The estimated memory of a queued event beyond its text, in bytes.
 const EVENT_OVERHEAD = 500;
 
 /** One call to `publish` or `publishAll`, from its start until every stream that it writes to has answered. */
@@ -42,7 +42,7 @@ export class PublishCall {
 
   /** A call that fails in one stream still waits for the others, so that its caller's retry comes after them. */
   answer(places: readonly number[], outcome: Receipt[] | StreamBusError): void {
-    // An outage outweighs a refusal, since the caller must not take any part for certain then.
+    // An outage error wins over a refusal, since the caller then cannot be sure what was stored.
     if (outcome instanceof StreamBusError) this.error = isOutage(outcome) ? outcome : (this.error ?? outcome);
     else places.forEach((place, index) => (this.collected[place] = outcome[index]!));
     this.unanswered -= places.length;
@@ -90,7 +90,7 @@ function withFate(error: StreamBusError, sent: boolean, { command, expected }: A
     ? 'a retry with its command ID is safe'
     : expected?.[0]?.id === undefined
       ? 'a retry with its business ID is safe'
-      : 'a retry would decide again, so give such calls the "command" option';
+      : 'a retry could apply the command twice, so give such calls the "command" option';
   const unsent = command ? `This call has stored nothing; ${repeat}.` : 'The event was not sent, and so is not stored.';
   return reworded(error, `${error.message} ${sent ? `The event may or may not be stored; ${repeat}.` : unsent}`);
 }

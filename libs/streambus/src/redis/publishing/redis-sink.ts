@@ -69,7 +69,7 @@ export class RedisSink implements EventSink, WatchedSink {
     return call.receipts;
   }
 
-  /** By an append that is sure to be refused, since no key has its version. Its batch waits for `durability` as any does. */
+  /** Waits for `durability` to cover earlier writes, by sending an append that is sure to be refused (version -1). */
   async confirm(topic: string, key: string): Promise<boolean> {
     if (!this.options.durability || this.env.topics.peek(topic)?.archive === true) return false;
     const event = { topic, key, type: '', data: '', meta: '', digest: '' };

@@ -20,7 +20,7 @@ import { waitsForArchive } from '../../core/topic.js';
 // A batch is one script, which should hold Redis for a few milliseconds. One call is never split.
 const BATCH_EVENTS = 250;
 const BATCH_CHARACTERS = 1024 * 1024;
-/** A stream may get only one batch through for each sync of the disk, so those are this many times larger. */
+/** Batches that wait for a disk sync are this many times larger, since a stream may store only one per sync. */
 const SYNCED_BATCH_FACTOR = 10;
 
 type Outcome = Receipt[] | StreamBusError;
@@ -69,7 +69,7 @@ export class StreamWriter {
 
   add(append: Append): void {
     const calls = this.queue.push(append);
-    // After the current run of promises, so that concurrent calls share a batch. A full one need not wait for the rest.
+    // Write after the current tick, so that concurrent calls share a batch. A full batch goes at once.
     if (calls === 1) process.nextTick(() => void this.writeAll());
     else if (calls === BATCH_EVENTS) void this.writeAll();
   }
@@ -117,7 +117,7 @@ export class StreamWriter {
         calls = batch;
         if (reply.outcome === 'appended') {
           this.expectsCold = reply.anyCold === true;
-          // Only a refusal can hold the next batch up. Otherwise the receipts are read while Redis works on that.
+          // Only a refusal can delay the next batch. Otherwise the receipts are parsed while Redis works on that batch.
           if (Object.keys(reply.refusals).length === 0)
             return () => this.answer(batch, outcomesOf(batch, reply, stream));
           return await this.sortOut(batch, outcomesOf(batch, reply, stream));
@@ -169,7 +169,7 @@ export class StreamWriter {
     const { name, partitions } = stream.topic;
     let batch = calls;
     let args: Argument[] | undefined;
-    // Only once Redis is reached, and without the calls that have been told by then that they were not sent.
+    // Composed only once Redis is reached, leaving out calls that have already been told that they were not sent.
     const compose = (): Argument[] => {
       if (args) return args;
       batch = calls.filter((append) => !append.abandoned);
@@ -185,7 +185,7 @@ export class StreamWriter {
     return { batch, reply: JSON.parse(reply) as AppendReply };
   }
 
-  /** Asks the archive for the versions of cold keys. If it cannot tell, their calls fail and the others go on. */
+  /** Asks the archive for the versions of cold keys. If that fails, only the calls with those keys fail. */
   private async warm(batch: Append[], { keys, through }: Extract<ArchiveDemand, { outcome: 'cold' }>) {
     try {
       return { calls: batch, looked: await this.lookUp(batch, through) };
@@ -232,8 +232,9 @@ export class StreamWriter {
   }
 
   /**
-   * A call with new events may have been refused only for a repeat in another schema. The store has then left the later
-   * calls alone. This queues them again, behind that call if it is sound. Gives the function that answers the earlier ones.
+   * A call that has new events may be refused only because it also repeats an event stored under another schema. The
+   * store then skips the later calls, so this queues them again, behind that call if its repeats prove equal. Returns
+   * the function that answers any callers that are left.
    */
   private async sortOut(batch: readonly Append[], outcomes: Outcome[]): Promise<() => void> {
     const place = outcomes.findIndex((outcome) => outcome instanceof Changed && outcome.firsts?.includes(''));

@@ -9,13 +9,13 @@ import { toBusError } from '../connection/redis-error.js';
 import type { PublishCall } from './publish-call.js';
 import { type SinkShared, StreamWriter } from './stream-writer.js';
 
-/** The partition of an event. One with nothing to go by may take any. */
+/** The partition of an event. An event without a key, business ID or token goes to a random one. */
 function partitionOfEvent(event: EncodedEvent, partitions: number): number {
   const text = event.key ?? event.businessId ?? event.once?.formerly ?? event.once?.token;
   return text === undefined ? Math.floor(Math.random() * partitions) : partitionOf(text, partitions);
 }
 
-/** Deals a topic's events to the writers of its streams. Until the topic's options are known, calls wait here in order. */
+/** Routes a topic's events to its streams' writers. Until the topic's options are known, calls wait here in order. */
 export class TopicWriter {
   private writers: StreamWriter[] = [];
   private routedBy: Topic | undefined;

@@ -12,7 +12,7 @@ const MAX_INTERVAL_MS = 10_000;
 /** A hash whose records expire. Redis 7.0 cannot expire a field by itself. */
 interface ExpiringHash {
   key: string;
-  /** How long a record lasts after the time at its start. */
+  /** How long a record lasts after the timestamp that its value begins with. */
   ttlMs: number;
   intervalMs: number;
   /** Where the sweep's place is kept. */

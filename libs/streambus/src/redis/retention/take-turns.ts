@@ -5,7 +5,7 @@ export type Step = () => Promise<boolean>;
 
 /** After this long the caller looks at the topics' options again. */
 const BUDGET_MS = 1_000;
-/** So that many idle streams cost a busy one few round trips, and other commands never queue behind many steps. */
+/** How many steps run at once: enough that idle streams barely delay a busy one, too few to hold up other commands. */
 const AT_ONCE = 16;
 
 /**

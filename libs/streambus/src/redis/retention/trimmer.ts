@@ -24,7 +24,7 @@ export class Trimmer implements Activity {
     const { topics, registry, clock } = this.env;
     const retained = topics.used().filter(hasRetention);
     if (retained.length === 0) return INTERVAL_MS;
-    // A group that was destroyed from outside is no longer on its stream, yet comes back where it was.
+    // Include every recorded group: one destroyed from outside returns at its old position, and needs its entries.
     const recorded = [...(await registry.list<GroupRecord>('group'))];
     const steps = retained.flatMap((topic) => {
       const groups = recorded.filter(([, record]) => record.topics.includes(topic.name)).map(([name]) => name);
@@ -42,11 +42,11 @@ export class Trimmer implements Activity {
       .map(({ name }) => name);
     if (names.length === 0) return INTERVAL_MS;
     const turn = namespaceKey(namespace, `trimming:${hash('sha1', names.toSorted().join())}`);
-    // A full Redis refuses the SET, and must be trimmed all the more.
+    // A full Redis refuses the SET, and that is when trimming matters most, so go ahead.
     const hasTurn =
       this.isBehind || (await redis.call('SET', turn, '', 'NX', 'PX', INTERVAL_MS * 0.9).catch(() => true));
     if (!hasTurn) return INTERVAL_MS;
-    // A pass that fails keeps the turn too, so that a missed turn is not taken for the fault's end.
+    // Keep the turn if the pass fails. Otherwise a skipped turn would look like a recovery.
     this.isBehind = true;
     const waitMs = await this.runOnce(stopping);
     this.isBehind = waitMs === 0;

@@ -9,13 +9,13 @@ import type { BusEnv } from '../bus-env.js';
 import { groupKeys } from '../consuming/group-keys.js';
 import { Stream } from '../namespace/keys.js';
 
-/** For the copy of a commit that another process is sending to Redis. */
+/** How long to wait for another process to copy its commit to Redis. */
 const COPY_MS = 2;
 
-/** A saga's streams. How far it has copied each is `routed` in its group's state, and so is saved and restored with that. */
+/** A saga's input streams. Its position in each is `routed` in the group's state, so it is saved with the group. */
 export class RedisSagaInputs implements SagaInputs {
   readonly log = { page: (stream: StreamRef, query: LogQuery) => this.page(stream, query) };
-  /** By stream, at the last look. */
+  /** Each stream's last ID at the latest `look()`. */
   private readonly lasts = new Map<string, string>();
 
   constructor(
@@ -46,7 +46,7 @@ export class RedisSagaInputs implements SagaInputs {
     );
     if (!found) throw redisBehind(stream);
     const [routed, last, nowMs] = found;
-    // A commit on its way has the time at which it was sent, so the archive must be told that this moment has passed.
+    // A commit in flight carries the time at which it was sent, so tell the archive to assign no time before `nowMs`.
     const committed = waitsForArchive(stream.topic)
       ? await archive.ask(({ streams }) => streams.pass(stream, nowMs))
       : undefined;

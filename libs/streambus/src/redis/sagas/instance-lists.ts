@@ -50,7 +50,7 @@ export class InstanceLists {
     );
   }
 
-  /** Forgets them all, and lets retention have their history. */
+  /** Removes all instances from the lists, so that retention may trim their history. */
   async clear(): Promise<void> {
     const { redis, archive } = this.env;
     await this.ofEach(async (stream) => {

@@ -23,7 +23,7 @@ export async function withInstances<Result>(
   }
 }
 
-/** To call before an operator discards these events of a topic. Each that is a saga's deadline is noted in its instance. */
+/** Call this before an operator discards events. For each saga deadline among them, it tells the saga instance. */
 export async function loseDeadlines(
   env: BusEnv,
   topic: string,

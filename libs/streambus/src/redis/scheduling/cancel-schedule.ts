@@ -15,7 +15,7 @@ const MARK_SLACK_MS = 60_000;
 export async function cancelSchedule(env: BusEnv, scheduleId: string, timeoutMs: number): Promise<boolean> {
   const { topic: name, partition, id } = parseScheduleId(scheduleId);
   const call = randomBytes(12).toString('base64url');
-  /** A saga's instance is told first, and removes its deadline's schedule by itself. */
+  /** Set for a saga's deadline. Its instance is told first and may remove the schedule, which counts as a cancel. */
   let deadline: string | undefined;
 
   async function attempt(): Promise<boolean> {

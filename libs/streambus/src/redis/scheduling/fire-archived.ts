@@ -11,7 +11,10 @@ const AT_ONCE = 250;
 /** As lua/scheduling/fire.lua gives it. */
 export type FireReply = [waitMs: number, stored: number, duplicates: number, refusals: string[]];
 
-/** Publishes some of the archive's due schedules. Each ends in the commit that stores its event, so a cancel cannot cross it. */
+/**
+ * Publishes the archive's next due schedules. One commit stores the event and removes its schedule, so a cancel cannot
+ * race with it.
+ */
 export async function fireArchived(writer: ArchiveWriter): Promise<FireReply> {
   const { stream, env } = writer;
   if (env.streamSync.reached(stream) === undefined) await env.streamSync.align(stream);
@@ -27,7 +30,7 @@ export async function fireArchived(writer: ArchiveWriter): Promise<FireReply> {
   const aliases = aliasesOf(await env.types.of(topic));
   const calls = (await list({ limit: AT_ONCE, dueBy: now })).rows.map(({ id, record }): Call => {
     const event = readRecord(record)?.event;
-    // The token is for a Postgres that goes back to when the schedule still waited.
+    // The token prevents a second publish if Postgres is restored to a time when the schedule was still waiting.
     const events = event
       ? [{ ...event, topic, aliases: aliases.get(event.type), once: { token: `fired ${id}`, forMs } }]
       : [];

@@ -24,7 +24,7 @@ export class RecurringEvents implements Activity, Repeats {
     this.stores = seriesStoresOf(env).map((store) => {
       const uptime = new RedisUptime(env, store.kind);
       const repeater = new Repeater({ store, uptime, sink, turnEnded: () => loop.wake() }, env);
-      // The poll finds those that other processes have defined or left, and renews this one's lease.
+      // Polling finds series that other processes have defined or abandoned, and renews this process's lease.
       const pass: Pass = async (stopping) => Math.min(await repeater.runOnce(stopping), env.timing.registryPollMs);
       const loop: Loop = new Loop('Publishing recurring events', pass, env);
       return { repeater, uptime, loop };
@@ -53,9 +53,9 @@ export class RecurringEvents implements Activity, Repeats {
       const [own, other] = waitsForArchive(topic) ? this.stores.toReversed() : this.stores;
       // An earlier series of the name may still be on its way from Redis.
       if (waitsForArchive(topic)) await streamSync.align(topics.streams(topic)[0]!);
-      // It may have had another topic before. It ends there first, or both topics could get an occurrence.
+      // The series may be in the other store, under another topic. End it there first, or both could publish it.
       predecessor ??= await other?.repeater.handOver(name).catch((error: unknown) => {
-        // A topic that does not wait for the archive is not held up by an outage of that.
+        // An archive outage must not hold up a topic that does not wait for the archive.
         if (!hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
         return undefined;
       });

@@ -12,9 +12,9 @@ import { retryCall } from '../connection/retry-call.js';
 import { cancelSchedule } from './cancel-schedule.js';
 import { waitsForArchive } from '../../core/topic.js';
 
-/** Begins the stored name of an application's schedule, which keeps it from those of deadlines. */
+/** The prefix of an application's schedule names, which keeps them apart from the names of saga deadlines. */
 export const GIVEN_NAME = '= ';
-/** How long after its due time a name still leads to its schedule, which waits on while no process runs. */
+/** How long a name outlives its schedule's due time. An overdue schedule keeps waiting while no process runs. */
 const NAME_SLACK_MS = 7 * 24 * 3_600_000;
 
 /** Stores schedules through a sink of their own, which gives them a publish's order, batching and safe resends. */
@@ -50,7 +50,10 @@ export class RedisSchedules implements Schedules {
     return cancelSchedule(this.env, scheduleId, this.timeoutMs);
   }
 
-  /** A stream replaces its own schedule of a name atomically. This removes one that another stream has. */
+  /**
+   * Points the name at the new schedule, and cancels its predecessor if that is in another stream. Within one stream,
+   * the add has already replaced it atomically.
+   */
   private async takeName(name: string, scheduleId: string, due: Due): Promise<void> {
     const keptMs = ('atMs' in due ? Math.max(0, due.atMs - Date.now()) : due.delayMs) + NAME_SLACK_MS;
     const swap = (expected: string) =>
@@ -60,7 +63,7 @@ export class RedisSchedules implements Schedules {
       await this.cancel(former);
   }
 
-  /** A schedule for a `topic` that does not wait for the archive is not held up by an outage of that. */
+  /** The IDs of archived schedules with this name. An outage is ignored if `topic` does not wait for the archive. */
   private async inArchive(name: string, topic?: string): Promise<string[]> {
     const { archive, topics } = this.env;
     if (!archive.given) return [];

@@ -4,7 +4,7 @@ import type { EncodedEvent } from '../../core/events/entry.js';
 import type { DueEvent } from '../../core/scheduling/schedule.js';
 import { pushEvent } from '../publishing/append-batch.js';
 
-/** A publish's token names an entry, and this one a schedule, so the two are kept apart. */
+/** A schedule's token is prefixed, since it points to a schedule while a publish's token points to an entry. */
 export function tokenOf({ once }: DueEvent): string {
   return once ? `scheduled ${once.token}` : '';
 }

@@ -8,7 +8,7 @@ import { StreamScheduler } from './stream-scheduler.js';
 import { isOutage } from '../../core/errors.js';
 import { waitsForArchive } from '../../core/topic.js';
 
-// Announcements do the waking. A search makes up for one that was lost, and for a step of Redis's clock.
+// Pub/Sub announcements wake the schedulers. A periodic search covers a lost announcement or a jump of Redis's clock.
 const SEARCH_MS = 10_000;
 const UNSUBSCRIBED_SEARCH_MS = 1_000;
 
@@ -61,7 +61,7 @@ export class Scheduler implements Activity {
     const { redis, archive, streamSync } = this.env;
     if (!waitsForArchive(stream.topic)) return (await redis.call<number>('EXISTS', stream.schedule)) > 0;
     const stored = archive.given ? await streamSync.stored(stream) : undefined;
-    // One that is still being taken over may have some in Redis.
+    // A stream that the archive is still taking over may have schedules in Redis.
     return stored !== undefined && (stored.scheduled > 0 || stored.copiedAfter !== undefined);
   }
 

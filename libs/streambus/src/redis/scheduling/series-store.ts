@@ -41,7 +41,7 @@ export class RedisSeriesStore implements SeriesStore {
   }
 }
 
-/** Those whose topic waits for the archive. */
+/** The recurring events of topics with `archive: true`. */
 export class ArchivedSeriesStore implements SeriesStore {
   readonly kind = 'archive';
 
@@ -69,7 +69,7 @@ export class ArchivedSeriesStore implements SeriesStore {
   }
 }
 
-/** Wherever this process can keep a recurring event. */
+/** The stores for recurring events: Redis, and the archive if there is one. */
 export function seriesStoresOf(env: ArchiveEnv): (RedisSeriesStore | ArchivedSeriesStore)[] {
   return [new RedisSeriesStore(env), ...(env.archive.given ? [new ArchivedSeriesStore(env)] : [])];
 }

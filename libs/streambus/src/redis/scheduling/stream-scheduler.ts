@@ -51,7 +51,10 @@ export class StreamScheduler {
     return waitMs < 0 ? Infinity : waitMs;
   }
 
-  /** A script compares payloads as they were published. A publish also finds a repeat across a change of schema. */
+  /**
+   * Retries a refused schedule as a normal publish, and cancels it if that succeeds. The script compares stored
+   * payloads, while a publish also recognizes a duplicate across a change of schema.
+   */
   private async dropIfRepeat(id: string, scheduleId: string): Promise<boolean> {
     const { stream, env } = this;
     const event = readRecord((await scheduleListOf(env, stream).recordOf(id)) ?? '')?.event;
@@ -78,7 +81,7 @@ export class StreamScheduler {
     if (demand.outcome === 'unverified') return env.streamSync.align(stream).then(() => this.fire());
     if (demand.outcome === 'archive-decides')
       return env.archive.given ? env.topics.learnArchived(topic.name).then(() => this.fire()) : NONE_WAITS;
-    // More may have come due by the next call, so it must know which keys were looked up.
+    // More schedules may be due by the next call, so list every key that was looked up, with 0 for one without events.
     const { through, versions } = await lookUpCold(env.archive, stream, demand.keys, demand.through);
     return this.fire({
       through,

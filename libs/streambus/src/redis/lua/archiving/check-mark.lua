@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Say what has become of an operator's change to a group, and forget its mark once that is settled.
+-- Say whether an operator's change to a group has reached the archive, and remove the change's mark once it has.
 -- KEYS     the group's saving
 -- ARGV[1]  the mark    ARGV[2]  '1' to forget it in any case
 -- Returns  'saved' | 'unsaved' | 'lost'

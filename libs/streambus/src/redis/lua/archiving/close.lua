@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Leave it to the archive what a stream takes from now on, unless it is so already.
+-- Close a stream to direct appends: from now on the archive decides which events it takes. Safe to repeat.
 -- KEYS     stream, index, meta
 -- Returns  { the last ID that Redis has decided on, how many of its entries have no version } | nil (it has no archive)
 --#include archiving/lib/committed
@@ -11,7 +11,7 @@ local newest = not archive.decides and info['last-entry'] and info['last-entry']
 if newest and idBefore(archive.through, newest) then archive.through = newest end
 if not archive.decides then
   redis.call('HSET', meta, 'archivedThrough', archive.through, 'committedAdded', digits(info['entries-added']))
-  -- The archive may lack the last of those yet.
+  -- Stop trimming: the archive may not have the newest entries yet.
   redis.call('HDEL', meta, 'trimUntil')
 end
 return { archive.through, (countUnindexed(stream, KEYS[2], meta)) }

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Compare a stream with what its archive has, and note that if they agree.
+-- Compare a stream with its archive, and record the result in the stream's meta if they agree.
 -- KEYS     stream, meta, inbox, then the keys of its schedules and open instances
 -- ARGV[1]  JSON { archive?: an ArchivedStream, before: { through?, trimmedThrough?, identity? } as the meta had them before the
 --                 archive was asked, adopt?: take this archive even if it is another }
@@ -8,7 +8,7 @@
 --#include archiving/lib/restored
 --#include archiving/lib/server
 
--- Trimming stops soon after the archive has last been seen, in case that is replaced by an older backup.
+-- Trimming is allowed only this long after the last contact with the archive, which may go back to an older backup.
 local TRIM_FOR_MS = 5000
 local stream, meta, inbox = KEYS[1], KEYS[2], KEYS[3]
 local request, own, info = cjson.decode(ARGV[1]), readArchive(meta), streamInfo(stream)

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Add entries that the archive has committed, and their index and dedup records. Those that are here already are passed.
+-- Add entries that the archive has committed, with their index and dedup records. Entries already in Redis are skipped.
 -- KEYS     stream, index, dedup, once, meta, inbox
 -- ARGV[1]  JSON { after: the ID before the first, before: how many the archive had by then, entries, dedups, texts? }
 -- ARGV[2]  as lib/texts takes them: ID, type, data, key, version and meta of each entry, or with '' for its type all its
@@ -10,7 +10,7 @@
 --#include archiving/lib/committed
 
 local WIDTH = 6
--- Trimming stops soon after the archive has last been seen, in case that is replaced by an older backup.
+-- Trimming is allowed only this long after the last contact with the archive, which may go back to an older backup.
 local TRIM_FOR_MS = 5000
 local stream, index, meta = KEYS[1], KEYS[2], KEYS[5]
 local request, archive = cjson.decode(ARGV[1]), readArchive(meta)
@@ -27,7 +27,7 @@ if archive.through ~= request.after then
   if not has then return 'diverged' end
 end
 
--- By key: the record of its last event, or false while the index has it.
+-- By key: the index record of its last event, or false if there is none.
 local heads, asked, indexWrites = {}, {}, {}
 for at = start, size - 1, WIDTH do
   local key = texts[at + 4]

@@ -1,5 +1,5 @@
 #!lua
--- Say whether Redis could take a commit's copy. Without flags, it is refused where Redis is full or a replica.
+-- Say whether Redis could take a commit's copy. The script has no flags, so a full Redis or a replica refuses it.
 -- KEYS     meta
 -- ARGV[1]  the topic's partitions, as the caller knows them
 -- Returns  { 'ready' | 'unready' (compare it with the archive first) | 'repartitioned', the time, its count of archived events }

@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Say whether this very server was compared with the archive, and has had a group saved, so that it cannot be behind.
+-- Say whether this same server has been compared with the archive and has saved the group, so that it cannot be behind.
 -- KEYS     meta, the group's saving
 -- Returns  1 | 0
 --#include archiving/lib/server

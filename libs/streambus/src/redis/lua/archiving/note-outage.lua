@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Note that a pod cannot use the archive, and keep the time at which the first one could not.
+-- Record that a pod cannot use the archive, and keep the time at which the outage was first seen.
 -- KEYS     the note
 -- ARGV[1]  the error    ARGV[2]  how long to keep the note, in ms
 -- Returns  nothing

@@ -1,9 +1,9 @@
 #!lua flags=allow-oom
--- Put back the next rows of a group that is behind its save in the archive, and after the last its place. Until then the
--- group is not on its stream. How far that has come is recorded with the rows, so any process can go on with it.
+-- Restore the next rows of a group that is behind its save in the archive. The last call restores its position; until
+-- then the group does not exist on its stream. Progress is stored with the rows, so any process can continue.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, stored: the revision, cursor, ledgered, after: the name that the rows follow, through, rows: [[name, value]],
---                 place?: with the last rows, a GroupPlace (redis/archiving/group-sync.ts), passed?: entries up to the cursor }
+--                 place?: with the last rows, a GroupPlace (redis/archiving/group-restore.ts), passed?: entries up to the cursor }
 -- Returns  { 'restored' | 'whole' (it is not behind) | 'stream-behind' } | { 'more', the name to go on after }
 --#include archiving/lib/revision
 --#include archiving/lib/rows
@@ -40,6 +40,6 @@ redis.call('UNLINK', K.saving)
 redis.call('HSET', K.saving, 'saved', request.stored)
 counts, unsaved = {}, {}
 commit()
--- What was running now waits, and so has rows.
+-- Entries that were running are now waiting, so they have new rows that must be saved.
 changedWhole()
 return { 'restored' }

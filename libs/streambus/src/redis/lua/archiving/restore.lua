@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Make a stream go on from its archive's end, with all its history there. Its groups are restored afterwards.
+-- Make a stream continue from its archive's last ID, with its history left in the archive. Groups are restored later.
 -- KEYS     stream, index, meta
 -- ARGV[1]  JSON { archive: an ArchivedStream, mark: as the comparison gave it, groups: their names, keepsTail: the entries
 --                 after the archive's end stay }

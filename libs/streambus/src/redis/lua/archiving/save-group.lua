@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
--- Give the next part of what has changed in a group since the archive's revision of it. The last part has its place, and all
--- the parts together are the group as it is at that moment.
+-- Return the next part of a group's changes since the revision in the archive. The last part carries the group's
+-- position, and all the parts together describe the group at the moment of that last part.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, stored?: the archive's revision, random, record?, whole?: save it all if the archive is behind,
 --                 next?: as the last part gave it }
@@ -12,12 +12,12 @@
 --#include consuming/lib/info
 
 local PART = 500
--- Of the group's state, these mean nothing on another server.
+-- These fields of the group's state are not saved, since they mean nothing on another server.
 local PASSING = { 'wakeId', 'strays', 'heldUntil', 'passed', 'ledgerSweep', 'recreatedAt', 'alone', 'clock' }
 
 local function outcome(name) return cjson.encode({ outcome = name }) end
 
--- As a GroupPlace (redis/archiving/group-sync.ts).
+-- As a GroupPlace (redis/archiving/group-restore.ts).
 local function readPlace()
   local state, running = toTable(redis.call('HGETALL', K.state)), {}
   for _, field in ipairs(PASSING) do state[field] = nil end
@@ -34,7 +34,7 @@ local function membersAfter(key, after)
   return members, members[PART]
 end
 
--- For a whole save. Each gives a kind's next names after a cursor, and the cursor after them unless they are the last.
+-- For a full save. Each function returns the next row names of one kind, and a cursor if more may follow.
 local listers = {
   { 'w', function(after) return membersAfter(K.waiting, after) end },
   { 'd', function(after)
@@ -58,7 +58,7 @@ local listers = {
 if not archive then return outcome('absent') end
 local step = request.next
 if step then
-  -- The offer names the last step, so this is the same server, and no other save has been taken meanwhile.
+  -- Continue only if the stored offer names the previous step: then this is the same server, and no other save has won.
   local removed = tonumber(redis.call('HGET', K.saving, 'removed')) or 0
   if redis.call('HGET', K.saving, 'offer ' .. step.revision) ~= 'step ' .. step.count or removed > step.listed then return outcome('moved') end
 else

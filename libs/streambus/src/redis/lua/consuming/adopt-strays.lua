@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Give the oldest strays their place in `waiting`, as far as they are the ones that the caller has read.
+-- Move the oldest strays into `waiting`, for as long as they match the entries that the caller has read.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, ordered, ledgerMs?, entries: [{ id, type, gate, ledgerField }] }
 -- Returns  JSON { counts, stuckAt?: { id, type } of the next, which only a process that knows its type can place }

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
--- Settle the dead letters that a process has announced, and lend it the next. Each is scored by when it may be lent.
+-- Record which dead letters a process has passed to its @OnDeadLetter methods, and lease it the next ones. A letter's
+-- score in `unannounced` is the time from which it may be leased.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, done: [member], failed: [member], retryMs, leaseMs, limit }
 -- Returns  { { member, its frames or nil, the number waiting behind it or -1 if it holds no key }, … }

@@ -20,7 +20,7 @@ local KEY_TYPES = {
   held = 'zset', dropped = 'zset', deadByKey = 'zset', unannounced = 'zset', lines = 'zset',
 }
 
--- Here, once, so that no exchange fails halfway.
+-- Check the key types here, once, so that no exchange fails halfway with WRONGTYPE.
 for name, key in pairs(K) do
   local found = redis.call('TYPE', key).ok
   if found ~= 'none' and found ~= (KEY_TYPES[name] or 'hash') then

@@ -37,7 +37,7 @@ local isAlone = status.consumers == 1 and not request.mayRepeat and not (settlem
 beAlone(isAlone, wasAlone)
 if settlement then settle(consumer, settlement, isAlone and {} or cjson.decode(ARGV[6])) end
 
--- Strays are older than all else, so that waits until they have their places.
+-- Strays are older than every other entry, so the others wait until the strays have been moved into `waiting`.
 local gives = not paused and not status.heldMs
 status.more = gives and request.want > 0 and (not strays or request.despiteStrays) and fetchWaiting(cursor) or nil
 status.waited = delivered

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- End a consumer's name, and hand back all that it still holds, at no cost of an attempt.
+-- Remove a consumer, and hand back every entry that it still holds, without counting an attempt.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, consumer }
 -- Returns  JSON: a Report (report.ts), or { missing: true } if the group is gone

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
--- Read what a group has finished, and how many marks its ledger in Postgres is known to have taken. With `count`, raise that.
+-- Read a group's oldest unfinished ID, and how many marks its Postgres ledger is known to have. `count` raises that
+-- number. Marks are explained in redis/consuming/ledger-watch.ts.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, count?, through?: that mark's }
 -- Returns  JSON { count, first?: the `through` of the first mark, need?: the oldest unfinished ID; absent if the group is }

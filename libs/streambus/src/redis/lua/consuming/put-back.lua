@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Make an entry that its reader will not offer unread again, with all later ones. Nothing changes if it has been admitted.
+-- Make an entry unread again, with all later ones, if its reader will not offer it. Admitted entries are left alone.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, consumer, id, reader, quiet?: wake nobody }
 --#include consuming/lib/alone

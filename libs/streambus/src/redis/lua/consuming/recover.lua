@@ -16,7 +16,7 @@ local function reply(result)
   return cjson.encode(result)
 end
 
--- Membership alone decides who holds an entry. This keeps idle times true, for XAUTOCLAIM and for people.
+-- Resets the idle times of the caller's entries, for XAUTOCLAIM and for operators. Only the lease decides ownership.
 local function renew()
   local ids, alive = {}, {}
   local idleMs = math.floor(request.leaseMs / 4)
@@ -29,7 +29,8 @@ local function renew()
 end
 
 local function claimStrays(members)
-  -- As of the first page, or entries that fall idle between two pages would be taken before their keys' earlier ones.
+  -- Measure idleness as of the first page. Otherwise an entry that turns idle between two pages could be claimed before
+  -- an earlier entry of its key.
   local before, idleMs = {}, digits(request.leaseMs + math.max(0, now - (request.since or now)))
   for _, row in ipairs(redis.call('XPENDING', K.stream, group, 'IDLE', idleMs, request.cursor, '+', PAGE)) do before[row[1]] = row end
   local cursor, claimed, deleted =
@@ -67,7 +68,7 @@ local function removeEmptyConsumers(members)
   end
 end
 
--- Retries, a back-off and leases end at times of Redis's clock. When that goes back, they go back with it.
+-- Retries, back-offs and leases end at times on Redis's clock. If that clock steps back, shift them back equally.
 local function followClock()
   local SLACK_MS = 1000
   local before, heldUntil = unpack(redis.call('HMGET', K.state, 'clock', 'heldUntil'))
@@ -80,7 +81,7 @@ local function followClock()
   end
   for name, record in pairs(toTable(redis.call('HGETALL', K.consumers))) do
     local sequence, expiry = string.match(record, '^(%d+) (%d+)$')
-    -- One that has been renewed since must not end early.
+    -- A lease that was renewed after the clock stepped back must not end early.
     if expiry - now > request.leaseMs then
       redis.call('HSET', K.consumers, name, sequence .. ' ' .. digits(math.max(expiry - stepMs, now + request.leaseMs)))
     end
@@ -88,7 +89,7 @@ local function followClock()
   shouldWake = true
 end
 
--- The next exchange finds that out too, and creates it.
+-- A missing group is left to the next exchange, whose caller creates it again.
 if not groupExists() then return reply({}) end
 followClock()
 
@@ -107,7 +108,7 @@ for name, record in pairs(members) do
   end
 end
 
--- What has only been read has not run, and must not pass for a stray.
+-- Entries that were read but never admitted have not run, and must not be taken for strays.
 putBackIf(request.leaseMs)
 local cursor = claimStrays(members)
 if cursor ~= '0-0' then return reply({ cursor = cursor }) end

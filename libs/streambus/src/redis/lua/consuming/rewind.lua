@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
--- Move a running group back, so that it reads all from there on again. Its consumers are fenced. What an operator has skipped
--- or cancelled stays so.
+-- Move a running group back to `cursor`, so that it reads every later entry again. Its consumers are fenced. Entries
+-- that an operator has skipped or cancelled do not run again.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, cursor, passed?: entries up to there }
 -- Returns  'set' | 'unfinished' (that would drop an earlier entry, or the group is gone; nothing written)

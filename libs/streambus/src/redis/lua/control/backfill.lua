@@ -1,6 +1,6 @@
 #!lua
--- One step of a backfill: give a group entries that it passed before their type was listed, and record how far that has
--- got. The type's record then says that the group has it from `from` on.
+-- One step of a backfill: queue entries that the group passed before it handled their type, and record the progress.
+-- After the last step, the type's record says that the group has had that type since `from`.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, type, since: the type's as the caller saw it, progress: likewise, or '', from, through, ids,
 --                 keys: for each ID its key if the group keeps order, or else '', ledgered }

@@ -22,7 +22,7 @@ if member then
   local following = waitingBehind(gate, 1)[1]
   if following then redis.call('ZADD', K.waitingGates, digits(idMs((readMember(following, gate)))), gate) else redis.call('ZREM', K.waitingGates, gate) end
   if wasFirst then
-    -- Whatever the key was waiting for, it was this entry's.
+    -- The key was waiting only on this entry's account (a retry, an unknown type or a rate limit), so end that wait.
     redis.call('ZREM', K.due, gate)
     redis.call('ZREM', K.suspects, gate)
     local holder = redis.call('HGET', K.gates, gate)

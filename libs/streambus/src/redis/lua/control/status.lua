@@ -6,7 +6,7 @@
 --#include consuming/lib/group
 --#include consuming/lib/info
 
--- Where Redis may not know the lag, entries are counted, up to this many or this much.
+-- Where Redis may not know the lag, the script counts entries itself, up to these limits.
 local MOST_COUNTED, MOST_BYTES, PAGE = 2000, 4194304, 50
 
 local function countAfter(cursor)
@@ -61,7 +61,7 @@ return cjson.encode({
   lag = lag,
   lagExact = lagExact,
   pending = pending[1] + redis.call('HLEN', K.lent),
-  -- A handed-back entry is both, and counts as pending.
+  -- A handed-back entry is both pending and waiting, and counts only as pending.
   waiting = math.max(0, redis.call('ZCARD', K.waiting) - redis.call('SCARD', K.handedBack)),
   dead = redis.call('ZCARD', K.dead),
   heldKeys = redis.call('ZCARD', K.held),

@@ -5,7 +5,7 @@
 -- Returns  { { name, keys as JSON }, … }, oldest first
 --#include lib/now
 
--- No claim lasts longer, so an end that is further off is from before the clock was set back.
+-- No claim lasts longer than this, so a later end time means that the clock has been set back.
 local LONGEST_MS = 30000
 local claims, now = KEYS[1], nowMs()
 

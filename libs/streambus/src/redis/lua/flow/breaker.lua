@@ -1,11 +1,11 @@
 #!lua flags=allow-oom
--- Note what a run has come to, or ask for the probe, and give the breaker's state.
+-- Record a run's outcome, or ask for the next probe, and return the circuit breaker's state.
 -- KEYS     flow, the events that have failed: each scored by how many rows of failures a success had ended by then
 -- ARGV[1]  JSON: a BreakerRequest (core/consuming/flow/ports.ts), and { failures, probeMs }
 -- Returns  JSON: a BreakerState
 --#include lib/now
 
--- The last probe's key is tried again only if no other has come forward in this time.
+-- The key of the last probe may probe again only if no other key has asked within this time.
 local OTHER_KEY_MS = 300
 local MOST_FAILED, FAILED_KEPT_MS = 10000, 86400000
 local flow, failed, request, now = KEYS[1], KEYS[2], cjson.decode(ARGV[1]), nowMs()
@@ -21,7 +21,7 @@ if request.action == 'close' or (request.succeeded and not state.since) then
   if request.succeeded then redis.call('HINCRBY', flow, 'recoveries', 1) end
 end
 
--- An event that has failed both before and after another's success is at fault itself, and tells nothing of an outage.
+-- If an event fails both before and after another event succeeds, the fault is its own and is no sign of an outage.
 local function failsAgain()
   local recoveries, earlier = tonumber(redis.call('HGET', flow, 'recoveries')) or 0, tonumber(redis.call('ZSCORE', failed, request.event))
   redis.call('ZADD', failed, recoveries, request.event)

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Have a stream give a group nothing for a while, and tell its idle consumers.
+-- Stop deliveries to a group on one stream for a while, and tell its idle consumers.
 -- KEYS     as consuming/lib/group lists them
 -- ARGV[1]  JSON { group, ms }
 --#include consuming/lib/group

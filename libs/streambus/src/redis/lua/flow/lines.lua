@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Count the keys in the first lines of a stream.
+-- Count the keys that wait in each tenant's line on one stream, for a limited number of lines.
 -- KEYS[1]  lines
 -- ARGV[1]  the most lines to look at
 -- Returns  { { tenant as JSON, keys }, … }

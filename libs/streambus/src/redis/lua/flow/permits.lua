@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
--- Take the reports of a rate limit's permits, and give out new ones. Each is scored by when its run started, or may at the
--- latest, so that the caller's own setting says when it leaves the window.
+-- Record which permits of a rate limit were used or returned, and grant new ones. A permit's score is when its run
+-- started (until reported: the latest that it may start), so the caller's own `perMs` decides when it expires.
 -- KEYS     flow, and for each request the permits of the group or of one tenant
 -- ARGV[1]  JSON { caller, name, max, perMs, permitMs, reason, requests: [PermitRequest (core/consuming/flow/ports.ts)] }
 -- Returns  JSON: for each request, how many permits and the ms until it is worth asking again. Permits are named `name` and
@@ -10,12 +10,12 @@
 
 -- How late the caller that has waited longest may be before others are served.
 local TURN_MS = 100
--- Callers that wait ask again this soon, so one that has gone soon loses its turn, whatever its limit was.
+-- Waiting callers ask again within this time, so a caller that has gone away soon loses its turn.
 local ASK_AGAIN_MS = 1000
--- So many permits may stay after they have left the window, which spares most requests two commands.
+-- With fewer permits than this, expired ones need not be removed, which saves most requests two commands.
 local FEW = 32
 local flow, call, now = KEYS[1], cjson.decode(ARGV[1]), nowMs()
--- One more, since `now` is rounded down.
+-- Add 1 ms, since `now` is rounded down.
 local startedAt, latestAt, expiry = digits(now + 1), digits(now + call.permitMs), digits(call.permitMs + call.perMs)
 local given, longestWaitMs = 0, nil
 
@@ -28,7 +28,7 @@ end
 local function countFree(permits, want)
   local count = redis.call('ZCARD', permits)
   if count < FEW and count + want <= call.max then return call.max - count end
-  -- These are from before Redis's clock went back.
+  -- Permits scored after `latestAt` date from before Redis's clock stepped back.
   place(permits, redis.call('ZRANGEBYSCORE', permits, '(' .. latestAt, '+inf'), digits(now))
   return call.max - count + redis.call('ZREMRANGEBYSCORE', permits, '-inf', digits(now - call.perMs))
 end

@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Say why a group starts less than it could.
+-- Say why a group is throttled: an open breaker, a back-off or a rate limit.
 -- KEYS     flow
 -- ARGV[1]  1 if it has a breaker    ARGV[2]  1 if some tenant's events stand in line
 -- Returns  { state, reason, since }, and for a breaker the next probe's time and 1 if no probe has failed lately; or nil

@@ -1,7 +1,7 @@
 --#include lib/ids
 
 -- What a stream's meta says of its archive, or nil if it has none. `onlyThrough` is the last ID that only the archive has.
--- Once the archive `decides` what the stream takes, `through` is the last entry that readers may see.
+-- `decides` means that appends commit in the archive first. Then `through` is the last entry that readers may see.
 local function readArchive(meta)
   local through, start, trimmedThrough, verifiedOn, added, hasForeign =
     unpack(redis.call('HMGET', meta, 'archivedThrough', 'archiveStart', 'trimmedThrough', 'verifiedOn', 'committedAdded', 'hasForeign'))

@@ -1,7 +1,7 @@
 --#include lib/entry
 
 -- Entries' fields, for a reply: for each entry the list of its fields, or just five values if it has the usual five.
--- That is a third as much to send and to parse as nested lists or JSON. redis/bodies.ts reads it.
+-- That is a third as much to send and to parse as nested lists or JSON. redis/log/bodies.ts reads it.
 local bodies, bodiesLength = {}, 0
 
 local function addBody(fields)

@@ -1,6 +1,6 @@
 --#include lib/chunks
 
--- A list of texts, given as `length` of them that each end in NUL, or without a length as JSON.
+-- Decodes a list of strings: `length` NUL-terminated strings, or a JSON array if `length` is nil.
 local function readTexts(text, length)
   if not length then return cjson.decode(text) end
   local parts = { struct.unpack(string.rep('s', math.min(length, CHUNK)), text) }

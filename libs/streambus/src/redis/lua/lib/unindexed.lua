@@ -1,7 +1,7 @@
 --#include lib/stream-info
 
--- Gives how many entries of a stream the index lacks, and how many were removed from outside the bus. The first are those
--- without a key and those of other programs, since the index has one field for each keyed entry that the bus wrote.
+-- Returns how many of a stream's entries the index lacks, and how many were removed from outside the bus. The index has
+-- one field per keyed entry that the bus wrote, so it lacks keyless entries and those of other programs.
 local function countUnindexed(stream, index, meta)
   local info = streamInfo(stream)
   local kept = info['entries-added'] - (tonumber(redis.call('HGET', meta, 'trimmed')) or 0)

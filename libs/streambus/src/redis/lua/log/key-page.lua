@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- Read a page of each of some keys' entries through the index, and perhaps a command's record.
+-- Read one page of entries for each given key through the index, and optionally a command's record.
 -- KEYS     stream, index, meta, dedup
 -- ARGV[1]  1 (oldest first) or -1    ARGV[2]  most entries of a page    ARGV[3]  a field of dedup, or ''
 -- ARGV[4…] each key, and its first version or 0 for the end to begin at

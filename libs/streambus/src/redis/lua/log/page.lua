@@ -16,7 +16,7 @@ local meta = redis.call('HMGET', KEYS[2], 'trimmed', 'trimmedThrough')
 local info = streamInfo(stream)
 local extent = {
   length = info.length, added = info['entries-added'], last = info['last-generated-id'],
-  -- archiving/lib/committed has 0-1 stand for none.
+  -- archiving/lib/committed writes 0-1 to mean that nothing was deleted.
   deleted = info['max-deleted-entry-id'] == '0-1' and '0-0' or info['max-deleted-entry-id'],
   first = info['first-entry'] and info['first-entry'][1] or nil, newest = info['last-entry'] and info['last-entry'][1] or nil,
   trimmed = tonumber(meta[1]) or 0, trimmedThrough = meta[2] or '0-0',

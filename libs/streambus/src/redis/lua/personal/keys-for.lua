@@ -14,7 +14,8 @@ for at = 2, #ARGV, 3 do
     id, record = ARGV[at + 1], ARGV[at + 2] .. ' ' .. subject
     redis.call('HSET', KEYS[1], 'subject ' .. subject, id, 'key ' .. id, record)
   elseif at == 2 and ARGV[1] == '1' then
-    -- Another connection may have written these keys unconfirmed, and WAIT reaches only to this one's last write.
+    -- Another connection may have written these keys without confirmation. WAIT covers only what precedes this
+    -- connection's last write, so write something.
     redis.call('HSET', KEYS[1], 'subject ' .. subject, id)
   end
   found[#found + 1], found[#found + 2] = id, record

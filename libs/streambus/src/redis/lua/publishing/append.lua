@@ -41,7 +41,7 @@ for call, size in ipairs(batch.sizes) do
   local name = conditional and tostring(call)
   local refused, mayComeAgain = append(done + 1, done + size, name and batch.expected[name], unchecked[call], batch.imported, name and batch.commands[name])
   if refused then refusals[tostring(call)] = refused end
-  -- The later calls must not overtake it, so the writer sends those again too.
+  -- Later calls must not overtake the refused one, so stop here. The writer sends them all again.
   if mayComeAgain then break end
   done = done + size
   if batch.instances and batch.instances[name] and not refused then listed[#listed + 1] = batch.instances[name] end

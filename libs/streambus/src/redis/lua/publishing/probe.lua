@@ -1,5 +1,5 @@
 #!lua
--- Nothing. Redis refuses a script without flags wherever it would refuse a write: when it is full, or a replica.
+-- Test whether Redis accepts writes, without writing: a full Redis or a replica refuses any script without flags.
 -- KEYS[1]  a key on the server in question
 -- Returns  1
 return 1

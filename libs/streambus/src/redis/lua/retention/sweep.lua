@@ -15,7 +15,7 @@ local ttlMs, restMs, now = tonumber(ARGV[2]), tonumber(ARGV[3]), nowMs()
 if redis.call('EXISTS', records) == 0 then return 'done' end
 
 local cursor, restingSince = string.match(redis.call('HGET', places, placeField) or '0 0', '^(%d+) (%d+)$')
--- Either way, so that a clock which was set back does not prolong the rest.
+-- The absolute value, so that a clock which was set back does not prolong the rest.
 if math.abs(now - restingSince) < restMs then return 'done' end
 
 local part = redis.call('HSCAN', records, cursor, 'COUNT', PART)
@@ -26,7 +26,7 @@ for i = 1, #found, 2 do
 end
 callEach('HDEL', records, expired)
 
--- A small hash comes whole, and needs no second look.
+-- HSCAN returns a small hash in one call, so it needs no second pass.
 local whole = cursor == '0' and part[1] == '0'
 local more = not whole and #expired >= WORTHWHILE_SHARE * #found / 2
 redis.call('HSET', places, placeField, part[1] .. ' ' .. (more and '0' or digits(now)))

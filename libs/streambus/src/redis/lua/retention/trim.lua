@@ -42,7 +42,7 @@ local function oldestNeed()
     need(groupNeed(stream, group, { unpack(KEYS, 3 * i + 2, 3 * i + 4) }, archive ~= nil), 'group ' .. group)
   end
   if archive or request.archived then
-    -- Projections read on in the archive, so only that has a need.
+    -- Projections can continue from the archive, so their needs are ignored and only the archive's counts.
     local seen = archive and nowMs() < (tonumber(redis.call('HGET', meta, 'trimUntil')) or 0)
     need(seen and nextId(archive.through) or '0-0', 'the archive')
     return oldest, neededBy
@@ -69,7 +69,7 @@ local function removable(oldest)
   return entries, 'budget'
 end
 
--- Only records that point at these very entries: another program's entry may claim any key and version.
+-- The index fields that point at exactly these entries. Another program's entry may claim any key and version.
 local function indexFieldsOf(entries)
   local candidates, expected, found = {}, {}, {}
   for _, entry in ipairs(entries) do
@@ -86,7 +86,7 @@ local function indexFieldsOf(entries)
   return found
 end
 
--- A group that is left behind in the archive knows its lag from how many entries it has passed.
+-- If trimming overtakes a group, record how many entries the group has passed, so that its lag can still be computed.
 local function noteLeftBehind(entries)
   local trimmed, through = unpack(redis.call('HMGET', meta, 'trimmed', 'trimmedThrough'))
   for i = 1, #request.groups do

@@ -4,7 +4,7 @@
 -- ARGV     the position's time and ID, the latest time, how many
 -- Returns  each ID and its time
 
--- By bytes, as the list has them. Lua's own order follows the server's locale.
+-- Compares by bytes, as the sorted set does. Lua's own string order follows the server's locale.
 local function isBefore(a, b)
   for at = 1, math.min(#a, #b) do
     if string.byte(a, at) ~= string.byte(b, at) then return string.byte(a, at) < string.byte(b, at) end
@@ -14,7 +14,7 @@ end
 
 local list, ms, id = KEYS[1], ARGV[1], ARGV[2]
 local first, last = redis.call('ZCOUNT', list, '-inf', '(' .. ms), redis.call('ZCOUNT', list, '-inf', ms)
--- The position's own ID may be gone, so its rank among those of its time is searched for.
+-- The position's own ID may be gone, so binary-search for its rank among the IDs with the same time.
 while first < last do
   local middle = math.floor((first + last) / 2)
   if isBefore(id, redis.call('ZRANGE', list, middle, middle)[1]) then last = middle else first = middle + 1 end

@@ -11,6 +11,6 @@ local stream = KEYS[1]
 local routed, cursor = unpack(redis.call('HMGET', KEYS[2], 'routed', 'cursor'))
 local need = routed and groupNeed(stream, ARGV[1], { KEYS[2], KEYS[3], KEYS[4] }, false)
 if not need then return nil end
--- What the group has finished need not be read, and most of it may be of other types.
+-- Skip the entries that the group has finished: they need no copying, and most may be of other types.
 local finished = redis.call('EXISTS', KEYS[5]) == 0 and (idBefore(cursor, need) and cursor or need ~= '0-0' and previousId(need))
 return { finished and idBefore(routed, finished) and finished or routed, streamInfo(stream)['last-generated-id'], nowMs() }

@@ -23,7 +23,7 @@ local time, count = string.match(redis.call('HGET', meta, 'lastSchedule') or '0-
 if tonumber(time) < now then time, count = digits(now), -1 end
 
 local receipts, dues, records, onces, tokens, announce = {}, {}, {}, {}, {}, false
--- By name, the member that has it now, or false; and the members that have lost theirs.
+-- `named` maps a name to the schedule that now has it, or false. `replaced` lists the schedules that lost their name.
 local named, replaced = {}, {}
 
 local function rename(name, member)
@@ -60,7 +60,7 @@ for at = 2, #ARGV, 5 do
   end
 end
 
--- The events go first: theirs is the one key whose type no read has checked.
+-- Write `events` first: no read has checked that Redis key's type, so a WRONGTYPE must come before any other write.
 callEach('HSET', events, records)
 callEach('ZADD', schedule, dues)
 callEach('HSET', once, onces)

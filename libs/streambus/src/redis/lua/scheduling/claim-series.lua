@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Claim the recurring events whose turn has come, by putting their turn off.
+-- Claim the recurring events that are due, by postponing their turn so that no other process takes them.
 -- KEYS     series, their turns
 -- ARGV     the time; their new turn; how many at most
 -- Returns  name, record, name, record, ..., earliest first

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Make the first schedules of one due time due now, and announce them.
+-- Make up to 1,000 schedules with the given due time due now, and announce them.
 -- KEYS     schedule
 -- ARGV[1]  the due time    ARGV[2]  the channel    ARGV[3]  the stream, as announcements name it
 -- Returns  how many

@@ -10,7 +10,7 @@ local MAX_BYTES = 1048576
 local schedule, due, limit = KEYS[1], ARGV[1], tonumber(ARGV[3])
 local first, last = redis.call('ZCOUNT', schedule, '-inf', '(' .. due), redis.call('ZCOUNT', schedule, '-inf', due)
 if ARGV[2] == '+' then first = last end
--- The position's own schedule may be gone, so its rank among those of its due time is searched for.
+-- The position's own schedule may be gone, so binary-search for its rank among the schedules with the same due time.
 while first < last do
   local middle = math.floor((first + last) / 2)
   local id = fromSortable(redis.call('ZRANGE', schedule, middle, middle)[1])

@@ -1,5 +1,5 @@
 #!lua
--- Point a name at a schedule, unless it leads to one in another stream that the caller has not cancelled yet.
+-- Point a name at a schedule, unless it points at a schedule in another stream that the caller has yet to cancel.
 -- KEYS     the name's key
 -- ARGV     the ID that the caller has cancelled, or ''; the new ID; how long to keep it, in ms
 -- Returns  the new ID once the name leads to its stream, or else the ID to cancel first

@@ -9,6 +9,6 @@ if redis.call('EXISTS', KEYS[1]) == 1 then
     if info[i] == 'entries-added' and info[i + 1] > 0 then return 'holds-events' end
   end
 end
--- No publisher believes in 0 partitions.
+-- Every publisher expects at least 1 partition, so 0 turns them all away.
 redis.call('HSET', KEYS[2], 'partitions', 0)
 return 'closed'

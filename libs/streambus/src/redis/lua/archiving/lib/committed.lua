@@ -2,12 +2,12 @@
 --#include lib/archive
 --#include lib/stream-info
 
--- Whether a stream that the archive decides still has all that it was given. It may have been deleted from outside.
+-- Whether a stream still has everything copied to it from the archive. Another program may have deleted it.
 local function isIntact(archive, info)
   return info['entries-added'] >= archive.added and not idBefore(info['last-generated-id'], archive.through)
 end
 
--- Takes back from every group what it has read beyond the archive's last entry.
+-- Moves every group that has read past the archive's last entry back to that entry.
 local function putGroupsBack(stream, archive)
   for _, row in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
     local group, after, lastRead = row[2], '(' .. archive.through, nil
@@ -21,8 +21,8 @@ local function putGroupsBack(stream, archive)
   end
 end
 
--- Moves what other programs have added to such a stream into its inbox, where it waits to be committed like any event.
--- The stream is then as it was, so the archive's next ID fits. Returns false if more are left, and none may be read yet.
+-- Moves entries that other programs have added into the stream's inbox, to be committed like any event, and resets the
+-- stream's last ID so that the archive's next ID fits. Returns false if more remain; the stream must not be read yet.
 local function setAside(stream, meta, inbox, archive)
   local MOST = 500
   local entries = redis.call('XRANGE', stream, '(' .. archive.through, '+', 'COUNT', MOST)

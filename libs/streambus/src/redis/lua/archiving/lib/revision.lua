@@ -1,12 +1,12 @@
 --#include consuming/lib/group
 
--- Each save of a group has a revision, '<count of saves> <random>'. `saving` has the last that the archive is known to have
--- taken as `saved`, and each that has been offered since.
+-- Each save of a group has a revision, '<count of saves> <random>'. In the `saving` hash, `saved` is the last revision
+-- that the archive is known to have, and there is an 'offer <revision>' field for each save begun since.
 local function countOf(revision)
   return tonumber(string.match(revision or '0', '^%d+'))
 end
 
--- Takes note that the archive has an offered save, and forgets the changes that it held.
+-- Records that the archive has stored an offered save, and drops that save's changes from `unsaved`.
 local function confirm(revision, offer)
   local listed, place = string.match(offer, '^(%d+) (.+)$')
   local removed = tonumber(redis.call('HGET', K.saving, 'removed')) or 0
@@ -21,7 +21,7 @@ local function confirm(revision, offer)
   redis.call('HSET', K.saving, 'saved', revision, 'savedEnd', listed, 'savedPlace', place)
 end
 
--- How the group in Redis stands to the revision that the archive has, which is nil for none: 'same', 'absent' from both,
+-- Compares the group in Redis with the archive's revision (nil for none). Returns 'same', 'absent' (from both),
 -- 'redis-behind' or 'archive-behind'.
 local function compareRevision(stored)
   if not groupExists() or redis.call('EXISTS', K.types) == 0 then return stored and 'redis-behind' or 'absent' end

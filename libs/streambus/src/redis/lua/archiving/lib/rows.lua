@@ -1,7 +1,7 @@
 --#include consuming/lib/gates
 --#include consuming/lib/surroundings
 
--- What a group has in any number is saved as rows. A row's name begins with its kind:
+-- A group's unbounded collections are saved as rows. A row's name begins with its kind:
 --   d<ID>       a dead letter: JSON { letter, holds, announce }
 --   l<field>    a record of the ledger: its time
 --   s<ID>       a stray: ''
@@ -41,7 +41,7 @@ local function requeue(id, gate, field, dueAt)
   if redis.call('HEXISTS', K.gates, gate) == 0 then redis.call('ZADD', K.due, 'GT', dueAt or digits(now), gate) end
 end
 
--- By kind: puts a row back, unless it is of an entry after the cursor. Dead letters come first, since they hold gates.
+-- By kind: restores a row, unless its entry is after the cursor. Dead letters come first, since they hold gates.
 local writeRow = {
   d = function(id, json, cursor)
     if idBefore(cursor, id) then return end
@@ -50,7 +50,7 @@ local writeRow = {
     bury(id, row.letter, row.holds)
   end,
   l = function(field, time) redis.call('HSET', K.ledger, field, time) end,
-  -- Its value is its key, which the caller has looked up.
+  -- The caller has replaced a stray's empty value with the entry's key.
   s = function(id, key, cursor)
     if not idBefore(cursor, id) then requeue(id, waitingGate(gateOf(key), id), request.ledgered and UNKNOWN_FIELD or '') end
   end,

@@ -3,17 +3,19 @@
 --#include consuming/lib/types
 --#include consuming/lib/unadmitted
 
--- Whether an offer is the group's next entries. One from the stream must still be pending to its reader at both ends.
+-- Whether an offer holds the group's next entries. If it was read from the stream, its first and last entries must
+-- still be pending to its reader.
 local function isNext(offer, cursor)
   local first = firstUnadmitted(cursor)
   if isBehindRedis(cursor) then return offer.after == cursor and not first end
   if offer.after or not first or first.id ~= offer.first or first.reader ~= request.consumer then return false end
-  -- Another program's entry is set aside, and its ID may go to an event. A read that overlaps the offer could then vouch for it.
+  -- A foreign entry is moved to the inbox, and an event may then get its ID. An overlapping read could make that ID
+  -- pending again, so that a stale offer would pass the check below.
   if archive and archive.decides and (idBefore(archive.through, offer.through) or (archive.hasForeign and offer.overlapped)) then return false end
   return offer.first == offer.through or ownerOf(offer.through) == request.consumer
 end
 
--- Gives a consumer all of its offer, unless an entry needs a look of its own, and says whether it has.
+-- The fast path: delivers the whole offer, unless some entry must be checked individually. Returns whether it did.
 local function admitWhole(offer, fields, records, isAlone)
   if not offer.types or offer.after or #fields > offer.room or anyCancelled or request.noAck or request.probe or request.mayRepeat then return false end
   for _, eventType in ipairs(offer.types) do
@@ -36,8 +38,8 @@ local function admitWhole(offer, fields, records, isAlone)
   return true
 end
 
--- Delivers, postpones or skips each offered entry in turn, while there is room. Gives how many it has dealt with, how many
--- of those the group does not handle, and the last one's ID.
+-- Delivers, postpones or skips each offered entry in turn, while there is room. Returns the number admitted, how many
+-- of them are of types that the group does not handle, and the last admitted ID.
 local function admitEach(offer, fields, records, status, isAlone)
   local ids, gates, types = cjson.decode(ARGV[2]), cjson.decode(ARGV[3]), cjson.decode(ARGV[5])
   local consumer, tracked, most = request.consumer, not request.noAck, delivered + offer.room
@@ -80,7 +82,7 @@ local function admitEach(offer, fields, records, status, isAlone)
   return admitted, unhandled, ids[admitted]
 end
 
--- Admits an offer that is the next, moves the cursor, and tells that in `status`.
+-- Admits an offer that has passed `isNext`, moves the cursor, and reports the result in `status`.
 local function admit(offer, status, isAlone)
   local fields = cjson.decode(ARGV[4])
   local records = request.ledgerMs and recordsOf(K.ledger, fields, request.aliases) or {}
@@ -95,7 +97,8 @@ local function admit(offer, status, isAlone)
   redis.call('HSET', K.state, 'cursor', status.cursor)
 end
 
--- Moves the group on as XREADGROUP would, had the entries been in Redis. `passed` counts them until the group is there again.
+-- Advances the group over archived entries, as XREADGROUP would if they were in Redis. `passed` counts the entries read
+-- until the group reaches those that Redis holds.
 local function passInArchive(from, status)
   local passed = tonumber(redis.call('HGET', K.state, 'passed')) or (from == '0-0' and archive.trimmed)
   local read = status.cursor == archive.onlyThrough and redis.call('HGET', K.meta, 'trimmed')

@@ -13,8 +13,8 @@ local function recordRunning(consumer, ids, gates, fields)
   callEach('HSET', K.ledger, marks)
 end
 
--- While a group has one consumer and nothing waits, that consumer keeps keys and business IDs apart by itself, and its gates and
--- ledger marks are not recorded. This begins or ends such a time, and must come before all other use of those in an exchange.
+-- While a group has one consumer and nothing waits, that consumer orders keys and detects repeats itself, so Redis
+-- records no gates or running marks. This enters or leaves that mode. Call it before an exchange uses either record.
 local function beAlone(isAlone, wasAlone)
   if isAlone and not wasAlone then
     redis.call('UNLINK', K.gates)

@@ -1,13 +1,13 @@
 --#include lib/aliases
 --#include consuming/lib/gates
 
--- How soon an entry is looked at again while another with its business ID runs.
+-- How soon to check an entry again while another entry with the same business ID (its twin) is running.
 local TWIN_RETRY_MS = 200
 
 -- What this exchange delivers. `batch` is also kept until the consumer has finished it, for `evict` and for a resend.
 local batchIds, batchGates, batchFields, delivered = {}, {}, {}, 0
 local batch = { at = now, ids = batchIds, gates = batchGates, fields = batchFields }
--- The ledger fields of this batch: as a set, and with what to write to each.
+-- This batch's ledger fields: `running` as a set, and `marks` as field and value pairs for HSET.
 local running, marks, marksSize = {}, {}, 0
 local anyCancelled = redis.call('EXISTS', K.cancelled) == 1
 
@@ -16,8 +16,8 @@ local function isRunning(id)
   return owner and (owner == request.consumer or redis.call('HEXISTS', K.consumers, owner) == 1)
 end
 
--- Judges an entry whose turn has come, new or waiting, by its ledger field and that field's record. Gives 'ended' if it is
--- cancelled or a duplicate, which is then counted; 'twin' while another with its business ID runs; or nil if it may run.
+-- Checks a new or waiting entry against its ledger record. Returns 'ended' if it is cancelled or a duplicate (and
+-- counts it), 'twin' while another entry with its business ID is running, or nil if it may run.
 local function judge(id, field, record)
   if anyCancelled and redis.call('SREM', K.cancelled, id) == 1 then
     drop(id, 'cancelled')
@@ -33,7 +33,7 @@ local function judge(id, field, record)
   end
 end
 
--- An entry that is not `tracked` runs at most once, so its business ID is spent before the handler runs.
+-- An entry that is not `tracked` runs at most once, so its business ID is recorded as done before the handler runs.
 local function deliver(id, gate, field, tracked)
   delivered = delivered + 1
   batchIds[delivered], batchGates[delivered], batchFields[delivered] = id, gate, field

@@ -2,9 +2,9 @@
 --#include consuming/lib/hand-back
 --#include consuming/lib/put-back
 
--- Spends an attempt of an entry whose consumer fell silent. Nobody knows which entry killed a process, so after a
--- second crash, or before its last attempt, an entry is a suspect: a process runs one suspect at a time, and only a
--- crash during such a run can make it dead. Returns whether it is.
+-- Counts an attempt for an entry whose consumer fell silent. Nobody knows which entry killed a process, so after a
+-- second crash, or before its last attempt, an entry becomes a suspect. A process runs one suspect at a time, and only
+-- a crash during such a run can make it a dead letter. Returns whether it is now dead, and its attempts.
 local function chargeCrash(id, gate, consumer, wasSuspect)
   local note = readNote(id)
   note.gate, note.attempts, note.crashes, note.reclaimed = gate, note.attempts + 1, (note.crashes or 0) + 1, true
@@ -56,7 +56,7 @@ local function evict(consumer, crashed)
         ids[#ids + 1] = id
         unmark(id, field)
       elseif redis.call('HGET', K.ledger, field) == '@' .. id and not ownerOf(id) then
-        -- It was deleted, and a claim has dropped it from the pending list.
+        -- The entry was deleted from the stream, and a claim has dropped it from the pending list.
         unmark(id, field)
         redis.call('HDEL', K.notes, id)
       end
@@ -73,7 +73,8 @@ local function evict(consumer, crashed)
   end
   openGates(own)
 
-  -- No batch names these: a script failed halfway, or a key was evicted. DELCONSUMER would drop them.
+  -- These pending entries are in no batch: a script failed halfway, or a Redis key was evicted. DELCONSUMER would drop
+  -- them, so they become strays.
   for id in pairs(pending) do
     if #claim(STRAYS, { id }) == 0 then reportLost(id) else redis.call('HSET', K.state, 'strays', 1) end
     changed('s', id)

@@ -2,8 +2,8 @@
 --#include consuming/lib/lines
 --#include consuming/lib/unstick
 
--- An entry is young for this long. After that it is late if the group has read on by GAP_MS, or is slow to take its turn.
--- What a backfill has given is late at any age.
+-- An entry is young for YOUNG_MS. After that it is late if the cursor is GAP_MS past it, or if the first due gate is
+-- OVERDUE_MS overdue. Backfilled entries are late at any age.
 local YOUNG_MS, GAP_MS, OVERDUE_MS = 2000, 1000, 250
 local MOST_CANDIDATES = 100
 local lateBeforeMs, youngFromMs, room = 0, now - YOUNG_MS, request.want
@@ -105,7 +105,7 @@ local function takeDue()
   takeGates(K.due, openLines(redis.call('ZRANGEBYSCORE', K.due, '-inf', digits(now), 'LIMIT', skipped, room), room), request.depth, false)
 end
 
--- Delivers from those of these gates that are due, and whose first entry has not run before.
+-- Delivers from each candidate gate that is due and whose first entry has not run before.
 local function takeUntried(candidates)
   local gates = {}
   for i, dueAt in ipairs(#candidates > 0 and redis.call('ZMSCORE', K.due, unpack(candidates)) or {}) do
@@ -115,8 +115,8 @@ local function takeUntried(candidates)
   takeGates(K.due, gates, request.depth, false)
 end
 
--- Delivers waiting entries whose turn has come, up to the request's `share`. Returns whether more may be stuck that this
--- consumer could read.
+-- Delivers waiting entries whose turn has come, up to the request's `share`. Returns whether there may be more stuck
+-- entries that this consumer can read.
 local function fetchWaiting(cursor)
   if redis.call('EXISTS', K.waitingGates, K.due, K.suspects, K.stuck) == 0 then return false end
   local firstDue, unstuck = tonumber(redis.call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]) or now, {}

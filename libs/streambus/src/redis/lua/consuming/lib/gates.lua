@@ -5,10 +5,11 @@ local DEAD_HOLDER = '!' -- followed by the dead letter's ID
 local STUCK_HOLDER = '?' -- followed by the type and schema that its first entry needs a process to know
 local LINE_HOLDER = '~' -- followed by its place in the line of a tenant that is at its rate limit
 
--- The ledger field of an entry that a process could not read. The first that can gives the entry back with the real one.
+-- The ledger field of an entry that a process could not decode. The first process that can decode the entry hands it
+-- back with the real field.
 local UNKNOWN_FIELD = '?'
 
--- A gate's name is printable ASCII, so it survives JSON whatever bytes the key has. No key gives no gate.
+-- A gate's name is printable ASCII, so it survives JSON whatever bytes the key has. An empty key means no gate.
 local function gateOf(key)
   if string.find(key, '[^!-~]') then return ' #' .. redis.sha1hex(key) end
   return key
@@ -49,8 +50,8 @@ local function readMember(member, gate)
   return fromSortable(string.sub(member, #gate + 2, stop - 1)), string.sub(member, stop + 1)
 end
 
--- Records gates' holders, given as a flat list of pairs. Redis searches a hash of up to 512 short values from end to end,
--- which for a large batch costs more than all else. One long value, if only in passing, has it build a table.
+-- Records gates' holders, given as a flat list of pairs. Redis searches a hash of up to 512 short values linearly,
+-- which dominates a large batch. Writing one long value, even briefly, makes Redis convert it to a hash table.
 local function holdGates(holders)
   local many = #holders > 32
   if many then redis.call('HSET', K.gates, ' ', string.rep('-', 100)) end
@@ -88,7 +89,7 @@ local function readNote(id)
   return json and cjson.decode(json) or { attempts = 0 }
 end
 
--- How a letter's member of `deadByKey` begins. One without a type was written without reading its entry.
+-- The prefix of a dead letter's member in `deadByKey`. It is '?' if the entry was never read, so its key is unknown.
 local function keyPrefix(letter)
   return (letter.type and '=' .. gateOf(letter.key or '') or '?') .. '\0'
 end

@@ -39,8 +39,8 @@ local function count(counter, amount)
   if amount > 0 then counts[counter] = (counts[counter] or 0) + amount end
 end
 
--- On an archived stream, `unsaved` lists the names of the group's rows that have changed since it was saved there.
--- archiving/lib/rows has those names. Its first may be EVERY_ROW.
+-- On an archived stream, `unsaved` lists the group's rows that have changed since its last save to the archive.
+-- archiving/lib/rows explains the row names. The list may begin with EVERY_ROW, which asks for a full save.
 local EVERY_ROW, MOST_UNSAVED = '*', 1000000
 local unsaved = {}
 
@@ -48,12 +48,12 @@ local function changed(kind, name)
   if archive then unsaved[#unsaved + 1] = kind .. name end
 end
 
--- The ledger is saved only where it says more than the archive's business IDs do.
+-- The ledger is saved only if it can hold something that the archive's own business IDs do not cover.
 local function savesLedger()
   return archive and (archive.hasForeign or redis.call('HEXISTS', K.state, 'savesLedger') == 1)
 end
 
--- How many names have ever been listed.
+-- How many names have ever been pushed to `unsaved`, including those removed since.
 local function unsavedEnd()
   return (tonumber(redis.call('HGET', K.saving, 'removed')) or 0) + redis.call('LLEN', K.unsaved)
 end

@@ -14,7 +14,7 @@ local function releaseByClaim(ids)
   return released
 end
 
--- Leaves entries pending without an owner and takes this delivery off their count. They are waiting already.
+-- Leaves entries pending without an owner, and takes this delivery off their count. They must be in `waiting` already.
 local function handBack(all)
   if #all == 0 then return end
   local ids, released = {}, 0

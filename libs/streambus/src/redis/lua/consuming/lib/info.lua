@@ -7,7 +7,7 @@ local function toTable(flat)
   return values
 end
 
--- This group's row of XINFO GROUPS, or nil. It costs as much as the stream has groups.
+-- This group's row of XINFO GROUPS, or nil. The cost grows with the number of groups on the stream.
 local function groupInfo()
   if redis.call('EXISTS', K.stream) == 0 then return nil end
   for _, row in ipairs(redis.call('XINFO', 'GROUPS', K.stream)) do

@@ -1,10 +1,10 @@
 --#include consuming/lib/gates
 
--- Gates whose first entries wait for a tenant's rate limit stand in that tenant's line, by ID. Only the line is in `due`, so
--- it costs the same however long it is. There it has this before its name, which is the tenant as JSON.
+-- Gates that wait for a tenant's rate limit queue in that tenant's line, by entry ID. Only the line itself is in `due`,
+-- so a long line costs no more than a short one. Its member there is LINE followed by the tenant as JSON.
 local LINE = ' ~'
 
--- Takes returned entries that have their `gate` and `tenant`. One without a delay leaves its line's time as it is.
+-- Adds returned entries' gates to their tenants' lines. An entry without `delayMs` leaves its line's due time as it is.
 local function joinLines(entries)
   local holders, members, delays = {}, {}, {}
   for i, entry in ipairs(entries) do
@@ -21,7 +21,7 @@ local function joinLines(entries)
   end
 end
 
--- Takes members of `due`, and gives gates: for a line, its first few, while there are fewer than `room`.
+-- Turns members of `due` into gates. A line yields its first few gates, as long as fewer than `room` are collected.
 local function openLines(due, room)
   local gates, pace = {}, request.pace or { size = room, everyMs = 0 }
   for _, name in ipairs(due) do

@@ -15,7 +15,7 @@ end
 
 -- The oldest ID that a group still needs: unread, pending, waiting or dead. It may err on the early side.
 --   keys  { state, waitingGates, dead }, as GroupKeys.need lists them
--- Of an `archived` stream it needs only its pending entries.
+-- On an `archived` stream the group needs only its pending entries.
 -- Gives the ID and the reason, or nil if the group has left no trace on this stream.
 local function groupNeed(stream, group, keys, archived)
   local oldest, reason

@@ -3,7 +3,7 @@
 
 local EVERYTHING = 1000000
 
--- Makes an entry that has only been read unread again, with all later ones. Whoever offers them now is refused.
+-- Makes a read but unadmitted entry unread again, along with all later ones. A later offer of them is refused.
 local function putBack(from)
   local cursor, ids = redis.call('HGET', K.state, 'cursor'), {}
   local after = isBehindRedis(cursor) and cursor or previousId(from)
@@ -14,7 +14,7 @@ local function putBack(from)
   shouldWake = true
 end
 
--- Puts back all that has only been read, if one such entry has been idle for this long, and is of the reader if one is named.
+-- Puts back all unadmitted entries if one of them has been idle for `idleMs`. An optional reader narrows that test.
 local function putBackIf(idleMs, ...)
   local cursor = redis.call('HGET', K.state, 'cursor')
   local first = cursor and firstUnadmitted(cursor)

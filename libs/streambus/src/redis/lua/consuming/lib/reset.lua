@@ -9,14 +9,14 @@ local function dropUnfinished()
   redis.call('HDEL', K.state, 'strays', 'passed')
 end
 
--- Makes the group go on after an ID. `passed` is how many entries the stream had been given up to there, if that is known.
+-- Creates the group at `cursor`. `passed` is how many entries the stream had received up to that ID, if known.
 local function placeAt(cursor, passed)
   redis.call('XGROUP', 'CREATE', K.stream, group, cursor, 'MKSTREAM', 'ENTRIESREAD', passed and digits(passed) or -1)
   redis.call('HSET', K.state, 'cursor', cursor)
   if passed and archive and archive.onlyThrough and idBefore(cursor, archive.onlyThrough) then
     redis.call('HSET', K.state, 'passed', digits(passed))
   end
-  -- From here on it gets every listed type, so no backfill may give those events too.
+  -- After `cursor` the group reads every listed type itself, so a backfill must not deliver those events too.
   for eventType, record in pairs(toTable(redis.call('HGETALL', K.types))) do
     local flags, since = string.match(record, '^(%a*) (.+)$')
     if idBefore(cursor, since) then redis.call('HSET', K.types, eventType, flags .. ' ' .. cursor) end

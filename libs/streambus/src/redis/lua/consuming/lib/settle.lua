@@ -21,7 +21,8 @@ local function settleDone(settlement)
   end
 end
 
--- Gives the delays of the gates that are about to open, and the gates that have found another holder instead.
+-- Settles entries that came back unfinished. Returns the delays of the gates that will open, and the gates that stay
+-- closed under a new holder (a dead letter, an unknown type or a tenant's line).
 local function settleReturned(returned, opened)
   local waiting, acknowledged, handedBack, delays, kept, limited = {}, {}, {}, {}, {}, {}
   for _, entry in ipairs(returned) do

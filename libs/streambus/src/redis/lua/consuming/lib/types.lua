@@ -9,7 +9,7 @@ local flagsOf = setmetatable({ [''] = '' }, {
   end,
 })
 
--- Whether an entry's key is in a payload that this process cannot read, so that no later entry is sure to be of another key.
+-- Whether an entry's key is inside a payload that this process cannot decode. Any later entry might then share the key.
 local function isStuck(eventType, gate, field)
   return field == UNKNOWN_FIELD and gate == '' and request.ordered and string.find(flagsOf[eventType] or '', 'k') ~= nil
 end

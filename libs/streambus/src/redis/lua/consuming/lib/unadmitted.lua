@@ -8,7 +8,7 @@ local function firstUnadmitted(after)
   while true do
     local row = redis.pcall('XPENDING', K.stream, group, '(' .. after, '+', 1)[1]
     if not row then return nil end
-    -- As core/background/process-name.ts makes names.
+    -- Matches the consumer names that core/background/process-name.ts makes.
     if string.find(row[2], '%-%d+%-%x%x%x%x%x%x%x%x$') then return { id = row[1], reader = row[2] } end
     after = row[1]
   end

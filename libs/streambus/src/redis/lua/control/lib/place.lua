@@ -1,7 +1,7 @@
 --#include consuming/lib/gates
 --#include consuming/lib/info
 
--- The member of `waiting` that stands for an entry, and its gate. `gate` is where to look beside the entry's own gate.
+-- Finds an entry's member of `waiting` and its gate. Tries `gate`, the gate in the entry's note, then its own gate.
 local function findWaiting(id, gate)
   for _, candidate in ipairs({ gate or '', readNote(id).gate or '', waitingGate('', id) }) do
     local prefix = candidate .. '\0' .. sortable(id)

@@ -10,7 +10,7 @@ local function keyMark(key)
   return string.sub(redis.sha1hex(key), 1, 8)
 end
 
--- A digest of personal data goes on with '.<key>.<values>'. Those values can be compared only under one key.
+-- With personal data, a digest ends in '.<key>.<values>'. The values are comparable only under the same encryption key.
 local function differs(earlier, digest)
   if earlier == digest or string.byte(digest) == 126 then return false end
   local earlierPayload, earlierKey, earlierValues = string.match(earlier, '^~?([^.]*)%.?([^.]*)(.*)$')
@@ -24,13 +24,13 @@ end
 --            A digest that begins with '~' matches any other of the same key.
 --   batch    { dedupMs, onces?, aliases?, expected?, commands? }, as publishing/append takes them
 --   coldOf   for an archived stream: gives the versions of the keys that the index lacks, as `coldVersions` does
--- Returns nil and those keys if that gives nil. Else `append`, to call for each run of events in turn, and `finish`,
--- which must follow and gives the receipts.
+-- Returns `append`, to call for each run of events in turn, and `finish`, to call last for the receipts. If `coldOf`
+-- returns nil, returns nil and the keys that the index lacks instead.
 local function openAppender(keys, events, batch, coldOf)
   local now, dedupMs, onces = nowMs(), batch.dedupMs, batch.onces or {}
   local hasOnces = next(onces) ~= nil
   local dedupFields, firsts, tokens = {}, {}, {}
-  -- Each key has a place, by which the others are lists. `changed` has its version as text.
+  -- `placeOf` maps a key to its position in the other four lists. `changed` holds a key's new version as text.
   local placeOf, headFields, versions, lastIds, changed = {}, {}, {}, {}, {}
   -- Whether any event may be a repeat. In most batches none is, and most checks can be left out.
   local seen, anyRepeat, keyCount, fieldCount = {}, hasOnces, 0, 0
@@ -80,7 +80,7 @@ local function openAppender(keys, events, batch, coldOf)
 
   local receipts, indexWrites, dedupWrites, onceWrites, dedupSize = {}, {}, {}, {}, 0
 
-  -- Whether a dedup record is of another key. Without a mark its entry tells, for as long as that is kept.
+  -- Whether a dedup record belongs to another key. If the record has no key mark, check its entry, while that exists.
   local function isOfOtherKey(record, key)
     local mark = string.match(record, ' #(%x+) ')
     if mark then return mark ~= keyMark(key) end
@@ -90,7 +90,8 @@ local function openAppender(keys, events, batch, coldOf)
     return firstKey ~= nil and key ~= '' and firstKey ~= key
   end
 
-  -- '<id> <version>' of the first event with each one's business ID, or '' where there is none. And whether there is such a gap.
+  -- For each event, '<id> <version>' of the first event with its business ID, or '' if none. Also returns whether any
+  -- event had none.
   local function firstsOf(from, to)
     local found, anyNew = {}, false
     for n = from, to do
@@ -181,7 +182,7 @@ local function openAppender(keys, events, batch, coldOf)
           end
         end
         if field ~= '' then
-          -- Without `expected` the key follows from the payload, so an equal digest vouches for it.
+          -- Without `expected` the key is derived from the payload, so an equal digest implies an equal key.
           local key, digest = events[at + 3], events[at + 6]
           local mark = key ~= '' and (expected or string.byte(digest) == 126) and ' #' .. keyMark(key) or ''
           local record = receipt .. mark .. ' ' .. digest
