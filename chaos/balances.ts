@@ -12,9 +12,12 @@ const JOB_PAUSE_MS = 500;
 /** Batches of 15 events, which would end inside an append, and time for reads between them. */
 const RATE = 150;
 
-/** All documents, from one call. */
+/** All documents, from one call that goes through the index. */
 export async function readBalances(app: INestApplicationContext, name: string): Promise<Record<string, Balance>> {
-  const { items } = await app.get(Projections).view<Balance>(name).list();
+  const { items } = await app
+    .get(Projections)
+    .view<Balance>(name)
+    .query({ orderBy: { pence: 'desc' } });
   return Object.fromEntries(items.map(({ id, value }) => [id, value]));
 }
 

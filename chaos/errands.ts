@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { INestApplicationContext } from '@nestjs/common';
-import { StreamBus } from 'nestjs-streambus';
+import { BusAdmin, StreamBus } from 'nestjs-streambus';
 import type pg from 'pg';
 import { until } from '../test/support/until.js';
 import { Posted, Reminded, TICK_MS, Ticked } from './app/errands.js';
@@ -41,19 +41,28 @@ async function post(bus: StreamBus, pool: pg.Pool, letter: number): Promise<void
   }
 }
 
-/** Keeps up schedules, a recurring event and the outbox. The function that it gives ends them, and waits for their events. */
+/** Imports a key's first two events, and then a file with those and a third. */
+async function importHistory(admin: BusAdmin, n: number): Promise<void> {
+  const lines = [1, 2, 3].map((version) =>
+    JSON.stringify({ topic: 'histories', type: 'noted', key: `h${n}`, version, data: { line: version } }),
+  );
+  for (const file of [lines.slice(0, 2), lines]) await insist(() => admin.importLines(file));
+}
+
+/** Keeps up schedules, a recurring event, the outbox and imports. The function that it gives ends them, and waits for their events. */
 export async function runErrands(app: INestApplicationContext, pool: pg.Pool, note: (note: Note) => void) {
   const bus = app.get(StreamBus);
   await pool.query('CREATE TABLE letters (letter int)');
   await insist(() => bus.repeat('tick', new Ticked(), { every: `${TICK_MS}ms`, missed: 'all' }));
   const ending = new AbortController();
   const reminders: Promise<void>[] = [];
-  const failed = (error: unknown) => note({ what: 'failed', call: 'a schedule', error: String(error) });
+  const failed = (call: string) => (error: unknown) => note({ what: 'failed', call, error: String(error) });
   async function keepUp(errand: (n: number) => unknown): Promise<void> {
     for (let n = 1; !ending.signal.aborted; n++) await Promise.all([errand(n), pause(PAUSE_MS)]);
   }
   const loops = [
-    keepUp((n) => reminders.push(remind(bus, note, n).catch(failed))),
+    keepUp((n) => reminders.push(remind(bus, note, n).catch(failed('a schedule')))),
+    keepUp((n) => n % 8 === 1 && importHistory(app.get(BusAdmin), n).catch(failed('an import'))),
     // It fails only if Postgres is away.
     keepUp((n) => post(bus, pool, n).catch(() => {})),
   ];

@@ -30,6 +30,7 @@ const flags = program
   .option('--archive', 'the topics are archived, with a window of 2 s')
   .option('--checkouts <n>', 'and until this many orders have gone through a saga', atLeast(1))
   .option('--losses <n>', 'and until Redis has lost its data this many times; implies --archive', atLeast(1))
+  .addOption(new Option('--everything', 'every feature is on').implies({ erasure: true, checkouts: 1, losses: 1 }))
   .addOption(new Option('--only-losses', 'no other fault strikes').implies({ losses: 20 }))
   .parse()
   .opts<

@@ -95,7 +95,10 @@ export async function readOutcome({
   }
   if (disposable) {
     const payloads = async (topic: string) => (await inArchive(topic)).map(({ data }) => JSON.parse(data));
+    const imports: Record<string, number[]> = {};
+    for (const { key, data } of await inArchive('histories')) (imports[key] ??= []).push(JSON.parse(data).line);
     outcome.errands = {
+      imports,
       reminders: (await payloads('reminders')).map(({ reminder }) => reminder),
       ticks: { dueAt: (await inArchive('ticks')).map((tick) => tick.occurred_at!.getTime()), everyMs: TICK_MS },
       letters: {

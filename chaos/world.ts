@@ -47,7 +47,7 @@ export async function startWorld(options: WorldOptions) {
   const disposable = options.losses !== undefined;
   const archive = disposable || Boolean(options.archive);
   // Smaller rounds come more often, so that each loss finds one under way even at a low rate.
-  const accountsEach = disposable ? 10 : 100;
+  const accountsEach = disposable && rate < 500 ? 10 : 100;
   const servers = await TOPOLOGIES[options.topology]();
   const postgres = await launchPostgres();
   const { partitions } = servers;

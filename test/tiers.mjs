@@ -3,7 +3,7 @@ export const LEFT_OUT = {
   all: [],
   // Those with child processes, clusters, packing, a browser or a compiler, the long property tests, and Postgres's own.
   quick: [
-    '(archive|browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|package|postgres|services|shop|tooling|topologies|views)/',
+    '(archive|browser|chaos|cli|compatibility|costs|cqrs|dashboard|docs|format|model|package|postgres|services|shop|tooling|topologies|views)/',
     'changing/marker',
     'consuming/(bounds|crashes|deploys|model|shutdown)',
     'event-store/(race|builds)',
@@ -28,7 +28,7 @@ export const LEFT_OUT = {
   ],
   // Those that bring their own servers, or give a server nothing to do that the others do not.
   servers: [
-    '(browser|chaos|cli|compatibility|core|costs|cqrs|dashboard|docs|fitting|package|postgres|shop|testing|tooling|topologies)/',
+    '(browser|chaos|cli|compatibility|core|costs|cqrs|dashboard|docs|fitting|model|package|postgres|shop|testing|tooling|topologies)/',
     'consuming/(bounds|priority|wiring)',
     'event-store/(race|builds)',
     'flow/kills',

@@ -43,6 +43,7 @@ export async function boot(
   const bus = StreamBusModule.forRoot({
     redis: cluster ? () => new Cluster(cluster, { natMap, lazyConnect: true }) : redis,
     namespace: 'chaos',
+    service: 'bank',
     ...(replicas > 0 && { durability: { replicas } }),
     logger: false,
     topics: { payments: { ...kept, partitions }, wallets: kept, transfers: kept },

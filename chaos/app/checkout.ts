@@ -11,6 +11,7 @@ import {
   StartOn,
   StreamBus,
 } from 'nestjs-streambus';
+import { IS_RENAMED } from './domain.js';
 import { SHIPPING_MS } from '../history.js';
 
 /** What the saga publishes has no business ID, so that a second copy would be stored. */
@@ -56,8 +57,12 @@ export class Checkout {
   }
 }
 
-/** One order in ten cannot be shipped, and stays held behind its dead letter. */
-@ConsumerGroup('partners', options)
+/** One order in ten cannot be shipped, and stays held behind its dead letter. An order's last digit is its tenant. */
+@ConsumerGroup(IS_RENAMED ? 'suppliers' : 'partners', {
+  ...options,
+  ...(IS_RENAMED && { formerly: 'partners' }),
+  rateLimit: { max: 2, per: '100ms', by: ({ order }: Order) => order.at(-1) },
+})
 export class Partners {
   constructor(@Inject(StreamBus) private readonly bus: StreamBus) {}
 

@@ -4,8 +4,16 @@ import { Aggregate, Apply, EventType, Projection, type ProjectionContext } from 
 import { postgresProjectionStore } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 
+/** About half of the processes are a build that has renamed a type and a group, as in a rolling deploy that never ends. */
+export const IS_RENAMED = Math.random() < 0.5;
+
 /** An account's nth payment, which is for n pence. */
-@EventType('paid', { topic: 'payments', key: 'account', businessId: ({ account, n }) => `${account}/${n}` })
+@EventType(IS_RENAMED ? 'payment.made' : 'paid', {
+  topic: 'payments',
+  key: 'account',
+  businessId: ({ account, n }) => `${account}/${n}`,
+  formerly: IS_RENAMED ? ['paid'] : [],
+})
 export class Paid {
   @IsString() account: string;
   @IsInt() n: number;
@@ -37,6 +45,9 @@ export class Wallet {
     this.draws.set(command, n);
   }
 }
+
+/** Each publisher's first ten accounts. To note every reader's sight of every payment would limit the rate. */
+export const isWatched = (account: string) => /\.\d$/.test(account);
 
 /** A pod sets `saw`, to note what its readers are given. */
 export const watcher: { saw?: (reader: string, event: Paid, id: string) => void } = {};

@@ -53,10 +53,12 @@ class Balances {
   }
 }
 
-@Projection('balances', { commutative: true, lease: '2s' })
+const options = { commutative: true, lease: '2s', indexes: [['pence']] };
+
+@Projection('balances', options)
 class BalancesInRedis extends Balances {}
 
-@Projection('balances-in-postgres', { commutative: true, lease: '2s', store: postgresProjectionStore(pg.Pool) })
+@Projection('balances-in-postgres', { ...options, store: postgresProjectionStore(pg.Pool) })
 class BalancesInPostgres extends Balances {}
 
 export const BALANCES = { balances: BalancesInRedis, 'balances-in-postgres': BalancesInPostgres };

@@ -15,7 +15,7 @@ import { historyWriter } from '../history.js';
 import { boot, type Setting } from './boot.js';
 import { Checkout, Partners } from './checkout.js';
 import { readCustomers } from './customers.js';
-import { Paid, PROJECTIONS, watcher } from './domain.js';
+import { isWatched, Paid, PROJECTIONS, watcher } from './domain.js';
 import { shipping } from './flow.js';
 import { BALANCES } from './money.js';
 import { loadWallets, observePayments } from './readers.js';
@@ -35,7 +35,8 @@ const note = historyWriter(setting.history);
 const options = { lease: '2s', retry: { attempts: 100, delay: '10ms', maxDelay: '100ms' } };
 const progress: Progress = { handledAt: 0, observedAt: 0, newest: [] };
 let changed = false;
-if (setting.disposable) watcher.saw = (reader, { account, n }, id) => note({ what: 'saw', reader, account, n, id });
+if (setting.disposable)
+  watcher.saw = (reader, { account, n }, id) => isWatched(account) && note({ what: 'saw', reader, account, n, id });
 
 /** Some runs take a while, so that faults find work under way, and some fail. */
 async function misbehave(signal: AbortSignal): Promise<void> {

@@ -1,7 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { EventStore, StreamBus } from 'nestjs-streambus';
 import type { Note } from '../history.js';
-import { Paid, Wallet, walletOfTheMoment } from './domain.js';
+import { isWatched, Paid, Wallet, walletOfTheMoment } from './domain.js';
 import { unlessOutage } from './insist.js';
 
 /** Loads the wallet that the publishers are drawing on, again and again. */
@@ -20,7 +20,7 @@ export async function loadWallets(store: EventStore, note: (note: Note) => void)
 /** An error ends the process, which fails the run. */
 export function observePayments(bus: StreamBus, note: (note: Note) => void, onEach: () => void): void {
   bus.observe(Paid).subscribe(({ id, event: { account, n } }) => {
-    note({ what: 'observed', pid: process.pid, account, n, id });
+    if (isWatched(account)) note({ what: 'observed', pid: process.pid, account, n, id });
     onEach();
   });
 }

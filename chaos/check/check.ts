@@ -47,7 +47,7 @@ export interface Verdict {
   erasures: number;
   checkouts?: { shipped: number; refunded: number };
   /** How many events each has published. */
-  errands?: { schedules: number; recurring: number; outbox: number };
+  errands?: { schedules: number; recurring: number; outbox: number; imports: number };
   transfers: Transfers['counts'];
   balances: Balances['counts'];
   violations: { promise: string; detail: string }[];
@@ -118,8 +118,13 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   };
 }
 
-function countsOf({ reminders, ticks, letters }: ErrandsDone): Verdict['errands'] {
-  return { schedules: reminders.length, recurring: ticks.dueAt.length, outbox: letters.published.length };
+function countsOf({ reminders, ticks, letters, imports }: ErrandsDone): Verdict['errands'] {
+  return {
+    schedules: reminders.length,
+    recurring: ticks.dueAt.length,
+    outbox: letters.published.length,
+    imports: Object.keys(imports).length,
+  };
 }
 
 function checkCheckouts(

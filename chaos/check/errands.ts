@@ -1,15 +1,17 @@
 import type { Note } from '../history.js';
 import type { Report } from './runs.js';
 
-/** What schedules, the recurring event and the outbox have published, each in order. */
+/** What schedules, the recurring event, the outbox and imports have published, each in order. */
 export interface ErrandsDone {
   reminders: number[];
+  /** By key: the numbers of its lines, which are 1 to 3. */
+  imports: Record<string, number[]>;
   /** The occurrences' due times, and the time between two. */
   ticks: { dueAt: number[]; everyMs: number };
   letters: { committed: number[]; published: number[] };
 }
 
-/** Follows the schedules through a history, and judges them, the recurring event and the outbox. */
+/** Follows the schedules through a history, and judges them and the other errands. */
 export class Errands {
   private readonly fates = new Map<number, 'scheduled' | 'cancelled' | 'perhaps cancelled'>();
 
@@ -19,7 +21,7 @@ export class Errands {
     if ('reminder' in note) this.fates.set(note.reminder, note.what);
   }
 
-  finish({ reminders, ticks: { dueAt, everyMs }, letters: { committed, published } }: ErrandsDone): void {
+  finish({ reminders, imports, ticks: { dueAt, everyMs }, letters: { committed, published } }: ErrandsDone): void {
     const fired = new Set<number>();
     for (const reminder of reminders) {
       if (fired.has(reminder)) this.report('schedule', `reminder ${reminder} fired twice`);
@@ -32,6 +34,8 @@ export class Errands {
     }
     const tick = dueAt.findIndex((at, place) => at !== dueAt[0]! + place * everyMs);
     if (tick >= 0) this.report('schedule', `the tick of ${dueAt[tick]} follows that of ${dueAt[tick - 1]}`);
+    for (const [key, lines] of Object.entries(imports))
+      if (lines.join() !== '1,2,3') this.report('import', `${key} has the lines ${lines.join()}`);
     const longer = committed.length > published.length ? committed : published;
     const at = longer.findIndex((_, place) => committed[place] !== published[place]);
     if (at >= 0) this.report('outbox', `letter ${published[at]} was published in the place of ${committed[at]}`);

@@ -31,6 +31,7 @@ const saw = (reader: string, id: string): Note => ({ what: 'saw', reader, accoun
 const reminder = (n: number, ...fates: ('cancelled' | 'perhaps cancelled')[]): Note[] =>
   ['scheduled' as const, ...fates].map((what) => ({ what, reminder: n }));
 const errands = {
+  imports: { h1: [1, 2, 3] },
   reminders: [1],
   ticks: { dueAt: [10, 20], everyMs: 10 },
   letters: { committed: [1, 2], published: [1, 2] },
@@ -152,6 +153,7 @@ it.each<[string, Partial<Outcome>, string]>([
   ['a command stored twice', { wallets: draws(['x', 1], ['x', 2]) }, 'doubled'],
   ['a decision from a stale state', { wallets: draws(['x', 1], ['y', 1]) }, 'aggregate'],
   ['an entry that only Redis has', { uncommitted: ['payments 3-0'] }, 'uncommitted'],
+  ['a line that is imported twice', { errands: { ...errands, imports: { h1: [1, 2, 2, 3] } } }, 'import'],
   ['a schedule that fires twice', { errands: { ...errands, reminders: [1, 1] } }, 'schedule'],
   ['an occurrence that is missed', ticks(10, 30), 'schedule'],
   ['an occurrence that comes twice', ticks(10, 10, 20), 'schedule'],

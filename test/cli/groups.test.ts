@@ -1,5 +1,7 @@
 import { expect, it } from '@jest/globals';
+import { BusAdmin } from 'nestjs-streambus';
 import { startApp } from '../support/app.js';
+import { cliOf } from '../support/cli.js';
 import { Paid, paid, Refunded } from '../support/events.js';
 import { aborted, figuresOf, group } from '../support/groups.js';
 import { until } from '../support/until.js';
@@ -44,4 +46,16 @@ it('backfills a new type, removes it again, and then removes the group', async (
   expect((await json('status')).value.groups).toMatchObject([{ types: ['paid'] }]);
   expect((await json('group remove billing --yes')).code).toBe(0);
   expect((await json('status')).value.groups).toEqual([]);
+});
+
+it('says what a removal loses, also if a renamed group is given by its first name', async () => {
+  const providers = [
+    group('invoicing', { formerly: 'billing', retry: { attempts: 1 } }, () => Promise.reject(new Error('No'))),
+  ];
+  const { bus, get, close, namespace } = await startApp({ providers });
+  await bus.publish(paid('A'));
+  await until('it is dead', async () => (await get(BusAdmin).deadLetters('invoicing')).length === 1);
+  await close();
+  const { code, stderr } = await cliOf(namespace).run('group remove billing');
+  expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining('1 dead letter') });
 });

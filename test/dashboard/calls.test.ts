@@ -70,3 +70,12 @@ it('makes one diagnosis for ten pages', async () => {
   expect(new Set(answers.map(({ status }) => status))).toEqual(new Set([200]));
   expect(Number(/command\|info:calls=(\d+)/.exec(await redis.info('commandstats'))![1])).toBeLessThan(3);
 });
+
+it('finds a held key that only another program has written', async () => {
+  const providers = [group('billing', {}, () => Promise.reject(new PermanentError('No')))];
+  const { origin, namespace, admin } = await mountDashboard({ unprotected: true }, { providers });
+  await connect().xadd(`${namespace}:payments`, '*', 'type', 'paid', 'data', JSON.stringify(paid('till 7')));
+  await until('it is dead', async () => (await admin.deadLetters('billing')).length === 1);
+  const { body } = await call(`${origin}/streambus`, 'GET search', { topic: 'payments', text: 'till 7' });
+  expect(body.traces).toEqual(['till 7']);
+});

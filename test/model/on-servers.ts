@@ -162,7 +162,11 @@ export class OnServers {
       try {
         return await call(pod);
       } catch (error: any) {
-        if (!this.outside.mayRepeat || ![...OUTAGES, ...also].includes(error.code) || Date.now() > end) throw error;
+        // Just after a rename, an old file can know only the group's former name.
+        const passes =
+          [...OUTAGES, ...also].includes(error.code) ||
+          /has no (group|saga) "(invoicing|purchase)"/.test(error.message);
+        if (!this.outside.mayRepeat || !passes || Date.now() > end) throw error;
         this.repeated = true;
       }
     }

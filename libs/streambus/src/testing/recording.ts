@@ -37,6 +37,8 @@ export class Recording implements EventSink, MomentReader, Observers {
   /** By the names that `businessNameOf` and `uniqueNameOf` give. */
   private readonly firsts: Remembered<Recorded>;
   private readonly commands: Remembered<StoredCommand>;
+  /** Set while a call's events are compared with their first publish. Later calls wait, so that they keep their order. */
+  private comparing: Promise<void> | undefined;
   private readonly histories = new Map<string, Recorded[]>();
 
   constructor(readonly env: OfflineEnv = offlineEnv()) {
@@ -49,15 +51,25 @@ export class Recording implements EventSink, MomentReader, Observers {
 
   async append(events: readonly EncodedEvent[], conditions: AppendConditions = {}): Promise<Receipt[]> {
     if (events.length === 0) return [];
+    while (this.comparing) await this.comparing;
     if (events.some(({ topic }) => topic !== events[0]!.topic) || conditions.reportsStored)
       return this.appendByTopic(events, conditions);
     const refusal = this.refusalOf(events, conditions);
     if (refusal) {
       const firsts = events.map((event) => this.firsts.get(businessNameOf(event)));
       const entries = firsts.map((first) => first && (async () => first.fields));
-      const mayRepeat = refusal.reason === 'changed' && firsts[refusal.event];
-      const repeats = mayRepeat && (await asRepeats(events, entries, this.env.personal));
-      if (repeats) return this.append(repeats, conditions);
+      if (refusal.reason === 'changed' && firsts[refusal.event]) {
+        let release!: () => void;
+        this.comparing = new Promise((resolve) => (release = resolve));
+        let repeats: EncodedEvent[] | undefined;
+        try {
+          repeats = await asRepeats(events, entries, this.env.personal);
+        } finally {
+          this.comparing = undefined;
+          release();
+        }
+        if (repeats) return this.append(repeats, conditions);
+      }
       throw refusalError(refusal, { events, ...conditions }, { name: events[0]!.topic });
     }
     const receipts = events.map((event) => {

@@ -3,6 +3,7 @@ import { relative, roughly } from '../../core/reporting/duration.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { BackfillOptions } from '../../ops/groups/backfill.js';
 import type { PageQuery } from '../../ops/groups/paging.js';
+import { RecordedGroup } from '../../ops/groups/recorded-group.js';
 import { clip, paragraphs, table } from '../format.js';
 import { withProgress } from '../progress.js';
 import type { Session } from '../session.js';
@@ -149,7 +150,9 @@ function addRemovals(program: Command, session: Session): void {
     'Remove an abandoned group, so that it stops holding retention back. Its ledger and dead letters go too. Refused while a process runs it.',
     ['group remove old-mailer'],
   ).action(async (group: string) => {
-    const rows = (await session.admin.status()).groups.filter(({ name }) => name === group);
+    // A renamed group also answers to its first name.
+    const found = await RecordedGroup.find(session.admin.env, group);
+    const rows = (await session.admin.status()).groups.filter(({ name }) => name === found.name);
     const unfinished = rows.reduce((sum, row) => sum + row.lag + row.pending + row.waiting, 0);
     const dead = rows.reduce((sum, row) => sum + row.dead, 0);
     const losses = `${plural(unfinished, 'unfinished event')} and ${plural(dead, 'dead letter')}`;

@@ -42,8 +42,8 @@ async function holdersOf(env: BusEnv): Promise<Holder[]> {
       },
     );
   }
-  for (const { name, targets } of await RecordedGroup.list(env)) {
-    const keys = targets.map(({ stream }) => groupKeys(stream, name));
+  for (const { name, storedAs, targets } of await RecordedGroup.list(env)) {
+    const keys = targets.map(({ stream }) => groupKeys(stream, storedAs));
     holders.push(
       {
         what: `the ledger of "${name}"`,
