@@ -116,6 +116,7 @@ describe.each(Object.entries(STORES))('%s', (_, start) => {
     const cases: [keys: any, events: object[], code: string, remedy: RegExp][] = [
       [{ a: [Wallet, 'a'], b: [Account, 'b'] }, [first], 'INVALID_CONFIG', /in one topic, or use a saga/],
       [keysOf('a', 'b'), [first, new Moved('c', 1)], 'INVALID_EVENT', /"c", which was not loaded.*add that key/],
+      [{ from: [Wallet, 'a'], to: [Wallet, ''] }, [first], 'INVALID_EVENT', /The key for "to" is empty/],
       [keysOf('a', 'b'), [first, new Frozen()], 'INVALID_EVENT', /give its @EventType a "key"/],
       [keysOf('a', 'b'), [first, paid('a')], 'INVALID_EVENT', /belongs to topic "payments"/],
       [keysOf('a', 'b'), [first, new Moved('b', 0.5)], 'INVALID_EVENT', /At index 1/],

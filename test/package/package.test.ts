@@ -8,7 +8,7 @@ import { projectRoot } from '../support/child.js';
 import { freshDatabase } from '../support/postgres.js';
 import { until } from '../support/until.js';
 import { appWithPeers, lowestPeers, newApp, type Setup, shellIn, temporaryFolder } from './new-app.js';
-import { followTutorial } from './tutorial.js';
+import { followReadme, followTutorial } from './tutorial.js';
 
 const SLOW_MS = 600_000;
 const TOKEN = 'a-token-for-the-dashboard';
@@ -155,9 +155,10 @@ it(
 );
 
 it(
-  'does what the tutorial says',
+  'does what the README and the tutorial say',
   async () => {
     const folder = await newApp(tarball, { nest: 12, type: 'module', compiler: 'tsc', platform: 'express' });
+    expect(await followReadme(folder)).toContain('Invoicing A1');
     const apps = await followTutorial(folder);
 
     const receipts = () => apps.flatMap(({ stdout }) => stdout.match(/(?<=Sent receipt )\w+/g) ?? []);

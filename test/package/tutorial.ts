@@ -8,6 +8,20 @@ import { shellIn } from './new-app.js';
 
 const EVENT_ID = /wallets\/\d+-\d+/;
 
+/** Writes the README's two files into a Nest project, runs it, and gives what it prints up to its first handled event. */
+export async function followReadme(folder: string): Promise<string> {
+  const [{ url }, port] = await Promise.all([startRedis(), freePort()]);
+  const { run, start } = shellIn(folder, { PORT: String(port) });
+  for (const { lang, text } of tokensOf('README.md', 'code'))
+    if (lang?.startsWith('ts'))
+      writeFileSync(join(folder, /^\/\/ (\S+)/.exec(text)![1]!), text.replace(/redis:\/\/[^']+/, url));
+  await run('npm', 'run', 'build');
+  const app = start('node', 'dist/main.js');
+  await until('it has handled an event', () => app.stdout.includes('Invoicing'));
+  await app.kill();
+  return app.stdout;
+}
+
 /** Follows the tutorial's code blocks in a Nest project, and gives the applications that they have started. */
 export async function followTutorial(folder: string): Promise<Child[]> {
   const [{ url }, first, second] = await Promise.all([startRedis(), freePort(), freePort()]);

@@ -71,11 +71,11 @@ export function addSagaCommands(program: Command, session: Session): void {
     'saga show checkout A1',
   ]).action(async (saga: string, id: string) => {
     const instance = await session.admin.sagaInstance(saga, id);
-    const { startedAt, ended, stuck, steps, unhandled } = instance;
+    const { startedAt, ended, waiting, stuck, steps, unhandled } = instance;
     await session.print(instance, () =>
       paragraphs(
         grid([
-          ['Instance', `${id}, ${ended ? 'ended' : 'open'}`],
+          ['Instance', `${id}, ${ended ? 'ended' : waiting ? 'not started' : 'open'}`],
           ['Started', `${startedAt} (${relative(startedAt)})`],
           ['Deadlines', deadlinesOf(instance)],
           ...(stuck ? [['Stuck', stuck.reason]] : []),

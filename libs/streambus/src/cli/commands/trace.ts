@@ -28,7 +28,8 @@ export function addTrace(program: Command, session: Session): void {
 function render(trace: Trace, payloads = false): string {
   const { topic, key, events, foundByBusinessId, earlier } = trace;
   if (events.length === 0) return plainText(`Topic "${topic}" has no events with the key or business ID "${key}".`);
-  const found = foundByBusinessId === undefined ? '' : `, found by the business ID "${foundByBusinessId}"`;
+  const kind = events.some(({ businessId }) => businessId === foundByBusinessId) ? 'business ID' : 'command ID';
+  const found = foundByBusinessId === undefined ? '' : `, found by the ${kind} "${foundByBusinessId}"`;
   return paragraphs(
     plainText(`Key "${key}" in ${topic}${found}: ${plural(Math.max(trace.version, events.length), 'event')}`),
     ...events.map((event) => renderEvent(event, payloads)),

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { isSealed, sealsOf } from '../events/personal-fields.js';
 import type { Clock } from '../time/clock.js';
-import { configError, StreamBusError } from '../errors.js';
+import { configError, StreamBusError, quote } from '../errors.js';
 import { EntryDecoder, unreadable } from '../events/decode.js';
 import type { EventMeta } from '../events/entry.js';
 import { payloadOf, readEnvelope } from '../events/envelope.js';
@@ -224,6 +224,9 @@ export class EventStore {
     options: ExecuteOptions = {},
   ): Promise<Receipt[]> {
     const names = Object.keys(keys ?? {});
+    // Here, so that an error can say which of the keys is at fault.
+    for (const [name, given] of Object.entries(keys ?? {}))
+      if (Array.isArray(given)) toKey(given[1], `key for ${quote(name)}`);
     const byName = (values: unknown[]) => Object.fromEntries(names.map((name, place) => [name, values[place]]));
     const decideAll = (loaded: readonly Folded[]) =>
       decide(

@@ -81,7 +81,7 @@ export function* checkSagas({ sagas = [], nowMs, status }: Facts): Generator<Fin
         cause: `saga-${state}`,
         about: { kind: 'saga', name },
         message: `Saga "${name}" has ${count} ${state}, such as ${quote(instances[0]!.id)}. ${why}`,
-        remedy: `streambus saga list ${name} --${state}, and then redrive, "saga deadline" or "saga end"`,
+        remedy: `streambus saga list ${name} --${state}, and then redrive, skip, "saga deadline" or "saga end"`,
         pageRemedy: 'Open each, and redrive its step, move its deadline or end it.',
       };
     };

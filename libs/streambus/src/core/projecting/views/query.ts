@@ -73,7 +73,10 @@ const range = z
   });
 // Undefined is refused: leaving the condition out would give everyone's documents.
 const condition = z.union([z.string().max(16_384), z.number(), z.boolean(), z.null(), dateAsText, range], {
-  error: 'expected text, a finite number, a boolean, a Date, null, or a range with gt, gte, lt or lte',
+  error: ({ input }) =>
+    input === undefined
+      ? 'expected a value, but it is undefined. To match any value, leave the property out'
+      : 'expected text, a finite number, a boolean, a Date, null, or a range with gt, gte, lt or lte',
 });
 
 // A record's schema would drop a property named `__proto__`, and its condition with it.
