@@ -46,9 +46,11 @@ export async function makeCall(app: App, call: Call, context: CallContext): Prom
     case 'outbox':
       return context.transaction(call.commit, (tx) => bus.publishAll(call.payments.map(paid), { tx }));
     case 'schedule soon':
-      return void (await bus.schedule(paid(call.payment), { delay: 30 }));
+      await bus.schedule(paid(call.payment), { delay: 30 });
+      return undefined;
     case 'schedule later':
-      return void (await bus.schedule(paid(call.payment), { delay: '1h', name: call.name }));
+      await bus.schedule(paid(call.payment), { delay: '1h', name: call.name });
+      return undefined;
     case 'cancel':
       return bus.cancel({ name: call.name });
     case 'order':

@@ -3,12 +3,9 @@ import { answerOf, appOf, makeCall, refusalOf, stateOf } from './calls.js';
 import { stalling } from './facts.js';
 import { lookAtApp, same } from './look.js';
 import { Model } from './model.js';
-import type { Taken } from './on-servers.js';
+import type { Taken } from './run.js';
 import { Outside } from './outside.js';
-import type { Build, Call } from './scenario.js';
-
-/** The kit has one build for its whole life, and no operator for projections. */
-const LEFT_OUT = ['deploy', 'replay', 'rebuild', 'rollback', 'repair'];
+import { type Build, isCall } from './scenario.js';
 
 export async function runOnKit(build: Build, taken: Taken[]): Promise<void> {
   const outside = new Outside();
@@ -59,11 +56,14 @@ export async function runOnKit(build: Build, taken: Taken[]): Promise<void> {
       case 'read':
         return same('the load', await stateOf(app, step.wallet), (expected as any).result.state);
       default: {
-        if (LEFT_OUT.includes(step.do)) return;
-        const answer = await makeCall(app, step as Call, {
+        // The kit has one build for its whole life, and no operator for projections.
+        if (!isCall(step)) return;
+        const answer = await makeCall(app, step, {
           place,
           versionOf: (wallet) => versions.get(wallet) ?? 0,
-          transaction: async (commit, work) => void (commit && (await work({}))),
+          transaction: async (commit, work) => {
+            if (commit) await work({});
+          },
         }).then(answerOf, refusalOf);
         if (step.do === 'schedule soon') {
           // The real run waited for it before the wallet's next event.

@@ -79,6 +79,10 @@ export type Step = (Call | Operation | Deploy) & {
   twice?: boolean;
 };
 
+const CALLS = /^(publish|append|withdraw|transfer|outbox|schedule|cancel|order|ship|read)/;
+
+export const isCall = (step: Step): step is Step & Call => CALLS.test(step.do);
+
 export interface Scenario {
   features: Features;
   steps: Step[];

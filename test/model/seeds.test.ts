@@ -2,7 +2,9 @@ import { afterAll, beforeAll, expect, it } from '@jest/globals';
 import { startWorker } from './workers.js';
 
 let worker;
-beforeAll(async () => void (worker = await startWorker()), 180_000);
+beforeAll(async () => {
+  worker = await startWorker();
+}, 180_000);
 afterAll(() => worker.stop());
 
 it.each([1, 2, 3, 4, 5, 6, 7, 8])(

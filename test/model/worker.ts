@@ -24,10 +24,10 @@ const servers = await startServers();
 
 async function run(scenario: Scenario): Promise<Omit<Report, 'id'>> {
   const real = new OnServers(servers, scenario);
-  const { struck, log } = real.pods;
+  const { struck, log } = real.run.pods;
   try {
-    await real.run();
-    await runOnKit(real.pods.build, real.taken);
+    await real.takeAll();
+    await runOnKit(real.run.pods.build, real.run.taken);
     return { scenario, struck };
   } catch (error) {
     return { scenario, struck, failure: { error: (error as Error).message, scenario, log: log.slice(-40) } };

@@ -149,6 +149,7 @@ it('takes no value for a missing condition', async () => {
   ];
   for (const seller of values)
     expect(await refusal(view.count({ where: { seller } }))).toMatch(/^INVALID_CONFIG where.seller/);
+  await expect(view.count({ where: { seller: undefined } })).rejects.toThrow('it is undefined. To match any value');
   for (const where of [JSON.parse('{"__proto__":"s1"}'), 's1', null, [], Promise.resolve({}), new Map()])
     expect(await refusal(view.query({ where }))).toBe('INVALID_CONFIG where');
 });

@@ -93,10 +93,13 @@ const noProviders: Resolve = () => {
 export class BusAdmin {
   /** Replays, rebuilds and their jobs, documents and removal. */
   readonly projections: ProjectionAdmin;
+  /** @internal */
+  readonly env: BusEnv;
   private ownsConnection = false;
 
   /** @internal */
-  constructor(/** @internal */ readonly env: BusEnv) {
+  constructor(env: BusEnv) {
+    this.env = env;
     this.projections = new ProjectionAdmin(env);
   }
 
