@@ -75,3 +75,17 @@ it('finds the schedules of a topic that Redis does not list yet', async () => {
   await scheduler.runOnce(new AbortController().signal);
   await until('it is published', async () => (await env.log.keyPage('payments', 'A')).version === 2);
 });
+
+it('knows a new name from the boot on, before any periodic save', async () => {
+  const { redis, backUp, goBack } = await startBackedUp();
+  const before = await startArchived({ redis, topics: {}, providers: [group('billing', {}, () => {})] });
+  const { namespace, database } = before;
+  await before.close();
+  await backUp();
+  const providers = [group('invoicing', { formerly: 'billing' }, () => {})];
+  const timing = { archivePollMs: 60_000, groupSaveMs: 60_000 };
+  const { admin } = await startArchived({ redis, namespace, database, topics: {}, providers, timing });
+  await goBack();
+  await admin.pause('invoicing');
+  expect(await figuresOf(admin, 'invoicing')).toMatchObject({ paused: true });
+});

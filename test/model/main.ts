@@ -6,12 +6,15 @@ import { type Features, LOSSES, PLAIN, type Scenario } from './scenario.js';
 import type { Report } from './worker.js';
 import { startWorker } from './workers.js';
 
+/** Each boot declares its classes anew, and class-validator keeps them all. So a worker slows down, and is replaced. */
+const SEEDS_FOR_A_WORKER = 170;
+
 const flags = program
   .name('npm run model --')
   .description('Compares the real bus and the test kit with a model of what the manual promises.')
   .option('--from <n>', 'the first seed', atLeast(0), 1)
   .option('--seeds <n>', 'how many', atLeast(1), 2_000)
-  .option('--workers <n>', 'processes, each with a Redis of its own', atLeast(1), 4)
+  .option('--workers <n>', 'processes, each with a Redis of its own', atLeast(1), 3)
   .option('--shrink <seconds>', 'how long to look for a shorter history that fails too', atLeast(0), 300)
   .option('--failures <n>', 'stops after this many', atLeast(1), 1)
   .option('--scenario <file>', 'runs this one, as a failure prints it, once for each seed')
@@ -36,9 +39,11 @@ const postgres = await findOrStartPostgres();
 const totals = { seeds: 0, steps: 0, deploys: 0, faults: 0, ofWhichLosses: 0, failures: 0 };
 let next = flags.from;
 
-async function work(): Promise<void> {
+const hasMore = () => next < flags.from + flags.seeds && totals.failures < flags.failures;
+
+async function runSome(): Promise<void> {
   const worker = await startWorker({ TEST_POSTGRES_URL: postgres.url });
-  while (next < flags.from + flags.seeds && totals.failures < flags.failures) {
+  for (let count = 0; count < SEEDS_FOR_A_WORKER && hasMore(); count++) {
     const seed = next++;
     const task = flags.scenario ? { scenario: readScenario(flags.scenario) } : { seed, shrinkMs: flags.shrink * 1000 };
     const { scenario, failure, struck } = await worker.run(task);
@@ -51,6 +56,10 @@ async function work(): Promise<void> {
     if (++totals.seeds % 20 === 0) console.error(`${totals.seeds} seeds in ${Math.round(process.uptime())} s`);
   }
   await worker.stop();
+}
+
+async function work(): Promise<void> {
+  while (hasMore()) await runSome();
 }
 
 try {

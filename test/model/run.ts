@@ -46,11 +46,7 @@ export class Run {
       try {
         return await call(pod);
       } catch (error: any) {
-        // Just after a rename, an old file can know only the group's former name.
-        const passes =
-          [...OUTAGES, ...also].includes(error.code) ||
-          /has no (group|saga) "(invoicing|purchase)"/.test(error.message);
-        if (!this.outside.mayRepeat || !passes || Date.now() > end) throw error;
+        if (!this.outside.mayRepeat || ![...OUTAGES, ...also].includes(error.code) || Date.now() > end) throw error;
         this.repeated = true;
       }
     }

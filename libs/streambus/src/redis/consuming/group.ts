@@ -1,3 +1,4 @@
+import { hasCode } from '../../core/errors.js';
 import type { Activity, Condition } from '../../core/background/activity.js';
 import { finishesWithin } from '../../core/time/clock.js';
 import { Dispatcher } from '../../core/consuming/dispatcher.js';
@@ -93,6 +94,7 @@ export class Group implements Activity {
     // Record the group only after creating it: a recorded but missing group counts as lost, and restarts from 0-0.
     this.bootMs ??= Math.max(Math.floor(await redisTime(this.env.redis)), (recorded?.bootMs ?? 0) + 1);
     await this.record();
+    if (this.definition.name !== name) await this.saveName();
     // After Redis, so that retention keeps the group's events while its store is down.
     await this.ledger?.prepare();
     // No handler runs until its watch has succeeded once. A watch that fails here reports that from its loop.
@@ -106,6 +108,19 @@ export class Group implements Activity {
     await this.env.registry.update<GroupRecord>('group', definition.storedAs, (earlier) =>
       mergeRecords(earlier, { ...groupRecord(definition, earlier), bootMs }),
     );
+  }
+
+  /** So that a renamed group answers to its new name even if Redis is lost before the next periodic save. */
+  private async saveName(): Promise<void> {
+    const { groupSync, redis, registry } = this.env;
+    const { storedAs } = this.definition;
+    const record = await registry.read<GroupRecord>('group', storedAs);
+    const archived = [...this.streams.values()].find(({ stream }) => stream.topic.archive);
+    if (!archived) return;
+    await groupSync.save(new GroupStream(redis, archived.stream, storedAs), record).catch((error: unknown) => {
+      // The group can run while Postgres is down, and is saved once it is back.
+      if (!hasCode(error, 'ARCHIVE_UNAVAILABLE', 'HISTORY_TRIMMED')) throw error;
+    });
   }
 
   open(): void {
