@@ -3,7 +3,7 @@ import { setTimeout as last } from 'node:timers/promises';
 import type { Receipt } from 'nestjs-streambus';
 import { until } from '../support/until.js';
 import { answerOf, isReceipts, makeCall, refusalOf, stateOf, statementOf } from './calls.js';
-import { appended, command, fileLines, ORDERS, payment, SHORT_MS } from './facts.js';
+import { appended, command, fileLines, ORDERS, payment, SHORT_MS, WALLETS } from './facts.js';
 import { lookAsOperator, lookAtApp, lookAtEffects, lookAtWork, same } from './look.js';
 import { Operator } from './operator.js';
 import { PATIENCE } from './pods.js';
@@ -68,8 +68,10 @@ export class OnServers {
     const strikes = fault && (!isLoss || this.run.pods.build.archived);
     const strike = async () => {
       if (!strikes) return;
+      const floors = this.confirmedVersions();
       await last(afterMs);
       await this.run.pods.strike(fault);
+      if (isLoss && step.do !== 'deploy') await this.loadAtLeast(floors);
     };
     if (strikes) this.run.outside.mayRepeat = true;
     if (UNDISTURBED.includes(step.do)) await this.act(step, place).then(strike);
@@ -78,6 +80,22 @@ export class OnServers {
         if (end.status === 'rejected') throw end.reason;
     if (strikes && isLoss) this.operator.noteLoss();
     same('what the handlers saw', this.run.outside.violations, []);
+  }
+
+  /** By wallet, how many events it is known to have. */
+  private confirmedVersions(): [string, number][] {
+    const wallets = WALLETS.filter((wallet) => !this.coming.has(wallet));
+    return wallets.map((wallet) => [wallet, this.run.model.history(wallet).length]);
+  }
+
+  /** Just after a loss, before the pods have restored Redis, no load may give less than was confirmed. */
+  private async loadAtLeast(floors: [string, number][]): Promise<void> {
+    await Promise.all(
+      floors.map(async ([wallet, floor]) => {
+        const { version } = await this.run.insist((pod) => stateOf(pod, wallet));
+        same(`the version of ${wallet} after the loss`, Math.min(version, floor), floor);
+      }),
+    );
   }
 
   private async act(step: Step, place: number): Promise<void> {
