@@ -26,7 +26,7 @@ const actionsOf = async (admin: BusAdmin, query = {}) =>
 /** Every other method must have a call in the test below. */
 const NO_CHANGES = [
   'constructor as through close auditLog status doctor catalog asyncApi tail exportLines exportSubject trace pending recent deadLetters',
-  'deadLetter countDeadLetters retries ledger scheduled recurring sagaInstances sagaInstance setPaused change changeGroup group',
+  'deadLetter countDeadLetters retries ledger scheduled recurring sagaInstances sagaInstance setPaused change changeGroup group wholeGroup',
   ...'constructor status statusOf job follow get query count view viewTarget ask change run runRecorded followJob records record'
     .split(' ')
     .map((name) => `projections.${name}`),
