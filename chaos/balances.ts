@@ -7,8 +7,6 @@ import { BALANCES, Funds, type Moved } from './app/money.js';
 import { WALLETS } from './app/transfers.js';
 import type { Balance, Note } from './history.js';
 
-const READ_PAUSE_MS = 40;
-const JOB_PAUSE_MS = 500;
 /** Batches of 15 events, which would end inside an append, and time for reads between them. */
 const RATE = 150;
 
@@ -32,7 +30,9 @@ async function latestMoves(store: EventStore): Promise<{ debits: string[]; credi
 }
 
 /** Reads, rebuilds and replays the balances again and again. The function that it gives ends that, and fills the last gaps. */
-export function watchBalances(app: INestApplicationContext, note: (note: Note) => void) {
+export function watchBalances(app: INestApplicationContext, note: (note: Note) => void, transfersEachSecond: number) {
+  // About one read for each transfer, and a round of jobs for every ten.
+  const [readPauseMs, jobPauseMs] = [800 / transfersEachSecond, 10_000 / transfersEachSecond];
   const projections = app.get(Projections);
   const ending = new AbortController();
 
@@ -54,7 +54,7 @@ export function watchBalances(app: INestApplicationContext, note: (note: Note) =
     await job(name, 'rebuild', () => projections.rebuild(name, { from: credits.at(-1)!, rate: RATE }));
     if (from < to) await job(name, 'replay', () => projections.replay(name, { from, to, rate: RATE }));
     await job(name, 'replay', () => projections.replay(name));
-    await pause(JOB_PAUSE_MS);
+    await pause(jobPauseMs);
     if (Math.random() < 0.3) await job(name, 'rebuild', () => projections.rebuild(name));
   }
 
@@ -72,8 +72,8 @@ export function watchBalances(app: INestApplicationContext, note: (note: Note) =
     isOutage(error) ||
     (error instanceof StreamBusError && (error.code === 'NOT_FOUND' || /^The \w+ failed: /.test(error.message)));
   const loops = Object.keys(BALANCES).flatMap((name) => [
-    keepUp(`a read of ${name}`, READ_PAUSE_MS, () => read(name)),
-    keepUp(`a job of ${name}`, JOB_PAUSE_MS, () => refill(name), isLost),
+    keepUp(`a read of ${name}`, readPauseMs, () => read(name)),
+    keepUp(`a job of ${name}`, jobPauseMs, () => refill(name), isLost),
   ]);
 
   return async function finish(): Promise<void> {

@@ -119,7 +119,7 @@ export async function startWorld(options: WorldOptions) {
 
   if (erasure) void eraseSubjects(app, note, ending.signal).catch(failed('an erasure'));
   const finishErrands = disposable ? await runErrands(app, pool, note) : undefined;
-  const finishBalances = watchBalances(app, note);
+  const finishBalances = watchBalances(app, note, options.transfers);
 
   async function checkedOut(): Promise<boolean> {
     const { sagas, groups } = await app.get(BusAdmin).status();

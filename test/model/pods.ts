@@ -107,10 +107,14 @@ export class Pods {
   private async start(): Promise<void> {
     const { servers, outside, namespace, lease, build } = this;
     const [redis, postgres] = [new Link(), new Link()];
-    const pool = new pg.Pool({ connectionString: servers.database.url, stream: postgres.socket, max: 8 }).on('error', () => {});
+    const pool = new pg.Pool({ connectionString: servers.database.url, stream: postgres.socket, max: 8 }).on(
+      'error',
+      () => {},
+    );
     const name = `pod ${++this.booted}`;
     let alive = true;
-    const write = (line: string) => alive && !EXPECTED.test(line) && this.log.push(`${new Date().toISOString().slice(17, 23)} ${line.trim()}`);
+    const write = (line: string) =>
+      alive && !EXPECTED.test(line) && this.log.push(`${new Date().toISOString().slice(17, 23)} ${line.trim()}`);
     const logger = pino({ level: 'warn', base: { name }, timestamp: false }, { write });
     const { startPod } = await appOf(build.edition);
     const around = { outside, namespace, lease, isAlive: () => alive };

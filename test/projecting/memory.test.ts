@@ -67,6 +67,25 @@ it('counts a business ID again in a repair where the projection had forgotten it
   expect(await app.projections.repair('totals', 'a')).toMatchObject({ read: 4_004, applied: 4_002, changed: 0 });
 });
 
+it('still drops a duplicate in a repair during which its business ID expires', async () => {
+  let expiresAt = 0;
+  const waitForExpiry = ({ pence }) => pence === 700 && until('the sweep is due', () => Date.now() > expiresAt);
+  const app = await startProjecting([totals({ perKey: true, dedup: '2s' }, waitForExpiry)]);
+  const [pipeline, now] = [connect().pipeline(), Date.now()];
+  // An earlier occurrence, one that counts again, and its duplicate some pages later.
+  const early = [paid('a', 0)];
+  const late = [paid('a', 0), ...payments('a', 1, 2_000), paid('a', 0)];
+  for (const [events, atMs] of [
+    [early, now - 5_000],
+    [late, now],
+  ] as const)
+    for (const event of events) pipeline.xadd(`${app.namespace}:payments`, `${atMs}-*`, ...rawFields(event));
+  await pipeline.exec();
+  await app.caughtUp();
+  expiresAt = now + 2_800;
+  expect(await app.projections.repair('totals', 'a')).toMatchObject({ read: 2_003, applied: 2_002 });
+});
+
 it('refuses to repair a key whose documents are too much for one commit', async () => {
   @Projection('large', { perKey: true })
   class Large {

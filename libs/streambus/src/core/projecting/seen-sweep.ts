@@ -21,11 +21,9 @@ export function seenSweep(writer: JobHost): Loop {
       const [next] = (await log.page(stream, { after: position, to: MAX_ID, count: 1, bytes: 1 })).entries;
       return next ? timeOfId(next.id) : startedAt;
     });
-    cursor = await store.forgetSeen(
-      opened.generation,
-      Math.min(...(await Promise.all(unreadSince))) - definition.dedup,
-      cursor,
-    );
+    const beforeMs = Math.min(...(await Promise.all(unreadSince))) - definition.dedup;
+    // In its turn, since a repair relies on these records from its first page to its last.
+    cursor = await follower.withActive(() => store.forgetSeen(opened.generation, beforeMs, cursor));
     return cursor === undefined ? Math.max(MIN_INTERVAL_MS, definition.dedup / 10) : BETWEEN_STEPS_MS;
   }
 
