@@ -1,8 +1,20 @@
-import { expect, it } from '@jest/globals';
-import { Aggregate, Apply, BusAdmin, EventStore, EventType, PermanentError, Projections } from 'nestjs-streambus';
+import { expect, it, jest } from '@jest/globals';
+import {
+  Aggregate,
+  Apply,
+  BusAdmin,
+  ConsumerGroup,
+  EventStore,
+  EventType,
+  HandleBatch,
+  PermanentError,
+  Projections,
+} from 'nestjs-streambus';
 import { postgresLedger } from 'nestjs-streambus/postgres';
 import { settle } from 'nestjs-streambus/testing';
+import pg from 'pg';
 import { BRISK, connect, newNamespace, startApp, warnings } from '../support/app.js';
+import { onCleanup } from '../support/cleanup.js';
 import { paid } from '../support/events.js';
 import { group } from '../support/groups.js';
 import { freshDatabase } from '../support/postgres.js';
@@ -177,4 +189,32 @@ it('gives the state and the events of an earlier version or time', async () => {
   for await (const { version } of store.read('moves', 'A', { fromVersion: 2, asOf: day(3) })) versions.push(version);
   expect(versions).toEqual([2, 3]);
   await expect(at({ asOf: 'last month' })).rejects.toThrow('option "asOf"');
+});
+
+it("claims a renamed type's batch in the Postgres ledger with a few queries, and drops what has run under another name", async () => {
+  const [{ pool }, namespace, ran] = [await freshDatabase(), newNamespace(), [] as number[]];
+  const ledger = { store: postgresLedger(pool) };
+  const before = build('batched', 'b');
+  const first = await startApp({ namespace, providers: [group('billing', { ledger }, () => {}, [before.Credited])] });
+  await first.bus.publish(new before.Credited('A', 1));
+  await settled(first).then(first.close);
+
+  const { Credited } = build('batched', 'c', { formerly: ['a', 'b'] });
+  @ConsumerGroup('billing', { ledger })
+  class Billing {
+    @HandleBatch(Credited, { size: 500 }) all(items) {
+      ran.push(...items.map(({ event }) => event.id));
+    }
+  }
+  const ids = Array.from({ length: 200 }, (_, n) => n + 1);
+  const adds = connect().multi();
+  for (const id of ids)
+    adds.xadd(`${namespace}:batched`, '*', 'type', 'c', 'data', JSON.stringify(new Credited('A', id)));
+  await adds.exec();
+  const query = jest.spyOn(pg.Client.prototype, 'query');
+  onCleanup(() => query.mockRestore());
+  await settled(await startApp({ namespace, providers: [Billing] }));
+
+  expect(ran).toEqual(ids.slice(1));
+  expect(query.mock.calls.filter(([sql]: any) => /business_id/.test(sql.text ?? sql)).length).toBeLessThan(50);
 });

@@ -30,30 +30,23 @@ const EXPIRED_BEFORE = 'to_timestamp(greatest(0, extract(epoch FROM now())::floa
 const CLAIMED = `txid_current()::text AS txid, ${stateColumns('$6')}`;
 type Claim = StateRow & { txid: string };
 
-// The row's lock makes a concurrent claim wait for this transaction's outcome.
-const CLAIM = `
-  WITH claimed AS (
-    INSERT INTO streambus_ledger AS ledger (namespace, group_name, type, business_id)
-    VALUES ($1::text, $2::text, $4::text, decode($5::text, 'hex'))
-    ON CONFLICT (namespace, group_name, type, business_id)
-    DO UPDATE SET handled_at = now() WHERE ledger.handled_at < ${EXPIRED_BEFORE}
-    RETURNING 1
-  )
-  SELECT ${CLAIMED} FROM claimed`;
-
 // $5 is the business IDs, separated by commas. They are inserted in sorted order, so two batches cannot deadlock.
-const CLAIM_ALL = `
+// A row's lock makes a concurrent claim wait for this transaction's outcome.
+const CLAIM = `
   INSERT INTO streambus_ledger AS ledger (namespace, group_name, type, business_id)
   SELECT $1::text, $2::text, $4::text, decode(id, 'hex') FROM unnest(string_to_array($5::text, ',')) AS id ORDER BY id
   ON CONFLICT (namespace, group_name, type, business_id)
   DO UPDATE SET handled_at = now() WHERE ledger.handled_at < ${EXPIRED_BEFORE}
   RETURNING encode(business_id, 'hex') AS id, ${CLAIMED}`;
 
-// $4 is a JSON array of types.
+// Gives those of the business IDs in $5 that have a row with one of the types in $4, a JSON array.
 const HAS_ANY = `
-  SELECT ${CLAIMED} FROM streambus_ledger
-  WHERE namespace = $1::text AND group_name = $2::text AND business_id = decode($5::text, 'hex')
-    AND type = ANY (ARRAY(SELECT json_array_elements_text($4::text::json))) AND handled_at >= ${EXPIRED_BEFORE}`;
+  SELECT id FROM unnest(string_to_array($5::text, ',')) AS id WHERE (
+    SELECT true FROM streambus_ledger
+    WHERE namespace = $1::text AND group_name = $2::text AND business_id = decode(id, 'hex')
+      AND type = ANY (ARRAY(SELECT json_array_elements_text($4::text::json))) AND handled_at >= ${EXPIRED_BEFORE}
+    LIMIT 1
+  )`;
 
 // $3 is a JSON array of pairs: a type, and a business ID in hex.
 const ANY_MISSING = `
@@ -98,7 +91,7 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
     const { database } = this;
     const check = guard?.expect();
     const outcome = await database.runner.run(async (tx) => {
-      const claim = await this.claim(tx, record, ttlMs, guard?.stream ?? '');
+      const [claim] = (await this.claim(tx, [record], ttlMs, guard?.stream ?? '')).values();
       if (!claim) return 'duplicate';
       check?.(stateOf(claim));
       await work(tx);
@@ -118,7 +111,7 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
     const { database } = this;
     const check = guard?.expect();
     const ran = await database.runner.run(async (tx) => {
-      const claims = await this.claimAll(tx, records, ttlMs, guard?.stream ?? '');
+      const claims = await this.claim(tx, records, ttlMs, guard?.stream ?? '');
       const [claim] = claims.values();
       // If several records share a business ID, only the first counts as claimed.
       const claimed = records.map(({ businessId }) => claims.delete(toHex(businessId)));
@@ -132,47 +125,40 @@ class PostgresLedger<Tx> implements TransactionalLedger<Tx> {
     return ran;
   }
 
-  /** Returns the successful claims, keyed by business ID in hex. */
-  private async claimAll(
+  /**
+   * Claims events of one type and topic, and returns the successful claims by business ID in hex. A row does not name its
+   * topic, so a type that the group handles on several topics gets a second row, with the type `<type> <topic>`. A plain
+   * row that has no such second row counts for every topic.
+   */
+  private async claim(
     tx: Tx,
     records: readonly HandledEvent[],
     ttlMs: number,
     stream: string,
   ): Promise<Map<string, Claim>> {
-    const byId = new Map(records.map((record) => [toHex(record.businessId), record]));
-    const { namespace, group, type, aliases, topicsOfType } = records[0]!;
-    if (!topicsOfType && !aliases) {
-      const params = [namespace, group, String(ttlMs), type, [...byId.keys()].join(), stream];
-      const rows = await this.database.rows<Claim & { id: string }>(tx, CLAIM_ALL, params);
+    const { namespace, group, topic, type, aliases, topicsOfType } = records[0]!;
+    const ask = async <Row>(sql: string, types: string, ids: string[], ...more: string[]) => {
+      const params = [namespace, group, String(ttlMs), types, ids.join(), ...more];
+      const rows = ids.length > 0 ? await this.database.rows<Row & { id: string }>(tx, sql, params) : [];
       return new Map(rows.map((row) => [row.id, row]));
-    }
-    const claims = new Map<string, Claim>();
-    for (const id of [...byId.keys()].toSorted()) {
-      const claim = await this.claim(tx, byId.get(id)!, ttlMs, stream);
-      if (claim) claims.set(id, claim);
-    }
-    return claims;
-  }
+    };
+    const withRowOf = (types: string[], ids: string[]) => ask(HAS_ANY, JSON.stringify(types), ids);
 
-  /**
-   * A row does not name its topic, so a type that the group handles on several topics gets a second row, with the type
-   * `<type> <topic>`. A plain row that has no such second row counts for every topic.
-   */
-  private async claim(tx: Tx, record: HandledEvent, ttlMs: number, stream: string): Promise<Claim | undefined> {
-    const { namespace, group, topic, type, businessId, topicsOfType } = record;
-    const ask = async (sql: string, types: string) =>
-      (
-        await this.database.rows<Claim>(tx, sql, [namespace, group, String(ttlMs), types, toHex(businessId), stream])
-      )[0];
-    if (
-      record.aliases &&
-      (await ask(HAS_ANY, JSON.stringify(record.aliases.map((alias) => (topicsOfType ? `${alias} ${topic}` : alias)))))
-    )
-      return undefined;
-    const first = await ask(CLAIM, type);
-    if (!topicsOfType) return first;
-    const placed = first ?? (await ask(HAS_ANY, JSON.stringify(topicsOfType.map((other) => `${type} ${other}`))));
-    return placed && ask(CLAIM, `${type} ${topic}`);
+    let ids = [...new Set(records.map(({ businessId }) => toHex(businessId)))];
+    if (aliases) {
+      const done = await withRowOf(
+        aliases.map((alias) => (topicsOfType ? `${alias} ${topic}` : alias)),
+        ids,
+      );
+      ids = ids.filter((id) => !done.has(id));
+    }
+    const claims = await ask<Claim>(CLAIM, type, ids, stream);
+    if (!topicsOfType) return claims;
+    const ofOtherTopics = await withRowOf(
+      topicsOfType.map((other) => `${type} ${other}`),
+      ids.filter((id) => !claims.has(id)),
+    );
+    return ask<Claim>(CLAIM, `${type} ${topic}`, [...claims.keys(), ...ofOtherTopics.keys()], stream);
   }
 
   async state({ namespace, group, stream }: LedgerPlace): Promise<LedgerState> {
