@@ -38,6 +38,7 @@ const { bus, get, close } = await startApp({
 const [admin, store, view] = [get(BusAdmin), get(EventStore), get(Projections).view('pages')];
 
 let [sent, round] = [0, 0];
+let erasing: Promise<unknown> = Promise.resolve();
 
 /** A tenth of a second's work. */
 async function work(): Promise<void> {
@@ -56,7 +57,7 @@ async function work(): Promise<void> {
   ]);
   await view.query({ orderBy: { count: 'desc' }, limit: 10, after: tokenOf(receipts) });
   // An erasure takes a second, in which the rest goes on.
-  if (round % 20 === 0) void admin.erase(buyer(round - 40)).then(() => admin.doctor());
+  if (round % 20 === 0) erasing = erasing.then(() => admin.erase(buyer(round - 40))).then(() => admin.doctor());
 }
 
 async function loadFor(ms: number): Promise<void> {
@@ -81,6 +82,7 @@ for (let minute = 1; minute <= minutes; minute++) {
   samples.push(await sample());
   console.log(JSON.stringify({ minute, sent, ...samples.at(-1) }));
 }
+await erasing;
 const billed = (await admin.status()).groups.filter(({ name }) => name === 'billing');
 const handled = billed.reduce((sum, { succeeded }) => sum + succeeded, 0);
 await close();

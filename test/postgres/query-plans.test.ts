@@ -1,6 +1,8 @@
 import { expect, it } from '@jest/globals';
+import { postgresSchema } from 'nestjs-streambus/postgres';
 import { archiveTables } from '../../libs/streambus/src/postgres/archiving/archive-tables.js';
 import * as archived from '../../libs/streambus/src/postgres/archiving/statements.js';
+import { HAS_ANY } from '../../libs/streambus/src/postgres/consuming/ledger.js';
 import { projectionTables } from '../../libs/streambus/src/postgres/projecting/projection-tables.js';
 import * as sql from '../../libs/streambus/src/postgres/projecting/statements.js';
 import { freshDatabase } from '../support/postgres.js';
@@ -43,6 +45,26 @@ it.each(['never', 'before the rebuild', 'after it'])(
         passedOver: 0,
       });
     }
+  },
+);
+
+it.each(['never', 'before the group began', 'since'])(
+  "finds business IDs under a type's other names without reading the ledger, with the table analysed %s",
+  async (analysed) => {
+    const { pool } = await freshDatabase();
+    await pool.query(`${postgresSchema('ledger')} ALTER TABLE streambus_ledger SET (autovacuum_enabled = off)`);
+    for (const group of ['older', 'billing']) {
+      await pool.query(
+        `INSERT INTO streambus_ledger (namespace, group_name, type, business_id)
+         SELECT 'shop', $1, 'paid', int4send(n) FROM generate_series(0, ${ROWS}) n`,
+        [group],
+      );
+      if (analysed === (group === 'older' ? 'before the group began' : 'since')) await pool.query('ANALYZE');
+    }
+    const params = ['shop', 'billing', '60000', '["sold","paid"]', JSON.parse(SOME_IDS).join()];
+    expect((await pool.query(HAS_ANY, params)).rowCount).toBe(100);
+    const { rows } = await pool.query(`EXPLAIN (ANALYZE, FORMAT JSON) ${HAS_ANY}`, params);
+    expect(passedOver(rows[0]['QUERY PLAN'][0].Plan)).toBeLessThanOrEqual(200);
   },
 );
 

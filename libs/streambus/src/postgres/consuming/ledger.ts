@@ -39,21 +39,28 @@ const CLAIM = `
   DO UPDATE SET handled_at = now() WHERE ledger.handled_at < ${EXPIRED_BEFORE}
   RETURNING encode(business_id, 'hex') AS id, ${CLAIMED}`;
 
+/**
+ * When a business ID was handled, or NULL. It takes the next row in the primary key's order and then compares that. For a
+ * plain comparison, a Postgres without statistics for the group would read all its rows through the index on `handled_at`.
+ */
+const handledAt = (type: string, hex: string) => `(
+  SELECT handled_at FROM (
+    SELECT * FROM streambus_ledger
+    WHERE (namespace, group_name, type, business_id) >= ($1::text, $2::text, ${type}, decode(${hex}, 'hex'))
+    ORDER BY namespace, group_name, type, business_id LIMIT 1
+  ) AS next
+  WHERE (namespace, group_name, type, business_id) = ($1::text, $2::text, ${type}, decode(${hex}, 'hex'))
+)`;
+
 // Gives those of the business IDs in $5 that have a row with one of the types in $4, a JSON array.
-const HAS_ANY = `
-  SELECT id FROM unnest(string_to_array($5::text, ',')) AS id WHERE (
-    SELECT true FROM streambus_ledger
-    WHERE namespace = $1::text AND group_name = $2::text AND business_id = decode(id, 'hex')
-      AND type = ANY (ARRAY(SELECT json_array_elements_text($4::text::json))) AND handled_at >= ${EXPIRED_BEFORE}
-    LIMIT 1
-  )`;
+export const HAS_ANY = `
+  SELECT id FROM unnest(string_to_array($5::text, ',')) AS id, json_array_elements_text($4::text::json) AS name
+  WHERE ${handledAt('name', 'id')} >= ${EXPIRED_BEFORE}`;
 
 // $3 is a JSON array of pairs: a type, and a business ID in hex.
 const ANY_MISSING = `
-  SELECT 1 AS missing FROM json_array_elements($3::text::json) AS pair WHERE (
-    SELECT true FROM streambus_ledger
-    WHERE namespace = $1::text AND group_name = $2::text AND type = pair->>0 AND business_id = decode(pair->>1, 'hex')
-  ) IS NULL LIMIT 1`;
+  SELECT 1 AS missing FROM json_array_elements($3::text::json) AS pair
+  WHERE ${handledAt('pair->>0', 'pair->>1')} IS NULL LIMIT 1`;
 
 const SWEEP = `
   WITH swept AS (
