@@ -55,8 +55,11 @@ async function run(): Promise<void> {
   await world.recovered();
   const plan = (flags.onlyLosses ? planLosses : planStrikes)(flags.seed, [...kinds.keys()], flags.burst, flags.pods);
   for (const rounds of plan) {
+    // The faults are spread evenly over the events, so a run with few of them goes at full speed in between.
+    const due = flags.events * Math.min(1, (faults + 1) / (flags.faults + 1));
+    while (world.confirmed() < due) await world.working();
     const hasStruck = faults >= flags.faults && losses >= (flags.losses ?? 0);
-    if (hasStruck && world.confirmed() >= flags.events && world.ordered()) break;
+    if (hasStruck && world.ordered()) break;
     const names = rounds.map((together) => together.map(({ name }) => name).join(' + '));
     console.error(`${world.confirmed()} events, ${faults} faults. Now: ${names.join('; ')}`);
     const ms = await strike(world, rounds, random);
