@@ -1,8 +1,8 @@
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as last } from 'node:timers/promises';
 import type { seeded } from '../test/support/random.js';
-import type { RedisServer } from '../test/support/redis.js';
+import { type RedisServer, replaceData } from '../test/support/redis.js';
 import { ask } from '../test/support/replication.js';
 import { until } from '../test/support/until.js';
 import { streamsOf } from './app/domain.js';
@@ -14,18 +14,6 @@ type Random = ReturnType<typeof seeded>;
 
 const BACKUPS_KEPT = 10;
 const STALLED = { timeoutMs: 90_000 };
-
-/** Kills servers, and starts them again with no data, or with that of an RDB file. */
-async function replace(nodes: RedisServer[], file?: Buffer): Promise<void> {
-  await Promise.all(nodes.map((node) => node.kill()));
-  for (const { dir } of nodes) {
-    for (const name of ['appendonlydir', 'dump.rdb'])
-      rmSync(join(dir, name), { recursive: true, force: true, maxRetries: 5 });
-    // A Redis with an AOF ignores dump.rdb, but reads the same format under this name.
-    if (file) writeFileSync(join(dir, 'appendonly.aof'), file);
-  }
-  await Promise.all(nodes.map((node) => node.restart()));
-}
 
 async function offsetOf(primary: RedisServer): Promise<number> {
   return (await ask(primary, 'role'))[1];
@@ -51,10 +39,12 @@ export class Losses {
     });
     return [
       loss('FLUSHALL', 8, (key) => this.flush(key)),
-      loss('Redis killed, restarted empty', partnerOf ? 2 : 6, async (key) => replace([await primaryOf(key)])),
+      loss('Redis killed, restarted empty', partnerOf ? 2 : 6, async (key) => replaceData([await primaryOf(key)])),
       loss('Redis put back to an old RDB file', partnerOf ? 3 : 6, (key, random) => this.putBack(key, random)),
       ...(promote ? [loss('Failover to a replica that is behind', 2, (key) => this.promoteStale(key))] : []),
-      ...(partnerOf ? [loss('Shard lost with its replica', 2, async (key) => replace(await this.shardOf(key)))] : []),
+      ...(partnerOf
+        ? [loss('Shard lost with its replica', 2, async (key) => replaceData(await this.shardOf(key)))]
+        : []),
       {
         name: 'FLUSHALL again during the restore',
         weight: 5,
@@ -116,7 +106,7 @@ export class Losses {
     // So that even the newest file is behind.
     await last(300 + random.below(500));
     const files = this.backups.get(key)!;
-    await replace(await this.shardOf(key), isFresh ? files.at(-1) : random.pick(files));
+    await replaceData(await this.shardOf(key), isFresh ? files.at(-1) : random.pick(files));
   }
 
   private async promoteStale(key: string): Promise<void> {

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as last } from 'node:timers/promises';
 import pg from 'pg';
 import { pino } from 'pino';
+import { replaceData } from '../support/redis.js';
 import { until } from '../support/until.js';
 import type { Pod } from './app.js';
 import { appOf } from './calls.js';
@@ -93,9 +94,9 @@ export class Pods {
       case 'flush':
         return servers.flush();
       case 'empty Redis':
-        return servers.replace();
+        return replaceData([servers.redis]);
       case 'old file':
-        return servers.replace(this.backup);
+        return replaceData([servers.redis], this.backup);
     }
   }
 

@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { freshDatabase } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
@@ -19,16 +19,6 @@ export async function startServers() {
     async backUp(): Promise<Buffer> {
       await ask(redis, 'save');
       return readFileSync(join(redis.dir, 'dump.rdb'));
-    },
-
-    /** Kills Redis, and starts it with no data, or with that of a backup. */
-    async replace(backup?: Buffer): Promise<void> {
-      await redis.kill();
-      for (const name of ['appendonlydir', 'dump.rdb'])
-        rmSync(join(redis.dir, name), { recursive: true, force: true, maxRetries: 5 });
-      // A Redis with an AOF ignores dump.rdb, but reads the same format under this name.
-      if (backup) writeFileSync(join(redis.dir, 'appendonly.aof'), backup);
-      await redis.restart();
     },
 
     stop: () => Promise.all([redis.stop(), database.drop()]),

@@ -1,3 +1,5 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { launchRedis } from '../../scripts/lib/redis.mjs';
 import { onCleanup } from './cleanup.js';
 
@@ -22,4 +24,16 @@ export async function startRedis(options: RedisOptions = {}): Promise<RedisServe
   const server = await launchRedis({ flavour, ...options });
   onCleanup(() => server.stop());
   return server;
+}
+
+/** Kills servers, and starts them again with no data, or with that of an RDB file. */
+export async function replaceData(nodes: RedisServer[], file?: Buffer): Promise<void> {
+  await Promise.all(nodes.map((node) => node.kill()));
+  for (const { dir } of nodes) {
+    for (const name of ['appendonlydir', 'dump.rdb'])
+      rmSync(join(dir, name), { recursive: true, force: true, maxRetries: 5 });
+    // A Redis with an AOF ignores dump.rdb, but reads the same format under this name.
+    if (file) writeFileSync(join(dir, 'appendonly.aof'), file);
+  }
+  await Promise.all(nodes.map((node) => node.restart()));
 }

@@ -1,5 +1,5 @@
 import { type Clock, within } from '../time/clock.js';
-import { closedError, configError, StreamBusError } from '../errors.js';
+import { closedError, configError, hasCode, StreamBusError } from '../errors.js';
 import { describeFailure } from '../reporting/failure.js';
 import type { StreamRef } from '../log/log.js';
 import { compareIds } from '../log/stream-id.js';
@@ -110,5 +110,12 @@ export function redisBehind({ name }: Pick<StreamRef, 'name'>): StreamBusError {
   return new StreamBusError(
     'REDIS_BEHIND',
     `Redis is behind the archive of "${name}". A running pod restores it by itself; without one, run "streambus restore --archive URL".`,
+  );
+}
+
+/** Resolves to undefined while the archive is down or lacks events. The loops report that, and Redis can serve much meanwhile. */
+export function unlessAway<Result>(work: Promise<Result>): Promise<Result | undefined> {
+  return work.catch((error: unknown) =>
+    hasCode(error, 'ARCHIVE_UNAVAILABLE', 'HISTORY_TRIMMED') ? undefined : Promise.reject(error),
   );
 }

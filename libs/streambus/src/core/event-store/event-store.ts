@@ -224,16 +224,13 @@ export class EventStore {
     options: ExecuteOptions = {},
   ): Promise<Receipt[]> {
     const names = Object.keys(keys ?? {});
-    // Here, so that an error can say which of the keys is at fault.
-    for (const [name, given] of Object.entries(keys ?? {}))
-      if (Array.isArray(given)) toKey(given[1], `key for ${quote(name)}`);
     const byName = (values: unknown[]) => Object.fromEntries(names.map((name, place) => [name, values[place]]));
     const decideAll = (loaded: readonly Folded[]) =>
       decide(
         byName(loaded.map(({ state }) => state)) as StatesOf<Keys>,
         byName(loaded.map(({ version }) => version)) as Record<keyof Keys, number>,
       );
-    return this.run('transact', Object.values(keys ?? {}), decideAll, options);
+    return this.run('transact', Object.values(keys ?? {}), decideAll, options, names);
   }
 
   /** Keeps retention from trimming a topic whose whole history is needed. @internal */
@@ -246,11 +243,15 @@ export class EventStore {
     wanted: readonly TransactKeys[string][],
     decide: Transaction['request']['decide'],
     given: ExecuteOptions,
+    names?: readonly string[],
   ): Promise<Receipt[]> {
     const { attempts, command: stated, ...options } = parseOptions(executeSchema, given, `EventStore.${call}`);
     const topic = topicOf(wanted);
     const loads = [];
-    for (const [aggregate, key] of wanted) loads.push({ key: toKey(key), loader: await this.loaderOf(aggregate) });
+    for (const [place, [aggregate, key]] of wanted.entries()) {
+      const role = names && `key for ${quote(names[place]!)}`;
+      loads.push({ key: toKey(key, role), loader: await this.loaderOf(aggregate) });
+    }
     const keys = [...new Set(loads.map(({ key }) => key))];
     const command = stated && commandOf(toKey(stated.id, 'command ID'), stated.input);
     const mayGuess = given.attempts === undefined;

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { unlessAway } from '../../core/archiving/archive-access.js';
 import type { Activity, Condition } from '../../core/background/activity.js';
 import { Loop } from '../../core/background/loop.js';
-import { hasCode } from '../../core/errors.js';
 import { AUDIT_TOPIC } from '../../core/reporting/audit.js';
 import { describeFailure } from '../../core/reporting/failure.js';
 import { finishesWithin } from '../../core/time/clock.js';
@@ -151,11 +151,4 @@ export class Archiver implements Activity {
     const { redis, namespace } = this.env;
     return (await redis.script('archiving/hold', [namespaceKey(namespace, 'archiver')], [this.id, leaseMs])) === 1;
   }
-}
-
-/** Lets the boot go on despite an archive outage or fault: the loops report it, and much works with Redis alone. */
-async function unlessAway(work: Promise<unknown>): Promise<void> {
-  await work.catch(
-    (error: unknown) => hasCode(error, 'ARCHIVE_UNAVAILABLE', 'HISTORY_TRIMMED') || Promise.reject(error),
-  );
 }

@@ -81,11 +81,8 @@ export async function recordAgain(
   { group, stream }: GroupStream,
   saved: GroupRecord,
 ): Promise<void> {
-  await registry.update<GroupRecord>('group', group, (current) =>
-    current
-      ? mergeRecords({ ...saved, topics: [stream.topic.name] }, current)
-      : { ...saved, topics: [stream.topic.name] },
-  );
+  const restored = { ...saved, topics: [stream.topic.name] };
+  await registry.update<GroupRecord>('group', group, (current) => mergeRecords(restored, current ?? restored));
 }
 
 async function planOf(

@@ -1,4 +1,4 @@
-import { hasCode } from '../../core/errors.js';
+import { unlessAway } from '../../core/archiving/archive-access.js';
 import type { Activity, Condition } from '../../core/background/activity.js';
 import { finishesWithin } from '../../core/time/clock.js';
 import { Dispatcher } from '../../core/consuming/dispatcher.js';
@@ -114,13 +114,10 @@ export class Group implements Activity {
   private async saveName(): Promise<void> {
     const { groupSync, redis, registry } = this.env;
     const { storedAs } = this.definition;
-    const record = await registry.read<GroupRecord>('group', storedAs);
     const archived = [...this.streams.values()].find(({ stream }) => stream.topic.archive);
     if (!archived) return;
-    await groupSync.save(new GroupStream(redis, archived.stream, storedAs), record).catch((error: unknown) => {
-      // The group can run while Postgres is down, and is saved once it is back.
-      if (!hasCode(error, 'ARCHIVE_UNAVAILABLE', 'HISTORY_TRIMMED')) throw error;
-    });
+    const record = await registry.read<GroupRecord>('group', storedAs);
+    await unlessAway(groupSync.save(new GroupStream(redis, archived.stream, storedAs), record));
   }
 
   open(): void {
