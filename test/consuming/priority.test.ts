@@ -28,10 +28,12 @@ async function firstHandled(count: number, priority: any, handlerMs: number) {
 
 it.each([0, 5])('shares three backlogs 6:3:1, within a tenth, with handlers of %i ms', async (handlerMs) => {
   const topics = await firstHandled(2000, { weights }, handlerMs);
-  for (const [topic, weight] of Object.entries(weights)) {
-    const share = topics.filter((handled) => handled === topic).length / (200 * weight);
-    expect(Math.abs(share - 1)).toBeLessThan(0.1);
-  }
+  const counts = Object.keys(weights).map((topic) => topics.filter((handled) => handled === topic).length);
+  const rounded = counts.map((count, at) => {
+    const fair = 200 * Object.values(weights)[at]!;
+    return Math.abs(count / fair - 1) < 0.1 ? fair : count;
+  });
+  expect(rounded).toEqual([1200, 600, 200]);
 });
 
 it.each([

@@ -1,6 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { postgresSchema } from 'nestjs-streambus/postgres';
 import { archiveTables } from '../../libs/streambus/src/postgres/archiving/archive-tables.js';
+import { COMMIT_COLUMNS } from '../../libs/streambus/src/postgres/archiving/functions.js';
 import * as archived from '../../libs/streambus/src/postgres/archiving/statements.js';
 import { HAS_ANY } from '../../libs/streambus/src/postgres/consuming/ledger.js';
 import { projectionTables } from '../../libs/streambus/src/postgres/projecting/projection-tables.js';
@@ -136,3 +137,68 @@ it.each(['never', 'before the topic', 'after it'])(
     expect(Plan['Shared Hit Blocks'] + Plan['Shared Read Blocks']).toBeLessThan(100);
   },
 );
+
+const STREAM = { namespace: 'shop', topic: 'payments', partition: 0 };
+const FILL = [
+  `INSERT INTO streambus_tokens SELECT $1, 'b' || n, '1-' || n FROM generate_series($2::int, $3) n`,
+  `INSERT INTO streambus_group_rows SELECT $1, 'billing', n, '1' FROM generate_series($2::int, $3) n`,
+  `INSERT INTO streambus_instances SELECT $1, n, n, n, n FROM generate_series($2::int, $3) n`,
+  `INSERT INTO streambus_schedules (stream, id, due_ms, refused, name, record)
+   SELECT $1::int, '1-' || n, n, false, $1::int || ' ' || n, '' FROM generate_series($2::int, $3) n`,
+];
+
+/** A call of each function that changes the archive. Between them they touch the rows numbered `n` and `n + 1`. */
+function changesAt(n: number): [string, unknown[]][] {
+  const request = (fields: object) => JSON.stringify({ ...STREAM, writer: 'pod', now: 9, ...fields });
+  const commit = request({
+    sequence: 2 * n,
+    reached: 0,
+    known: { [`b${n}`]: [`1-${n}`, null] },
+    fired: [`1-${n}`],
+    refused: [`1-${n + 1}`],
+    instances: [[`${n}`, {}]],
+    expiredMs: 0,
+  });
+  const given = { tokens: `b${n}`, token_places: '1', key_places: '0', ranks: '1', types: 'paid', payloads: '{}' };
+  const columns = COMMIT_COLUMNS.map(([name]) => given[name] ?? '');
+  const changes = [{ dueMs: 9, record: '', name: `1 ${n + 2}`, token: `s${n}`, forMs: 9 }];
+  const save = { ...STREAM, name: 'billing', after: 'r', revision: 'r', place: '', rows: [[`${n}`, '2']] };
+  return [
+    [`streambus_commit($1, ${columns.map((_, at) => `$${at + 2}`).join()})`, [commit, ...columns]],
+    ['streambus_schedule($1)', [request({ sequence: 2 * n + 1, changes })]],
+    ['streambus_cancel($1)', [request({ id: `1-${n + 3}`, call: n })]],
+    [`streambus_save_groups('shop', $1)`, [JSON.stringify([save])]],
+  ];
+}
+
+// A connection keeps a function's plans while the tables grow.
+it.each([0, 10, 200, 2_000])('changes the archive without scanning it, with plans made for %i rows', async (small) => {
+  const { pool } = await freshDatabase();
+  const client = await pool.connect();
+  const fill = async (...params: number[]) => {
+    for (const statement of FILL) await client.query(statement, params);
+  };
+  try {
+    await client.query(`${postgresSchema('archive')}
+      INSERT INTO streambus_streams (namespace, topic, partition, through, trimmed, trimmed_through, copied_after)
+      VALUES ('shop', 'payments', 0, '0-0', 0, '0-0', NULL);
+      INSERT INTO streambus_groups VALUES (1, 'billing', 'r', '')`);
+    for (const table of ['tokens', 'group_rows', 'instances', 'schedules'])
+      await client.query(`ALTER TABLE streambus_${table} SET (autovacuum_enabled = off)`);
+    for (let other = 2; other < 2 + small / 5; other++) await fill(other, 1, 5);
+    if (small > 0) await client.query('ANALYZE');
+    await fill(1, 1, 4);
+    for (const [call, params] of changesAt(1))
+      expect((await client.query(`SELECT ${call} AS reply`, params)).rows[0].reply).toMatch(/committed|yes|true/);
+
+    await fill(1, 5, 2 * ROWS);
+    for (const [call, params] of changesAt(100)) {
+      const { rows } = await client.query(`EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT ${call}`, params);
+      const { Plan } = rows[0]['QUERY PLAN'][0];
+      const blocks = Plan['Shared Hit Blocks'] + Plan['Shared Read Blocks'];
+      expect({ call, blocks: Math.max(blocks, 150) }).toEqual({ call, blocks: 150 });
+    }
+  } finally {
+    client.release();
+  }
+});

@@ -1,9 +1,18 @@
 // The archive's functions. Each does in one round trip what must be atomic, and Postgres keeps their plans. They are part
-// of a released migration step, so a change needs a new step.
+// of a migration step, so once that is released a change needs a new step.
 
 // Without these settings, a plan made while a table is still empty would be cached, and would scan the whole table.
 const SETTINGS = `LANGUAGE plpgsql SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off
 SET jit = off SET plan_cache_mode = force_generic_plan`;
+
+/**
+ * A condition for the rows of `table` that meet `where` for some `wanted` in the array `values`, with one index probe for
+ * each. With `= ANY (…)`, a plan made while the table is small would read all rows of the stream.
+ */
+const eachOf = (values: string, table: string, where: string) =>
+  `ctid = ANY (ARRAY(SELECT (SELECT ctid FROM ${table} WHERE ${where}) FROM unnest(${values}) AS wanted))`;
+const tokensNamed = (names: string) => eachOf(names, 'streambus_tokens', 'stream = s.id AND name = wanted');
+const schedulesWith = (ids: string) => eachOf(ids, 'streambus_schedules', 'stream = s.id AND id = wanted');
 
 // The next three snippets are inlined into functions that have a `request` and a stream `s`. As separate functions,
 // each call would apply SETTINGS again.
@@ -41,12 +50,13 @@ $$`;
 /** Updates saga instances, given as `[ID, Listing]` (core/sagas/listing.ts). Returns the change in the open count. */
 const INSTANCES = `CREATE FUNCTION streambus_note_instances(stream_id integer, changes jsonb, expired_ms bigint) RETURNS bigint ${SETTINGS} AS $$
 DECLARE
+  ids text[] := ARRAY(SELECT change->>0 FROM jsonb_array_elements(changes) AS change);
   opened bigint;
   ended bigint;
 BEGIN
   WITH removed AS (
-    DELETE FROM streambus_instances WHERE stream = stream_id
-      AND id = ANY (ARRAY(SELECT change->>0 FROM jsonb_array_elements(changes) AS change)) RETURNING open_ms
+    DELETE FROM streambus_instances WHERE ${eachOf('ids', 'streambus_instances', 'stream = stream_id AND id = wanted')}
+    RETURNING open_ms
   ) SELECT count(open_ms) INTO ended FROM removed;
   WITH added AS (
     INSERT INTO streambus_instances
@@ -123,7 +133,7 @@ BEGIN
       WHERE namespace = s.namespace AND topic = s.topic AND partition = s.partition AND left(name, 1) = 'b'
         AND id_ms = substring(record FROM '^\\d+')::bigint AND id_seq = substring(record FROM '-(\\d+)')::bigint
     ))), '{}')
-    INTO known FROM streambus_tokens WHERE stream = s.id AND name = ANY (tokens);
+    INTO known FROM streambus_tokens WHERE ${tokensNamed('tokens')};
   END IF;
   IF NOT as_expected OR known <> request->'known' OR (s.unversioned > 0 AND (request->>'allVersioned')::boolean) THEN
     -- No event is stored, so this commit need not wait for the disk.
@@ -134,13 +144,13 @@ BEGIN
   IF request->'fired' IS NOT NULL THEN
     fired := ARRAY(SELECT jsonb_array_elements_text(request->'fired'));
     turned_down := ARRAY(SELECT jsonb_array_elements_text(request->'refused'));
-    IF (SELECT count(*) FROM streambus_schedules WHERE stream = s.id AND id = ANY (fired || turned_down) AND NOT refused)
+    IF (SELECT count(*) FILTER (WHERE NOT refused) FROM streambus_schedules WHERE ${schedulesWith('fired || turned_down')})
       < cardinality(fired || turned_down) THEN
       PERFORM set_config('synchronous_commit', 'off', true);
       RETURN '{"outcome":"gone"}';
     END IF;
-    DELETE FROM streambus_schedules WHERE stream = s.id AND id = ANY (fired);
-    UPDATE streambus_schedules SET refused = true, name = NULL WHERE stream = s.id AND id = ANY (turned_down);
+    DELETE FROM streambus_schedules WHERE ${schedulesWith('fired')};
+    UPDATE streambus_schedules SET refused = true, name = NULL WHERE ${schedulesWith('turned_down')};
     s.scheduled := s.scheduled - cardinality(fired || turned_down);
     s.refused := s.refused + cardinality(turned_down);
   END IF;
@@ -159,8 +169,8 @@ BEGIN
     ms, seq + place - 1, nullif(versions[place], 0), given.key, given.type, given.data, given.meta, given.fields
   FROM unnest(occurred, types, entry_keys, payloads, metas, wholes) WITH ORDINALITY AS given (occurred_ms, type, key, data, meta, fields, place);
   IF known <> '{}' THEN
-    DELETE FROM streambus_tokens WHERE stream = s.id
-      AND name = ANY (ARRAY(SELECT given.name FROM unnest(tokens, token_places) AS given (name, place) WHERE place IS NOT NULL));
+    DELETE FROM streambus_tokens
+    WHERE ${tokensNamed('ARRAY(SELECT given.name FROM unnest(tokens, token_places) AS given (name, place) WHERE place IS NOT NULL)')};
   END IF;
   IF cardinality(tokens) > 0 THEN
     INSERT INTO streambus_tokens SELECT s.id, given.name, concat(head, ms, '-', seq + place - 1, ' ', versions[place], tail)
@@ -307,6 +317,7 @@ const SAVE_GROUPS = `CREATE FUNCTION streambus_save_groups(space text, saves jso
 DECLARE
   save record;
   stream_id integer;
+  names text[];
   stored boolean[] := '{}';
 BEGIN
   IF current_setting('synchronous_commit') = 'off' THEN PERFORM set_config('synchronous_commit', 'on', true); END IF;
@@ -326,8 +337,9 @@ BEGIN
     IF save.whole THEN
       DELETE FROM streambus_group_rows WHERE stream = stream_id AND group_name = save.name;
     ELSE
-      DELETE FROM streambus_group_rows WHERE stream = stream_id AND group_name = save.name
-        AND name = ANY (ARRAY(SELECT pair->>0 FROM jsonb_array_elements(save.rows) AS pair));
+      names := ARRAY(SELECT pair->>0 FROM jsonb_array_elements(save.rows) AS pair);
+      DELETE FROM streambus_group_rows
+      WHERE ${eachOf('names', 'streambus_group_rows', 'stream = stream_id AND group_name = save.name AND name = wanted')};
     END IF;
     INSERT INTO streambus_group_rows
     SELECT stream_id, save.name, pair->>0, pair->>1 FROM jsonb_array_elements(save.rows) AS pair WHERE pair->>1 IS NOT NULL;
