@@ -79,8 +79,13 @@ export async function readOutcome({
   if (billing) outcome.effects = await effectsIn('effects');
   outcome.shipped = await effectsIn('shipped');
   for (const name of Object.keys(PROJECTIONS)) {
-    const { items } = await app.get(Projections).view<number>(name).list({ limit: 1_000 });
-    outcome.totals[name] = Object.fromEntries(items.map(({ id, value }) => [id, value]));
+    const [view, totals] = [app.get(Projections).view<number>(name), (outcome.totals[name] ??= {})];
+    let cursor: string | undefined;
+    do {
+      const page = await view.list({ limit: 1_000, cursor });
+      for (const { id, value } of page.items) totals[id] = value;
+      cursor = page.cursor;
+    } while (cursor);
   }
   if (checkouts > 0) {
     const decisions = Object.fromEntries(

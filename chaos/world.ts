@@ -46,8 +46,8 @@ export async function startWorld(options: WorldOptions) {
   const { history, pods: podCount, rate, billing, erasure = false, checkouts = 0 } = options;
   const disposable = options.losses !== undefined;
   const archive = disposable || Boolean(options.archive);
-  // Smaller rounds come more often, so that each loss finds one under way even at a low rate.
-  const accountsEach = disposable && rate < 500 ? 10 : 100;
+  // Smaller rounds come more often, so that each loss finds one under way even at a low rate. Larger ones cost less.
+  const accountsEach = disposable && rate < 500 ? 10 : Math.max(100, Math.round(rate / 10));
   const servers = await TOPOLOGIES[options.topology]();
   const postgres = await launchPostgres();
   const { partitions } = servers;

@@ -35,7 +35,8 @@ async function pay(): Promise<void> {
 async function yieldToBacklog(): Promise<number> {
   const { groups, projections } = await insist(() => app.get(BusAdmin).status());
   const backlog = Math.max(0, ...groups.map(({ lag, waiting }) => lag + waiting), ...projections.map(({ lag }) => lag));
-  const allowed = Math.min(2_000, (10_000 / setting.roundMs) * setting.accounts.length);
+  const { accounts, roundMs } = setting;
+  const allowed = Math.min(Math.max(2_000, 20 * accounts.length), (10_000 / roundMs) * accounts.length);
   return 2_000 * Math.min(Math.max(backlog / allowed - 1, 0), 4);
 }
 
