@@ -115,3 +115,20 @@ it("fails a read with a code of the bus while the view's database is gone", asyn
     cause: expect.any(Error),
   });
 });
+
+it.each(['setup', 'drop', 'activate'])('does not take an @Apply method named %s for a hook', async (name) => {
+  const { pool } = await freshDatabase();
+  const seen: unknown[] = [];
+  @Projection('accounts', { store: postgresProjectionStore(pool) })
+  class Accounts {
+    @Apply(Paid)
+    [name](event: Paid) {
+      seen.push(event.pence);
+    }
+  }
+  if (name === 'activate') Object.assign(Accounts.prototype, { setup() {}, drop() {} });
+  const { bus, caughtUp } = await startProjecting([Accounts]);
+  await bus.publish(paid('A', 7));
+  await caughtUp();
+  expect(seen).toEqual([7]);
+});

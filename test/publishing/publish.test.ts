@@ -60,6 +60,7 @@ it.each([
   ['a hole', Object.assign([paid('A')], { 2: paid('B') }), {}, 'INVALID_EVENT'],
   ['too large an event', [paid('A'), new Clicked('x'.repeat(2 ** 20))], {}, 'EVENT_TOO_LARGE'],
   ['too many events', Array(100_001).fill(paid('A')), {}, 'EVENT_TOO_LARGE'],
+  ['over 256 MiB as UTF-8', Array(300).fill(new Clicked('€'.repeat(300_000))), {}, 'EVENT_TOO_LARGE'],
   ['one business ID for all', [paid('A')], { businessId: 'x' }, 'INVALID_EVENT'],
   ['meta that is no object', [paid('A')], { meta: 'x' }, 'INVALID_EVENT'],
   ['a bad duration', [paid('A')], { unique: 'soon' }, 'INVALID_CONFIG'],

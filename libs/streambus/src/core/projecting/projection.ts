@@ -115,10 +115,12 @@ export function defineProjection(target: Class, bind: (method: string | symbol) 
   }
   if (appliers.size === 0) throw refuse('it has no @Apply method. Add one');
 
+  const isHook = (hook: string) =>
+    typeof options.store === 'object' &&
+    typeof Reflect.get(target.prototype as object, hook) === 'function' &&
+    !applyMark.of(target).some(({ method }) => method === hook);
   const [setup, drop, activate] = ['setup', 'drop', 'activate'].map((hook) =>
-    typeof options.store === 'object' && typeof Reflect.get(target.prototype as object, hook) === 'function'
-      ? (bind(hook) as (first: unknown, second: unknown) => unknown)
-      : undefined,
+    isHook(hook) ? (bind(hook) as (first: unknown, second: unknown) => unknown) : undefined,
   );
   if (!setup !== !drop)
     throw refuse('it has only one of setup(generation, tx) and drop(generation, tx). Add the other');

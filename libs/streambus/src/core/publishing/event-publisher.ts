@@ -74,7 +74,7 @@ function encodeAll(events: readonly object[], encode: (event: object) => Encoded
   // Unlike `map`, this visits the holes of a sparse array.
   for (const event of events) {
     const encoded = events.length === 1 ? encode(event) : encodeNth(event, all.length, encode);
-    size += encoded.data.length + encoded.meta.length;
+    size += Buffer.byteLength(encoded.data) + Buffer.byteLength(encoded.meta);
     if (size > MAX_CALL_BYTES) throw tooMany(`${MAX_CALL_BYTES / 2 ** 20} MiB`);
     all.push(encoded);
   }
