@@ -194,6 +194,25 @@ it('catches a quiet projection up after an old backup, and does not let that und
   await until('the rebuild stands', async () => (await view.get('A')) === 6);
 });
 
+it('does not take events from before a projection began for skipped ones, after a partial replay and a loss', async () => {
+  const { redis, goBack } = await startBackedUp();
+  const { bus, namespace, database } = await startArchived({ redis, topics: {} });
+  const [first] = await bus.publishAll([1, 2, 4].map((pence) => paid('A', pence)));
+  const providers = [totals({ from: 'now', commutative: true })];
+  const { get, admin } = await startArchived({ redis, namespace, database, topics: {}, providers });
+  const view = get(Projections).view('totals');
+  await get(Projections).replay('totals', { from: first!.id, to: first!.id });
+  for (const [pence, total] of [
+    [8, 9],
+    [16, 25],
+  ]) {
+    await goBack();
+    expect(await view.get('A', { after: await bus.publish(paid('A', pence)), timeout: '30s' })).toBe(total);
+    await get(Projections).replay('totals', { from: first!.id, to: first!.id });
+    expect((await admin.doctor()).findings.filter(({ cause }) => cause === 'skipped')).toEqual([]);
+  }
+});
+
 it('keeps the name of a renamed group after an old backup', async () => {
   const { redis, backUp, goBack } = await startBackedUp();
   const old = await startArchived({ redis, providers: [group('old', {}, () => {})] });

@@ -3,7 +3,7 @@ import type { Activity, Condition } from '../background/activity.js';
 import { finishesWithin } from '../time/clock.js';
 import type { LogEnv } from '../env.js';
 import { wasRemoved } from './extent.js';
-import type { StreamRef } from './log.js';
+import type { Log, StreamRef } from './log.js';
 import { Loop } from '../background/loop.js';
 import { compareIds, previousId, timeOfId } from './stream-id.js';
 import { DEFAULT_TIMING } from '../time/timing.js';
@@ -65,6 +65,12 @@ export function remedyOf({ effectsFrom, neverMarked }: Loss): string {
   return effectsFrom
     ? 'Recover Postgres further, or run "streambus accept-loss" to go on without them. The group then runs the later ones again.'
     : LOSS_REMEDY;
+}
+
+/** Whether an entry that was once read is gone, though nothing has trimmed or deleted it. */
+export async function isLost(log: Log, stream: StreamRef, id: string): Promise<boolean> {
+  const { entries, extent } = await log.page(stream, { after: previousId(id), to: id, count: 1, bytes: 1 });
+  return entries.length === 0 && !wasRemoved(extent, id);
 }
 
 /** Notices when Redis is behind what a store in Postgres has seen, as after an old backup or a lossy failover. */
@@ -159,15 +165,7 @@ export class LossDetector implements Activity {
   }
 
   private async firstLost(stream: StreamRef, ids: readonly string[]): Promise<string | undefined> {
-    for (const id of ids) {
-      const { entries, extent } = await this.env.log.page(stream, {
-        after: previousId(id),
-        to: id,
-        count: 1,
-        bytes: 1,
-      });
-      if (entries.length === 0 && !wasRemoved(extent, id)) return id;
-    }
+    for (const id of ids) if (await isLost(this.env.log, stream, id)) return id;
     return undefined;
   }
 }

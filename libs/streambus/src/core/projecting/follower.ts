@@ -9,6 +9,7 @@ import type { Generation } from './catalog.js';
 import { cursorOf, passOver, withCursor } from './checkpoint.js';
 import { Feed } from './feed.js';
 import { ensureActive, markCaughtUp, openGeneration, remainingStretches } from './generations.js';
+import { hasAppliedLost, refill } from './memory-refill.js';
 import { Fenced, type OpenGeneration } from './open-generation.js';
 import { firstStretch } from './outline.js';
 import type { ProjectionEnv } from './projection-env.js';
@@ -141,6 +142,7 @@ export class Follower {
 
   private async step(stopping: AbortSignal): Promise<void> {
     const round = (this.round ??= await this.beginRound(stopping));
+    if (!round) return;
     const events = await round.feed.peek();
     if (stopping.aborted) return;
     if (events.length === 0) return this.endRound(round);
@@ -171,25 +173,41 @@ export class Follower {
     return events.length;
   }
 
-  private async beginRound(stopping: AbortSignal): Promise<Round> {
+  /** Undefined if the generation has been replaced. */
+  private async beginRound(stopping: AbortSignal): Promise<Round | undefined> {
+    const { env } = this;
     const opened = await this.withActive((current) => this.compared(current));
-    const all = await remainingStretches(this.env, opened.checkpoint);
+    const all = await remainingStretches(env, opened.checkpoint);
     const watched = all.map((stretch) => ({ ...stretch, position: stretch.place.position }));
-    return {
-      opened,
-      feed: new Feed(this.env.log, this.rested === opened ? await this.watch.wait(watched, stopping) : all),
-    };
+    const stretches = this.rested === opened ? await this.watch.wait(watched, stopping) : all;
+    const feed = new Feed(env.log, stretches);
+    if (!env.local) return { opened, feed };
+    // The first read fixes the round's end. So a loss before any of its events is found by the check after it.
+    await feed.peek();
+    if (!(await hasAppliedLost(env, opened.checkpoint, this.isComparisonDue() ? all : stretches)))
+      return { opened, feed };
+    await this.withActive(async (current) => {
+      if (current === opened) await refill(env, this.active!.generation, opened.checkpoint);
+      this.reopen();
+    });
+    return undefined;
   }
 
   /** Checks now and then that the store has not gone back. A commit would notice, but an idle projection makes none. */
   private async compared(opened: OpenGeneration): Promise<OpenGeneration> {
-    const { store, outlines, clock, timing = DEFAULT_TIMING } = this.env;
-    if ((store.kind !== 'postgres' && !outlines) || clock.now() < this.comparedAt + timing.registryPollMs)
-      return opened;
-    this.comparedAt = clock.now();
+    const { store, outlines } = this.env;
+    if ((store.kind !== 'postgres' && !outlines) || !this.isComparisonDue()) return opened;
     if ((await store.checkpoint(opened.generation)) !== JSON.stringify(opened.checkpoint))
       throw new Fenced(opened.generation);
     return opened;
+  }
+
+  /** True once in each period. */
+  private isComparisonDue(): boolean {
+    const { clock, timing = DEFAULT_TIMING } = this.env;
+    if (clock.now() < this.comparedAt + timing.registryPollMs) return false;
+    this.comparedAt = clock.now();
+    return true;
   }
 
   private async endRound({ opened, feed }: Round): Promise<void> {

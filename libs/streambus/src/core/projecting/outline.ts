@@ -12,8 +12,8 @@ import type { StreamEvent } from './stream-event.js';
 export interface Outline {
   /** Rises with each job, so a generation with a lower revision lacks an operator's work. */
   revision: number;
-  /** All events after `start`, except those `leftOut`. */
-  streams: Record<string, { start: string; leftOut: Intervals }>;
+  /** All events after `start`, except those `leftOut`. `begun` is where live reading began, if that was later. */
+  streams: Record<string, { start: string; begun?: string; leftOut: Intervals }>;
 }
 
 /** The outlines of one projection. Each call may fail with `ARCHIVE_UNAVAILABLE`. */
@@ -34,10 +34,10 @@ export function isOutdated({ revision = 0 }: Generation, outline: Outline | unde
 export function outlineOf({ revision = 0, leftOut = {} }: Generation, { streams }: Checkpoint): Outline {
   const outlined = Object.entries(streams).map(([name, { start: begun, covered, position }]) => {
     // A replay may have covered events from before its beginning.
-    const start = covered[0] ? earlier(begun, previousId(covered[0][0])) : begun;
+    const start = earlier(begun, covered[0] ? previousId(covered[0][0]) : position);
     const passed = compareIds(start, position) < 0 ? gaps(covered, [nextId(start), position]) : [];
     const ahead = Object.hasOwn(leftOut, name) ? leftOut[name]!.filter(([, to]) => compareIds(position, to) < 0) : [];
-    return [name, { start, leftOut: ahead.reduce(union, passed) }] as const;
+    return [name, { start, ...(start !== begun && { begun }), leftOut: ahead.reduce(union, passed) }] as const;
   });
   return { revision, streams: Object.fromEntries(outlined) };
 }
@@ -49,9 +49,11 @@ export function refilling({ revision, streams }: Outline): Partial<Generation> {
 }
 
 export function firstCursors({ streams }: Outline): Record<string, Cursor> {
-  const cursorAfter = (position: string) =>
-    cursorAt({ position, passed: 0, ...(position === ZERO_ID && { floating: true }) });
-  return Object.fromEntries(Object.entries(streams).map(([name, { start }]) => [name, cursorAfter(start)]));
+  const cursors = Object.entries(streams).map(([name, { start, begun = start }]) => {
+    const cursor = cursorAt({ position: start, passed: 0, ...(start === ZERO_ID && { floating: true }) });
+    return [name, { ...cursor, start: begun }] as const;
+  });
+  return Object.fromEntries(cursors);
 }
 
 /** The leading run of events that are either all to be applied or all left out. */

@@ -3,6 +3,7 @@ import { encodeEvent } from '../../core/events/encode.js';
 import { toKey } from '../../core/events/identifier.js';
 import { compareIds } from '../../core/log/stream-id.js';
 import { ERASURES_TOPIC, SubjectErased } from '../../core/personal/subject-erased.js';
+import { hasWriter } from '../../core/projecting/ports.js';
 import type { Receipt } from '../../core/publishing/receipt.js';
 import { sleep } from '../../core/time/clock.js';
 import type { BusEnv } from '../../redis/bus-env.js';
@@ -60,14 +61,17 @@ async function eraseSubject(env: BusEnv, subject: string): Promise<Erasure> {
 }
 
 /** Waits until no projection generation still needs the erasure event: each has applied it, or has been removed. */
-async function awaitProjections({ topics, redis, clock, timing }: BusEnv, { id, partition }: Receipt): Promise<void> {
+async function awaitProjections(env: BusEnv, { id, partition }: Receipt): Promise<void> {
+  const { topics, redis, clock, timing } = env;
   const stream = topics.streams(await topics.find(ERASURES_TOPIC))[partition]!;
   for (const deadline = clock.now() + 3 * timing.silenceMs; ; await sleep(clock, POLL_MS)) {
-    const behind = (await new StreamControl(redis, stream).needs()).flatMap(([reader, need]) => {
-      // This pattern leaves out in-memory projections, whose reader names also include a lease.
-      const name = /^projection (\S+) \d+$/.exec(reader)?.[1];
-      return name && compareIds(need, id) <= 0 ? `"${name}"` : [];
-    });
+    const behind: string[] = [];
+    for (const [reader, need] of await new StreamControl(redis, stream).needs()) {
+      const [, name, lease] = /^projection (\S+) \d+(?: (\S+))?$/.exec(reader) ?? [];
+      if (!name || compareIds(need, id) > 0) continue;
+      // A copy in memory has a lease of its own, and has gone with its process if that has run out.
+      if (!lease || (await hasWriter(new RedisProjectionRecords(env, name).leases, lease))) behind.push(`"${name}"`);
+    }
     if (behind.length === 0) return;
     if (clock.now() < deadline) continue;
     throw new StreamBusError(
