@@ -47,7 +47,7 @@ export async function startWorld(options: WorldOptions) {
   const disposable = options.losses !== undefined;
   const archive = disposable || Boolean(options.archive);
   // Smaller rounds come more often, so that each loss finds one under way even at a low rate. Larger ones cost less.
-  const accountsEach = disposable && rate < 500 ? 10 : Math.max(100, Math.round(rate / 10));
+  const accountsEach = rate > 1_000 ? Math.round(rate / 8) : disposable && rate < 500 ? 10 : 100;
   const servers = await TOPOLOGIES[options.topology]();
   const postgres = await launchPostgres();
   const { partitions } = servers;

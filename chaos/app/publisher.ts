@@ -36,7 +36,7 @@ async function yieldToBacklog(): Promise<number> {
   const { groups, projections } = await insist(() => app.get(BusAdmin).status());
   const backlog = Math.max(0, ...groups.map(({ lag, waiting }) => lag + waiting), ...projections.map(({ lag }) => lag));
   const { accounts, roundMs } = setting;
-  const allowed = Math.min(Math.max(2_000, 20 * accounts.length), (10_000 / roundMs) * accounts.length);
+  const allowed = Math.min(Math.max(2_000, 8 * accounts.length), (10_000 / roundMs) * accounts.length);
   return 2_000 * Math.min(Math.max(backlog / allowed - 1, 0), 4);
 }
 
