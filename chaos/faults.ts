@@ -1,4 +1,5 @@
 import { setTimeout as last } from 'node:timers/promises';
+import { until } from '../test/support/until.js';
 import type { FaultIn } from './fault.js';
 import type { World } from './world.js';
 
@@ -51,6 +52,18 @@ export const FAULTS: Fault[] = [
   },
   ROLLING_STOP,
   { name: 'Link cut', weight: 30, strikes: 'any process', run: brokenLinks('cut') },
+  {
+    name: "A script's reply lost",
+    weight: 50,
+    strikes: 'any process',
+    async run(_, { links }) {
+      // Again each second, since another fault may end the connection before the reply comes.
+      const isLost = () =>
+        Promise.race([...links.map((link) => link.dropNextReply('evalsha')), last(1_000, 'not yet')]);
+      await until('a reply is lost', async () => !(await isLost()), { timeoutMs: 90_000 });
+      for (const link of links) link.restore();
+    },
+  },
   { name: 'Link half-open', weight: 5, strikes: 'any process', run: brokenLinks('swallow') },
   {
     name: 'Postgres crashed',

@@ -100,12 +100,10 @@ try {
     for (const { detail } of broken.slice(0, 5)) console.log(`Violation (${promise}, of ${broken.length}): ${detail}`);
   }
   const longestRecoveryMs = Math.round(longestMs);
-  const lossesByKind = Object.fromEntries(
-    lossFaults.map((fault) => [fault.name, kinds.get(fault)!.count * fault.losses!]),
-  );
-  const lost = world.losses && { losses, lossesByKind };
+  const byKind = Object.fromEntries(Array.from(kinds, ([{ name }, { count }]) => [name, count]));
+  const struck = { faults, byKind, ...(world.losses && { losses }) };
   console.log(
-    JSON.stringify({ seed: flags.seed, faults, ...lost, longestRecoveryMs, ...verdict, violations: violations.length }),
+    JSON.stringify({ seed: flags.seed, ...struck, longestRecoveryMs, ...verdict, violations: violations.length }),
   );
   if (violations.length > 0) process.exitCode = 1;
   else rmSync(folder, { recursive: true });
