@@ -27,12 +27,12 @@ async function pay(): Promise<void> {
     const lastOfEach = new Map(receipts.map((receipt) => [receipt.partition, receipt]));
     process.send!({ round: n, sentAt, receipts: [...lastOfEach.values()] });
     await paced;
-    if (n % 5 === 0) await pause(await yieldToBacklog());
+    if (n % 5 === 0) for (const since = Date.now(); (await backlogWaitMs()) > Date.now() - since;) await pause(400);
   }
 }
 
-/** On a slow machine a fixed rate would outrun the pods, and no fault would ever be recovered from. Gives the ms to wait. */
-async function yieldToBacklog(): Promise<number> {
+/** On a slow machine a fixed rate would outrun the pods, and no fault would ever be recovered from. */
+async function backlogWaitMs(): Promise<number> {
   const { groups, projections } = await insist(() => app.get(BusAdmin).status());
   const backlog = Math.max(0, ...groups.map(({ lag, waiting }) => lag + waiting), ...projections.map(({ lag }) => lag));
   const { accounts, roundMs } = setting;
