@@ -64,15 +64,16 @@ export class Reader {
   ): Promise<void> {
     const demand = () =>
       demandWith(this.pages.reduce((sum, { room, entries }) => sum + Math.min(room, entries.length), 0));
-    if (isRefusing(status) || demand().want === 0) return;
+    // Asked once, since time alone can change the answer. XREADGROUP takes a count of 0 to mean the whole stream.
+    const wanted = demand();
+    if (isRefusing(status) || wanted.want === 0) return;
     if (heard && !this.hasPage) {
       if (heard[0] && !status.hasForeign && compareIds(heard[0].id, status.cursor) > 0) {
-        const wanted = demand();
         const guessed = heard.slice(0, this.size.count(wanted.want));
         this.pages.push({ ...this.pageOf(guessed, guessed.length), isGuess: true });
         return this.readAlong(wanted);
       }
-      const page = await this.readPage(demand());
+      const page = await this.readPage(wanted);
       if (page) this.pages.push(page);
     }
     if (this.more && !(this.hasPage && status.hasForeign)) this.readAlong(demand());
