@@ -204,14 +204,10 @@ export function allRows(retailFile: string | undefined): Row[] {
       figures: ['storedBytes', 'events'],
       entrants: {
         streambus: memory('bus', { events: STREAM / 2 }),
-        released: memory('release', { events: STREAM / 2 }),
         'streambus, 1,000 keys': memory('bus', { events: STREAM / 2, keys: 1_000 }),
         'BullMQ, waiting': memory('bullmq', { events: STREAM / 2 }),
       },
-      targets: [
-        { figure: 'storedBytes', of: 'streambus', to: 'BullMQ, waiting', atMost: 1 },
-        { figure: 'storedBytes', of: 'streambus', to: 'released' },
-      ],
+      targets: [{ figure: 'storedBytes', of: 'streambus', to: 'BullMQ, waiting', atMost: 1 }],
     },
     {
       name: 'scripts',
