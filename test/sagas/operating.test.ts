@@ -91,10 +91,10 @@ describe.each([
     });
     expect([await idsOf(admin, {}), (await admin.scheduled()).items]).toEqual([[], []]);
     for (const act of [
-      admin.endSagaInstance('checkout', 'C'),
-      admin.moveSagaDeadline('checkout', 'A', 'shipped', { delay: 0 }),
+      () => admin.endSagaInstance('checkout', 'C'),
+      () => admin.moveSagaDeadline('checkout', 'A', 'shipped', { delay: 0 }),
     ])
-      await expect(act).rejects.toMatchObject({ code: 'NOT_FOUND' });
+      await expect(act()).rejects.toMatchObject({ code: 'NOT_FOUND' });
   });
 
   it('lets a running step decide again after an operator has ended its instance', async () => {
