@@ -58,9 +58,8 @@ export const FAULTS: Fault[] = [
     strikes: 'any process',
     async run(_, { links }) {
       // Again each second, since another fault may end the connection before the reply comes.
-      const isLost = () =>
-        Promise.race([...links.map((link) => link.dropNextReply('evalsha')), last(1_000, 'not yet')]);
-      await until('a reply is lost', async () => !(await isLost()), { timeoutMs: 90_000 });
+      const lose = () => Promise.race(links.map((link) => link.dropNextReply('evalsha'))).then(() => true);
+      await until('a reply is lost', () => Promise.race([lose(), last(1_000, false)]), { timeoutMs: 90_000 });
       for (const link of links) link.restore();
     },
   },

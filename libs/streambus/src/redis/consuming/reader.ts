@@ -64,7 +64,7 @@ export class Reader {
   ): Promise<void> {
     const demand = () =>
       demandWith(this.pages.reduce((sum, { room, entries }) => sum + Math.min(room, entries.length), 0));
-    // Asked once, since time alone can change the answer. XREADGROUP takes a count of 0 to mean the whole stream.
+    // Time alone can change the demand, so each read uses one that was checked. A count of 0 would read the whole stream.
     const wanted = demand();
     if (isRefusing(status) || wanted.want === 0) return;
     if (heard && !this.hasPage) {
