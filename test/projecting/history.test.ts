@@ -1,4 +1,5 @@
 import { expect, it } from '@jest/globals';
+import { BusAdmin } from 'nestjs-streambus';
 import { connect, startApp } from '../support/app.js';
 import { paid } from '../support/events.js';
 import { until } from '../support/until.js';
@@ -22,6 +23,27 @@ it('refuses a replay, a rebuild and a new version that reach trimmed history, un
   await next.projections.rebuild('totals', { from: 'oldest' });
   await until('it is ready', () => next.notReady() === undefined);
   expect([await read(), await next.read()]).toEqual([{ A: 21 }, { A: 15 }]);
+});
+
+it.each([
+  ['that has always been counted', () => {}],
+  ['from an earlier release, which counted nothing', (meta) => connect().hdel(meta, 'added')],
+])('refuses a rebuild, and says what is gone, after a DEL of a stream %s', async (_, age) => {
+  const { bus, projections, read, namespace, caughtUp, get } = await startProjecting([totals()]);
+  const events = payments('A', 1, 4);
+  await bus.publishAll(events.slice(0, 3));
+  await age(`${namespace}:{${namespace}:payments}:meta`);
+  await bus.publishAll(events);
+  await caughtUp();
+  await connect().del(`${namespace}:payments`);
+  const removed = async () => (await get(BusAdmin).doctor()).findings.find(({ cause }) => cause === 'removed-outside');
+  expect(await removed()).toMatchObject({ level: 'danger', message: expect.stringContaining('had 4 events') });
+
+  expect(await read('totals', { after: await bus.publish(paid('A', 5)) })).toEqual({ A: 15 });
+  expect(await removed()).toMatchObject({ message: expect.stringContaining('had 4 events') });
+  await expect(projections.rebuild('totals')).rejects.toMatchObject(trimmed);
+  await projections.rebuild('totals', { from: 'oldest' });
+  expect(await read()).toEqual({ A: 5 });
 });
 
 it('refuses a replay and a rebuild over a deleted entry', async () => {

@@ -22,7 +22,7 @@ else
   redis.call('XSETID', stream, archive.through, 'ENTRIESADDED', digits(added))
 end
 redis.call('UNLINK', KEYS[2])
-redis.call('HDEL', meta, 'trimmed', 'trimmedThrough', 'committedAdded', 'archiveFault', 'deletedBefore', 'archivedFirst')
+redis.call('HDEL', meta, 'added', 'trimmed', 'trimmedThrough', 'committedAdded', 'archiveFault', 'deletedBefore', 'archivedFirst')
 redis.call('HSET', meta, 'archivedThrough', archive.through, 'archivedEvents', digits(archive.events), 'archiveIdentity', archive.identity,
   'archiveStart', digits(archive.trimmed) .. ' ' .. archive.trimmedThrough)
 if added > 0 then redis.call('HSET', meta, 'trimmed', digits(added), 'trimmedThrough', archive.through) end

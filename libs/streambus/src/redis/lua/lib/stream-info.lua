@@ -5,3 +5,16 @@ local function streamInfo(stream)
   for i = 1, #reply, 2 do info[reply[i]] = reply[i + 1] end
   return info
 end
+
+-- Redis forgets how many entries a stream has had when its key is deleted, so the bus also counts them in its meta.
+local function countAdded(stream, meta, count)
+  if count > 0 and redis.call('HINCRBY', meta, 'added', count) == count then
+    redis.call('HSET', meta, 'added', streamInfo(stream)['entries-added'])
+  end
+end
+
+-- How many entries a stream has ever had. A deleted key thus looks like a trim from outside, unless an archive restores it.
+local function everAdded(info, meta)
+  local counted, archived = unpack(redis.call('HMGET', meta, 'added', 'archivedThrough'))
+  return math.max(info['entries-added'], not archived and tonumber(counted) or 0)
+end

@@ -4,6 +4,6 @@
 -- one field per keyed entry that the bus wrote, so it lacks keyless entries and those of other programs.
 local function countUnindexed(stream, index, meta)
   local info = streamInfo(stream)
-  local kept = info['entries-added'] - (tonumber(redis.call('HGET', meta, 'trimmed')) or 0)
+  local kept = everAdded(info, meta) - (tonumber(redis.call('HGET', meta, 'trimmed')) or 0)
   return math.max(0, kept - redis.call('HLEN', index)), math.max(0, kept - info.length)
 end

@@ -15,7 +15,7 @@ local stream, after, to, count, bytes = KEYS[1], ARGV[1], ARGV[2], tonumber(ARGV
 local meta = redis.call('HMGET', KEYS[2], 'trimmed', 'trimmedThrough')
 local info = streamInfo(stream)
 local extent = {
-  length = info.length, added = info['entries-added'], last = info['last-generated-id'],
+  length = info.length, added = everAdded(info, KEYS[2]), last = info['last-generated-id'],
   -- archiving/lib/committed writes 0-1 to mean that nothing was deleted.
   deleted = info['max-deleted-entry-id'] == '0-1' and '0-0' or info['max-deleted-entry-id'],
   first = info['first-entry'] and info['first-entry'][1] or nil, newest = info['last-entry'] and info['last-entry'][1] or nil,

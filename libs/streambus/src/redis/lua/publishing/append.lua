@@ -23,7 +23,7 @@ local archive = readArchive(meta)
 local objection = archiveObjection(archive, ARGV[3])
 if objection then return remember(batch, lastBatch, { outcome = objection }) end
 
-local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4] }
+local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4], meta = meta }
 local events = readTexts(ARGV[2], batch.texts)
 local unchecked, anyCold = {}, nil
 if batch.unchecked and countUnindexed(keys.stream, keys.index, meta) > 0 then

@@ -52,7 +52,7 @@ if #due > 0 then
     end
   end
 
-  local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4] }
+  local keys = { stream = KEYS[1], index = KEYS[2], dedup = KEYS[3], once = KEYS[4], meta = KEYS[8] }
   local function coldOf(lacking) return coldVersions(archive, lacking, request.looked) end
   local append, finish = openAppender(keys, events, { dedupMs = tonumber(ARGV[1]), aliases = request.aliases }, coldOf)
   if not append then return cjson.encode({ outcome = 'cold', keys = finish, through = archive.onlyThrough }) end

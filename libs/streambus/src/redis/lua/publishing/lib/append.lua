@@ -1,6 +1,7 @@
 --#include lib/now
 --#include lib/aliases
 --#include lib/entry
+--#include lib/stream-info
 --#include archiving/lib/guard
 
 -- An event takes this many places in a flat list: type, data, key, meta, dedup field and digest, with '' for none.
@@ -19,7 +20,7 @@ local function differs(earlier, digest)
 end
 
 -- Appends events to a stream, and keeps its index and dedup records.
---   keys     { stream, index, dedup, once }
+--   keys     { stream, index, dedup, once, meta }
 --   events   the flat list, in which event n (from 1) follows place `(n - 1) * EVENT_WIDTH`
 --            A digest that begins with '~' matches any other of the same key.
 --   batch    { dedupMs, onces?, aliases?, expected?, commands? }, as publishing/append takes them
@@ -78,7 +79,7 @@ local function openAppender(keys, events, batch, coldOf)
     if expiry and tonumber(expiry) > now then tokens[once[1]] = first end
   end
 
-  local receipts, indexWrites, dedupWrites, onceWrites, dedupSize = {}, {}, {}, {}, 0
+  local receipts, indexWrites, dedupWrites, onceWrites, dedupSize, added = {}, {}, {}, {}, 0, 0
 
   -- Whether a dedup record belongs to another key. If the record has no key mark, check its entry, while that exists.
   local function isOfOtherKey(record, key)
@@ -173,7 +174,7 @@ local function openAppender(keys, events, batch, coldOf)
         receipts[n] = first .. ' duplicate'
       else
         local receipt = add(idPattern, events[at + 1], events[at + 2], events[at + 3], events[at + 4])
-        receipts[n] = receipt
+        receipts[n], added = receipt, added + 1
         if expected and n == from then
           if n < to then idPattern = string.match(receipt, '^%d+') .. '-*' end
           if command and not firsts[command[1]] then
@@ -206,6 +207,7 @@ local function openAppender(keys, events, batch, coldOf)
     callEach('HSET', keys.index, indexWrites)
     callEach('HSET', keys.dedup, dedupWrites)
     callEach('HSET', keys.once, onceWrites)
+    countAdded(keys.stream, keys.meta, added)
     return receipts
   end
 
