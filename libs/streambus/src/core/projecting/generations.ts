@@ -23,7 +23,7 @@ import { hasWriter } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { TableHook } from './store.js';
-import { firstCursors, isOutdated, outlineOf, refilling } from './outline.js';
+import { firstCursors, isOutdated, type Outline, outlineOf, refilling } from './outline.js';
 import { describeIndexes } from './views/indexes.js';
 
 const SKIPS_NAMED = 100;
@@ -91,6 +91,15 @@ export async function partialFault(
   return faults.find(Boolean);
 }
 
+/** Adds an empty active generation, to be filled as `outline` says. If the version has one, its generations are dropped. */
+export function addActive(catalog: Catalog, definition: ProjectionDefinition, outline?: Outline): Generation {
+  const { version } = definition;
+  if (findGeneration(catalog, version, 'active'))
+    for (const old of catalog.generations) if (old.version === version) old.role = 'dropping';
+  const added = addGeneration(catalog, { ...shapeOf(definition), role: 'active' });
+  return Object.assign(added, outline && refilling(outline));
+}
+
 /** This version's active generation, which is created if there is none, or if Redis has one that is outdated. */
 export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
   const { definition, store } = env;
@@ -106,10 +115,7 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
   if (outline && (!found?.readable || isOutdated(found, outline))) await env.outlines!.restore(await env.streams());
   const generation = await updateCatalog(store, (catalog) => {
     const active = checkedActive(catalog, definition);
-    if (active && !isOutdated(active, outline)) return active;
-    if (active) for (const old of catalog.generations) if (old.version === version) old.role = 'dropping';
-    const added = addGeneration(catalog, { ...shapeOf(definition), role: 'active' });
-    return Object.assign(added, outline && refilling(outline));
+    return active && !isOutdated(active, outline) ? active : addActive(catalog, definition, outline);
   });
   if (outline && generation.leftOut) await ensureCreated(env, generation.number, firstCursors(outline));
   else if (await createFirst(env, generation)) await saveOutline(env, generation);

@@ -1,11 +1,11 @@
 import { unlessAway } from '../archiving/archive-access.js';
 import { isLost } from '../log/loss-detector.js';
 import { waitsForArchive } from '../topic.js';
-import { addGeneration, type Generation, updateCatalog } from './catalog.js';
+import { type Generation, updateCatalog } from './catalog.js';
 import { type Checkpoint, cursorOf } from './checkpoint.js';
 import type { Stretch } from './feed.js';
-import { ensureCreated, shapeOf } from './generations.js';
-import { firstCursors, outlineOf, refilling } from './outline.js';
+import { addActive, ensureCreated } from './generations.js';
+import { firstCursors, outlineOf } from './outline.js';
 import type { ProjectionEnv } from './projection-env.js';
 
 /** A copy in memory does not go back with Redis. Says whether it has applied an event that these streams have lost. */
@@ -25,10 +25,7 @@ export async function hasAppliedLost(
 export async function refill(env: ProjectionEnv, generation: Generation, checkpoint: Checkpoint): Promise<void> {
   env.logger.error('Redis has lost events that this copy in memory had applied, so it is filled again');
   const outline = outlineOf(generation, checkpoint);
-  const { number } = await updateCatalog(env.store, (catalog) => {
-    for (const old of catalog.generations) old.role = 'dropping';
-    return Object.assign(addGeneration(catalog, { ...shapeOf(env.definition), role: 'active' }), refilling(outline));
-  });
+  const { number } = await updateCatalog(env.store, (catalog) => addActive(catalog, env.definition, outline));
   // As at a boot, it goes without what retention has trimmed meanwhile.
   const cursors = firstCursors(outline);
   for (const cursor of Object.values(cursors)) cursor.floating = true;

@@ -22,6 +22,7 @@ export interface GroupRecord {
   bootMs?: number;
 }
 
+/** What one boot says of a group. `mergeRecords` adds the name and the topics that earlier ones gave. */
 export function groupRecord(
   { name, storedAs, options, handlers, saga }: GroupDefinition,
   earlier: GroupRecord | undefined,
@@ -31,8 +32,8 @@ export function groupRecord(
   // Records of a ledger that has been turned off still expire.
   const ttlMs = ledger ? ledger.ttlMs : earlier?.ledgerTtlMs;
   return {
-    name: name === storedAs ? earlier?.name : name,
-    topics: [...new Set([...(earlier?.topics ?? []), ...handlers.keys()])].toSorted(),
+    name: name === storedAs ? undefined : name,
+    topics: [...handlers.keys()].toSorted(),
     delivery,
     order,
     onDead,
