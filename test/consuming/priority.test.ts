@@ -1,5 +1,5 @@
 import { setTimeout as work } from 'node:timers/promises';
-import { expect, it } from '@jest/globals';
+import { describe, expect, it } from '@jest/globals';
 import { EventType } from 'nestjs-streambus';
 import { startApp } from '../support/app.js';
 import { group } from '../support/groups.js';
@@ -50,4 +50,45 @@ it('gives a light topic every slot while the heavy ones are empty', async () => 
   const { bus } = await startApp({ providers: [jobs] });
   await bus.publishAll(Array.from({ length: 500 }, () => new classes[2]!()));
   expect(await until('all are handled', () => handled >= 500 && handled)).toBe(500);
+});
+
+describe("under a tenant's rate limit", () => {
+  const rateLimit = { max: 40, per: 200, by: () => 'tenant' };
+
+  /** Two pods share backlogs of 600 events. Gives the topics of all starts but the first window's. */
+  async function startLimited(strict: boolean, backlogs = classes) {
+    const { bus, namespace } = await startApp();
+    for (const Job of backlogs) await bus.publishAll(Array.from({ length: 600 }, () => new Job()));
+    const topics: string[] = [];
+    const options = { priority: { weights, strict }, rateLimit };
+    const providers = [group('jobs', options, (_, { topic }) => topics.push(topic), classes)];
+    await Promise.all([1, 2].map(() => startApp({ namespace, providers })));
+    const shareOf = async (topic: string) => {
+      await until('enough are handled', () => topics.length >= 580);
+      return topics.slice(80, 580).filter((handled) => handled === topic).length / 500;
+    };
+    return { bus, topics, shareOf };
+  }
+
+  it('shares its permits by the weights', async () => {
+    const { shareOf } = await startLimited(false);
+    expect(await shareOf('critical')).toBeGreaterThan(0.45);
+    expect(await shareOf('low')).toBeLessThan(0.22);
+    expect(await shareOf('low')).toBeGreaterThan(0.03);
+  });
+
+  it('gives them to the heaviest topic when strict, and to the next once that is done', async () => {
+    const { topics, shareOf } = await startLimited(true);
+    expect(await shareOf('critical')).toBeGreaterThan(0.8);
+    await until('the next topic has its turn', () => topics.filter((topic) => topic === 'normal').length > 200);
+  });
+
+  it('lets no trickle of heavy events starve a light backlog', async () => {
+    const { bus, topics } = await startLimited(true, classes.slice(2));
+    await until('the light backlog moves', async () => {
+      await Promise.all([bus.publish(new classes[0]!()), work(50)]);
+      return topics.filter((topic) => topic === 'low').length > 200;
+    });
+    expect(topics).toContain('critical');
+  });
 });

@@ -17,6 +17,10 @@ interface Share<Consumer> {
   turn: number;
 }
 
+export function weightOf(topic: string, option: GroupOptions['priority']): number {
+  return option && Object.hasOwn(option.weights, topic) ? option.weights[topic]! : 1;
+}
+
 /** Decides which stream's entry starts next. */
 export class Priority<Consumer extends Contender> {
   private readonly shares: Share<Consumer>[];
@@ -26,9 +30,8 @@ export class Priority<Consumer extends Contender> {
     private readonly consumers: readonly Consumer[],
     private readonly option: GroupOptions['priority'],
   ) {
-    const weights = new Map(Object.entries(option?.weights ?? {}));
     this.shares = [...new Set(consumers.map(({ topic }) => topic))].map((topic) => ({
-      weight: weights.get(topic) ?? 1,
+      weight: weightOf(topic, option),
       consumers: consumers.filter((consumer) => consumer.topic === topic),
       progress: 0,
       turn: 0,

@@ -121,7 +121,7 @@ export class Runner {
   /** Starts fetching the encryption keys and rate-limit permits of all these deliveries at once. */
   expect(deliveries: readonly Delivery[]): void {
     this.parts.personal?.expect(deliveries.map(({ fields }) => fields));
-    const tenants = this.parts.flow?.tenants;
+    const tenants = this.parts.flow?.tenants.get(this.parts.origin.topic);
     for (const delivery of tenants ? deliveries : []) {
       delivery.ahead = this.readAhead(delivery);
       if (delivery.ahead) tenants!.expect({ tenant: delivery.ahead.tenant, waited: delivery.waited === true });

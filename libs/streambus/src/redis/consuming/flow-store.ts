@@ -8,6 +8,7 @@ import {
   type Granted,
   PERMIT_MS,
   type PermitRequest,
+  type TopicShare,
 } from '../../core/consuming/flow/ports.js';
 import type { BreakerOptions, RateLimit } from '../../core/consuming/group-options.js';
 import type { Stream } from '../namespace/keys.js';
@@ -35,19 +36,24 @@ export class RedisFlowStore implements FlowStore {
     this.key = `${env.namespace}:{${env.namespace}::${group}}:flow`;
   }
 
-  async permits({ max, perMs, by }: RateLimit, requests: readonly PermitRequest[]): Promise<Granted[]> {
+  async permits(
+    { max, perMs, by }: RateLimit,
+    requests: readonly PermitRequest[],
+    share?: TopicShare,
+  ): Promise<Granted[]> {
     const name = `${this.caller}.${++this.requests}.`;
     const reason = `At most ${max} in ${ms(perMs)}${by === 'group' ? '' : ` for each ${by === 'key' ? by : 'tenant'}`}`;
     const keys = requests.map(
       ({ tenant }) => `${this.key}-permits${tenant === undefined ? '' : `:${hash('sha1', tenant)}`}`,
     );
-    const call = { caller: this.caller, name, max, perMs: Math.ceil(perMs), permitMs: PERMIT_MS, reason };
+    const claims = share ? keys.map((key) => `${key}:claims`) : [];
+    const call = { caller: this.caller, name, max, perMs: Math.ceil(perMs), permitMs: PERMIT_MS, reason, share };
     const json = JSON.stringify({
       ...call,
       requests: requests.map(({ want, waitedMs, used, unused }) => ({ want, waitedMs, used, unused })),
     });
     const replies = JSON.parse(
-      await this.env.redis.script<string>('flow/permits', [this.key, ...keys], [json]),
+      await this.env.redis.script<string>('flow/permits', [this.key, ...keys, ...claims], [json]),
     ) as number[];
     let given = 0;
     return requests.map((_, place) => {
@@ -100,7 +106,7 @@ export class RedisFlowStore implements FlowStore {
     return longest.map(([json, keys]) => ({ tenant: JSON.parse(json) as string, keys }));
   }
 
-  /** Permits and the list of failed events expire by themselves. */
+  /** Permits, claims and the list of failed events expire by themselves. */
   async remove(): Promise<void> {
     await this.env.redis.call('DEL', this.key);
   }

@@ -52,7 +52,7 @@ export class Group implements Activity {
     this.name = `group ${group}`;
     this.dispatcher = new Dispatcher(options, env.clock);
     const store = new RedisFlowStore(env, storedAs, () => Array.from(this.streams.values(), ({ stream }) => stream));
-    this.flow = new Flow(options, store, { ...env, logger: env.logger.child({ group }) }, () => {
+    this.flow = new Flow(definition, store, { ...env, logger: env.logger.child({ group }) }, () => {
       for (const consumer of this.consumers) consumer.ring();
     });
     if (ledger) {

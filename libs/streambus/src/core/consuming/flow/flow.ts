@@ -1,12 +1,13 @@
 import type { Env } from '../../env.js';
 import type { Outcome } from '../delivery.js';
-import type { GroupOptions } from '../group-options.js';
+import type { GroupDefinition } from '../group-definition.js';
+import { weightOf } from '../priority.js';
 import type { Run } from '../run.js';
 import { Breaker } from './breaker.js';
 import { PermitSource } from './permit-source.js';
 import type { FlowStore } from './ports.js';
 import { RateLimiter } from './rate-limiter.js';
-import { TenantLimiter, type Turn } from './tenant-limiter.js';
+import { paceOf, TenantLimiter, type Turn } from './tenant-limiter.js';
 
 /** How long an event is postponed when it was refused as the probe, so that another key is tried. */
 const PASSED_OVER_MS = 100;
@@ -31,28 +32,34 @@ export interface Ticket {
 
 /** A group's rate limit, breaker and backing off, in one process. */
 export class Flow implements Allowance {
-  /** At most one of `tenants` and `limiter` is set. */
-  readonly tenants: TenantLimiter | undefined;
+  /** By topic. Empty unless the limit is per tenant or key, and otherwise `limiter` keeps it. */
+  readonly tenants = new Map<string, TenantLimiter>();
   private readonly limiter: RateLimiter | undefined;
   private readonly breaker: Breaker | undefined;
   private backOffUntil = 0;
   private running = 0;
 
   constructor(
-    { rateLimit, breaker }: GroupOptions,
+    { options: { rateLimit, breaker, priority }, handlers }: GroupDefinition,
     private readonly store: FlowStore,
     private readonly env: Env,
     onChange: () => void,
   ) {
     const source = rateLimit && new PermitSource(rateLimit, store, env);
     if (rateLimit?.by === 'group') this.limiter = new RateLimiter(source!, env);
-    else this.tenants = source && new TenantLimiter(source, env);
+    else if (rateLimit) {
+      const lead = paceOf(rateLimit).size;
+      for (const topic of handlers.keys()) {
+        const share = priority && { topic, weight: weightOf(topic, priority), strict: priority.strict === true, lead };
+        this.tenants.set(topic, new TenantLimiter(source!, share, env));
+      }
+    }
     this.breaker = breaker && new Breaker(breaker, store, env, onChange);
   }
 
   /** Whether runs need a ticket. */
   get guards(): boolean {
-    return this.limiter !== undefined || this.tenants !== undefined || this.breaker !== undefined;
+    return this.limiter !== undefined || this.tenants.size > 0 || this.breaker !== undefined;
   }
 
   get heldUntil(): number {
@@ -74,11 +81,11 @@ export class Flow implements Allowance {
 
   start(): void {
     this.breaker?.loop.start();
-    this.tenants?.loop.start();
+    for (const { loop } of this.tenants.values()) loop.start();
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.limiter?.stop(), this.tenants?.stop(), this.breaker?.loop.stop()]);
+    await Promise.all([this.limiter, ...this.tenants.values(), this.breaker?.loop].map(async (part) => part?.stop()));
   }
 
   /** Notes that a stream delivers nothing for the next `heldMs`. */
@@ -100,7 +107,7 @@ export class Flow implements Allowance {
     const wanted = () => !run.interruption && mayProceed();
     const key = run.key ?? run.causationId;
     this.running++;
-    const taking = turn ? this.tenants!.take(turn) : limiter?.take(wanted);
+    const taking = turn ? this.tenants.get(run.topic)!.take(turn) : limiter?.take(wanted);
     const taken = taking instanceof Promise ? await taking : taking;
     let permit = typeof taken === 'function' ? taken : undefined;
     const release = (used: boolean) => {

@@ -1,6 +1,6 @@
 import type { Env } from '../../env.js';
 import type { RateLimit } from '../group-options.js';
-import { type FlowStore, type Granted, PERMIT_MS, type PermitRequest } from './ports.js';
+import { type FlowStore, type Granted, PERMIT_MS, type PermitRequest, type TopicShare } from './ports.js';
 
 const QUIET_LOG_MS = 60_000;
 
@@ -20,10 +20,10 @@ export class PermitSource {
     private readonly env: Env,
   ) {}
 
-  async ask(requests: readonly PermitRequest[]): Promise<Granted[]> {
+  async ask(requests: readonly PermitRequest[], share?: TopicShare): Promise<Granted[]> {
     const { clock, logger } = this.env;
     const askedAt = clock.now();
-    const replies = await this.store.permits(this.limit, requests);
+    const replies = await this.store.permits(this.limit, requests, share);
     if (replies.some(({ permits }, place) => permits.length < requests[place]!.want)) {
       if (askedAt - this.limitedAt > QUIET_LOG_MS) logger.info({ ...this.limit }, 'Events wait for the rate limit');
       this.limitedAt = askedAt;

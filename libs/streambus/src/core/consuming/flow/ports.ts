@@ -28,6 +28,15 @@ export interface PermitRequest {
   unused: string[];
 }
 
+/** In a group with priorities: the topic for whose events a tenant's permits are wanted. */
+export interface TopicShare {
+  topic: string;
+  weight: number;
+  strict: boolean;
+  /** How many permits it may be ahead of its share. */
+  lead: number;
+}
+
 export interface Granted {
   permits: string[];
   /** How long until the next permit is free, if fewer were given than wanted. */
@@ -55,7 +64,7 @@ export interface BreakerState {
 /** The rate-limit, breaker and back-off state that all pods of a group share. */
 export interface FlowStore {
   /** Until it is reported as used or unused, a permit counts in the window for an extra `PERMIT_MS`. */
-  permits(limit: RateLimit, requests: readonly PermitRequest[]): Promise<Granted[]>;
+  permits(limit: RateLimit, requests: readonly PermitRequest[], share?: TopicShare): Promise<Granted[]>;
   breaker(options: BreakerOptions, request: BreakerRequest): Promise<BreakerState>;
   /** Makes every stream deliver nothing for `ms`, and tell its consumers so. A `reason` is shown in the status. */
   hold(ms: number, reason?: string): Promise<void>;

@@ -4,7 +4,7 @@ import { ShortLivedMap } from '../../collections/short-lived-map.js';
 import type { Env } from '../../env.js';
 import type { RateLimit } from '../group-options.js';
 import { FRESH_MS, type PermitSource } from './permit-source.js';
-import type { Granted, NoPermit, Permit, PermitRequest } from './ports.js';
+import type { Granted, NoPermit, Permit, PermitRequest, TopicShare } from './ports.js';
 
 /** A tenant that is at its limit is looked at again this soon, since a deploy may raise the limit. */
 const LONGEST_DELAY_MS = 15_000;
@@ -40,7 +40,7 @@ interface Request extends PermitRequest {
 }
 
 /**
- * Gets permits under a limit per tenant. No run waits for the limit: its event joins the tenant's queue in Redis, and
+ * Gets one topic's permits under a limit per tenant. No run waits for the limit: its event joins the tenant's queue in Redis, and
  * other tenants' events pass it. Permits are requested at fetch time, so that a whole batch shares one call.
  */
 export class TenantLimiter {
@@ -56,6 +56,7 @@ export class TenantLimiter {
 
   constructor(
     private readonly source: PermitSource,
+    private readonly share: TopicShare | undefined,
     private readonly env: Env,
   ) {
     this.loop = new Loop('Keeping the rate limit', () => this.runOnce(), env);
@@ -108,7 +109,7 @@ export class TenantLimiter {
     if (this.next.size === 0) this.sendAt = Infinity;
     const [requests, until] = [[...this.sent.values()], this.env.clock.now() + FRESH_MS];
     try {
-      const replies = await this.source.ask(requests);
+      const replies = await this.source.ask(requests, this.share);
       requests.forEach((request, place) => this.answer(request, replies[place]!, until));
     } catch (error) {
       for (const { waiters } of [...requests, ...this.next.values()])

@@ -1,12 +1,14 @@
 #!lua flags=allow-oom
 -- Record which permits of a rate limit were used or returned, and grant new ones. A permit's score is when its run
 -- started (until reported: the latest that it may start), so the caller's own `perMs` decides when it expires.
--- KEYS     flow, and for each request the permits of the group or of one tenant
--- ARGV[1]  JSON { caller, name, max, perMs, permitMs, reason, requests: [PermitRequest (core/consuming/flow/ports.ts)] }
+-- KEYS     flow, for each request the permits of the group or of one tenant, and with `share` for each that tenant's claims
+-- ARGV[1]  JSON { caller, name, max, perMs, permitMs, reason, share?: TopicShare, requests: [PermitRequest] }
+--          (core/consuming/flow/ports.ts)
 -- Returns  JSON: for each request, how many permits and the ms until it is worth asking again. Permits are named `name` and
 --          their number, from 1 through all requests.
 --#include lib/now
 --#include lib/chunks
+--#include flow/lib/claims
 
 -- How late the caller that has waited longest may be before others are served.
 local TURN_MS = 100
@@ -38,23 +40,30 @@ local function isOthersTurn(waitedMs)
   return first and first ~= call.caller and tonumber(ends) > now and ends - now <= ASK_AGAIN_MS + TURN_MS and tonumber(since) <= now - waitedMs
 end
 
-local function serve(permits, request)
+local function serve(permits, claims, request)
   local want, waitedMs = request.want, request.waitedMs
   if request.used[1] and redis.call('PEXPIRE', permits, expiry) == 1 then place(permits, request.used, startedAt) end
   callEach('ZREM', permits, request.unused)
   if want == 0 then return 0, 0 end
 
   local free, queued, names = countFree(permits, want), waitedMs and isOthersTurn(waitedMs), {}
-  local granted = queued and 0 or math.max(0, math.min(want, free))
+  local allowed, noteClaim = want, function() end
+  if claims then allowed, noteClaim = openClaim(claims, call.share, call.perMs, now) end
+  local granted = queued and 0 or math.max(0, math.min(want, free, allowed))
   for i = 1, granted do names[i] = call.name .. digits(given + i) end
   given = given + granted
   place(permits, names, latestAt)
   redis.call('PEXPIRE', permits, expiry)
   if granted > 0 and waitedMs then redis.call('HDEL', flow, 'first') end
-  if granted == want then return granted, 0 end
+  if granted == want then
+    noteClaim(granted)
+    return granted, 0
+  end
 
   -- A permit that is not reported yet will leave sooner than its score says.
-  local waitMs = granted >= free and math.min(redis.call('ZRANGE', permits, 0, 0, 'WITHSCORES')[2] + call.perMs - now, call.perMs) or 5
+  local waitMs = granted >= free and math.min(redis.call('ZRANGE', permits, 0, 0, 'WITHSCORES')[2] + call.perMs - now, call.perMs)
+    or claims and YIELD_MS or 5
+  noteClaim(granted, waitMs)
   if waitedMs then waitMs = math.min(waitMs, ASK_AGAIN_MS) end
   if waitedMs and granted == 0 and not queued then
     redis.call('HSET', flow, 'first', call.caller .. ' ' .. digits(now - waitedMs) .. ' ' .. digits(now + waitMs + TURN_MS))
@@ -64,7 +73,7 @@ local function serve(permits, request)
 end
 
 local replies = {}
-for i, request in ipairs(call.requests) do replies[2 * i - 1], replies[2 * i] = serve(KEYS[i + 1], request) end
+for i, request in ipairs(call.requests) do replies[2 * i - 1], replies[2 * i] = serve(KEYS[i + 1], KEYS[#call.requests + i + 1], request) end
 if longestWaitMs then
   local limitedUntil = tonumber(redis.call('HGET', flow, 'limitedUntil')) or 0
   if limitedUntil < now then redis.call('HSET', flow, 'limitedSince', digits(now)) end
