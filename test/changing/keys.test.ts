@@ -1,11 +1,14 @@
 import { describe, expect, it } from '@jest/globals';
 import { BusAdmin, EventStore, SubjectErased } from 'nestjs-streambus';
 import { postgresKeyStore } from 'nestjs-streambus/postgres';
+import pg from 'pg';
+import { firstValueFrom } from 'rxjs';
 import { startArchived } from '../archive/fixtures/archived.js';
 import { BRISK, connect, startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { group } from '../support/groups.js';
 import { freshDatabase } from '../support/postgres.js';
+import { startProxy } from '../support/proxy.js';
 import { redisUrl, startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { Customer, Registered } from './fixtures/customers.js';
@@ -80,6 +83,20 @@ describe.each(['redis', 'postgres'] as const)('a key store in %s that goes back'
     expect(await admin.erase('C')).toBe(false);
     await expect(emailOf(pod, 'C')).rejects.toMatchObject({ code: 'KEYS_UNAVAILABLE' });
   });
+});
+
+it('has an observer wait out an outage of the key store', async () => {
+  const proxy = await startProxy((await freshDatabase()).url);
+  const pool = new pg.Pool({ connectionString: proxy.url }).on('error', () => {});
+  onCleanup(() => pool.end());
+  const writer = await startApp(inPostgres(pool));
+  await writer.bus.publish(new Registered('A'));
+  const { bus, logs } = await startApp({ ...inPostgres(pool), namespace: writer.namespace });
+  proxy.cut();
+  const first = firstValueFrom(bus.observe(Registered, { from: 'start' }));
+  await Promise.race([first, until('it waits', () => logs.some(({ msg }) => msg.includes('Reading for observers')))]);
+  proxy.restore();
+  expect((await first).event.email).toBe('secret-A@example.com');
 });
 
 describe('with an archive', () => {

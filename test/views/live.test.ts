@@ -90,6 +90,22 @@ it('tells open and returning browsers that Redis has lost what they saw, though 
   ]);
 });
 
+it('tells an open browser of a loss once, though the partition that it saw stays quiet', async () => {
+  const { url } = await startRedis();
+  const web = await startWeb({ redis: url, topics: { payments: { partitions: 4 } } });
+  const [open, other] = [await web.watch(), await web.watch()];
+  await web.bus.publish(paid('a'));
+  await Promise.all([open.has(2), other.has(2)]);
+  const client = connect(url);
+  await client.flushall();
+  await open.has(3);
+  const reads = async () => Number(/cmdstat_xread:calls=(\d+)/.exec(await client.info('commandstats'))![1]);
+  const before = await reads();
+  await until('the streams have been looked at again', async () => (await reads()) > before + 5);
+  await web.bus.publish(paid('a', 2));
+  expect(await open.has(4)).toEqual(['start', 'a-1', 'trimmed', 'a-2']);
+});
+
 it('has an ID that fits in a header on the widest topic, and that a skipped event does not hold up', async () => {
   const topic = 't'.repeat(128);
   const widest = Array.from({ length: 256 }, (_, partition) => ({ topic, partition, id: `${Date.now()}-9999` }));

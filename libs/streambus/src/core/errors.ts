@@ -49,7 +49,7 @@ interface ErrorDetails {
 /** Every error that the library raises. The message names the cause and the remedy, never a payload or a password. */
 export class StreamBusError extends Error {
   override readonly name = 'StreamBusError';
-  /** With `INVALID_CONFIG`, `INVALID_EVENT` and `REDIS_UNAVAILABLE`: the specific cause, such as `'bad-option'`. */
+  /** With `INVALID_CONFIG`, `INVALID_EVENT` and some outages: the specific cause, such as `'bad-option'`. */
   declare readonly reason?: StreamBusErrorReason;
   /** With `VERSION_CONFLICT`: the key that has changed. */
   declare readonly key?: string;

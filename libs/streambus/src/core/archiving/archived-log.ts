@@ -1,4 +1,4 @@
-import { archivedOnlyThrough, type Extent } from '../log/extent.js';
+import { archivedOnlyThrough, endsBefore, type Extent } from '../log/extent.js';
 import { earlier } from '../log/intervals.js';
 import {
   type KeyEntry,
@@ -39,6 +39,9 @@ export class ArchivedLog implements Log {
   async page(stream: StreamRef, query: LogQuery): Promise<Page> {
     const page = await this.recent.page(stream, query);
     if (isLost(stream, page.extent)) return this.restore(stream).then(() => this.page(stream, query));
+    // Only once: with an archive in the background, those entries may be gone for good.
+    if (stream.topic.archive && endsBefore(page.extent, query.reaches))
+      return this.restore(stream).then(() => this.page(stream, { ...query, reaches: undefined }));
     const boundary = archivedOnlyThrough(page.extent);
     const extent = whole(page.extent);
     if (boundary === undefined || compareIds(query.after, boundary) >= 0) return { ...page, extent };

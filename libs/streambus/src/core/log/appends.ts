@@ -22,7 +22,7 @@ export async function wholePage<Page extends { entries: LogEntry[]; ended: boole
   let { entries } = page;
   const to = entries.length > 0 ? appendOf(entries.at(-1)!)?.[1] : undefined;
   while (to !== undefined && compareIds(entries.at(-1)!.id, to) < 0) {
-    const rest = await read({ ...query, after: entries.at(-1)!.id, to });
+    const rest = await read({ ...query, after: entries.at(-1)!.id, to, reaches: to });
     entries = entries.concat(rest.entries);
     if (rest.ended) break;
   }

@@ -76,6 +76,11 @@ export function isDeletedAfter({ deleted }: Extent, position: string, last = MAX
   return compareIds(position, deleted) < 0 && compareIds(deleted, last) <= 0;
 }
 
+/** Whether the stream has gone back to before an ID that it once had. */
+export function endsBefore({ last }: Extent, id: string | undefined): boolean {
+  return id !== undefined && compareIds(last, id) < 0;
+}
+
 /** Whether a trim or a deletion explains that an entry is missing. If not, the stream has never had it. */
 export function wasRemoved(extent: Extent, id: string): boolean {
   return compareIds(id, later(oldestPlace(extent).position, extent.deleted)) <= 0;

@@ -1,7 +1,7 @@
 import { backoffMs } from '../time/backoff.js';
 import { sleep } from '../time/clock.js';
 import type { LogEnv } from '../env.js';
-import { isPassing, StreamBusError } from '../errors.js';
+import { hasCode, isPassing, StreamBusError } from '../errors.js';
 import { type Extent, isTrimmedAfter, oldestPlace, type Place } from './extent.js';
 import { placeFrom } from './start.js';
 import { compareIds } from './stream-id.js';
@@ -14,7 +14,7 @@ import { ShardTails, type Tail } from './tail.js';
 export interface FollowOptions {
   /** The page size for a reader that is behind, and so reads on its own. */
   pageBytes?: number;
-  /** Fail with `HISTORY_TRIMMED` at the next entry if Redis has lost entries that were already delivered. */
+  /** Fail with `HISTORY_TRIMMED` if Redis has lost entries that were already delivered. */
   failsOnLoss?: boolean;
 }
 
@@ -87,7 +87,8 @@ export class LiveReader {
         this.failureLog.succeeded();
         return result;
       } catch (error) {
-        if (!isPassing(error)) throw error;
+        const lacksKeyStore = hasCode(error, 'KEYS_UNAVAILABLE') && error.reason === 'unreachable';
+        if (!isPassing(error) && !lacksKeyStore) throw error;
         this.failureLog.failed(error);
         await sleep(clock, backoffMs(timing.reconnectBackoff, failures), signal);
       }
@@ -126,7 +127,7 @@ export class LiveReader {
       const [after, to] = [place.position, tail.position];
       const isBehind = compareIds(after, to) < 0;
       const page = isBehind
-        ? await this.retry(() => this.env.log.page(tail.stream, { after, to, ...sizer.size }), signal)
+        ? await this.retry(() => this.env.log.page(tail.stream, { after, to, reaches: to, ...sizer.size }), signal)
         : await tail.next(signal);
       if (!page) return;
       const { extent } = page;
@@ -136,7 +137,7 @@ export class LiveReader {
       const position = entries.at(-1)?.id ?? (isBehind ? to : after);
       // Every removed entry lies before this page, so it counts as passed. At the stream's end the count is exact.
       const passed = Math.max(place.passed, oldestPlace(extent).passed) + entries.length;
-      if (failsOnLoss && entries.length > 0 && passed > extent.added) throw lostError(tail.stream, after);
+      if (failsOnLoss && passed > extent.added) throw lostError(tail.stream, after);
       place = {
         position,
         passed: position === extent.last ? extent.added : passed,

@@ -40,6 +40,8 @@ export interface PageSize {
 export interface LogQuery extends PageSize {
   after: string;
   to: string;
+  /** An ID that the caller knows the stream to have had. If Redis has gone back to before it, an archived stream is restored first. */
+  reaches?: string | undefined;
 }
 
 export interface LogEntry {

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { LogEnv } from '../env.js';
 import { Loop } from '../background/loop.js';
+import { endsBefore } from './extent.js';
 import { later } from './intervals.js';
 import { MAX_ID } from './stream-id.js';
 import type { Log, Page, StreamRef, Watch } from './log.js';
@@ -18,7 +19,7 @@ export class Tail {
     public position: string,
   ) {}
 
-  /** The entries after the position, once there are some. Undefined if `signal` aborts first. */
+  /** The entries after the position once there are some, or none if Redis has lost it. Undefined if `signal` aborts first. */
   next(signal: AbortSignal): Promise<Page | undefined> {
     return new Promise((resolve) => {
       const finish = (page?: Page) => {
@@ -33,10 +34,11 @@ export class Tail {
   }
 
   async advance(log: Log): Promise<void> {
-    const page = await log.page(this.stream, { after: this.position, to: MAX_ID, ...this.sizer.size });
+    const after = this.position;
+    const page = await log.page(this.stream, { after, to: MAX_ID, reaches: after, ...this.sizer.size });
     // An empty page can mean that the new entries have been trimmed already.
-    const position = page.entries.at(-1)?.id ?? later(this.position, page.extent.trimmedThrough);
-    if (position === this.position) return;
+    const position = page.entries.at(-1)?.id ?? later(after, page.extent.trimmedThrough);
+    if (position === after && !endsBefore(page.extent, after)) return;
     this.sizer.saw(page.entries);
     this.position = position;
     for (const finish of this.waiting) finish(page);

@@ -75,7 +75,9 @@ export class LogObservers implements Observers, Activity {
           let turnEnd = this.env.clock.now() + TURN_MS;
           personal.expect(entries.map(({ fields }) => fields));
           for (const { id, fields: stored } of entries) {
-            const fields = isSealed(stored) ? await personal.openOne(stored, decoder) : stored;
+            const fields = isSealed(stored)
+              ? await this.reader.retry(() => personal.openOne(stored, decoder), signal)
+              : stored;
             if (signal.aborted) return;
             const place = { stream: stream.name, partition: stream.partition, id };
             const observed = observedOf(decoder.decode(fields), place, observation, this.faults);

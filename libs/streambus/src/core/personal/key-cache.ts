@@ -3,7 +3,7 @@ import DataLoader from 'dataloader';
 import { LRUCache } from 'lru-cache';
 import { type Clock, sleep } from '../time/clock.js';
 import type { Timing } from '../time/timing.js';
-import { KeyStoreAccess, keysUnavailable } from './key-store-access.js';
+import { KeyStoreAccess, keyMissing, keysUnavailable } from './key-store-access.js';
 import type { Keys, KeyStore, StoreIdentity, SubjectKey } from './ports.js';
 
 export interface KeyCacheParts {
@@ -47,7 +47,7 @@ export class KeyCache implements Keys {
       const fetched = (await Promise.all(ids.filter((_, at) => !kept[at]).map((id) => this.byId.load(id)))).values();
       const keys = kept.map((key) => key ?? fetched.next().value);
       if (!keys.includes(undefined)) return keys;
-      throw keysUnavailable('it has never had the key of this event, so it is another store or an older backup');
+      throw keyMissing();
     });
   }
 

@@ -37,7 +37,15 @@ export class KeyStoreAccess {
   }
 }
 
-export function keysUnavailable(reason: string, cause?: unknown): StreamBusError {
-  const message = `The key store of personal data is needed, and cannot be used: ${reason}. No data is treated as erased because of this. Connect the right store.`;
-  return new StreamBusError('KEYS_UNAVAILABLE', message, { cause });
+/** The store is away, so a retry may succeed. */
+export function keysUnavailable(why: string, cause?: unknown): StreamBusError {
+  const message = `The key store of personal data is needed, and cannot be used: ${why}. No data is treated as erased because of this. Bring it back.`;
+  return new StreamBusError('KEYS_UNAVAILABLE', message, { cause, reason: 'unreachable' });
+}
+
+export function keyMissing(): StreamBusError {
+  return new StreamBusError(
+    'KEYS_UNAVAILABLE',
+    'The key store of personal data has never had the key of this event, so it is another store or an older backup. No data is treated as erased because of this. Connect the right store.',
+  );
 }

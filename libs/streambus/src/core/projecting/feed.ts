@@ -1,6 +1,15 @@
+import { StreamBusError } from '../errors.js';
 import { sizeOfFields } from '../events/entry.js';
 import { appendOf, wholePage } from '../log/appends.js';
-import { type Extent, HistoryTrimmed, isDeletedAfter, isTrimmedAfter, oldestPlace, type Place } from '../log/extent.js';
+import {
+  endsBefore,
+  type Extent,
+  HistoryTrimmed,
+  isDeletedAfter,
+  isTrimmedAfter,
+  oldestPlace,
+  type Place,
+} from '../log/extent.js';
 import { earlier } from '../log/intervals.js';
 import type { Log, Page, PageSize } from '../log/log.js';
 import { compareIds, MAX_ID } from '../log/stream-id.js';
@@ -33,7 +42,7 @@ export class Feed {
     this.readers = stretches.map((stretch) => new StretchReader(log, stretch, { count, bytes }));
   }
 
-  /** The next events, which stay until they are consumed. Empty at the end. Fails with `HISTORY_TRIMMED`. */
+  /** The next events, which stay until they are consumed. Empty at the end. Fails with `HISTORY_TRIMMED` or `REDIS_BEHIND`. */
   async peek(): Promise<readonly StreamEvent[]> {
     if (this.merged.length > 0) return this.merged;
     await Promise.all(this.readers.map((reader) => reader.fill()));
@@ -67,6 +76,8 @@ class StretchReader {
   private ended = false;
   private place: Place;
   private to: string | undefined;
+  /** How far the stretch went when reading began. */
+  private reaches: string | undefined;
   private ahead: Promise<{ events: StreamEvent[]; ended: boolean }> | undefined;
 
   constructor(
@@ -101,10 +112,17 @@ class StretchReader {
     const page = await wholePage((query) => this.log.page(stream, query), {
       after: this.place.position,
       to: this.to ?? MAX_ID,
+      reaches: this.reaches,
       ...this.size,
     });
+    if (endsBefore(page.extent, this.reaches))
+      throw new StreamBusError(
+        'REDIS_BEHIND',
+        `Redis lost events of "${stream.name}" while they were being read. Try again, to read what is left.`,
+      );
     this.extent = page.extent;
     this.to ??= page.extent.last;
+    this.reaches ??= earlier(this.to, page.extent.last);
 
     let { position: after, passed } = this.placeBefore(page);
     let endOfAppend: string | undefined;

@@ -69,7 +69,7 @@ export class Subjects {
   /** The entries of a range that have personal data, a page at a time. */
   async *owned(stream: StreamRef, after: string, to: string): AsyncGenerator<OwnedEntry[]> {
     for (let [position, ended] = [after, compareIds(after, to) >= 0]; !ended;) {
-      const page = await this.env.log.page(stream, { after: position, to, ...PAGE });
+      const page = await this.env.log.page(stream, { after: position, to, reaches: to, ...PAGE });
       const ids = page.entries.map(({ fields }) => sealedEntry(fields)?.ids ?? []);
       // Data encrypted with a key that the store no longer has belongs to no subject.
       const wanted = [...new Set(ids.flat())];
