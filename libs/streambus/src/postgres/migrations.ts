@@ -98,8 +98,8 @@ class Migration<Tx> {
     if (!createTables) {
       throw configError(
         'tables-outdated',
-        `The Postgres ${name} tables are at version ${before.version}, this release needs ${steps.length}, and "createTables" is off. ` +
-          `Apply the SQL of postgresSchema('${name}', { from: ${before.version} }).`,
+        `The Postgres ${name} tables are at version ${before.version}, this release needs ${steps.length}, and this process may not change them. ` +
+          `Start an app that has "createTables" on, or apply the SQL of postgresSchema('${name}', { from: ${before.version} }).`,
       );
     }
     await database.execute(tx, LOCK);

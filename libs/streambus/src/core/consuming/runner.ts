@@ -237,7 +237,7 @@ export class Runner {
   }
 
   /** What a ledger outside Redis records of a run. */
-  recordOf({ type, businessId, causationId }: Run): HandledEvent {
+  recordOf({ type, businessId, causationId }: Pick<Run, 'type' | 'businessId' | 'causationId'>): HandledEvent {
     const { namespace, group, topic } = this.parts.origin;
     const [oldest, ...aliases] = this.parts.handlers.get(type)!.definition.names;
     return {

@@ -11,6 +11,8 @@ export interface Generation {
   version: number;
   /** The event types that it applies, sorted. */
   types: string[];
+  /** The topics of those types, sorted. A generation of an earlier format gets them at the next boot. */
+  topics?: string[];
   /** In the order of their numbers. Absent for none. */
   indexes?: readonly Index[];
   role: Role;
@@ -68,7 +70,7 @@ export function findGeneration(catalog: Catalog, version: number, role: Role): G
 
 export function addGeneration(
   catalog: Catalog,
-  fields: Pick<Generation, 'version' | 'types' | 'indexes' | 'role' | 'job'>,
+  fields: Pick<Generation, 'version' | 'types' | 'topics' | 'indexes' | 'role' | 'job'>,
 ): Generation {
   const readable = !catalog.generations.some(({ role }) => role !== 'dropping');
   const generation = { number: ++catalog.count, ...fields, readable, ready: false, madeAt: Date.now() };

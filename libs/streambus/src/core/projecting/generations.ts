@@ -19,7 +19,7 @@ import {
 import { type Checkpoint, cursorAt, cursorOf, readCheckpoint } from './checkpoint.js';
 import type { Stretch } from './feed.js';
 import { Fenced, OpenGeneration } from './open-generation.js';
-import { hasWriter } from './ports.js';
+import { hasWriter, type ProjectionRecord } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { TableHook } from './store.js';
@@ -34,10 +34,16 @@ function typesOf({ events }: ProjectionDefinition, recorded: readonly string[] =
   return definitions.map(({ names }) => names.find((name) => recorded.includes(name)) ?? names[0]!).toSorted();
 }
 
+function topicsOf({ events }: ProjectionDefinition): string[] {
+  return [...events.keys()].toSorted();
+}
+
 /** What a new generation records of its class. */
-export function shapeOf(definition: ProjectionDefinition): Pick<Generation, 'version' | 'types' | 'indexes'> {
+export function shapeOf(
+  definition: ProjectionDefinition,
+): Pick<Generation, 'version' | 'types' | 'topics' | 'indexes'> {
   const { version, indexes } = definition;
-  return { version, types: typesOf(definition), ...(indexes.length > 0 && { indexes }) };
+  return { version, types: typesOf(definition), topics: topicsOf(definition), ...(indexes.length > 0 && { indexes }) };
 }
 
 /** The projection's `activate` for a generation, if it has one. */
@@ -46,8 +52,8 @@ export function activation({ activate }: ProjectionDefinition, generation: numbe
 }
 
 /**
- * The generation that this version reads. Fails with `INVALID_CONFIG` if it has other event types or indexes, or if a
- * type that an earlier version applied seems to have been renamed without `formerly`.
+ * The generation that this version reads. Fails with `INVALID_CONFIG` if it has other event types, topics or
+ * indexes, or if a type that an earlier version applied seems to have been renamed without `formerly`.
  */
 export function checkedActive(catalog: Catalog, definition: ProjectionDefinition): Generation | undefined {
   const { name, version } = definition;
@@ -60,7 +66,15 @@ export function checkedActive(catalog: Catalog, definition: ProjectionDefinition
     );
   }
   const types = typesOf(definition, active?.types).join(', ');
-  if (active?.types.join(', ') === types) return active;
+  if (active?.types.join(', ') === types) {
+    // The new topic may hold the same events again, as after an import.
+    const [read, reads] = [active.topics?.join(', '), topicsOf(definition).join(', ')];
+    if ((read ?? reads) === reads) return active;
+    throw configError(
+      'contradicts-record',
+      `Version ${version} of projection "${name}" was filled from the topics [${read}], but its class now reads [${reads}]. Raise "version" to fill it anew.`,
+    );
+  }
   const earlier = active ?? newestReadable(catalog);
   const forgotten =
     earlier && earlier.version <= version && earlier.types.find((type) => topicsOfType(type).length === 0);
@@ -75,6 +89,16 @@ export function checkedActive(catalog: Catalog, definition: ProjectionDefinition
     'contradicts-record',
     `Version ${version} of projection "${name}" was filled from [${active.types.join(', ')}], but its class now applies [${types}]. Raise "version" to fill it anew.`,
   );
+}
+
+/** Why a projection cannot change its store: nothing would update, tidy or erase the copy in the old one. */
+export function storeFault(
+  record: ProjectionRecord | undefined,
+  { name, store }: ProjectionDefinition,
+): string | undefined {
+  const kind = typeof store === 'string' ? store : 'postgres';
+  if (!record || record.store === kind) return undefined;
+  return `Projection "${name}" is stored in ${record.store}, but its class now says ${kind}. Give it a new name, or stop its pods first. Either way, run "streambus projection remove ${name}" once no pod uses the old copy.`;
 }
 
 /** Why a new projection cannot start: it would mistake a trimmed history for the whole. Undefined if it can. */
@@ -115,7 +139,9 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
   if (outline && (!found?.readable || isOutdated(found, outline))) await env.outlines!.restore(await env.streams());
   const generation = await updateCatalog(store, (catalog) => {
     const active = checkedActive(catalog, definition);
-    return active && !isOutdated(active, outline) ? active : addActive(catalog, definition, outline);
+    if (!active || isOutdated(active, outline)) return addActive(catalog, definition, outline);
+    active.topics ??= topicsOf(definition);
+    return active;
   });
   if (outline && generation.leftOut) await ensureCreated(env, generation.number, firstCursors(outline));
   else if (await createFirst(env, generation)) await saveOutline(env, generation);

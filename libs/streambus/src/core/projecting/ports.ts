@@ -23,6 +23,8 @@ export interface ProjectionRecords {
   readonly needs: Needs;
   /** Undefined without an archive. */
   readonly outlines: Outlines | undefined;
+  /** What the registry says of the projection. */
+  recorded(): Promise<ProjectionRecord | undefined>;
   /** Describes the projection in the registry, keeping the topics that are there. */
   register(record: ProjectionRecord, onlyIfLost?: boolean): Promise<void>;
   /** The ID of an operator's removal of the projection, if the store has yet to carry it out. */

@@ -13,6 +13,7 @@ import {
   newestApplied,
   noteReturn,
   partialFault,
+  storeFault,
 } from './generations.js';
 import { followJob } from './jobs/follow-job.js';
 import type { JobOptions, JobRecord, JobRequest } from './jobs/job.js';
@@ -85,6 +86,8 @@ export class Projector implements Activity {
     const { env } = this;
     const streams = await env.streams();
     if (this.unused) return;
+    const moved = storeFault(await env.records.recorded(), env.definition);
+    if (moved) throw configError('contradicts-record', moved);
     await env.store.prepare();
     await finishRemoval(env);
     const catalog = await readCatalog(env.store);

@@ -8,13 +8,15 @@ import { lacksValues } from '../../core/events/personal-fields.js';
 import { describeFailure } from '../../core/reporting/failure.js';
 import { earlier } from '../../core/log/intervals.js';
 import { type PageSize, pagesOf } from '../../core/log/log.js';
-import { checkedActive, partialFault } from '../../core/projecting/generations.js';
+import { checkedActive, partialFault, storeFault } from '../../core/projecting/generations.js';
 import type { ProjectionRecord } from '../../core/projecting/ports.js';
 import type { ProjectionDefinition } from '../../core/projecting/projection.js';
 import { MAX_ID, timeOfId } from '../../core/log/stream-id.js';
 import type { Topic } from '../../core/topic.js';
 import { plural } from '../../core/reporting/plural.js';
 import type { BusEnv } from '../../redis/bus-env.js';
+import { movedTypeFault } from '../../redis/consuming/group-moves.js';
+import type { GroupRecord } from '../../redis/consuming/group-record.js';
 import { trimmedFault } from '../../redis/consuming/group-setup.js';
 import { RecordedGroup } from '../groups/recorded-group.js';
 import { readShownLease } from '../projections/projection-status.js';
@@ -186,8 +188,9 @@ export class Check {
     const faults = await Promise.all(
       this.env.topics.streams(found).map((stream) => trimmedFault(this.env.log, stream, definition)),
     );
-    const trimmed = faults.find(Boolean);
-    if (trimmed) this.add('new-group', true, trimmed);
+    const record = await this.env.registry.read<GroupRecord>('group', storedAs);
+    const fault = faults.find(Boolean) ?? (await movedTypeFault(this.env, definition, record));
+    if (fault) this.add('new-group', true, fault);
     const absent = recorded.find((other) => !this.build.groups.some((group) => group.storedAs === other.storedAs));
     const lacksFrom = options.from === undefined && timeOfId(firstId) < Date.now() - DAY_MS;
     const remedy = absent
@@ -208,7 +211,8 @@ export class Check {
     const streams = await this.env.topics.recordedStreams([...definition.events.keys()]);
     const partial =
       (!record || definition.store === 'memory') && (await partialFault(this.env.log, definition, streams));
-    if (partial) this.add('changed-projection', true, partial);
+    const fault = storeFault(record, definition) ?? partial;
+    if (fault) this.add('changed-projection', true, fault);
     try {
       if (generation) checkedActive({ count: 1, generations: [generation] }, definition);
     } catch (error) {

@@ -95,7 +95,8 @@ export class HistoryReader {
     if (line.occurredAt == null && recordedAt != null && !time.safeParse(recordedAt).success)
       throw badLine('Its "recordedAt" must be an ISO time with its zone, or epoch milliseconds (not seconds).');
 
-    const { keyOf = NEEDS_CLASS } = this.known(topic, line.type).definition ?? {};
+    const known = this.known(topic, line.type);
+    const { keyOf = NEEDS_CLASS } = known.definition ?? {};
     const stated = {
       ...line,
       key: line.key === undefined && keyOf === NEEDS_CLASS ? cloudSubject(line) : line.key,
@@ -106,6 +107,12 @@ export class HistoryReader {
     const commandId = command ? toKey(command.id, 'command ID') : undefined;
     const event = assertSealable(this.env.personal, encodeLine(stated, topic, this.known, commandId));
     if (version != null && event.key === undefined) throw badLine('It has a "version", but no "key".');
+    // An export has no key for an event that another program added, though its payload may have one.
+    const mayHaveKey = !known.definition || known.definition.keyOf === NEEDS_CLASS;
+    if (event.key === undefined && mayHaveKey && (known.topic?.partitions ?? 1) > 1)
+      throw badLine(
+        `It has no "key", and topic "${topic}" has partitions. Pass --app, so that its class can give the key that keeps its order.`,
+      );
     if (event.key !== undefined && this.refusedKeys.has(`${topic} ${event.key}`))
       throw badLine(
         `An earlier line of key ${quote(event.key)} was rejected, and this one must follow it. Mend that, and import again.`,

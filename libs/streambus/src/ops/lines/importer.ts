@@ -20,13 +20,15 @@ type Found = 'free' | 'same' | 'other' | 'trimmed';
 const FOR_EVER_MS = 1_000 * 365 * 24 * 3_600_000;
 
 const tokenOf = (...parts: unknown[]) => `import ${hash('sha256', JSON.stringify(parts), 'base64url').slice(0, 22)}`;
-const nameOf = ({ event }: VersionedLine) => `${event.topic} ${event.key}`;
+const nameOf = ({ event }: Pick<HistoryLine, 'event'>) => `${event.topic} ${event.key}`;
 const subjectOf = ({ event, version }: VersionedLine) => `version ${version} of key ${quote(event.key!)}`;
 
 /** Stores each line once: at the version that it states, and never on top of a history that differs from the file's. */
 export class Importer {
   /** Each key's version when the import first saw the key. A line with a higher version needs no lookup. */
   private readonly versions = new LRUCache<string, Promise<number>>({ max: 100_000 });
+  /** By key: the latest line without a version. It takes the key's next one, so `versions` is read again after it. */
+  private readonly unversioned = new LRUCache<string, Promise<unknown>>({ max: 100_000 });
   private readonly diverged = new Set<string>();
   /** Settles once the last call has been passed on, or refused. */
   private turn: Promise<unknown> = Promise.resolve();
@@ -50,7 +52,17 @@ export class Importer {
     const token = tokenOf(topic, partition, String(id), source, key, event.type, content);
     // Stored format 2 identified a line by its topic, partition and ID alone.
     const once = { token, forMs: FOR_EVER_MS, formerly: tokenOf(topic, partition, id) };
-    const [receipt] = await this.inTurn(() => sink.append([{ ...event, once }], { imported: true }));
+    const name = event.key === undefined ? undefined : nameOf({ event });
+    const storing = this.inTurn(async () => {
+      if (name && this.diverged.has(name))
+        throw refusal(`An earlier line of key ${quote(event.key!)} was rejected, and this one must follow it.`);
+      return sink.append([{ ...event, once }], { imported: true });
+    });
+    if (name) {
+      this.unversioned.set(name, Promise.allSettled([storing]));
+      this.versions.delete(name);
+    }
+    const [receipt] = await storing;
     if (!receipt!.duplicate) return 'stored';
     const { log } = this.env;
     const fields = await log.entry((await log.streams(event.topic))[receipt!.partition]!, receipt!.id);
@@ -114,7 +126,9 @@ export class Importer {
 
   /** True if all the lines are stored, false if none is. Fails with `VERSION_CONFLICT` if they can no longer be. */
   private isStored(lines: readonly VersionedLine[], found: readonly Found[]): boolean {
-    const remedy = 'Import into a topic that does not have that key.';
+    const remedy = lines.some((line) => this.unversioned.has(nameOf(line)))
+      ? 'The key also has lines without a "version", which each take one. Remove "version" from all its lines, and import into a topic that does not have that key.'
+      : 'Import into a topic that does not have that key.';
     const taken = lines.filter((_, place) => found[place] === 'other');
     for (const line of taken) this.diverged.add(nameOf(line));
     if (taken[0])
@@ -132,7 +146,10 @@ export class Importer {
 
   private firstVersion(line: VersionedLine): Promise<number> {
     const { topic, key } = line.event;
-    const read = () => this.env.histories.keyPage(topic, key!, { order: 'newest-first', limit: 1 });
+    const read = async () => {
+      await this.unversioned.get(nameOf(line));
+      return this.env.histories.keyPage(topic, key!, { order: 'newest-first', limit: 1 });
+    };
     let version = this.versions.get(nameOf(line));
     // An unknown topic counts as empty, since the import will create it.
     version ??= read().then(

@@ -230,15 +230,20 @@ export class ProjectionAdmin {
   /** @internal */
   async viewTarget(name: string): Promise<ViewTarget> {
     const { env } = this;
+    const assertInRedis = (store = 'redis') => {
+      if (store !== 'redis')
+        throw configError('not-available', `Projection "${name}" is stored in ${store}. Provide its class to read it.`);
+    };
     const { store, topics } = await this.record(name);
-    if (store !== 'redis') {
-      throw configError('not-available', `Projection "${name}" is stored in ${store}. Provide its class to read it.`);
-    }
+    assertInRedis(store);
     const records = this.records(name);
-    const { outlines } = records;
     return {
       store: records.store,
-      wasLost: outlines && (() => outlines.exist()),
+      async wasLost() {
+        // It may have been removed, and made anew in another store.
+        assertInRedis((await records.recorded())?.store);
+        return (await records.outlines?.exist()) ?? false;
+      },
       version: undefined,
       ...viewStreams(env, topics),
     };

@@ -112,7 +112,7 @@ function changed(name: string, record: TopicRecord, changes: Changes): TopicReco
 function holdsEvents(name: string): StreamBusError {
   return configError(
     'in-use',
-    `Topic "${name}" holds events, so its "partitions" and "stream" cannot change: keys would lose their order and history. ` +
+    `Topic "${name}" holds events or schedules, so its "partitions" and "stream" cannot change: keys would lose their order and history. ` +
       'To migrate, create a topic with the new options, and move the history with "streambus export" and "import".',
   );
 }

@@ -7,6 +7,7 @@ import { type GroupDefinition, type Handler, sharedTypesOf } from '../../core/co
 import { ledgerSweep } from '../../core/consuming/ledger-sweep.js';
 import type { TransactionalLedger } from '../../core/consuming/ledger.js';
 import { Runner } from '../../core/consuming/runner.js';
+import { configError } from '../../core/errors.js';
 import { EntryDecoder } from '../../core/events/decode.js';
 import type { Loop } from '../../core/background/loop.js';
 import { LossDetector } from '../../core/log/loss-detector.js';
@@ -16,6 +17,7 @@ import { RedisLosses } from '../log/losses.js';
 import { redisTime } from '../connection/time.js';
 import { Consumer } from './consumer.js';
 import { RedisFlowStore } from './flow-store.js';
+import { copyLedger, movedTypeFault } from './group-moves.js';
 import { checkName, watchForRename } from './group-names.js';
 import { type GroupRecord, groupRecord, mergeRecords } from './group-record.js';
 import { GroupSetup } from './group-setup.js';
@@ -34,7 +36,10 @@ export class Group implements Activity {
   readonly lossDetector: LossDetector | undefined;
   private readonly dispatcher: Dispatcher;
   private readonly flow: Flow;
-  private readonly streams = new Map<string, { consumer: Consumer; setup: GroupSetup; stream: Stream }>();
+  private readonly streams = new Map<
+    string,
+    { consumer: Consumer; setup: GroupSetup; runner: Runner; stream: Stream }
+  >();
   private readonly ledgerWatches: LedgerWatch[] = [];
   private readonly sweep: Loop | undefined;
   private bootMs: number | undefined;
@@ -82,6 +87,8 @@ export class Group implements Activity {
     await checkName(this.env, this.definition);
 
     const recorded = await registry.read<GroupRecord>('group', name);
+    const moved = await movedTypeFault(this.env, this.definition, recorded);
+    if (moved) throw configError('bad-option', moved);
     for (const [topic, ofTopic] of handlers) {
       for (const stream of topics.streams(await topics.resolve(topic))) {
         if (!this.streams.has(stream.key))
@@ -90,6 +97,11 @@ export class Group implements Activity {
         if (isNew && !recorded && !this.renameWatch && (await log.extent(stream)).added > 0)
           this.renameWatch = watchForRename(this.env, this.definition, stream, this.siblings);
       }
+    }
+    // Before the record says that the ledger has moved, so that a copy which is cut short is made again.
+    if (this.ledger && recorded?.ledger === 'redis') {
+      await this.ledger.prepare();
+      for (const reading of this.streams.values()) await copyLedger(this.env, this.definition, reading, this.ledger);
     }
     // Record the group only after creating it: a recorded but missing group counts as lost, and restarts from 0-0.
     this.bootMs ??= Math.max(Math.floor(await redisTime(this.env.redis)), (recorded?.bootMs ?? 0) + 1);
@@ -174,7 +186,7 @@ export class Group implements Activity {
   private consumerOf(
     stream: Stream,
     handlers: ReadonlyMap<string, Handler>,
-  ): { consumer: Consumer; setup: GroupSetup } {
+  ): { consumer: Consumer; setup: GroupSetup; runner: Runner } {
     const { env, dispatcher, ledger, flow } = this;
     const { name, storedAs: group, options, onDeadLetter } = this.definition;
     const logger = env.logger.child({ stream: stream.key, group: name });
@@ -234,7 +246,7 @@ export class Group implements Activity {
       dispatcher,
       busyStreams: () => this.busyStreams(stream),
     });
-    return { consumer, setup };
+    return { consumer, setup, runner };
   }
 
   /**

@@ -33,6 +33,10 @@ export class RedisProjectionRecords implements ProjectionRecords {
     this.store = new RedisProjectionStore(env.redis, this.keys);
   }
 
+  recorded(): Promise<ProjectionRecord | undefined> {
+    return this.env.registry.read('projection', this.name);
+  }
+
   async register(record: ProjectionRecord, onlyIfLost = false): Promise<void> {
     await this.env.registry.update<ProjectionRecord>('projection', this.name, (earlier) =>
       earlier && onlyIfLost
