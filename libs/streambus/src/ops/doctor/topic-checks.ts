@@ -17,7 +17,8 @@ export function* checkTopics({ status, foreign = [] }: Facts): Generator<Finding
       cause: 'removed-outside',
       about: { kind: 'topic', name },
       message: `Topic "${name}" had ${plural(removedOutside, 'event')} trimmed or deleted from outside the bus, whether read or not.`,
-      remedy: "Stop the DEL, XTRIM, XDEL or XADD MAXLEN that does it. The bus's own retention spares what readers need.",
+      remedy:
+        "Stop the DEL, XTRIM, XDEL or XADD MAXLEN that does it. The bus's own retention spares what readers need.",
     };
   }
   for (const { topic, stream, archived, total, firstIds, keyed } of foreign) {
