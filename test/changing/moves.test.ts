@@ -1,13 +1,15 @@
 // A deploy moves a type to another topic, or a ledger or a projection to another store.
 import { describe, expect, it } from '@jest/globals';
-import { Apply, BusAdmin, EventType, Projection } from 'nestjs-streambus';
+import { Apply, BusAdmin, DurableSaga, EventType, On, Projection, StartOn } from 'nestjs-streambus';
 import { postgresLedger, postgresProjectionStore } from 'nestjs-streambus/postgres';
-import { linesOf } from '../archive/fixtures/archived.js';
+import { settle } from 'nestjs-streambus/testing';
+import { linesOf, startArchived } from '../archive/fixtures/archived.js';
 import { payments, startProjecting, totals } from '../projecting/fixtures/projections.js';
 import { connect, startApp } from '../support/app.js';
 import { paid } from '../support/events.js';
 import { expectNothingLeft, figuresOf, group } from '../support/groups.js';
 import { freshDatabase } from '../support/postgres.js';
+import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 
 let types = 0;
@@ -68,11 +70,59 @@ describe('a history that is imported into a topic with partitions', () => {
     const ran: number[] = [];
     const billingOf = (Credited, options = {}) => group('billing', options, ({ pence }) => ran.push(pence), [Credited]);
     const { New, deploy } = await move(billingOf, () => until('all have run', () => ran.length === 3));
-    await expect(deploy(billingOf(New))).rejects.toThrow('in topic "narrow", and is new to topic "wide"');
+    for (const from of [undefined, 'start', 'oldest', '1700000000000-0'])
+      await expect(deploy(billingOf(New, { from }))).rejects.toThrow('in topic "narrow", and is new to topic "wide"');
     const { bus } = await deploy(billingOf(New, { from: 'now' }));
     await bus.publish(new New('w', 4));
     await until('the new event has run', () => ran.includes(4));
     expect(ran).toEqual([1, 2, 3, 4]);
+  });
+
+  it('is refused to such a group also when Redis has been lost since', async () => {
+    const [{ on }, { url: redis }] = [movedType(), await startRedis()];
+    const [Old, New, ran] = [on('narrow'), on('wide'), [] as number[]];
+    const billingOf = (Credited, from?) => [group('billing', { from }, ({ pence }) => ran.push(pence), [Credited])];
+    const { bus, admin, close, namespace, database } = await startArchived({
+      redis,
+      topics,
+      providers: billingOf(Old),
+    });
+    await bus.publish(new Old('w', 1));
+    await until('it has run', () => ran.length === 1);
+    await admin.importLines(await linesOf(admin, 'narrow'), { topic: 'wide' });
+    await close();
+    await connect(redis).flushall();
+    const deploy = (from?) => startArchived({ redis, topics, namespace, database, providers: billingOf(New, from) });
+    const refusal = await deploy().catch(({ message }) => message);
+    await deploy(/or not \(from: '(.+)'\)/.exec(refusal)![1]);
+    expect(await until('it has run as asked', () => ran.length === 2 && ran)).toEqual([1, 1]);
+  });
+
+  it("starts no saga's instance twice, and lets an early event follow its start", async () => {
+    const [opened, closed, steps] = [movedType(), movedType(), [] as string[]];
+    const deploy = async (topic: string, options, namespace?: string) => {
+      const [Opened, Closed] = [opened.on(topic), closed.on(topic)];
+      @DurableSaga('life', options)
+      class Life {
+        @StartOn(Opened, 'wallet') opened({ wallet }) {
+          steps.push(`opened ${wallet}`);
+        }
+        @On(Closed, 'wallet') closed({ wallet }, ctx) {
+          steps.push(`closed ${wallet}`);
+          ctx.end();
+        }
+      }
+      return { ...(await startApp({ topics, providers: [Life], ...(namespace && { namespace }) })), Opened, Closed };
+    };
+    const old = await deploy('narrow', {});
+    await old.bus.publishAll([new old.Opened('open', 1), new old.Closed('early', 1)]);
+    await settle(old.app);
+    await old.get(BusAdmin).importLines(await linesOf(old.get(BusAdmin), 'narrow'), { topic: 'wide' });
+    await old.close();
+    const { app, bus, Opened } = await deploy('wide', { from: 'now' }, old.namespace);
+    await bus.publishAll([new Opened('open', 2), new Opened('early', 2)]);
+    await settle(app);
+    expect(steps).toEqual(['opened open', 'opened early', 'closed early']);
   });
 
   it("needs the class for another program's events, whose keys are only in their payloads", async () => {

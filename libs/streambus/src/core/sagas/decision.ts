@@ -18,7 +18,7 @@ import { scheduleDelay } from '../scheduling/schedule.js';
 import type { Topic } from '../topic.js';
 import type { Copier } from './copier.js';
 import type { SagaContext } from './decorators.js';
-import { inputName, type Role, type SagaDefinition } from './definition.js';
+import { inputName, inputNamed, type Role, type SagaDefinition } from './definition.js';
 import {
   carriedMeta,
   type Deadline,
@@ -93,11 +93,10 @@ export class Decision {
   /** `copyId` is the ID of the copy's entry in the saga's topic. */
   async onEvent(received: Received, role: Role, copyId: string): Promise<void> {
     const { definition, copier, parts } = this.saga;
-    const { topic, type, fields, source: { id } = { id: copyId } } = received;
-    const { method } =
-      definition.inputs.get(inputName(received))?.steps[role] ??
-      this.lacking(`${role === 'start' ? '@StartOn' : '@On'} for ${type}`);
-    const decoder = copier.decoderOf(parts.topicOf(topic));
+    const { type, fields, source: { id } = { id: copyId } } = received;
+    const input = inputNamed(definition, inputName(received));
+    const { method } = input?.steps[role] ?? this.lacking(`${role === 'start' ? '@StartOn' : '@On'} for ${type}`);
+    const decoder = copier.decoderOf(parts.topicOf(input!.definition.topic));
     const opened = isSealed(fields) ? await this.open(fields) : fields;
     const decoded = decoder.decode(opened);
     if (decoded.kind === 'invalid') throw new PermanentError(decoded.error.message);

@@ -101,3 +101,10 @@ export function sagaOf(target: Class) {
 export function inputName({ topic, type }: { topic: string; type: string }): string {
   return `${topic} ${type}`;
 }
+
+/** The input that a stored `inputName` stands for, even if its type has since moved to another topic. */
+export function inputNamed({ inputs }: SagaDefinition, name: string): SagaInput | undefined {
+  const type = name.slice(name.indexOf(' ') + 1);
+  const ofType = [...inputs.values()].filter(({ definition }) => definition.names[0] === type);
+  return inputs.get(name) ?? (ofType.length === 1 ? ofType[0] : undefined);
+}

@@ -9,7 +9,7 @@ import { later } from '../log/intervals.js';
 import { compareIds, timeOfId } from '../log/stream-id.js';
 import { PartlyRefused } from '../publishing/refusal.js';
 import { Decision, type DecisionParts, type SagaCode } from './decision.js';
-import { inputName } from './definition.js';
+import { inputName, inputNamed } from './definition.js';
 import {
   carriedMeta,
   type Deadline,
@@ -119,7 +119,9 @@ export class Stepper {
     const { instance, cause, atMs, context } = this;
     const before = last?.payload;
     const isOpen = hasBegun(before) && !before.ended;
-    const starts = entry.roles.includes('start') && !(isOpen && before.startedBy.includes(inputName(entry)));
+    const inputOf = (name: string) => inputNamed(this.saga.definition, name) ?? name;
+    const hasStarted = isOpen && before.startedBy.some((name) => inputOf(name) === inputOf(inputName(entry)));
+    const starts = entry.roles.includes('start') && !hasStarted;
     const latest =
       entry.source && before?.latest ? later(entry.source.id, before.latest) : (entry.source?.id ?? before?.latest);
     if (before?.ended && (!starts || restart === 'ignore')) return undefined;

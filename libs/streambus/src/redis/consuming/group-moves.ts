@@ -4,6 +4,7 @@ import type { TransactionalLedger } from '../../core/consuming/ledger.js';
 import type { Runner } from '../../core/consuming/runner.js';
 import { quote } from '../../core/errors.js';
 import { pairsOf } from '../../core/events/entry.js';
+import { compareIds, parseId } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
 import { groupKeys } from './group-keys.js';
@@ -20,11 +21,14 @@ export async function movedTypeFault(
   { name, storedAs, handlers, options, saga }: GroupDefinition,
   recorded: GroupRecord | undefined,
 ): Promise<string | undefined> {
-  if (!recorded || options.from !== undefined) return undefined;
+  if (!recorded || options.from === 'now') return undefined;
   const namesOn = (topic: string) => [...(handlers.get(topic)?.values() ?? [])].flatMap((one) => one.definition.names);
   for (const topic of [...handlers.keys()].filter((own) => !recorded.topics.includes(own))) {
     const extents = await Promise.all((await topics.recordedStreams([topic])).map((stream) => log.extent(stream)));
-    if (extents.every(({ added }) => added === 0)) continue;
+    const [first] = extents.flatMap((extent) => extent.first ?? []).sort(compareIds);
+    // A `from` that is older than the topic's events was meant for the former topic.
+    const stated = parseId(options.from ?? '');
+    if (first === undefined || (stated && compareIds(stated, first) >= 0)) continue;
     for (const stream of (await topics.recordedStreams(recorded.topics)).filter(({ partition }) => partition === 0)) {
       const [former, listed] = [
         stream.topic.name,
@@ -34,7 +38,7 @@ export async function movedTypeFault(
       if (moved === undefined) continue;
       return (
         `${saga ? 'Saga' : 'Group'} "${name}" has read ${quote(moved)} in topic "${former}", and is new to topic "${topic}", which has events. ` +
-        `Say whether it has handled those already, as after an import (from: 'now'), or not (from: 'start').`
+        `Say whether it has handled those already, as after an import (from: 'now'), or not (from: '${first}').`
       );
     }
   }

@@ -11,6 +11,7 @@ import { configError } from '../../core/errors.js';
 import { EntryDecoder } from '../../core/events/decode.js';
 import type { Loop } from '../../core/background/loop.js';
 import { LossDetector } from '../../core/log/loss-detector.js';
+import { restoreGroups } from '../archiving/saved-groups.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
 import { RedisLosses } from '../log/losses.js';
@@ -83,10 +84,10 @@ export class Group implements Activity {
 
   async prepare(): Promise<void> {
     const { storedAs: name, handlers } = this.definition;
-    const { registry, topics, log } = this.env;
+    const { topics, log } = this.env;
     await checkName(this.env, this.definition);
 
-    const recorded = await registry.read<GroupRecord>('group', name);
+    const recorded = await this.readRecord();
     const moved = await movedTypeFault(this.env, this.definition, recorded);
     if (moved) throw configError('bad-option', moved);
     for (const [topic, ofTopic] of handlers) {
@@ -111,6 +112,16 @@ export class Group implements Activity {
     await this.ledger?.prepare();
     // No handler runs until its watch has succeeded once. A watch that fails here reports that from its loop.
     await Promise.allSettled(this.ledgerWatches.map((watch) => watch.runOnce()));
+  }
+
+  /** If Redis lacks the group on one of its topics, the archive may know that it has read them, or others. */
+  private async readRecord(): Promise<GroupRecord | undefined> {
+    const { storedAs, handlers } = this.definition;
+    const read = () => this.env.registry.read<GroupRecord>('group', storedAs);
+    const inRedis = await read();
+    if ([...handlers.keys()].every((topic) => inRedis?.topics.includes(topic))) return inRedis;
+    await restoreGroups(this.env, storedAs);
+    return read();
   }
 
   /** Also called after each reconnect, since Redis may have gone back to the record of an earlier boot. */
