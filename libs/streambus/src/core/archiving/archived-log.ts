@@ -91,6 +91,10 @@ export class ArchivedLog implements Log {
     return { ...recent, version, entries, foreign: old.foreign, next: nextPage(entries, version, order) };
   }
 
+  async align(streams: readonly StreamRef[]): Promise<void> {
+    if (this.archive.given) await Promise.all(streams.filter(({ topic }) => topic.archive).map(this.restore));
+  }
+
   shardOf(stream: StreamRef): Promise<string> {
     return this.recent.shardOf(stream);
   }

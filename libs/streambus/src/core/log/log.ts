@@ -17,6 +17,11 @@ export interface Log {
    * neither recorded nor named by an event class of this process.
    */
   keyPage(topic: string, key: string, options?: KeyPageOptions): Promise<KeyPage>;
+  /**
+   * Resolves once these streams have all that their archive has. A Redis that has gone back to an old file looks just
+   * like one that is up to date, so call this before a stream's end is taken for the present.
+   */
+  align(streams: readonly StreamRef[]): Promise<void>;
   /** Streams of one shard can be watched over one connection, and become unreachable together. */
   shardOf(stream: StreamRef): Promise<string>;
   watch(): Watch;

@@ -26,6 +26,8 @@ export interface Stretch {
   stream: ProjectedStream;
   place: Place;
   to?: string;
+  /** As in a `LogQuery`, for the first page. */
+  reaches?: string;
 }
 
 /**
@@ -112,7 +114,7 @@ class StretchReader {
     const page = await wholePage((query) => this.log.page(stream, query), {
       after: this.place.position,
       to: this.to ?? MAX_ID,
-      reaches: this.reaches,
+      reaches: this.reaches ?? this.stretch.reaches,
       ...this.size,
     });
     if (endsBefore(page.extent, this.reaches))

@@ -1,3 +1,4 @@
+import { unlessAway } from '../archiving/archive-access.js';
 import { configError, quote } from '../errors.js';
 import { topicsOfType } from '../events/event-type.js';
 import { widened } from '../log/appends.js';
@@ -136,7 +137,7 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
   });
   const found = outline && findGeneration(await readCatalog(store), version, 'active');
   // Restore first, or a refilled generation would become readable at the end of streams from an old backup.
-  if (outline && (!found?.readable || isOutdated(found, outline))) await env.outlines!.restore(await env.streams());
+  if (outline && (!found?.readable || isOutdated(found, outline))) await env.log.align(await env.streams());
   const generation = await updateCatalog(store, (catalog) => {
     const active = checkedActive(catalog, definition);
     if (!active || isOutdated(active, outline)) return addActive(catalog, definition, outline);
@@ -204,6 +205,7 @@ export async function ensureCreated(
 ): Promise<boolean> {
   const { store, definition } = env;
   if ((await store.checkpoint(generation)) !== undefined) return false;
+  if (from === 'now') await unlessAway(env.log.align(await env.streams()));
   const cursorsAt = async (bound: string) =>
     Promise.all(
       (await env.streams()).map(async (stream) => {

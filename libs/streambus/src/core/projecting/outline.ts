@@ -1,5 +1,4 @@
 import { contains, earlier, gaps, type Intervals, union } from '../log/intervals.js';
-import type { StreamRef } from '../log/log.js';
 import { compareIds, nextId, previousId, ZERO_ID } from '../log/stream-id.js';
 import type { Generation } from './catalog.js';
 import { type Checkpoint, type Cursor, cursorAt } from './checkpoint.js';
@@ -19,8 +18,6 @@ export interface Outline {
 /** The outlines of one projection. Each call may fail with `ARCHIVE_UNAVAILABLE`. */
 export interface Outlines {
   read(version: number): Promise<Outline | undefined>;
-  /** Restores these streams in Redis from the archive. */
-  restore(streams: readonly StreamRef[]): Promise<void>;
   /** Whether any version has run. */
   exist(): Promise<boolean>;
   /** Does nothing if the archive already has that revision or a later one. */

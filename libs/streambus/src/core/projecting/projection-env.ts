@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { Clock } from '../time/clock.js';
 import type { LogEnv, ReaderEnv } from '../env.js';
+import type { KeyReader } from '../event-store/ports.js';
 import { EntryDecoder } from '../events/decode.js';
 import type { Log } from '../log/log.js';
 import type { PersonalData } from '../personal/personal-data.js';
@@ -16,6 +17,8 @@ import type { Outlines } from './outline.js';
 export class ProjectionEnv implements LogEnv {
   readonly name: string;
   readonly log: Log;
+  /** Reads a key's events where Redis's going back cannot cut them short. */
+  readonly histories: KeyReader;
   readonly clock: Clock;
   readonly timing: Timing | undefined;
   readonly logger: Logger;
@@ -26,7 +29,7 @@ export class ProjectionEnv implements LogEnv {
   private known: { signature: string; streams: ProjectedStream[] } | undefined;
 
   constructor(
-    env: ReaderEnv,
+    env: ReaderEnv & { histories: KeyReader },
     readonly definition: ProjectionDefinition,
     readonly store: ProjectionStore,
     readonly records: ProjectionRecords,
@@ -35,6 +38,7 @@ export class ProjectionEnv implements LogEnv {
     const writer = randomUUID();
     this.name = name;
     this.log = env.log;
+    this.histories = env.histories;
     this.personal = env.personal;
     this.clock = env.clock;
     this.timing = env.timing;

@@ -1,3 +1,4 @@
+import { unlessAway } from '../../core/archiving/archive-access.js';
 import { unbrokenHistory } from '../../core/event-store/history.js';
 import type { AppendMark } from '../../core/events/append-mark.js';
 import type { Decoded } from '../../core/events/decode.js';
@@ -15,7 +16,6 @@ import { Feed } from '../../core/projecting/feed.js';
 import type { Topic } from '../../core/topic.js';
 import { compareIds, previousId, timeOfId, ZERO_ID } from '../../core/log/stream-id.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import { hasCode } from '../../core/errors.js';
 
 /** Which of a topic's events to export. If the range includes part of an append, the whole append is exported. */
 export interface ExportOptions {
@@ -41,9 +41,8 @@ export async function* exportLines(env: BusEnv, name: string, options: ExportOpt
   const streams = env.topics.streams(await env.topics.find(name)).filter((stream) => isNamed(stream, range.stream));
   if (streams.length === 0)
     throw invalidRange(`The range is of "${range.stream}", which is no stream of topic "${name}".`);
-  // Redis may have gone back to an old file.
-  for (const stream of streams)
-    if (env.archive.given && stream.topic.archive) await env.streamSync.align(stream).catch(unlessDiverged);
+  // An operator can still export what only Redis has.
+  await Promise.all(streams.map((stream) => unlessAway(env.log.align([stream]))));
   for (const stream of from === 'oldest' ? [] : streams) await assertWhole(env.log, stream, range);
   for await (const page of key === undefined
     ? pagesOfStreams(env.log, streams, range)
@@ -120,7 +119,7 @@ export async function lineOf(
 async function checkOf(env: BusEnv, topic: Topic, id: string, key: string | null, commandId: string) {
   if (key === null || timeOfId(id) + topic.dedupMs + CLOCKS_DIFFER_MS < Date.now()) return undefined;
   const query = { ...queryOfKey(key, { order: 'newest-first', limit: 1 }), commandId };
-  const { command } = (await env.histories.moment(topic.name, query).catch(unlessDiverged)) ?? {};
+  const { command } = (await unlessAway(env.histories.moment(topic.name, query))) ?? {};
   return command?.events[0]!.id === id ? command.check : undefined;
 }
 
@@ -135,9 +134,4 @@ function payloadText(envelope: Envelope): string | undefined {
   } catch {
     return undefined;
   }
-}
-
-/** Ignores archive problems, so that an operator can still export what only Redis has. */
-function unlessDiverged(error: unknown): undefined {
-  if (!hasCode(error, 'HISTORY_TRIMMED', 'ARCHIVE_UNAVAILABLE')) throw error;
 }

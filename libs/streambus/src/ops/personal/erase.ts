@@ -11,6 +11,7 @@ import { StreamControl } from '../../redis/control/stream-control.js';
 import { RedisProjectionRecords } from '../../redis/projecting/records.js';
 import { RedisSink } from '../../redis/publishing/redis-sink.js';
 import { counting, recorded } from '../audit/recorded.js';
+import { awaitRecovery, personalType, projectionPlace } from './after-loss.js';
 import { findUnreached, findWaitingInPlain } from './unreached.js';
 
 const TIMEOUT_MS = 15_000;
@@ -43,6 +44,7 @@ async function eraseSubject(env: BusEnv, subject: string): Promise<Erasure> {
   // the fields were marked @Personal.
   const sink = new RedisSink(env, { timeoutMs: TIMEOUT_MS, durability: env.durability });
   const [receipt] = await sink.append([encodeEvent(new SubjectErased(subject))]).finally(() => sink.close());
+  await awaitRecovery(env, [personalType, projectionPlace]);
   // Search schedules before events, so that a schedule that fires meanwhile is found by one of the two searches.
   const waiting = await findWaitingInPlain(env, subject);
   const unreached = await findUnreached(env, subject);

@@ -70,6 +70,9 @@ export class RedisLog implements Log {
     return this.keyPages.read(stream, queryOfKey(key, options));
   }
 
+  /** Redis alone has nothing to compare with. */
+  async align(): Promise<void> {}
+
   async shardOf(stream: StreamRef): Promise<string> {
     return (await this.sharding.isSharded()) ? stream.name : '';
   }

@@ -1,7 +1,5 @@
-import type { StreamRef } from '../../core/log/log.js';
 import type { Outline, Outlines } from '../../core/projecting/outline.js';
 import type { BusEnv } from '../bus-env.js';
-import { Stream } from '../namespace/keys.js';
 
 type ByVersion = Record<number, Outline | undefined>;
 
@@ -14,13 +12,6 @@ export class ArchivedOutlines implements Outlines {
 
   async read(version: number): Promise<Outline | undefined> {
     return parse(await this.json())[version];
-  }
-
-  async restore(streams: readonly StreamRef[]): Promise<void> {
-    const { streamSync, namespace } = this.env;
-    await Promise.all(
-      streams.filter(({ topic }) => topic.archive).map((stream) => streamSync.align(Stream.of(namespace, stream))),
-    );
   }
 
   async exist(): Promise<boolean> {

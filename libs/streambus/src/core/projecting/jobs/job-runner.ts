@@ -1,3 +1,4 @@
+import { unlessAway } from '../../archiving/archive-access.js';
 import { hasCode, StreamBusError } from '../../errors.js';
 import { describeFailure } from '../../reporting/failure.js';
 import { Loop } from '../../background/loop.js';
@@ -73,6 +74,7 @@ export class JobRunner {
     try {
       if (this.cancels.includes(job.id)) run.cancel();
       await run.save();
+      if (!kindOf(job).unlisted) await unlessAway(host.env.log.align(await host.env.streams()));
       await kindOf(job).perform(run, job.request);
       return {
         ...job,

@@ -29,7 +29,12 @@ export async function* keyEvents(run: JobRun, key: string, checkpoint: Checkpoin
     run.check();
     const [first, to] = appendOf(event) ?? [];
     if (to !== undefined) readThrough.set(stream.name, to);
-    const stretch = first !== undefined && { stream, place: { position: previousId(first), passed: 0 }, to };
+    const stretch = first !== undefined && {
+      stream,
+      place: { position: previousId(first), passed: 0 },
+      to,
+      reaches: to,
+    };
     for (const one of stretch ? await new Feed(run.env.log, [stretch]).peek() : [{ ...event, joined: false }]) {
       page.push(one);
       bytes += sizeOfFields(one.fields);
@@ -42,9 +47,9 @@ export async function* keyEvents(run: JobRun, key: string, checkpoint: Checkpoin
 }
 
 async function* ofTopic(run: JobRun, topic: string, key: string, checkpoint: Checkpoint): AsyncGenerator<StreamEvent> {
-  const { log } = run.env;
+  const { histories } = run.env;
   const streams = (await run.env.streams()).filter((stream) => stream.topic.name === topic);
-  const first = await log.keyPage(topic, key, { from: 1 });
+  const first = await histories.keyPage(topic, key, { from: 1 });
   const stream = streams[first.partition]!;
   if (first.trimmed) {
     throw new StreamBusError(
@@ -53,16 +58,21 @@ async function* ofTopic(run: JobRun, topic: string, key: string, checkpoint: Che
     );
   }
   // The topic's index of keys lacks entries that other programs wrote, so finding those takes a full scan.
-  if (first.unindexed > 0 || first.foreign || checkpoint.foreign) return yield* search(run, streams, key);
-  for await (const entries of unbrokenHistory(log, { topic, key, from: 1 }, first))
+  if (first.unindexed > 0 || first.foreign || checkpoint.foreign) return yield* search(run, streams, key, checkpoint);
+  for await (const entries of unbrokenHistory(histories, { topic, key, from: 1 }, first))
     for (const { id, fields } of entries)
       yield { stream, id, after: id, passed: 0, fields, decoded: stream.decode(fields) };
 }
 
-async function* search(run: JobRun, streams: ProjectedStream[], key: string): AsyncGenerator<StreamEvent> {
+async function* search(
+  run: JobRun,
+  streams: ProjectedStream[],
+  key: string,
+  checkpoint: Checkpoint,
+): AsyncGenerator<StreamEvent> {
   const feed = new Feed(
     run.env.log,
-    streams.map((stream) => ({ stream, place: STREAM_START })),
+    streams.map((stream) => ({ stream, place: STREAM_START, reaches: cursorOf(checkpoint, stream.name).newest })),
   );
   for (let events = await feed.peek(); events.length > 0; events = await feed.peek()) {
     run.check();

@@ -121,7 +121,12 @@ export class Rebuild {
   private async readRound(opened: OpenGeneration, paced: boolean): Promise<void> {
     const { run } = this;
     const { env } = run;
-    const feed = new Feed(env.log, await remainingStretches(env, opened.checkpoint));
+    const active = run.follower.active!.opened.checkpoint;
+    const stretches = (await remainingStretches(env, opened.checkpoint)).map((stretch) => ({
+      ...stretch,
+      reaches: cursorOf(active, stretch.stream.name).newest,
+    }));
+    const feed = new Feed(env.log, stretches);
     for (let events = await feed.peek(); events.length > 0; events = await feed.peek()) {
       run.check();
       const count = await this.apply(opened, paced ? await run.pace(events) : events);

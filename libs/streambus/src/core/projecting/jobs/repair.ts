@@ -93,11 +93,11 @@ export class Repair {
 
   /** The document `a:b:c` is not `a`'s if there are events with the key `a:b`. */
   private async isOfLongerKey(id: string): Promise<boolean> {
-    const { log, definition } = this.run.env;
+    const { histories, definition } = this.run.env;
     for (const { index } of `${id}:`.matchAll(/:/g)) {
       if (index <= this.request.key.length) continue;
       for (const topic of definition.events.keys())
-        if ((await log.keyPage(topic, id.slice(0, index), { limit: 1 })).version > 0) return true;
+        if ((await histories.keyPage(topic, id.slice(0, index), { limit: 1 })).version > 0) return true;
     }
     return false;
   }

@@ -11,7 +11,7 @@ import type { JobRun } from './job-run.js';
 import type { JobRequest } from './job.js';
 
 type ReplayRequest = Extract<JobRequest, { kind: 'replay' }>;
-type Bounded = Required<Stretch>;
+type Bounded = Stretch & { to: string };
 
 /** Applies the events of a range that the active generation does not cover, between its live batches. */
 export class Replay {
