@@ -1,3 +1,4 @@
+import { unlessAway } from '../archiving/archive-access.js';
 import { type Extent, isTrimmedAfter, type Place } from './extent.js';
 import type { Log, StreamRef } from './log.js';
 import { previousId, ZERO_ID } from './stream-id.js';
@@ -10,6 +11,13 @@ export function placeFrom(from: string, extent: Extent): Place {
   if (from === 'oldest') return { ...STREAM_START, floating: true };
   if (from === 'now') return { position: extent.last, passed: extent.added };
   return { position: previousId(from), passed: 0 };
+}
+
+/** What `from: 'now'` means at this moment, by stream name. It works while the archive is down. */
+export async function placesNow(log: Log, streams: readonly StreamRef[]): Promise<Record<string, Place>> {
+  await unlessAway(log.align(streams));
+  const places = streams.map(async (stream) => [stream.name, placeFrom('now', await log.extent(stream))] as const);
+  return Object.fromEntries(await Promise.all(places));
 }
 
 /** Why a new `reader` cannot begin at `from`: events that it needs are trimmed. Undefined if it can. */

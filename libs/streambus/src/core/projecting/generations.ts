@@ -1,10 +1,9 @@
-import { unlessAway } from '../archiving/archive-access.js';
 import { configError, quote } from '../errors.js';
 import { topicsOfType } from '../events/event-type.js';
 import { widened } from '../log/appends.js';
 import { gaps } from '../log/intervals.js';
 import { hasEntries, type Log, type StreamRef } from '../log/log.js';
-import { placeFrom, startFault } from '../log/start.js';
+import { placeFrom, placesNow, startFault } from '../log/start.js';
 import { compareIds, nextId, parseId, previousId } from '../log/stream-id.js';
 import type { WatchedReader } from '../log/loss-detector.js';
 import { hasRetention } from '../topic.js';
@@ -168,11 +167,19 @@ export async function reviseOutline(env: ProjectionEnv): Promise<void> {
 /** Creates the generation in the store if needed, and returns whether it was new. */
 async function createFirst(env: ProjectionEnv, generation: Generation): Promise<boolean> {
   const { from } = env.definition;
-  if (generation.readable) return ensureCreated(env, generation.number, from, true);
+  if ((await env.store.checkpoint(generation.number)) !== undefined) return false;
+  if (generation.readable)
+    return ensureCreated(env, generation.number, from === 'now' ? await cursorsAtFirstBoot(env) : from, true);
   // A generation that replaces another must read the history, so 'now' becomes 'start'.
   const isNew = await ensureCreated(env, generation.number, from === 'now' ? 'start' : from);
   if (isNew) await reportSkips(env);
   return isNew;
+}
+
+async function cursorsAtFirstBoot(env: ProjectionEnv): Promise<Checkpoint['streams']> {
+  const starts = new Map(Object.entries((await env.records.recorded())?.starts ?? {}));
+  const places = Object.entries(await placesNow(env.log, await env.streams()));
+  return Object.fromEntries(places.map(([stream, now]) => [stream, cursorAt(starts.get(stream) ?? now)]));
 }
 
 /** Warns about events that an operator skipped in the earlier version, since a new version reads them again. */
@@ -205,7 +212,6 @@ export async function ensureCreated(
 ): Promise<boolean> {
   const { store, definition } = env;
   if ((await store.checkpoint(generation)) !== undefined) return false;
-  if (from === 'now') await unlessAway(env.log.align(await env.streams()));
   const cursorsAt = async (bound: string) =>
     Promise.all(
       (await env.streams()).map(async (stream) => {

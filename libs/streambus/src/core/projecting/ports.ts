@@ -1,3 +1,4 @@
+import type { Place } from '../log/extent.js';
 import type { StreamBusError } from '../errors.js';
 import type { StreamRef } from '../log/log.js';
 import type { Generation } from './catalog.js';
@@ -14,6 +15,8 @@ export interface ProjectionRecord {
   topics: string[];
   /** A single key's documents can be repaired. */
   repairable?: true;
+  /** With `from: 'now'`: where each stream ended at the first boot, whatever its store has missed or lost since. */
+  starts?: Record<string, Place>;
 }
 
 /** What the processes of one projection share beside its store. */

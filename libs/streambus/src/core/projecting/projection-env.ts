@@ -7,7 +7,7 @@ import { EntryDecoder } from '../events/decode.js';
 import type { Log } from '../log/log.js';
 import type { PersonalData } from '../personal/personal-data.js';
 import type { Timing } from '../time/timing.js';
-import type { LeaseCandidate, ProjectionRecords } from './ports.js';
+import type { LeaseCandidate, ProjectionRecord, ProjectionRecords } from './ports.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { ProjectionStore } from './store.js';
 import type { ProjectedStream } from './stream-event.js';
@@ -52,9 +52,9 @@ export class ProjectionEnv implements LogEnv {
     return this.store.kind === 'redis' ? this.records.outlines : undefined;
   }
 
-  register(onlyIfLost = false): Promise<void> {
+  register(onlyIfLost = false, starts?: ProjectionRecord['starts']): Promise<void> {
     const { records, store, definition } = this;
-    const record = { version: definition.version, store: store.kind, topics: [...definition.events.keys()] };
+    const record = { version: definition.version, store: store.kind, topics: [...definition.events.keys()], starts };
     const repairable = definition.perKey && !definition.tables;
     return records.register({ ...record, ...(repairable && { repairable }) }, onlyIfLost);
   }

@@ -4,6 +4,7 @@ import { configError, StreamBusError } from '../errors.js';
 import { Loop } from '../background/loop.js';
 import { DEFAULT_TIMING } from '../time/timing.js';
 import { type Losses, LossDetector } from '../log/loss-detector.js';
+import { placesNow } from '../log/start.js';
 import { findGeneration, readCatalog } from './catalog.js';
 import {
   checkedActive,
@@ -86,8 +87,12 @@ export class Projector implements Activity {
     const { env } = this;
     const streams = await env.streams();
     if (this.unused) return;
-    const moved = storeFault(await env.records.recorded(), env.definition);
+    const record = await env.records.recorded();
+    const moved = storeFault(record, env.definition);
     if (moved) throw configError('contradicts-record', moved);
+    // Before Postgres is needed, or "now" would be whenever that comes back.
+    if (!record && this.consumes && !env.local && env.definition.from === 'now')
+      await env.register(true, await placesNow(env.log, streams));
     await env.store.prepare();
     await finishRemoval(env);
     const catalog = await readCatalog(env.store);

@@ -3,6 +3,7 @@ import { unlessAway } from '../../core/archiving/archive-access.js';
 import type { Contents, StoredBuild } from '../../core/catalog/contents.js';
 import { quote, StreamBusError } from '../../core/errors.js';
 import { type TopicTypes, withLoaded } from '../../core/events/type-records.js';
+import { AUDIT_TOPIC } from '../../core/reporting/audit.js';
 import { sleep } from '../../core/time/clock.js';
 import { archivedStreams } from '../../redis/archiving/archiver.js';
 import type { BusEnv } from '../../redis/bus-env.js';
@@ -39,7 +40,8 @@ export const projectionPlace: Lack = async (env, builds) => {
 export async function awaitRecovery(env: BusEnv, lacks: readonly Lack[]): Promise<void> {
   const { archive, clock, timing, log } = env;
   if (!archive.given) return;
-  await Promise.all((await archivedStreams(env)).map((stream) => unlessAway(log.align([stream]))));
+  const streams = (await archivedStreams(env)).filter(({ topic }) => topic.name !== AUDIT_TOPIC);
+  await Promise.all(streams.map((stream) => unlessAway(log.align([stream]))));
   const catalog = new CatalogStore(env);
   await catalog.align();
   for (const deadline = clock.now() + 3 * timing.silenceMs; ; await sleep(clock, POLL_MS)) {

@@ -78,7 +78,7 @@ async function awaitProjections(env: BusEnv, { id, partition }: Receipt): Promis
     if (clock.now() < deadline) continue;
     throw new StreamBusError(
       'TIMEOUT',
-      `The key is destroyed, but projection ${[...new Set(behind)].join(' and ')} has yet to apply the erasure. It will once it runs: "streambus status" shows whether it lags, is stalled or has no writer.`,
+      `The key is destroyed, but projection ${[...new Set(behind)].join(' and ')} has yet to apply the erasure. It will once it runs: "streambus status" shows whether it lags, is stalled or has no writer. A version that has just been rolled back counts until its copy is removed, within a minute.`,
     );
   }
 }

@@ -44,8 +44,11 @@ export class GroupSetup {
     this.link = Infinity;
   }
 
-  /** `recorded` says that the registry knows the group on this topic. Says whether the group is new to the stream. */
-  async ensure(recorded = false): Promise<boolean> {
+  /**
+   * `recorded` says that the registry knows the group on this topic, and `now` is the position that `from: 'now'` means.
+   * Says whether the group is new to the stream.
+   */
+  async ensure(recorded = false, now?: string): Promise<boolean> {
     const { target, env } = this;
     const { from, ledger } = this.definition.options;
     const { topic } = env.topics.current(target.stream);
@@ -59,7 +62,7 @@ export class GroupSetup {
     );
     const request = {
       existed: recorded || this.listed !== undefined,
-      from: from === undefined ? undefined : positionOf(from),
+      from: now ?? (from === undefined ? undefined : positionOf(from)),
     };
     const trimmed = request.existed || saved ? undefined : await trimmedFault(env.log, target.stream, this.definition);
     const reply = await target.json<SetupReply>('consuming/create-group', {

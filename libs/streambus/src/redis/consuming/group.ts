@@ -10,7 +10,9 @@ import { Runner } from '../../core/consuming/runner.js';
 import { configError } from '../../core/errors.js';
 import { EntryDecoder } from '../../core/events/decode.js';
 import type { Loop } from '../../core/background/loop.js';
+import type { Place } from '../../core/log/extent.js';
 import { LossDetector } from '../../core/log/loss-detector.js';
+import { placesNow } from '../../core/log/start.js';
 import { restoreGroups } from '../archiving/saved-groups.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
@@ -43,6 +45,8 @@ export class Group implements Activity {
   >();
   private readonly ledgerWatches: LedgerWatch[] = [];
   private readonly sweep: Loop | undefined;
+  /** With `from: 'now'`: where its new streams ended at the boot, however long Postgres then holds the group up. */
+  private starts: Map<string, Place> | undefined;
   private bootMs: number | undefined;
   private renameWatch: Loop | undefined;
 
@@ -83,18 +87,24 @@ export class Group implements Activity {
   }
 
   async prepare(): Promise<void> {
-    const { storedAs: name, handlers } = this.definition;
+    const { storedAs: name, handlers, options } = this.definition;
     const { topics, log } = this.env;
     await checkName(this.env, this.definition);
 
     const recorded = await this.readRecord();
     const moved = await movedTypeFault(this.env, this.definition, recorded);
     if (moved) throw configError('bad-option', moved);
+    if (options.from === 'now' && !this.starts) {
+      const added = [...handlers.keys()].filter((topic) => !recorded?.topics.includes(topic));
+      const streams = (await Promise.all(added.map((topic) => log.streams(topic)))).flat();
+      this.starts = new Map(Object.entries(await placesNow(log, streams)));
+    }
     for (const [topic, ofTopic] of handlers) {
       for (const stream of topics.streams(await topics.resolve(topic))) {
         if (!this.streams.has(stream.key))
           this.streams.set(stream.key, { ...this.consumerOf(stream, ofTopic), stream });
-        const isNew = await this.streams.get(stream.key)!.setup.ensure(recorded?.topics.includes(topic));
+        const { setup } = this.streams.get(stream.key)!;
+        const isNew = await setup.ensure(recorded?.topics.includes(topic), this.starts?.get(stream.name)?.position);
         if (isNew && !recorded && !this.renameWatch && (await log.extent(stream)).added > 0)
           this.renameWatch = watchForRename(this.env, this.definition, stream, this.siblings);
       }

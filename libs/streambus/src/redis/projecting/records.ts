@@ -41,7 +41,11 @@ export class RedisProjectionRecords implements ProjectionRecords {
     await this.env.registry.update<ProjectionRecord>('projection', this.name, (earlier) =>
       earlier && onlyIfLost
         ? earlier
-        : { ...record, topics: [...new Set([...(earlier?.topics ?? []), ...record.topics])].toSorted() },
+        : {
+            ...record,
+            starts: earlier?.starts ?? record.starts,
+            topics: [...new Set([...(earlier?.topics ?? []), ...record.topics])].toSorted(),
+          },
     );
   }
 
