@@ -161,7 +161,10 @@ it('gives each occurrence to one topic when a series moves into the archive and 
     await pod.bus.repeat('tick', event, { every: 20 });
     await caughtUp(pod, topic);
   }
-  expect(gapsOf(ascending([...(await dueTimes(pod)), ...(await dueTimes(pod, 'clicks'))]))).toEqual([20]);
+  // The store that a series has left still publishes what was due there, at its own pace.
+  const gaps = async () => gapsOf(ascending([...(await dueTimes(pod)), ...(await dueTimes(pod, 'clicks'))]));
+  await until('no occurrence is missing', async () => (await gaps()).every((gap) => gap <= 20));
+  expect(await gaps()).toEqual([20]);
   expect(await pod.admin.recurring()).toMatchObject([{ topic: 'clicks' }]);
 });
 
