@@ -127,15 +127,15 @@ describe('a history that is imported into a topic with partitions', () => {
 
   it("needs the class for another program's events, whose keys are only in their payloads", async () => {
     const { type, on } = movedType();
-    const { get, namespace } = await startApp({ topics: { ...topics, narrow: {} } });
+    const { get, namespace } = await startApp({ topics: { narrow: {}, unused: { partitions: 3 } } });
     const admin = get(BusAdmin);
     for (let pence = 1; pence <= 8; pence++) await xadd(`${namespace}:narrow`, type, { wallet: 'w', pence });
     const [lines, reasons] = [await linesOf(admin, 'narrow'), [] as string[]];
-    await admin.importLines(lines, { topic: 'wide', onRejected: ({ message }) => void reasons.push(message) });
+    await admin.importLines(lines, { topic: 'unused', onRejected: ({ message }) => void reasons.push(message) });
     expect(reasons).toEqual(Array(8).fill(expect.stringContaining('Pass --app')));
-    on('wide');
-    await admin.importLines(lines, { topic: 'wide' });
-    const imported = (await linesOf(admin, 'wide')).map((line) => JSON.parse(line));
+    on('unused');
+    await admin.importLines(lines, { topic: 'unused' });
+    const imported = (await linesOf(admin, 'unused')).map((line) => JSON.parse(line));
     expect(imported.map(({ key, version, data }) => [key, version, data.pence])).toEqual(
       lines.map((_, place) => ['w', place + 1, place + 1]),
     );

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { quote } from '../../core/errors.js';
 import type { EncodedEvent } from '../../core/events/entry.js';
+import { definitionsOfTopic } from '../../core/events/event-type.js';
 import { toKey } from '../../core/events/identifier.js';
 import { ownValue } from '../../core/events/personal-fields.js';
 import type { Payload } from '../../core/events/shape.js';
@@ -108,7 +109,7 @@ export class HistoryReader {
     const event = assertSealable(this.env.personal, encodeLine(stated, topic, this.known, commandId));
     if (version != null && event.key === undefined) throw badLine('It has a "version", but no "key".');
     // An export has no key for an event that another program added, though its payload may have one.
-    const mayHaveKey = !known.definition || known.definition.keyOf === NEEDS_CLASS;
+    const mayHaveKey = known.definition ? known.definition.keyOf === NEEDS_CLASS : definitionsOfTopic(topic).size === 0;
     if (event.key === undefined && mayHaveKey && (known.topic?.partitions ?? 1) > 1)
       throw badLine(
         `It has no "key", and topic "${topic}" has partitions. Pass --app, so that its class can give the key that keeps its order.`,
