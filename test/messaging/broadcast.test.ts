@@ -1,7 +1,9 @@
 import { expect, it } from '@jest/globals';
-import { type BroadcastContext, OnBroadcast } from 'nestjs-streambus';
+import { type BroadcastContext, EventType, OnBroadcast, Personal } from 'nestjs-streambus';
+import { postgresKeyStore } from 'nestjs-streambus/postgres';
 import { IMPATIENT, connect, startApp } from '../support/app.js';
 import { Clicked, paid, Paid } from '../support/events.js';
+import { freshDatabase } from '../support/postgres.js';
 import { startProxy } from '../support/proxy.js';
 import { redisUrl } from '../support/redis.js';
 import { until } from '../support/until.js';
@@ -50,6 +52,34 @@ it('keeps a listener that fails, or changes its event, from affecting another', 
     () => logs.filter(({ listener }) => listener?.startsWith('Broken.')).length === 4,
   );
   expect(get(Listener).heard.map(({ event }) => event.page)).toEqual(['a', 'b']);
+});
+
+it('lets no broadcast overtake one of its topic that waits for a key', async () => {
+  @EventType('joined', { topic: 'members', subject: 'member' })
+  class Joined {
+    @Personal() email: string | null = 'someone@example.com';
+    constructor(readonly member: string) {}
+  }
+  @EventType('left', { topic: 'members' })
+  class Left {
+    constructor(readonly member: string) {}
+  }
+  const heard: string[] = [];
+  class Cache {
+    @OnBroadcast(Joined) joined({ member, email }: Joined) {
+      heard.push(`${member} is ${email}`);
+    }
+    @OnBroadcast(Left) left({ member }: Left) {
+      heard.push(`${member} left`);
+    }
+  }
+  const personalData = { keys: postgresKeyStore((await freshDatabase()).pool) };
+  const { bus, namespace } = await startApp({ personalData });
+  await startApp({ personalData, namespace, providers: [Cache] });
+  const members = Array.from({ length: 20 }, (_, n) => `m${n}`);
+  for (const member of members) for (const event of [new Joined(member), new Left(member)]) await bus.broadcast(event);
+  await until('all are heard', () => heard.length === 40);
+  expect(heard).toEqual(members.flatMap((member) => [`${member} is someone@example.com`, `${member} left`]));
 });
 
 it('validates when sending and when receiving', async () => {

@@ -7,6 +7,7 @@ import { isSealed } from '../events/personal-fields.js';
 import type { PersonalData } from '../personal/personal-data.js';
 import { SparseLog } from '../reporting/sparse-log.js';
 import type { Env } from '../env.js';
+import type { ArrivalOrder } from './arrival-order.js';
 import { fieldsOfMessage } from './broadcast.js';
 import type { BroadcastContext } from './on-broadcast.js';
 
@@ -28,11 +29,14 @@ export class BroadcastListener {
   private readonly log: SparseLog;
   private readonly running = new Set<Promise<void>>();
   private characters = 0;
-  /** Holds the messages that arrive before the application has booted. Undefined after the boot. */
-  private early: string[] | undefined = [];
+  private isOpen = false;
+  private markOpen!: () => void;
+  /** Messages wait for this until the application has booted. */
+  private readonly opened = new Promise<void>((resolve) => (this.markOpen = resolve));
 
   constructor(
     private readonly definition: ListenerDefinition,
+    private readonly order: ArrivalOrder,
     private readonly env: Env & { personal: PersonalData; context?: ContextOptions },
   ) {
     const { name, event } = definition;
@@ -41,20 +45,10 @@ export class BroadcastListener {
   }
 
   receive(message: string): void {
-    if ((this.early?.length ?? this.running.size) >= MAX_RUNNING || this.characters >= MAX_RUNNING_CHARACTERS) {
+    if (this.running.size >= MAX_RUNNING || this.characters >= MAX_RUNNING_CHARACTERS) {
       return this.log.error({ running: this.running.size }, 'A broadcast was dropped: its listener is too far behind');
     }
     this.characters += message.length;
-    if (this.early) this.early.push(message);
-    else this.begin(message);
-  }
-
-  open(): void {
-    for (const message of this.early ?? []) this.begin(message);
-    this.early = undefined;
-  }
-
-  private begin(message: string): void {
     const run = isolated(() => this.run(message)).finally(() => {
       this.characters -= message.length;
       this.running.delete(run);
@@ -62,15 +56,25 @@ export class BroadcastListener {
     this.running.add(run);
   }
 
+  open(): void {
+    this.isOpen = true;
+    this.markOpen();
+  }
+
   /** Resolves once the calls that are running now have ended. */
   async idle(): Promise<void> {
-    await Promise.all(this.running);
+    if (this.isOpen) await Promise.all(this.running);
+  }
+
+  private async decrypt(fields: string[]): Promise<string[]> {
+    await this.opened;
+    return isSealed(fields) ? (await this.env.personal.open([fields], this.decoder))[0]! : fields;
   }
 
   private async run(message: string): Promise<void> {
     let fields = fieldsOfMessage(message);
     try {
-      if (isSealed(fields)) fields = (await this.env.personal.open([fields], this.decoder))[0]!;
+      fields = await this.order.inTurn(this.decrypt(fields));
       const decoded = this.decoder.decode(fields);
       if (decoded.kind !== 'event') {
         const error = decoded.kind === 'invalid' ? decoded.error.message : `It ${whyUnknown(decoded)}`;

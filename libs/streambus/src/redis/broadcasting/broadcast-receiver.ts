@@ -1,4 +1,5 @@
 import type { Activity, Condition } from '../../core/background/activity.js';
+import { ArrivalOrder } from '../../core/broadcasting/arrival-order.js';
 import { BroadcastListener, type ListenerDefinition } from '../../core/broadcasting/broadcast-listener.js';
 import { finishesWithin } from '../../core/time/clock.js';
 import type { BusEnv } from '../bus-env.js';
@@ -16,8 +17,9 @@ export class BroadcastReceiver implements Activity {
     definitions: readonly ListenerDefinition[],
     private readonly env: BusEnv,
   ) {
+    const orders = new Map(definitions.map(({ event }) => [event.topic, new ArrivalOrder()]));
     for (const definition of definitions) {
-      const listener = new BroadcastListener(definition, env);
+      const listener = new BroadcastListener(definition, orders.get(definition.event.topic)!, env);
       this.listeners.push(listener);
       for (const type of definition.event.names) {
         const channel = broadcastChannel(env.namespace, { topic: definition.event.topic, type });
