@@ -1,8 +1,13 @@
 import { setTimeout as work } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { EventType } from 'nestjs-streambus';
-import { startApp } from '../support/app.js';
+import { postgresArchive } from 'nestjs-streambus/postgres';
+import pg from 'pg';
+import { connect, startApp } from '../support/app.js';
+import { onCleanup } from '../support/cleanup.js';
 import { group } from '../support/groups.js';
+import { freshDatabase } from '../support/postgres.js';
+import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 
 const weights = { critical: 6, normal: 3, low: 1 };
@@ -50,6 +55,63 @@ it('gives a light topic every slot while the heavy ones are empty', async () => 
   const { bus } = await startApp({ providers: [jobs] });
   await bus.publishAll(Array.from({ length: 500 }, () => new classes[2]!()));
   expect(await until('all are handled', () => handled >= 500 && handled)).toBe(500);
+});
+
+const jobsOf = (Job: any, count: number) => Array.from({ length: count }, () => new Job());
+
+it.each([
+  ['strict', { priority: { weights, strict: true } }],
+  ['steep weights', { priority: { weights: { critical: 1000 } } }],
+  ["a tenant's limit", { priority: { weights, strict: true }, rateLimit: { max: 20, per: 200, by: () => 'tenant' } }],
+])('lets light events close a breaker that bad heavy ones have opened, with %s', async (_, options) => {
+  let handled = 0;
+  const handler = (_event: unknown, { topic }: any) => {
+    if (topic === 'critical') throw new Error('A bad event');
+    handled++;
+  };
+  const breaker = { failures: 5, probeEvery: '500ms' };
+  const { bus, logs } = await startApp({ providers: [group('jobs', { ...options, breaker }, handler, classes)] });
+  await bus.publishAll(jobsOf(classes[0], 1000));
+  await until('the breaker opens', () => logs.some(({ msg }) => msg.startsWith('The breaker is open')));
+  await bus.publishAll(jobsOf(classes[2], 40));
+  expect(await until('the light ones are handled', () => handled >= 40 && handled)).toBe(40);
+});
+
+describe('with a heavy backlog that only the archive has', () => {
+  async function prepare() {
+    const proxy = await startProxy((await freshDatabase()).url);
+    const pool = new pg.Pool({ connectionString: proxy.url }).on('error', () => {});
+    pool.on('connect', (client) => client.on('error', () => {}));
+    onCleanup(() => void pool.end());
+    const setting = { archive: postgresArchive(pool), topics: { critical: { retention: { maxLength: 5 } } } };
+    const { bus, namespace } = await startApp(setting);
+    await bus.publishAll([...jobsOf(classes[0], 3200), ...jobsOf(classes[2], 300)]);
+    const redis = connect();
+    await until('it has left Redis', async () => (await redis.xlen(`${namespace}:critical`)) < 200);
+    const topics: string[] = [];
+    const options = { priority: { weights, strict: true } };
+    const start = (atFirst = () => {}) => {
+      const jobs = group('jobs', options, (_, { topic }) => topics.push(topic) === 1 && atFirst(), classes);
+      return startApp({ ...setting, namespace, providers: [jobs] });
+    };
+    return { proxy, topics, start };
+  }
+
+  it('starts no light event while a page of it is being read', async () => {
+    const { topics, start } = await prepare();
+    await start();
+    await until('all are handled', () => topics.length >= 3500);
+    expect(topics.indexOf('low')).toBe(3200);
+  });
+
+  it('goes on with the light events while Postgres is away', async () => {
+    const { proxy, topics, start } = await prepare();
+    await start(() => proxy.cut());
+    await until('the light ones are handled', () => topics.filter((topic) => topic === 'low').length === 300);
+    expect(topics.length).toBeLessThan(3500);
+    proxy.restore();
+    expect(await until('all are handled', () => topics.length >= 3500 && topics.length)).toBe(3500);
+  });
 });
 
 describe("under a tenant's rate limit", () => {

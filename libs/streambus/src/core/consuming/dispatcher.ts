@@ -2,6 +2,7 @@ import type { Clock } from '../time/clock.js';
 import { overdueTurn } from '../background/isolation.js';
 import type { Delivery, Outcome } from './delivery.js';
 import { Fairness } from './fairness.js';
+import type { Flow } from './flow/flow.js';
 import type { GroupOptions } from './group-options.js';
 import type { Holdings, Lane } from './holdings.js';
 import { type Contender, Priority } from './priority.js';
@@ -40,6 +41,7 @@ export class Dispatcher {
 
   constructor(
     private readonly options: Pick<GroupOptions, 'concurrency' | 'priority' | 'leaseMs'>,
+    private readonly flow: Pick<Flow, 'probes' | 'isRecovering'>,
     private readonly clock: Clock,
   ) {
     this.fairness = new Fairness(options.concurrency, clock);
@@ -102,7 +104,8 @@ export class Dispatcher {
     const { concurrency, leaseMs } = this.options;
     // Handlers that compute after an await would block one event-loop turn together, so start slow ones a turn apart.
     const turn = overdueTurn((this.averageMs ?? Infinity) * concurrency > leaseMs / 4 ? 0 : TURN_MS);
-    if (!turn) return this.priority.next();
+    // The events that opened the breaker may all be of the heaviest topic, and only the others' can close it.
+    if (!turn) return this.priority.next(this.flow.probes !== undefined || this.flow.isRecovering);
     if (!this.priority.hasReady) return undefined;
     this.awaitsTurn = true;
     void turn.then(() => {

@@ -44,29 +44,31 @@ export class Priority<Consumer extends Contender> {
 
   /**
    * Undefined if nothing may start. With weights, it also waits for the next batch of the topic whose turn it is;
-   * otherwise the fetch rate, not the weights, would decide the shares of fast handlers.
+   * otherwise the fetch rate, not the weights, would decide the shares of fast handlers. With `evenly`, the weights
+   * do not count.
    */
-  next(): Consumer | undefined {
+  next(evenly: boolean): Consumer | undefined {
     if (this.consumers.length === 1) return this.consumers.find(({ ready }) => ready);
     let best: Share<Consumer> | undefined;
     for (const share of this.shares) {
       if (!share.consumers.some(this.contends)) continue;
       // A topic earns no credit while it has no work.
       share.progress = Math.max(share.progress, this.progress);
-      if (!best || this.goesBefore(share, best)) best = share;
+      if (!best || this.goesBefore(share, best, evenly)) best = share;
     }
     const consumer = best && nextReady(best);
     if (!best || !consumer) return undefined;
     this.progress = best.progress;
-    best.progress += 1 / best.weight;
+    // Probes alternate between two kinds, so in exact turns each of two topics would only ever get one kind.
+    best.progress += evenly ? 0.5 + Math.random() : 1 / best.weight;
     return consumer;
   }
 
   private readonly contends = (consumer: Consumer): boolean =>
     consumer.ready || (this.option !== undefined && consumer.expecting);
 
-  private goesBefore(a: Share<Consumer>, b: Share<Consumer>): boolean {
-    if (this.option?.strict && a.weight !== b.weight) return a.weight > b.weight;
+  private goesBefore(a: Share<Consumer>, b: Share<Consumer>, evenly: boolean): boolean {
+    if (!evenly && this.option?.strict && a.weight !== b.weight) return a.weight > b.weight;
     return a.progress < b.progress || (a.progress === b.progress && a.weight > b.weight);
   }
 }

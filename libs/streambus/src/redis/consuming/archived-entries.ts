@@ -18,6 +18,7 @@ export class ArchivedEntries {
   /** All the entries after `after`, up to `through`. */
   private page: { after: string; through: string; entries: OfferedEntry[] } | undefined;
   private wanted: { after: string; to: string } | undefined;
+  private isAwaited = false;
 
   constructor(
     private readonly stream: StreamRef,
@@ -28,11 +29,17 @@ export class ArchivedEntries {
     this.loop = new Loop('Reading the archive', () => this.runOnce(), env);
   }
 
+  /** A page is being read, or no exchange has offered it yet. False while the reads fail. */
+  get isComing(): boolean {
+    return this.isAwaited && this.loop.failureLog.failures === 0;
+  }
+
   /** Called after each exchange. Starts a read if the group's next entries are archived and not loaded yet. */
-  follow({ cursor, archivedThrough }: Exchanged): void {
+  follow({ cursor, archivedThrough }: Exchanged, offer: Offer | undefined): void {
     this.wanted =
       archivedThrough === undefined || this.covers(cursor) ? undefined : { after: cursor, to: archivedThrough };
     if (archivedThrough === undefined) this.page = undefined;
+    this.isAwaited = this.wanted !== undefined || (this.isAwaited && this.page !== undefined && !offer);
     if (!this.wanted) return;
     this.loop.start();
     this.loop.wake();

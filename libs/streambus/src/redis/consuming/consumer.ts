@@ -142,7 +142,7 @@ export class Consumer implements Dispatchable {
 
   get expecting(): boolean {
     return (
-      this.fetchSchedule.flowing &&
+      (this.fetchSchedule.flowing || this.archived.isComing) &&
       this.loop.failureLog.failures === 0 &&
       (this.reader.hasPage || this.demand().want > 0)
     );
@@ -401,7 +401,7 @@ export class Consumer implements Dispatchable {
         holdings.add(delivery);
       }
       this.parts.runner.expect(deliveries);
-      this.archived.follow(status);
+      this.archived.follow(status, request.offer);
       const fetched = { count: deliveries.length, bytes: holdings.bytes - bytesBefore };
       this.prefetch.fetched(fetched.count, fetched.bytes);
       const takesSuspect = !holdings.hasSuspect && suspectTurn.isFreeFor(this);

@@ -60,11 +60,11 @@ export class Group implements Activity {
     const { name: group, storedAs, options } = definition;
     const ttlMs = options.ledger ? options.ledger.ttlMs : Infinity;
     this.name = `group ${group}`;
-    this.dispatcher = new Dispatcher(options, env.clock);
     const store = new RedisFlowStore(env, storedAs, () => Array.from(this.streams.values(), ({ stream }) => stream));
     this.flow = new Flow(definition, store, { ...env, logger: env.logger.child({ group }) }, () => {
       for (const consumer of this.consumers) consumer.ring();
     });
+    this.dispatcher = new Dispatcher(options, this.flow, env.clock);
     if (ledger) {
       const reader = `group ${storedAs}`;
       const watched = { name: reader, topics: [...definition.handlers.keys()], positions: ledger.positions };
