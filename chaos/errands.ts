@@ -3,7 +3,7 @@ import type { INestApplicationContext } from '@nestjs/common';
 import { BusAdmin, StreamBus } from 'nestjs-streambus';
 import type pg from 'pg';
 import { until } from '../test/support/until.js';
-import { Posted, Reminded, TICK_MS, Ticked } from './app/errands.js';
+import { Noticed, Posted, Reminded, TICK_MS, Ticked } from './app/errands.js';
 import { insist, unlessOutage } from './app/insist.js';
 import type { Note } from './history.js';
 
@@ -49,7 +49,7 @@ async function importHistory(admin: BusAdmin, n: number): Promise<void> {
   for (const file of [lines.slice(0, 2), lines]) await insist(() => admin.importLines(file));
 }
 
-/** Keeps up schedules, a recurring event, the outbox and imports. The function that it gives ends them, and waits for their events. */
+/** Keeps up schedules, a recurring event, the outbox, imports and broadcasts. The function that it gives ends them, and waits for their events. */
 export async function runErrands(app: INestApplicationContext, pool: pg.Pool, note: (note: Note) => void) {
   const bus = app.get(StreamBus);
   await pool.query('CREATE TABLE letters (letter int)');
@@ -63,6 +63,7 @@ export async function runErrands(app: INestApplicationContext, pool: pg.Pool, no
   const loops = [
     keepUp((n) => reminders.push(remind(bus, note, n).catch(failed('a schedule')))),
     keepUp((n) => n % 8 === 1 && importHistory(app.get(BusAdmin), n).catch(failed('an import'))),
+    keepUp((n) => void unlessOutage(() => bus.broadcast(new Noticed(n))).catch(failed('a broadcast'))),
     // It fails only if Postgres is away.
     keepUp((n) => post(bus, pool, n).catch(() => {})),
   ];

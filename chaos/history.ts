@@ -21,7 +21,9 @@ export type Note =
   | { what: 'loaded'; pid: number; wallet: string; version: number; draws: number; last?: string }
   /** A payment has reached a projection, or a group other than "audit". */
   | { what: 'saw'; reader: string; account: string; n: number; id: string }
-  | { what: 'observed'; pid: number; account: string; n: number; id: string }
+  | { what: 'observed' | 'fed'; pid: number; account: string; n: number; id: string }
+  | { what: 'audited'; wallet: string; n: number }
+  | { what: 'heard'; pid: number; notice: number }
   | { what: 'scheduled' | 'cancelled' | 'perhaps cancelled'; reminder: number }
   /** Each repeat of a command is a call of its own. */
   | { what: 'calling'; call: string; command?: string; request: Request }
@@ -58,9 +60,9 @@ export async function* readHistory(file: string): AsyncGenerator<Note> {
   for await (const line of createInterface({ input: createReadStream(file) })) yield JSON.parse(line) as Note;
 }
 
-/** What `'batch'` notes must keep to. */
 /** From an order's charge to its deadline. Short enough to race with shipping whenever a fault strikes. */
 export const SHIPPING_MS = 3_000;
+/** What `'batch'` notes must keep to. */
 export const BATCH_LIMIT = { max: 60, per: 1_000 };
 
 /** What each wallet of the transfers has before its first event. */

@@ -16,3 +16,8 @@ export const TICK_MS = 1_000;
 export class Posted {
   constructor(readonly letter: number) {}
 }
+
+@EventType('noticed', { topic: 'notices' })
+export class Noticed {
+  constructor(readonly notice: number) {}
+}

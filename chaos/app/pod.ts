@@ -5,6 +5,7 @@ import {
   EventStore,
   Handle,
   type HandlerContext,
+  OnBroadcast,
   StreamBus,
   type StreamBusError,
 } from 'nestjs-streambus';
@@ -15,10 +16,11 @@ import { historyWriter } from '../history.js';
 import { boot, type Setting } from './boot.js';
 import { Checkout, Partners } from './checkout.js';
 import { readCustomers } from './customers.js';
-import { isWatched, Paid, PROJECTIONS, watcher } from './domain.js';
+import { Drawn, isWatched, Paid, PROJECTIONS, watcher } from './domain.js';
+import { Noticed } from './errands.js';
 import { shipping } from './flow.js';
 import { BALANCES } from './money.js';
-import { loadWallets, observePayments } from './readers.js';
+import { followFeed, loadWallets, observePayments } from './readers.js';
 import { Transfers } from './transfers.js';
 
 /** What a pod tells the runner. */
@@ -44,8 +46,13 @@ async function misbehave(signal: AbortSignal): Promise<void> {
   if (Math.random() < 0.005) throw new Error('A planned failure');
 }
 
-@ConsumerGroup('audit', options)
+@ConsumerGroup('audit', { ...options, priority: { weights: { wallets: 2 }, strict: true } })
 class Audit {
+  @Handle(Drawn)
+  drawn({ wallet, n }: Drawn): void {
+    note({ what: 'audited', wallet, n });
+  }
+
   @Handle(Paid)
   async audit({ account, n }: Paid, { id, attempt, signal, partition, recordedAt }: HandlerContext): Promise<void> {
     note({ what: 'start', account, n, id, attempt });
@@ -72,6 +79,13 @@ class Billing {
   }
 }
 
+class Notices {
+  @OnBroadcast(Noticed)
+  hear({ notice }: Noticed): void {
+    note({ what: 'heard', pid: process.pid, notice });
+  }
+}
+
 function onLog(line: string): void {
   const { group, id, from } = JSON.parse(line) as { group?: string; id: string; from?: string };
   if (setting.disposable && !line.includes('A planned')) note({ what: 'logged', line: JSON.parse(line) });
@@ -85,6 +99,7 @@ const { app } = await boot(
     Audit,
     ...(setting.billing ? [Billing] : []),
     shipping(note),
+    ...(setting.disposable ? [Notices] : []),
     ...(setting.checkouts > 0 ? [Checkout, Partners] : []),
     ...Object.values(PROJECTIONS),
     ...Object.values(BALANCES),
@@ -108,6 +123,7 @@ void new Transfers(app.get(EventStore), note).run(setting.turnMs, ending.signal)
 if (setting.erasure) void readCustomers(app.get(EventStore), note);
 if (setting.disposable) {
   void loadWallets(app.get(EventStore), note).catch(unlessClosed);
+  void followFeed(app.get(StreamBus), note).catch(unlessClosed);
   observePayments(app.get(StreamBus), note, () => (progress.observedAt = Date.now()));
 }
 setInterval(() => {

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { EventStore, StreamBus } from 'nestjs-streambus';
+import { takeUntil, timer } from 'rxjs';
 import type { Note } from '../history.js';
 import { isWatched, Paid, Wallet, walletOfTheMoment } from './domain.js';
 import { unlessOutage } from './insist.js';
@@ -23,4 +24,20 @@ export function observePayments(bus: StreamBus, note: (note: Note) => void, onEa
     if (isWatched(account)) note({ what: 'observed', pid: process.pid, account, n, id });
     onEach();
   });
+}
+
+/** Follows one account as a browser would that reconnects every two seconds. */
+export async function followFeed(bus: StreamBus, note: (note: Note) => void): Promise<never> {
+  for (let lastId = ''; ; await pause(100)) {
+    const feed = await bus.live(Paid, {
+      request: { headers: { 'last-event-id': lastId } },
+      key: '0.0',
+      send: ({ account, n }, { id }) => ({ account, n, id }),
+    });
+    await feed.pipe(takeUntil(timer(2_000))).forEach(({ id, type, data }) => {
+      lastId = id;
+      if (type === 'trimmed') note({ what: 'failed', call: 'a live feed', error: type });
+      if (data && !type) note({ what: 'fed', pid: process.pid, ...JSON.parse(data) });
+    });
+  }
 }

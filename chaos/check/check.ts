@@ -48,6 +48,8 @@ export interface Verdict {
   checkouts?: { shipped: number; refunded: number };
   /** How many events each has published. */
   errands?: { schedules: number; recurring: number; outbox: number; imports: number };
+  /** How many broadcasts the pods have heard, and how many payments their live feeds have sent. */
+  pushed?: { broadcasts: number; feeds: number };
   transfers: Transfers['counts'];
   balances: Balances['counts'];
   violations: { promise: string; detail: string }[];
@@ -64,6 +66,7 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   const confirmed = new Map<string, number>();
   const drawn: (Note & { what: 'drawn' })[] = [];
   const batches: number[] = [];
+  const heard = new Set<string>();
   for await (const note of history) {
     if (note.what === 'batch') batches.push(note.at);
     runs.add(note);
@@ -75,8 +78,14 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
     if (note.what === 'failed') report('error', `${note.call} failed with ${note.error}`);
     if (note.what === 'confirmed') for (const account of note.accounts) confirmed.set(account, note.n);
     if (note.what === 'drawn') drawn.push(note);
+    if (note.what === 'heard') {
+      const hearing = `process ${note.pid} heard broadcast ${note.notice}`;
+      if (heard.has(hearing)) report('doubled', `${hearing} twice`);
+      heard.add(hearing);
+    }
   }
   runs.finish();
+  sightings.finish();
   transfers.finish();
   balances.finish(outcome.balances);
   checkLimit(batches, report);
@@ -111,7 +120,10 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
     takenBack: sightings.takenBack,
     erasures: erasures.seen,
     ...(checkouts && { checkouts }),
-    ...(outcome.errands && { errands: countsOf(outcome.errands) }),
+    ...(outcome.errands && {
+      errands: countsOf(outcome.errands),
+      pushed: { broadcasts: heard.size, feeds: sightings.fed },
+    }),
     transfers: transfers.counts,
     balances: balances.counts,
     violations,

@@ -15,11 +15,15 @@ interface Stored {
 export class Sightings {
   /** How often a reader saw an unconfirmed payment that its publisher had to store again. */
   takenBack = 0;
+  /** How many payments the live feeds have sent. */
+  fed = 0;
+  /** By wallet: the latest draw that the group with priorities has had. */
+  private readonly audited = new Map<string, number>();
   /** By wallet: the highest version that a receipt or a load has given. */
   private readonly acknowledged = new Map<string, number>();
   /** By process: that version of the wallet when its load began. */
   private readonly floors = new Map<number, number>();
-  /** By process and account: the last payment that its observer got. */
+  /** By process and account: the last payment that its observer got, and the last that its feed sent. */
   private readonly observed = new Map<string, number>();
 
   constructor(
@@ -33,10 +37,17 @@ export class Sightings {
         this.compare('lost', 'a receipt', { account: note.accounts[place]!, n: note.n, id });
     else if (note.what === 'start') this.compare('vanished', 'audit', note);
     else if (note.what === 'saw') this.compare('vanished', note.reader, note);
-    else if (note.what === 'observed') this.observe(note);
+    else if (note.what === 'observed' || note.what === 'fed') this.observe(note);
+    else if (note.what === 'audited') this.audit(note);
     else if (note.what === 'drawn') this.drawn(note);
     else if (note.what === 'loading') this.floors.set(note.pid, this.acknowledged.get(note.wallet) ?? 0);
     else if (note.what === 'loaded') this.loaded(note);
+  }
+
+  finish(): void {
+    for (const [wallet, version] of this.acknowledged)
+      if ((this.audited.get(wallet) ?? 0) < version)
+        this.report('lost', `audit never had draw ${version} of ${wallet}`);
   }
 
   private compare(promise: string, who: string, { account, n, id }: { account: string; n: number; id: string }): void {
@@ -46,12 +57,20 @@ export class Sightings {
     else if (stored !== id) this.report(promise, `${who} had ${account}/${n} as ${id}, and the stream has ${stored}`);
   }
 
-  private observe(note: Note & { what: 'observed' }): void {
-    const { pid, account, n } = note;
-    this.compare('vanished', 'an observer', note);
-    const before = this.observed.get(`${pid} ${account}`) ?? n - 1;
-    if (n !== before + 1) this.report('observer', `process ${pid} got ${account}/${n} after ${before}`);
-    this.observed.set(`${pid} ${account}`, n);
+  private observe(note: Note & { what: 'observed' | 'fed' }): void {
+    const { what, pid, account, n } = note;
+    const reader = `the ${what === 'fed' ? 'feed' : 'observer'} of process ${pid}`;
+    if (what === 'fed') this.fed++;
+    this.compare('vanished', reader, note);
+    const before = this.observed.get(`${reader} ${account}`) ?? n - 1;
+    if (n !== before + 1) this.report('observer', `${reader} got ${account}/${n} after ${before}`);
+    this.observed.set(`${reader} ${account}`, n);
+  }
+
+  private audit({ wallet, n }: Note & { what: 'audited' }): void {
+    const before = this.audited.get(wallet) ?? 0;
+    if (n > before + 1) this.report('order', `audit had draw ${n} of ${wallet} after ${before}`);
+    this.audited.set(wallet, Math.max(n, before));
   }
 
   private drawn({ wallet, command, version }: Note & { what: 'drawn' }): void {

@@ -27,6 +27,9 @@ const loaded = (version: number, last?: string, draws = version): Note => ({
 });
 const drawn = (command: string, version: number): Note => ({ what: 'drawn', wallet: 'w', command, version });
 const observed = (n: number, id = `${n}-0`): Note => ({ what: 'observed', pid: 7, account: 'A', n, id });
+const fed = (n: number): Note => ({ what: 'fed', pid: 7, account: 'A', n, id: `${n}-0` });
+const audited = (n: number): Note => ({ what: 'audited', wallet: 'w', n });
+const heard = (pid: number): Note => ({ what: 'heard', pid, notice: 1 });
 const saw = (reader: string, id: string): Note => ({ what: 'saw', reader, account: 'A', n: 2, id });
 const reminder = (n: number, ...fates: ('cancelled' | 'perhaps cancelled')[]): Note[] =>
   ['scheduled' as const, ...fates].map((what) => ({ what, reminder: n }));
@@ -44,6 +47,7 @@ async function broken(runs: Note[], changes: Partial<Outcome> = {}) {
     ...round(1),
     ...round(2),
     { what: 'drawn', wallet: 'w', command: 'x', version: 1 } as const,
+    audited(1),
     ...runs,
   ];
   const { violations } = await check(history, {
@@ -76,6 +80,7 @@ it.each<[string, Note[]]>([
     'readers that saw what is stored',
     [...clean, saw('totals', '2-0'), observed(1), observed(2), loading, loaded(1, 'x')],
   ],
+  ['a feed beside an observer, and a broadcast in two pods', [...clean, observed(1), fed(1), heard(7), heard(8)]],
   ['schedules that fired or were cancelled', [...clean, ...reminder(1), ...reminder(2, 'cancelled')]],
   [
     'cancels with an unknown outcome',
@@ -106,6 +111,10 @@ it.each<[string, Note[], string]>([
   ['a projection that saw an event that vanished', [...clean, saw('totals', '1-5')], 'vanished'],
   ['an observer that saw an event that vanished', [...clean, observed(2, '1-5')], 'vanished'],
   ['an observer that gets an event twice', [...clean, observed(1), observed(1)], 'observer'],
+  ['a feed that goes back', [...clean, fed(2), fed(1)], 'observer'],
+  ['a broadcast that is heard twice', [...clean, heard(7), heard(7)], 'doubled'],
+  ['a draw that overtakes', [...clean, audited(3)], 'order'],
+  ['a draw that is never handled', [...clean, drawn('x', 2)], 'lost'],
   ['a load that saw a draw that vanished', [...clean, loading, loaded(1, 'y')], 'vanished'],
   ['a load that gives less than was acknowledged', [...clean, loading, loaded(0)], 'stale'],
   ['a load whose state is not that of its version', [...clean, loading, loaded(1, 'x', 0)], 'aggregate'],
@@ -166,9 +175,10 @@ it.each<[string, Partial<Outcome>, string]>([
 
 it('holds a load only to what was acknowledged before it began', async () => {
   const wallets = draws(['x', 1], ['y', 2]);
-  expect(await broken([...clean, loading, drawn('y', 2), loaded(1, 'x')], { wallets })).toEqual([]);
-  expect(await broken([...clean, drawn('y', 2), loading, loaded(1, 'x')], { wallets })).toEqual(['stale']);
-  expect(await broken([...clean, loading, loaded(2, 'y'), loading, loaded(1, 'x')], { wallets })).toEqual(['stale']);
+  const before = [...clean, audited(2)];
+  expect(await broken([...before, loading, drawn('y', 2), loaded(1, 'x')], { wallets })).toEqual([]);
+  expect(await broken([...before, drawn('y', 2), loading, loaded(1, 'x')], { wallets })).toEqual(['stale']);
+  expect(await broken([...before, loading, loaded(2, 'y'), loading, loaded(1, 'x')], { wallets })).toEqual(['stale']);
 });
 
 it('catches a version that was confirmed to two commands', async () => {

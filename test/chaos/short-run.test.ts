@@ -20,9 +20,9 @@ it('keeps every promise through each kind of loss of one server, with no operato
     '--seed 1 --topology single --only-losses --losses 6 --faults 0 --events 1 --rate 50 --pods 2 --erasure --checkouts 1';
   const { code, stdout, stderr, messages } = await runChild('chaos/main.ts', { args: args.split(' ') });
   expect({ code, output: code === 0 ? '' : stdout + stderr }).toEqual({ code: 0, output: '' });
-  const { violations, losses, byKind, errands, checkouts, transfers } = messages.at(-1);
+  const { violations, losses, byKind, errands, pushed, checkouts, transfers } = messages.at(-1);
   expect({ violations, losses }).toEqual({ violations: 0, losses: 6 });
-  expect([...Object.values(byKind), ...Object.values(errands)]).not.toContain(0);
+  expect([...Object.values(byKind), ...Object.values(errands), ...Object.values(pushed)]).not.toContain(0);
   expect(checkouts.shipped + checkouts.refunded).toBeGreaterThan(0);
   expect([transfers.stored, transfers.refused, transfers.repeated]).not.toContain(0);
 }, 600_000);
