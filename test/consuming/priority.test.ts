@@ -104,9 +104,9 @@ describe('with a heavy backlog that only the archive has', () => {
     expect(topics.indexOf('low')).toBe(3200);
   });
 
-  it('goes on with the light events while Postgres is away', async () => {
+  it.each(['cut', 'swallow'])('goes on with the light events while the link to Postgres fails by %s', async (how) => {
     const { proxy, topics, start } = await prepare();
-    await start(() => proxy.cut());
+    await start(() => proxy[how]());
     await until('the light ones are handled', () => topics.filter((topic) => topic === 'low').length === 300);
     expect(topics.length).toBeLessThan(3500);
     proxy.restore();
