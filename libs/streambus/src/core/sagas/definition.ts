@@ -104,7 +104,8 @@ export function inputName({ topic, type }: { topic: string; type: string }): str
 
 /** The input that a stored `inputName` stands for, even if its type has since moved to another topic. */
 export function inputNamed({ inputs }: SagaDefinition, name: string): SagaInput | undefined {
+  if (inputs.has(name)) return inputs.get(name);
   const type = name.slice(name.indexOf(' ') + 1);
   const ofType = [...inputs.values()].filter(({ definition }) => definition.names[0] === type);
-  return inputs.get(name) ?? (ofType.length === 1 ? ofType[0] : undefined);
+  return ofType.length === 1 ? ofType[0] : undefined;
 }
