@@ -177,7 +177,7 @@ async function createFirst(env: ProjectionEnv, generation: Generation): Promise<
 }
 
 async function cursorsAtFirstBoot(env: ProjectionEnv): Promise<Checkpoint['streams']> {
-  const starts = new Map(Object.entries((await env.records.recorded())?.starts ?? {}));
+  const starts = new Map(Object.entries((await env.records.recorded())?.starts ?? env.starts ?? {}));
   const places = Object.entries(await placesNow(env.log, await env.streams()));
   return Object.fromEntries(places.map(([stream, now]) => [stream, cursorAt(starts.get(stream) ?? now)]));
 }

@@ -26,6 +26,8 @@ export class ProjectionEnv implements LogEnv {
   /** True for a memory store: each process has its own copy of the projection, and so its own lease. */
   readonly local: boolean;
   readonly personal: PersonalData;
+  /** What `from: 'now'` meant at the first boot. It is kept here too, so that a loss of Redis does not move it. */
+  starts: ProjectionRecord['starts'];
   private known: { signature: string; streams: ProjectedStream[] } | undefined;
 
   constructor(
@@ -52,8 +54,8 @@ export class ProjectionEnv implements LogEnv {
     return this.store.kind === 'redis' ? this.records.outlines : undefined;
   }
 
-  register(onlyIfLost = false, starts?: ProjectionRecord['starts']): Promise<void> {
-    const { records, store, definition } = this;
+  register(onlyIfLost = false): Promise<void> {
+    const { records, store, definition, starts } = this;
     const record = { version: definition.version, store: store.kind, topics: [...definition.events.keys()], starts };
     const repairable = definition.perKey && !definition.tables;
     return records.register({ ...record, ...(repairable && { repairable }) }, onlyIfLost);

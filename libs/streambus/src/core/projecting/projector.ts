@@ -91,8 +91,10 @@ export class Projector implements Activity {
     const moved = storeFault(record, env.definition);
     if (moved) throw configError('contradicts-record', moved);
     // Before Postgres is needed, or "now" would be whenever that comes back.
-    if (!record && this.consumes && !env.local && env.definition.from === 'now')
-      await env.register(true, await placesNow(env.log, streams));
+    if (this.consumes && !env.local && env.definition.from === 'now') {
+      env.starts ??= record?.starts ?? (await placesNow(env.log, streams));
+      await env.register(true);
+    }
     await env.store.prepare();
     await finishRemoval(env);
     const catalog = await readCatalog(env.store);
