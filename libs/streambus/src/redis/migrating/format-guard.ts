@@ -20,7 +20,13 @@ const LEAVE_MS = 250;
 export class FormatGuard implements CommandGuard {
   /** Set once a later release has migrated the namespace. */
   outdated: StreamBusError | undefined;
+  /**
+   * Set when Redis does not have the lease that this process last wrote, so it may have lost other records too. Nobody
+   * else writes that lease, so no other process can hide a loss by restoring it. Whoever acts on this clears it.
+   */
+  wasForgotten = false;
   private readonly name = newProcessName();
+  private lease: string | undefined;
   private validUntil = -Infinity;
   private renewing: Promise<void> | undefined;
 
@@ -48,9 +54,13 @@ export class FormatGuard implements CommandGuard {
     const keys = [registryKey(namespace), processesKey(namespace)];
     for (;;) {
       const sentAt = performance.now();
-      const [format, migratingFrom] = await redis.useUnguarded((client) =>
+      const [format, migratingFrom, before, lease] = await redis.useUnguarded((client) =>
         runScript<(string | null)[]>(client, 'namespace/note-process', keys, [this.name, FORMAT, LEASE_MS]),
       );
+      if (lease) {
+        this.wasForgotten ||= this.lease !== undefined && this.lease !== before;
+        this.lease = lease;
+      }
       const isOwn = format === String(FORMAT) && migratingFrom === null;
       this.validUntil = isOwn ? sentAt + LEASE_MS - MARGIN_MS : -Infinity;
       this.outdated = newerFormatError(namespace, { format });

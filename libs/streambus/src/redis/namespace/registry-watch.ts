@@ -42,11 +42,10 @@ export class RegistryWatch implements Activity {
         { topics },
         'Redis has lost the records of this namespace, and perhaps its events; recording them again',
       );
-      this.onDataLost();
     }
-    // Restore the key store's record if it is lost: a tool without the archive has no other way to check its store.
-    const { personal, registry } = this.env;
-    if (personal.given && !(await registry.read('store', 'keys'))) await personal.keys.prepare();
+    // The topics alone do not tell: the archive or another process may have restored them already.
+    if (topics.length > 0 || this.format?.wasForgotten) this.onDataLost();
+    if (this.format) this.format.wasForgotten = false;
     return this.env.timing.registryPollMs;
   }
 }
