@@ -23,7 +23,7 @@ export const LEFT_OUT = {
     'flow/(breaker|fairness|rate-limit|tenants)',
     'log/archived',
     'messaging/recurring',
-    'projecting/(admin|appends|deploys|generations|memory|own-tables|replay|store-contract)',
+    'projecting/(activation|admin|appends|deploys|generations|memory|own-tables|replay|store-contract)',
     'publishing/network',
   ],
   // Those that bring their own servers, or give a server nothing to do that the others do not.

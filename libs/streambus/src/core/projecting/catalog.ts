@@ -36,6 +36,8 @@ export interface Catalog {
   /** How many generations there have been. */
   count: number;
   generations: Generation[];
+  /** The version to which readers were last switched. `activate` has pointed the application's SQL views at it. */
+  activated?: number;
   /** The ID of the latest removal of the projection that this store has carried out. */
   removal?: string;
 }

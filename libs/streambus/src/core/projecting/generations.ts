@@ -240,14 +240,14 @@ export async function markCaughtUp(
   { store, logger, definition }: ProjectionEnv,
   generation: Generation,
 ): Promise<void> {
-  // A first generation has had readers from the start, so needs no switch. A redeployed older version does.
-  const switches =
-    !generation.readable || (await readCatalog(store)).generations.some(({ version }) => version > generation.version);
+  // A first generation has had readers from the start, so needs no switch. A version that is deployed again does.
+  const switches = !generation.readable || isReplaced(await readCatalog(store), generation.version);
   await updateCatalog(
     store,
     (catalog) => {
       const active = findGeneration(catalog, generation.version, 'active');
       if (active?.number === generation.number) active.ready = active.readable = true;
+      if (switches) catalog.activated = generation.version;
     },
     switches ? activation(definition, generation.number) : undefined,
   );
@@ -311,8 +311,13 @@ export async function noteReturn({ store, definition, records, candidate }: Proj
   if (await hasWriter(records.leases, candidate.lease)) return;
   await updateCatalog(store, (catalog) => {
     const active = findGeneration(catalog, definition.version, 'active');
-    if (active && catalog.generations.some(({ version }) => version > definition.version)) active.ready = false;
+    if (active && isReplaced(catalog, definition.version)) active.ready = false;
   });
+}
+
+/** Whether another version has taken this one's place, or is about to. */
+function isReplaced({ generations, activated }: Catalog, version: number): boolean {
+  return (activated ?? version) !== version || generations.some((other) => other.version > version);
 }
 
 /** Whether this version's generation has caught up once, and has now reached `last` in each of these streams. */

@@ -1,5 +1,6 @@
 import { Loop } from '../background/loop.js';
 import { DEFAULT_TIMING } from '../time/timing.js';
+import { activationWatch } from './activation-watch.js';
 import { type Catalog, findGeneration, readCatalog } from './catalog.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Follower } from './follower.js';
@@ -50,7 +51,8 @@ export class Writer implements JobHost {
     const outlining = env.outlines
       ? [new Loop(`Comparing projection "${env.name}"`, () => this.compareOutline(), env)]
       : [];
-    this.workers = [this.tidying, ...sweeps, ...outlining, ...this.runners];
+    const activating = follows && env.definition.activate ? [activationWatch(env)] : [];
+    this.workers = [this.tidying, ...sweeps, ...outlining, ...activating, ...this.runners];
   }
 
   now(): number {

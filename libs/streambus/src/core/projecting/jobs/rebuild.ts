@@ -54,6 +54,7 @@ export class Rebuild {
             );
             if (!next) throw new Fenced(target.number);
             switchTo(catalog, next, job.id, this.run.host.now());
+            catalog.activated = next.version;
           },
           activation(env.definition, target.number),
         );
