@@ -1,11 +1,13 @@
 // Redis loses data, and the topics' records are back before a pod looks at them. That pod must still record the rest.
 import { expect, it } from '@jest/globals';
-import { BusAdmin } from 'nestjs-streambus';
-import { postgresArchive, postgresKeyStore } from 'nestjs-streambus/postgres';
+import { BusAdmin, BusHealth } from 'nestjs-streambus';
+import { postgresArchive, postgresKeyStore, postgresProjectionStore } from 'nestjs-streambus/postgres';
 import { Registered } from '../changing/fixtures/customers.js';
 import { payments, startProjecting, totals } from '../projecting/fixtures/projections.js';
 import { BRISK, connect, newNamespace, startApp } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
+import { paid } from '../support/events.js';
+import { group } from '../support/groups.js';
 import { freshDatabase } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
@@ -81,4 +83,43 @@ it.each([
     client.hexists(`${options.namespace}::registry`, 'projection:totals'),
   );
   expect(await until('it has caught up', () => read('totals', { after }))).toEqual({ A: sum });
+});
+
+it('goes on when a backup brings back the record of a projection that has since moved to Postgres', async () => {
+  const [{ redis, backUp, goBack }, { pool }] = await Promise.all([startBackedUp(), freshDatabase()]);
+  const options = { redis, namespace: newNamespace(), archive: postgresArchive(pool), timing: BRISK };
+  await (await startProjecting([totals()], options)).close();
+  const client = connect(redis);
+  await client.hdel(`${options.namespace}::registry`, 'types:payments');
+  await backUp();
+  const operator = BusAdmin.connect({ redis, namespace: options.namespace, archive: postgresArchive(pool) });
+  onCleanup(() => operator.close());
+  await operator.projections.remove('totals');
+  const { bus, read, get } = await startProjecting([totals({ store: postgresProjectionStore(pool) })], options);
+
+  await goBack();
+  await until('the pod has noticed', () => client.hexists(`${options.namespace}::registry`, 'types:payments'));
+  expect(await read('totals', { after: await bus.publish(paid('A', 1)) })).toEqual({ A: 1 });
+  expect(get(BusHealth).liveness().status).toBe('up');
+});
+
+it('handles the events of a topic that has come back with other partitions', async () => {
+  const { url: redis } = await startRedis();
+  const handled = [];
+  const { bus, namespace } = await startApp({
+    redis,
+    timing: BRISK,
+    topics: { payments: { partitions: 4 } },
+    providers: [group('billing', { from: 'now' }, ({ pence }) => handled.push(pence))],
+  });
+  await bus.publish(paid('A', 1));
+  await until('it is handled', () => handled.length === 1);
+
+  // As if a service that states no partitions had booted just after the loss.
+  const [client, registry] = [connect(redis), `${namespace}::registry`];
+  const format = await client.hget(registry, 'format');
+  await client.multi().flushall().hset(registry, { format, 'topic:payments': '{"partitions":1}' }).exec();
+  await (await startApp({ redis, namespace })).bus.publish(paid('A', 2));
+  await until('that is handled too', () => handled.length === 2);
+  expect(handled).toEqual([1, 2]);
 });

@@ -40,6 +40,7 @@ export class Projector implements Activity {
   private writer: Writer | undefined;
   /** Settles once the writers that have lost their lease have ended. */
   private formerWriters: Promise<unknown> = Promise.resolve();
+  private prepared = false;
   private ready = false;
   private phase: 'booting' | 'open' | 'stopping' = 'booting';
   /**
@@ -89,6 +90,11 @@ export class Projector implements Activity {
     if (this.unused) return;
     const record = await env.records.recorded();
     const moved = storeFault(record, env.definition);
+    // After a loss of Redis, only the record has to be put back. The rest is for a new deploy, and this is none.
+    if (this.prepared) {
+      if (this.consumes && !moved) await env.register((record?.version ?? 0) > env.definition.version);
+      return;
+    }
     if (moved) throw configError('contradicts-record', moved);
     // Before Postgres is needed, or "now" would be whenever that comes back.
     if (this.consumes && !env.local && env.definition.from === 'now') {
@@ -110,6 +116,7 @@ export class Projector implements Activity {
       await noteReturn(env);
     }
     await this.refreshReadiness();
+    this.prepared = true;
   }
 
   start(): void {

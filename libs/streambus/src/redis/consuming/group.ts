@@ -49,6 +49,8 @@ export class Group implements Activity {
   private starts: Map<string, Place> | undefined;
   private bootMs: number | undefined;
   private renameWatch: Loop | undefined;
+  /** How many of the streams are being consumed. Undefined before the application has booted, and once it stops. */
+  private served: number | undefined;
 
   constructor(
     private readonly definition: GroupDefinition,
@@ -89,10 +91,12 @@ export class Group implements Activity {
   async prepare(): Promise<void> {
     const { storedAs: name, handlers, options } = this.definition;
     const { topics, log } = this.env;
-    await checkName(this.env, this.definition);
+    // This runs again after a loss of Redis. The records may then be old ones, which are no reason to stop a pod.
+    const isBoot = this.bootMs === undefined;
+    if (isBoot) await checkName(this.env, this.definition);
 
     const recorded = await this.readRecord();
-    const moved = await movedTypeFault(this.env, this.definition, recorded);
+    const moved = isBoot && (await movedTypeFault(this.env, this.definition, recorded));
     if (moved) throw configError('bad-option', moved);
     if (options.from === 'now' && !this.starts) {
       const added = [...handlers.keys()].filter((topic) => !recorded?.topics.includes(topic));
@@ -104,7 +108,10 @@ export class Group implements Activity {
         if (!this.streams.has(stream.key))
           this.streams.set(stream.key, { ...this.consumerOf(stream, ofTopic), stream });
         const { setup } = this.streams.get(stream.key)!;
-        const isNew = await setup.ensure(recorded?.topics.includes(topic), this.starts?.get(stream.name)?.position);
+        const isNew = await setup.ensure(
+          !isBoot || recorded?.topics.includes(topic),
+          this.starts?.get(stream.name)?.position,
+        );
         if (isNew && !recorded && !this.renameWatch && (await log.extent(stream)).added > 0)
           this.renameWatch = watchForRename(this.env, this.definition, stream, this.siblings);
       }
@@ -122,6 +129,8 @@ export class Group implements Activity {
     await this.ledger?.prepare();
     // No handler runs until its watch has succeeded once. A watch that fails here reports that from its loop.
     await Promise.allSettled(this.ledgerWatches.map((watch) => watch.runOnce()));
+    // A topic that Redis has lost may have come back with other partitions.
+    if (this.served !== undefined && this.served < this.streams.size) this.open();
   }
 
   /** If Redis lacks the group on one of its topics, the archive may know that it has read them, or others. */
@@ -154,6 +163,7 @@ export class Group implements Activity {
   }
 
   open(): void {
+    this.served = this.streams.size;
     this.dispatcher.serve(this.consumers);
     for (const consumer of this.consumers) consumer.start();
     for (const { loop } of this.ledgerWatches) loop.start();
@@ -165,6 +175,7 @@ export class Group implements Activity {
   async drain(drainMs: number): Promise<void> {
     const { consumers, dispatcher } = this;
     const { clock, logger } = this.env;
+    this.served = undefined;
 
     const drained = Promise.all(consumers.map((consumer) => consumer.drain())).then(() => {
       dispatcher.dispatch();
