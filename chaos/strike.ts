@@ -41,12 +41,14 @@ export async function strike(world: World, rounds: Strike, random: ReturnType<ty
     if (faults !== rounds[0] && faults.some(({ losses }) => losses)) await world.working();
     const struck = new Set<unknown>();
     await Promise.all(
-      faults.map((fault) => {
+      faults.map(async (fault) => {
         const candidates = fault.strikes === 'any process' ? [...world.pods, ...world.publishers] : world.pods;
         const victim = random.pick(candidates.filter((member) => !struck.has(member)));
         struck.add(victim);
-        world.note({ what: 'fault', name: fault.name, at: Date.now() });
-        return fault.run(world, victim as Parameters<Fault['run']>[1], random);
+        const from = Date.now();
+        world.note({ what: 'fault', name: fault.name, at: from });
+        await fault.run(world, victim as Parameters<Fault['run']>[1], random);
+        if (fault.losses) world.note({ what: 'loss', from, to: Date.now() });
       }),
     );
   }

@@ -66,9 +66,11 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   const confirmed = new Map<string, number>();
   const drawn: (Note & { what: 'drawn' })[] = [];
   const batches: number[] = [];
+  const losses: Loss[] = [];
   const heard = new Set<string>();
   for await (const note of history) {
     if (note.what === 'batch') batches.push(note.at);
+    if (note.what === 'loss') losses.push(note);
     runs.add(note);
     erasures.add(note);
     sightings.add(note);
@@ -88,7 +90,7 @@ export async function check(history: AsyncIterable<Note> | Iterable<Note>, outco
   sightings.finish();
   transfers.finish();
   balances.finish(outcome.balances);
-  checkLimit(batches, report);
+  checkLimit(batches, losses, report);
   if (outcome.errands) errands.finish(outcome.errands);
   for (const entry of outcome.uncommitted) report('uncommitted', `Redis has ${entry}, which the archive lacks`);
 
@@ -158,11 +160,17 @@ function checkCheckouts(
   return ends;
 }
 
-function checkLimit(starts: number[], report: Report): void {
+type Loss = Note & { what: 'loss' };
+
+/** The limit is counted in Redis, so the runs before a loss do not count against those after it. */
+function checkLimit(starts: number[], losses: Loss[], report: Report): void {
   const { max, per } = BATCH_LIMIT;
   starts.sort((a, b) => a - b);
-  // The clock has whole milliseconds.
-  const over = starts.find((at, place) => (starts[place + max] ?? Infinity) - at < per - 1);
+  const over = starts.find((first, place) => {
+    const last = starts[place + max] ?? Infinity;
+    // The clock has whole milliseconds.
+    return last - first < per - 1 && !losses.some(({ from, to }) => first <= to && from <= last);
+  });
   if (over !== undefined) report('limit', `over ${max} batches started within ${per} ms of ${over}`);
 }
 

@@ -67,6 +67,8 @@ async function broken(runs: Note[], changes: Partial<Outcome> = {}) {
   return violations.map(({ promise }) => promise);
 }
 
+const batches = (count: number, at: number): Note[] => Array(count).fill({ what: 'batch', at });
+const loss: Note = { what: 'loss', from: 10, to: 20 };
 const first = [start(1), end(1)];
 const clean = [...first, start(2), end(2)];
 
@@ -81,6 +83,7 @@ it.each<[string, Note[]]>([
     [...clean, saw('totals', '2-0'), observed(1), observed(2), loading, loaded(1, 'x')],
   ],
   ['a feed beside an observer, and a broadcast in two pods', [...clean, observed(1), fed(1), heard(7), heard(8)]],
+  ['a rate limit that a loss has reset', [...clean, ...batches(60, 5), loss, ...batches(60, 25)]],
   ['schedules that fired or were cancelled', [...clean, ...reminder(1), ...reminder(2, 'cancelled')]],
   [
     'cancels with an unknown outcome',
@@ -92,7 +95,9 @@ it.each<[string, Note[]]>([
 
 it.each<[string, Note[], string]>([
   ['an event that overtakes', [start(1), start(2), end(1), end(2)], 'order'],
-  ['a rate limit that is passed', [...clean, ...Array(61).fill({ what: 'batch', at: 5 })], 'limit'],
+  ['a rate limit that is passed', [...clean, ...batches(61, 5)], 'limit'],
+  ['a rate limit that is passed just before a loss', [...clean, ...batches(61, 5), loss], 'limit'],
+  ['a rate limit that is passed just after a loss', [...clean, loss, ...batches(61, 25)], 'limit'],
   ['a value that outlives its erasure', [...clean, ...erasure, read(11, false)], 'erasure'],
   ['a value that is hidden without an erasure', [...clean, read(1, true)], 'erasure'],
   ['an event that never ends', [...first, start(2)], 'lost'],

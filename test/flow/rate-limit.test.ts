@@ -1,9 +1,11 @@
 import { expect, it } from '@jest/globals';
 import { BusAdmin } from 'nestjs-streambus';
+import { startArchived } from '../archive/fixtures/archived.js';
 import { payments } from '../projecting/fixtures/projections.js';
 import { connect, startApp, warnings } from '../support/app.js';
 import { paid } from '../support/events.js';
 import { figuresOf, group } from '../support/groups.js';
+import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { accounts, mostWithin, startPods } from './fixtures/flow.js';
 
@@ -62,6 +64,20 @@ it('hands back what waits for the limit at a stop, without waiting out the drain
   const admin = (await startApp({ namespace })).get(BusAdmin);
   expect([runs, warnings(logs, /drain/), await admin.retries('billing')]).toEqual([1, [], []]);
   expect(await figuresOf(admin, 'billing')).toMatchObject({ succeeded: 1, failed: 0, reclaimed: 0 });
+});
+
+it('counts anew after a loss of Redis, and holds again at its limit', async () => {
+  const { url } = await startRedis();
+  let runs = 0;
+  const providers = [group('billing', { rateLimit: { max: 3, per: '1h' } }, () => runs++)];
+  const { bus, get, close } = await startArchived({ redis: url, providers });
+  const isLimited = async () => (await figuresOf(get(BusAdmin), 'billing')).flow?.state === 'limited';
+  await bus.publishAll(accounts(20));
+  await until('it is limited', async () => runs === 3 && (await isLimited()));
+  await connect(url).flushall();
+  await until('it is limited again', async () => runs >= 6 && (await isLimited()));
+  await close();
+  expect(runs).toBe(6);
 });
 
 it('holds every pod and partition after backOff, at no attempt cost', async () => {
