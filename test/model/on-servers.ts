@@ -61,6 +61,9 @@ export class OnServers {
   private async take(step: Step, place: number): Promise<void> {
     if (AT_REST.includes(step.do)) await this.rest(place, step.do === 'look');
     else await this.awaitArrivals(step);
+    // An erasure waits for each pod's view in memory, and an old pod's stalls at the first event of a newer schema.
+    if (step.do === 'erase' && this.scenario.features.views === 'memory' && this.run.pods.hasOlderEdition())
+      await this.run.pods.finishDeploy();
     this.run.repeated = false;
     const [fault, afterMs] = step.fault ?? [];
     const isLoss = LOSSES.includes(fault as never);

@@ -70,6 +70,11 @@ export class Pods {
     await Promise.all(this.old.splice(0).map((member) => member.end(true)));
   }
 
+  /** Whether old pods are running that may be unable to read what the new ones publish. */
+  hasOlderEdition(): boolean {
+    return this.old.some(({ pod }) => pod.build.edition < this.build.edition);
+  }
+
   async strike(fault: Fault): Promise<void> {
     const { servers } = this;
     this.struck.push(fault);
