@@ -62,7 +62,7 @@ export class OnServers {
     if (AT_REST.includes(step.do)) await this.rest(place, step.do === 'look');
     else await this.awaitArrivals(step);
     // An erasure waits for each pod's view in memory, and an old pod's stalls at the first event of a newer schema.
-    if (step.do === 'erase' && this.scenario.features.views === 'memory' && this.run.pods.hasOlderEdition())
+    if (step.do === 'erase' && this.scenario.features.views === 'memory' && this.run.pods.hasOlderSchema())
       await this.run.pods.finishDeploy();
     this.run.repeated = false;
     const [fault, afterMs] = step.fault ?? [];

@@ -70,9 +70,9 @@ export class Pods {
     await Promise.all(this.old.splice(0).map((member) => member.end(true)));
   }
 
-  /** Whether old pods are running that may be unable to read what the new ones publish. */
-  hasOlderEdition(): boolean {
-    return this.old.some(({ pod }) => pod.build.edition < this.build.edition);
+  /** Whether old pods are running that cannot read what the new ones publish. Edition 2 raises the schema. */
+  hasOlderSchema(): boolean {
+    return this.build.edition > 1 && this.old.some(({ pod }) => pod.build.edition < 2);
   }
 
   async strike(fault: Fault): Promise<void> {
