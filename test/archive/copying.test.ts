@@ -55,7 +55,8 @@ it('works on after its table has been partitioned as the manual says', async () 
   const [, sql] = /## A billion rows[^]*?```sql\n([^]*?)```/.exec(
     readFileSync(join(projectRoot, 'docs/archive.md'), 'utf8'),
   )!;
-  await pool.query(sql.replaceAll('1830297600000', String(Date.now())));
+  const now = Date.now();
+  await pool.query(sql.replaceAll('1830297600000', `${now}`).replace('1861920000000', `${now + 3_600_000}`));
   await bus.publishAll(payments('A', 4, 5));
   await cool();
   expect(await store.load(Account, 'A')).toMatchObject({ version: 5, state: { pence: 15 } });

@@ -8,8 +8,6 @@ import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
 import { OutageNote } from './outage-note.js';
 
-/** Batches within this time of each other share one readiness check of Redis. */
-const FRESH_MS = 100;
 /** A readiness check of Redis is trusted for this long, since restoring Postgres from a backup takes longer. */
 const IN_STEP_MS = 250;
 /** Added to the usual timeout for each event in a batch. */
@@ -39,8 +37,6 @@ export class ArchiveWriter {
   private sequence = 0;
   /** Redis's time at a moment of `performance.now()`. */
   private head = { at: -Infinity, now: 0 };
-  /** Forces a new check of Redis. `head` is not cleared for that: a batch awaiting a connection still needs it. */
-  private isInDoubt = false;
   private outage: OutageNote | undefined;
   /** Redis took the last copy at the first try. */
   lastCopyFitted = false;
@@ -99,13 +95,11 @@ export class ArchiveWriter {
     }
   }
 
-  /** The next batch first makes sure that Redis is there. */
-  doubt(): void {
-    this.isInDoubt = true;
-    this.lastCopyFitted = false;
-  }
-
-  /** Checks, before a commit, that Redis can take the copy and that Postgres lacks no events that Redis has. */
+  /**
+   * Checks, before a commit, that Redis can take the copy and that Postgres lacks no events that Redis has. It also reads
+   * Redis's time. Each batch needs its own reading: an older one trails by however late its reply was read, and could put
+   * an event before one that another stream has already stored.
+   */
   private async getReady(waiting: Waiting, isUnready: boolean): Promise<void> {
     const { stream } = this;
     const { redis, streamSync, topics } = this.env;
@@ -113,7 +107,6 @@ export class ArchiveWriter {
       waiting.waitsFor(() => streamSync.busy.get(stream.name) ?? UNANSWERED),
       streamSync.align(stream)
     );
-    if (!isUnready && !this.isInDoubt && performance.now() - this.head.at < FRESH_MS) return;
     for (let aligns = isUnready || streamSync.reached(stream) === undefined; ; aligns = true) {
       waiting.waitsFor(() => undefined);
       const [outcome, now, events] = await redis.script<[string, number, number]>(
@@ -123,7 +116,6 @@ export class ArchiveWriter {
       );
       if (outcome === 'repartitioned') throw await topicMoved(topics, stream);
       this.head = { at: performance.now(), now };
-      this.isInDoubt = false;
       if (outcome === 'ready' && !aligns) return streamSync.heard(stream, events);
       await align();
       if (outcome === 'ready') return;

@@ -46,7 +46,7 @@ export async function commitEvents<Sent extends Sendable>(
       const { isInStep } = writer;
       const copying = copyToRedis(writer, plan, reply);
       // The copy is sent on the connection that this process reads from, so later reads see it without a wait.
-      if (isInStep) copying.catch(() => writer.doubt());
+      if (isInStep) copying.catch(() => (writer.lastCopyFitted = false));
       return { batch, outcomes: plan.outcomes(reply), copied: isInStep ? Promise.resolve() : copying };
     }
     for (const call of batch) call.sending?.(false);
@@ -75,7 +75,7 @@ async function copyToRedis(writer: ArchiveWriter, plan: CommitPlan, reply: Commi
     if (hasCode(error, 'HISTORY_TRIMMED')) throw error;
     return false;
   });
-  if (!copied) writer.doubt();
+  if (!copied) writer.lastCopyFitted = false;
 }
 
 /** The copy includes the tokens, so that Redis can return them if Postgres is restored from a backup. */
