@@ -43,8 +43,8 @@ export type Note =
   | { what: 'stopping'; pid: number }
   /** A call of the group that has a rate limit. */
   | { what: 'batch'; at: number }
-  /** Redis has lost data between these times. */
-  | { what: 'loss'; from: number; to: number }
+  /** Redis has lost data so many `times`, between `from` and `to`. */
+  | { what: 'loss'; from: number; to: number; times: number }
   | { what: 'erasing'; customer: string }
   | { what: 'erased'; customer: string; at: number }
   /** A pod has read a customer's personal field, in a call that began at `since`. */

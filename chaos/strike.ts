@@ -48,7 +48,7 @@ export async function strike(world: World, rounds: Strike, random: ReturnType<ty
         const from = Date.now();
         world.note({ what: 'fault', name: fault.name, at: from });
         await fault.run(world, victim as Parameters<Fault['run']>[1], random);
-        if (fault.losses) world.note({ what: 'loss', from, to: Date.now() });
+        if (fault.losses) world.note({ what: 'loss', from, to: Date.now(), times: fault.losses });
       }),
     );
   }

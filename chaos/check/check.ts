@@ -162,16 +162,21 @@ function checkCheckouts(
 
 type Loss = Note & { what: 'loss' };
 
-/** The limit is counted in Redis, so the runs before a loss do not count against those after it. */
+/** The limit is counted in Redis, so each loss within a window allows `max` more runs in it. */
 function checkLimit(starts: number[], losses: Loss[], report: Report): void {
   const { max, per } = BATCH_LIMIT;
   starts.sort((a, b) => a - b);
   const over = starts.find((first, place) => {
-    const last = starts[place + max] ?? Infinity;
     // The clock has whole milliseconds.
-    return last - first < per - 1 && !losses.some(({ from, to }) => first <= to && from <= last);
+    for (let resets = 0, last; (last = starts[place + max * (resets + 1)] ?? Infinity) - first < per - 1; resets++)
+      if (lossesBetween(losses, first, last) <= resets) return true;
+    return false;
   });
   if (over !== undefined) report('limit', `over ${max} batches started within ${per} ms of ${over}`);
+}
+
+function lossesBetween(losses: Loss[], first: number, last: number): number {
+  return losses.reduce((sum, { from, to, times }) => sum + (first <= to && from <= last ? times : 0), 0);
 }
 
 /** It must be 1 to `count`, once each and in order. */

@@ -68,7 +68,7 @@ async function broken(runs: Note[], changes: Partial<Outcome> = {}) {
 }
 
 const batches = (count: number, at: number): Note[] => Array(count).fill({ what: 'batch', at });
-const loss: Note = { what: 'loss', from: 10, to: 20 };
+const loss: Note = { what: 'loss', from: 10, to: 20, times: 1 };
 const first = [start(1), end(1)];
 const clean = [...first, start(2), end(2)];
 
@@ -98,6 +98,7 @@ it.each<[string, Note[], string]>([
   ['a rate limit that is passed', [...clean, ...batches(61, 5)], 'limit'],
   ['a rate limit that is passed just before a loss', [...clean, ...batches(61, 5), loss], 'limit'],
   ['a rate limit that is passed just after a loss', [...clean, loss, ...batches(61, 25)], 'limit'],
+  ['a rate limit that is passed twice in one loss', [...clean, ...batches(60, 5), loss, ...batches(61, 15)], 'limit'],
   ['a value that outlives its erasure', [...clean, ...erasure, read(11, false)], 'erasure'],
   ['a value that is hidden without an erasure', [...clean, read(1, true)], 'erasure'],
   ['an event that never ends', [...first, start(2)], 'lost'],
