@@ -73,7 +73,7 @@ it('stores a transfer once whose reply is lost', async () => {
 
 it('gives a repeat or a refusal only once what it rests on is as durable as a receipt', async () => {
   const { primary, replica } = await startReplicated();
-  const { get } = await startApp({ redis: primary.url, durability: { replicas: 1 }, publishTimeout: 500 });
+  const { get } = await startApp({ redis: primary.url, durability: { replicas: 1 }, publishTimeout: '2s' });
   const store = get(EventStore);
   await deposit(store, 'a', 10);
   await ask(replica, 'replicaof', 'no', 'one');

@@ -2,7 +2,7 @@ import { expect, it, jest } from '@jest/globals';
 import { settle } from 'nestjs-streambus/testing';
 import { Closed, journal, Noted, Opened } from '../sagas/fixtures/journal.js';
 import { paid } from '../support/events.js';
-import { until } from '../support/until.js';
+import { nextMillisecond, until } from '../support/until.js';
 import { startArchived } from './fixtures/archived.js';
 
 const BUSY_MS = 300;
@@ -50,8 +50,8 @@ it('gives a saga the events of two topics in the order in which a busy process p
   const { bus, env, namespace, database } = await startArchived({ topics: {} });
   await bus.publishAll([new Opened('A'), new Noted('B')]);
   await hearTheTimeLate(env, () => bus.publish(new Closed('B')));
-  const noted = await bus.publish(new Noted('A', 1));
-  await until('the next millisecond', () => Date.now() > timeOf(noted));
+  await bus.publish(new Noted('A', 1));
+  await nextMillisecond();
   await bus.publish(new Closed('A'));
 
   const { app, admin } = await startArchived({ topics: {}, namespace, database, providers: [journal()] });

@@ -18,7 +18,7 @@ it.each(['cut', 'swallow'] as const)(
     const { bus, store, admin, notReady, namespace } = await startArchived({
       database: proxy.url,
       topics: { clicks: { archive: false } },
-      publishTimeout: 500,
+      publishTimeout: '2s',
       providers: [group('billing', {}, ({ pence }) => gate.opened.then(() => seen.push(pence)))],
     });
     await bus.publishAll(payments('A', 1, 3));

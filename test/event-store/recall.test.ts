@@ -3,6 +3,7 @@ import { EventStore } from 'nestjs-streambus';
 import { QUIET, startMetered } from '../costs/fixtures/meter.js';
 import { startApp } from '../support/app.js';
 import { Paid, paid } from '../support/events.js';
+import { nextMillisecond } from '../support/until.js';
 import { Account, history } from './fixtures/account.js';
 
 async function start() {
@@ -60,6 +61,7 @@ it('notices another history of the same length', async () => {
   const { bus, move, client, namespace } = await start();
   await move(100);
   await client.del(await client.keys(`${namespace}:*payments*`));
+  await nextMillisecond();
   await bus.publish(paid('A', 1));
   await expect(move(-50)).rejects.toThrow('Only 1');
 });

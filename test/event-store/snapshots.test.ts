@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { connect, startApp, warnings } from '../support/app.js';
 import { Paid } from '../support/events.js';
 import { payments } from './fixtures/account.js';
+import { nextMillisecond } from '../support/until.js';
 
 /** The payments that a load has applied. One that takes a snapshot applies each more than once. */
 const applied = new Set<number>();
@@ -102,6 +103,7 @@ it.each([{}, { version: 1 }])('ignores a snapshot of events that Redis has lost,
   const { load, store, namespace, prefix } = await start();
   await load(Holder);
   await connect().del(`${namespace}:payments`, `${prefix}:index`);
+  await nextMillisecond();
   await store.append('payments', 'A', payments('A', 12, 101));
   expect(await load(Holder)).toMatchObject({ applied: 12, state: { pence: 1278 } });
 });

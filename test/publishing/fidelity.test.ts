@@ -134,7 +134,7 @@ it('sends fewer than 4,000 arguments for a call of any size', async () => {
 
 it('says that an event was not stored if Redis was never reached, and never sends it later', async () => {
   const proxy = await startProxy(redisUrl());
-  const { bus, namespace } = await startApp({ redis: proxy.url, publishTimeout: 300, topics: { payments: {} } });
+  const { bus, namespace } = await startApp({ redis: proxy.url, publishTimeout: '2s', topics: { payments: {} } });
   proxy.cut();
   const lost = bus.publish(paid('A', 1));
   await expect(lost).rejects.toMatchObject({

@@ -10,7 +10,7 @@ import { freshDatabase } from '../support/postgres.js';
 import { seeded } from '../support/random.js';
 import { startRedis } from '../support/redis.js';
 import { ask } from '../support/replication.js';
-import { until } from '../support/until.js';
+import { nextMillisecond, until } from '../support/until.js';
 import { Closed, Extended, journal, Noted, Opened } from './fixtures/journal.js';
 
 const IDS = Array.from({ length: 25 }, (_, n) => `instance ${n}`);
@@ -110,8 +110,8 @@ it('keeps the order of a long backlog over topics and partitions, on two pods an
   const rounds = [(id) => new Opened(id, 3_600_000)];
   for (let n = 1; n < 9; n++) rounds.push((id) => (n % 2 ? new Noted(id, n) : new Extended(id, 3_600_000 + n)));
   for (const make of [...rounds, (id) => new Closed(id)]) {
-    const ms = Math.max(...(await bus.publishAll(ids.map(make))).map(timeOf));
-    await until('the next millisecond', () => Date.now() > ms);
+    await bus.publishAll(ids.map(make));
+    await nextMillisecond();
   }
   await Promise.all([1, 2].map(() => startApp({ ...options, namespace, providers: [journal()] })));
   await allEnded(get(BusAdmin), ids.slice(-1));

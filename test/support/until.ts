@@ -47,3 +47,9 @@ export async function until<T>(
     clearTimeout(timer);
   }
 }
+
+/** Waits until a new entry would get a later time than all so far. Otherwise a deleted stream can give an ID again. */
+export async function nextMillisecond(): Promise<void> {
+  const now = Date.now();
+  await until('the next millisecond', () => Date.now() > now);
+}
