@@ -349,7 +349,9 @@ export class BusAdmin {
    * event was neither. A handler that ignores its signal and returns still counts as a success.
    */
   cancel(group: string, id: string): Promise<boolean> {
-    return this.changeGroup('cancel', group, { id }, (found) => cancelEvent(this.env, found, id));
+    return this.changeGroup('cancel', group, { id }, (found) =>
+      found.afterEarlierChanges(() => cancelEvent(this.env, found, id)),
+    );
   }
 
   /**
@@ -368,7 +370,7 @@ export class BusAdmin {
   async backfill(group: string, options: BackfillOptions): Promise<BackfillResult> {
     const found = await this.wholeGroup(group);
     const queue = counting(
-      () => backfill(this.env, found, options),
+      () => found.afterEarlierChanges(() => backfill(this.env, found, options)),
       ({ queued }) => queued,
     );
     return this.change('backfill', `group ${found.name}`, { type: options?.type, from: options?.from }, queue);
@@ -391,7 +393,9 @@ export class BusAdmin {
 
   /** Tells the group to skip events of this type from now on. Deploy without the type's handler first. */
   removeType(group: string, type: string): Promise<void> {
-    return this.changeGroup('removeType', group, { type }, (found) => removeType(this.env, found, type));
+    return this.changeGroup('removeType', group, { type }, (found) =>
+      found.afterEarlierChanges(() => removeType(this.env, found, type)),
+    );
   }
 
   /**

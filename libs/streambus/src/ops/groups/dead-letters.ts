@@ -112,7 +112,9 @@ export class DeadLetters {
   /** Returns how many were redriven or skipped. An ID that is not a dead letter is not counted. */
   release(choice: DeadLetterChoice, action: Release, options: RedriveOptions = {}, diedBy?: number): Promise<number> {
     const change = { action, target: `group ${this.group.name}`, details: detailsOf(choice) };
-    return recorded(this.env, change, (effect) => this.releaseAll({ choice, action, diedBy }, options, effect));
+    return recorded(this.env, change, (effect) =>
+      this.group.afterEarlierChanges(() => this.releaseAll({ choice, action, diedBy }, options, effect)),
+    );
   }
 
   private async releaseAll(

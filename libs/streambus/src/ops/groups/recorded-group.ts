@@ -5,6 +5,7 @@ import { restoreGroups } from '../../redis/archiving/saved-groups.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisFlowStore } from '../../redis/consuming/flow-store.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
+import { GroupStream } from '../../redis/consuming/group-stream.js';
 import { GroupControl } from '../../redis/control/group-control.js';
 
 export interface Located {
@@ -15,6 +16,7 @@ export interface Located {
 /** A group as the registry knows it, with each of its streams. */
 export class RecordedGroup {
   private constructor(
+    private readonly env: BusEnv,
     /** The group's current name, and (`storedAs`) the name under which it is stored. */
     readonly name: string,
     readonly storedAs: string,
@@ -52,12 +54,20 @@ export class RecordedGroup {
     );
     const streams = topics.flatMap((topic) => env.topics.streams(topic));
     return new RecordedGroup(
+      env,
       record.name ?? name,
       name,
       record,
       streams.map((stream) => new GroupControl(env, stream, name)),
       new RedisFlowStore(env, name, () => streams),
     );
+  }
+
+  /** Runs a change that may find its work already done. It then succeeds only once the archive has that work. */
+  afterEarlierChanges<Result>(change: () => Promise<Result>): Promise<Result> {
+    const { groupSync, redis } = this.env;
+    const targets = this.targets.map(({ stream }) => new GroupStream(redis, stream, this.storedAs));
+    return groupSync.afterEarlierChanges(targets, change);
   }
 
   /** Whether any of its keys will run again by itself, now or after a delay. */

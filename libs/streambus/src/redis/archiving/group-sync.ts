@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import DataLoader from 'dataloader';
-import { unavailable } from '../../core/archiving/archive-access.js';
+import { unavailable, unlessAway } from '../../core/archiving/archive-access.js';
 import { hasCode, reworded, StreamBusError } from '../../core/errors.js';
 import { sleep } from '../../core/time/clock.js';
 import type { GroupRecord } from '../consuming/group-record.js';
@@ -12,6 +12,8 @@ import type { StreamSync } from './stream-sync.js';
 /** How long an operator's change waits for a pod to save it, where the caller has no archive. */
 const POD_PATIENCE_MS = 5_000;
 const POLL_MS = 50;
+/** The mark that every operator's change leaves beside its own. */
+const LATEST = 'latest';
 
 type Rows = [name: string, value: string | false][];
 type SaveReply =
@@ -92,24 +94,38 @@ export class GroupSync {
       const mark = randomBytes(9).toString('base64url');
       const reply = await make(mark);
       if (await this.isKept(target, mark)) return reply;
-      if (tries === 3 || !this.env.archive.given)
-        throw new StreamBusError(
-          'REDIS_BEHIND',
-          `Redis has lost the change to group "${target.group}". Repeat it once Redis has been restored.`,
-        );
+      if (tries === 3 || !this.env.archive.given) throw changeLost(target);
     }
+  }
+
+  /**
+   * For an operator's call that first looks for what to change. It may repeat a call that failed after Redis had made the
+   * change, and then finds nothing to do. So it also waits until the archive has the earlier changes.
+   */
+  async afterEarlierChanges<Result>(targets: readonly GroupStream[], call: () => Promise<Result>): Promise<Result> {
+    const archived = targets.filter(({ stream }) => this.env.topics.current(stream).topic.archive);
+    const outcomes = await Promise.all(archived.map((target) => this.checkMark(target, LATEST)));
+    const unsaved = archived.filter((_, place) => outcomes[place] === 'unsaved');
+    const saveAll = () => Promise.all(unsaved.map((target) => this.isKept(target, LATEST)));
+    if (await unlessAway(saveAll())) return call();
+    // While Postgres is down the call still takes effect, but it cannot succeed.
+    return call().finally(async () => {
+      if ((await saveAll()).includes(false)) throw changeLost(unsaved[0]!);
+    });
+  }
+
+  private checkMark({ keys }: GroupStream, mark: string, isLast = false) {
+    return this.env.redis.script('archiving/check-mark', [keys.saving], [mark, Number(isLast)]);
   }
 
   /** False if Redis has lost the mark. */
   private async isKept(target: GroupStream, mark: string): Promise<boolean> {
-    const { archive, clock, redis, registry } = this.env;
-    const check = (isLast: boolean) =>
-      redis.script('archiving/check-mark', [target.keys.saving], [mark, Number(isLast)]);
+    const { archive, clock, registry } = this.env;
     const deadline = clock.now() + POD_PATIENCE_MS;
     try {
       for (let round = 0; ; round++) {
         if (archive.given) await this.save(target, await registry.read<GroupRecord>('group', target.group));
-        const outcome = await check(false);
+        const outcome = await this.checkMark(target, mark);
         if (outcome !== 'unsaved') return outcome === 'saved';
         if (clock.now() > deadline)
           throw unavailable('no pod has saved the change, and this call was given no archive');
@@ -117,7 +133,7 @@ export class GroupSync {
       }
     } catch (error) {
       if (!hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
-      await check(true).catch(() => {});
+      await this.checkMark(target, mark, true).catch(() => {});
       const fate = `The change to group "${target.group}" is in effect, but would be undone by a loss of Redis until a pod has saved it.`;
       throw reworded(error, `${error.message} ${fate}`);
     }
@@ -155,4 +171,11 @@ export class GroupSync {
     );
     return targets.map(({ stream, group }) => byName.get(`${stream.topic.name}:${stream.partition} ${group}`));
   }
+}
+
+function changeLost({ group }: GroupStream): StreamBusError {
+  return new StreamBusError(
+    'REDIS_BEHIND',
+    `Redis has lost the change to group "${group}". Repeat it once Redis has been restored.`,
+  );
 }

@@ -68,7 +68,8 @@ end
 -- An operator's change leaves a mark, by which its caller can tell when it has been saved, or that Redis has lost it.
 if request.mark and archive then
   redis.call('RPUSH', K.unsaved, '')
-  redis.call('HSET', K.saving, 'mark ' .. request.mark, digits(unsavedEnd()))
+  local listed = digits(unsavedEnd())
+  redis.call('HSET', K.saving, 'mark ' .. request.mark, listed, 'mark latest', listed)
 end
 
 local function acknowledge(ids)
