@@ -5,8 +5,9 @@ import { postgresArchive } from 'nestjs-streambus/postgres';
 import pg from 'pg';
 import { connect } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
-import { Paid, paid, Refunded } from '../support/events.js';
+import { Clicked, Paid, paid, Refunded } from '../support/events.js';
 import { figuresOf, group } from '../support/groups.js';
+import { freshDatabase } from '../support/postgres.js';
 import { startProxy } from '../support/proxy.js';
 import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
@@ -63,6 +64,27 @@ it('makes a second change while the first is unsaved, and fails no call that has
   expect(await admin.skip('billing', [ids.waiting])).toBe(0);
   await expect(admin.cancel('billing', ids.waiting)).rejects.toMatchObject(AWAY);
   await expect(admin.skip('billing', [ids.dead])).rejects.toMatchObject(AWAY);
+  expect(await admin.deadLetters('billing')).toEqual([]);
+});
+
+it('says that a change to several streams may be partial, and finishes it when it is repeated', async () => {
+  const link = await startProxy(await freshDatabase());
+  const { bus, admin } = await startArchived({
+    database: link.url,
+    topics: {},
+    providers: [group('billing', {}, decline, [Paid, Clicked])],
+  });
+  await bus.publishAll([paid('A'), new Clicked('/')]);
+  const letters = await until('both are dead', () => admin.deadLetters('billing').then((all) => all[1] && all));
+  const skip = () =>
+    admin.skip(
+      'billing',
+      letters.map(({ ref }) => ref),
+    );
+  link.cut();
+  await expect(skip()).rejects.toThrow(/perhaps only in part.*Repeat the call/);
+  link.restore();
+  await until('it is repeated', async () => [await skip()]);
   expect(await admin.deadLetters('billing')).toEqual([]);
 });
 

@@ -94,7 +94,7 @@ export class GroupSync {
       const mark = randomBytes(9).toString('base64url');
       const reply = await make(mark);
       if (await this.isKept(target, mark)) return reply;
-      if (tries === 3 || !this.env.archive.given) throw changeLost(target);
+      if (tries === 3 || !this.env.archive.given) throw changeLost();
     }
   }
 
@@ -110,7 +110,7 @@ export class GroupSync {
     if (await unlessAway(saveAll())) return call();
     // While Postgres is down the call still takes effect, but it cannot succeed.
     return call().finally(async () => {
-      if ((await saveAll()).includes(false)) throw changeLost(unsaved[0]!);
+      if ((await saveAll()).includes(false)) throw changeLost();
     });
   }
 
@@ -134,7 +134,8 @@ export class GroupSync {
     } catch (error) {
       if (!hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
       await this.checkMark(target, mark, true).catch(() => {});
-      const fate = `The change to group "${target.group}" is in effect, but would be undone by a loss of Redis until a pod has saved it.`;
+      const fate =
+        'The change to the group is in effect, perhaps only in part, and a loss of Redis would undo it. Repeat the call to finish and save it.';
       throw reworded(error, `${error.message} ${fate}`);
     }
   }
@@ -173,9 +174,9 @@ export class GroupSync {
   }
 }
 
-function changeLost({ group }: GroupStream): StreamBusError {
+function changeLost(): StreamBusError {
   return new StreamBusError(
     'REDIS_BEHIND',
-    `Redis has lost the change to group "${group}". Repeat it once Redis has been restored.`,
+    'Redis has lost the change to the group. Repeat it once Redis has been restored.',
   );
 }
