@@ -55,12 +55,18 @@ export class Archiver implements Activity {
   private readonly outage: OutageNote;
 
   constructor(private readonly env: BusEnv) {
-    this.outage = new OutageNote(env, true);
+    this.outage = new OutageNote(env);
     this.loop = new Loop('Keeping the archive', (stopping) => this.runOnce(stopping), env);
   }
 
   /** Runs before the topics' options are checked against the registry, which may come from an old backup. */
-  readonly records: Activity = { name: 'archived topics', prepare: () => unlessAway(this.env.topicRecords.align()) };
+  readonly records: Activity = {
+    name: 'archived topics',
+    prepare: () => {
+      this.outage.clearAtNextSuccess();
+      return unlessAway(this.env.topicRecords.align());
+    },
+  };
 
   /** Delays the boot until Redis has been restored, and the archive has taken over any newly archived topic. */
   readonly takeOver: Activity = {

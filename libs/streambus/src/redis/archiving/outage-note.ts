@@ -18,11 +18,14 @@ const keyOf = ({ namespace }: RedisEnv) => namespaceKey(namespace, 'archive-outa
  * since Postgres may refuse writes while it answers reads.
  */
 export class OutageNote {
-  /** With `mayStand`, the first success clears a note that another process has left. */
-  constructor(
-    private readonly env: RedisEnv,
-    private mayStand = false,
-  ) {}
+  private mayStand = false;
+
+  constructor(private readonly env: RedisEnv) {}
+
+  /** The next success clears a note that another process has left, or that an old backup has brought back. */
+  clearAtNextSuccess(): void {
+    this.mayStand = true;
+  }
 
   async watch<Result>(call: Promise<Result>): Promise<Result> {
     const { env } = this;
