@@ -69,6 +69,8 @@ export class OnServers {
     const isLoss = LOSSES.includes(fault as never);
     // Without an archive, what Redis loses is lost.
     const strikes = fault && (!isLoss || this.run.pods.build.archived);
+    // A loss makes the event of an unsaved dead letter run again, and until it has, there is nothing to release.
+    if (strikes && isLoss && (step.do === 'skip' || step.do === 'redrive')) await this.operator.saveBilling();
     const strike = async () => {
       if (!strikes) return;
       const floors = this.confirmedVersions();

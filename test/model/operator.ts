@@ -54,6 +54,12 @@ export class Operator {
     this.paused.clear();
   }
 
+  /** Has the archive save the group, by a change that changes nothing. */
+  async saveBilling(): Promise<void> {
+    const action = this.paused.has('billing') ? 'pause' : 'resume';
+    await this.run.insist(({ admin, names }) => admin[action](names.billing));
+  }
+
   noteNewVersion(): void {
     this.previous = 'none';
   }
