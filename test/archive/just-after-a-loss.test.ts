@@ -8,6 +8,8 @@ import { connect } from '../support/app.js';
 import { onCleanup } from '../support/cleanup.js';
 import { Clicked, Paid, paid } from '../support/events.js';
 import { figuresOf, group } from '../support/groups.js';
+import { freshDatabase } from '../support/postgres.js';
+import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
 import { startArchived } from './fixtures/archived.js';
 import { startBackedUp } from './fixtures/backups.js';
@@ -15,10 +17,10 @@ import { startBackedUp } from './fixtures/backups.js';
 const decline = () => Promise.reject(new PermanentError('Declined'));
 
 /** A group on two topics, with a dead letter. No pod runs any more, and Redis is empty. */
-async function afterLoss(name = 'billing', options = {}) {
+async function afterLoss(name = 'billing', options = {}, database?: string) {
   const { redis, goBack } = await startBackedUp();
   const providers = [group(name, options, decline, [Paid, Clicked])];
-  const { bus, admin, close, namespace, pool } = await startArchived({ redis, topics: {}, providers });
+  const { bus, admin, close, namespace, pool } = await startArchived({ redis, database, topics: {}, providers });
   await bus.publish(paid('A'));
   await until('it is dead', async () => (await admin.deadLetters(name)).length === 1);
   await close();
@@ -36,6 +38,21 @@ it('pauses a group on all its topics', async () => {
     ['clicks', true],
     ['payments', true],
   ]);
+});
+
+it('says that Postgres is away, and not that a lost group, saga or topic does not exist', async () => {
+  const link = await startProxy(await freshDatabase());
+  const admin = await afterLoss('billing', {}, link.url);
+  link.cut();
+  for (const call of [
+    () => admin.pause('billing'),
+    () => admin.deadLetters('billing'),
+    () => admin.sagaInstances('checkout'),
+    () => admin.setTopic('payments', { dedup: '1d' }),
+  ])
+    await expect(call()).rejects.toMatchObject({ code: 'ARCHIVE_UNAVAILABLE' });
+  link.restore();
+  expect(await until('it is found', () => admin.deadLetters('billing'))).toHaveLength(1);
 });
 
 it("finds a renamed group's dead letter, and redrives it", async () => {

@@ -1,7 +1,7 @@
 import type { EventPlace } from '../../core/consuming/dead-letter.js';
 import { quote, StreamBusError } from '../../core/errors.js';
 import { mayBeIn, parseEventRef } from '../../core/topic.js';
-import { restoreGroups } from '../../redis/archiving/saved-groups.js';
+import { restoreGroups, tryRestoringGroup } from '../../redis/archiving/saved-groups.js';
 import type { BusEnv } from '../../redis/bus-env.js';
 import { RedisFlowStore } from '../../redis/consuming/flow-store.js';
 import type { GroupRecord } from '../../redis/consuming/group-record.js';
@@ -27,7 +27,7 @@ export class RecordedGroup {
 
   /** Fails with `NOT_FOUND`. A group that Redis has lost is first restored from the archive. */
   static async find(env: BusEnv, name: string): Promise<RecordedGroup> {
-    const found = (await recordOf(env, name)) ?? (await restoreGroups(env).then(() => recordOf(env, name)));
+    const found = (await recordOf(env, name)) ?? (await restoredRecordOf(env, name));
     const [storedAs, record] = found ?? [name, await env.registry.find<GroupRecord>('group', name)];
     return RecordedGroup.open(env, storedAs, record);
   }
@@ -35,7 +35,7 @@ export class RecordedGroup {
   /** Like `find`, for changes, which must reach every stream: it first restores the streams that Redis has lost. */
   static async findWhole(env: BusEnv, name: string): Promise<RecordedGroup> {
     const { storedAs, record } = await RecordedGroup.find(env, name);
-    const topics = new Set([...record.topics, ...(await restoreGroups(env, storedAs))]);
+    const topics = new Set([...record.topics, ...(await tryRestoringGroup(env, storedAs))]);
     return RecordedGroup.open(env, storedAs, { ...record, topics: [...topics].toSorted() });
   }
 
@@ -120,6 +120,14 @@ export class RecordedGroup {
 async function recordOf({ registry }: BusEnv, name: string): Promise<[string, GroupRecord] | undefined> {
   const records = [...(await registry.list<GroupRecord>('group'))];
   return records.find(([, record]) => record.name === name) ?? records.find(([storedAs]) => storedAs === name);
+}
+
+/** If the archive fails, the group may well exist. So that failure is the error, unless the group is back all the same. */
+async function restoredRecordOf(env: BusEnv, name: string): Promise<[string, GroupRecord] | undefined> {
+  const [restoring] = await Promise.allSettled([restoreGroups(env)]);
+  const found = await recordOf(env, name);
+  if (!found && restoring.status === 'rejected') throw restoring.reason;
+  return found;
 }
 
 export function placeOf({ stream }: Pick<GroupControl, 'stream'>, id: string): EventPlace {

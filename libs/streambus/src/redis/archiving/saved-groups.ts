@@ -3,17 +3,19 @@ import type { BusEnv } from '../bus-env.js';
 import { GroupStream } from '../consuming/group-stream.js';
 
 /**
- * Restores every group that is behind its last save, or only the group `storedAs`, and returns their topics. Does
- * nothing if there is no archive or it is down, so an operator can still act on what Redis has.
+ * Restores a group if it is behind its last save, and returns its topics. Does nothing if the archive is down, so an
+ * operator can still act on what Redis has.
  */
-export async function restoreGroups(env: BusEnv, storedAs?: string): Promise<string[]> {
-  return (env.archive.given && (await unlessAway(restoreSaved(env, storedAs)))) || [];
+export async function tryRestoringGroup(env: BusEnv, storedAs: string): Promise<string[]> {
+  return (await unlessAway(restoreGroups(env, storedAs))) ?? [];
 }
 
-async function restoreSaved(
+/** Restores every group that is behind its last save, or only the group `storedAs`, and returns their topics. */
+export async function restoreGroups(
   { archive, groupSync, redis, topics }: BusEnv,
-  storedAs: string | undefined,
+  storedAs?: string,
 ): Promise<string[]> {
+  if (!archive.given) return [];
   const saved = (await archive.ask(({ groups }) => groups.list())).filter(({ name }) => name === (storedAs ?? name));
   await Promise.all(
     saved.map(async ({ topic, partition, name }) => {

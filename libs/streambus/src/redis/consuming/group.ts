@@ -13,7 +13,7 @@ import type { Loop } from '../../core/background/loop.js';
 import type { Place } from '../../core/log/extent.js';
 import { LossDetector } from '../../core/log/loss-detector.js';
 import { placesNow } from '../../core/log/start.js';
-import { restoreGroups } from '../archiving/saved-groups.js';
+import { tryRestoringGroup } from '../archiving/saved-groups.js';
 import type { BusEnv } from '../bus-env.js';
 import type { Stream } from '../namespace/keys.js';
 import { RedisLosses } from '../log/losses.js';
@@ -139,7 +139,7 @@ export class Group implements Activity {
     const read = () => this.env.registry.read<GroupRecord>('group', storedAs);
     const inRedis = await read();
     if ([...handlers.keys()].every((topic) => inRedis?.topics.includes(topic))) return inRedis;
-    await restoreGroups(this.env, storedAs);
+    await tryRestoringGroup(this.env, storedAs);
     return read();
   }
 
