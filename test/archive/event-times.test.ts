@@ -1,12 +1,12 @@
 import { expect, it, jest } from '@jest/globals';
 import { settle } from 'nestjs-streambus/testing';
+import { timeOfId } from '../../libs/streambus/src/core/log/stream-id.js';
 import { Closed, journal, Noted, Opened } from '../sagas/fixtures/journal.js';
 import { paid } from '../support/events.js';
 import { nextMillisecond, until } from '../support/until.js';
 import { startArchived } from './fixtures/archived.js';
 
 const BUSY_MS = 300;
-const timeOf = ({ id }) => Number(id.split('-')[0]);
 
 /** Repeats a call, until the process has been busy in one while Redis's time was on its way to it. */
 async function hearTheTimeLate({ redis }, call: () => Promise<unknown>) {
@@ -30,7 +30,7 @@ it('records an event at a time between its call and its receipt, also just after
   await hearTheTimeLate(env, () => bus.publish(paid('B')));
   for (let n = 1; n <= 20; n++) {
     const calledAt = Date.now();
-    const recordedAt = timeOf(await bus.publish(paid('A', n)));
+    const recordedAt = timeOfId((await bus.publish(paid('A', n))).id);
     expect(recordedAt).toBeGreaterThanOrEqual(calledAt);
     expect(recordedAt).toBeLessThanOrEqual(Date.now());
   }

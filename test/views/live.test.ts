@@ -10,7 +10,7 @@ import { connect, startApp } from '../support/app.js';
 import { Paid, paid, Refunded } from '../support/events.js';
 import { startProxy } from '../support/proxy.js';
 import { redisUrl, startRedis } from '../support/redis.js';
-import { until } from '../support/until.js';
+import { nextMillisecond, until } from '../support/until.js';
 import { startWeb } from './fixtures/web.js';
 
 const topics = { payments: { partitions: 4 } };
@@ -79,7 +79,7 @@ it('tells open and returning browsers that Redis has lost what they saw, though 
   await open.has(3);
   const { id } = open;
   await connect(url).flushall();
-  await until('the clock has moved on', () => Date.now() > Number(/\d{13}/.exec(id)![0]));
+  await nextMillisecond();
   await web.bus.publishAll(payments('b', 1, 3));
   const returned = await web.watch(id);
   await Promise.all([open.has(4), returned.has(1)]);
