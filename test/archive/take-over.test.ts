@@ -1,10 +1,13 @@
+import assert from 'node:assert';
 import { expect, it } from '@jest/globals';
-import { payments } from '../projecting/fixtures/projections.js';
+import { Projections } from 'nestjs-streambus';
+import { payments, startProjecting, totals } from '../projecting/fixtures/projections.js';
 import { withSagaTools } from '../sagas/fixtures/app.js';
 import { Charged, checkout, Placed } from '../sagas/fixtures/checkout.js';
 import { connect, startApp } from '../support/app.js';
 import { Clicked, paid } from '../support/events.js';
 import { group } from '../support/groups.js';
+import { freshDatabase } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { startArchived } from './fixtures/archived.js';
@@ -35,6 +38,31 @@ it('takes over the tokens, schedules and open sagas of topics that had no archiv
   await settled(true);
   expect(await stored('charges')).toEqual(['charge-requested A', 'charged A', 'refund-requested A']);
 });
+
+it.each(['before', 'after'])(
+  'keeps an event out of a projection if a pod without the archive skipped it %s the first pod with one booted',
+  async (when) => {
+    const { url: redis } = await startRedis();
+    let isFixed = false;
+    const providers = [totals({}, ({ pence }) => assert(isFixed || pence !== 2))];
+    // This pod holds the projection's lease until all the others have stopped.
+    const plain = await startProjecting(providers, { redis });
+    const { url: database } = await freshDatabase();
+    const deploy = (topics) => startArchived({ redis, namespace: plain.namespace, database, providers, topics });
+    const [, bad, after] = await plain.bus.publishAll(payments('A', 1, 3));
+    await until('it has stalled', async () => (await plain.status()).error);
+    if (when === 'after') await (await deploy({})).close();
+    await plain.projections.skip('totals', bad.id);
+    expect(await plain.projections.view('totals').get('A', { after })).toBe(4);
+    await (await deploy({ payments: { archive: true } })).close();
+    await plain.close();
+    isFixed = true;
+    await connect(redis).flushall();
+
+    const { get } = await deploy({ payments: { archive: true } });
+    expect(await get(Projections).view('totals').get('A', { after })).toBe(4);
+  },
+);
 
 it('commits an entry that another program adds before any reader gets it', async () => {
   const [seen, archived] = [[] as number[], [] as (number | null)[]];

@@ -23,7 +23,7 @@ import { hasWriter, type ProjectionRecord } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import type { ProjectionDefinition } from './projection.js';
 import type { TableHook } from './store.js';
-import { firstCursors, isOutdated, type Outline, outlineOf, refilling } from './outline.js';
+import { firstCursors, isOutdated, isUnsaved, type Outline, outlineOf, refilling } from './outline.js';
 import { describeIndexes } from './views/indexes.js';
 
 const SKIPS_NAMED = 100;
@@ -128,10 +128,12 @@ export function addActive(catalog: Catalog, definition: ProjectionDefinition, ou
 export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
   const { definition, store } = env;
   const { version } = definition;
+  let isArchiveAway = false;
   const outline = await env.outlines?.read(version).catch(async (error: unknown) => {
     // An existing generation keeps running during an archive outage, and is compared with the outline later.
     const active = findGeneration(await readCatalog(store), version, 'active');
     if (!active || (await store.checkpoint(active.number)) === undefined) throw error;
+    isArchiveAway = true;
     return undefined;
   });
   const found = outline && findGeneration(await readCatalog(store), version, 'active');
@@ -144,7 +146,9 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
     return active;
   });
   if (outline && generation.leftOut) await ensureCreated(env, generation.number, firstCursors(outline));
-  else if (await createFirst(env, generation)) await saveOutline(env, generation);
+  else await createFirst(env, generation);
+  // The generation may be older than the archive. If so, Redis has the only record of what it left out.
+  if (!isArchiveAway && isUnsaved(generation, outline)) await saveOutline(env, generation);
   return generation;
 }
 
@@ -154,9 +158,12 @@ export async function saveOutline({ outlines, store }: ProjectionEnv, generation
   if (checkpoint) await outlines.save(generation.version, outlineOf(generation, checkpoint));
 }
 
-/** Raises the outline's revision after a job, so that a Redis restored to before the job is detected. */
+/**
+ * Raises the outline's revision after a job, so that a Redis restored to before the job is detected. A pod without the
+ * archive raises it too, which tells the pods that have one to save the outline again.
+ */
 export async function reviseOutline(env: ProjectionEnv): Promise<void> {
-  if (!env.outlines) return;
+  if (env.store.kind !== 'redis') return;
   const revised = await updateCatalog(env.store, (catalog) => {
     const active = findGeneration(catalog, env.definition.version, 'active');
     return active && Object.assign(active, { revision: (active.revision ?? 0) + 1 });
@@ -164,16 +171,16 @@ export async function reviseOutline(env: ProjectionEnv): Promise<void> {
   if (revised) await saveOutline(env, revised);
 }
 
-/** Creates the generation in the store if needed, and returns whether it was new. */
-async function createFirst(env: ProjectionEnv, generation: Generation): Promise<boolean> {
+/** Creates the generation in the store, unless it is there. */
+async function createFirst(env: ProjectionEnv, generation: Generation): Promise<void> {
   const { from } = env.definition;
-  if ((await env.store.checkpoint(generation.number)) !== undefined) return false;
-  if (generation.readable)
-    return ensureCreated(env, generation.number, from === 'now' ? await cursorsAtFirstBoot(env) : from, true);
+  if ((await env.store.checkpoint(generation.number)) !== undefined) return;
+  if (generation.readable) {
+    await ensureCreated(env, generation.number, from === 'now' ? await cursorsAtFirstBoot(env) : from, true);
+    return;
+  }
   // A generation that replaces another must read the history, so 'now' becomes 'start'.
-  const isNew = await ensureCreated(env, generation.number, from === 'now' ? 'start' : from);
-  if (isNew) await reportSkips(env);
-  return isNew;
+  if (await ensureCreated(env, generation.number, from === 'now' ? 'start' : from)) await reportSkips(env);
 }
 
 async function cursorsAtFirstBoot(env: ProjectionEnv): Promise<Checkpoint['streams']> {

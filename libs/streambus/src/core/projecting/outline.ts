@@ -28,6 +28,10 @@ export function isOutdated({ revision = 0 }: Generation, outline: Outline | unde
   return revision < (outline?.revision ?? 0);
 }
 
+export function isUnsaved({ revision = 0 }: Generation, outline: Outline | undefined): boolean {
+  return !outline || outline.revision < revision;
+}
+
 export function outlineOf({ revision = 0, leftOut = {} }: Generation, { streams }: Checkpoint): Outline {
   const outlined = Object.entries(streams).map(([name, { start: begun, covered, position }]) => {
     // A replay may have covered events from before its beginning.

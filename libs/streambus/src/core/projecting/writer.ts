@@ -10,7 +10,7 @@ import { JobRunner } from './jobs/job-runner.js';
 import type { JobRecord } from './jobs/job.js';
 import { kindOf } from './jobs/kinds.js';
 import type { OpenGeneration } from './open-generation.js';
-import { isOutdated } from './outline.js';
+import { isOutdated, isUnsaved } from './outline.js';
 import type { Beat, WriterReport } from './ports.js';
 import type { ProjectionEnv } from './projection-env.js';
 import { seenSweep } from './seen-sweep.js';
@@ -106,7 +106,7 @@ export class Writer implements JobHost {
     if (active && isOutdated(active, outline)) {
       follower.reopen();
       follower.resume();
-    } else if (active && (active.revision ?? 0) !== outline?.revision) await saveOutline(env, active);
+    } else if (active && isUnsaved(active, outline)) await saveOutline(env, active);
     return (env.timing ?? DEFAULT_TIMING).registryPollMs;
   }
 
