@@ -32,6 +32,8 @@ export class Pods {
   private current: Member[] = [];
   /** Those of the build before, while a rolling deploy is under way. */
   private old: Member[] = [];
+  /** The boot of the pod that replaces a killed one. */
+  private replacing: Promise<void> | undefined;
   private turn = 0;
   private booted = 0;
 
@@ -49,6 +51,8 @@ export class Pods {
 
   async deploy(build: Build, rolling: boolean): Promise<void> {
     await this.finishDeploy();
+    // Or that pod would join the new ones, with the old build.
+    await this.replacing;
     this.old = this.current.splice(0);
     if (!rolling) await this.finishDeploy();
     this.build = build;
@@ -83,7 +87,7 @@ export class Pods {
         // One that is still booting is not among them.
         if (this.current.length === 0) return;
         void this.current.shift()!.end(false);
-        return this.start();
+        return (this.replacing = this.start());
       case 'cut Redis off':
       case 'cut Postgres off': {
         const links = [...this.old, ...this.current].map(

@@ -8,7 +8,9 @@ export type Servers = Awaited<ReturnType<typeof startServers>>;
 
 /** A Redis and a database for one scenario after another. */
 export async function startServers() {
-  const [redis, database] = await Promise.all([startRedis({ args: ['--appendonly', 'yes'] }), freshDatabase()]);
+  // With `everysec`, Redis replies before it writes while a slow disk is syncing, so a crash could lose what it confirmed.
+  const args = ['--appendonly', 'yes', '--appendfsync', 'always'];
+  const [redis, database] = await Promise.all([startRedis({ args }), freshDatabase()]);
   await database.pool.query('CREATE TABLE effects (place bigserial, namespace text, wallet text, ref text)');
   await database.pool.query('CREATE INDEX ON effects (namespace)');
   return {
