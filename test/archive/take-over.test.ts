@@ -39,6 +39,25 @@ it('takes over the tokens, schedules and open sagas of topics that had no archiv
   expect(await stored('charges')).toEqual(['charge-requested A', 'charged A', 'refund-requested A']);
 });
 
+it('has saved the groups of a topic by the end of the boot that archives it', async () => {
+  const { url: redis } = await startRedis();
+  const seen: string[] = [];
+  const providers = [group('billing', { from: 'start' }, ({ paymentId }) => seen.push(paymentId))];
+  const { bus, namespace, close } = await startApp({ redis, providers });
+  await bus.publish(paid('A', 1));
+  await until('it is handled', () => seen.length === 1);
+  await close();
+  // As if a pod had died with the archiver's lease, so that no periodic save comes first.
+  await connect(redis).set(`${namespace}::archiver`, 'another');
+  const options = { redis, namespace, topics: { payments: { archive: true } } };
+  const { database } = await startArchived(options);
+  await connect(redis).flushall();
+
+  await (await startArchived({ ...options, database, providers })).bus.publish(paid('A', 2));
+  await until('the next is handled', () => seen.includes('A-2'));
+  expect(seen).toEqual(['A-1', 'A-2']);
+});
+
 it.each(['before', 'after'])(
   'keeps an event out of a projection if a pod without the archive skipped it %s the first pod with one booted',
   async (when) => {
