@@ -58,6 +58,40 @@ it('has saved the groups of a topic by the end of the boot that archives it', as
   expect(seen).toEqual(['A-1', 'A-2']);
 });
 
+it('has saved where a projection began by then too, although the pod that archives its topic does not run it', async () => {
+  const { url: redis } = await startRedis();
+  const { bus, namespace } = await startApp({ redis });
+  await bus.publish(paid('A', 1));
+  const providers = [totals({ from: 'now' })];
+  const plain = await startProjecting(providers, { redis, namespace });
+  await plain.projections.view('totals').get('A', { after: await bus.publish(paid('A', 2)) });
+  await plain.close();
+  const options = { redis, namespace, topics: { payments: { archive: true } } };
+  const { database } = await startArchived(options);
+  await connect(redis).flushall();
+
+  const next = await startArchived({ ...options, database, providers });
+  const after = await next.bus.publish(paid('A', 4));
+  expect(await next.get(Projections).view('totals').get('A', { after })).toBe(6);
+});
+
+it('ends that boot only once the pods that are running know that the topic is archived', async () => {
+  const { url: redis } = await startRedis();
+  const providers = [totals()];
+  const plain = await startApp({ redis, timing: {} });
+  await plain.bus.publishAll(payments('A', 1, 2));
+  const place = { redis, namespace: plain.namespace, timing: {} };
+  const { bus, get, database } = await startArchived({ ...place, topics: {}, providers });
+  await startArchived({ ...place, database, topics: { payments: { archive: true } } });
+  await connect(redis).flushall();
+
+  const refusal = plain.bus.publish(paid('A', 1)).catch((error) => error.code);
+  const after = await bus.publishAll(payments('A', 2, 3));
+  expect(after).toMatchObject([{ duplicate: true }, { version: 3 }]);
+  expect(await refusal).toBe('INVALID_CONFIG');
+  expect(await get(Projections).view('totals').get('A', { after, timeout: '30s' })).toBe(6);
+});
+
 it.each(['before', 'after'])(
   'keeps an event out of a projection if a pod without the archive skipped it %s the first pod with one booted',
   async (when) => {

@@ -7,6 +7,7 @@ import type { EventSink, Outbox } from '../core/publishing/ports.js';
 import type { Resolve } from '../core/store-source.js';
 import { Supervisor } from '../core/background/supervisor.js';
 import { Archiver } from '../redis/archiving/archiver.js';
+import { firstSaves } from '../redis/archiving/first-saves.js';
 import { type BusEnv, createBusEnv, storesOf } from '../redis/bus-env.js';
 import { RedisSink } from '../redis/publishing/redis-sink.js';
 import { RegistryWatch } from '../redis/namespace/registry-watch.js';
@@ -82,6 +83,7 @@ export class Runtime {
       this.supervisor.add({ name: 'key store', prepare: () => this.env.personal.keys.prepare() });
     this.supervisor.add({ name: 'event types', prepare: () => this.env.types.record() });
     if (archiver) this.supervisor.add(archiver);
+    if (archiver) this.supervisor.add(firstSaves(this.env), { last: true });
     for (const sink of [this.sink, this.scheduleSink]) this.supervisor.add(sink.watch);
   }
 

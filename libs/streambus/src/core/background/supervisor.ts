@@ -16,6 +16,7 @@ export class Supervisor {
   booted = false;
   private readonly starters: Starter[] = [];
   private readonly first: Starter[] = [];
+  private readonly last: Starter[] = [];
   private readonly setUp: Loop;
   private readonly stops: Promise<unknown>[] = [];
   private phase: 'booting' | 'running' | 'stopping' = 'booting';
@@ -28,11 +29,15 @@ export class Supervisor {
     this.setUp = new Loop('Setting up in Redis', () => this.prepareAll(), env);
   }
 
-  /** Activities marked `first` are prepared in order, and must succeed before any other is prepared. */
-  add(activity: Activity, { first = false } = {}): void {
+  /**
+   * Activities marked `first` are prepared in order, and must succeed before any other is prepared. Those marked `last`
+   * are prepared once all the others have been tried.
+   */
+  add(activity: Activity, { first = false, last = false } = {}): void {
     const starter = new Starter(activity, this.env);
     this.starters.push(starter);
     if (first) this.first.push(starter);
+    if (last) this.last.push(starter);
   }
 
   /** Fails with `INVALID_CONFIG`. With a server down it resolves all the same, and the boot goes on in the background. */
@@ -110,8 +115,12 @@ export class Supervisor {
   private async startAll(): Promise<void> {
     const { clock, timing = DEFAULT_TIMING } = this.env;
     const prepared = new Set<Starter>();
-    const attempts = this.starters.map((starter) => starter.prepare().then(() => prepared.add(starter)));
-    await finishesWithin(clock, 2 * timing.silenceMs, Promise.allSettled(attempts));
+    const attempt = (starters: Starter[]) =>
+      Promise.allSettled(starters.map((starter) => starter.prepare().then(() => prepared.add(starter))));
+    const attempts = attempt(this.starters.filter((starter) => !this.last.includes(starter))).then(async () => {
+      if (this.phase !== 'stopping' && !this.misconfigured) await attempt(this.last);
+    });
+    await finishesWithin(clock, 2 * timing.silenceMs, attempts);
     if (this.phase === 'stopping') return;
     if (this.misconfigured) throw this.misconfigured;
     this.phase = 'running';

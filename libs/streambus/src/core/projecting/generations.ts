@@ -153,7 +153,10 @@ export async function ensureActive(env: ProjectionEnv): Promise<Generation> {
 }
 
 /** Saves a generation's outline in the archive. */
-export async function saveOutline({ outlines, store }: ProjectionEnv, generation: Generation): Promise<void> {
+export async function saveOutline(
+  { outlines, store }: Pick<ProjectionEnv, 'outlines' | 'store'>,
+  generation: Generation,
+): Promise<void> {
   const checkpoint = outlines && (await readCheckpoint(store, generation.number));
   if (checkpoint) await outlines.save(generation.version, outlineOf(generation, checkpoint));
 }

@@ -11,7 +11,6 @@ import type { GroupRecord } from '../consuming/group-record.js';
 import { archiveAudit } from '../control/audit-stream.js';
 import { OutageNote } from './outage-note.js';
 import { namespaceKey, type Stream } from '../namespace/keys.js';
-import { saveNewGroups } from './saved-groups.js';
 import { type GroupsOfStream, StreamKeeper } from './stream-keeper.js';
 
 const LEASE_MS = 2_000;
@@ -23,7 +22,7 @@ export async function archivedStreams(env: BusEnv): Promise<Stream[]> {
   return archivedAmong(env, await env.topics.list());
 }
 
-function archivedAmong({ topics }: BusEnv, among: readonly Topic[]): Stream[] {
+export function archivedAmong({ topics }: BusEnv, among: readonly Topic[]): Stream[] {
   return among.filter(({ archive }) => archive).flatMap((topic) => topics.streams(topic));
 }
 
@@ -69,10 +68,14 @@ export class Archiver implements Activity {
     },
   };
 
-  /** Delays the boot until Redis has been restored, and the archive has taken over any newly archived topic and its groups. */
+  /** Delays the boot until Redis has been restored, and the archive has taken over any newly archived topic. */
   readonly takeOver: Activity = {
     name: 'archived streams',
-    prepare: () => unlessAway(this.alignUsedStreams()),
+    prepare: async () => {
+      const { topics, streamSync } = this.env;
+      const streams = archivedAmong(this.env, topics.used());
+      await unlessAway(Promise.all(streams.map((stream) => streamSync.align(stream))));
+    },
   };
 
   start(): void {
@@ -122,13 +125,6 @@ export class Archiver implements Activity {
       if (!stopping.aborted && (leads || waitsForArchive(stream.topic)))
         this.keeperOf(stream).ask(stream, groupsOf?.(stream));
     return timing.archivePollMs;
-  }
-
-  private async alignUsedStreams(): Promise<void> {
-    const { env } = this;
-    const streams = archivedAmong(env, env.topics.used());
-    await Promise.all(streams.map((stream) => env.streamSync.align(stream)));
-    if (streams.length > 0) await saveNewGroups(env, streams);
   }
 
   /** Lists the archived streams. Also records an outage for the diagnosis, and marks the audit topic as archived. */

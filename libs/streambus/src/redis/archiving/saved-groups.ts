@@ -1,8 +1,6 @@
 import { unlessAway } from '../../core/archiving/archive-access.js';
 import type { BusEnv } from '../bus-env.js';
-import type { GroupRecord } from '../consuming/group-record.js';
 import { GroupStream } from '../consuming/group-stream.js';
-import type { Stream } from '../namespace/keys.js';
 
 /**
  * Restores a group if it is behind its last save, and returns its topics. Does nothing if the archive is down, so an
@@ -26,19 +24,4 @@ export async function restoreGroups(
     }),
   );
   return saved.map(({ topic }) => topic);
-}
-
-/** Saves the groups of these streams that the archive lacks. After a loss, such a group would handle everything again. */
-export async function saveNewGroups(
-  { archive, groupSync, redis, registry }: BusEnv,
-  streams: readonly Stream[],
-): Promise<void> {
-  const saved = await archive.ask(({ groups }) => groups.list());
-  const known = new Set(saved.map(({ topic, partition, name }) => `${topic}:${partition} ${name}`));
-  for (const [name, record] of await registry.list<GroupRecord>('group')) {
-    const unsaved = streams.filter(
-      ({ topic, partition }) => record.topics.includes(topic.name) && !known.has(`${topic.name}:${partition} ${name}`),
-    );
-    await Promise.all(unsaved.map((stream) => groupSync.save(new GroupStream(redis, stream, name), record)));
-  }
 }

@@ -33,6 +33,8 @@ export interface ArchivedTopics {
 
 /** The options of the topics that this process uses, agreed with what the registry records. */
 export class Topics {
+  /** This process has given an existing topic an archive, or a stronger one. */
+  hasRaisedArchive = false;
   private readonly known = new Map<string, { record: TopicRecord; topic: Topic }>();
   /** Archived topics refused for lack of an archive. They stay refused even if Redis loses their records. */
   private readonly refused = new Set<string>();
@@ -69,7 +71,9 @@ export class Topics {
     const change = (stored = known?.record) => {
       const isOpen = (stated.archive ?? stored?.archive ?? stated.stream ?? stored?.stream) === undefined;
       const byDefault = hasArchive && isOpen && (!stored || holdsBusState(name));
-      return merge(name, stored, byDefault ? { ...stated, archive: name !== AUDIT_TOPIC || 'background' } : stated);
+      const wanted = byDefault ? { ...stated, archive: name !== AUDIT_TOPIC || ('background' as const) } : stated;
+      this.hasRaisedArchive ||= !!stored && levelOf(wanted) > levelOf(stored);
+      return merge(name, stored, wanted);
     };
     if (this.refused.has(name)) throw needsArchive(name);
     const record = await this.update(name, change, stated.archive === false || stated.stream !== undefined);
