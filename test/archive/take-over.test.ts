@@ -10,7 +10,8 @@ import { group } from '../support/groups.js';
 import { freshDatabase } from '../support/postgres.js';
 import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { startArchived } from './fixtures/archived.js';
+import { linesOf, startArchived } from './fixtures/archived.js';
+import { startBackedUp } from './fixtures/backups.js';
 
 it('takes over the tokens, schedules and open sagas of topics that had no archive', async () => {
   const { url: redis } = await startRedis();
@@ -116,6 +117,42 @@ it.each(['before', 'after'])(
     expect(await get(Projections).view('totals').get('A', { after })).toBe(4);
   },
 );
+
+it('does not publish a stopped recurring event that a backup from before the archive brings back', async () => {
+  const { redis, backUp, goBack } = await startBackedUp();
+  const plain = await startApp({ redis });
+  await plain.bus.repeat('stopped', new Clicked('stopped'), { every: '1s' });
+  await plain.close();
+  await backUp();
+  const { namespace } = plain;
+  const { bus, admin } = await startArchived({ redis, namespace, topics: { clicks: { archive: true } } });
+  await bus.stopRepeating('stopped');
+  await bus.repeat('kept', new Clicked('kept'), { every: '1s' });
+  const pages = async () => (await linesOf(admin, 'clicks')).map((line) => JSON.parse(line).data.page);
+  await until('the other has fired', async () => (await pages()).includes('kept'));
+  const { length } = await pages();
+  await goBack();
+
+  await until('three more have fired', async () => (await pages().catch(() => [])).length >= length + 3);
+  expect(new Set((await pages()).slice(length))).toEqual(new Set(['kept']));
+  expect([await bus.stopRepeating('stopped'), await bus.stopRepeating('kept')]).toEqual([false, true]);
+});
+
+it('saves a recurring event from a pod that has not yet learnt that its topic is archived, or refuses it', async () => {
+  const { url: redis } = await startRedis();
+  const timing = { registryPollMs: 60_000 };
+  const plain = await startApp({ redis, timing });
+  await plain.bus.publish(new Clicked('/'));
+  const place = { redis, namespace: plain.namespace };
+  const unaware = await startArchived({ ...place, topics: { clicks: {} }, timing });
+  const { bus } = await startArchived({ ...place, database: unaware.database, topics: { clicks: { archive: true } } });
+
+  const hourly = [new Clicked('hourly'), { every: '1h' }] as const;
+  await expect(plain.bus.repeat('refused', ...hourly)).rejects.toMatchObject({ code: 'INVALID_CONFIG' });
+  await unaware.bus.repeat('saved', ...hourly);
+  await connect(redis).flushall();
+  expect([await bus.stopRepeating('refused'), await bus.stopRepeating('saved')]).toEqual([false, true]);
+});
 
 it('commits an entry that another program adds before any reader gets it', async () => {
   const [seen, archived] = [[] as number[], [] as (number | null)[]];

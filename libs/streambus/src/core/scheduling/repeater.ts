@@ -29,6 +29,8 @@ export interface SeriesStore {
   firstTurnMs(): Promise<number>;
   /** Returns the series whose turn has come, earliest first, and postpones their turn so no other process gets them. */
   claim(claim: SeriesClaim): Promise<[name: string, json: string][]>;
+  /** Whether this copy is out of date, since another store has the series of its topic now. */
+  hasMoved?(series: Series): Promise<boolean>;
 }
 
 export interface SeriesClaim {
@@ -145,7 +147,9 @@ export class Repeater implements Repeats {
       claimed.map(async ([name, json]) => {
         if (this.sending.has(name)) return;
         try {
-          await this.begin({ name, json, series: parseSeries(json), present, startedAt }, stopping);
+          const series = parseSeries(json);
+          if (await store.hasMoved?.(series)) await store.swap(name, json, undefined);
+          else await this.begin({ name, json, series, present, startedAt }, stopping);
         } catch (error) {
           // Its turn comes again when the claim runs out.
           this.storeFailures.failed(new Error(`"${name}": ${describeFailure(error).message}`));

@@ -8,7 +8,7 @@ import { retryCall } from '../connection/retry-call.js';
 import { RedisUptime } from './redis-uptime.js';
 import { seriesStoresOf } from './series-store.js';
 import { hasCode } from '../../core/errors.js';
-import { waitsForArchive } from '../../core/topic.js';
+import { type Topic, waitsForArchive } from '../../core/topic.js';
 
 /** A process's part in the namespace's recurring events: it defines them, and publishes those that come due. */
 export class RecurringEvents implements Activity, Repeats {
@@ -46,13 +46,13 @@ export class RecurringEvents implements Activity, Repeats {
   }
 
   async define(name: string, series: SeriesDefinition): Promise<void> {
-    const { topics, streamSync } = this.env;
+    const { redis, topics, streamSync } = this.env;
     let predecessor: Series | undefined;
-    await this.retryCall(async () => {
-      const topic = await topics.resolve(series.event.topic);
+    const defineOn = async (topic: Topic): Promise<void> => {
+      const first = topics.streams(topic)[0]!;
       const [own, other] = waitsForArchive(topic) ? this.stores.toReversed() : this.stores;
       // An earlier series of the name may still be on its way from Redis.
-      if (waitsForArchive(topic)) await streamSync.align(topics.streams(topic)[0]!);
+      if (waitsForArchive(topic)) await streamSync.align(first);
       // The series may be in the other store, under another topic. End it there first, or both could publish it.
       predecessor ??= await other?.repeater.handOver(name).catch((error: unknown) => {
         // An archive outage must not hold up a topic that does not wait for the archive.
@@ -61,7 +61,11 @@ export class RecurringEvents implements Activity, Repeats {
       });
       await own!.repeater.define(name, series, predecessor);
       own!.loop.wake();
-    });
+      // The archive closes the stream before it moves the series. So either it has seen this one, or this call sees that.
+      if (!waitsForArchive(topic) && (await redis.call('HEXISTS', first.meta, 'committedAdded')) === 1)
+        await defineOn(await topics.learnArchived(topic.name));
+    };
+    await this.retryCall(async () => defineOn(await topics.resolve(series.event.topic)));
   }
 
   async remove(name: string): Promise<boolean> {

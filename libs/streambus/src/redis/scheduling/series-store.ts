@@ -1,8 +1,9 @@
+import { unlessAway } from '../../core/archiving/archive-access.js';
 import { pairsOf } from '../../core/events/entry.js';
 import { parseSeries, removeSeries, type SeriesClaim, type SeriesStore } from '../../core/scheduling/repeater.js';
 import { dueMsOf, type Series } from '../../core/scheduling/series.js';
+import { waitsForArchive } from '../../core/topic.js';
 import { namespaceKey } from '../namespace/keys.js';
-import type { RedisEnv } from '../redis-env.js';
 import type { ArchiveEnv } from '../archiving/archive-env.js';
 
 /** The namespace's recurring events, and their turns. */
@@ -11,7 +12,7 @@ export class RedisSeriesStore implements SeriesStore {
   private readonly records: string;
   private readonly turns: string;
 
-  constructor(private readonly env: RedisEnv) {
+  constructor(private readonly env: ArchiveEnv) {
     this.records = namespaceKey(env.namespace, '{series}');
     this.turns = `${this.records}:next`;
   }
@@ -38,6 +39,18 @@ export class RedisSeriesStore implements SeriesStore {
   async all(): Promise<[name: string, series: Series][]> {
     const records = Object.entries(await this.env.redis.use((client) => client.hgetall(this.records)));
     return parseAll(records);
+  }
+
+  /** An old backup can bring back a series of a topic that the archive has taken over since. */
+  async hasMoved({ event: { topic } }: Series): Promise<boolean> {
+    const { archive, topics } = this.env;
+    const known = topics.peek(topic);
+    if (!archive.given || (known && !waitsForArchive(known))) return false;
+    const listing = archive.ask(({ streams }) => streams.list());
+    // An outage of the archive must not hold up a topic that may not need it.
+    const stored = await (known ? listing : unlessAway(listing));
+    const first = stored?.find((stream) => stream.topic === topic && stream.partition === 0);
+    return first !== undefined && first.copiedAfter === undefined;
   }
 }
 
