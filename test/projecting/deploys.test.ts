@@ -1,5 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { Apply, BusHealth, EventType, Projection } from 'nestjs-streambus';
+import { startBackedUp } from '../archive/fixtures/backups.js';
 import { Projectors } from '../../libs/streambus/src/nest/projecting/projectors.js';
 import { connect, type TestApp } from '../support/app.js';
 import { Paid, paid } from '../support/events.js';
@@ -29,6 +30,26 @@ it('gives way to a pod that can read the event, and is not ready while none can'
   const next = await startProjecting([Newer], { namespace: old.namespace });
   expect(await old.read('totals', { after, timeout: '10s' })).toEqual({ A: 7 });
   await until('both are ready', () => [old, next].every((pod) => Object.keys(problems(pod)).length === 0));
+});
+
+it('gives way again when Redis goes back to before a pod that can read the event took over', async () => {
+  @Projection('totals', { lease: '1s' })
+  class Newer {
+    @Apply(PaidAnew) paid({ account, pence }: PaidAnew, { view }) {
+      view.set(account, pence);
+    }
+  }
+  const { redis, backUp, goBack } = await startBackedUp();
+  const old = await startProjecting([totals()], { redis });
+  await old.caughtUp();
+  const after = await old.bus.publish(new PaidAnew(paid('A', 7)));
+  await until('it has stalled', async () => (await old.status()).error?.event);
+  await backUp();
+  await startProjecting([Newer], { redis, namespace: old.namespace });
+  expect(await old.read('totals', { after, timeout: '10s' })).toEqual({ A: 7 });
+
+  await goBack();
+  expect(await old.read('totals', { after, timeout: '10s' })).toEqual({ A: 7 });
 });
 
 it('says which events the earlier version skipped', async () => {

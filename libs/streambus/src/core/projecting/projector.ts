@@ -48,8 +48,8 @@ export class Projector implements Activity {
    * still booting or does not consume the projection.
    */
   private callers = 0;
-  /** The last stalled event that this process has tried to read, so that it tries each only once. */
-  private tried: string | undefined;
+  /** The last stalled event that this process has tried to read, and until when it does not try that one again. */
+  private tried: { event: string; until: number } | undefined;
 
   constructor(
     readonly env: ProjectionEnv,
@@ -239,14 +239,20 @@ export class Projector implements Activity {
     }
   }
 
-  /** The stalled writer may run older code. Each process that can read the stalled event gets one try at it. */
+  /**
+   * The stalled writer may run older code. A process that can read the event gets one try at it in each lease's time:
+   * no more, since the report of the stall stands until the next writer has made one, and no fewer, since a loss of Redis
+   * can bring the stall back.
+   */
   private async canReadStalledEvent(stall: Stall | undefined): Promise<boolean> {
-    if (!this.consumes || !stall?.event || stall.event === this.tried || !stall.unreadable) return false;
+    const { clock, candidate } = this.env;
+    if (!this.consumes || !stall?.event || !stall.unreadable) return false;
+    if (stall.event === this.tried?.event && clock.now() < this.tried.until) return false;
     const [name, id] = stall.event.split('/');
     const stream = (await this.env.streams()).find((one) => one.name === name);
     const fields = stream && (await this.env.log.entry(stream, id!));
     const opened = fields && (await this.env.personal.openOne(fields));
-    this.tried = stall.event;
+    this.tried = { event: stall.event, until: clock.now() + candidate.leaseMs };
     return opened !== undefined && stream!.decode(opened).kind === 'event';
   }
 
