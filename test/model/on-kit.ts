@@ -20,7 +20,8 @@ export async function runOnKit(build: Build, taken: Taken[]): Promise<void> {
     now = Math.max(now, at);
     const versions = new Map(model.log.map(({ wallet }) => [wallet, model.history(wallet).length]));
     const [{ dead }, stored] = [step.do === 'redrive' ? model.picture() : { dead: [] }, model.log.length];
-    const expected = model.take(step, place, at);
+    // The kit's clock can be a little ahead of the real run's, which decides a race with a deadline.
+    const expected = model.take(step, place, now);
     switch (step.do) {
       case 'look': {
         await kit.advance('10s');
