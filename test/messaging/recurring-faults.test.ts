@@ -7,6 +7,7 @@ import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { RedisUptime } from '../../libs/streambus/src/redis/scheduling/redis-uptime.js';
 import { RedisSeriesStore, seriesStoresOf } from '../../libs/streambus/src/redis/scheduling/series-store.js';
 import { findings, linesOf, startArchived } from '../archive/fixtures/archived.js';
+import { backUpTables, startBackedUp } from '../archive/fixtures/backups.js';
 import { type AppOptions, BRISK, connect, newNamespace, startApp, type TestApp } from '../support/app.js';
 import { startCluster } from '../support/cluster.js';
 import { Clicked, paid } from '../support/events.js';
@@ -166,6 +167,53 @@ it('gives each occurrence to one topic when a series moves into the archive and 
   await until('no occurrence is missing', async () => (await gaps()).every((gap) => gap <= 20));
   expect(await gaps()).toEqual([20]);
   expect(await pod.admin.recurring()).toMatchObject([{ topic: 'clicks' }]);
+});
+
+describe('a series that has moved between Redis and the archive, and is still in the store that it left', () => {
+  const topics = { payments: { archive: true }, clicks: { archive: false } };
+  const EVERY = { every: 100, missed: 'all' } as const;
+
+  async function expectOnlyOn(topic: string, pod) {
+    await until('one series is left', async () => (await pod.admin.recurring()).length === 1);
+    expect(await pod.admin.recurring()).toMatchObject([{ topic }]);
+    await caughtUp(pod, topic);
+    const gaps = async () => gapsOf(ascending([...(await dueTimes(pod)), ...(await dueTimes(pod, 'clicks'))]));
+    await until('no occurrence is missing', async () => (await gaps()).every((gap) => gap <= 100));
+    expect(await gaps()).toEqual([100]);
+  }
+
+  it('ends there after an outage of Postgres, with what was due before the move', async () => {
+    const proxy = await startProxy(await freshDatabase());
+    const pod = await startArchived({ database: proxy.url, topics });
+    await pod.bus.repeat('tick', paid('A'), EVERY);
+    await caughtUp(pod);
+    proxy.cut();
+    const cutAt = Date.now();
+    await until('two more are due', () => Date.now() > cutAt + 200);
+    await pod.bus.repeat('tick', new Clicked('/'), EVERY);
+    await caughtUp(pod, 'clicks');
+    proxy.restore();
+    await expectOnlyOn('clicks', pod);
+  });
+
+  it.each([
+    ['Redis', new Clicked('/'), paid('A'), 'payments'],
+    ['Postgres', paid('A'), new Clicked('/'), 'clicks'],
+  ])('ends there when a backup of %s brings it back', async (server, before, after, topic) => {
+    const redis = await startBackedUp();
+    const first = await startArchived({ redis: redis.redis, topics });
+    const place = { redis: redis.redis, namespace: first.namespace, database: first.database, topics };
+    await first.bus.repeat('tick', before, EVERY);
+    await caughtUp(first, topic === 'clicks' ? 'payments' : 'clicks');
+    await first.close();
+    const goBack = await (server === 'Redis' ? redis.backUp().then(() => redis.goBack) : backUpTables(first.pool));
+    const second = await startArchived(place);
+    await second.bus.repeat('tick', after, EVERY);
+    await caughtUp(second, topic);
+    await second.close();
+    await goBack();
+    await expectOnlyOn(topic, await startArchived(place));
+  });
 });
 
 it('publishes one series while 150 others fail, shows those, and has them catch up', async () => {

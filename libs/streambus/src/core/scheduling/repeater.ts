@@ -7,11 +7,13 @@ import { DEFAULT_TIMING } from '../time/timing.js';
 import {
   beginning,
   dueMsOf,
+  ended,
   owedOccurrences,
   owingDue,
   type Present,
   publishedBefore,
   replaced,
+  replacedAt,
   type Series,
   type SeriesDefinition,
 } from './series.js';
@@ -31,6 +33,8 @@ export interface SeriesStore {
   claim(claim: SeriesClaim): Promise<[name: string, json: string][]>;
   /** Whether this copy is out of date, since another store has the series of its topic now. */
   hasMoved?(series: Series): Promise<boolean>;
+  /** The series of this name in the other store. An outage during a move can leave one in both, and so can a backup. */
+  elsewhere?(name: string): Promise<string | undefined>;
 }
 
 export interface SeriesClaim {
@@ -109,7 +113,8 @@ export class Repeater implements Repeats {
       // Skip the write if nothing changed: every pod calls this at boot, and a write would end another pod's claim.
       if (current?.nextMs !== undefined && JSON.stringify({ ...current, ...given }) === stored) return;
       const next = current ? replaced(current, given, present) : beginning(given, present.now);
-      if (await this.swap(name, stored, next)) return;
+      const arrivedMs = stored !== undefined && current?.nextMs !== undefined ? current.arrivedMs : present.now;
+      if (await this.swap(name, stored, { ...next, arrivedMs })) return;
     }
   }
 
@@ -147,9 +152,8 @@ export class Repeater implements Repeats {
       claimed.map(async ([name, json]) => {
         if (this.sending.has(name)) return;
         try {
-          const series = parseSeries(json);
-          if (await store.hasMoved?.(series)) await store.swap(name, json, undefined);
-          else await this.begin({ name, json, series, present, startedAt }, stopping);
+          const claim = { name, json, series: parseSeries(json), present, startedAt };
+          if (!(await this.endIfReplaced(claim))) await this.begin(claim, stopping);
         } catch (error) {
           // Its turn comes again when the claim runs out.
           this.storeFailures.failed(new Error(`"${name}": ${describeFailure(error).message}`));
@@ -162,6 +166,19 @@ export class Repeater implements Repeats {
   /** Resolves once all that `runOnce` has started has ended. */
   async idle(): Promise<void> {
     await Promise.all(this.turns);
+  }
+
+  /** Ends a series that another store has taken on, and says whether it was one. */
+  private async endIfReplaced({ name, json, series, present }: Claimed): Promise<boolean> {
+    const { store } = this.parts;
+    if (await store.hasMoved?.(series)) {
+      await store.swap(name, json, undefined);
+      return true;
+    }
+    const other = series.nextMs === undefined ? undefined : await store.elsewhere?.(name);
+    const endMs = replacedAt(series, other === undefined ? undefined : parseSeries(other));
+    if (endMs !== undefined) await this.swap(name, json, ended(series, { ...present, now: endMs }));
+    return endMs !== undefined;
   }
 
   private async begin(claimed: Claimed, stopping: AbortSignal | undefined): Promise<void> {

@@ -16,6 +16,8 @@ export interface SeriesDefinition {
  * So every process sends the same event to the same stream, where its token drops all copies but the first.
  */
 export interface Series extends SeriesDefinition {
+  /** When the series came to this store. If two stores have a series of one name, the later one holds. */
+  arrivedMs?: number;
   /** The first occurrence that is neither owed nor passed. Absent if none follows. */
   nextMs?: number;
   /** Earliest first. */
@@ -86,6 +88,16 @@ export function owingDue(series: Series, { now, downtimes }: Present): Series {
   }
   oweBefore(now + 1);
   return { ...series, nextMs: finite(nextMs), owed: owed.length > 0 ? owed : undefined };
+}
+
+/** The series with no occurrence after the present. What was due until then is still owed. */
+export function ended(series: Series, present: Present): Series {
+  return { ...owingDue(series, present), nextMs: undefined };
+}
+
+/** When another store's series of the same name replaced this one, if it has. */
+export function replacedAt({ arrivedMs = 0 }: Series, other: Series | undefined): number | undefined {
+  return other?.nextMs !== undefined && (other.arrivedMs ?? 0) > arrivedMs ? other.arrivedMs : undefined;
 }
 
 /** The owed occurrences, in order. Once one is published, so is everything before its `followingMs`. */

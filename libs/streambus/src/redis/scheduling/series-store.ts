@@ -1,10 +1,13 @@
-import { unlessAway } from '../../core/archiving/archive-access.js';
+import { unavailable, unlessAway } from '../../core/archiving/archive-access.js';
 import { pairsOf } from '../../core/events/entry.js';
 import { parseSeries, removeSeries, type SeriesClaim, type SeriesStore } from '../../core/scheduling/repeater.js';
 import { dueMsOf, type Series } from '../../core/scheduling/series.js';
+import { within } from '../../core/time/clock.js';
 import { waitsForArchive } from '../../core/topic.js';
 import { namespaceKey } from '../namespace/keys.js';
 import type { ArchiveEnv } from '../archiving/archive-env.js';
+
+const ARCHIVE_PATIENCE_MS = 500;
 
 /** The namespace's recurring events, and their turns. */
 export class RedisSeriesStore implements SeriesStore {
@@ -47,10 +50,18 @@ export class RedisSeriesStore implements SeriesStore {
     const known = topics.peek(topic);
     if (!archive.given || (known && !waitsForArchive(known))) return false;
     const listing = archive.ask(({ streams }) => streams.list());
-    // An outage of the archive must not hold up a topic that may not need it.
-    const stored = await (known ? listing : unlessAway(listing));
+    const stored = await (known ? listing : this.unlessSlow(listing));
     const first = stored?.find((stream) => stream.topic === topic && stream.partition === 0);
     return first !== undefined && first.copiedAfter === undefined;
+  }
+
+  async elsewhere(name: string): Promise<string | undefined> {
+    return this.env.archive.given ? this.unlessSlow(new ArchivedSeriesStore(this.env).get(name)) : undefined;
+  }
+
+  /** An outage of the archive must not hold up a topic that does not need it. */
+  private unlessSlow<Result>(asking: Promise<Result>): Promise<Result | undefined> {
+    return unlessAway(within(this.env.clock, ARCHIVE_PATIENCE_MS, asking, () => unavailable('it is slow')));
   }
 }
 
@@ -79,6 +90,10 @@ export class ArchivedSeriesStore implements SeriesStore {
 
   async all(): Promise<[name: string, series: Series][]> {
     return parseAll(await this.env.archive.ask(({ records }) => records.list('series')));
+  }
+
+  elsewhere(name: string): Promise<string | undefined> {
+    return new RedisSeriesStore(this.env).get(name);
   }
 }
 
