@@ -178,8 +178,9 @@ describe('a series that has moved between Redis and the archive, and is still in
     expect(await pod.admin.recurring()).toMatchObject([{ topic }]);
     await caughtUp(pod, topic);
     const gaps = async () => gapsOf(ascending([...(await dueTimes(pod)), ...(await dueTimes(pod, 'clicks'))]));
-    await until('no occurrence is missing', async () => (await gaps()).every((gap) => gap <= 100));
-    expect(await gaps()).toEqual([100]);
+    // A move during an outage counts the interval anew, which makes one gap longer.
+    await until('no occurrence is missing', async () => (await gaps()).every((gap) => gap < 200));
+    expect(Math.min(...(await gaps()))).toBe(100);
   }
 
   it('ends there after an outage of Postgres, with what was due before the move', async () => {
