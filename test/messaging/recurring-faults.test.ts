@@ -217,6 +217,19 @@ describe('a series that has moved between Redis and the archive, and is still in
   });
 });
 
+it('does not leave an occurrence that comes due during a move to the store that the series has left', async () => {
+  const { env } = (await startApp()).get(Runtime);
+  const store = new RedisSeriesStore(env);
+  const repeater = new Repeater(
+    { store, uptime: new RedisUptime(env, 'redis'), sink: { append: async () => [] } },
+    env,
+  );
+  const given = { event: encodeEvent(paid('A')), recurrence: { everyMs: 3_600_000 }, missed: 'all' } as const;
+  const nextMs = Date.now() - 1_000;
+  await repeater.define('tick', given, { ...given, nextMs });
+  expect(await store.all()).toMatchObject([['tick', { arrivedMs: nextMs - 1 }]]);
+});
+
 it('publishes one series while 150 others fail, shows those, and has them catch up', async () => {
   const proxy = await startProxy(await freshDatabase());
   const topics = { payments: { archive: 'background' as const, retention: { maxAge: 1 } }, clicks: { archive: false } };

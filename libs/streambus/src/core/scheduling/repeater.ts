@@ -113,7 +113,9 @@ export class Repeater implements Repeats {
       // Skip the write if nothing changed: every pod calls this at boot, and a write would end another pod's claim.
       if (current?.nextMs !== undefined && JSON.stringify({ ...current, ...given }) === stored) return;
       const next = current ? replaced(current, given, present) : beginning(given, present.now);
-      const arrivedMs = stored !== undefined && current?.nextMs !== undefined ? current.arrivedMs : present.now;
+      const isHere = stored !== undefined && current?.nextMs !== undefined;
+      // The predecessor's next occurrence is this store's, even if it has come due since the hand-over.
+      const arrivedMs = isHere ? current.arrivedMs : Math.min(present.now, (predecessor?.nextMs ?? Infinity) - 1);
       if (await this.swap(name, stored, { ...next, arrivedMs })) return;
     }
   }

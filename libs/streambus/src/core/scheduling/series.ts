@@ -16,7 +16,7 @@ export interface SeriesDefinition {
  * So every process sends the same event to the same stream, where its token drops all copies but the first.
  */
 export interface Series extends SeriesDefinition {
-  /** When the series came to this store. If two stores have a series of one name, the later one holds. */
+  /** What is due after this time is this store's. If two stores have a series of one name, the later one holds. */
   arrivedMs?: number;
   /** The first occurrence that is neither owed nor passed. Absent if none follows. */
   nextMs?: number;
