@@ -173,6 +173,7 @@ describe('a series that has moved between Redis and the archive, and is still in
   const topics = { payments: { archive: true }, clicks: { archive: false } };
   const EVERY = { every: 100, missed: 'all' } as const;
 
+  /** Gives the gaps between the occurrences of both topics. */
   async function expectOnlyOn(topic: string, pod) {
     await until('one series is left', async () => (await pod.admin.recurring()).length === 1);
     expect(await pod.admin.recurring()).toMatchObject([{ topic }]);
@@ -181,6 +182,7 @@ describe('a series that has moved between Redis and the archive, and is still in
     // A move during an outage counts the interval anew, which makes one gap longer.
     await until('no occurrence is missing', async () => (await gaps()).every((gap) => gap < 200));
     expect(Math.min(...(await gaps()))).toBe(100);
+    return gaps();
   }
 
   it('ends there after an outage of Postgres, with what was due before the move', async () => {
@@ -213,7 +215,7 @@ describe('a series that has moved between Redis and the archive, and is still in
     await caughtUp(second, topic);
     await second.close();
     await goBack();
-    await expectOnlyOn(topic, await startArchived(place));
+    expect(await expectOnlyOn(topic, await startArchived(place))).toEqual([100]);
   });
 });
 

@@ -11,15 +11,19 @@ import { stores } from './fixtures/stores.js';
 @EventType('paid', { topic: 'payments', key: 'account', schema: 2, upcast: { 1: (old) => old } })
 class PaidAnew extends Paid {}
 
-const problems = ({ get }: TestApp) => get(BusHealth).readiness().problems;
-
-it('gives way to a pod that can read the event, and is not ready while none can', async () => {
-  @Projection('totals')
+function newer(options = {}) {
+  @Projection('totals', options)
   class Newer {
     @Apply(PaidAnew) paid({ account, pence }: PaidAnew, { view }) {
       view.set(account, pence);
     }
   }
+  return Newer;
+}
+
+const problems = ({ get }: TestApp) => get(BusHealth).readiness().problems;
+
+it('gives way to a pod that can read the event, and is not ready while none can', async () => {
   const old = await startProjecting([totals()]);
   await old.caughtUp();
   const after = await old.bus.publish(new PaidAnew(paid('A', 7)));
@@ -27,25 +31,19 @@ it('gives way to a pod that can read the event, and is not ready while none can'
     timeoutMs: 10_000,
   });
 
-  const next = await startProjecting([Newer], { namespace: old.namespace });
+  const next = await startProjecting([newer()], { namespace: old.namespace });
   expect(await old.read('totals', { after, timeout: '10s' })).toEqual({ A: 7 });
   await until('both are ready', () => [old, next].every((pod) => Object.keys(problems(pod)).length === 0));
 });
 
 it('gives way again when Redis goes back to before a pod that can read the event took over', async () => {
-  @Projection('totals', { lease: '1s' })
-  class Newer {
-    @Apply(PaidAnew) paid({ account, pence }: PaidAnew, { view }) {
-      view.set(account, pence);
-    }
-  }
   const { redis, backUp, goBack } = await startBackedUp();
   const old = await startProjecting([totals()], { redis });
   await old.caughtUp();
   const after = await old.bus.publish(new PaidAnew(paid('A', 7)));
   await until('it has stalled', async () => (await old.status()).error?.event);
   await backUp();
-  await startProjecting([Newer], { redis, namespace: old.namespace });
+  await startProjecting([newer({ lease: '1s' })], { redis, namespace: old.namespace });
   expect(await old.read('totals', { after, timeout: '10s' })).toEqual({ A: 7 });
 
   await goBack();
