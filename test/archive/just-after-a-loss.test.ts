@@ -1,7 +1,8 @@
 // What is asked of the bus before the pods have restored all of Redis.
-import { expect, it } from '@jest/globals';
+import { expect, it, jest } from '@jest/globals';
 import { BusAdmin, PermanentError } from 'nestjs-streambus';
 import { postgresArchive } from 'nestjs-streambus/postgres';
+import { Membership } from '../../libs/streambus/src/redis/consuming/membership.js';
 import { Scheduler } from '../../libs/streambus/src/redis/scheduling/scheduler.js';
 import { Runtime } from '../../libs/streambus/src/nest/runtime.js';
 import { connect } from '../support/app.js';
@@ -105,4 +106,34 @@ it('knows a new name from the boot on, before any periodic save', async () => {
   await goBack();
   await admin.pause('invoicing');
   expect(await figuresOf(admin, 'invoicing')).toMatchObject({ paused: true });
+});
+
+it('handles nothing again when Redis goes back just before a consumer joins, and no connection is closed', async () => {
+  const { redis, backUp, goBack } = await startBackedUp();
+  const handled = [];
+  const providers = [group('billing', {}, ({ pence }) => handled.push(pence))];
+  const before = await startArchived({ redis, topics: {}, providers });
+  const { namespace, database } = before;
+  await before.admin.pause('billing');
+  await before.bus.publishAll([paid('A', 1), paid('A', 2)]);
+  await before.close();
+  const operator = BusAdmin.connect({ redis, namespace, archive: postgresArchive(before.pool) });
+  onCleanup(() => operator.close());
+  await operator.resume('billing');
+  await backUp();
+  const next = await startArchived({ redis, namespace, database, topics: {}, providers });
+  await until('both are handled', () => handled.length === 2);
+  await next.close();
+
+  const { exchange } = Membership.prototype;
+  const joining = jest.spyOn(Membership.prototype, 'exchange').mockImplementationOnce(async function (compose) {
+    await goBack();
+    return exchange.call(this, compose);
+  });
+  onCleanup(() => joining.mockRestore());
+  const { bus } = await startArchived({ redis, namespace, database, topics: {}, providers, timing: {} });
+  await until('the consumer has begun to join', () => joining.mock.calls.length > 1);
+  await bus.publish(paid('A', 3));
+  await until('the new event is handled', () => handled.includes(3));
+  expect(handled).toEqual([1, 2, 3]);
 });

@@ -38,26 +38,27 @@ export class GroupSync {
 
   /**
    * Before a consumer joins: makes sure that Redis has not lost data, and says whether the archive has the group. While
-   * the archive is down, this succeeds only on the Redis server that was last compared with it.
+   * the archive is down, this succeeds only on the Redis server that was last compared with it, and gives no revision.
    */
-  async beforeJoining(target: GroupStream): Promise<boolean> {
+  async beforeJoining(target: GroupStream): Promise<{ isSaved: boolean; revision?: string }> {
     try {
       await this.streams.align(target.stream);
-      return (await this.restore(target)).isSaved;
+      const { revision } = await this.restore(target);
+      return { isSaved: revision !== undefined, revision };
     } catch (error) {
       const keys = [target.stream.meta, target.keys.saving];
       const goesOn = hasCode(error, 'ARCHIVE_UNAVAILABLE', 'HISTORY_TRIMMED');
-      if (goesOn && (await this.env.redis.script('archiving/is-verified', keys)) === 1) return true;
+      if (goesOn && (await this.env.redis.script('archiving/is-verified', keys)) === 1) return { isSaved: true };
       throw error;
     }
   }
 
   /** Restores the group if it is behind. Its stream must be in step. */
-  async restore(target: GroupStream): Promise<{ isSaved: boolean; restored?: RestoredGroup }> {
+  async restore(target: GroupStream): Promise<{ revision?: string; restored?: RestoredGroup }> {
     const stored = await this.revisions.load(target);
     const isBehind = (await target.script('archiving/compare-group', { stored })) === 'redis-behind';
     return {
-      isSaved: stored !== undefined,
+      revision: stored,
       restored: isBehind ? await restoreGroup(this.env, this.streams, target) : undefined,
     };
   }

@@ -29,6 +29,8 @@ export interface ExchangeRequest extends Demand {
   consumer: string;
   /** From 1, without gaps. A request whose reply was lost is sent again, without its offer. */
   sequence: number;
+  /** A save of the group, which Redis must not be behind. */
+  revision?: string;
   settlement?: Settlement;
   offer?: Offer;
   /** Two of the entries that the consumer offers or holds have the same ledger field. */

@@ -17,6 +17,9 @@ interface SetupReply {
 
 /** Creates a group on one stream, and again whenever Redis has lost it. */
 export class GroupSetup {
+  /** The archive's revision of the group when it was last set up. */
+  revision: string | undefined;
+
   /** The group's types when last read. If Redis is flushed they are restored, including other processes' types. */
   private listed: Record<string, string> | undefined;
 
@@ -53,7 +56,8 @@ export class GroupSetup {
     const { from, ledger } = this.definition.options;
     const { topic } = env.topics.current(target.stream);
     const link = env.redis.connectedAt;
-    const saved = Boolean(topic.archive) && (await env.groupSync.beforeJoining(target));
+    const inArchive = topic.archive ? await env.groupSync.beforeJoining(target) : undefined;
+    const saved = inArchive?.isSaved ?? false;
     const hasOwnIds = [...this.handlers.values()].some(({ businessIdOf }) => businessIdOf);
     const own = Object.fromEntries(
       [...this.handlers.values()].flatMap((handler) =>
@@ -91,6 +95,7 @@ export class GroupSetup {
     // Save the group before it runs anything, or a loss of Redis would make it start over as a new group.
     if (topic.archive && !saved) await env.groupSync.save(target, groupRecord(this.definition, undefined));
     this.link = link;
+    this.revision = inArchive?.revision;
     return reply.outcome === 'created';
   }
 }

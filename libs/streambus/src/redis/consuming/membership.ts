@@ -77,6 +77,8 @@ export class Membership {
         sequence: ++this.sequence,
       });
       const sentAt = this.clock.now();
+      // Redis cannot fence a new name, so the request that joins asks whether it has gone back since the set-up.
+      if (request.sequence === 1) request.revision = this.setup.revision;
       const reply = await exchange(this.target, this.policy, request, this.clock);
       const { outcome } = reply.status;
       if (outcome === 'no-group') this.setUp = false;

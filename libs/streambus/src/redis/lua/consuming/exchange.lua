@@ -9,7 +9,7 @@
 --            'exchanged'
 --            'repeated'  this request was applied before, and the batch is that one's
 --            'fenced'    the consumer was evicted, or Redis has lost one of its requests; nothing written
---            'no-group'  the group, its cursor or its list of types is gone; nothing written
+--            'no-group'  the group, its cursor or its list of types is gone, or it is older than `revision`; nothing written
 --#include consuming/lib/alone
 --#include consuming/lib/settle
 --#include consuming/lib/fetch-waiting
@@ -19,7 +19,8 @@ local consumer, sequence, settlement, offer = request.consumer, request.sequence
 local batchName = consumer .. ' ' .. digits(sequence)
 local cursor, paused, strays, succeeded, heldUntil, wakeId, wasAlone =
   unpack(redis.call('HMGET', K.state, 'cursor', 'paused', 'strays', 'succeeded', 'heldUntil', 'wakeId', 'alone'))
-if not cursor or not groupExists() or redis.call('EXISTS', K.types) == 0 then return { '{"outcome":"no-group"}' } end
+local hasGoneBack = request.revision and countOf(redis.call('HGET', K.saving, 'saved')) < countOf(request.revision)
+if not cursor or hasGoneBack or not groupExists() or redis.call('EXISTS', K.types) == 0 then return { '{"outcome":"no-group"}' } end
 
 local lastSequence = tonumber(string.match(redis.call('HGET', K.consumers, consumer) or '0', '^%d+'))
 if sequence ~= lastSequence and sequence ~= lastSequence + 1 then return { '{"outcome":"fenced"}' } end

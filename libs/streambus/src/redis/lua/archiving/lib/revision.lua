@@ -1,11 +1,5 @@
 --#include consuming/lib/group
 
--- Each save of a group has a revision, '<count of saves> <random>'. In the `saving` hash, `saved` is the last revision
--- that the archive is known to have, and there is an 'offer <revision>' field for each save begun since.
-local function countOf(revision)
-  return tonumber(string.match(revision or '0', '^%d+'))
-end
-
 -- Records that the archive has stored an offered save, and drops that save's changes from `unsaved`.
 local function confirm(revision, offer)
   local listed, place = string.match(offer, '^(%d+) (.+)$')

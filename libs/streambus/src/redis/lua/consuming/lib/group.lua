@@ -48,6 +48,12 @@ local function changed(kind, name)
   if archive then unsaved[#unsaved + 1] = kind .. name end
 end
 
+-- Each save of a group has a revision, '<count of saves> <random>'. In the `saving` hash, `saved` is the last revision
+-- that the archive is known to have, and there is an 'offer <revision>' field for each save begun since.
+local function countOf(revision)
+  return tonumber(string.match(revision or '0', '^%d+'))
+end
+
 -- The ledger is saved only if it can hold something that the archive's own business IDs do not cover.
 local function savesLedger()
   return archive and (archive.hasForeign or redis.call('HEXISTS', K.state, 'savesLedger') == 1)
