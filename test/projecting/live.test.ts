@@ -1,7 +1,10 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { IsInt } from 'class-validator';
 import { Apply, EventType, Projection } from 'nestjs-streambus';
+import { Projector } from '../../libs/streambus/src/core/projecting/projector.js';
+import { RedisLeases } from '../../libs/streambus/src/redis/projecting/leases.js';
 import { connect, startApp } from '../support/app.js';
+import { onCleanup } from '../support/cleanup.js';
 import { Clicked, Paid, paid, Refunded } from '../support/events.js';
 import { startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
@@ -157,6 +160,22 @@ it('has one writer among several pods, and hands over at shutdown without waitin
   await first.close();
   expect(await second.read('totals', { after: await second.bus.publish(paid('A', 2)) })).toEqual({ A: 3 });
   expect(applied).toEqual(['first', 'second']);
+});
+
+it('gives back a lease that it gets just as it shuts down', async () => {
+  const { beat } = RedisLeases.prototype;
+  const draining = jest.spyOn(Projector.prototype, 'drain');
+  const beating = jest.spyOn(RedisLeases.prototype, 'beat').mockImplementation(async function (request, ...rest) {
+    const reply = await beat.call(this, request, ...rest);
+    if (request === 'hold') await until('the pod shuts down', () => draining.mock.calls.length > 0);
+    return reply;
+  });
+  onCleanup(() => [draining, beating].forEach((spy) => spy.mockRestore()));
+  const first = await startProjecting([totals({ lease: '10m' })]);
+  await until('it has asked for the lease', () => beating.mock.calls.some(([request]) => request === 'hold'));
+  await first.close();
+  const { bus, read } = await startProjecting([totals({ lease: '10m' })], { namespace: first.namespace });
+  expect(await read('totals', { after: await bus.publish(paid('A', 1)) })).toEqual({ A: 1 });
 });
 
 it('goes on after Redis has lost everything', async () => {

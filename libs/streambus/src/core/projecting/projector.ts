@@ -40,6 +40,8 @@ export class Projector implements Activity {
   private writer: Writer | undefined;
   /** Settles once the writers that have lost their lease have ended. */
   private formerWriters: Promise<unknown> = Promise.resolve();
+  /** Redis may have given this process the lease, if only in a reply that is still on its way or was lost. */
+  private mayHold = false;
   private prepared = false;
   private ready = false;
   private phase: 'booting' | 'open' | 'stopping' = 'booting';
@@ -134,7 +136,7 @@ export class Projector implements Activity {
     this.phase = 'stopping';
     // The heartbeat goes on meanwhile, so that nobody takes over in the middle of a commit.
     await finishesWithin(clock, Math.max(drainMs, GRACE_MS), Promise.all([this.writer?.stop(), this.formerWriters]));
-    if (this.writer) await finishesWithin(clock, GRACE_MS, this.leave(this.writer));
+    if (this.mayHold) await finishesWithin(clock, GRACE_MS, this.leave());
   }
 
   async stop(): Promise<void> {
@@ -204,10 +206,12 @@ export class Projector implements Activity {
       this.phase === 'stopping'
         ? this.writer !== undefined
         : this.callers > 0 || (this.consumes && this.phase === 'open');
+    this.mayHold ||= wanted;
     let beat = await env.records.leases.beat(wanted ? 'hold' : 'leave', env.candidate, this.writer?.report());
     if (this.phase === 'stopping') return BEAT_MS;
     if (wanted && beat.outcome === 'outside' && (await this.canReadStalledEvent(beat.stall)))
       beat = await env.records.leases.beat('seize', env.candidate);
+    this.mayHold = beat.outcome !== 'outside';
     // If the lease was taken afresh, another process may have held it meanwhile, or Redis may have lost its data.
     if (beat.outcome !== 'kept') this.dismissWriter();
     if (beat.outcome !== 'outside') {
@@ -262,14 +266,14 @@ export class Projector implements Activity {
     this.writer = undefined;
   }
 
-  private async leave(writer: Writer): Promise<void> {
+  private async leave(): Promise<void> {
     const { env } = this;
     const { leases, needs } = env.records;
     const { lease } = env.candidate;
     await this.loop.stop();
 
-    await leases.beat('leave', env.candidate, writer.report());
-    if (!env.local) return writer.moveNeeds();
+    await leases.beat('leave', env.candidate, this.writer?.report());
+    if (!env.local) return this.writer?.moveNeeds();
     await needs.release((await needs.readers()).filter((reader) => reader.endsWith(` ${lease}`)));
     await leases.forget(lease);
   }
