@@ -25,6 +25,7 @@ export async function runOnKit(build: Build, taken: Taken[]): Promise<void> {
     switch (step.do) {
       case 'look': {
         await kit.advance('10s');
+        model.passTime(now + 10_000);
         const picture = model.picture();
         await lookAtApp(app, outside, picture);
         same(
