@@ -50,7 +50,8 @@ import { exportLines, type ExportOptions } from './lines/export-lines.js';
 import { importLines, type ImportOptions, type ImportResult } from './lines/import-lines.js';
 import { publishLines, type PublishLinesOptions, type PublishLinesResult } from './lines/publish-lines.js';
 import { ProjectionAdmin } from './projections/projection-admin.js';
-import { listRecurring, type RecurringEvent, stopRepeating } from './scheduling/recurring.js';
+import { listRecurring, type RecurringEvent } from './scheduling/recurring.js';
+import { stopSeries } from '../redis/scheduling/series-store.js';
 import { acceptLoss, restore, type RestoreOptions, type RestoreResult } from './archive/restore.js';
 import type { SagaHistory } from './sagas/instance-view.js';
 import { type DeadlineTime, type ListedSagaInstance, SagaAdmin, type SagaQuery } from './sagas/saga-admin.js';
@@ -435,7 +436,7 @@ export class BusAdmin {
 
   /** Stops a recurring event until `repeat` is next called for it. Returns whether the recurring event existed. */
   stopRepeating(series: string): Promise<boolean> {
-    return this.change('stopRepeating', 'schedules', { series }, () => stopRepeating(this.env, series));
+    return this.change('stopRepeating', 'schedules', { series }, () => stopSeries(this.env, series));
   }
 
   /** A page of a saga's instances: the open ones, or those that are stuck, overdue or waiting to begin. */

@@ -16,6 +16,7 @@ import {
   replacedAt,
   type Series,
   type SeriesDefinition,
+  takenOver,
 } from './series.js';
 
 /** The recurring events of a namespace, as JSON by name. Each has a turn: the time from which a process may claim it. */
@@ -35,6 +36,8 @@ export interface SeriesStore {
   hasMoved?(series: Series): Promise<boolean>;
   /** The series of this name in the other store. An outage during a move can leave one in both, and so can a backup. */
   elsewhere?(name: string): Promise<string | undefined>;
+  /** If both stores got a series of one name in the same millisecond, the other's holds. */
+  readonly losesTies?: boolean;
 }
 
 export interface SeriesClaim {
@@ -109,24 +112,26 @@ export class Repeater implements Repeats {
     for (;;) {
       const stored = await this.parts.store.get(name);
       const present = await this.attend();
-      const current = stored === undefined ? predecessor : parseSeries(stored);
+      const own = stored === undefined ? undefined : parseSeries(stored);
+      const current = predecessor ? takenOver(own, predecessor, present) : own;
       // Skip the write if nothing changed: every pod calls this at boot, and a write would end another pod's claim.
       if (current?.nextMs !== undefined && JSON.stringify({ ...current, ...given }) === stored) return;
       const next = current ? replaced(current, given, present) : beginning(given, present.now);
-      const isHere = stored !== undefined && current?.nextMs !== undefined;
-      // The predecessor's next occurrence is this store's, even if it has come due since the hand-over.
-      const arrivedMs = isHere ? current.arrivedMs : Math.min(present.now, (predecessor?.nextMs ?? Infinity) - 1);
+      const arrivedMs = current?.nextMs === undefined ? present.now : current.arrivedMs;
       if (await this.swap(name, stored, { ...next, arrivedMs })) return;
     }
   }
 
-  /** Ends a series that moves to another store. This store still publishes what is due; the rest is returned. */
+  /** Ends a series that moves to another store. This store still publishes what is due; any rest is returned. */
   async handOver(name: string): Promise<Series | undefined> {
     for (;;) {
-      const stored = await this.parts.store.get(name);
-      if (stored === undefined) return undefined;
-      const { owed, failure, nextMs, ...definition } = owingDue(parseSeries(stored), await this.attend());
-      if (await this.swap(name, stored, { ...definition, owed, failure })) return { ...definition, nextMs };
+      const json = await this.parts.store.get(name);
+      if (json === undefined) return undefined;
+      const [series, present] = [parseSeries(json), await this.attend()];
+      if (series.nextMs === undefined) return undefined;
+      if (await this.endIfReplaced({ name, json, series, present })) continue;
+      const { owed, failure, nextMs, ...definition } = owingDue(series, present);
+      if (await this.swap(name, json, { ...definition, owed, failure })) return { ...definition, nextMs };
     }
   }
 
@@ -155,7 +160,8 @@ export class Repeater implements Repeats {
         if (this.sending.has(name)) return;
         try {
           const claim = { name, json, series: parseSeries(json), present, startedAt };
-          if (!(await this.endIfReplaced(claim))) await this.begin(claim, stopping);
+          if (await store.hasMoved?.(claim.series)) await store.swap(name, json, undefined);
+          else if (!(await this.endIfReplaced(claim))) await this.begin(claim, stopping);
         } catch (error) {
           // Its turn comes again when the claim runs out.
           this.storeFailures.failed(new Error(`"${name}": ${describeFailure(error).message}`));
@@ -171,14 +177,10 @@ export class Repeater implements Repeats {
   }
 
   /** Ends a series that another store has taken on, and says whether it was one. */
-  private async endIfReplaced({ name, json, series, present }: Claimed): Promise<boolean> {
+  private async endIfReplaced({ name, json, series, present }: Omit<Claimed, 'startedAt'>): Promise<boolean> {
     const { store } = this.parts;
-    if (await store.hasMoved?.(series)) {
-      await store.swap(name, json, undefined);
-      return true;
-    }
     const other = series.nextMs === undefined ? undefined : await store.elsewhere?.(name);
-    const endMs = replacedAt(series, other === undefined ? undefined : parseSeries(other));
+    const endMs = replacedAt(series, other === undefined ? undefined : parseSeries(other), store.losesTies);
     if (endMs !== undefined) await this.swap(name, json, ended(series, { ...present, now: endMs }));
     return endMs !== undefined;
   }

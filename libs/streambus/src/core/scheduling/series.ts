@@ -61,11 +61,10 @@ export function beginning(given: SeriesDefinition, now: number): Series {
 /** With an unchanged recurrence, the next occurrence stays. Otherwise, what came due under the old one is owed. */
 export function replaced(series: Series, given: SeriesDefinition, present: Present): Series {
   const stays = series.nextMs !== undefined && isDeepStrictEqual(series.recurrence, given.recurrence);
-  const { event, recurrence, owed, nextMs, failure } = stays ? series : owingDue(series, present);
   return {
-    ...(stays ? { ...given, nextMs } : beginning(given, present.now)),
-    owed: owed?.map((range) => ({ former: { event, recurrence }, ...range })),
-    failure,
+    ...(stays ? { ...given, nextMs: series.nextMs } : beginning(given, present.now)),
+    owed: owedAsFormer(stays ? series : owingDue(series, present)),
+    failure: series.failure,
   };
 }
 
@@ -95,9 +94,34 @@ export function ended(series: Series, present: Present): Series {
   return { ...owingDue(series, present), nextMs: undefined };
 }
 
-/** When another store's series of the same name replaced this one, if it has. */
-export function replacedAt({ arrivedMs = 0 }: Series, other: Series | undefined): number | undefined {
-  return other?.nextMs !== undefined && (other.arrivedMs ?? 0) > arrivedMs ? other.arrivedMs : undefined;
+/** When another store's series of the same name replaced this one, if it has. One of the two stores `losesTies`. */
+export function replacedAt(
+  { arrivedMs = 0 }: Series,
+  other: Series | undefined,
+  losesTies = false,
+): number | undefined {
+  if (other?.nextMs === undefined) return undefined;
+  const otherMs = other.arrivedMs ?? 0;
+  return otherMs > arrivedMs || (losesTies && otherMs === arrivedMs) ? otherMs : undefined;
+}
+
+/** The `later` series, which first publishes what the `earlier` one of its name still had to when it was replaced. */
+export function followedBy(earlier: Series, later: Series, downtimes: Downtime[] = []): Series {
+  const owed = [
+    ...(owedAsFormer(ended(earlier, { now: later.arrivedMs ?? 0, downtimes })) ?? []),
+    ...(later.owed ?? []),
+  ];
+  return { ...later, owed: owed.length > 0 ? owed : undefined };
+}
+
+/** What a store has once the other has handed `predecessor` over. It may have had its `own` series of that name. */
+export function takenOver(own: Series | undefined, predecessor: Series, { now, downtimes }: Present): Series {
+  // Another process that makes the same move finds nothing to continue, and begins anew. That stands once it has fired.
+  const hasFired = own?.nextMs !== undefined && own.nextMs !== beginning(own, own.arrivedMs ?? 0).nextMs;
+  if (hasFired && replacedAt(own, predecessor) === undefined) return own;
+  // The predecessor's next occurrence is this store's, even if it has come due since the hand-over.
+  const arrivedMs = Math.min(now, (predecessor.nextMs ?? Infinity) - 1);
+  return { ...(own ? followedBy(own, predecessor, downtimes) : predecessor), arrivedMs };
 }
 
 /** The owed occurrences, in order. Once one is published, so is everything before its `followingMs`. */
@@ -117,6 +141,10 @@ export function publishedBefore(series: Series, followingMs: number): Series {
     .filter(({ beforeMs }) => beforeMs > followingMs)
     .map((range) => ({ ...range, fromMs: Math.max(range.fromMs, followingMs) }));
   return { ...series, owed: owed.length > 0 ? owed : undefined };
+}
+
+function owedAsFormer({ event, recurrence, owed }: Series): Owed[] | undefined {
+  return owed?.map((range) => ({ former: { event, recurrence }, ...range }));
 }
 
 function occurrenceOf(name: string, event: EncodedEvent, dueMs: number, intervalMs: number): EncodedEvent {

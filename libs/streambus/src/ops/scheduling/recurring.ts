@@ -1,10 +1,8 @@
-import { RedisSeriesStore, seriesStoresOf } from '../../redis/scheduling/series-store.js';
+import { assertSeesAllSeries, RedisSeriesStore, seriesStoresOf } from '../../redis/scheduling/series-store.js';
 import { isoTime } from '../topics/entries.js';
 import type { BusEnv } from '../../redis/bus-env.js';
-import { removeSeries } from '../../core/scheduling/repeater.js';
-import { dueMsOf } from '../../core/scheduling/series.js';
+import { dueMsOf, replacedAt, type Series } from '../../core/scheduling/series.js';
 import { within } from '../../core/time/clock.js';
-import { waitsForArchive } from '../../core/topic.js';
 import { redisTime } from '../../redis/connection/time.js';
 
 const PATIENCE_MS = 1_000;
@@ -26,22 +24,17 @@ export interface RecurringEvent {
   failure?: { error: string; since: string };
 }
 
-/** Says whether there was such a series. */
-export async function stopRepeating(env: BusEnv, name: string): Promise<boolean> {
-  const removed = await Promise.all(seriesStoresOf(env).map((store) => removeSeries(store, name)));
-  if (!removed.includes(true)) await assertSeesAll(env);
-  return removed.includes(true);
-}
-
 /** In alphabetical order. With `all: false`, an unreachable archive's recurring events are left out, with no error. */
 export async function listRecurring(env: BusEnv, { all: wantsAll = true } = {}): Promise<RecurringEvent[]> {
-  if (wantsAll) await assertSeesAll(env);
+  if (wantsAll) await assertSeesAllSeries(env);
   const lists = seriesStoresOf(env).map((store) =>
     wantsAll || store instanceof RedisSeriesStore
       ? store.all()
       : within(env.clock, PATIENCE_MS, store.all(), () => new Error()).catch(() => []),
   );
-  const all = (await Promise.all(lists)).flat().sort(([a], [b]) => (a < b ? -1 : 1));
+  const [inRedis = [], archived = []] = await Promise.all(lists);
+  const all = [...unreplaced(inRedis, new Map(archived), true), ...unreplaced(archived, new Map(inRedis), false)];
+  all.sort(([a], [b]) => (a < b ? -1 : 1));
   const now = all.length > 0 ? Math.floor(await redisTime(env.redis)) : 0;
   return all.map(([name, series]) => {
     const { event, recurrence, missed, failure } = series;
@@ -59,7 +52,9 @@ export async function listRecurring(env: BusEnv, { all: wantsAll = true } = {}):
   });
 }
 
-/** Fails with `INVALID_CONFIG` if some may be in an archive that this process was not given. */
-async function assertSeesAll({ archive, topics }: BusEnv): Promise<void> {
-  if (!archive.given && (await topics.list()).some(waitsForArchive)) await archive.ask(async () => {});
+/** A series that the other store has replaced stays stored until its next turn. It is shown only while it owes events. */
+function unreplaced(list: [string, Series][], others: Map<string, Series>, losesTies: boolean): [string, Series][] {
+  return list.filter(
+    ([name, series]) => dueMsOf(series) <= (replacedAt(series, others.get(name), losesTies) ?? Infinity),
+  );
 }

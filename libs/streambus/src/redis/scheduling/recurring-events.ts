@@ -6,7 +6,7 @@ import type { Series, SeriesDefinition } from '../../core/scheduling/series.js';
 import type { BusEnv } from '../bus-env.js';
 import { retryCall } from '../connection/retry-call.js';
 import { RedisUptime } from './redis-uptime.js';
-import { seriesStoresOf } from './series-store.js';
+import { seriesStoresOf, stopSeries } from './series-store.js';
 import { hasCode } from '../../core/errors.js';
 import { type Topic, waitsForArchive } from '../../core/topic.js';
 
@@ -68,9 +68,8 @@ export class RecurringEvents implements Activity, Repeats {
     await this.retryCall(async () => defineOn(await topics.resolve(series.event.topic)));
   }
 
-  async remove(name: string): Promise<boolean> {
-    const removed = await Promise.all(this.stores.map(({ repeater }) => this.retryCall(() => repeater.remove(name))));
-    return removed.includes(true);
+  remove(name: string): Promise<boolean> {
+    return stopSeries(this.env, name, (step) => this.retryCall(step));
   }
 
   private retryCall<Result>(attempt: () => Promise<Result>): Promise<Result> {

@@ -1,7 +1,9 @@
+import { hasCode } from '../../core/errors.js';
 import type { EventSink } from '../../core/publishing/ports.js';
 import {
   type Due,
   type DueEvent,
+  parseScheduleId,
   scheduleIdOf,
   type ScheduleReceipt,
   type Schedules,
@@ -31,7 +33,13 @@ export class RedisSchedules implements Schedules {
     const formers = name === undefined ? [] : await this.inArchive(name, event.topic);
     const receipt = (await this.sink.append([{ ...event, name: name && GIVEN_NAME + name } as DueEvent]))[0]!;
     const scheduleId = scheduleIdOf(receipt);
-    if (name !== undefined && due) await this.takeName(name, scheduleId, due);
+    if (name !== undefined && due) {
+      await this.takeName(name, scheduleId, due).catch(async (error: unknown) => {
+        // The earlier one is in an archive that this process was not given, so it stays.
+        if (hasCode(error, 'INVALID_CONFIG')) await this.cancel(scheduleId);
+        throw error;
+      });
+    }
     for (const former of formers) if (former !== scheduleId) await this.cancel(former);
     return { scheduleId, duplicate: receipt.duplicate };
   }
@@ -42,8 +50,7 @@ export class RedisSchedules implements Schedules {
 
   async idOf(name: string): Promise<string | undefined> {
     const [archived] = await this.inArchive(name);
-    if (archived !== undefined) return archived;
-    return (await this.retryCall(() => this.env.redis.call<string | null>('GET', this.keyOf(name)))) ?? undefined;
+    return archived ?? this.idInRedis(name);
   }
 
   cancel(scheduleId: string): Promise<boolean> {
@@ -63,13 +70,22 @@ export class RedisSchedules implements Schedules {
       await this.cancel(former);
   }
 
-  /** The IDs of archived schedules with this name. An outage is ignored if `topic` does not wait for the archive. */
+  /** The IDs of archived schedules with this name. An outage is ignored if neither `topic` nor the name's is archived. */
   private async inArchive(name: string, topic?: string): Promise<string[]> {
     const { archive, topics } = this.env;
     if (!archive.given) return [];
     const ask = () => archive.ask(({ schedules }) => schedules.named(GIVEN_NAME + name));
     const known = topic === undefined ? undefined : topics.peek(topic);
-    return known && !waitsForArchive(known) ? ask().catch(() => []) : this.retryCall(ask);
+    if (!known || waitsForArchive(known)) return this.retryCall(ask);
+    return ask().catch(async () => {
+      const former = await this.idInRedis(name);
+      const itsTopic = former && (await this.retryCall(() => topics.lookUp(parseScheduleId(former).topic)));
+      return itsTopic && waitsForArchive(itsTopic) ? this.retryCall(ask) : [];
+    });
+  }
+
+  private async idInRedis(name: string): Promise<string | undefined> {
+    return (await this.retryCall(() => this.env.redis.call<string | null>('GET', this.keyOf(name)))) ?? undefined;
   }
 
   private keyOf(name: string): string {

@@ -1,7 +1,7 @@
 import { unavailable, unlessAway } from '../../core/archiving/archive-access.js';
 import { pairsOf } from '../../core/events/entry.js';
 import { parseSeries, removeSeries, type SeriesClaim, type SeriesStore } from '../../core/scheduling/repeater.js';
-import { dueMsOf, type Series } from '../../core/scheduling/series.js';
+import { dueMsOf, followedBy, replacedAt, type Series } from '../../core/scheduling/series.js';
 import { within } from '../../core/time/clock.js';
 import { waitsForArchive } from '../../core/topic.js';
 import { namespaceKey } from '../namespace/keys.js';
@@ -12,6 +12,7 @@ const ARCHIVE_PATIENCE_MS = 500;
 /** The namespace's recurring events, and their turns. */
 export class RedisSeriesStore implements SeriesStore {
   readonly kind = 'redis';
+  readonly losesTies = true;
   private readonly records: string;
   private readonly turns: string;
 
@@ -107,9 +108,36 @@ export async function moveSeriesToArchive(env: ArchiveEnv, topic: string): Promi
   const [inRedis, archived] = [new RedisSeriesStore(env), new ArchivedSeriesStore(env)];
   for (const [name, series] of await inRedis.all()) {
     if (series.event.topic !== topic) continue;
-    await archived.swap(name, undefined, { json: JSON.stringify(series), turnMs: dueMsOf(series) });
+    for (let isStored = false; !isStored;) {
+      const json = await archived.get(name);
+      const own = json === undefined ? undefined : parseSeries(json);
+      if (own?.nextMs !== undefined && replacedAt(own, series) === undefined) break;
+      const next = own ? followedBy(own, series) : series;
+      isStored = await archived.swap(name, json, { json: JSON.stringify(next), turnMs: dueMsOf(next) });
+    }
     await removeSeries(inRedis, name);
   }
+}
+
+/** Removes a series from both stores, each step through `retry`. Says whether there was one. */
+export async function stopSeries(
+  env: ArchiveEnv,
+  name: string,
+  retry = <Result>(step: () => Promise<Result>) => step(),
+): Promise<boolean> {
+  const [inRedis, archived] = seriesStoresOf(env);
+  let removed = false;
+  // The archive is first, since it may have a series that only the one in Redis keeps from running. It is also last,
+  // since it may be taking the topic over.
+  for (const store of [archived, inRedis, archived])
+    if (store && (await retry(() => removeSeries(store, name)))) removed = true;
+  if (!removed) await retry(() => assertSeesAllSeries(env));
+  return removed;
+}
+
+/** Fails with `INVALID_CONFIG` if some may be in an archive that this process was not given. */
+export async function assertSeesAllSeries({ archive, topics }: ArchiveEnv): Promise<void> {
+  if (!archive.given && (await topics.list()).some(waitsForArchive)) await archive.ask(async () => {});
 }
 
 function parseAll(records: Iterable<[string, string]>): [string, Series][] {
