@@ -91,7 +91,10 @@ try {
     (error: Error) => [{ promise: 'stalled', detail: error.message }],
   );
   // Said at once, since a store that is stuck may not be readable either.
-  for (const { detail } of stalls) console.error(`Stalled: ${detail}`);
+  for (const { detail } of stalls) {
+    console.error(`Stalled: ${detail}`);
+    for (const member of [...world.pods, ...world.publishers]) console.error(member.describe());
+  }
   // After a stall they are still sending, and what they add while the stores are read would count as lost.
   await Promise.all([...world.publishers, ...(stalls.length > 0 ? world.pods : [])].map(({ child }) => child.kill()));
   const verdict = await check(readHistory(history), await readOutcome(world));

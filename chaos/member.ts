@@ -26,6 +26,13 @@ export class Member<Message> {
     });
   }
 
+  /** How its present process is doing, for whoever looks into a stall. */
+  describe(): string {
+    const { pid, exit, messages, stderr } = this.child;
+    const state = exit ? `has ended with ${exit.code ?? exit.signal}` : 'is running';
+    return `${this.name} (process ${pid}) ${state}, and has ${messages.length > 0 ? '' : 'never '}reported. ${stderr}`;
+  }
+
   /** Waits for a message. Fails if the process ends, or stalls for long. */
   async reports(what: string, matches: (message: Message) => boolean): Promise<Message> {
     this.child.messages.splice(0, this.child.messages.length - 1);
